@@ -1,0 +1,79 @@
+cmake_minimum_required(VERSION 3.26)
+project(declops LANGUAGES C)
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.SABIModule NumPy)
+find_package(Threads REQUIRED)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(all_isas baseline avx2 avx512)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  set(all_isas baseline neon)
+else()
+  set(all_isas baseline)
+endif()
+set(DECLOPS_ISAS "${all_isas}" CACHE STRING "The instruction sets to build kernels for")
+
+set(flags_avx2 -mavx2 -mfma)
+set(flags_avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mprefer-vector-width=512)
+set(flags_neon -DDECLOPS_NEON)
+
+set(native ${PROJECT_SOURCE_DIR}/declops/native)
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_INSTALL_RPATH "$<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>")
+include_directories(${native}/include)
+# Contraction is off so that a formula rounds alike wherever it is inlined; kernels say mul_add.
+add_compile_options(-Wall -Wextra -Wshadow -Wno-psabi
+                    -ffp-contract=off -fno-math-errno -fno-trapping-math -fno-strict-aliasing -fwrapv)
+
+add_library(declops_runtime SHARED
+            ${native}/runtime/blocks.c ${native}/runtime/cpu.c
+            ${native}/runtime/pool.c ${native}/runtime/program.c)
+target_link_libraries(declops_runtime PRIVATE Threads::Threads)
+
+add_custom_command(
+  OUTPUT _glue.c
+  COMMAND Python::Interpreter -m cffi.gen_src read-sources declops.native._glue
+          ${native}/runtime/api.h ${native}/runtime/glue.c _glue.c
+  DEPENDS ${native}/runtime/api.h ${native}/runtime/glue.c)
+python_add_library(_glue MODULE USE_SABI 3.11 WITH_SOABI _glue.c)
+target_include_directories(_glue PRIVATE ${native}/runtime)
+target_compile_options(_glue PRIVATE -Wno-unused-parameter -Wno-missing-field-initializers)
+target_link_libraries(_glue PRIVATE declops_runtime Python::NumPy ${CMAKE_DL_LIBS})
+install(TARGETS declops_runtime _glue DESTINATION declops/native)
+
+# A kernel file is compiled once for each element type of its "// Types:" line.
+set(types_floats f32 f64)
+set(types_bits u8 u16 u32 u64)
+set(types_integers i8 i16 i32 i64 ${types_bits})
+set(types_numbers ${types_floats} ${types_integers})
+
+file(GLOB_RECURSE kernel_files CONFIGURE_DEPENDS RELATIVE ${native}/kernels ${native}/kernels/*.c)
+foreach(file IN LISTS kernel_files)
+  set(path ${native}/kernels/${file})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+  file(STRINGS ${path} line REGEX "^// Types: " LIMIT_COUNT 1)
+  if(NOT line)
+    message(FATAL_ERROR "${file} needs a line such as '// Types: floats'")
+  endif()
+  string(REGEX REPLACE "^// Types: " "" types "${line}")
+  separate_arguments(types)
+  foreach(group floats bits integers numbers)
+    list(TRANSFORM types REPLACE ${group} "${types_${group}}")
+  endforeach()
+  set(types ${types})
+  foreach(type IN LISTS types)
+    set(instance ${PROJECT_BINARY_DIR}/instances/${type}/${file})
+    file(CONFIGURE OUTPUT ${instance} CONTENT "#define ELEMENT ${type}\n#include \"${path}\"\n")
+    list(APPEND instances ${instance})
+  endforeach()
+endforeach()
+
+# One library per instruction set, so that no linker can mix them; import loads only the best.
+foreach(isa IN LISTS DECLOPS_ISAS)
+  add_library(kernels_${isa} MODULE ${instances})
+  target_compile_options(kernels_${isa} PRIVATE ${flags_${isa}})
+  target_precompile_headers(kernels_${isa} PRIVATE ${native}/include/declops/target.h)
+  target_link_libraries(kernels_${isa} PRIVATE declops_runtime m)
+  install(TARGETS kernels_${isa} DESTINATION declops/native)
+endforeach()

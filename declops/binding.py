@@ -1,0 +1,68 @@
+"""A call that is fixed to its arrays, so that repeating it costs only the kernel."""
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from declops.arguments import resolve_arguments
+from declops.context import ResultSet
+from declops.executor import deliver, execute, find_plan
+from declops.generator import check_rng
+from declops.inputs import arrange, as_arrays
+from declops.native import ffi, lib
+from declops.status import OpError, Status, require
+
+if TYPE_CHECKING:
+    from declops.op import Op
+
+
+def bind(
+    op: "Op[Any]",
+    inputs: Any,
+    t_args: Any,
+    i_args: Any,
+    named: Mapping[str, Any],
+    outputs: Any,
+    inplace: Any,
+    rng: Any,
+) -> Callable[[], ResultSet]:
+    """A function that runs this call again on the arrays' present contents."""
+    values, named = arrange(op.descriptor, inputs, named)
+    check_rng(rng)
+    # Views of their own, so that reshaping one of the caller's arrays does not reach the call.
+    held = [x.view() if isinstance(x, np.ndarray) else x for x in values]
+    arrays = as_arrays(op.descriptor, held)
+    plan = find_plan(op, arrays, t_args, i_args, named)
+    message = "cannot be bound, since the outputs' shapes depend on the inputs' values"
+    require(not plan.shapes_depend_on_values, Status.BAD_INPUT, message)
+    delivery = deliver(op, plan, values, arrays, outputs, inplace)
+    results = ResultSet(delivery.results)
+
+    converted = any(
+        x is not array and hasattr(x, "shape") and not np.may_share_memory(x, array)
+        for x, array in zip(held, arrays, strict=True)
+    )
+    if converted or plan.inputs_read or plan.seeds or delivery.copies:
+        arguments = resolve_arguments(op.descriptor, t_args, i_args, named)
+
+        def call_in_full() -> ResultSet:
+            execute(op, held, (), (), arguments, results, False, rng)
+            return results
+
+        return call_in_full
+
+    operands = [x if x is None else x.view() for x in (*arrays, *delivery.written)]
+    addresses = ffi.new("uintptr_t[]", list(map(id, operands)))
+    run, handle = lib.run_on_arrays, plan.program.handle
+
+    def call() -> ResultSet:
+        if outcome := run(handle, addresses):
+            error = plan.program.error_for(outcome)
+            if isinstance(error, OpError):
+                error.op_name = op.name
+            raise error
+        return results
+
+    call.operands = operands  # type: ignore[attr-defined]  # keeps the addresses valid
+    return call

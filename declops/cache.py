@@ -1,0 +1,40 @@
+"""The plan cache: thread-safe, bounded in bytes, and keyed by no array's identity."""
+
+import collections
+import os
+import threading
+from collections.abc import Hashable
+from typing import Generic, TypeVar
+
+MAX_BYTES = 16 << 20
+
+_Value = TypeVar("_Value")
+
+
+class Cache(Generic[_Value]):
+    """The oldest entry goes first. That leaves a hit with no bookkeeping, and at worst a busy
+    entry is planned again once in thousands of misses."""
+
+    def __init__(self, max_bytes: int = MAX_BYTES) -> None:
+        self.max_bytes = max_bytes
+        self.nbytes = 0
+        self._values: dict[Hashable, _Value] = {}
+        self._ages: collections.deque[tuple[Hashable, int]] = collections.deque()
+        self.get = self._values.get
+        self._renew_lock()
+        os.register_at_fork(after_in_child=self._renew_lock)
+
+    def _renew_lock(self) -> None:
+        self._lock = threading.Lock()
+
+    def put(self, key: Hashable, value: _Value, nbytes: int) -> None:
+        with self._lock:
+            if key in self._values or nbytes > self.max_bytes // 16:
+                return
+            self._values[key] = value
+            self._ages.append((key, nbytes))
+            self.nbytes += nbytes
+            while self.nbytes > self.max_bytes:
+                oldest, size = self._ages.popleft()
+                del self._values[oldest]
+                self.nbytes -= size

@@ -1,0 +1,100 @@
+"""`declare`: the decorator that makes an op of a planner."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from declops.descriptor import Family, GradientRule, KernelKind, OpDescriptor, Unpack
+from declops.op import Op
+from declops.registry import name_hash, registry
+from declops.signature import I_ARG, NAMED, T_ARG, read_output, read_parameters
+from declops.splitting import SplitRule
+from declops.validators import Validator
+
+_Result = TypeVar("_Result")
+
+
+class declare:
+    """Declare an op. The function's signature gives its inputs and arguments, its docstring the
+    manual page, and its body is the planner: it runs once for each kind of call, on tensors.
+
+    Args:
+        name: the op's name, if that is not the function's.
+        aliases: other names that the registry knows it by.
+        family: libnd4j's class of op.
+        outputs: their names; "y?" may be absent and "*pieces" is any number. The planner returns
+            one tensor if there is exactly one plain name, and otherwise a sequence.
+        validators: checks that run before the planner.
+        inplace: whether `inplace=True` may write the results over the first inputs.
+        rng: whether it draws random numbers.
+        kernel: "native" if it launches C code of its own, "composite" if it only calls other ops,
+            "numpy" if NumPy does the work.
+        gradient: the name of an op that takes this op's inputs, then the output's gradient, and
+            the same arguments; or a rule `(grad, output, *inputs, **arguments)`. Either gives the
+            gradients of the inputs, in their order.
+        split: along which axes the op can be cut into independent calls.
+        unpack: how t_args and i_args map to names, if they do not simply follow each other.
+        operator: the Python operator that means this op on symbolic arrays.
+        obscure: for test ops and superseded variants, which the docs keep out of the way.
+    """
+
+    op_type: type[Op[Any]] = Op
+
+    def __init__(
+        self,
+        name: str | None = None,
+        *,
+        aliases: Sequence[str] = (),
+        family: Family = "custom",
+        outputs: Sequence[str] = ("y",),
+        validators: Sequence[Validator] = (),
+        inplace: bool = False,
+        rng: bool = False,
+        kernel: KernelKind = "native",
+        gradient: str | GradientRule | None = None,
+        split: SplitRule | None = None,
+        unpack: Unpack | None = None,
+        operator: str | None = None,
+        obscure: bool = False,
+    ) -> None:
+        self._name = name
+        self._operator = operator
+        self._outputs = outputs
+        self._traits: dict[str, Any] = {
+            "aliases": tuple(aliases),
+            "family": family,
+            "validators": tuple(validators),
+            "allows_inplace": inplace,
+            "uses_rng": rng,
+            "kernel": kernel,
+            "gradient": gradient,
+            "split": split,
+            "unpack": unpack,
+            "obscure": obscure,
+        }
+
+    def __call__(self, planner: Callable[..., _Result]) -> Op[_Result]:
+        name = self._name or planner.__name__.removesuffix("_")
+        returns_one = len(self._outputs) == 1 and self._outputs[0].isidentifier()
+        op = self.op_type(planner, name, lambda: self._describe(planner, name), returns_one)
+        registry.add(op, self._traits["aliases"])
+        if self._operator:
+            registry.by_operator[self._operator] = op
+        return op
+
+    def _describe(self, planner: Callable[..., Any], name: str) -> OpDescriptor:
+        parameters = list(read_parameters(planner))
+        lists: dict[str, Any] = {
+            wanted: tuple(parameter for source, parameter in parameters if source == wanted)
+            for wanted in ("inputs", T_ARG, I_ARG, NAMED)
+        }
+        lists["arguments"] = tuple(each for source, each in parameters if source != "inputs")
+        return OpDescriptor(
+            name=name,
+            hash=name_hash(name),
+            topic=planner.__module__.rpartition(".")[2],
+            outputs=tuple(map(read_output, self._outputs)),
+            doc=inspect.cleandoc(planner.__doc__ or ""),
+            **lists,
+            **self._traits,
+        )

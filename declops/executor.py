@@ -1,0 +1,191 @@
+"""The one path of every call: arrange the inputs, find or make a plan, run it."""
+
+import marshal
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from declops.arguments import resolve_arguments
+from declops.cache import Cache
+from declops.generator import check_rng
+from declops.inputs import arrange, as_arrays, describe
+from declops.layouts import dense_strides
+from declops.memory import MemoryDesc
+from declops.native import lib
+from declops.outputs import Delivery, requested_outputs
+from declops.planning import Tensor
+from declops.planning.plan import Plan
+from declops.planning.recording import Recording
+from declops.planning.view import Buffer
+from declops.status import OpError, Status, require
+
+if TYPE_CHECKING:
+    from declops.op import Op
+
+# A plan that read its inputs' values is kept under them, if they are this few bytes.
+_MAX_KEYED_BYTES = 1024
+_NO_ARGS = ()
+_PLAIN_TYPES = (bool, int, float, str, type(None))
+
+_plans: Cache[Plan] = Cache()
+_inputs_read: Cache[tuple[int, ...]] = Cache(1 << 20)
+
+_ndarray, _find_plan, _run_on_arrays = np.ndarray, _plans.get, lib.run_on_arrays
+
+
+def _call_key(op: "Op[Any]", inputs: Any, t_args: Any, i_args: Any, named: Any) -> Hashable:
+    """What decides a call's plan, or None if its inputs and arguments need converting first.
+
+    Arguments are marshalled because equality would confuse 0.0 with -0.0, and lists have no hash.
+    """
+    key: tuple[Any, ...] = (op,)
+    for x in inputs:
+        if type(x) is _ndarray:
+            key += (x.shape, x.strides, x.dtype)
+        elif x is None:
+            key += (None,)
+        else:
+            return None
+    try:
+        if named and not op.input_names.isdisjoint(named):
+            return None
+        if named or t_args is not _NO_ARGS or i_args is not _NO_ARGS:
+            key += (marshal.dumps((t_args, i_args, named), 2),)
+    except ValueError:
+        return None
+    return key
+
+
+def execute(
+    op: "Op[Any]",
+    inputs: Any,
+    t_args: Any,
+    i_args: Any,
+    named: Mapping[str, Any],
+    outputs: Any = None,
+    inplace: Any = False,
+    rng: Any = None,
+) -> Sequence[Any]:
+    """Run one call. A repeated one on ndarrays is a look-up, an allocation and one C call."""
+    try:
+        if outputs is None and rng is None and not inplace and type(inputs) in (tuple, list):
+            plan = _find_plan(_call_key(op, inputs, t_args, i_args, named))
+            if plan is not None and plan.allocate_sole_output:
+                result = plan.allocate_sole_output()
+                addresses = [id(inputs[0])] if len(inputs) == 1 else list(map(id, inputs))
+                addresses.append(id(result))
+                outcome = _run_on_arrays(plan.program.handle, addresses)
+                if not outcome:
+                    return (result,)
+                if outcome != lib.RUN_UNALIGNED:
+                    raise plan.program.error_for(outcome)
+        return op.run(inputs, t_args, i_args, named, outputs, inplace, rng)
+    except OpError as error:
+        error.op_name = error.op_name or op.name
+        raise
+
+
+def run(
+    op: "Op[Any]",
+    inputs: Any,
+    t_args: Any,
+    i_args: Any,
+    named: Mapping[str, Any],
+    outputs: Any,
+    inplace: Any,
+    rng: Any,
+) -> Sequence[Any]:
+    """`execute`, for any inputs and options."""
+    descriptor = op.descriptor
+    values, named = arrange(descriptor, inputs, named)
+    if rng is not None:
+        check_rng(rng)
+    if handler := find_handler(values):
+        message = "out= and inplace= need plain arrays, and these are traced or lazy"
+        require(outputs is None and not inplace, Status.BAD_OUTPUT, message)
+        return handler(op, values, resolve_arguments(descriptor, t_args, i_args, named), rng)
+    arrays = as_arrays(descriptor, values)
+    plan = find_plan(op, arrays, t_args, i_args, named)
+    if outputs is None and not inplace:
+        return plan.run(arrays, rng)
+    delivery = deliver(op, plan, values, arrays, outputs, inplace)
+    plan.run_into(arrays, delivery.written, rng)
+    return delivery.finish()
+
+
+def deliver(
+    op: "Op[Any]", plan: Plan, values: Any, arrays: Any, outputs: Any, inplace: Any
+) -> Delivery:
+    requested = requested_outputs(op.descriptor, len(plan.outputs), values, outputs, inplace)
+    return Delivery(plan, arrays, requested, "in place, input" if inplace else "output")
+
+
+def find_handler(values: Sequence[Any]) -> Callable[..., Sequence[Any]] | None:
+    """The way in for values that are no plain arrays. The first input that has a method
+    `__declops_call__(op, inputs, arguments, rng)` takes the call over and gives its outputs."""
+    for value in values:
+        is_plain = type(value) is _ndarray or value is None
+        if not is_plain and hasattr(type(value), "__declops_call__"):
+            return value.__declops_call__  # type: ignore[no-any-return]
+    return None
+
+
+def find_plan(
+    op: "Op[Any]", arrays: Sequence[Any], t_args: Any, i_args: Any, named: Mapping[str, Any]
+) -> Plan:
+    """The plan for arranged arrays, from the cache if it is there."""
+    key = _call_key(op, arrays, t_args, i_args, named)
+    if plan := _cached(key, arrays):
+        return plan
+    arguments = resolve_arguments(op.descriptor, t_args, i_args, named)
+    if key is None or not _is_plain([t_args, i_args, *named.values()]):
+        # marshal takes any buffer for bytes, so NumPy's scalars are keyed as Python's.
+        key = _call_key(op, arrays, (), (), {}), repr(arguments)
+        if plan := _cached(key, arrays):
+            return plan
+    plan = make_plan(op, arrays, arguments)
+    if plan.inputs_read:
+        _inputs_read.put(key, plan.inputs_read, 1024)
+        key = _with_values(key, arrays, plan.inputs_read)
+    if key is not None:
+        _plans.put(key, plan, plan.nbytes + len(repr(key)))
+    return plan
+
+
+def _is_plain(value: Any) -> bool:
+    return (
+        all(map(_is_plain, value)) if type(value) in (list, tuple) else type(value) in _PLAIN_TYPES
+    )
+
+
+def _cached(key: Hashable, arrays: Sequence[Any]) -> Plan | None:
+    if plan := _find_plan(key):
+        return plan
+    read = _inputs_read.get(key)
+    return _find_plan(_with_values(key, arrays, read)) if read else None
+
+
+def _with_values(key: Hashable, arrays: Sequence[Any], read: tuple[int, ...]) -> Hashable:
+    if sum(arrays[k].nbytes for k in read) > _MAX_KEYED_BYTES:
+        return None
+    return key, read, *[arrays[k].tobytes() for k in read]
+
+
+def make_plan(
+    op: "Op[Any]", inputs: Sequence[Any], arguments: Mapping[str, Any], shapes_only: bool = False
+) -> Plan:
+    """Run the op's planner on arranged inputs, which are arrays or descriptors."""
+    recording = Recording([x if isinstance(x, np.ndarray) else None for x in inputs], shapes_only)
+    with op.naming_errors():
+        with recording:
+            tensors = [_as_tensor(describe(x), operand) for operand, x in enumerate(inputs)]
+            results = op.expand(tensors, arguments)
+        return Plan(recording, results)
+
+
+def _as_tensor(desc: MemoryDesc | None, operand: int) -> Tensor | None:
+    if desc is None:
+        return None
+    strides = dense_strides(desc.shape) if desc.strides is None else desc.strides
+    return Tensor(Buffer(operand=operand), desc.dtype, desc.shape, strides)

@@ -1,0 +1,27 @@
+"""Applying the gradient that an op's declaration names."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from declops.op import Op
+from declops.registry import registry
+
+
+def input_gradients(
+    op: Op[Any],
+    inputs: Sequence[Any],
+    arguments: Mapping[str, Any],
+    outputs: Sequence[Any],
+    grads: Sequence[Any],
+) -> list[Any]:
+    """For each arranged input, its gradient or None, given the gradient of each output."""
+    rule = op.descriptor.gradient
+    assert rule is not None
+    if isinstance(rule, str):
+        given = [x for x in inputs if x is not None]
+        found = iter(registry[rule].execute([*given, grads[0]], **arguments))
+        return [None if x is None else next(found, None) for x in inputs]
+    grad, output = (grads[0], outputs[0]) if op.returns_one else (tuple(grads), tuple(outputs))
+    result = rule(grad, output, *inputs, **arguments)
+    listed = list(result) if isinstance(result, list | tuple) else [result]
+    return listed + [None] * (len(inputs) - len(listed))

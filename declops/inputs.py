@@ -1,0 +1,162 @@
+"""Matching what a caller passed to an op's inputs, and making arrays of it."""
+
+import functools
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from declops import dtypes
+from declops.descriptor import InputKind, OpDescriptor, Operand
+from declops.dtypes import Array, DType
+from declops.memory import MemoryDesc
+from declops.status import OpError, Status
+
+PYTHON_SCALARS = (bool, int, float)
+PROMOTING = (InputKind.FLOATS, InputKind.NUMBERS, InputKind.PROMOTED)
+
+
+def as_list(inputs: Any) -> list[Any]:
+    if not isinstance(inputs, list | tuple):
+        message = f"inputs must be a list of arrays, as in [x], not {type(inputs).__name__}"
+        raise OpError(Status.BAD_INPUT, message)
+    return list(inputs)
+
+
+def arrange(
+    descriptor: OpDescriptor, positional: Any, named: Mapping[str, Any]
+) -> tuple[list[Any], dict[str, Any]]:
+    """One value for each input, None for an absent one; and the keywords that name no input."""
+    values, rest = as_list(positional), dict(named)
+    keywords, picks, required = _route(descriptor, len(values), tuple(rest))
+    values += map(rest.pop, keywords)
+    values.append(None)
+    arranged = list(map(values.__getitem__, picks))
+    for k in required:
+        if arranged[k] is None:
+            name = operands_for(descriptor, len(arranged))[k].name
+            raise OpError(Status.BAD_INPUT, f"the input {name} is missing, or is None")
+    return arranged, rest
+
+
+@functools.lru_cache(maxsize=512)
+def _route(
+    descriptor: OpDescriptor, count: int, names: tuple[str, ...]
+) -> tuple[list[str], list[int], list[int]]:
+    """The keywords that are inputs; where each input stands among the positional values followed
+    by those keywords' (-1 if it is absent); and which inputs may not be absent.
+
+    Required inputs are served first and optional ones from the left, so an optional input may
+    stand before a required one, as libnd4j's `bias` does before `grad`.
+    """
+    declared = descriptor.inputs
+    keywords = [each.name for each in declared if each.name in names and not each.variadic]
+    cut = [each.name for each in declared].index(keywords[0]) if keywords else len(declared)
+    spare = count - sum(not (each.optional or each.variadic) for each in declared[:cut])
+    if spare < 0:
+        raise _wrong_count(descriptor, count)
+    picks, taken = [], 0
+    for operand in declared[:cut]:
+        length = spare if operand.variadic else min(spare, 1) if operand.optional else 1
+        spare -= length if operand.optional or operand.variadic else 0
+        picks += list(range(taken, taken + length)) or [-1] * (not operand.variadic)
+        taken += length
+    if spare and keywords:
+        raise OpError(Status.BAD_INPUT, f"{keywords[0]} is given both by position and by name")
+    if spare:
+        raise _wrong_count(descriptor, count)
+    later = [each.name for each in declared[cut:] if not each.variadic]
+    picks += [count + keywords.index(name) if name in keywords else -1 for name in later]
+    operands = operands_for(descriptor, len(picks))
+    return keywords, picks, [k for k, each in enumerate(operands) if not each.optional]
+
+
+def _wrong_count(descriptor: OpDescriptor, count: int) -> OpError:
+    spelled = ["*" * each.variadic + each.name + "?" * each.optional for each in descriptor.inputs]
+    message = f"the inputs are ({', '.join(spelled)}), but {count} came"
+    if descriptor.arguments and count > len(descriptor.inputs):
+        message += f"; arguments go by name, as in {descriptor.arguments[0].name}=..."
+    return OpError(Status.BAD_INPUT, message)
+
+
+def operands_for(descriptor: OpDescriptor, count: int) -> Sequence[Operand]:
+    """The declared input that each of `count` arranged values belongs to."""
+    declared = descriptor.inputs
+    repeats = count - len(declared) + 1
+    return [each for each in declared for _ in range(repeats if each.variadic else 1)]
+
+
+def as_array(value: Any, name: str) -> Array:
+    """An aligned ndarray of a supported type in native byte order, copied only if it must be."""
+    masked = sys.modules.get("numpy.ma")
+    if masked and isinstance(value, masked.MaskedArray):
+        message = f"{name} is a masked array; pass {name}.filled(value), since masks are not read"
+        raise OpError(Status.BAD_INPUT, message)
+    try:
+        array = view_of(value)
+    except (TypeError, ValueError, BufferError, RuntimeError) as error:
+        raise OpError(Status.BAD_INPUT, f"{name} is not an array of numbers: {error}") from None
+    if array.dtype in dtypes.SUPPORTED and array.flags.aligned:
+        return array
+    if array.dtype.newbyteorder("=") not in dtypes.SUPPORTED:
+        found = {"U": "text", "S": "bytes", "O": "Python objects"}.get(array.dtype.kind)
+        expected = "bools, integers or floats of at most 64 bits"
+        raise OpError(Status.BAD_INPUT, f"{name} holds {found or array.dtype}, not {expected}")
+    return array.astype(array.dtype.newbyteorder("="))
+
+
+def view_of(value: Any) -> Array:
+    if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+        return np.from_dlpack(value)
+    return np.asarray(value)
+
+
+def common_dtype(operands: Iterable[Operand], values: Iterable[Any]) -> DType:
+    """What the promoting inputs promote to, by NumPy 2's rules: a Python scalar widens nothing."""
+    promoting = [
+        (operand.kind, value if type(value) in PYTHON_SCALARS else value.dtype)
+        for operand, value in zip(operands, values, strict=True)
+        if operand.kind in PROMOTING and value is not None
+    ]
+    common = np.result_type(dtypes.BOOL, *[member for _, member in promoting])
+    wants_floats = any(kind is InputKind.FLOATS for kind, _ in promoting)
+    return dtypes.floating(common) if wants_floats else common
+
+
+def as_arrays(descriptor: OpDescriptor, values: Sequence[Any], keep: Any = ()) -> list[Any]:
+    """Arranged inputs as arrays. Absent ones and those of the types `keep` stay as they are."""
+    for x in values:
+        is_ready = type(x) is np.ndarray and x.dtype in dtypes.SUPPORTED and x.flags.aligned
+        if not is_ready and x is not None:
+            return _converted(descriptor, values, keep)
+    return list(values)
+
+
+def _converted(descriptor: OpDescriptor, values: Sequence[Any], keep: Any) -> list[Any]:
+    operands = operands_for(descriptor, len(values))
+    arrays, scalars = list(values), []
+    for k, (operand, value) in enumerate(zip(operands, values, strict=True)):
+        if type(value) in PYTHON_SCALARS and operand.kind in PROMOTING:
+            scalars.append(k)
+        elif value is not None and not isinstance(value, keep):
+            arrays[k] = as_array(value, operand.name)
+    if scalars:
+        common = common_dtype(operands, arrays)
+        for k in scalars:
+            arrays[k] = _weak_scalar(values[k], common, operands[k].name)
+    return arrays
+
+
+def _weak_scalar(value: float, dtype: DType, name: str) -> Array:
+    try:
+        if dtype.kind != "f" or abs(value) < 65504:  # fits any float, so errstate's cost is spared
+            return np.array(value, dtype)
+        with np.errstate(over="ignore"):
+            return np.array(value, dtype)
+    except OverflowError:
+        raise OpError(Status.BAD_INPUT, f"{name} is {value}, which {dtype} cannot hold") from None
+
+
+def describe(value: Any) -> MemoryDesc | None:
+    return value if value is None or isinstance(value, MemoryDesc) else MemoryDesc.of(value)

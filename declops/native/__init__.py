@@ -1,0 +1,60 @@
+"""The compiled code: the runtime, and the best build of the kernels that this CPU can run."""
+
+import functools
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+try:
+    from declops.native import _glue
+except ImportError as error:
+    raise ImportError(
+        f"declops is not built in {Path(__file__).parents[2]}. Run `make build` there and use its "
+        ".venv, or run `pip install .` there and import declops from another folder."
+    ) from error
+
+ffi, lib = _glue.ffi, _glue.lib
+
+_VECTOR_BYTES = {"baseline": 16, "neon": 16, "avx2": 32, "avx512": 64}
+ISAS = tuple(_VECTOR_BYTES)
+
+
+def _library_path(name: str) -> Path:
+    return Path(_glue.__file__).with_name(f"libkernels_{name}.so")
+
+
+def available_isas() -> list[str]:
+    """The instruction sets that were built and that this CPU has, from worst to best."""
+    return [n for n in ISAS if lib.declops_cpu_supports(n.encode()) and _library_path(n).exists()]
+
+
+def _choose_isa() -> str:
+    limit = os.environ.get("DECLOPS_ISA", "").strip().lower() or ISAS[-1]
+    if limit not in ISAS:
+        raise ImportError(f"DECLOPS_ISA must be one of {', '.join(ISAS)}, not {limit!r}")
+    allowed = [name for name in available_isas() if ISAS.index(name) <= ISAS.index(limit)]
+    if not allowed:
+        raise ImportError(f"this build of declops has no kernels for this CPU up to {limit}")
+    return allowed[-1]
+
+
+isa = _choose_isa()
+vector_bytes = _VECTOR_BYTES[isa]
+_kernels = lib.open_library(os.fsencode(_library_path(isa)))
+if not _kernels:
+    raise ImportError(ffi.string(lib.library_error()).decode())
+
+
+class Symbol(NamedTuple):
+    """A kernel or a formula, as `KERNEL` or `ROW` exports it."""
+
+    address: int
+    signature: str
+
+
+@functools.cache
+def find_symbol(name: str) -> Symbol:
+    found = lib.find_in_library(_kernels, name.encode())
+    if not found:
+        raise LookupError(f"the kernels have no {name}")
+    return Symbol(found.function, ffi.string(found.signature).decode())

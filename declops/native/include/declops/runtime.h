@@ -1,0 +1,34 @@
+// What the runtime offers to kernels: threads, their scratch memory, and a way to refuse input.
+#ifndef DECLOPS_RUNTIME_H
+#define DECLOPS_RUNTIME_H
+
+#include <stdint.h>
+
+#define DECLOPS_EXPORT __attribute__((visibility("default")))
+
+typedef void (*Task)(const void *args, int64_t begin, int64_t end);
+
+// Calls `task` on ranges that together cover [0, count), each starting at a multiple of `grain`.
+// How they are cut depends on the number of threads, so no result may. A thread is offered the
+// same share at every call of one size, and so finds its data in its own cache. One grain, or a
+// call from inside a task, stays on the calling thread.
+DECLOPS_EXPORT void declops_parallel_for(int64_t count, int64_t grain, Task task, const void *args);
+
+// The number of threads that a parallel loop can use from here, for choosing a partition.
+DECLOPS_EXPORT int declops_team_size(void);
+
+// This thread's own memory, of the size that the planner asked for, aligned to a cache line.
+DECLOPS_EXPORT void *declops_thread_scratch(void);
+
+// Stops the program after this kernel, with the error that its planner attached. Of several
+// reports, from any threads, that with the lowest position is kept.
+typedef struct Fault Fault;
+DECLOPS_EXPORT void declops_report(Fault *fault, int64_t position, int64_t value);
+
+// A kernel or a formula as Python finds it: the signature lists its fields or operands.
+typedef struct {
+    void (*function)(void);
+    const char *signature;
+} Symbol;
+
+#endif

@@ -1,0 +1,193 @@
+// Elementary functions of a float Vec. They keep NaN, take their limits at the infinities and
+// underflow gradually. The polynomials are minimax fits for the relative error of the result.
+#ifndef DECLOPS_VECTOR_MATH_H
+#define DECLOPS_VECTOR_MATH_H
+
+#include "vector.h"
+
+#define MANTISSA_BITS BY_PRECISION(23, 52)
+#define EXPONENT_BIAS BY_PRECISION(127, 1023)
+#define SMALLEST_NORMAL BY_PRECISION(FLT_MIN, DBL_MIN)
+#define EPSILON BY_PRECISION(FLT_EPSILON, DBL_EPSILON)
+
+// Adding this rounds a moderate number to a whole one, which then sits in the low bits.
+#define ROUNDER BY_PRECISION(0x1.8p23f, 0x1.8p52)
+// ln 2 in two parts; the first is short enough that its product with an exponent is exact.
+#define LN2_HIGH BY_PRECISION(0x1.62e4p-1f, 0x1.62e42feep-1)
+#define LN2_LOW BY_PRECISION(0x1.7f7d1cp-20f, 0x1.a39ef35793c76p-33)
+#define LOG2_E ((T)1.4426950408889634)
+// exp is 0 below the first and infinite above the second.
+#define EXP_UNDERFLOW BY_PRECISION(-110.0f, -750.0)
+#define EXP_OVERFLOW BY_PRECISION(89.0f, 710.0)
+
+INLINE Vec horner(Vec x, const T *coefficients, int count) {
+    Vec sum = splat(coefficients[count - 1]);
+    UNROLL for (int k = count - 2; k >= 0; k--) sum = mul_add(sum, x, splat(coefficients[k]));
+    return sum;
+}
+// POLYNOMIAL(x, c0, c1, ...) is c0 + c1 x + ...
+#define POLYNOMIAL(x, ...)                                                                       \
+    horner(x, (const T[]){__VA_ARGS__}, sizeof((const T[]){__VA_ARGS__}) / sizeof(T))
+
+INLINE Vec with_sign_of(Vec x, Vec magnitude) {
+    return (Vec)((Bits)magnitude | ((Bits)x & (Bits)splat((T)-0.0)));
+}
+
+INLINE Vec vsqrt(Vec x) {
+#if defined(X86)
+    return X86(sqrt)(x);
+#elif defined(NEON)
+    return NEON(vsqrtq)(x);
+#else
+    for (int lane = 0; lane < LANES; lane++) x[lane] = BY_PRECISION(sqrtf, sqrt)(x[lane]);
+    return x;
+#endif
+}
+
+// The nearest whole number, halves to even.
+INLINE Vec vrint(Vec x) {
+    const Vec whole = splat(1 / EPSILON);  // from here up there are no fractions
+    Vec size = absolute(x);
+    return with_sign_of(x, choose(size < whole, (size + whole) - whole, size));
+}
+
+INLINE Vec vfloor(Vec x) {
+    Vec nearest = vrint(x);
+    return nearest - zero_unless(nearest > x, splat(1));
+}
+
+INLINE Vec vtrunc(Vec x) { return with_sign_of(x, vfloor(absolute(x))); }
+
+// exp(x) = 2^exponent * (1 + fraction)
+typedef struct {
+    Mask exponent;
+    Vec fraction;
+} ExpParts;
+
+// For x between EXP_UNDERFLOW and EXP_OVERFLOW.
+INLINE ExpParts exp_parts(Vec x) {
+    Vec rounded = mul_add(x, splat(LOG2_E), splat(ROUNDER));
+    Vec n = rounded - ROUNDER;
+    Vec r = mul_add(n, splat(-LN2_LOW), mul_add(n, splat(-LN2_HIGH), x));
+    Vec square = r * r;
+    // Even and odd terms apart, which halves the chain of dependent operations.
+#if IS_DOUBLE  // error 2^-55
+    Vec even = POLYNOMIAL(square, 0.50000000000000052, 0.041666666666576079,
+                          0.0013888888931801198, 2.4801504974101126e-5, 2.7626162591856704e-7);
+    Vec odd = POLYNOMIAL(square, 0.16666666666666589, 0.0083333333333900406,
+                         0.00019841269717997522, 2.7557408329583519e-6, 2.5053578429133623e-8);
+#else  // error 2^-26
+    Vec even = POLYNOMIAL(square, 0.499999981f, 0.0416672055f, 0.00138821728f);
+    Vec odd = POLYNOMIAL(square, 0.166665432f, 0.00836657961f);
+#endif
+    return (ExpParts){(Mask)rounded - (Mask)splat(ROUNDER),
+                      mul_add(square, mul_add(odd, r, even), r)};
+}
+
+// For exponents of normal numbers.
+INLINE Vec power_of_two(Mask exponent) {
+    return (Vec)((Bits)(exponent + EXPONENT_BIAS) << MANTISSA_BITS);
+}
+
+// exp(x) * 2^EXP_HEADROOM for x <= 0. The headroom keeps it normal where exp(x) is not, so that
+// a caller can fold it into a factor of its own and round only once.
+#define EXP_HEADROOM 64
+#define EXP_HEADROOM_UNDO ((T)0x1p-64)
+INLINE Vec raised_exp_of_negative(Vec x) {
+    ExpParts parts = exp_parts(at_least(x, splat(EXP_UNDERFLOW)));
+    Vec scale = power_of_two(parts.exponent + EXP_HEADROOM);
+    return mul_add(scale, parts.fraction, scale);
+}
+
+// exp(x) for x <= 0, which is cheaper than the general case.
+INLINE Vec exp_of_negative(Vec x) { return raised_exp_of_negative(x) * EXP_HEADROOM_UNDO; }
+
+// expm1(x) for x <= 80.
+INLINE Vec expm1_of_moderate(Vec x) {
+    ExpParts parts = exp_parts(at_least(x, splat(-80)));
+    Vec scale = power_of_two(parts.exponent);
+    return mul_add(scale, parts.fraction, scale - 1);
+}
+
+INLINE Vec vexp(Vec x) {
+    ExpParts parts = exp_parts(clamp(x, splat(EXP_UNDERFLOW), splat(EXP_OVERFLOW)));
+    // The power is applied in two halves, since near the ends it is no normal number itself.
+    Mask half = parts.exponent >> 1;
+    Vec scale = power_of_two(half);
+    return mul_add(scale, parts.fraction, scale) * power_of_two(parts.exponent - half);
+}
+
+INLINE Vec vexpm1(Vec x) {
+    Mask large = x > 80;
+    Vec result = choose(x == 0, x, expm1_of_moderate(x));
+    return any_lane(large) ? choose(large, vexp(x), result) : result;
+}
+
+// log(1 + f) + rest, from s = f / (2 + f) and the tail of 2 atanh(s) = 2s + s * tail.
+// Since 2s = f - s f, the leading term f is exact and the rounding errors are small beside it.
+INLINE Vec log_from_atanh(Vec f, Vec s, Vec tail, Vec rest) {
+    return f + mul_add(s, tail - f, rest);
+}
+
+// log(x) + correction, for a correction that is tiny beside 1.
+INLINE Vec corrected_log(Vec x, Vec correction) {
+    Mask subnormal = x < SMALLEST_NORMAL;
+    Mask bits = (Mask)choose(subnormal, x * (1 / EPSILON), x);
+    // Split into 2^n * (1 + f) with 1 + f between sqrt(1/2) and sqrt(2).
+    Mask exponent = (bits - (Mask)splat((T)0.70710678118654752)) >> MANTISSA_BITS;
+    Vec f = (Vec)((Bits)bits - ((Bits)exponent << MANTISSA_BITS)) - 1;
+    Vec n = (Vec)(exponent - (subnormal & MANTISSA_BITS) + (Mask)splat(ROUNDER)) - ROUNDER;
+    Vec s = f / (2 + f), z = s * s;
+#if IS_DOUBLE  // error 2^-59
+    Vec tail = z * POLYNOMIAL(z, 0.66666666666667344, 0.39999999999414754, 0.28571428742366463,
+                              0.22222198575724736, 0.18183564177371831, 0.15314054743587254,
+                              0.14795904208617215);
+#else  // error 2^-30
+    Vec tail = z * POLYNOMIAL(z, 0.666667764f, 0.399775435f, 0.298716651f);
+#endif
+    Vec rest = mul_add(n, splat(LN2_LOW), correction);
+    Vec result = mul_add(n, splat(LN2_HIGH), log_from_atanh(f, s, tail, rest));
+    Vec special = choose(x == 0, splat(-INFINITY), choose(x < 0, splat(NAN), x));
+    return choose((x > 0) & (x < HIGHEST), result, special);
+}
+
+INLINE Vec vlog(Vec x) { return corrected_log(x, splat(0)); }
+
+INLINE Vec vlog1p(Vec x) {
+    Vec sum = 1 + x;
+    return choose(sum == 1, x, corrected_log(sum, (x - (sum - 1)) / sum));
+}
+
+// log1p(x) for 0 <= x <= 1, which needs no range reduction.
+INLINE Vec log1p_of_fraction(Vec x) {
+    Vec s = x / (2 + x), z = s * s;
+#if IS_DOUBLE  // error 2^-59
+    Vec tail = z * POLYNOMIAL(z, 0.66666666666666304, 0.40000000000157209, 0.28571428547858739,
+                              0.2222222396939863, 0.18181743937521043, 0.15386559638832328,
+                              0.1330097750108903, 0.12106053985204876, 0.08340247683940291,
+                              0.1701829550746384);
+#else  // error 2^-27
+    Vec tail = z * POLYNOMIAL(z, 0.666664132f, 0.400216962f, 0.279991961f, 0.280241528f);
+#endif
+    return mul_add(s, tail - x, x);
+}
+
+INLINE Vec vtanh(Vec x) {
+    ExpParts parts = exp_parts(at_most(absolute(x + x), splat(40)));
+    Vec scale = power_of_two(parts.exponent);
+    return with_sign_of(x, mul_add(scale, parts.fraction, scale - 1) /
+                               mul_add(scale, parts.fraction, scale + 1));
+}
+
+INLINE Vec negative_absolute(Vec x) { return with_sign_of(splat(-1), x); }
+
+INLINE Vec vsigmoid(Vec x) {
+    Vec e = exp_of_negative(negative_absolute(x));
+    return choose(x < 0, e, splat(1)) / (1 + e);
+}
+
+INLINE Vec vsoftplus(Vec x) {
+    return at_least(x, splat(0)) + log1p_of_fraction(exp_of_negative(negative_absolute(x)));
+}
+
+#endif

@@ -1,0 +1,55 @@
+// Everything that Python calls. cffi parses this file, so it has no preprocessor lines.
+
+// A plan as the runtime sees it: kernels to call in turn, and their arguments as 8-byte words.
+
+typedef enum { FROM_WORDS = -3, FROM_FAULT = -2, FROM_ARENA = -1 } Base;
+
+// At each run, the address of `base` is added to a word. A base from 0 up is an operand.
+typedef struct {
+    int64_t word, base;
+} Relocation;
+
+typedef struct {
+    uintptr_t kernel;
+    int64_t first_word;
+} Step;
+
+typedef struct {
+    const int64_t *words;
+    const Relocation *relocations;
+    const Step *steps;
+    int64_t word_count, relocation_count, step_count, operand_count;
+    int64_t arena_bytes, scratch_bytes;
+} Program;
+
+// Both are found before anything is written. A result above 0 is the number, from 1, of the step
+// that reported a fault.
+typedef enum { RUN_UNALIGNED = -2, RUN_NO_MEMORY = -1, RUN_OK = 0 } Outcome;
+
+// `arrays` holds the id() of one ndarray for each operand, or of None for an absent one.
+int run_on_arrays(const Program *program, const uintptr_t *arrays);
+uintptr_t address_of_array(uintptr_t array);
+
+int declops_run(const Program *program, char *const *operands);
+// The details of the last fault of a program that this thread ran.
+int64_t declops_fault_position(void);
+int64_t declops_fault_value(void);
+
+// Large blocks, aligned to a cache line and recycled, since fresh pages cost more than most ops.
+void *declops_take_block(int64_t bytes);
+void declops_return_block(void *block);
+
+void declops_set_threads(int count);
+int declops_get_threads(void);
+
+int declops_cpu_supports(const char *isa);
+
+// Libraries of kernels. An Export is the Symbol of declops/runtime.h, with its address as a number.
+typedef struct {
+    uintptr_t function;
+    const char *signature;
+} Export;
+
+void *open_library(const char *path);
+const Export *find_in_library(void *library, const char *name);
+const char *library_error(void);

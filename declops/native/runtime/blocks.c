@@ -1,0 +1,85 @@
+// A bounded store of used memory blocks. The kernel of the system zeroes every fresh page, which
+// takes longer than an elementwise op does, so large results and arenas are recycled.
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "internal.h"
+
+#define MAX_SPARE_BLOCKS 32
+#define MAX_SPARE_BYTES ((int64_t)256 << 20)
+#define HUGE_PAGE (2 << 20)
+
+// Stands before the memory that the user gets.
+typedef struct {
+    _Alignas(CACHE_LINE) int64_t bytes;
+} Header;
+
+static struct {
+    pthread_mutex_t lock;
+    Header *blocks[MAX_SPARE_BLOCKS];  // oldest first
+    int count;
+    int64_t bytes;
+} spare = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static void lock_spare(void) { pthread_mutex_lock(&spare.lock); }
+static void unlock_spare(void) { pthread_mutex_unlock(&spare.lock); }
+
+__attribute__((constructor)) static void guard_against_fork(void) {
+    pthread_atfork(lock_spare, unlock_spare, unlock_spare);
+}
+
+static Header *remove_spare(int index) {
+    Header *block = spare.blocks[index];
+    spare.count--;
+    spare.bytes -= block->bytes;
+    memmove(spare.blocks + index, spare.blocks + index + 1, (spare.count - index) * sizeof block);
+    return block;
+}
+
+static void unmap(Header *block) { munmap(block, block->bytes); }
+
+// Four sizes to an octave, so that calls whose shapes vary still reuse each other's blocks.
+// Pages beyond those asked for are never touched, and so take no memory.
+static int64_t size_class(int64_t bytes) {
+    int64_t step = (int64_t)1 << (61 - __builtin_clzll(bytes));
+    return (bytes + step - 1) / step * step;
+}
+
+static Header *map(int64_t bytes) {
+    Header *block = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (block == MAP_FAILED) return NULL;
+#ifdef MADV_HUGEPAGE
+    if (bytes >= HUGE_PAGE) madvise(block, bytes, MADV_HUGEPAGE);
+#endif
+    block->bytes = bytes;
+    return block;
+}
+
+void *declops_take_block(int64_t wanted) {
+    if (wanted > INT64_MAX / 2) return NULL;
+    int64_t bytes = size_class(wanted + sizeof(Header));
+    Header *block = NULL;
+    lock_spare();
+    // The newest is the likeliest to be in a cache still.
+    for (int k = spare.count - 1; k >= 0 && !block; k--)
+        if (spare.blocks[k]->bytes == bytes) block = remove_spare(k);
+    unlock_spare();
+    if (!block) block = map(bytes);
+    return block ? block + 1 : NULL;
+}
+
+void declops_return_block(void *memory) {
+    Header *block = (Header *)memory - 1;
+    if (block->bytes > MAX_SPARE_BYTES) {
+        unmap(block);
+        return;
+    }
+    lock_spare();
+    while (spare.count == MAX_SPARE_BLOCKS || spare.bytes + block->bytes > MAX_SPARE_BYTES)
+        unmap(remove_spare(0));
+    spare.blocks[spare.count++] = block;
+    spare.bytes += block->bytes;
+    unlock_spare();
+}

@@ -1,0 +1,25 @@
+// What the parts of the runtime share.
+#ifndef DECLOPS_INTERNAL_H
+#define DECLOPS_INTERNAL_H
+
+#include <declops/runtime.h>
+#include <stdbool.h>
+
+#pragma GCC visibility push(default)
+#include "api.h"
+#pragma GCC visibility pop
+
+#define CACHE_LINE 64
+#define MAX_THREADS 256
+
+// The threads that one run of a program may use, and their scratch memory.
+typedef struct {
+    int size;
+    char *scratch;
+    int64_t scratch_bytes;
+} Team;
+
+// Makes the calling thread the first member of `team`, until the next call.
+void lead_team(Team team);
+
+#endif

@@ -1,0 +1,212 @@
+"""An op, and the ways to call it."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Generic, TypeVar
+
+from declops import binding, dtypes, executor
+from declops.arguments import resolve_arguments
+from declops.context import Context, OpArgsHolder, ResultSet
+from declops.descriptor import InputKind, OpDescriptor, Operand
+from declops.dtypes import DType
+from declops.executor import execute as _execute
+from declops.inputs import PROMOTING, arrange, as_arrays, common_dtype, operands_for
+from declops.memory import MemoryDesc
+from declops.planning import Tensor, constant
+from declops.registry import name_hash, registry
+from declops.status import OpError, Status
+from declops.validators import NamedContext
+
+_Result = TypeVar("_Result", covariant=True)
+
+
+class Op(Generic[_Result]):
+    """A declared op. Call it with its inputs, then its arguments by name.
+
+    Called on tensors, inside another op's planner, it adds its steps to that op's plan.
+    """
+
+    def __init__(
+        self,
+        planner: Callable[..., _Result],
+        name: str,
+        describe: Callable[[], OpDescriptor],
+        returns_one: bool,
+    ) -> None:
+        self.name = name
+        self.planner = planner
+        self.returns_one = returns_one
+        self._describe = describe
+        self.__name__ = self.__qualname__ = planner.__name__
+        self.__doc__ = planner.__doc__
+        self.__module__ = planner.__module__
+
+    @property
+    def hash(self) -> int:
+        return name_hash(self.name)
+
+    @functools.cached_property
+    def descriptor(self) -> OpDescriptor:
+        """Read from the declaration at first use, which keeps the import quick."""
+        return self._describe()
+
+    @functools.cached_property
+    def input_names(self) -> frozenset[str]:
+        return frozenset(operand.name for operand in self.descriptor.inputs)
+
+    def __repr__(self) -> str:
+        return f"<op {self.name}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _look_up, (self.name,)
+
+    def __call__(
+        self, /, *inputs: Any, out: Any = None, inplace: bool = False, rng: Any = None, **named: Any
+    ) -> _Result:
+        results: Any = _execute(self, inputs, (), (), named, out, inplace, rng)
+        return results[0] if self.returns_one else ResultSet(results)  # type: ignore[return-value]
+
+    def execute(
+        self,
+        inputs: Sequence[Any] | OpArgsHolder = (),
+        t_args: Sequence[float] = (),
+        i_args: Sequence[int] = (),
+        *,
+        outputs: Any = None,
+        inplace: bool = False,
+        rng: Any = None,
+        **named: Any,
+    ) -> ResultSet:
+        """Run on a list of inputs, with arguments at libnd4j's positions or by name."""
+        if isinstance(inputs, OpArgsHolder):
+            t_args, i_args, inputs = inputs.t_args, inputs.i_args, inputs.inputs
+        return ResultSet(_execute(self, inputs, t_args, i_args, named, outputs, inplace, rng))
+
+    def execute_context(self, ctx: Context) -> Status:
+        """Run without raising on bad input: see `ctx.outputs`, or else `ctx.message`."""
+        call = ctx.inputs, ctx.t_args, ctx.i_args, ctx.named, ctx._supplied, ctx.inplace, ctx.rng
+        try:
+            ctx._outputs = ResultSet(_execute(self, *call))
+        except OpError as error:
+            ctx._outputs = ctx._supplied
+            return ctx.refuse(error.status, str(error))
+        ctx.message = ""
+        return Status.OK
+
+    def validate_arguments(self, ctx: Context) -> Status:
+        """Whether the context has the arguments that this op needs, with values that it takes."""
+        named = {name: value for name, value in ctx.named.items() if name not in self.input_names}
+        try:
+            resolve_arguments(self.descriptor, ctx.t_args, ctx.i_args, named)
+        except OpError as error:
+            return ctx.refuse(error.status, f"{self.name}: {error}")
+        return Status.OK
+
+    def calculate_output_shape(
+        self,
+        inputs: Sequence[Any],
+        t_args: Sequence[float] = (),
+        i_args: Sequence[int] = (),
+        **named: Any,
+    ) -> list[MemoryDesc | None]:
+        """The outputs' descriptors, from arrays or from descriptors."""
+        with self.naming_errors():
+            values, named = arrange(self.descriptor, inputs, named)
+            arguments = resolve_arguments(self.descriptor, t_args, i_args, named)
+            return self.infer(as_arrays(self.descriptor, values, keep=MemoryDesc), arguments)
+
+    def infer(self, inputs: Sequence[Any], arguments: Mapping[str, Any]) -> list[MemoryDesc | None]:
+        return list(executor.make_plan(self, inputs, arguments, shapes_only=True).outputs)
+
+    def bind(
+        self,
+        inputs: Sequence[Any],
+        t_args: Sequence[float] = (),
+        i_args: Sequence[int] = (),
+        *,
+        outputs: Any = None,
+        inplace: bool = False,
+        rng: Any = None,
+        **named: Any,
+    ) -> Callable[[], ResultSet]:
+        """A function that runs this call on the arrays' contents of the moment, always into the
+        same `ResultSet`. Binding itself runs nothing."""
+        with self.naming_errors():
+            return binding.bind(self, inputs, t_args, i_args, named, outputs, inplace, rng)
+
+    run = executor.run
+
+    @contextlib.contextmanager
+    def naming_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OpError as error:
+            error.op_name = self.name
+            raise
+
+    def expand(self, inputs: Sequence[Any], arguments: Mapping[str, Any]) -> list[Tensor | None]:
+        """Add this op's steps to the plan that is being recorded, and give its outputs."""
+        operands = operands_for(self.descriptor, len(inputs))
+        arrays = as_arrays(self.descriptor, inputs, keep=Tensor)
+        tensors = [x if x is None or isinstance(x, Tensor) else constant(x) for x in arrays]
+        self._validate(operands, tensors)
+
+        common = common_dtype(operands, tensors)
+        working = _working_dtype(common, {operand.kind for operand in operands})
+        tensors = [
+            x.astype(working) if x and operand.kind in PROMOTING else x
+            for operand, x in zip(operands, tensors, strict=True)
+        ]
+        results = self.call_planner(tensors, arguments)
+        if common == dtypes.FLOAT16:
+            return [y.astype(common) if y and y.dtype == working else y for y in results]
+        return results
+
+    def call_planner(self, inputs: Sequence[Any], arguments: Mapping[str, Any]) -> list[Any]:
+        declared = self.descriptor.inputs
+        variadic = next((k for k, each in enumerate(declared) if each.variadic), len(declared))
+        trailing = [operand.name for operand in declared[variadic + 1 :]]
+        cut = len(inputs) - len(trailing)
+        keywords = dict(zip(trailing, inputs[cut:], strict=True))
+        results: Any = self.planner(*inputs[:cut], **keywords, **arguments)
+        return [results] if self.returns_one else list(results)
+
+    def _validate(self, operands: Sequence[Operand], tensors: Sequence[Tensor | None]) -> None:
+        for validator in self.descriptor.validators:
+            pairs = zip(operands, tensors, strict=True)
+            ctx = NamedContext([(operand.name, x) for operand, x in pairs if x])
+            if status := validator(ctx):
+                raise OpError(status, ctx.message)
+
+
+def _working_dtype(common: DType, kinds: set[InputKind]) -> DType:
+    """The type that kernels compute in, for inputs that promote to `common`."""
+    if InputKind.FLOATS in kinds or InputKind.NUMBERS in kinds:
+        return {dtypes.FLOAT16: dtypes.FLOAT32, dtypes.BOOL: dtypes.INT8}.get(common, common)
+    return common
+
+
+def _look_up(name: str) -> Op[Any]:
+    return registry[name]
+
+
+def execute(
+    name: str | int,
+    inputs: Sequence[Any] | OpArgsHolder = (),
+    t_args: Sequence[float] = (),
+    i_args: Sequence[int] = (),
+    *,
+    outputs: Any = None,
+    inplace: bool = False,
+    rng: Any = None,
+    **named: Any,
+) -> ResultSet:
+    """Run the op that has this name, alias or hash.
+
+    >>> execute("lrelu", [[-10.0, 5.0]], [0.1])[0]
+    array([-1.,  5.])
+    """
+    if isinstance(inputs, OpArgsHolder):
+        t_args, i_args, inputs = inputs.t_args, inputs.i_args, inputs.inputs
+    return ResultSet(_execute(registry[name], inputs, t_args, i_args, named, outputs, inplace, rng))

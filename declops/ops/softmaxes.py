@@ -1,0 +1,101 @@
+"""Softmax, its logarithm and their gradients, along any axis.
+
+An element at -inf has probability 0. A line along the axis that holds a NaN or +inf, or only
+-inf, is NaN throughout, and other lines are not affected. A 0-d `x` is a line of one element.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from math import prod
+
+from declops import splitting
+from declops.declaration import declare
+from declops.layouts import resolve_axis
+from declops.ops.activations import check_gradient_shape
+from declops.planning import Tensor, empty, launch
+from declops.signature import Floats, IArg
+
+along_axis = partial(declare, family="configurable", inplace=True, split=splitting.except_axis)
+
+# With fewer columns than this most lanes would idle, and transposing the data is cheaper.
+_MIN_COLUMNS = 4
+
+
+def _normalise(x: Tensor, grad: Tensor | None, axis: int, *, logarithm: bool) -> Tensor:
+    if grad is not None:
+        check_gradient_shape(x, grad)
+    axis = resolve_axis(axis, max(x.ndim, 1))
+    order = list(x.order)
+    inner = prod(x.shape[a] for a in order[order.index(axis) + 1 :]) if order else 1
+    if 1 < inner < _MIN_COLUMNS:
+        order.sort(key=lambda a: a == axis)
+        inner = 1
+    y, length = empty(x.shape, x.dtype, order), x.shape[axis] if order else 1
+    launch(
+        "softmax",
+        x.dtype,
+        x=x.transpose(order),
+        grad=grad and grad.broadcast_to(x.shape).transpose(order),
+        y=y.transpose(order),
+        outer=x.size // max(length * inner, 1),
+        length=length,
+        inner=inner,
+        logarithm=logarithm,
+        may_overwrite=["x"],
+    )
+    return y
+
+
+@along_axis(gradient="softmax_bp")
+def softmax(x: Floats, *, axis: IArg = -1) -> Tensor:
+    """Probabilities from logits.
+
+        y = exp(z) / sum(exp(z)),  z = x - max(x)
+
+    Differs from libnd4j: it refuses a 0-d `x`.
+
+    >>> ops.softmax([1000.0, 1000.0 + np.log(3)])
+    array([0.25, 0.75])
+    """
+    return _normalise(x, None, axis, logarithm=False)
+
+
+@along_axis(outputs=["grad_x"])
+def softmax_bp(x: Floats, grad: Floats, *, axis: IArg = -1) -> Tensor:
+    """The gradient of `softmax`.
+
+        grad_x = p * (grad - sum(p * grad)),  p = softmax(x)
+
+    >>> ops.softmax_bp([0.0, 0.0], [1.0, 0.0])
+    array([ 0.25, -0.25])
+    """
+    return _normalise(x, grad, axis, logarithm=False)
+
+
+@along_axis(gradient="log_softmax_bp")
+def log_softmax(x: Floats, *, axis: IArg = -1) -> Tensor:
+    """The logarithm of `softmax`, which stays finite where that underflows.
+
+        y = z - log(sum(exp(z))),  z = x - max(x)
+
+    Differs from libnd4j: it does not subtract the maximum, and so overflows and underflows.
+
+    >>> ops.log_softmax([0.0, -1000.0])
+    array([    0., -1000.])
+    """
+    return _normalise(x, None, axis, logarithm=True)
+
+
+@along_axis(outputs=["grad_x"])
+def log_softmax_bp(x: Floats, grad: Floats, *, axis: IArg = -1) -> Tensor:
+    """The gradient of `log_softmax`.
+
+        grad_x = grad - softmax(x) * sum(grad)
+
+    Differs from libnd4j: it gives `grad - sum(softmax(x) * grad)`, which is not the gradient.
+
+    >>> ops.log_softmax_bp([0.0, 0.0], [1.0, 0.0])
+    array([ 0.5, -0.5])
+    """
+    return _normalise(x, grad, axis, logarithm=True)

@@ -1,0 +1,122 @@
+"""Writing results into arrays that the caller supplied, whatever they overlap."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from declops import layouts
+from declops.descriptor import OpDescriptor
+from declops.dtypes import Array
+from declops.inputs import view_of
+from declops.memory import MemoryDesc
+from declops.planning.plan import Plan
+from declops.planning.program import address_of
+from declops.status import OpError, Status, require
+
+# The exact test for overlap can take exponential time; past this effort, overlap is assumed.
+_OVERLAP_EFFORT = 100_000
+
+
+def requested_outputs(
+    descriptor: OpDescriptor, count: int, inputs: Sequence[Any], outputs: Any, inplace: Any
+) -> list[Any]:
+    """What the caller wants each of `count` results written to; None for a new array."""
+    if inplace:
+        require(descriptor.allows_inplace, Status.BAD_OUTPUT, "this op cannot run in place")
+        require(outputs is None, Status.BAD_OUTPUT, "give outputs or inplace=True, not both")
+        return [*inputs, *[None] * count][:count]
+    if outputs is None:
+        return [None] * count
+    supplied = list(outputs) if isinstance(outputs, list | tuple) else [outputs]
+    if len(supplied) != count:
+        message = f"the call has {count} output(s), but {len(supplied)} were supplied"
+        raise OpError(Status.BAD_OUTPUT, message)
+    return supplied
+
+
+def _as_target(value: Any, desc: MemoryDesc, label: str) -> Array:
+    """`value` as an ndarray that shares its memory and can hold the result."""
+    shares_memory = isinstance(value, np.ndarray | memoryview) or hasattr(value, "__dlpack__")
+    if not shares_memory or hasattr(value, "mask"):
+        raise OpError(Status.BAD_OUTPUT, f"{label} must be an array, not {type(value).__name__}")
+    try:
+        array = view_of(value)
+    except (TypeError, ValueError, BufferError, RuntimeError) as error:
+        raise OpError(Status.BAD_OUTPUT, f"{label} cannot be written: {error}") from None
+    if array.shape != desc.shape or desc.dtype not in (array.dtype, array.dtype.newbyteorder()):
+        found, wanted = (f"{x.dtype} of shape {x.shape}" for x in (array, desc))
+        raise OpError(Status.BAD_OUTPUT, f"{label} is {found}, but the result is {wanted}")
+    if not array.flags.forc and _overlaps_itself(array):
+        message = f"{label} has elements that share memory, as in a broadcast view; pass a copy"
+        raise OpError(Status.BAD_OUTPUT, message)
+    if not array.flags.writeable:
+        raise OpError(Status.BAD_OUTPUT, f"{label} is read-only")
+    return array
+
+
+def _overlaps_itself(array: Array) -> bool:
+    # Two elements first differ on some axis, and only the difference of their indices matters.
+    corners = (array[(0,) * axis] for axis in range(array.ndim))
+    return any(_overlap(corner[:1], corner[1:]) for corner in corners)
+
+
+def _overlap(first: Array, second: Array) -> bool:
+    try:
+        return bool(np.shares_memory(first, second, _OVERLAP_EFFORT))  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True
+
+
+def _is_as_planned(array: Array, desc: MemoryDesc) -> bool:
+    if array.dtype != desc.dtype or not array.flags.aligned or desc.strides is None:
+        return False
+    if desc.layout == "c":
+        return array.flags.c_contiguous
+    planned = tuple(stride * array.itemsize for stride in desc.strides)
+    return layouts.same_layout(desc.shape, array.strides, planned)
+
+
+class Delivery:
+    """A run into requested outputs. The kernels write straight to one where that is safe; any
+    other gets its result through a new array, once nothing can fail."""
+
+    def __init__(
+        self, plan: Plan, inputs: Sequence[Any], requested: Sequence[Any], label: str
+    ) -> None:
+        self.results: list[Any] = []
+        self.written: list[Any] = []
+        self.copies: list[tuple[Array, Array]] = []
+        targets: list[Array] = []
+        for k, (desc, wish) in enumerate(zip(plan.outputs, requested, strict=True)):
+            if desc is None or wish is None:
+                self.written.append(plan.allocators[k]())
+                self.results.append(self.written[k])
+                continue
+            target = _as_target(wish, desc, f"{label} {k}")
+            if any(_overlap(target, other) for other in targets):
+                raise OpError(Status.BAD_OUTPUT, f"{label} {k} overlaps another that is written")
+            targets.append(target)
+            direct = not plan.fails_late and _is_as_planned(target, desc)
+            if direct and _spares_inputs(plan, inputs, k, target):
+                self.written.append(target)
+            else:
+                self.written.append(plan.allocators[k]())
+                self.copies.append((target, self.written[k]))
+            self.results.append(wish if isinstance(wish, np.ndarray) else target)
+
+    def finish(self) -> list[Any]:
+        for target, result in self.copies:
+            target[...] = result
+        return self.results
+
+
+def _spares_inputs(plan: Plan, inputs: Sequence[Any], output: int, target: Array) -> bool:
+    """Whether writing to `target` leaves every input intact for as long as it is read."""
+    for k, x in enumerate(inputs):
+        replaces = (k, output) in plan.replaceable
+        if x is None or (replaces and (x is target or address_of(x) == address_of(target))):
+            continue
+        if np.may_share_memory(x, target):
+            return False
+    return True

@@ -1,0 +1,87 @@
+"""Recording a call of a C kernel, checked against the fields that the kernel declares."""
+
+import functools
+import operator
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from declops import native
+from declops.dtypes import DType, c_name
+from declops.planning.recording import Recording, Step
+from declops.planning.view import View
+
+_FIELD = re.compile(r"\s*(const )?(\w+) ?((?:\*(?:const )?)*)(\w+)\s*")
+
+
+class Field(NamedTuple):
+    name: str
+    type: str
+    indirection: int
+    is_const: bool
+
+
+@functools.cache
+def fields_of(signature: str) -> tuple[Field, ...]:
+    fields = []
+    for text in signature.split(";"):
+        match = _FIELD.fullmatch(text)
+        if not match or not (match[3] or match[2] in ("i64", "f64")):
+            raise TypeError(f"a kernel's field is one i64, f64 or pointer, not {text!r}")
+        fields.append(Field(match[4], match[2], match[3].count("*"), bool(match[1])))
+    return tuple(fields)
+
+
+def find_kernel(name: str, dtype: DType) -> native.Symbol:
+    return native.find_symbol(f"kernel_{name}_{c_name(dtype)}")
+
+
+def record(
+    name: str,
+    dtype: DType,
+    values: Mapping[str, Any],
+    *,
+    replaceable: Sequence[View] = (),
+    scratch_bytes: int = 0,
+) -> None:
+    """Note a call of `KERNEL(name)` for `dtype`. Views are passed as they lie."""
+    symbol = find_kernel(name, dtype)
+    fields = fields_of(symbol.signature)
+    if set(values) != {field.name for field in fields}:
+        raise TypeError(f"the kernel {name} takes ({symbol.signature}), not {list(values)}")
+    reads: list[View] = []
+    writes: list[View] = []
+    packed, fault = [], None
+    for field in fields:
+        value = values[field.name]
+        if not field.indirection:
+            value = float(value) if field.type == "f64" else operator.index(value)
+        elif field.type == "Fault":
+            fault = value
+        elif value is not None:
+            views = _views_in(value, field, c_name(dtype))
+            (reads if field.is_const else writes).extend(views)
+            value = value if views else _numbers_in(value, field)
+        packed.append(value)
+    assert all(view.buffer.is_temporary for view in writes), "a kernel writes only to new tensors"
+    if fault or any(view.size for view in writes):
+        scratch_bytes = -(-scratch_bytes // 64) * 64
+        step = Step(name, symbol.address, packed, reads, writes, replaceable, scratch_bytes, fault)
+        Recording.current().steps.append(step)
+
+
+def _views_in(value: Any, field: Field, element: str) -> list[View]:
+    items = [value] if isinstance(value, View) else value
+    views = [item for item in items if isinstance(item, View)]
+    expected = element if field.type == "T" else field.type
+    for view in views:
+        if expected not in ("void", c_name(view.dtype)):
+            raise TypeError(f"the field {field.name} points to {expected}, not to {view.dtype}")
+    return views
+
+
+def _numbers_in(values: Sequence[Any], field: Field) -> list[Any]:
+    if field.indirection == 1 and field.type not in ("i64", "f64"):
+        raise TypeError(f"the field {field.name} needs a tensor; only i64 and f64 take lists")
+    read = float if field.type == "f64" else operator.index
+    return [None if value is None else read(value) for value in values]

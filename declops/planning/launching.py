@@ -1,0 +1,92 @@
+"""How a planner puts C code into its plan: a kernel by its fields, or a formula by its operands."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from declops import dtypes, layouts
+from declops.dtypes import DType
+from declops.planning import kernels, loops
+from declops.planning.recording import Recording
+from declops.planning.tensor import Tensor, constant, empty
+
+
+class Strided(NamedTuple):
+    """A tensor that a kernel takes as it lies, because other fields tell it the strides."""
+
+    tensor: Tensor
+
+
+def launch(
+    kernel: str,
+    dtype: DType,
+    /,
+    *,
+    may_overwrite: Collection[str] = (),
+    scratch_bytes: int = 0,
+    **fields: Any,
+) -> None:
+    """Run `KERNEL(kernel)`, as built for `dtype`, with a value for each of its fields.
+
+    A pointer field takes a tensor, None, a list of either, or a list of numbers. Tensors that are
+    read are made contiguous first, unless they are `Strided`. A `Fault *` field takes a `Fault`.
+    `may_overwrite` names the inputs whose very memory the kernel's output may be.
+    `scratch_bytes` is what each thread finds at `declops_thread_scratch()`.
+
+    A kernel whose outputs are all empty is not called, unless it can report a fault.
+    """
+    declared = kernels.fields_of(kernels.find_kernel(kernel, dtype).signature)
+    written = {field.name for field in declared if not field.is_const}
+
+    def placed(name: str, value: Any) -> Any:
+        if isinstance(value, Strided):
+            return value.tensor
+        if isinstance(value, Tensor):
+            assert name not in written or value.is_contiguous, f"{name} must be Strided"
+            return value.contiguous()
+        return [placed(name, item) for item in value] if type(value) in (list, tuple) else value
+
+    values = {name: placed(name, value) for name, value in fields.items()}
+    replaceable = [values[name] for name in may_overwrite]
+    replaceable = [v for each in replaceable for v in (each if type(each) is list else [each])]
+    kernels.record(kernel, dtype, values, replaceable=replaceable, scratch_bytes=scratch_bytes)
+
+
+def elementwise(
+    formula: str,
+    *operands: Tensor | float,
+    dtype: DType | None = None,
+    out: Tensor | None = None,
+    cost: int = 1,
+) -> Tensor:
+    """`FORMULA(formula)` of operands that broadcast against each other.
+
+    The first tensor's type is the formula's, and numbers are cast to it. The result has that type
+    too unless `dtype` or `out` says otherwise, and is laid out like its largest operand. `cost` is
+    the time of an element as a multiple of an addition's; it decides when threads pay.
+    """
+    element = next(x.dtype for x in operands if isinstance(x, Tensor))
+    tensors = [
+        x if isinstance(x, Tensor) else constant(dtypes.cast_scalar(x, element)) for x in operands
+    ]
+    assert all(x.dtype == element for x in tensors), "the operands of a formula have one type"
+    if out is None:
+        shape = layouts.broadcast_shapes(*[x.shape for x in tensors])
+        stretched = [x.broadcast_to(shape) for x in tensors]
+        leader = min(stretched, key=lambda x: layouts.moving_strides(shape, x.strides).count(0))
+        out = empty(shape, dtype or element, leader.order)
+    loops.apply_formula(formula, element, out, [_alongside(out, x) for x in tensors], cost)
+    return out
+
+
+def _alongside(result: Tensor, x: Tensor) -> Tensor:
+    """A large operand that runs across the result is quicker transposed by tiles than gathered."""
+    if x.shape != result.shape or x.size < 4096 or not x.is_dense or x.order == result.order:
+        return x
+    return empty(x.shape, x.dtype, result.order).assign(x)
+
+
+def random_key(seed: int | None = None) -> Tensor:
+    """Two uint64 that are new at each call, to key a kernel's draws. `rng=` overrides `seed`."""
+    recording = Recording.current()
+    recording.seeds.append(seed)
+    return Tensor(recording.keys, dtypes.UINT64, (2,), (1,), 2 * (len(recording.seeds) - 1))

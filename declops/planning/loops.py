@@ -1,0 +1,91 @@
+"""Recording elementwise loops: formulas, copies and conversions between types."""
+
+import math
+from collections.abc import Sequence
+
+from declops import dtypes, layouts, native
+from declops.dtypes import DType
+from declops.planning.kernels import record
+from declops.planning.view import View
+
+# Shorter axes than this are not worth a transposing kernel.
+_MIN_TRANSPOSED = 8
+
+
+def apply_formula(
+    formula: str, dtype: DType, result: View, operands: Sequence[View], cost: int = 1
+) -> None:
+    """Fill `result` by the formula, built for `dtype`, from operands that broadcast to it."""
+    symbol = native.find_symbol(f"formula_{formula}_{dtypes.c_name(dtype)}")
+    if symbol.signature.count(",") + 1 != len(operands):
+        raise TypeError(f"the formula {formula} takes ({symbol.signature})")
+    operands = [operand.broadcast_to(result.shape) for operand in operands]
+    views = [view.transpose(result.order) for view in (result, *operands)]
+    shape, strides = layouts.merge_axes(views[0].shape, [view.strides for view in views])
+    if not shape:
+        shape, strides = (1,), [(1,)] * len(views)
+    itemsizes = [view.dtype.itemsize for view in views]
+    fields = {
+        "result": result,
+        "operands": operands,
+        "operand_count": len(operands),
+        "itemsizes": itemsizes,
+        "rank": len(shape),
+        "shape": shape,
+        "strides": [
+            s * size for steps, size in zip(strides, itemsizes, strict=True) for s in steps
+        ],
+        "count": result.size,
+        "row": symbol.address,
+        "cost": cost,
+    }
+    record("elementwise", dtypes.UINT8, fields, replaceable=operands)
+
+
+def copy(result: View, source: View) -> None:
+    """Fill `result` from a source of the same width that broadcasts to it."""
+    bits = dtypes.bits_of(result.dtype)
+    source = source.broadcast_to(result.shape).reinterpret(bits)
+    if not _try_transposing(result.reinterpret(bits), source):
+        apply_formula("copy", bits, result, [source])
+
+
+def _try_transposing(result: View, source: View) -> bool:
+    """Copy by tiles, if the two arrays run along different axes."""
+    y, x = result.transpose(result.order), source.transpose(result.order)
+    shape, (y_strides, x_strides) = layouts.merge_axes(y.shape, [y.strides, x.strides])
+    if 1 not in x_strides[:-1] or y_strides[-1] != 1 or abs(x_strides[-1]) <= 1:
+        return False
+    along = x_strides.index(1)
+    if max(shape[along], shape[-1]) < _MIN_TRANSPOSED:
+        return False
+    stack = [axis for axis in range(len(shape) - 1) if axis != along]
+    fields = {
+        "x": source,
+        "y": result,
+        "rank": len(stack),
+        "shape": [shape[axis] for axis in stack],
+        "x_strides": [x_strides[axis] for axis in stack],
+        "y_strides": [y_strides[axis] for axis in stack],
+        "matrices": math.prod(shape[axis] for axis in stack),
+        "rows": shape[-1],
+        "columns": shape[along],
+        "x_pitch": x_strides[-1],
+        "y_pitch": y_strides[along],
+    }
+    record("transpose", result.dtype, fields)
+    return True
+
+
+def convert(result: View, source: View) -> None:
+    """Fill `result` from a source of any type. That of float16 converts to float32 only."""
+    have, want = source.dtype, result.dtype
+    between_integers = have.kind != "f" and want.kind in "iu"
+    if have == want or (between_integers and have.itemsize == want.itemsize):
+        copy(result, source)
+    elif have == dtypes.FLOAT16:
+        assert want == dtypes.FLOAT32
+        apply_formula("from_f16", dtypes.bits_of(have), result, [source])
+    else:
+        target = dtypes.c_name(dtypes.bits_of(want) if between_integers else want)
+        apply_formula("to_bool" if want == dtypes.BOOL else f"to_{target}", have, result, [source])

@@ -1,0 +1,106 @@
+"""A plan: everything about a call that does not depend on its arrays' contents."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from declops import layouts
+from declops.generator import draw_keys
+from declops.memory import MemoryDesc
+from declops.planning import loops
+from declops.planning.allocation import allocator
+from declops.planning.program import Program
+from declops.planning.recording import Recording, Step
+from declops.planning.view import Buffer, View
+
+_PYTHON_OBJECTS_BYTES = 3072  # a plan and its key, roughly
+_MAX_IN_PLACE = 4  # later inputs are not examined, and are overwritten by way of a copy
+
+
+def _own_buffers(results: Sequence[View | None]) -> list[View | None]:
+    """The results, each copied unless it is the sole and whole view of a temporary."""
+    owned: list[View | None] = []
+    taken = set()
+    for view in results:
+        if view is not None:
+            nbytes = view.size * view.dtype.itemsize
+            whole = view.offset == 0 and view.buffer.nbytes == nbytes and view.is_dense
+            if not (whole and view.buffer.is_temporary) or view.buffer in taken:
+                source, strides = view, layouts.dense_strides(view.shape)
+                view = View(Buffer(nbytes), view.dtype, view.shape, strides)
+                loops.copy(view, source)
+            taken.add(view.buffer)
+        owned.append(view)
+    return owned
+
+
+def _placement(view: View) -> tuple[object, ...]:
+    strides = layouts.moving_strides(view.shape, view.strides)
+    return view.offset, view.shape, strides, view.dtype.itemsize
+
+
+def _may_replace(steps: Sequence[Step], operand: int, output: Buffer) -> bool:
+    """Whether the output may start at the address of that input, and so overwrite it."""
+    written = False
+    for step in steps:
+        reads = [view for view in step.reads if view.buffer.operand == operand]
+        writes = [view for view in step.writes if view.buffer is output]
+        if reads and (written or writes):
+            in_step = len({_placement(view) for view in reads + writes}) == 1
+            if written or not in_step or not all(view in step.replaceable for view in reads):
+                return False
+        written = written or bool(writes)
+    return True
+
+
+class Plan:
+    """The program for one call, and how to make its outputs. The operands of the program are the
+    inputs, the random keys if it draws any, and the outputs."""
+
+    def __init__(self, recording: Recording, results: Sequence[View | None]) -> None:
+        with recording:
+            views = _own_buffers(results)
+        present = {k: view for k, view in enumerate(views) if view is not None}
+        steps = recording.steps_for(list(present.values()))
+        self.seeds = tuple(recording.seeds)
+        self.inputs_read = tuple(sorted(recording.inputs_read))
+        self.shapes_depend_on_values = recording.shapes_depend_on_values
+        self.kernels = tuple(step.name for step in steps)
+
+        first = len(recording.arrays) + bool(self.seeds)
+        operands = {view.buffer: first + k for k, view in present.items()}
+        self.program = Program(steps, operands, first + len(views))
+        self.outputs = tuple(
+            MemoryDesc.from_strides(view.shape, view.dtype, view.strides) if view else None
+            for view in views
+        )
+        self.allocators: tuple[Callable[[], Any], ...] = tuple(
+            allocator(view.shape, view.dtype, view.strides) if view else type(None)
+            for view in views
+        )
+        is_simple = len(views) == 1 and not self.seeds
+        self.allocate_sole_output = self.allocators[0] if is_simple else None
+
+        # What decides whether a supplied output can be written directly.
+        self.replaceable = frozenset(
+            (operand, k)
+            for operand in range(min(len(recording.arrays), _MAX_IN_PLACE))
+            for k, view in present.items()
+            if k < _MAX_IN_PLACE and _may_replace(steps, operand, view.buffer)
+        )
+        last_check = max((k for k, step in enumerate(steps) if step.fault), default=-1)
+        early_writes = (view for step in steps[: last_check + 1] for view in step.writes)
+        self.fails_late = any(view.buffer in operands for view in early_writes)
+
+    @property
+    def nbytes(self) -> int:
+        return _PYTHON_OBJECTS_BYTES + 1024 * len(self.outputs) + self.program.nbytes
+
+    def run_into(self, inputs: Sequence[Any], outputs: Sequence[Any], rng: Any) -> None:
+        """Run on aligned arrays that have exactly the planned layouts."""
+        keys = [draw_keys(rng, self.seeds)] if self.seeds else []
+        self.program.run([*inputs, *keys, *outputs])
+
+    def run(self, inputs: Sequence[Any], rng: Any = None) -> list[Any]:
+        outputs = [allocate() for allocate in self.allocators]
+        self.run_into(inputs, outputs, rng)
+        return outputs

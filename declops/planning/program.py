@@ -1,0 +1,123 @@
+"""Linking recorded steps into a program that the runtime executes in one call."""
+
+import array
+import struct
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from declops.dtypes import Array
+from declops.native import ffi, lib
+from declops.planning.recording import Fault, Step
+from declops.planning.view import Buffer, View
+from declops.status import OpError, Status, require
+
+_CACHE_LINE = 64
+_MAX_ARENA_BYTES = 1 << 56
+
+
+def address_of(value: Array) -> int:
+    return int(lib.address_of_array(id(value)))
+
+
+def _place_temporaries(
+    steps: Sequence[Step], outputs: Mapping[Buffer, int]
+) -> tuple[dict[Buffer, int], int]:
+    """An arena offset for each temporary, and the arena's size. Dead ones' room is reused."""
+    last_use = {view.buffer: k for k, s in enumerate(steps) for view in (*s.reads, *s.writes)}
+    offsets: dict[Buffer, int] = {}
+    live: list[tuple[int, int, Buffer]] = []
+    size = 0
+    for k, step in enumerate(steps):
+        live = [entry for entry in live if last_use[entry[2]] >= k]
+        for buffer in (view.buffer for view in (*step.reads, *step.writes)):
+            if not buffer.is_temporary or buffer in outputs or buffer in offsets:
+                continue
+            length, start = -(-buffer.nbytes // _CACHE_LINE) * _CACHE_LINE, 0
+            for taken, taken_end, _ in sorted(live, key=lambda entry: entry[:2]):
+                if start + length <= taken:
+                    break
+                start = max(start, taken_end)
+            offsets[buffer] = start
+            live.append((start, start + length, buffer))
+            size = max(size, start + length)
+    return offsets, size
+
+
+class Program:
+    """`outputs` gives the operand that stands for each temporary that the caller receives."""
+
+    def __init__(
+        self, steps: Sequence[Step], outputs: Mapping[Buffer, int], operand_count: int
+    ) -> None:
+        self._faults = [step.fault for step in steps]
+        self._constants: dict[Buffer, Array] = {}
+        self._words, self._relocations, starts = (array.array("q") for _ in range(3))
+        offsets, self.arena_bytes = _place_temporaries(steps, outputs)
+        self.scratch_bytes = max((step.scratch_bytes for step in steps), default=0)
+        fits = max(self.arena_bytes, self.scratch_bytes) < _MAX_ARENA_BYTES
+        require(fits, Status.BAD_SHAPE, "the temporary arrays would be too large")
+        homes = {buffer: (lib.FROM_ARENA, offset) for buffer, offset in offsets.items()}
+        homes |= {buffer: (operand, 0) for buffer, operand in outputs.items()}
+        for step in steps:
+            starts.extend([step.address, self._emit(step.fields, homes)])
+        self._arrays = {
+            "words": ffi.from_buffer("int64_t[]", self._words),
+            "relocations": ffi.from_buffer("Relocation[]", self._relocations),
+            "steps": ffi.from_buffer("Step[]", starts),
+        }
+        sizes = {
+            "word_count": len(self._words),
+            "relocation_count": len(self._relocations) // 2,
+            "step_count": len(steps),
+            "operand_count": operand_count,
+            "arena_bytes": self.arena_bytes,
+            "scratch_bytes": self.scratch_bytes,
+        }
+        self.handle = ffi.new("Program *", self._arrays | sizes)
+
+    def _emit(self, values: Sequence[Any], homes: Mapping[Buffer, tuple[int, int]]) -> int:
+        """Append a word for each value, then the lists among them. Gives the first word's index."""
+        first = len(self._words)
+        self._words.extend([0] * len(values))
+        for word, value in enumerate(values, first):
+            base = None
+            if isinstance(value, View):
+                base, start = homes.get(value.buffer) or self._home_of(value.buffer)
+                value = start + value.offset * value.dtype.itemsize
+            elif isinstance(value, Fault):
+                base, value = lib.FROM_FAULT, 0
+            elif isinstance(value, list | tuple):
+                base, value = lib.FROM_WORDS, 8 * self._emit(value, homes)
+            elif isinstance(value, float):
+                (value,) = struct.unpack("q", struct.pack("d", value))
+            try:
+                self._words[word] = value or 0
+            except OverflowError:
+                raise OpError(Status.BAD_PARAMS, f"the size {value} is too large") from None
+            if base is not None:
+                self._relocations.extend([word, base])
+        return first
+
+    def _home_of(self, buffer: Buffer) -> tuple[int | None, int]:
+        if buffer.value is None:
+            return buffer.operand, 0
+        self._constants[buffer] = buffer.value
+        return None, address_of(buffer.value)
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that keeping this program takes."""
+        constants = sum(256 + value.nbytes for value in self._constants.values())
+        return 8 * (len(self._words) + len(self._relocations)) + constants
+
+    def run(self, operands: Sequence[Array | None]) -> None:
+        if outcome := lib.run_on_arrays(self.handle, list(map(id, operands))):
+            raise self.error_for(outcome)
+
+    def error_for(self, outcome: int) -> Exception:
+        if outcome == lib.RUN_NO_MEMORY:
+            return MemoryError(f"cannot allocate {self.arena_bytes} bytes of temporary memory")
+        fault = self._faults[outcome - 1]
+        assert outcome > 0 and fault
+        details = lib.declops_fault_position(), lib.declops_fault_value()
+        return OpError(fault.status, fault.message(*details))

@@ -1,0 +1,66 @@
+"""The list of kernel calls that a planner builds up."""
+
+import contextvars
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
+
+from declops.dtypes import Array
+from declops.planning.view import Buffer, View
+from declops.status import Status
+
+
+class Fault(NamedTuple):
+    """The error to raise if a kernel reports one. `message` gets its position and its value."""
+
+    status: Status
+    message: Callable[[int, int], str]
+
+
+class Step(NamedTuple):
+    """One kernel call. A field is a number, a View, a list of either, a Fault or None."""
+
+    name: str
+    address: int
+    fields: Sequence[Any]
+    reads: Sequence[View]
+    writes: Sequence[View]
+    replaceable: Sequence[View]  # the reads that may be the very memory of a write
+    scratch_bytes: int
+    fault: Fault | None
+
+
+_current: contextvars.ContextVar["Recording"] = contextvars.ContextVar("recording")
+
+
+class Recording:
+    """While this is entered, launched kernels are noted here."""
+
+    def __init__(self, arrays: Sequence[Array | None], shapes_only: bool = False) -> None:
+        self.arrays = arrays  # None where the input is absent, or is only described
+        self.shapes_only = shapes_only  # the plan will not be run
+        self.steps: list[Step] = []
+        self.seeds: list[int | None] = []
+        self.keys = Buffer(operand=len(arrays))  # the random keys follow the inputs
+        self.inputs_read: set[int] = set()
+        self.shapes_depend_on_values = False
+
+    def __enter__(self) -> Self:
+        self._token = _current.set(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _current.reset(self._token)
+
+    @staticmethod
+    def current() -> "Recording":
+        return _current.get()
+
+    def steps_for(self, results: Sequence[View]) -> list[Step]:
+        """The steps that `results` depend on and all that can refuse the call."""
+        needed = {view.buffer for view in results}
+        kept = []
+        for step in reversed(self.steps):
+            if step.fault or any(view.buffer in needed for view in step.writes):
+                kept.append(step)
+                needed.update(view.buffer for view in (*step.reads, *step.writes))
+        return kept[::-1]

@@ -1,0 +1,121 @@
+"""Tensor: the symbolic array that a planner works on."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from declops import dtypes, layouts
+from declops.dtypes import Array, DType
+from declops.operators import Operators
+from declops.planning import loops
+from declops.planning.plan import Plan
+from declops.planning.recording import Recording, Step
+from declops.planning.view import Buffer, View
+from declops.status import OpError, Status
+
+if TYPE_CHECKING:
+    from declops.op import Op
+
+
+class Tensor(View, Operators):
+    """An array with a shape, a type and strides, but as yet no contents.
+
+    Calling an op, an operator or a kernel on tensors adds steps to the plan that is being made.
+    A planner may return any tensor, and writes only to those that it made with `empty`.
+    """
+
+    __slots__ = ()
+
+    def __declops_call__(
+        self, op: "Op[Any]", inputs: Sequence[Any], arguments: Mapping[str, Any], rng: Any
+    ) -> Sequence[Any]:
+        return op.expand(inputs, arguments)
+
+    def assign(self, source: "Tensor | float") -> "Tensor":
+        """Fill this view from `source`, broadcast and converted as by a cast."""
+        if not isinstance(source, Tensor):
+            source = constant(dtypes.cast_scalar(source, self.dtype))
+        if source.dtype == dtypes.FLOAT16 and self.dtype not in (dtypes.FLOAT16, dtypes.FLOAT32):
+            source = source.astype(dtypes.FLOAT32)
+        loops.convert(self, source)
+        return self
+
+    def copy(self, dtype: DType | None = None) -> "Tensor":
+        """A new tensor whose axes lie in the same order."""
+        return empty(self.shape, dtype or self.dtype, self.order).assign(self)
+
+    def astype(self, dtype: DType) -> "Tensor":
+        """This tensor if it has that type, else a converted copy that is broadcast as this is."""
+        if dtype == self.dtype:
+            return self
+        distinct = tuple(slice(None if stride else 1) for stride in self.strides)
+        return self[distinct].copy(dtype).broadcast_to(self.shape)
+
+    def contiguous(self) -> "Tensor":
+        """This tensor if it is in C order without gaps, else such a copy."""
+        return self if self.is_contiguous else empty(self.shape, self.dtype).assign(self)
+
+    def reshape(self, shape: Sequence[int]) -> "Tensor":
+        """The same elements in C order; a view if that is possible."""
+        if math.prod(shape) != self.size:
+            message = f"the shape {self.shape} cannot be reshaped to {tuple(shape)}"
+            raise OpError(Status.BAD_SHAPE, message)
+        return self.try_reshape(shape) or self.contiguous().reshape(shape)
+
+    def ravel(self) -> "Tensor":
+        return self.reshape([self.size])
+
+    @property
+    def is_known(self) -> bool:
+        """Whether `values` can be had: not if it stems from a mere descriptor or is random."""
+        arrays = [*Recording.current().arrays, None]
+        return all(arrays[operand] is not None for operand in self._operands())
+
+    def values(self, *, decides_shape: bool = True) -> Array:
+        """The contents, computed now. The plan then holds for these contents only.
+
+        If they decide no output's shape, say so, and do without them if not `is_known`.
+        """
+        if not self.is_known:
+            message = "the shapes depend on an input's values, so pass that input as an array"
+            raise OpError(Status.BAD_INPUT, message)
+        recording, operands = Recording.current(), self._operands()
+        recording.inputs_read |= operands
+        recording.shapes_depend_on_values |= decides_shape and bool(operands)
+        evaluation = Recording(recording.arrays)
+        evaluation.steps = self._steps()
+        result: Array = Plan(evaluation, [self]).run(recording.arrays)[0]
+        return result
+
+    def _steps(self) -> list[Step]:
+        return Recording.current().steps_for([self]) if self.buffer.is_temporary else []
+
+    def _operands(self) -> set[int]:
+        views = [self, *(view for step in self._steps() for view in step.reads)]
+        return {view.buffer.operand for view in views if view.buffer.operand is not None}
+
+
+def shapes_only() -> bool:
+    """Whether the plan is wanted only for its outputs' shapes, so that values may be missing."""
+    return Recording.current().shapes_only
+
+
+def empty(shape: Sequence[int], dtype: DType, order: Sequence[int] | None = None) -> Tensor:
+    """A new, unwritten tensor. `order` lists its axes from slowest to fastest."""
+    layouts.check_size(shape, dtype.itemsize)
+    buffer = Buffer(math.prod(shape) * dtype.itemsize)
+    return Tensor(buffer, dtype, tuple(shape), layouts.dense_strides(shape, order))
+
+
+def full(shape: Sequence[int], value: float, dtype: DType) -> Tensor:
+    """A new tensor of one value, which may be written to."""
+    return empty(shape, dtype).assign(value)
+
+
+def constant(value: Any, dtype: DType | None = None) -> Tensor:
+    """A copy of `value`, which the plan keeps."""
+    array = np.array(value, dtype, order="C")
+    strides = layouts.dense_strides(array.shape)
+    return Tensor(Buffer(array.nbytes, value=array), array.dtype, array.shape, strides)

@@ -1,0 +1,94 @@
+"""Every op, under the hash of each of its names."""
+
+import numbers
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from declops.op import Op
+
+_MASK = (1 << 64) - 1
+
+
+def _byte_table() -> Iterator[int]:
+    state = 0x544B2FBACAAF1684
+    for _ in range(256):
+        for _ in range(31):
+            state ^= state >> 7
+            state ^= state << 11 & _MASK
+            state ^= state >> 10
+        yield state
+
+
+_BYTE_TABLE = tuple(_byte_table())
+
+
+def name_hash(name: str) -> int:
+    """libnd4j's hash of an op's name.
+
+    >>> name_hash("softmax")
+    -7532944577593734819
+    """
+    state = 0xBB40E64DA205B064
+    for byte in name.encode(errors="surrogatepass") + b"\0":
+        state = (state * 7664345821815920749 & _MASK) ^ _BYTE_TABLE[byte]
+    return state - (state >> 63 << 64)
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """The end of a message that suggests near matches, or nothing if there are none."""
+    import difflib
+
+    by_lower_case = {name.lower(): name for name in sorted(known)}
+    near = [by_lower_case[name] for name in difflib.get_close_matches(word.lower(), by_lower_case)]
+    return f"; did you mean {' or '.join(near)}?" if near else ""
+
+
+class Registry(Mapping[str | int, "Op[Any]"]):
+    """A mapping from a name, an alias or the hash of either to the op. It iterates over names."""
+
+    def __init__(self) -> None:
+        self._by_hash: dict[int, Op[Any]] = {}
+        self._by_name: dict[str, Op[Any]] = {}  # spares the hashing on a call by name
+        self._names: list[str] = []
+        self.by_operator: dict[str, Op[Any]] = {}
+
+    def add(self, op: "Op[Any]", aliases: Iterable[str] = ()) -> None:
+        """Register an op. If one of its names or hashes is taken, nothing is registered."""
+        hashes: dict[int, str] = {}
+        for name in op.name, *aliases:
+            key = name_hash(name)
+            if key in self._by_hash or key in hashes:
+                owner = hashes.get(key) or self._by_hash[key].name
+                raise ValueError(f"cannot register {name!r}: its hash {key} belongs to {owner!r}")
+            hashes[key] = name
+        self._by_hash.update(dict.fromkeys(hashes, op))
+        self._by_name.update(dict.fromkeys(hashes.values(), op))
+        self._names.append(op.name)
+
+    def find(self, key: object) -> "Op[Any] | None":
+        if isinstance(key, str):
+            return self._by_name.get(key)
+        return self._by_hash.get(int(key)) if isinstance(key, numbers.Integral) else None
+
+    def __getitem__(self, key: str | int) -> "Op[Any]":
+        op = self.find(key)
+        if op is None:
+            hint = did_you_mean(key, self._by_name) if isinstance(key, str) else ""
+            raise KeyError(f"there is no op {key!r}{hint}")
+        return op
+
+    def __contains__(self, key: object) -> bool:
+        return self.find(key) is not None
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(sorted(self._names, key=str.lower))
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __repr__(self) -> str:
+        return f"<registry of {len(self)} ops>"
+
+
+registry = Registry()

@@ -1,0 +1,76 @@
+"""Along which axes an op can be cut into independent calls, for data too large for one machine."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from declops.layouts import Shape, resolve_axes
+
+Labels: TypeAlias = tuple[Hashable, ...]
+
+
+class Split(NamedTuple):
+    """A label for each axis of each array, as in einsum; None marks an axis that must stay whole.
+
+    Axes with one label are cut alike, except that a length of 1 broadcasts. Where an output lacks
+    a label, or has it at length 1 only, the op named by `combine` merges its partial results.
+    """
+
+    inputs: Sequence[Labels | None]
+    outputs: Sequence[Labels | None]
+    combine: str | None = None
+
+
+# rule(input shapes, output shapes, arguments). An absent array has None for its shape.
+Shapes: TypeAlias = Sequence[Shape | None]
+SplitRule: TypeAlias = Callable[[Shapes, Shapes, Mapping[str, Any]], Split]
+
+
+def labelled(shapes: Shapes, label: Callable[[int, int], Hashable]) -> list[Labels | None]:
+    """Labels from `label(axis, rank)`."""
+    return [
+        None if shape is None else tuple(label(axis, len(shape)) for axis in range(len(shape)))
+        for shape in shapes
+    ]
+
+
+def elementwise(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
+    """Every axis, with the arrays aligned at the right as in broadcasting."""
+    return except_last(0)(inputs, outputs, arguments)
+
+
+def except_last(count: int) -> SplitRule:
+    """All but the last `count` axes, with the arrays aligned at the right."""
+
+    def rule(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
+        def label(axis: int, rank: int) -> int | None:
+            return rank - axis if rank - axis > count else None
+
+        return Split(labelled(inputs, label), labelled(outputs, label))
+
+    return rule
+
+
+def except_axis(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
+    """All axes but those of the argument `axis`, where none means all. The arrays have one rank."""
+    axes = arguments["axis"]
+
+    def label(axis: int, rank: int) -> int | None:
+        whole = resolve_axes((axes,) if isinstance(axes, int) else axes or (), rank, repeats=True)
+        return axis if whole and axis not in whole else None
+
+    return Split(labelled(inputs, label), labelled(outputs, label))
+
+
+def by_batch(
+    inputs: Mapping[int, int], outputs: Mapping[int, int], combine: str | None = None
+) -> SplitRule:
+    """One axis only. The mappings go from an array's position (negative too) to that axis."""
+
+    def labels(shapes: Shapes, axes: Mapping[int, int]) -> list[Labels | None]:
+        batch_axes = [axes.get(k, axes.get(k - len(shapes))) for k in range(len(shapes))]
+        return [
+            None if shape is None else tuple(0 if a == batch else None for a in range(len(shape)))
+            for shape, batch in zip(shapes, batch_axes, strict=True)
+        ]
+
+    return lambda ins, outs, _: Split(labels(ins, inputs), labels(outs, outputs), combine)

@@ -1,0 +1,1 @@
+"""Samples and references of the built-in ops, in a module for each topic."""

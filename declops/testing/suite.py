@@ -1,0 +1,78 @@
+"""Running all the checks on an op."""
+
+import collections
+import doctest
+import importlib
+import pkgutil
+import warnings
+import zlib
+from typing import Any
+
+import attrs
+import numpy as np
+
+import declops
+from declops.op import Op
+from declops.registry import registry
+from declops.testing import cases
+from declops.testing.case import CASES, Draw
+from declops.testing.checks import CHECKS, Trial
+from declops.testing.comparing import expect
+
+
+@attrs.define
+class Report:
+    """How many samples of an op passed each check, and what went wrong with the others."""
+
+    name: str
+    passed: collections.Counter[str] = attrs.Factory(collections.Counter)
+    failures: list[str] = attrs.Factory(list)
+
+    def attempt(self, check: str, subject: object, function: Any, *arguments: Any) -> None:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", RuntimeWarning)  # NumPy's, as on an empty mean
+                self.passed[check] += function(*arguments) is not False
+        except Exception as error:
+            kind = "" if isinstance(error, AssertionError) else f"{type(error).__name__}: "
+            self.failures.append(f"{self.name}{subject} fails '{check}': {kind}{error}")
+
+
+def load_builtin_cases() -> None:
+    for module in pkgutil.iter_modules(cases.__path__):
+        importlib.import_module(f"{cases.__name__}.{module.name}")
+
+
+def check_example(op: Op[Any]) -> None:
+    names = {"np": np, "ops": declops.ops, "declops": declops, op.__name__: op}
+    example = doctest.DocTestParser().get_doctest(op.descriptor.doc, names, op.name, None, 0)
+    expect(any(line.want for line in example.examples), "the docstring shows no example")
+    complaints: list[str] = []
+    runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.NORMALIZE_WHITESPACE)
+    runner.run(example, out=complaints.append)
+    expect(not complaints, "".join(complaints))
+
+
+def examine(op: Op[Any] | str, seed: int = 0) -> Report:
+    """Run every check on every sample of an op."""
+    load_builtin_cases()
+    op = registry[op] if isinstance(op, str) else op
+    report, case = Report(op.name), CASES.get(op.name)
+    report.attempt("example", "", check_example, op)
+    samples = list(case.samples(Draw(seed + zlib.crc32(op.name.encode())))) if case else []
+    if case is None or not samples:
+        report.failures.append(f"{op.name} has no {'samples' if case else 'reference'}")
+        return report
+    for sample in samples:
+        trial, failures = Trial(op, case, sample), len(report.failures)
+        for name, check in CHECKS.items():
+            report.attempt(name, sample, check, trial)
+            if len(report.failures) > failures:
+                break
+    return report
+
+
+def validate(op: Op[Any] | str, seed: int = 0) -> None:
+    """Raise AssertionError unless the op passes every check."""
+    failures = examine(op, seed).failures
+    expect(not failures, "\n".join(failures))

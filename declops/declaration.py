@@ -22,6 +22,7 @@ class declare:
         name: the op's name, if that is not the function's.
         aliases: other names that the registry knows it by.
         family: libnd4j's class of op.
+        kind: oneDNN's kind of primitive, if it has one for this op.
         outputs: their names; "y?" may be absent and "*pieces" is any number. The planner returns
             one tensor if there is exactly one plain name, and otherwise a sequence.
         validators: checks that run before the planner.
@@ -46,6 +47,7 @@ class declare:
         *,
         aliases: Sequence[str] = (),
         family: Family = "custom",
+        kind: str | None = None,
         outputs: Sequence[str] = ("y",),
         validators: Sequence[Validator] = (),
         inplace: bool = False,
@@ -58,6 +60,7 @@ class declare:
         obscure: bool = False,
     ) -> None:
         self._name = name
+        self._kind = kind
         self._operator = operator
         self._outputs = outputs
         self._traits: dict[str, Any] = {
@@ -93,6 +96,7 @@ class declare:
             name=name,
             hash=name_hash(name),
             topic=planner.__module__.rpartition(".")[2],
+            kind=self._kind or name,
             outputs=tuple(map(read_output, self._outputs)),
             doc=inspect.cleandoc(planner.__doc__ or ""),
             **lists,

@@ -75,6 +75,7 @@ class OpDescriptor:
     hash: int
     family: Family
     topic: str
+    kind: str
     aliases: tuple[str, ...]
     inputs: tuple[Operand, ...]
     outputs: tuple[Operand, ...]

@@ -1,7 +1,7 @@
 """A planner runs once, on symbolic tensors, and leaves a program that runs in one C call."""
 
 from declops.planning.indices import as_indices, as_scalar, integer_in, integers_in
-from declops.planning.launching import Strided, elementwise, launch, random_key
+from declops.planning.launching import Strided, choose, elementwise, launch, random_key
 from declops.planning.recording import Fault
 from declops.planning.tensor import Tensor, constant, empty, full, shapes_only
 
@@ -11,6 +11,7 @@ __all__ = [
     "Tensor",
     "as_indices",
     "as_scalar",
+    "choose",
     "constant",
     "elementwise",
     "empty",

@@ -1,12 +1,12 @@
 """How a planner puts C code into its plan: a kernel by its fields, or a formula by its operands."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from declops import dtypes, layouts
 from declops.dtypes import DType
 from declops.planning import kernels, loops
-from declops.planning.recording import Recording
+from declops.planning.recording import Choice, Recording
 from declops.planning.tensor import Tensor, constant, empty
 
 
@@ -90,3 +90,12 @@ def random_key(seed: int | None = None) -> Tensor:
     recording = Recording.current()
     recording.seeds.append(seed)
     return Tensor(recording.keys, dtypes.UINT64, (2,), (1,), 2 * (len(recording.seeds) - 1))
+
+
+def choose(name: str, candidates: Sequence[str]) -> str:
+    """One of several ways that all solve the problem: the first, unless tuning found a better."""
+    recording = Recording.current()
+    wanted = recording.overrides.get(name)
+    taken = wanted if wanted in candidates else candidates[0]
+    recording.choices[name] = Choice(taken, tuple(candidates))
+    return taken

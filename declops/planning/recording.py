@@ -1,10 +1,11 @@
 """The list of kernel calls that a planner builds up."""
 
 import contextvars
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from declops.dtypes import Array
+from declops.layouts import Shape
 from declops.planning.view import Buffer, View
 from declops.status import Status
 
@@ -29,6 +30,13 @@ class Step(NamedTuple):
     fault: Fault | None
 
 
+class Choice(NamedTuple):
+    """A decision of a planner that changes only the speed, and the last bits of a result."""
+
+    taken: str
+    candidates: tuple[str, ...]
+
+
 _current: contextvars.ContextVar["Recording"] = contextvars.ContextVar("recording")
 
 
@@ -41,6 +49,9 @@ class Recording:
         self.steps: list[Step] = []
         self.seeds: list[int | None] = []
         self.keys = Buffer(operand=len(arrays))  # the random keys follow the inputs
+        self.overrides: Mapping[str, str] = {}  # the choices that tuning or a cache blob makes
+        self.choices: dict[str, Choice] = {}
+        self.preferred_orders: dict[int, Shape] = {}  # by input
         self.inputs_read: set[int] = set()
         self.shapes_depend_on_values = False
 

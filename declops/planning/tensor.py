@@ -57,6 +57,15 @@ class Tensor(View, Operators):
         """This tensor if it is in C order without gaps, else such a copy."""
         return self if self.is_contiguous else empty(self.shape, self.dtype).assign(self)
 
+    def laid_out(self, order: Sequence[int]) -> "Tensor":
+        """This tensor if it is dense with its axes in `order`, slowest first; else such a copy.
+
+        For an input, this is also the layout that "any" resolves to.
+        """
+        if self.buffer.operand is not None:
+            Recording.current().preferred_orders.setdefault(self.buffer.operand, tuple(order))
+        return self.transpose(order).contiguous().untranspose(order)
+
     def reshape(self, shape: Sequence[int]) -> "Tensor":
         """The same elements in C order; a view if that is possible."""
         if math.prod(shape) != self.size:
@@ -66,6 +75,12 @@ class Tensor(View, Operators):
 
     def ravel(self) -> "Tensor":
         return self.reshape([self.size])
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether the plan owns the contents, as with a compiled function's weights. A step that
+        reads only constants runs once, while planning, so packing them costs nothing."""
+        return self.buffer.value is not None
 
     @property
     def is_known(self) -> bool:

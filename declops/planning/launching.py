@@ -96,6 +96,6 @@ def choose(name: str, candidates: Sequence[str]) -> str:
     """One of several ways that all solve the problem: the first, unless tuning found a better."""
     recording = Recording.current()
     wanted = recording.overrides.get(name)
-    taken = wanted if wanted in candidates else candidates[0]
+    taken = wanted if wanted and wanted in candidates else candidates[0]
     recording.choices[name] = Choice(taken, tuple(candidates))
     return taken

@@ -10,8 +10,8 @@ from declops.context import ResultSet
 from declops.executor import deliver, execute, find_plan
 from declops.generator import check_rng
 from declops.inputs import arrange, as_arrays
-from declops.native import ffi, lib
-from declops.status import OpError, Status, require
+from declops.native import lib
+from declops.status import Status, require
 
 if TYPE_CHECKING:
     from declops.op import Op
@@ -52,17 +52,13 @@ def bind(
 
         return call_in_full
 
-    operands = [x if x is None else x.view() for x in (*arrays, *delivery.written)]
-    addresses = ffi.new("uintptr_t[]", list(map(id, operands)))
-    run, handle = lib.run_on_arrays, plan.program.handle
+    operands = tuple(x if x is None else x.view() for x in (*arrays, *delivery.written))
+    run, program = lib.run_on_arrays, plan.program
 
     def call() -> ResultSet:
-        if outcome := run(handle, addresses):
-            error = plan.program.error_for(outcome)
-            if isinstance(error, OpError):
-                error.op_name = op.name
-            raise error
+        if outcome := run(program.address, id(operands)):
+            with op.naming_errors():
+                raise program.error_for(outcome)
         return results
 
-    call.operands = operands  # type: ignore[attr-defined]  # keeps the addresses valid
     return call

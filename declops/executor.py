@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 # A plan that read its inputs' values is kept under them, if they are this few bytes.
 _MAX_KEYED_BYTES = 1024
-_NO_ARGS = ()
+_NO_ARGS, _SEQUENCES = (), (tuple, list)
 _PLAIN_TYPES = (bool, int, float, str, type(None))
 
 _plans: Cache[Plan] = Cache()
@@ -39,22 +39,25 @@ def _call_key(op: "Op[Any]", inputs: Any, t_args: Any, i_args: Any, named: Any) 
 
     Arguments are marshalled because equality would confuse 0.0 with -0.0, and lists have no hash.
     """
-    key: tuple[Any, ...] = (op,)
-    for x in inputs:
-        if type(x) is _ndarray:
-            key += (x.shape, x.strides, x.dtype)
-        elif x is None:
-            key += (None,)
-        else:
-            return None
+    if len(inputs) == 1 and type(x := inputs[0]) is _ndarray:
+        key: tuple[Any, ...] = (op, x.shape, x.strides, x.dtype)
+    else:
+        key = (op,)
+        for x in inputs:
+            if type(x) is _ndarray:
+                key += (x.shape, x.strides, x.dtype)
+            elif x is None:
+                key += (None,)
+            else:
+                return None
+    if t_args is i_args is _NO_ARGS and not named:
+        return key
+    if named and not op.input_names.isdisjoint(named):
+        return None
     try:
-        if named and not op.input_names.isdisjoint(named):
-            return None
-        if named or t_args is not _NO_ARGS or i_args is not _NO_ARGS:
-            key += (marshal.dumps((t_args, i_args, named), 2),)
+        return key, marshal.dumps((t_args, i_args, named), 2)
     except ValueError:
         return None
-    return key
 
 
 def execute(
@@ -69,14 +72,13 @@ def execute(
 ) -> Sequence[Any]:
     """Run one call. A repeated one on ndarrays is a look-up, an allocation and one C call."""
     try:
-        if outputs is None and rng is None and not inplace and type(inputs) in (tuple, list):
+        if outputs is None and rng is None and not inplace and type(inputs) in _SEQUENCES:
             plan = _find_plan(_call_key(op, inputs, t_args, i_args, named))
-            if plan is not None and plan.allocate_sole_output:
-                result = plan.allocate_sole_output()
-                addresses = [id(inputs[0])] if len(inputs) == 1 else list(map(id, inputs))
-                addresses.append(id(result))
-                outcome = _run_on_arrays(plan.program.handle, addresses)
-                if not outcome:
+            if plan is not None and (allocate := plan.allocate_sole_output) is not None:
+                result = allocate()
+                operands = (*inputs, result)
+                outcome = _run_on_arrays(plan.program.address, id(operands))
+                if outcome == 0:
                     return (result,)
                 if outcome != lib.RUN_UNALIGNED:
                     raise plan.program.error_for(outcome)

@@ -72,7 +72,7 @@ class Registry(Mapping[str | int, "Op[Any]"]):
         return self._by_hash.get(int(key)) if isinstance(key, numbers.Integral) else None
 
     def __getitem__(self, key: str | int) -> "Op[Any]":
-        op = self.find(key)
+        op = self._by_name.get(key) if type(key) is str else self.find(key)
         if op is None:
             hint = did_you_mean(key, self._by_name) if isinstance(key, str) else ""
             raise KeyError(f"there is no op {key!r}{hint}")

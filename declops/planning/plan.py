@@ -98,7 +98,7 @@ class Plan:
     def run_into(self, inputs: Sequence[Any], outputs: Sequence[Any], rng: Any) -> None:
         """Run on aligned arrays that have exactly the planned layouts."""
         keys = [draw_keys(rng, self.seeds)] if self.seeds else []
-        self.program.run([*inputs, *keys, *outputs])
+        self.program.run((*inputs, *keys, *outputs))
 
     def run(self, inputs: Sequence[Any], rng: Any = None) -> list[Any]:
         outputs = [allocate() for allocate in self.allocators]

@@ -73,7 +73,8 @@ class Program:
             "arena_bytes": self.arena_bytes,
             "scratch_bytes": self.scratch_bytes,
         }
-        self.handle = ffi.new("Program *", self._arrays | sizes)
+        self._struct = ffi.new("Program *", self._arrays | sizes)
+        self.address = int(ffi.cast("uintptr_t", self._struct))
 
     def _emit(self, values: Sequence[Any], homes: Mapping[Buffer, tuple[int, int]]) -> int:
         """Append a word for each value, then the lists among them. Gives the first word's index."""
@@ -110,8 +111,8 @@ class Program:
         constants = sum(256 + value.nbytes for value in self._constants.values())
         return 8 * (len(self._words) + len(self._relocations)) + constants
 
-    def run(self, operands: Sequence[Array | None]) -> None:
-        if outcome := lib.run_on_arrays(self.handle, list(map(id, operands))):
+    def run(self, operands: tuple[Array | None, ...]) -> None:
+        if outcome := lib.run_on_arrays(self.address, id(operands)):
             raise self.error_for(outcome)
 
     def error_for(self, outcome: int) -> Exception:

@@ -16,14 +16,16 @@ uintptr_t address_of_array(uintptr_t array) {
     return (uintptr_t)PyArray_DATA((PyArrayObject *)array);
 }
 
-int run_on_arrays(const Program *program, const uintptr_t *arrays) {
+// This runs without the GIL. It only reads objects that the caller holds, and counts no references.
+int run_on_arrays(uintptr_t address, uintptr_t arrays) {
+    const Program *program = (const Program *)address;
     char *few[32];
     int64_t count = program->operand_count;
     char **operands = count <= 32 ? few : malloc(count * sizeof *operands);
     if (!operands) return RUN_NO_MEMORY;
     int outcome = RUN_OK;
     for (int64_t k = 0; k < count; k++) {
-        PyArrayObject *array = (PyArrayObject *)arrays[k];
+        PyArrayObject *array = (PyArrayObject *)PyTuple_GetItem((PyObject *)arrays, k);
         bool absent = (PyObject *)array == Py_None;
         operands[k] = absent ? NULL : PyArray_DATA(array);
         if (!absent && !PyArray_ISALIGNED(array)) outcome = RUN_UNALIGNED;

@@ -18,6 +18,12 @@ INLINE Pair exact_sum(Vec a, Vec b) {
     return (Pair){sum, (a - (sum - b_part)) + (b - b_part)};
 }
 
+// The same in fewer steps, if `large` is zero or at least as large as `small`.
+INLINE Pair ordered_sum(Vec large, Vec small) {
+    Vec sum = large + small;
+    return (Pair){sum, small - (sum - large)};
+}
+
 // Without a fused multiply-add, the factors must be 2^(half the mantissa) short of overflow.
 INLINE Pair exact_product(Vec a, Vec b) {
     Vec product = a * b;

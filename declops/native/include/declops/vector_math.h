@@ -46,15 +46,24 @@ INLINE Vec vsqrt(Vec x) {
 
 // The nearest whole number, halves to even.
 INLINE Vec vrint(Vec x) {
+#if VECTOR_BYTES == 64
+    return X86(roundscale)(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+#elif VECTOR_BYTES == 32
+    return X86(round)(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+#else
     const Vec whole = splat(1 / EPSILON);  // from here up there are no fractions
     Vec size = absolute(x);
     return with_sign_of(x, choose(size < whole, (size + whole) - whole, size));
+#endif
 }
 
 INLINE Vec vfloor(Vec x) {
     Vec nearest = vrint(x);
     return nearest - zero_unless(nearest > x, splat(1));
 }
+
+INLINE Mask is_whole(Vec x) { return vrint(x) == x; }
+INLINE Mask is_odd(Vec x) { return is_whole(x) & ~is_whole(x * (T)0.5); }
 
 INLINE Vec vtrunc(Vec x) { return with_sign_of(x, vfloor(absolute(x))); }
 
@@ -64,11 +73,8 @@ typedef struct {
     Vec fraction;
 } ExpParts;
 
-// For x between EXP_UNDERFLOW and EXP_OVERFLOW.
-INLINE ExpParts exp_parts(Vec x) {
-    Vec rounded = mul_add(x, splat(LOG2_E), splat(ROUNDER));
-    Vec n = rounded - ROUNDER;
-    Vec r = mul_add(n, splat(-LN2_LOW), mul_add(n, splat(-LN2_HIGH), x));
+// (exp(r) - 1 - r) / r^2, for |r| <= ln(2) / 2.
+INLINE Vec exp_curvature(Vec r) {
     Vec square = r * r;
     // Even and odd terms apart, which halves the chain of dependent operations.
 #if IS_DOUBLE  // error 2^-55
@@ -80,8 +86,15 @@ INLINE ExpParts exp_parts(Vec x) {
     Vec even = POLYNOMIAL(square, 0.499999981f, 0.0416672055f, 0.00138821728f);
     Vec odd = POLYNOMIAL(square, 0.166665432f, 0.00836657961f);
 #endif
-    return (ExpParts){(Mask)rounded - (Mask)splat(ROUNDER),
-                      mul_add(square, mul_add(odd, r, even), r)};
+    return mul_add(odd, r, even);
+}
+
+// For x between EXP_UNDERFLOW and EXP_OVERFLOW.
+INLINE ExpParts exp_parts(Vec x) {
+    Vec rounded = mul_add(x, splat(LOG2_E), splat(ROUNDER));
+    Vec n = rounded - ROUNDER;
+    Vec r = mul_add(n, splat(-LN2_LOW), mul_add(n, splat(-LN2_HIGH), x));
+    return (ExpParts){(Mask)rounded - (Mask)splat(ROUNDER), mul_add(r * r, exp_curvature(r), r)};
 }
 
 // For exponents of normal numbers.
@@ -123,32 +136,45 @@ INLINE Vec vexpm1(Vec x) {
     return any_lane(large) ? choose(large, vexp(x), result) : result;
 }
 
-// log(1 + f) + rest, from s = f / (2 + f) and the tail of 2 atanh(s) = 2s + s * tail.
-// Since 2s = f - s f, the leading term f is exact and the rounding errors are small beside it.
-INLINE Vec log_from_atanh(Vec f, Vec s, Vec tail, Vec rest) {
-    return f + mul_add(s, tail - f, rest);
+// x = 2^exponent * (1 + fraction), with 1 + fraction between sqrt(1/2) and sqrt(2).
+typedef struct {
+    Vec exponent, fraction;
+} LogParts;
+
+// For finite x > 0.
+INLINE LogParts log_parts(Vec x) {
+    Mask subnormal = x < SMALLEST_NORMAL;
+    Mask bits = (Mask)choose(subnormal, x * (1 / EPSILON), x);
+    Mask exponent = (bits - (Mask)splat((T)0.70710678118654752)) >> MANTISSA_BITS;
+    Vec n = (Vec)(exponent - (subnormal & MANTISSA_BITS) + (Mask)splat(ROUNDER)) - ROUNDER;
+    return (LogParts){n, (Vec)((Bits)bits - ((Bits)exponent << MANTISSA_BITS)) - 1};
+}
+
+// 2 atanh(s) / s - 2, for |s| <= 0.1716. With s = f / (2 + f), log(1 + f) is 2 atanh(s).
+INLINE Vec atanh_tail(Vec s) {
+    Vec z = s * s;
+#if IS_DOUBLE  // error 2^-59
+    return z * POLYNOMIAL(z, 0.66666666666667344, 0.39999999999414754, 0.28571428742366463,
+                          0.22222198575724736, 0.18183564177371831, 0.15314054743587254,
+                          0.14795904208617215);
+#else  // error 2^-30
+    return z * POLYNOMIAL(z, 0.666667764f, 0.399775435f, 0.298716651f);
+#endif
+}
+
+// `logarithm` where x is positive and finite, and elsewhere what log(x) is there.
+INLINE Vec with_limits_of_log(Vec x, Vec logarithm) {
+    Vec limit = choose(x == 0, splat(-INFINITY), choose(x < 0, splat(NAN), x));
+    return choose((x > 0) & (x < HIGHEST), logarithm, limit);
 }
 
 // log(x) + correction, for a correction that is tiny beside 1.
 INLINE Vec corrected_log(Vec x, Vec correction) {
-    Mask subnormal = x < SMALLEST_NORMAL;
-    Mask bits = (Mask)choose(subnormal, x * (1 / EPSILON), x);
-    // Split into 2^n * (1 + f) with 1 + f between sqrt(1/2) and sqrt(2).
-    Mask exponent = (bits - (Mask)splat((T)0.70710678118654752)) >> MANTISSA_BITS;
-    Vec f = (Vec)((Bits)bits - ((Bits)exponent << MANTISSA_BITS)) - 1;
-    Vec n = (Vec)(exponent - (subnormal & MANTISSA_BITS) + (Mask)splat(ROUNDER)) - ROUNDER;
-    Vec s = f / (2 + f), z = s * s;
-#if IS_DOUBLE  // error 2^-59
-    Vec tail = z * POLYNOMIAL(z, 0.66666666666667344, 0.39999999999414754, 0.28571428742366463,
-                              0.22222198575724736, 0.18183564177371831, 0.15314054743587254,
-                              0.14795904208617215);
-#else  // error 2^-30
-    Vec tail = z * POLYNOMIAL(z, 0.666667764f, 0.399775435f, 0.298716651f);
-#endif
-    Vec rest = mul_add(n, splat(LN2_LOW), correction);
-    Vec result = mul_add(n, splat(LN2_HIGH), log_from_atanh(f, s, tail, rest));
-    Vec special = choose(x == 0, splat(-INFINITY), choose(x < 0, splat(NAN), x));
-    return choose((x > 0) & (x < HIGHEST), result, special);
+    LogParts parts = log_parts(x);
+    Vec n = parts.exponent, f = parts.fraction, s = f / (2 + f);
+    // Since 2s = f - s f, the leading term f is exact and the rounding errors are small beside it.
+    Vec rest = mul_add(s, atanh_tail(s) - f, mul_add(n, splat(LN2_LOW), correction));
+    return with_limits_of_log(x, mul_add(n, splat(LN2_HIGH), f + rest));
 }
 
 INLINE Vec vlog(Vec x) { return corrected_log(x, splat(0)); }

@@ -13,7 +13,7 @@ from declops.inputs import arrange, as_arrays, describe
 from declops.layouts import dense_strides
 from declops.memory import MemoryDesc
 from declops.native import lib
-from declops.outputs import Delivery, requested_outputs
+from declops.outputs import Delivery, direct_output, requested_outputs
 from declops.planning import Tensor
 from declops.planning.plan import Plan
 from declops.planning.recording import Recording
@@ -31,7 +31,7 @@ _PLAIN_TYPES = (bool, int, float, str, type(None))
 _plans: Cache[Plan] = Cache()
 _inputs_read: Cache[tuple[int, ...]] = Cache(1 << 20)
 
-_ndarray, _find_plan, _run_on_arrays = np.ndarray, _plans.get, lib.run_on_arrays
+_ndarray, _cached_plan, _run_on_arrays = np.ndarray, _plans.get, lib.run_on_arrays
 
 
 def _call_key(op: "Op[Any]", inputs: Any, t_args: Any, i_args: Any, named: Any) -> Hashable:
@@ -72,16 +72,17 @@ def execute(
 ) -> Sequence[Any]:
     """Run one call. A repeated one on ndarrays is a look-up, an allocation and one C call."""
     try:
-        if outputs is None and rng is None and not inplace and type(inputs) in _SEQUENCES:
-            plan = _find_plan(_call_key(op, inputs, t_args, i_args, named))
+        if rng is None and type(inputs) in _SEQUENCES:
+            plan = _cached_plan(_call_key(op, inputs, t_args, i_args, named))
             if plan is not None and (allocate := plan.allocate_sole_output) is not None:
-                result = allocate()
+                if outputs is None and not inplace:
+                    result = allocate()
+                else:
+                    result = direct_output(op.descriptor, plan, inputs, outputs, inplace)
                 operands = (*inputs, result)
-                outcome = _run_on_arrays(plan.program.address, id(operands))
-                if outcome == 0:
+                # After a fault nothing is written, and the long path finds it again and names it.
+                if result is not None and not _run_on_arrays(plan.address, id(operands)):
                     return (result,)
-                if outcome != lib.RUN_UNALIGNED:
-                    raise plan.program.error_for(outcome)
         return op.run(inputs, t_args, i_args, named, outputs, inplace, rng)
     except OpError as error:
         error.op_name = error.op_name or op.name
@@ -162,10 +163,10 @@ def _is_plain(value: Any) -> bool:
 
 
 def _cached(key: Hashable, arrays: Sequence[Any]) -> Plan | None:
-    if plan := _find_plan(key):
+    if plan := _cached_plan(key):
         return plan
     read = _inputs_read.get(key)
-    return _find_plan(_with_values(key, arrays, read)) if read else None
+    return _cached_plan(_with_values(key, arrays, read)) if read else None
 
 
 def _with_values(key: Hashable, arrays: Sequence[Any], read: tuple[int, ...]) -> Hashable:

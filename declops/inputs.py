@@ -83,12 +83,20 @@ def _wrong_count(descriptor: OpDescriptor, count: int) -> OpError:
 def operands_for(descriptor: OpDescriptor, count: int) -> Sequence[Operand]:
     """The declared input that each of `count` arranged values belongs to."""
     declared = descriptor.inputs
+    if count == len(declared):
+        return declared
     repeats = count - len(declared) + 1
     return [each for each in declared for _ in range(repeats if each.variadic else 1)]
 
 
+def _is_ready(value: Any) -> bool:
+    return type(value) is np.ndarray and value.dtype in dtypes.SUPPORTED and value.flags.aligned
+
+
 def as_array(value: Any, name: str) -> Array:
     """An aligned ndarray of a supported type in native byte order, copied only if it must be."""
+    if _is_ready(value):
+        return value  # type: ignore[no-any-return]
     masked = sys.modules.get("numpy.ma")
     if masked and isinstance(value, masked.MaskedArray):
         message = f"{name} is a masked array; pass {name}.filled(value), since masks are not read"
@@ -114,21 +122,24 @@ def view_of(value: Any) -> Array:
 
 def common_dtype(operands: Iterable[Operand], values: Iterable[Any]) -> DType:
     """What the promoting inputs promote to, by NumPy 2's rules: a Python scalar widens nothing."""
-    promoting = [
-        (operand.kind, value if type(value) in PYTHON_SCALARS else value.dtype)
-        for operand, value in zip(operands, values, strict=True)
-        if operand.kind in PROMOTING and value is not None
-    ]
-    common = np.result_type(dtypes.BOOL, *[member for _, member in promoting])
-    wants_floats = any(kind is InputKind.FLOATS for kind, _ in promoting)
-    return dtypes.floating(common) if wants_floats else common
+    members = []
+    for operand, value in zip(operands, values, strict=True):
+        if value is not None and operand.kind in PROMOTING:
+            member = type(value) if type(value) in PYTHON_SCALARS else value.dtype
+            members.append((operand.kind is InputKind.FLOATS, isinstance(member, type), member))
+    return _promoted(frozenset(members))
+
+
+@functools.cache
+def _promoted(members: frozenset[tuple[bool, bool, Any]]) -> DType:
+    common = np.result_type(dtypes.BOOL, *[each() if weak else each for _, weak, each in members])
+    return dtypes.floating(common) if any(floats for floats, _, _ in members) else common
 
 
 def as_arrays(descriptor: OpDescriptor, values: Sequence[Any], keep: Any = ()) -> list[Any]:
     """Arranged inputs as arrays. Absent ones and those of the types `keep` stay as they are."""
     for x in values:
-        is_ready = type(x) is np.ndarray and x.dtype in dtypes.SUPPORTED and x.flags.aligned
-        if not is_ready and x is not None:
+        if x is not None and not _is_ready(x):
             return _converted(descriptor, values, keep)
     return list(values)
 

@@ -5,11 +5,14 @@ import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
+from numpy import ndarray
+
 from declops import binding, dtypes, executor
 from declops.arguments import resolve_arguments
 from declops.context import Context, OpArgsHolder, ResultSet
 from declops.descriptor import InputKind, OpDescriptor, Operand
 from declops.dtypes import DType
+from declops.executor import _cached_plan, _run_on_arrays
 from declops.executor import execute as _execute
 from declops.inputs import PROMOTING, arrange, as_arrays, common_dtype, operands_for
 from declops.memory import MemoryDesc
@@ -19,10 +22,11 @@ from declops.status import OpError, Status
 from declops.validators import NamedContext
 
 _Result = TypeVar("_Result", covariant=True)
+_NO_INPUT = object()
 
 
 class Op(Generic[_Result]):
-    """A declared op. Call it with its inputs, then its arguments by name.
+    """A declared op. Call it with its inputs, then by name its arguments, `out`, `inplace`, `rng`.
 
     Called on tensors, inside another op's planner, it adds its steps to that op's plan.
     """
@@ -61,9 +65,20 @@ class Op(Generic[_Result]):
     def __reduce__(self) -> tuple[Any, ...]:
         return _look_up, (self.name,)
 
-    def __call__(
-        self, /, *inputs: Any, out: Any = None, inplace: bool = False, rng: Any = None, **named: Any
-    ) -> _Result:
+    def __call__(self, x: Any = _NO_INPUT, /, *others: Any, **named: Any) -> _Result:
+        # The commonest call is the executor's short path written out, which saves a third.
+        if type(x) is ndarray and not others and not named:
+            plan = _cached_plan((self, x.shape, x.strides, x.dtype))
+            if plan is not None and (allocate := plan.allocate_sole_output) and self.returns_one:
+                result: _Result = allocate()
+                operands = x, result
+                if not _run_on_arrays(plan.address, id(operands)):
+                    return result
+        inputs = () if x is _NO_INPUT else (x, *others)
+        out, inplace, rng = None, False, None
+        if named:
+            out, rng = named.pop("out", None), named.pop("rng", None)
+            inplace = named.pop("inplace", False)
         results: Any = _execute(self, inputs, (), (), named, out, inplace, rng)
         return results[0] if self.returns_one else ResultSet(results)  # type: ignore[return-value]
 

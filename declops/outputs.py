@@ -35,6 +35,15 @@ def requested_outputs(
     return supplied
 
 
+def direct_output(
+    descriptor: OpDescriptor, plan: Plan, inputs: Sequence[Any], outputs: Any, inplace: Any
+) -> Array | None:
+    """The one array requested, in the usual case that the kernels can simply write to it."""
+    (wish,), (desc,) = requested_outputs(descriptor, 1, inputs, outputs, inplace), plan.outputs
+    fits = desc and type(wish) is np.ndarray and wish.shape == desc.shape and wish.flags.writeable
+    return wish if desc and fits and _is_direct(plan, inputs, 0, wish, desc) else None
+
+
 def _as_target(value: Any, desc: MemoryDesc, label: str) -> Array:
     """`value` as an ndarray that shares its memory and can hold the result."""
     shares_memory = isinstance(value, np.ndarray | memoryview) or hasattr(value, "__dlpack__")
@@ -97,8 +106,7 @@ class Delivery:
             if any(_overlap(target, other) for other in targets):
                 raise OpError(Status.BAD_OUTPUT, f"{label} {k} overlaps another that is written")
             targets.append(target)
-            direct = not plan.fails_late and _is_as_planned(target, desc)
-            if direct and _spares_inputs(plan, inputs, k, target):
+            if _is_direct(plan, inputs, k, target, desc):
                 self.written.append(target)
             else:
                 self.written.append(plan.allocators[k]())
@@ -111,12 +119,15 @@ class Delivery:
         return self.results
 
 
-def _spares_inputs(plan: Plan, inputs: Sequence[Any], output: int, target: Array) -> bool:
-    """Whether writing to `target` leaves every input intact for as long as it is read."""
+def _is_direct(
+    plan: Plan, inputs: Sequence[Any], output: int, target: Array, desc: MemoryDesc
+) -> bool:
+    """Whether the kernels can write to `target`, leaving each input intact while it is read."""
+    if plan.fails_late or not _is_as_planned(target, desc):
+        return False
     for k, x in enumerate(inputs):
-        replaces = (k, output) in plan.replaceable
-        if x is None or (replaces and (x is target or address_of(x) == address_of(target))):
-            continue
-        if np.may_share_memory(x, target):
-            return False
+        if x is target or (x is not None and np.may_share_memory(x, target)):
+            coincides = x is target or address_of(x) == address_of(target)
+            if not coincides or (k, output) not in plan.replaceable:
+                return False
     return True

@@ -69,6 +69,7 @@ class Plan:
         first = len(recording.arrays) + bool(self.seeds)
         operands = {view.buffer: first + k for k, view in present.items()}
         self.program = Program(steps, operands, first + len(views))
+        self.address = self.program.address
         self.outputs = tuple(
             MemoryDesc.from_strides(view.shape, view.dtype, view.strides) if view else None
             for view in views

@@ -28,7 +28,7 @@ typedef enum { RUN_UNALIGNED = -2, RUN_NO_MEMORY = -1, RUN_OK = 0 } Outcome;
 
 // `arrays` is the id() of a tuple with an ndarray for each operand, or None for an absent one.
 // Addresses come as integers, which cffi converts several times faster than pointers.
-int run_on_arrays(uintptr_t program, uintptr_t arrays);
+int run_on_arrays(intptr_t program, intptr_t arrays);
 uintptr_t address_of_array(uintptr_t array);
 
 int declops_run(const Program *program, char *const *operands);

@@ -17,7 +17,7 @@ uintptr_t address_of_array(uintptr_t array) {
 }
 
 // This runs without the GIL. It only reads objects that the caller holds, and counts no references.
-int run_on_arrays(uintptr_t address, uintptr_t arrays) {
+int run_on_arrays(intptr_t address, intptr_t arrays) {
     const Program *program = (const Program *)address;
     char *few[32];
     int64_t count = program->operand_count;

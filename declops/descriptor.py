@@ -34,6 +34,7 @@ class InputKind(enum.Enum):
     FLOATS = "floats"  # promoted; integers and bool become float64, float16 is computed in float32
     NUMBERS = "numbers"  # promoted; bool becomes int8, float16 is computed in float32
     PROMOTED = "promoted"  # promoted, and otherwise kept
+    COMPARED = "compared"  # kept; a Python scalar takes the others' type if that can hold it
     RAW = "raw"  # kept, and no part of the promotion
     OBJECT = "object"  # no array, or not only: passed as it is to an eager op
 

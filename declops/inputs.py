@@ -146,17 +146,36 @@ def as_arrays(descriptor: OpDescriptor, values: Sequence[Any], keep: Any = ()) -
 
 def _converted(descriptor: OpDescriptor, values: Sequence[Any], keep: Any) -> list[Any]:
     operands = operands_for(descriptor, len(values))
-    arrays, scalars = list(values), []
+    arrays, scalars, compared = list(values), [], []
     for k, (operand, value) in enumerate(zip(operands, values, strict=True)):
         if type(value) in PYTHON_SCALARS and operand.kind in PROMOTING:
             scalars.append(k)
-        elif value is not None and not isinstance(value, keep):
+        elif type(value) in PYTHON_SCALARS and operand.kind is InputKind.COMPARED:
+            compared.append(k)
+        elif not (value is None or operand.kind is InputKind.OBJECT or isinstance(value, keep)):
             arrays[k] = as_array(value, operand.name)
     if scalars:
         common = common_dtype(operands, arrays)
         for k in scalars:
             arrays[k] = _weak_scalar(values[k], common, operands[k].name)
+    if compared:
+        pairs = zip(operands, arrays, strict=True)
+        peers = [
+            x.dtype for each, x in pairs if each.kind is InputKind.COMPARED and hasattr(x, "dtype")
+        ]
+        for k in compared:
+            arrays[k] = _compared_scalar(values[k], peers, operands[k].name)
     return arrays
+
+
+def _compared_scalar(value: float, peers: Sequence[DType], name: str) -> Array:
+    """An integer that its peers' type cannot hold compares with them as an infinity does."""
+    if not peers:
+        return as_array(value, name)
+    dtype = np.result_type(*peers, value)
+    if dtype.kind in "iu" and not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max:
+        return np.array(np.inf if value > 0 else -np.inf, dtypes.FLOAT32)
+    return _weak_scalar(value, dtype, name)
 
 
 def _weak_scalar(value: float, dtype: DType, name: str) -> Array:

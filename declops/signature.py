@@ -30,6 +30,7 @@ from declops.planning import Tensor
 Floats: TypeAlias = Annotated[Tensor, InputKind.FLOATS]
 Numbers: TypeAlias = Annotated[Tensor, InputKind.NUMBERS]
 Promoted: TypeAlias = Annotated[Tensor, InputKind.PROMOTED]
+Compared: TypeAlias = Annotated[Tensor, InputKind.COMPARED]
 Raw: TypeAlias = Annotated[Tensor, InputKind.RAW]
 Object: TypeAlias = Annotated[Any, InputKind.OBJECT]
 

@@ -1,31 +1,54 @@
-"""Arithmetic on two arrays that broadcast against each other. Integers wrap on overflow."""
+"""Arithmetic on two arrays.
+
+The inputs broadcast and promote as in NumPy. Integers are exact and wrap on overflow. Floats
+follow IEEE 754: a zero divisor gives an infinity or NaN, and NaN in either input gives NaN. Two
+bool inputs stay bool in `add`, `multiply`, `maximum`, `minimum` and `assign`, and count as int8
+elsewhere.
+
+Differs from libnd4j: there an `x` of lower rank than `y` makes the two change places, so that
+`subtract` gives `y - x`; and `[1, 1]` against `[n]` gives `[n]`.
+"""
 
 from __future__ import annotations
 
 from functools import partial
 
-from declops import splitting
+from declops import dtypes, splitting
 from declops.declaration import declare
+from declops.layouts import broadcast_shapes
 from declops.planning import Tensor, elementwise
-from declops.signature import Floats, Numbers
+from declops.signature import Floats, Numbers, Promoted
 
 broadcasting = partial(declare, family="broadcastable", outputs=["z"], split=splitting.elementwise)
 
 
-@broadcasting(operator="+")
-def add(x: Numbers, y: Numbers) -> Tensor:
+def _keeping_bools(formula: str, x: Tensor, y: Tensor) -> Tensor:
+    if x.dtype == dtypes.FLOAT16:
+        return elementwise(formula, x.astype(dtypes.FLOAT32), y.astype(dtypes.FLOAT32)).astype(
+            x.dtype
+        )
+    # 1 + 1 is the only result on the bytes 0 and 1 that is neither.
+    return elementwise("maximum" if formula == "add" and x.dtype == dtypes.BOOL else formula, x, y)
+
+
+@broadcasting(operator="+", gradient="add_bp")
+def add(x: Promoted, y: Promoted) -> Tensor:
     """The sum.
+
+        z = x + y
 
     >>> ops.add([[10], [20]], [1, 2])
     array([[11, 12],
            [21, 22]])
     """
-    return elementwise("add", x, y)
+    return _keeping_bools("add", x, y)
 
 
-@broadcasting(aliases=["Sub", "sub"], operator="-")
+@broadcasting(aliases=["Sub", "sub"], operator="-", gradient="subtract_bp")
 def subtract(x: Numbers, y: Numbers) -> Tensor:
     """The difference.
+
+        z = x - y
 
     >>> ops.subtract([10, 20], 1)
     array([ 9, 19])
@@ -33,24 +56,111 @@ def subtract(x: Numbers, y: Numbers) -> Tensor:
     return elementwise("subtract", x, y)
 
 
-@broadcasting(aliases=["Mul"], operator="*")
-def multiply(x: Numbers, y: Numbers) -> Tensor:
+@broadcasting(aliases=["RSub"], kernel="composite", gradient="reversesubtract_bp")
+def reversesubtract(x: Numbers, y: Numbers) -> Tensor:
+    """The difference, the other way round.
+
+        z = y - x
+
+    >>> ops.reversesubtract([10, 20], 100)
+    array([90, 80])
+    """
+    return y - x
+
+
+@broadcasting(aliases=["Mul"], operator="*", gradient="multiply_bp")
+def multiply(x: Promoted, y: Promoted) -> Tensor:
     """The product.
+
+        z = x * y
 
     >>> ops.multiply([10, 20], 2)
     array([20, 40])
     """
-    return elementwise("multiply", x, y)
+    return _keeping_bools("multiply", x, y)
 
 
-@broadcasting(aliases=["Div"], operator="/")
+@broadcasting(aliases=["squareddifference"], gradient="squaredsubtract_bp")
+def squaredsubtract(x: Numbers, y: Numbers) -> Tensor:
+    """The square of the difference.
+
+        z = (x - y)²
+
+    >>> ops.squaredsubtract([1, 5], 3)
+    array([4, 4])
+    """
+    return elementwise("squared_difference", x, y)
+
+
+@broadcasting(aliases=["Div"], operator="/", gradient="divide_bp")
 def divide(x: Floats, y: Floats) -> Tensor:
-    """The true quotient.
+    """The true quotient. Integers become float64 first.
+
+        z = x / y
 
     >>> ops.divide([7, 1], [2, 0])
     array([3.5, inf])
     """
     return elementwise("divide", x, y)
+
+
+@broadcasting(aliases=["RealDiv"], kernel="composite", gradient="realdiv_bp")
+def realdiv(x: Floats, y: Floats) -> Tensor:
+    """`divide`, under TensorFlow's name.
+
+    >>> ops.realdiv([7, 1], 2)
+    array([3.5, 0.5])
+    """
+    return x / y
+
+
+@broadcasting(aliases=["RDiv"], kernel="composite", gradient="reversedivide_bp")
+def reversedivide(x: Floats, y: Floats) -> Tensor:
+    """The true quotient, the other way round.
+
+        z = y / x
+
+    >>> ops.reversedivide([2, 4], 1)
+    array([0.5 , 0.25])
+    """
+    return y / x
+
+
+@broadcasting(gradient="maximum_bp")
+def maximum(x: Promoted, y: Promoted) -> Tensor:
+    """The larger of the two, or NaN if either is.
+
+    Differs from libnd4j: it loses a NaN in `x`.
+
+    >>> ops.maximum([1.0, 5.0, np.nan], 3.0)
+    array([ 3.,  5., nan])
+    """
+    return _keeping_bools("maximum", x, y)
+
+
+@broadcasting(gradient="minimum_bp")
+def minimum(x: Promoted, y: Promoted) -> Tensor:
+    """The smaller of the two, or NaN if either is.
+
+    Differs from libnd4j: it loses a NaN in `x`.
+
+    >>> ops.minimum([1.0, 5.0, np.nan], 3.0)
+    array([ 1.,  3., nan])
+    """
+    return _keeping_bools("minimum", x, y)
+
+
+@broadcasting(aliases=["set", "copy"], gradient="assign_bp")
+def assign(x: Promoted, y: Promoted) -> Tensor:
+    """A new array of `y`, in the shape and type that it has together with `x`.
+
+    The values of `x` are neither read nor written.
+
+    >>> ops.assign(np.zeros((2, 2)), [1, 2])
+    array([[1., 2.],
+           [1., 2.]])
+    """
+    return y.broadcast_to(broadcast_shapes(x.shape, y.shape))
 
 
 @declare(inplace=True, split=splitting.elementwise, operator="negate", gradient=lambda g, y, x: -g)

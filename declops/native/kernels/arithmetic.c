@@ -1,4 +1,4 @@
-// Arithmetic on two arrays. Integers wrap around.
+// Arithmetic on two arrays, and its gradients. Integers wrap around.
 // Types: numbers
 #include <declops/formula.h>
 
@@ -6,7 +6,18 @@ FORMULA(add, x, y) { return x + y; }
 FORMULA(subtract, x, y) { return x - y; }
 FORMULA(multiply, x, y) { return x * y; }
 FORMULA(negative, x) { return -x; }
+FORMULA(squared_difference, x, y) { return (x - y) * (x - y); }
+FORMULA(maximum, x, y) { return maximum(x, y); }
+FORMULA(minimum, x, y) { return minimum(x, y); }
 
 #if IS_FLOAT
 FORMULA(divide, x, y) { return x / y; }
+
+// Dividing twice keeps y * y from leaving the range of T.
+FORMULA(divisor_bp, x, y, grad) { return -grad * (x / y) / y; }
+FORMULA(squared_difference_bp, x, y, grad) { return 2 * (grad * (x - y)); }
+FORMULA(grad_if_at_least, x, y, grad) {
+    return nan_where(x, nan_where(y, zero_unless(x >= y, grad)));
+}
+FORMULA(grad_if_below, x, y, grad) { return nan_where(x, nan_where(y, zero_unless(x < y, grad))); }
 #endif

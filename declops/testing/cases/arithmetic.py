@@ -1,9 +1,11 @@
-"""Arithmetic."""
+"""Arithmetic, remainders and comparisons."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
+from declops.dtypes import Array
 from declops.testing.case import ELEMENTWISE_SHAPES, Draw, Sample, each_shape, reference
 
 _SHAPE_PAIRS = [
@@ -17,6 +19,60 @@ def broadcast_pairs(draw: Draw) -> Iterator[Sample]:
         yield Sample(3 * draw.normal(*x_shape), 3 * draw.normal(*y_shape))
 
 
-for function in np.add, np.subtract, np.multiply, np.divide:
-    reference(samples=broadcast_pairs)(function)
+def _nonzero_pairs(draw: Draw) -> Iterator[Sample]:
+    """Small ones that round to no zero; large ones that float32 holds, as the ops have jumps."""
+    for sample in broadcast_pairs(draw):
+        x, y = (each + np.sign(each) for each in sample.inputs)
+        yield Sample(
+            *[each if x.size + y.size < 1000 else np.rint(8 * each) / 8 for each in (x, y)]
+        )
+
+
+def _tying_pairs(draw: Draw) -> Iterator[Sample]:
+    yield from (Sample(*map(np.rint, sample.inputs)) for sample in broadcast_pairs(draw))
+    yield Sample([[np.nan], [np.inf], [-0.0]], [np.nan, np.inf, 0.0])
+    yield Sample([[-1], [2**63 - 2], [2**63 - 1]], np.array([2**63 - 1, 2**64 - 1], np.uint64))
+
+
+for name, function in {
+    "add": np.add,
+    "subtract": np.subtract,
+    "reversesubtract": lambda x, y: y - x,
+    "multiply": np.multiply,
+    "squaredsubtract": lambda x, y: np.square(x - y),
+    "divide": np.divide,
+    "realdiv": np.divide,
+    "reversedivide": lambda x, y: y / x,
+    "maximum": np.maximum,
+    "minimum": np.minimum,
+    "assign": lambda x, y: np.broadcast_arrays(x, y)[1],
+}.items():
+    reference(name, samples=broadcast_pairs)(function)
 reference(samples=each_shape(ELEMENTWISE_SHAPES))(np.negative)
+
+for name, function in {
+    "equals": np.equal,
+    "not_equals": np.not_equal,
+    "less": np.less,
+    "less_equal": np.less_equal,
+    "greater": np.greater,
+    "greater_equal": np.greater_equal,
+    "boolean_and": np.logical_and,
+    "boolean_or": np.logical_or,
+}.items():
+    reference(name, samples=_tying_pairs)(function)
+
+
+@reference(samples=_nonzero_pairs)
+def floordiv(x: Array, y: Array) -> Any:
+    return np.floor(x / y) if x.dtype.kind == "f" else x // y
+
+
+@reference(samples=_nonzero_pairs)
+def truncatediv(x: Array, y: Array) -> Any:
+    return np.trunc(x / y) if x.dtype.kind == "f" else (x - np.fmod(x, y)) // y
+
+
+reference("floormod", samples=_nonzero_pairs)(np.mod)
+reference("mod", samples=_nonzero_pairs)(np.fmod)
+reference("reversemod", samples=_nonzero_pairs)(lambda x, y: np.fmod(y, x))

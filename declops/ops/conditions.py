@@ -1,0 +1,279 @@
+"""Selecting elements by a condition.
+
+A condition may be of any type. An element is true if it is not zero, so NaN is true and -0.0 is
+false. A scalar is any array of exactly one element. Values are only moved: a NaN that is not
+selected has no effect.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from math import inf, prod
+from typing import Annotated, Any, Literal, TypeAlias
+
+import numpy as np
+
+from declops import dtypes, splitting
+from declops.declaration import declare
+from declops.layouts import broadcast_shapes, broadcasts_to
+from declops.ops.arithmetic import assign, maximum
+from declops.ops.comparisons import (
+    boolean_or,
+    equals,
+    greater,
+    greater_equal,
+    less,
+    less_equal,
+    not_equals,
+)
+from declops.planning import Fault, Tensor, constant, empty, launch, loops
+from declops.registry import registry
+from declops.signature import I_ARG, Compared, Promoted, Raw, TArg
+from declops.status import Status, require
+from declops.validators import on, validate_input_dimensions_match
+
+# The elements of a mask that share one entry of its running count.
+_BLOCK = 4096
+
+
+def blend(mask: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """`numpy.where` for planners: a bool mask and two tensors of one type, all broadcast."""
+    shape = broadcast_shapes(mask.shape, x.shape, y.shape)
+    leader = next((each for each in (x, y, mask) if each.shape == shape and each.is_dense), None)
+    z = empty(shape, x.dtype, leader and leader.order)
+    loops.apply_formula("select", dtypes.bits_of(x.dtype), z, [mask, x, y])
+    return z
+
+
+def count_true(mask: Tensor, limit: int | None = None, fault: Fault | None = None) -> Tensor:
+    """The number of true elements before each block of a bool mask, and last their total."""
+    starts = empty([-(-mask.size // _BLOCK) + 1], dtypes.INT64)
+    fields = {"count": mask.size, "block": _BLOCK, "limit": mask.size if limit is None else limit}
+    launch("count_true", dtypes.BOOL, mask=mask, starts=starts, fault=fault, **fields)
+    return starts
+
+
+def _walk(kernel: str, mask: Tensor, starts: Tensor, **arrays: Tensor) -> None:
+    bits = dtypes.bits_of(arrays["y"].dtype)
+    moved: dict[str, Any] = {name: each.reinterpret(bits) for name, each in arrays.items()}
+    launch(kernel, bits, mask=mask, starts=starts, count=mask.size, block=_BLOCK, **moved)
+
+
+def _settled(condition: Tensor) -> tuple[Tensor, int]:
+    """The mask as it is now, so that it cannot outgrow the output; and its true elements."""
+    values = condition.astype(dtypes.BOOL).values()
+    return constant(values), int(np.count_nonzero(values))
+
+
+def _zeros_like(x: Any) -> Any:
+    return assign(x, 0)
+
+
+def _select_gradient(grad: Any, z: Any, condition: Any, x: Any, y: Any) -> tuple[Any, ...]:
+    if x is None:
+        return ()
+    return (
+        None,
+        select(condition, grad, _zeros_like(grad)),
+        select(condition, _zeros_like(grad), grad),
+    )
+
+
+def _select_split(
+    inputs: splitting.Shapes, outputs: splitting.Shapes, arguments: Any
+) -> splitting.Split:
+    condition, x = inputs[0] or (), inputs[1] or ()
+    if condition == x or (prod(condition) == 1 and len(condition) <= len(x)):
+        return splitting.elementwise(inputs, outputs, arguments)
+    rows = {0: 0, 1: 0, 2: 0} if condition == x[:1] else {}
+    return splitting.by_batch(rows, {0: 0} if rows else {})(inputs, outputs, arguments)
+
+
+@declare(
+    outputs=["z"],
+    validators=[on(validate_input_dimensions_match, "x", "y")],
+    gradient=_select_gradient,
+    split=_select_split,
+)
+def select(condition: Raw, x: Promoted, y: Promoted) -> Tensor:
+    """`x` where the condition is true, and `y` elsewhere.
+
+    `x` and `y` have one shape. A condition of that shape decides element by element, and a scalar
+    for the whole array. Any other has `x.shape[0]` elements, of which the k-th decides for `x[k]`:
+    it picks the *rows* of a matrix, where NumPy's broadcasting would pick columns.
+
+    Differs from libnd4j: it refuses a scalar condition unless `x.shape[0]` is 1.
+
+    >>> ops.select([1, 0], [[1, 2], [3, 4]], [[5, 6], [7, 8]])
+    array([[1, 2],
+           [7, 8]])
+    """
+    mask = condition.astype(dtypes.BOOL)
+    if mask.shape != x.shape:
+        message = (
+            f"condition has shape {mask.shape}, but must have the shape of x, {x.shape}, "
+            "or one element, or one for each slice along its first axis"
+        )
+        require(mask.size in (1, *x.shape[:1]), Status.BAD_SHAPE, message)
+        mask = mask.reshape([mask.size, *[1] * x.ndim][: x.ndim])
+    return blend(mask, x, y)
+
+
+def _require_both(x: Tensor | None, y: Tensor | None) -> None:
+    message = "the inputs are (condition) or (condition, x, y), but 2 came"
+    require((x is None) == (y is None), Status.BAD_INPUT, message)
+
+
+@declare("Where", outputs=["z"], gradient=_select_gradient)
+def where(condition: Raw, x: Promoted | None = None, y: Promoted | None = None) -> Tensor:
+    """The coordinates of the true elements; or, with `x` and `y`, `select`.
+
+    The coordinates are int64 `[n, rank]`, a row for each of the `n` true elements in C order, as
+    from `numpy.argwhere`. That shape depends on the values.
+
+    Differs from libnd4j: it fails if nothing is true.
+
+    >>> ops.Where([[0, 5], [7, 0]])
+    array([[0, 1],
+           [1, 0]])
+    """
+    _require_both(x, y)
+    if x and y:
+        return select(condition, x, y)
+    mask, found = _settled(condition)
+    coordinates = empty([found, mask.ndim], dtypes.INT64)
+    launch(
+        "locate_true",
+        dtypes.BOOL,
+        mask=mask,
+        starts=count_true(mask),
+        count=mask.size,
+        block=_BLOCK,
+        rank=mask.ndim,
+        shape=mask.shape,
+        coordinates=coordinates,
+    )
+    return coordinates
+
+
+def _where_np_gradient(grad: Any, z: Any, condition: Any, x: Any, y: Any) -> tuple[Any, ...]:
+    if x is None or condition.shape != x.shape:
+        return _select_gradient(grad, z, condition, x, y)
+    _, replaced, kept = _select_gradient(grad, z, condition, x, y)
+    count = prod(y.shape)
+    if count == 1:
+        return None, kept, registry["reduce_sum"](replaced).reshape(y.shape)
+    if count == 0:
+        return None, kept, np.zeros(y.shape, grad.dtype)
+    flat = (prod(x.shape),)
+    sources = where_np(condition.reshape(flat), np.zeros(flat, np.int64), np.arange(count))
+    gathered = registry["scatter_add"](np.zeros(count, grad.dtype), sources, replaced.reshape(flat))
+    return None, kept, gathered.reshape(y.shape)
+
+
+@declare(outputs=["z"], gradient=_where_np_gradient)
+def where_np(condition: Raw, x: Promoted | None = None, y: Promoted | None = None) -> Tensor:
+    """`x` with its true positions replaced from `y`. This is not `numpy.where`.
+
+    If the condition has the shape of `x`, a scalar `y` goes to every true position; any other `y`
+    is read flat, and must have an element for each true position, taken in C order.
+
+    If it is a vector `[x.shape[0]]` and `x` has more axes, this is `select`, where true *keeps* a
+    slice of `x`. With the condition alone, it is `Where`.
+
+    Differs from libnd4j: it takes only positive elements for true, reads past the end of a short
+    `y`, and lets an axis of length 1 switch between the two meanings.
+
+    >>> ops.where_np([0, 1, 0, 1], [1, 2, 3, 4], [7, 8, 9])
+    array([1, 7, 3, 8])
+    """
+    _require_both(x, y)
+    if x is None or y is None:
+        return where(condition)
+    if condition.shape != x.shape:
+        message = f"condition has shape {condition.shape}, but must have {x.shape} or {x.shape[:1]}"
+        require(x.ndim > 1 and condition.shape == x.shape[:1], Status.BAD_SHAPE, message)
+        return select(condition, x, y)
+    mask = condition.astype(dtypes.BOOL)
+    if y.size == 1:
+        return blend(mask, y.reshape([]), x)
+    mask, supply, z = mask.contiguous(), y.size, empty(x.shape, x.dtype)
+    fault = Fault(
+        Status.BAD_LENGTH,
+        lambda _, found: f"y has {supply} elements, but condition has {found} true ones",
+    )
+    _walk("replace_true", mask, count_true(mask, supply, fault), x=x, replacements=y, y=z)
+    return z
+
+
+Test: TypeAlias = Literal[
+    "close", "not close", "<", ">", "<=", ">=", "abs <", "abs >", "inf", "nan", "==", "!=",
+    "abs >=", "abs <=",
+]  # fmt: skip
+
+_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    "<": less, ">": greater, "<=": less_equal, ">=": greater_equal, "==": equals, "!=": not_equals,
+}  # fmt: skip
+_CLOSE = 1e-5
+
+
+def _magnitude(x: Any) -> Any:
+    if x.dtype.kind in "ub":
+        return x
+    size = maximum(x, -x)
+    # The lowest integer is its own negative, whose bits are right when read as unsigned.
+    return size.reinterpret(dtypes.bits_of(x.dtype)) if x.dtype.kind == "i" else size
+
+
+def _passing(x: Any, y: Any, value: float, mode: Test) -> Any:
+    """The mask of `choose`."""
+    if y is None:
+        y = int(value) if x.dtype.kind != "f" and value % 1 == 0 else value
+    elif prod(y.shape) == 1:
+        y = y.reshape(())
+    if mode in ("close", "not close"):
+        close = equals(x, y)
+        if x.dtype.kind == "f" or type(y) is float or (type(y) is not int and y.dtype.kind == "f"):
+            close = boolean_or(close, less_equal(_magnitude(x - y), _CLOSE))
+        return close if mode == "close" else equals(close, False)
+    if mode == "inf":
+        return equals(_magnitude(x), inf)
+    if mode == "nan":
+        return not_equals(x, x)
+    return _COMPARISONS[mode.removeprefix("abs ")](_magnitude(x) if "abs" in mode else x, y)
+
+
+def _choose_gradient(grads: Any, outputs: Any, x: Any, y: Any, *, value: float, mode: Test) -> Any:
+    return where_np(_passing(x, y, value, mode), _zeros_like(x), grads[0])
+
+
+@declare(outputs=["chosen", "count"], gradient=_choose_gradient)
+def choose(
+    x: Compared, y: Compared | None = None, *, value: TArg = 0.0, mode: Annotated[Test, I_ARG]
+) -> tuple[Tensor, Tensor]:
+    """The vector of the elements of `x` that pass a test, in C order, and their number.
+
+    They are tested against `y`, which is a scalar or broadcasts to `x`, or else against `value`.
+    A float `x` meets `value` rounded to its own type. The modes, numbered from 0, are:
+
+        "close"  "not close"  "<"  ">"  "<="  ">="  "abs <"  "abs >"
+        "inf"  "nan"  "=="  "!="  "abs >="  "abs <="
+
+    "close" is equal or at most 1e-5 apart, and "abs" is that of `x`. A NaN passes only
+    "not close", "nan" and "!=". The first shape depends on the values.
+
+    Differs from libnd4j: it pads the vector to the larger input's shape, compares with 0 unless
+    `y` is a scalar, and exchanges the inputs if `x` has one element.
+
+    >>> ops.choose([4, -1, 7, 2], value=3, mode=">")
+    ResultSet([array([4, 7]), array(2)])
+    """
+    if y:
+        message = (
+            f"y has shape {y.shape}, but must be a scalar or broadcast to that of x, {x.shape}"
+        )
+        require(y.size == 1 or broadcasts_to(y.shape, x.shape), Status.BAD_SHAPE, message)
+    mask, found = _settled(_passing(x, y, value, mode))
+    chosen = empty([found], x.dtype)
+    _walk("compress", mask, count_true(mask), x=x, y=chosen)
+    return chosen, constant(found, dtypes.INT64)

@@ -1,0 +1,109 @@
+// y = x; then y[indices[k]] is combined with updates[k], for each k in turn.
+// Each thread owns a part of y and picks its own updates from the list, so repeated indices are
+// applied in order without locks or sorting.
+// Types: numbers
+#include <declops/kernel.h>
+
+// In the order of scatter_update's modes.
+typedef enum { ADD, SUBTRACT, MULTIPLY, DIVIDE, SUBTRACT_FROM, DIVIDE_INTO, SET, MAX, MIN } Mode;
+
+// x and y are [rows, width], and updates is [count, width].
+ARGUMENTS(Scatter, const T *x; const i64 *indices; const T *updates; T *y; i64 rows; i64 width;
+          i64 count; i64 mode);
+
+typedef struct {
+    const Scatter *args;
+    i64 rows, columns;  // of one part
+} Partition;
+
+#define BATCH 1024
+// Both rows of an update lie where the hardware cannot foresee, so their starts are prefetched.
+#define LOOKAHEAD 8
+#define PREFETCHED_ELEMENTS (512 / ELEMENT_BYTES)
+// Rows of this many elements for each thread are cut lengthwise, which balances any indices.
+#define WIDE_PART (2048 / ELEMENT_BYTES)
+
+INLINE Vec combine(Mode mode, Vec a, Vec u) {
+    switch (mode) {
+    case ADD: return a + u;
+    case SUBTRACT: return a - u;
+    case MULTIPLY: return a * u;
+    case SUBTRACT_FROM: return u - a;
+    case MAX: return maximum(a, u);
+    case MIN: return minimum(a, u);
+#if IS_FLOAT
+    case DIVIDE: return a / u;
+    case DIVIDE_INTO: return u / a;
+#endif
+    default: return u;
+    }
+}
+
+INLINE void combine_element(Mode mode, T *a, T u) { *a = combine(mode, (Vec){*a}, (Vec){u})[0]; }
+
+INLINE void apply(Mode mode, Scatter in, const i64 *picks, i64 count, i64 columns) {
+    if (in.width == 1) {
+        for (i64 k = 0; k < count; k++)
+            combine_element(mode, in.y + in.indices[picks[k]], in.updates[picks[k]]);
+        return;
+    }
+    for (i64 k = 0; k < count; k++) {
+        i64 later = picks[min(k + LOOKAHEAD, count - 1)], j;
+        for (j = 0; j < min(columns, PREFETCHED_ELEMENTS); j += CACHE_LINE / ELEMENT_BYTES) {
+            __builtin_prefetch(in.y + in.indices[later] * in.width + j, 1);
+            __builtin_prefetch(in.updates + later * in.width + j);
+        }
+        T *a = in.y + in.indices[picks[k]] * in.width;
+        const T *u = in.updates + picks[k] * in.width;
+        for (j = 0; j + LANES <= columns; j += LANES)
+            store(a + j, combine(mode, load(a + j), load(u + j)));
+        for (; j < columns; j++) combine_element(mode, a + j, u[j]);
+    }
+}
+
+static void apply_picks(const Scatter *in, const i64 *picks, i64 count, i64 columns) {
+#define CASE(mode) case mode: apply(mode, *in, picks, count, columns); break
+    switch (in->mode) {
+        CASE(ADD); CASE(SUBTRACT); CASE(MULTIPLY); CASE(SUBTRACT_FROM);
+        CASE(SET); CASE(MAX); CASE(MIN);
+#if IS_FLOAT
+        CASE(DIVIDE); CASE(DIVIDE_INTO);
+#endif
+    }
+}
+
+static void scatter_part(Scatter in, i64 row, i64 rows, i64 column, i64 columns) {
+    in.x += column, in.y += column, in.updates += column;
+    if (in.x != in.y) {
+        i64 run = columns == in.width ? rows : 1;
+        for (i64 r = row; r < row + rows; r += run)
+            memcpy(in.y + r * in.width, in.x + r * in.width, run * columns * sizeof(T));
+    }
+    for (i64 start = 0, picks[BATCH]; start < in.count; start += BATCH) {
+        i64 picked = 0;
+        for (i64 k = start; k < min(start + BATCH, in.count); k++) {
+            picks[picked] = k;  // without a branch, which random indices would mispredict
+            picked += (u64)(in.indices[k] - row) < (u64)rows;
+        }
+        apply_picks(&in, picks, picked, columns);
+    }
+}
+
+static void scatter_parts(const Partition *parts, i64 begin, i64 end) {
+    const Scatter *args = parts->args;
+    for (i64 across = ceil_div(args->width, parts->columns); begin < end; begin++) {
+        i64 row = begin / across * parts->rows, column = begin % across * parts->columns;
+        scatter_part(*args, row, min(parts->rows, args->rows - row), column,
+                     min(parts->columns, args->width - column));
+    }
+}
+
+KERNEL(scatter, Scatter) {
+    i64 rows_moved = args->count + (args->x == args->y ? 0 : args->rows);
+    i64 threads = max(1, min(declops_team_size(), rows_moved / grain_for(args->width)));
+    i64 across = max(1, min(threads, args->width / WIDE_PART));
+    Partition parts = {args, ceil_div(args->rows, threads / across),
+                       round_up(ceil_div(args->width, across), CACHE_LINE)};
+    i64 count = ceil_div(args->rows, parts.rows) * ceil_div(args->width, parts.columns);
+    PARALLEL_FOR(count, 1, scatter_parts, &parts);
+}

@@ -1,0 +1,179 @@
+"""Running sums and products, and their gradients.
+
+Each slice over `axis` is scanned as one sequence in C order, so several axes make one scan and not
+one scan each. No axes means all axes, and the result still has the shape of `x`. The input `axes`,
+a list, takes the place of `axis`; an axis out of range or listed twice is refused.
+
+`exclusive` leaves each element out of its own result, and `reverse` runs from the end. The running
+value of a float scan is a float64, rounded once for each result. Integers keep their type and wrap
+around, and bool counts as int64.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from declops import dtypes
+from declops.declaration import declare
+from declops.ops._slices import Axes, Slices, axes_in, except_axis_argument, slices_over
+from declops.planning import Tensor, full, launch
+from declops.signature import Flag, Floats, Promoted, Raw
+from declops.validators import on, validate_input_dimensions_match
+
+scan = partial(declare, family="configurable", inplace=True, split=except_axis_argument(1))
+scan_bp = partial(
+    declare,
+    outputs=["grad_x", "grad_axes?"],
+    validators=[on(validate_input_dimensions_match, "x", "grad")],
+    split=except_axis_argument(2),
+)
+
+
+def _slices(x: Tensor, axes: Tensor | None, axis: Axes) -> Slices:
+    return slices_over(x, axes_in(axes) if axes else axis)
+
+
+def _scan_lines(x: Tensor, slices: Slices, **options: bool) -> Tensor:
+    """The scan of a folded `x`."""
+    y = slices.empty(x.dtype)
+    launch("scan", x.dtype, x=x, y=y, **slices.lengths, **options, may_overwrite=["x"])
+    return y
+
+
+def _scan(x: Tensor, slices: Slices, **options: bool) -> Tensor:
+    dtype = dtypes.INT64 if x.dtype == dtypes.BOOL else x.dtype
+    # The low bits of a sum or a product depend on neither the sign nor the higher bits.
+    working = np.dtype(f"{dtype.kind}{max(dtype.itemsize, 4)}")
+    lines = slices.fold(x).astype(working)
+    if dtype.kind == "i":
+        lines = lines.reinterpret(dtypes.bits_of(working))
+    return slices.unfold(_scan_lines(lines, slices, **options).reinterpret(working).astype(dtype))
+
+
+def _with_axes_gradient(grad_x: Tensor, axes: Tensor | None) -> list[Tensor]:
+    return [grad_x, full(axes.shape, 1, grad_x.dtype)] if axes else [grad_x]
+
+
+def _cumsum_gradient(
+    grad: Any, y: Any, x: Any, axes: Any, *, reverse: bool, **options: Any
+) -> list[Any]:
+    return [cumsum(grad, axes, reverse=not reverse, **options)]
+
+
+def _cumprod_gradient(grad: Any, y: Any, x: Any, axes: Any, **options: Any) -> list[Any]:
+    return [cumprod_bp(x, axes, grad, **options)[0]]
+
+
+@scan(gradient=_cumsum_gradient)
+def cumsum(
+    x: Promoted,
+    axes: Raw | None = None,
+    *,
+    exclusive: Flag = False,
+    reverse: Flag = False,
+    axis: Axes = None,
+) -> Tensor:
+    """The running sum.
+
+        y[k] = x[0] + ... + x[k]
+
+    An exclusive scan opens with 0. It never subtracts, so an infinity or a NaN affects only the
+    results after it.
+
+    Differs from libnd4j: its running value has the type of `x`, and stops absorbing small terms.
+
+    >>> ops.cumsum([1, 2, 3])
+    array([1, 3, 6])
+    >>> ops.cumsum([1, 2, 3], exclusive=True, reverse=True)
+    array([5, 3, 0])
+    """
+    return _scan(x, _slices(x, axes, axis), product=False, exclusive=exclusive, reverse=reverse)
+
+
+@scan_bp(inplace=True)
+def cumsum_bp(
+    x: Floats,
+    axes: Raw | None,
+    grad: Floats,
+    *,
+    exclusive: Flag = False,
+    reverse: Flag = False,
+    axis: Axes = None,
+) -> list[Tensor]:
+    """The gradient of `cumsum`: the running sum of `grad` in the opposite direction.
+
+    `grad` has the shape of `x`. With an `axes` input there is a second output, of ones.
+
+    >>> ops.cumsum_bp([0.0, 0.0, 0.0], [1.0, 2.0, 3.0])[0]
+    array([6., 5., 3.])
+    """
+    slices = _slices(grad, axes, axis)
+    grad_x = _scan(grad, slices, product=False, exclusive=exclusive, reverse=not reverse)
+    return _with_axes_gradient(grad_x, axes)
+
+
+@scan(gradient=_cumprod_gradient)
+def cumprod(
+    x: Promoted,
+    axes: Raw | None = None,
+    *,
+    exclusive: Flag = False,
+    reverse: Flag = False,
+    axis: Axes = None,
+) -> Tensor:
+    """The running product.
+
+        y[k] = x[0] * ... * x[k]
+
+    An exclusive scan opens with 1. It never divides, so a zero, an infinity or a NaN affects only
+    the results after it.
+
+    Differs from libnd4j: its running value has the type of `x`.
+
+    >>> ops.cumprod([[1, 2], [3, 4]], axis=0)
+    array([[1, 2],
+           [3, 8]])
+    """
+    return _scan(x, _slices(x, axes, axis), product=True, exclusive=exclusive, reverse=reverse)
+
+
+@scan_bp()
+def cumprod_bp(
+    x: Floats,
+    axes: Raw | None,
+    grad: Floats,
+    *,
+    exclusive: Flag = False,
+    reverse: Flag = False,
+    axis: Axes = None,
+) -> list[Tensor]:
+    """The gradient of `cumprod`, which is right where `x` holds zeros too.
+
+        grad_x[k] = sum over j >= k of grad[j] * (the product of x[0..j] without x[k])
+
+    `grad` has the shape of `x`. With an `axes` input there is a second output, of ones.
+
+    Differs from libnd4j: it divides by `x`, and in some modes sums in the wrong direction.
+
+    >>> ops.cumprod_bp([2.0, 0.0, 5.0], [1.0, 1.0, 1.0])[0]
+    array([ 1., 12.,  0.])
+    """
+    slices = _slices(x, axes, axis)
+    lines = slices.fold(x)
+    wide = lines.astype(dtypes.FLOAT64)
+    grad_x = slices.empty(x.dtype)
+    launch(
+        "product_gradient",
+        x.dtype,
+        x=lines,
+        before=_scan_lines(wide, slices, product=True, exclusive=True, reverse=reverse),
+        grad=slices.fold(grad),
+        grad_x=grad_x,
+        exclusive=exclusive,
+        reverse=reverse,
+        **slices.lengths,
+    )
+    return _with_axes_gradient(slices.unfold(grad_x), axes)

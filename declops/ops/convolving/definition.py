@@ -1,0 +1,59 @@
+"""Convolution term by term: slow, but right for any geometry and any values."""
+
+import enum
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from declops.ops.convolving.geometry import Geometry
+from declops.planning import Strided, Tensor, launch
+
+
+class Role(enum.IntEnum):
+    """The arrays of a convolution. Each pass finds one of them, or its gradient."""
+
+    SRC = 0
+    WEIGHTS = 1
+    DST = 2
+
+
+class Finish(NamedTuple):
+    """What follows the sum of a forward pass, in this order. `residual` lies like the result."""
+
+    bias: Tensor | None = None
+    residual: Tensor | None = None
+    relu: bool = False
+
+
+PLAIN = Finish()
+
+
+def evaluate(
+    geometry: Geometry,
+    role: Role,
+    arrays: Sequence[Tensor],
+    finish: Finish = PLAIN,
+    doubts: Sequence[Tensor] | None = None,
+) -> None:
+    """Fill the dense `arrays[role]` from the other two.
+
+    With `doubts`, the flags that a faster algorithm sets if it leaves a NaN, only redo those NaNs.
+    """
+    result = arrays[role]
+    launch(
+        "convolve_by_definition",
+        result.dtype,
+        factors=[Strided(arrays[other]) for other in Role if other != role],
+        result=Strided(result),
+        role=role,
+        shape=result.shape,
+        strides=[stride for x in arrays for stride in x.strides],
+        axes=geometry.packed_axes,
+        batch=geometry.batch,
+        in_channels=geometry.in_channels,
+        out_channels=geometry.out_channels,
+        bias=finish.bias,
+        residual=finish.residual and Strided(finish.residual),
+        relu=finish.relu,
+        doubts=doubts,
+        doubt_count=len(doubts or ()),
+    )

@@ -1,0 +1,154 @@
+"""Where the windows of a convolution lie, and which arguments and shapes describe one."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+from declops.layouts import Shape
+from declops.planning import Tensor
+from declops.signature import integer, several
+from declops.status import Status, require
+
+Pairs: TypeAlias = tuple[tuple[int, int], ...]
+_Value = TypeVar("_Value")
+
+# Algorithms see three spatial axes, of which the leading ones may have length 1.
+SPATIAL = 3
+PLANAR, CHANNELS_LAST = (0, 1, 2, 3, 4), (0, 2, 3, 4, 1)
+# No position that a kernel computes is beyond the padded length, so none overflows.
+_MAX_PADDED_LENGTH = 1 << 61
+
+
+class Axis(NamedTuple):
+    """Tap k of window o reads position `o * stride + k * dilation - before`. As in geometry.h."""
+
+    length: int = 1
+    windows: int = 1
+    taps: int = 1
+    stride: int = 1
+    dilation: int = 1
+    before: int = 0
+
+    @property
+    def reach(self) -> int:
+        """The positions from the first tap of the first window to the last tap of the last."""
+        return (self.windows - 1) * self.stride + (self.taps - 1) * self.dilation + 1
+
+
+class Geometry(NamedTuple):
+    """A convolution that has been checked. Channels are counted within one group."""
+
+    batch: int
+    groups: int
+    in_channels: int
+    out_channels: int
+    axes: tuple[Axis, ...]
+
+    @property
+    def src_shape(self) -> Shape:
+        return self.batch, self.groups * self.in_channels, *(a.length for a in self.axes)
+
+    @property
+    def weights_shape(self) -> Shape:
+        return self.groups * self.out_channels, self.in_channels, *(a.taps for a in self.axes)
+
+    @property
+    def dst_shape(self) -> Shape:
+        return self.batch, self.groups * self.out_channels, *(a.windows for a in self.axes)
+
+    @property
+    def taps(self) -> int:
+        return prod(axis.taps for axis in self.axes)
+
+    @property
+    def pixels(self) -> int:
+        """The windows of the whole batch."""
+        return self.batch * prod(axis.windows for axis in self.axes)
+
+    @property
+    def packed_axes(self) -> list[int]:
+        """The axes as kernels take them."""
+        return [number for axis in self.axes for number in axis]
+
+
+def read_padding(value: Any) -> Pairs:
+    """(before, after) pairs from an int, or from an int or a pair for each axis."""
+    pairs: Pairs = several(several(integer, 2))(value)
+    if any(amount < 0 for pair in pairs for amount in pair):
+        raise ValueError
+    return pairs
+
+
+def per_axis(name: str, values: Sequence[_Value], rank: int) -> tuple[_Value, ...]:
+    message = f"{name} is {tuple(values)}, but must be one value or one for each of {rank} axes"
+    require(len(values) in (1, rank), Status.BAD_PARAMS, message)
+    return tuple(values) * (rank // len(values))
+
+
+def spatial_rank(**tensors: Tensor) -> int:
+    """The number of spatial axes, on which the two named tensors must agree."""
+    (first, x), (second, y) = tensors.items()
+    message = f"{first} has shape {x.shape}, but must have two axes and then 1 to 3 spatial ones"
+    require(3 <= x.ndim <= 2 + SPATIAL, Status.BAD_RANK, message)
+    message = f"{first} has shape {x.shape} but {second} has shape {y.shape}; the ranks must match"
+    require(x.ndim == y.ndim, Status.BAD_RANK, message)
+    return x.ndim - 2
+
+
+def channels_per_group(name: str, channels: int, groups: int) -> int:
+    message = f"groups is {groups}, which does not divide the {channels} channels of {name}"
+    require(channels % groups == 0, Status.BAD_SHAPE, message)
+    return channels // groups
+
+
+def geometry_of(
+    src_shape: Shape,
+    weights_shape: Shape,
+    strides: Sequence[int],
+    padding: Pairs,
+    dilations: Sequence[int],
+    groups: int,
+) -> Geometry:
+    """The convolution of arrays with these shapes, which have one rank."""
+    (batch, channels, *lengths), (filters, depth, *taps) = src_shape, weights_shape
+    in_channels = channels_per_group("src", channels, groups)
+    out_channels = channels_per_group("dst", filters, groups)
+    message = f"the weights, of shape {weights_shape}, must not be empty"
+    require(0 not in weights_shape, Status.BAD_SHAPE, message)
+    message = f"weights have {depth} input channels, but src has {in_channels} in each group"
+    require(depth == in_channels, Status.BAD_SHAPE, message)
+    rank = len(lengths)
+    strides, dilations = per_axis("strides", strides, rank), per_axis("dilations", dilations, rank)
+    padding = per_axis("padding", padding, rank)
+    axes = map(_fit_axis, range(rank), lengths, taps, strides, dilations, padding)
+    return Geometry(batch, groups, in_channels, out_channels, (*[Axis()] * (SPATIAL - rank), *axes))
+
+
+def _fit_axis(
+    number: int, length: int, taps: int, stride: int, dilation: int, padding: tuple[int, int]
+) -> Axis:
+    padded, span = length + sum(padding), (taps - 1) * dilation + 1
+    found = f"spatial axis {number} has length {length} and padding {padding}"
+    message = f"{found}, but a window of {taps} taps at dilation {dilation} needs {span} positions"
+    require(span <= padded, Status.BAD_SHAPE, message)
+    require(padded <= _MAX_PADDED_LENGTH, Status.BAD_PARAMS, f"{found}, more than 2^61 in all")
+    windows = (padded - span) // stride + 1
+    # A step that is never taken may be of any size.
+    stride, dilation = stride if windows > 1 else 1, dilation if taps > 1 else 1
+    return Axis(length, windows, taps, stride, dilation, padding[0])
+
+
+def as_volume(x: Tensor) -> Tensor:
+    """The view with three spatial axes."""
+    return x[:, :, *[None] * (2 + SPATIAL - x.ndim)]
+
+
+def with_rank(volume: Tensor, rank: int) -> Tensor:
+    """Undo `as_volume`, for `rank` spatial axes."""
+    return volume[:, :, *[0] * (SPATIAL - rank)]
+
+
+def is_channels_last(x: Tensor) -> bool:
+    """Whether channels lie closer together than pixels do."""
+    pixel_steps = [abs(x.strides[axis]) for axis in range(2, x.ndim) if x.shape[axis] > 1]
+    return 0 < abs(x.strides[1]) <= min(pixel_steps, default=0)

@@ -1,0 +1,221 @@
+// Reductions of floats. Eight vectors at a time are combined pairwise, and a sum of those carries
+// its own rounding error along, so the error does not grow with the length.
+// Types: floats
+#include <declops/pair.h>
+
+#include "pass.h"
+
+#define TILE_VECTORS (TILE_GROUPS / LANES)
+#define BLOCK 8
+
+// Scaled by this or its inverse, elements whose sum or squares left the float range are safe.
+#define RESCUE BY_PRECISION(0x1p88f, 0x1p600)
+#define SAFE_SQUARES BY_PRECISION(0x1p-80f, 0x1p-900)
+
+// SUM and SQUARES see each element of a group as x * scale + shift.
+typedef struct {
+    _Alignas(VECTOR_BYTES) T scale[TILE_GROUPS], shift[TILE_GROUPS];
+} Affine;
+
+INLINE bool adds(int fold) { return fold == SUM || fold == NORM1 || fold == SQUARES; }
+
+INLINE Vec identity(int fold) {
+    return splat(fold == PRODUCT ? 1 : fold == MAXIMUM ? LOWEST : fold == MINIMUM ? HIGHEST : 0);
+}
+
+INLINE Vec combine(int fold, Vec a, Vec b) {
+    if (adds(fold)) return a + b;
+    return fold == PRODUCT ? a * b : fold == MINIMUM ? minimum(a, b) : maximum(a, b);
+}
+
+INLINE Vec term(int fold, Vec x, Vec scale, Vec shift) {
+    if (fold == SUM || fold == SQUARES) x = mul_add(x, scale, shift);
+    return fold == SQUARES ? x * x : fold == NORM1 || fold == NORM_MAX ? absolute(x) : x;
+}
+
+INLINE Vec first_terms(int fold, const T *x, i64 count, Vec scale, Vec shift) {
+    if (count >= LANES) return term(fold, load(x), scale, shift);
+    return choose(first_lanes(count), term(fold, load_first(x, count, 0), scale, shift),
+                  identity(fold));
+}
+
+INLINE Vec fold_block(int fold, const T *x, i64 stride, Vec scale, Vec shift) {
+    Vec terms[BLOCK];
+    UNROLL for (int k = 0; k < BLOCK; k++)
+        terms[k] = term(fold, load(x + k * stride), scale, shift);
+    UNROLL for (int step = 1; step < BLOCK; step *= 2)
+        UNROLL for (int k = 0; k < BLOCK; k += 2 * step)
+            terms[k] = combine(fold, terms[k], terms[k + step]);
+    return terms[0];
+}
+
+INLINE Pair absorb(int fold, Pair total, Vec block) {
+    if (!adds(fold)) return (Pair){combine(fold, total.high, block), total.low};
+    Pair sum = exact_sum(total.high, block);
+    return (Pair){sum.high, total.low + sum.low};
+}
+
+INLINE Mask is_finite(Vec x) { return absolute(x) < HIGHEST; }
+
+INLINE Vec conclude(int fold, Pair total, Vec rest) {
+    if (adds(fold)) rest += zero_unless(is_finite(total.low), total.low);
+    return combine(fold, total.high, rest);
+}
+
+// Lane r of the result combines the lanes of rows[r]: a transposition that halves at each scale.
+#define HALVE(rows, size)                                                                        \
+    UNROLL for (int i = 0; i + size < LANES; i += 2 * size) {                                    \
+        Vec a = rows[i], b = rows[i + size];                                                     \
+        rows[i] = combine(fold, __builtin_shufflevector(a, b, EACH_LANE(LANE_UPPER, size)),      \
+                          __builtin_shufflevector(a, b, EACH_LANE(LANE_LOWER, size)));           \
+    }
+INLINE Vec fold_lanes(int fold, Vec rows[LANES]) {
+    HALVE(rows, 1)
+    HALVE(rows, 2)
+    HALVE(rows, 4)
+    HALVE(rows, 8)
+    return rows[0];
+}
+
+INLINE Vec fold_row(int fold, const T *x, i64 length, Vec scale, Vec shift) {
+    Pair total = {identity(fold), splat(0)};
+    Vec rest = identity(fold);
+    i64 at = 0;
+    for (; at + BLOCK * LANES <= length; at += BLOCK * LANES)
+        total = absorb(fold, total, fold_block(fold, x + at, LANES, scale, shift));
+    for (; at < length; at += LANES)
+        rest = combine(fold, rest, first_terms(fold, x + at, length - at, scale, shift));
+    return length < BLOCK * LANES ? rest : conclude(fold, total, rest);
+}
+
+INLINE void along_rows(int fold, Pass pass, Tile tile, const Affine *affine, Vec *results) {
+    Vec rows[LANES] = {0};
+    for (i64 first = 0; first < tile.groups; first += LANES) {
+        for (i64 g = first; g < min(first + LANES, tile.groups); g++) {
+            const T *x = tile.x;
+            rows[g - first] = fold_row(fold, x, take_piece(&pass, &tile), splat(affine->scale[g]),
+                                       splat(affine->shift[g]));
+        }
+        Vec square[LANES];
+        UNROLL for (int r = 0; r < LANES; r++) square[r] = rows[r];
+        results[first / LANES] = fold_lanes(fold, square);
+    }
+}
+
+INLINE void down_columns(int fold, i64 width, Tile tile, const Affine *affine, Vec *results) {
+    const Vec *scale = (const Vec *)affine->scale, *shift = (const Vec *)affine->shift;
+    i64 vectors = ceil_div(tile.groups, LANES), row = 0;
+    Pair totals[TILE_VECTORS];
+    for (i64 k = 0; k < vectors; k++) totals[k] = (Pair){identity(fold), splat(0)};
+    // Spare lanes read on into the next row, so blocks stop short of the end of the piece, at a row
+    // that is the same for every tile of it.
+    i64 reach = BLOCK * width - tile.column + (width % LANES ? LANES : 0);
+    for (; row + reach <= tile.left; row += BLOCK * width)
+        for (i64 k = 0; k < vectors; k++) {
+            const T *x = tile.x + row + k * LANES;
+            Vec block = fold_block(fold, x, width, scale[k], shift[k]);
+            totals[k] = absorb(fold, totals[k], block);
+        }
+    for (i64 k = 0; k < vectors; k++) {
+        Vec rest = identity(fold);
+        for (i64 at = row + k * LANES; at < tile.left; at += width)
+            rest = combine(fold, rest,
+                           first_terms(fold, tile.x + at, tile.left - at, scale[k], shift[k]));
+        results[k] = conclude(fold, totals[k], rest);
+    }
+}
+
+// One result for each group of the tile, in the lanes of `results`.
+static void walk(int fold, const Pass *pass, Tile tile, const Affine *affine, Vec *results) {
+#define WALK(name)                                                                               \
+    case name:                                                                                   \
+        if (pass->width == 1) along_rows(name, *pass, tile, affine, results);                    \
+        else down_columns(name, pass->width, tile, affine, results);                             \
+        break;
+    switch (fold) {
+        WALK(SUM) WALK(PRODUCT) WALK(MAXIMUM) WALK(MINIMUM) WALK(NORM1) WALK(SQUARES) WALK(NORM_MAX)
+    }
+}
+
+// Walks again, with a scale, if any result has left the safe range. Gives whether it did.
+static bool rescue(int fold, const Pass *pass, Tile tile, Affine *affine, Vec *results) {
+    Mask unsafe = {0};
+    for (i64 k = 0; k * LANES < tile.groups; k++) {
+        Vec small = splat(fold == SQUARES ? SAFE_SQUARES : LOWEST);
+        Vec scale = choose(results[k] < small, splat(RESCUE), splat(1));
+        scale = choose(is_finite(results[k]), scale, splat(1 / RESCUE));
+        scale = choose(first_lanes(min(tile.groups - k * LANES, LANES)), scale, splat(1));
+        store(affine->scale + k * LANES, scale);
+        unsafe |= scale != 1;
+    }
+    if (any_lane(unsafe)) walk(fold, pass, tile, affine, results);
+    return any_lane(unsafe);
+}
+
+// Divides the results, and takes their scales off them and out of `affine`.
+static void unscale(Tile tile, Affine *affine, const Vec *divisors, i64 step, Vec *results) {
+    for (i64 k = 0; k * LANES < tile.groups; k++) {
+        results[k] = results[k] / divisors[k * step] / load(affine->scale + k * LANES);
+        store(affine->scale + k * LANES, splat(1));
+    }
+}
+
+static void count_members(const Pass *pass, Tile tile, T *counts) {
+    i64 rows = tile.left / pass->width, longer = tile.left % pass->width;
+    for (i64 g = 0; g < round_up(tile.groups, LANES); g++)
+        counts[g] = pass->width == 1 ? take_piece(pass, &tile) : rows + (g < longer);
+}
+
+// Writes four arrays, `stride` apart: the count, a centre near the mean, the mean's distance from
+// that centre, and the sum of the squared deviations from the mean.
+static void find_moments(const Pass *pass, Tile tile, Affine *affine, T *y, i64 stride) {
+    Vec counts[TILE_VECTORS], centres[TILE_VECTORS], sums[TILE_VECTORS], squares[TILE_VECTORS];
+    i64 vectors = ceil_div(tile.groups, LANES);
+    count_members(pass, tile, (T *)counts);
+    memcpy(y, counts, tile.groups * sizeof(T));
+    for (i64 k = 0; k < vectors; k++) counts[k] = at_least(counts[k], splat(1));
+
+    walk(SUM, pass, tile, affine, centres);
+    rescue(SUM, pass, tile, affine, centres);
+    unscale(tile, affine, counts, 1, centres);
+    for (i64 k = 0; k < vectors; k++) store(affine->shift + k * LANES, -centres[k]);
+    walk(SUM, pass, tile, affine, sums);
+    walk(SQUARES, pass, tile, affine, squares);
+    for (i64 k = 0; k < vectors; k++) {
+        i64 at = k * LANES, left = tile.groups - at;
+        Vec sum = zero_unless(is_finite(sums[k]), sums[k]), distance = sum / counts[k];
+        Vec excess = zero_unless(is_finite(squares[k]), sum * distance);
+        store_upto(y + stride + at, left, centres[k]);
+        store_upto(y + 2 * stride + at, left, distance);
+        store_upto(y + 3 * stride + at, left, at_least(squares[k] - excess, splat(0)));
+        store(affine->shift + at, splat(0));
+    }
+}
+
+static void fold_tile(const Pass *pass, Tile tile, Affine *affine, T *y) {
+    Vec results[TILE_VECTORS], divisor = splat(pass->divisor);
+    int fold = pass->fold == NORM2 ? SQUARES : pass->fold;
+    walk(fold, pass, tile, affine, results);
+    if (pass->fold == NORM2 || pass->divisor != 1) {
+        bool rescued = rescue(fold, pass, tile, affine, results);
+        if (pass->fold == NORM2)
+            for (i64 k = 0; k * LANES < tile.groups; k++) results[k] = vsqrt(results[k]);
+        if (rescued || pass->divisor != 1) unscale(tile, affine, &divisor, 0, results);
+    }
+    for (i64 at = 0; at < tile.groups; at += LANES)
+        store_upto(y + at, tile.groups - at, results[at / LANES]);
+}
+
+static void fold_groups(const Pass *pass, i64 group, i64 end) {
+    Affine affine;
+    for (i64 at = 0; at < min(end - group, TILE_GROUPS); at += LANES)
+        store(affine.scale + at, splat(1)), store(affine.shift + at, splat(0));
+    for (Tile tile; group < end; group += tile.groups) {
+        tile = tile_at(pass, group, end);
+        T *y = (T *)pass->y + group;
+        if (pass->fold == MOMENTS) find_moments(pass, tile, &affine, y, group_count(pass));
+        else fold_tile(pass, tile, &affine, y);
+    }
+}
+
+KERNEL(fold, Pass) { PARALLEL_FOR(group_count(args), group_grain(args), fold_groups, args); }

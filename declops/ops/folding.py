@@ -1,0 +1,199 @@
+"""The engine under every reduction over axes. It declares no op.
+
+A dense tensor is taken in the order of its memory, with neighbouring axes of one kind, reduced or
+kept, joined into runs. Each pass of the kernel shortens the longest reduced run, until none is
+left. The passes depend on the shape alone, so threads cannot change a result.
+"""
+
+from __future__ import annotations
+
+import enum
+import itertools
+from collections.abc import Collection, Sequence
+from math import prod, sqrt
+
+from declops import dtypes
+from declops.dtypes import DType
+from declops.layouts import Shape, resolve_axes
+from declops.planning import Tensor, elementwise, empty, full, launch
+from declops.status import Status, require
+
+
+class Fold(enum.IntEnum):
+    """How the elements of a group are combined. Only the first four take integers."""
+
+    SUM = 0
+    PRODUCT = 1
+    MAXIMUM = 2
+    MINIMUM = 3
+    NORM1 = 4
+    SQUARES = 5
+    NORM2 = 6
+    NORM_MAX = 7
+    MOMENTS = 8
+
+
+# What combines the partial results of a fold, if not the fold itself.
+_SEQUELS = {Fold.NORM1: Fold.SUM, Fold.SQUARES: Fold.SUM}
+
+_ROW_PIECE = 1 << 14  # elements; a piece stays in the cache and is worth a thread
+_COLUMN_PIECE = 1 << 16
+_TILE_WIDTH = 1024  # the columns that the kernel takes at once
+_MIN_WIDTH = 64  # narrower rows are read several side by side
+
+
+def reduced_axes(axis: Sequence[int] | None, rank: int) -> Shape:
+    """The axes that an `axis` argument names, ascending. None named means all."""
+    return resolve_axes(axis or range(rank), rank, repeats=True)
+
+
+def group_size(shape: Shape, axes: Collection[int]) -> int:
+    return prod(shape[a] for a in axes)
+
+
+def kept_shape(shape: Shape, axes: Collection[int]) -> Shape:
+    return tuple(1 if a in axes else length for a, length in enumerate(shape))
+
+
+def dropped(y: Tensor, axes: Collection[int], keepdims: bool = False) -> Tensor:
+    """A result of the kept shape, without `axes` unless `keepdims`."""
+    return y if keepdims else y[tuple(0 if a in axes else slice(None) for a in range(y.ndim))]
+
+
+def _groups_last(rank: int, axes: Shape) -> Shape:
+    return (*(a for a in range(rank) if a not in axes), *axes)
+
+
+def as_rows(x: Tensor, axes: Shape) -> Tensor:
+    """A matrix with a row for each group, both in C order."""
+    shape = prod(kept_shape(x.shape, axes)), group_size(x.shape, axes)
+    return x.transpose(_groups_last(x.ndim, axes)).reshape(shape)
+
+
+def from_rows(rows: Tensor, shape: Shape, axes: Shape) -> Tensor:
+    """Undo `as_rows` of a tensor of this shape."""
+    order = _groups_last(len(shape), axes)
+    return rows.reshape([shape[a] for a in order]).untranspose(order)
+
+
+def sum_dtype(dtype: DType) -> DType:
+    """The type of `numpy.sum`."""
+    return {"f": dtype, "u": dtypes.UINT64}.get(dtype.kind, dtypes.INT64)
+
+
+def require_members(x: Tensor, axes: Shape) -> None:
+    message = f"x has shape {x.shape}, so there is nothing to choose from along the axes {axes}"
+    require(group_size(x.shape, axes) > 0, Status.BAD_SHAPE, message)
+
+
+def fold(how: Fold, x: Tensor, axes: Shape, *, mean: bool = False) -> Tensor:
+    """`x` reduced over exactly these axes, in the kept shape. `mean` divides a float sum."""
+    if x.dtype == dtypes.FLOAT16:
+        return fold(how, x.astype(dtypes.FLOAT32), axes, mean=mean).astype(x.dtype)
+    shape, selects = kept_shape(x.shape, axes), how in (Fold.MAXIMUM, Fold.MINIMUM)
+    if selects:
+        require_members(x, axes)
+    if x.size == 0:
+        value = float("nan") if mean else how == Fold.PRODUCT
+        return full(shape, value, x.dtype if selects else sum_dtype(x.dtype))
+    if how == Fold.PRODUCT:
+        x, copies = x.astype(sum_dtype(x.dtype)), 1
+    else:
+        x, copies = _without_copies(x, axes)
+
+    runs = _Runs(x, axes)
+    y = runs.shorten(how, runs.tensor, runs.group_size if mean else 1)
+    while not runs.is_reduced(y):
+        y = runs.shorten(_SEQUELS.get(how, how), y, runs.divisor_left)
+    if copies > 1 and not (mean or selects or how == Fold.NORM_MAX):
+        y = elementwise("multiply", y, sqrt(copies) if how == Fold.NORM2 else copies)
+    y = runs.restore(y)
+    return y if y.shape == shape else y.broadcast_to(shape)
+
+
+def fold_moments(x: Tensor, axes: Shape) -> tuple[Tensor, Tensor, Tensor]:
+    """A centre near each group's mean, the mean's distance from it, and the sum of the squared
+    deviations from the mean, in the kept shape. `x` is read from memory once.
+
+    Together the first two hold the mean more precisely than its type can.
+    """
+    if x.size == 0:
+        undefined = full(kept_shape(x.shape, axes), float("nan"), x.dtype)
+        return undefined, undefined, undefined
+    runs = _Runs(x, axes)
+    parts = runs.shorten(Fold.MOMENTS, runs.tensor, 1)
+    count, centre, distance, squares = (parts[k] for k in range(4))
+    if not runs.is_reduced(centre):
+        # Chan's rule: the spread within the pieces plus that between their means.
+        share = elementwise("divide", count, runs.group_size)
+        common = fold(Fold.SUM, share * centre, runs.reduced)
+        apart = elementwise("distance_from", common, centre, distance)
+        centre, distance = common, fold(Fold.SUM, share * apart, runs.reduced)
+        squares = elementwise("pooled_squares", squares, count, apart, distance)
+        squares = fold(Fold.SUM, squares, runs.reduced)
+    return runs.restore(centre), runs.restore(distance), runs.restore(squares)
+
+
+def _without_copies(x: Tensor, axes: Shape) -> tuple[Tensor, int]:
+    """`x` with its broadcast axes cut to length 1, and how often a group repeats each element."""
+    distinct = x[tuple(slice(None if stride else 1) for stride in x.strides)]
+    return distinct, group_size(x.shape, axes) // group_size(distinct.shape, axes)
+
+
+class _Runs:
+    """A tensor in the order of its memory, whose axes are by turns reduced and kept."""
+
+    def __init__(self, x: Tensor, axes: Shape) -> None:
+        self.order, self.result_shape = x.order, kept_shape(x.shape, axes)
+        self.group_size = group_size(x.shape, axes)
+        moving = [a for a in self.order if x.shape[a] > 1]
+        runs = [
+            (is_reduced, group_size(x.shape, list(members)))
+            for is_reduced, members in itertools.groupby(moving, key=axes.__contains__)
+        ]
+        if self.group_size == 1:
+            runs.insert(0, (True, 1))
+        self.reduced = tuple(k for k, (is_reduced, _) in enumerate(runs) if is_reduced)
+        self.tensor = x.transpose(self.order).contiguous().reshape([length for _, length in runs])
+        self.divisor_left = 1.0
+
+    def is_reduced(self, y: Tensor) -> bool:
+        return group_size(y.shape, self.reduced) == 1
+
+    def restore(self, y: Tensor) -> Tensor:
+        return y.reshape([self.result_shape[a] for a in self.order]).untranspose(self.order)
+
+    def shorten(self, how: Fold, x: Tensor, divisor: float) -> Tensor:
+        """One pass. It leaves in `divisor_left` what later passes must still divide by."""
+        run = max(self.reduced, key=lambda k: x.shape[k])
+        length, columns = x.shape[run], prod(x.shape[run + 1 :])
+        abreast, rows = _cut(length, columns)
+        shape = (*x.shape[:run], -(-length // (abreast * rows)) * abreast, *x.shape[run + 1 :])
+        dtype = x.dtype if how in (Fold.MAXIMUM, Fold.MINIMUM) else sum_dtype(x.dtype)
+        y = empty((4, *shape) if how == Fold.MOMENTS else shape, dtype)
+        # Partial sums are divided by a power of two, which keeps them in range and is exact.
+        is_last = group_size(shape, self.reduced) == 1
+        now = divisor if is_last or divisor == 1 else 1 << (rows - 1).bit_length()
+        self.divisor_left = divisor / now
+        launch(
+            "fold",
+            x.dtype,
+            x=x,
+            y=y,
+            fold=how,
+            planes=prod(x.shape[:run]),
+            plane=length * columns,
+            piece=rows * abreast * columns,
+            width=abreast * columns,
+            divisor=now,
+        )
+        return y
+
+
+def _cut(length: int, columns: int) -> tuple[int, int]:
+    """How many rows the kernel reads side by side as one, and how many of those make a piece."""
+    if columns == 1:
+        return 1, min(length, _ROW_PIECE)
+    abreast = 16 if columns < _MIN_WIDTH and length >= 256 else 1
+    most = _COLUMN_PIECE // min(abreast * columns, _TILE_WIDTH)
+    return abreast, min(-(-length // abreast), 1 << most.bit_length() - 1)

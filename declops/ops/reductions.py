@@ -1,0 +1,254 @@
+"""Sums, means, products and extremes over axes, and their gradients.
+
+`axis` is one axis or several, in any order; None or an empty tuple means all. The elements that
+differ only along those axes are a group, and each group gives one result. The result lacks these
+axes, or with `keepdims` has them at length 1. A NaN in a group makes its result NaN.
+
+Sums and products have the type of `numpy.sum`: floats stay, and integers widen to 64 bits and
+wrap around. The error of a float sum does not grow with the number of terms.
+
+A `_bp` op takes `x` and `grad`, which has the result's shape, with or without `keepdims`, or else
+one element for all groups.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Annotated, Any, TypeAlias
+
+from declops.declaration import declare
+from declops.layouts import Shape, broadcasts_to
+from declops.ops.folding import (
+    Fold,
+    as_rows,
+    dropped,
+    fold,
+    from_rows,
+    group_size,
+    kept_shape,
+    reduced_axes,
+)
+from declops.planning import Tensor, elementwise, empty, launch
+from declops.signature import T_ARG, Floats, IArgs, Promoted
+from declops.splitting import Labels, Shapes, Split, SplitRule
+from declops.status import Status, require
+from declops.validators import on, validate_input_dimensions_match
+
+Axes: TypeAlias = IArgs | None
+KeepDims: TypeAlias = Annotated[bool, T_ARG]
+
+
+def by_groups(combine: str | None = None) -> SplitRule:
+    """The kept axes of a reduction, and the reduced ones too if an op can `combine` the parts."""
+
+    def rule(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
+        x = inputs[0] or ()
+        axes = reduced_axes(arguments["axis"], len(x))
+        every = tuple(a if combine or a not in axes else None for a in range(len(x)))
+        kept = tuple(a for a in range(len(x)) if a not in axes)
+
+        def labels(shape: Shape | None) -> Labels | None:
+            if shape is None:
+                return None
+            if len(shape) == len(x):
+                return every
+            return kept if len(shape) == len(kept) else (None,) * len(shape)
+
+        return Split(list(map(labels, inputs)), list(map(labels, outputs)), combine)
+
+    return rule
+
+
+reduction = partial(declare, family="custom", split=by_groups())
+reduction_gradient = partial(reduction, outputs=["grad_x"])
+
+
+def folded(how: Fold, x: Tensor, axis: Shape | None, keepdims: bool) -> Tensor:
+    """`fold` by an op's arguments."""
+    axes = reduced_axes(axis, x.ndim)
+    return dropped(fold(how, x, axes), axes, keepdims)
+
+
+def sum_to_shape(x: Tensor, shape: Sequence[int]) -> Tensor:
+    """Undo a broadcast: `x` summed over the axes along which `shape` was stretched to it.
+
+    The result has the type of `x`, and is a view of it if nothing is summed.
+    """
+    shape = tuple(shape)
+    message = f"the shape {shape} does not broadcast to {x.shape}"
+    require(broadcasts_to(shape, x.shape), Status.BAD_SHAPE, message)
+    added = x.ndim - len(shape)
+    axes = tuple(a for a, length in enumerate((1,) * added + shape) if length != x.shape[a])
+    return dropped(fold(Fold.SUM, x, axes).astype(x.dtype) if axes else x, range(added))
+
+
+def per_group(grad: Tensor, x: Tensor, axes: Shape) -> Tensor:
+    """A reduction's gradient, in a shape that broadcasts against `x`."""
+    if grad.size == 1:
+        return grad.reshape([])
+    kept = kept_shape(x.shape, axes)
+    reduced = tuple(length for a, length in enumerate(x.shape) if a not in axes)
+    message = f"grad has shape {grad.shape}, but must have {reduced}, {kept} or one element"
+    require(grad.shape in (kept, reduced), Status.BAD_SHAPE, message)
+    return grad.reshape(kept)
+
+
+@reduction(gradient="reduce_sum_bp", split=by_groups("add"))
+def reduce_sum(x: Promoted, *, axis: Axes = None, keepdims: KeepDims = False) -> Tensor:
+    """The sum of each group; 0 for an empty one.
+
+    >>> ops.reduce_sum([[1, 2], [30, 40]], axis=0)
+    array([31, 42])
+    """
+    return folded(Fold.SUM, x, axis, keepdims)
+
+
+@reduction_gradient()
+def reduce_sum_bp(
+    x: Floats, grad: Floats, *, axis: Axes = None, keepdims: KeepDims = False
+) -> Tensor:
+    """The gradient of `reduce_sum`: each element gets its group's `grad`.
+
+    >>> ops.reduce_sum_bp(np.zeros((2, 2)), [1, 5], axis=1)
+    array([[1., 1.],
+           [5., 5.]])
+    """
+    return per_group(grad, x, reduced_axes(axis, x.ndim)).broadcast_to(x.shape)
+
+
+@reduction(gradient="reduce_mean_bp")
+def reduce_mean(x: Floats, *, axis: Axes = None, keepdims: KeepDims = False) -> Tensor:
+    """The mean of each group; NaN for an empty one. It is finite even if the sum is not.
+
+    >>> ops.reduce_mean([[1, 2], [30, 40]], axis=1, keepdims=True)
+    array([[ 1.5],
+           [35. ]])
+    """
+    axes = reduced_axes(axis, x.ndim)
+    return dropped(fold(Fold.SUM, x, axes, mean=True), axes, keepdims)
+
+
+@reduction_gradient()
+def reduce_mean_bp(
+    x: Floats, grad: Floats, *, axis: Axes = None, keepdims: KeepDims = False
+) -> Tensor:
+    """The gradient of `reduce_mean`: a group's elements share its `grad` equally.
+
+    >>> ops.reduce_mean_bp(np.zeros(4), 2.0)
+    array([0.5, 0.5, 0.5, 0.5])
+    """
+    axes = reduced_axes(axis, x.ndim)
+    share = elementwise("divide", per_group(grad, x, axes), group_size(x.shape, axes))
+    return share.broadcast_to(x.shape)
+
+
+@reduction(gradient="reduce_prod_bp", split=by_groups("multiply"))
+def reduce_prod(x: Promoted, *, axis: Axes = None, keepdims: KeepDims = False) -> Tensor:
+    """The product of each group; 1 for an empty one.
+
+    >>> ops.reduce_prod([[1, 2], [30, 40]], axis=0)
+    array([30, 80])
+    """
+    return folded(Fold.PRODUCT, x, axis, keepdims)
+
+
+@reduction_gradient()
+def reduce_prod_bp(
+    x: Floats, grad: Floats, *, axis: Axes = None, keepdims: KeepDims = False
+) -> Tensor:
+    """The gradient of `reduce_prod`: `grad` times the product of the group's other elements.
+
+    Differs from libnd4j: it divides the product by the element, which fails at 0.
+
+    >>> ops.reduce_prod_bp([2.0, 0.0, 5.0], 1.0)
+    array([ 0., 10.,  0.])
+    """
+    axes = reduced_axes(axis, x.ndim)
+    grad = per_group(grad, x, axes)
+    rows = as_rows(x, axes)
+    others = empty(rows.shape, x.dtype)
+    count, length = rows.shape
+    launch("product_of_others", x.dtype, x=rows, y=others, rows=count, length=length)
+    return from_rows(others, x.shape, axes) * grad
+
+
+def share_among_ties(x: Tensor, grad: Tensor, how: Fold, axis: Shape | None) -> Tensor:
+    """Each group's `grad`, divided equally among the elements that equal its extreme."""
+    axes = reduced_axes(axis, x.ndim)
+    grad = per_group(grad, x, axes)
+    if x.size == 0:
+        return x
+    extreme = fold(how, x, axes)
+    ties = fold(Fold.SUM, elementwise("where_tied", x, extreme, 1), axes)
+    return elementwise("where_tied", x, extreme, grad / ties)
+
+
+@reduction(gradient="reduce_max_bp", split=by_groups("maximum"))
+def reduce_max(x: Promoted, *, axis: Axes = None, keepdims: KeepDims = False) -> Tensor:
+    """The largest element of each group. Empty groups are refused.
+
+    Differs from libnd4j: it can skip a NaN.
+
+    >>> ops.reduce_max([[1, 7], [4, 2]], axis=1)
+    array([7, 4])
+    """
+    return folded(Fold.MAXIMUM, x, axis, keepdims)
+
+
+@reduction_gradient()
+def reduce_max_bp(
+    x: Floats, grad: Floats, *, axis: Axes = None, keepdims: KeepDims = False
+) -> Tensor:
+    """The gradient of `reduce_max`. Elements that tie for the maximum share `grad` equally.
+
+    A group that holds a NaN is NaN throughout.
+
+    Differs from libnd4j: it gives all of `grad` to any element within 1e-5 of any group's maximum.
+
+    >>> ops.reduce_max_bp([7.0, 1.0, 7.0], 1.0)
+    array([0.5, 0. , 0.5])
+    """
+    return share_among_ties(x, grad, Fold.MAXIMUM, axis)
+
+
+@reduction(gradient="reduce_min_bp", split=by_groups("minimum"))
+def reduce_min(x: Promoted, *, axis: Axes = None, keepdims: KeepDims = False) -> Tensor:
+    """The smallest element of each group. Empty groups are refused.
+
+    Differs from libnd4j: it can skip a NaN.
+
+    >>> ops.reduce_min([[1, 7], [4, 2]], axis=1)
+    array([1, 2])
+    """
+    return folded(Fold.MINIMUM, x, axis, keepdims)
+
+
+@reduction_gradient()
+def reduce_min_bp(
+    x: Floats, grad: Floats, *, axis: Axes = None, keepdims: KeepDims = False
+) -> Tensor:
+    """The gradient of `reduce_min`. Elements that tie for the minimum share `grad` equally.
+
+    A group that holds a NaN is NaN throughout.
+
+    Differs from libnd4j: it gives all of `grad` to any element within 1e-5 of any group's minimum.
+
+    >>> ops.reduce_min_bp([7.0, 1.0, 7.0], 1.0)
+    array([0., 1., 0.])
+    """
+    return share_among_ties(x, grad, Fold.MINIMUM, axis)
+
+
+@reduction_gradient(validators=[on(validate_input_dimensions_match, "x", "y")])
+def reduce_dot_bp(
+    x: Floats, y: Floats, grad: Floats, *, axis: Axes = None, keepdims: KeepDims = False
+) -> Tensor:
+    """The gradient of `reduce_sum(x * y)` with respect to `x`: `y` times its group's `grad`.
+
+    `x` and `y` have one shape.
+
+    >>> ops.reduce_dot_bp([0.0, 0.0], [3.0, 4.0], 10.0)
+    array([30., 40.])
+    """
+    return y * per_group(grad, x, reduced_axes(axis, x.ndim))

@@ -1,0 +1,181 @@
+// What all poolings share: visiting the rows of windows, and the taps of each window.
+//
+// Images are [planes, A, B, W, channels], where B has length 1 unless they are volumes. With
+// channels last, the lanes of a vector are channels of one window. Planar data has one channel and
+// its lanes are columns: the input rows under a row of windows are first combined into a padded
+// line in scratch memory, and the windows then slide along that line, with no edges to mind.
+#ifndef DECLOPS_POOLING_ENGINE_H
+#define DECLOPS_POOLING_ENGINE_H
+
+#include "window.h"
+
+// `operand` is the gradient, or the weights of a dilation. `line` is the length of the padded
+// line, or 0 to put channels in the lanes. `power` is that of a norm; sums are means if it is 1.
+// `tiled` promises that every input position is a tap of exactly one window.
+ARGUMENTS(Pooling, const T *x; const T *operand; T *y; void *winners; const i64 *axes; i64 planes;
+          i64 channels; i64 line; i64 power; i64 tiled);
+
+INLINE const Axis *axis_of(const Pooling *args, int k) { return (const Axis *)args->axes + k; }
+INLINE T *scratch_line(const Pooling *args, int k) {
+    return (T *)declops_thread_scratch() + k * args->line;
+}
+
+// A box of taps, as pixel numbers within a plane.
+typedef struct {
+    i64 start, count[3], step[3];
+} Taps;
+
+#define FOR_EACH_TAP(at, taps)                                                                   \
+    for (i64 a_ = (taps).count[0], slab_ = (taps).start; a_--; slab_ += (taps).step[0])          \
+        for (i64 b_ = (taps).count[1], row_ = slab_; b_--; row_ += (taps).step[1])               \
+            for (i64 w_ = (taps).count[2], at = row_; w_--; at += (taps).step[2])
+
+INLINE bool is_empty(Taps taps) { return !(taps.count[0] && taps.count[1] && taps.count[2]); }
+
+// The same rows, at other columns.
+INLINE Taps at_columns(Taps rows, Span columns, i64 step) {
+    rows.start += columns.position, rows.count[2] = columns.count, rows.step[2] = step;
+    return rows;
+}
+INLINE Taps taps_of(Taps rows, const Axis *across, i64 window) {
+    return at_columns(rows, real_taps(across, window), across->dilation);
+}
+INLINE Taps at_one_column(Taps rows, i64 column) {
+    return at_columns(rows, (Span){0, column, 1}, 0);
+}
+INLINE Taps along_line(const Axis *across) {
+    return (Taps){0, {1, 1, across->kernel}, {0, 0, across->dilation}};
+}
+
+// The part of the padded line that is input: `count` columns from `position`, at line[first].
+INLINE Span real_columns(const Axis *across) {
+    i64 length = (across->windows - 1) * across->stride + extent_of(across);
+    Span columns = clip(-across->pad, 1, length, 0, across->size);
+    return columns.count ? columns : (Span){0};
+}
+
+// Calls step(..., i, vectors, left) so as to cover `count` lanes. Blocks of several vectors share
+// the cost of the loops over taps; only a single vector can have fewer than LANES lanes `left`.
+#define BLOCK 4
+#define IN_BLOCKS(count, step, ...)                                                              \
+    do {                                                                                         \
+        i64 i_ = 0;                                                                              \
+        for (; i_ + BLOCK * LANES <= (count); i_ += BLOCK * LANES)                               \
+            step(__VA_ARGS__, i_, BLOCK, LANES);                                                 \
+        if (i_ + 2 * LANES <= (count)) step(__VA_ARGS__, i_, 2, LANES), i_ += 2 * LANES;         \
+        for (; i_ < (count); i_ += LANES) step(__VA_ARGS__, i_, 1, (count) - i_);                \
+    } while (0)
+#define FOR_EACH_VECTOR(k) UNROLL for (int k = 0; k < vectors; k++)
+
+// Lane i of the tap at pixel p is from[p * pitch + i * stride]. Only lines have a stride above 1.
+typedef struct {
+    const T *from;
+    i64 pitch, stride;
+} Source;
+
+INLINE Vec load_tap(Source source, i64 pixel, i64 lane, i64 left, T fill) {
+    const T *from = source.from + pixel * source.pitch + lane * source.stride;
+    return source.stride == 1 ? load_upto(from, left, fill) : load_strided(from, source.stride);
+}
+
+// One row of windows. `input` and `output` are the offsets of its plane and of its first window.
+// In a gradient, this task writes only the `owned` taps, whose pixels lie in [low, high).
+typedef struct {
+    i64 input, output, a, b, low, high;
+    Taps taps, owned;
+} Row;
+
+typedef void (*Visit)(const Pooling *args, const Row *row);
+
+INLINE Taps rows_of(const Pooling *args, Span a, Span b) {
+    i64 width = axis_of(args, 2)->size, slab = axis_of(args, 1)->size * width;
+    i64 start = a.position * slab + b.position * width;
+    i64 step_a = axis_of(args, 0)->dilation * slab, step_b = axis_of(args, 1)->dilation * width;
+    // A loop of one turn costs least outermost.
+    if (b.count == 1) return (Taps){start, {1, a.count, 1}, {0, step_a, 0}};
+    return (Taps){start, {a.count, b.count, 1}, {step_a, step_b, 0}};
+}
+
+INLINE Row row_at(const Pooling *args, i64 plane, i64 a, i64 b) {
+    const Axis *axes = axis_of(args, 0);
+    i64 number = (plane * axes[0].windows + a) * axes[1].windows + b;
+    return (Row){.input = plane * axes[0].size * axes[1].size * axes[2].size * args->channels,
+                 .output = number * axes[2].windows * args->channels,
+                 .a = a,
+                 .b = b,
+                 .taps = rows_of(args, real_taps(axes, a), real_taps(axes + 1, b))};
+}
+
+// The work of a row of windows, in the units of grain_for.
+INLINE i64 row_cost(const Pooling *args) {
+    f64 cost = (f64)axis_of(args, 2)->windows * args->channels / 2;
+    for (int k = 0; k < 3; k++) cost *= min(axis_of(args, k)->kernel, axis_of(args, k)->size);
+    return cost < 1e9 ? (i64)cost + 64 : 1000000000;
+}
+
+// Forward, the items of the parallel loop are the rows of windows.
+INLINE void visit_rows(const Pooling *args, i64 begin, i64 end, Visit visit) {
+    i64 along_a = axis_of(args, 0)->windows, along_b = axis_of(args, 1)->windows;
+    i64 b = begin % along_b, a = begin / along_b % along_a, plane = begin / along_b / along_a;
+    for (; begin < end; begin++) {
+        Row row = row_at(args, plane, a, b);
+        visit(args, &row);
+        if (++b == along_b) b = 0, a++;
+        if (a == along_a) a = 0, plane++;
+    }
+}
+
+#define POOL_FORWARD(task, args)                                                                 \
+    PARALLEL_FOR(args->planes * axis_of(args, 0)->windows * axis_of(args, 1)->windows,           \
+                 grain_for(row_cost(args)), task, args)
+
+// Backward, they are the input's slabs along A. A task clears its own just before they are needed
+// and visits, in order, every window that reaches them. So no two threads add to one element, and
+// the order of the additions does not depend on where the slabs were cut.
+INLINE void visit_slabs(const Pooling *args, i64 begin, i64 end, Visit visit) {
+    const Axis *lead = axis_of(args, 0), *middle = axis_of(args, 1);
+    i64 pixels = middle->size * axis_of(args, 2)->size, slab = pixels * args->channels;
+    for (i64 plane = begin / lead->size; plane * lead->size < end; plane++) {
+        i64 low = max(begin - plane * lead->size, 0);
+        i64 high = min(end - plane * lead->size, lead->size), cleared = args->tiled ? high : low;
+        T *slabs = args->y + plane * lead->size * slab;
+        Span windows = clip(-lead->pad, lead->stride, lead->windows, low - extent_of(lead) + 1,
+                            high);
+        for (i64 a = windows.first; a < windows.first + windows.count; a++) {
+            i64 reach = min(origin_of(lead, a) + extent_of(lead), high);
+            if (reach > cleared) {
+                memset(slabs + cleared * slab, 0, (reach - cleared) * slab * sizeof(T));
+                cleared = reach;
+            }
+            for (i64 b = 0; b < middle->windows; b++) {
+                Row row = row_at(args, plane, a, b);
+                row.owned = rows_of(args, taps_within(lead, a, low, high), real_taps(middle, b));
+                row.low = low * pixels, row.high = high * pixels;
+                if (!is_empty(row.owned)) visit(args, &row);
+            }
+        }
+        memset(slabs + cleared * slab, 0, (high - cleared) * slab * sizeof(T));
+    }
+}
+
+// Windows that straddle a cut are visited twice, so planes stay whole if there are enough.
+INLINE i64 slab_grain(const Pooling *args) {
+    const Axis *lead = axis_of(args, 0);
+    i64 size = lead->size, step = min(lead->stride, size);
+    i64 grain = step * max(grain_for(2 * row_cost(args)), ceil_div(size, 4 * step));
+    return args->planes >= 4 * declops_team_size() ? round_up(grain, size) : grain;
+}
+
+#define POOL_BACKWARD(task, args)                                                                \
+    PARALLEL_FOR(args->planes * axis_of(args, 0)->size, slab_grain(args), task, args)
+
+// Adds a share of the gradient at `to`; or puts it there, if nothing else will come.
+INLINE void deposit(T *to, i64 left, Vec share, bool tiled) {
+    store_upto(to, left, tiled ? share : load_upto(to, left, 0) + share);
+}
+
+INLINE void fill(T *to, i64 count, T value) {
+    for (i64 i = 0; i < count; i++) to[i] = value;
+}
+
+#endif

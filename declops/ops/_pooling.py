@@ -1,0 +1,153 @@
+"""The planner of the pooling engine in kernels/pooling/. Images here are always [N, C, ...]."""
+
+from __future__ import annotations
+
+from math import prod
+
+import numpy as np
+
+from declops import dtypes
+from declops.dtypes import DType
+from declops.layouts import Shape
+from declops.ops._windows import MAX_POSITION, Axes, counts_of, for_kernels
+from declops.planning import Tensor, empty, launch
+
+# With fewer channels or fewer windows in a row than this, most lanes of a vector would idle.
+_MIN_LANES = 4
+_MAX_LANES = 16
+# A running float32 total is good for this many terms.
+_MAX_FLOAT32_TERMS = 256
+
+
+def has_channels_last(x: Tensor) -> bool:
+    """Whether the channels of a pixel are neighbours in memory."""
+    return [axis for axis in x.order if x.shape[axis] > 1][-1:] == [1]
+
+
+def image_order(rank: int, channels_last: bool) -> Shape:
+    return (0, *range(2, rank), 1) if channels_last else tuple(range(rank))
+
+
+def _line_length(axes: Axes) -> int:
+    """The room that the padded line of planar data needs, or 0 if that is out of proportion."""
+    across = axes[-1].simplified()
+    length = across.span + across.extent + _MAX_LANES * (across.stride + 1)
+    fits = across.windows and length <= 4 * (across.size + across.windows) + 1024
+    return -(-length // _MAX_LANES) * _MAX_LANES if fits else 0
+
+
+def _tiles(axes: Axes) -> bool:
+    return all(
+        axis.pad == 0 and axis.extent == axis.kernel == axis.stride and axis.span == axis.size
+        for axis in axes
+    )
+
+
+def _run(
+    kernel: str,
+    x: Tensor,
+    axes: Axes,
+    dtype: DType,
+    *,
+    grad: Tensor | None = None,
+    weights: Tensor | None = None,
+    power: int = 0,
+    with_winners: bool = False,
+) -> list[Tensor]:
+    """A pooling kernel's results, computed in `dtype` and laid out like `x`."""
+    examples, channels = x.shape[:2]
+    shape = x.shape if grad else (examples, channels, *counts_of(axes))
+    slides = kernel.startswith(("max_pool", "sum_pool")) and not has_channels_last(x)
+    line = _line_length(axes) * slides
+    if axes[-1].windows < _MIN_LANES <= channels:
+        line = 0
+    order = image_order(x.ndim, not line)
+
+    def placed(image: Tensor) -> Tensor:
+        return image.astype(dtype).laid_out(order).transpose(order)
+
+    result_types = [dtype, np.dtype(f"i{dtype.itemsize}")][: 1 + with_winners]
+    results = [empty(shape, each, order) for each in result_types]
+    launch(
+        kernel,
+        dtype,
+        x=None if kernel == "sum_pool_bp" else placed(x),
+        operand=placed(grad) if grad else weights and weights.astype(dtype),
+        y=results[0].transpose(order),
+        winners=results[1].transpose(order) if with_winners else None,
+        axes=for_kernels(axes),
+        planes=examples * channels if line else examples,
+        channels=1 if line else channels,
+        line=line,
+        power=power,
+        tiled=_tiles(axes) and not (line and kernel == "max_pool_bp"),
+        scratch_bytes=4 * line * dtype.itemsize,
+    )
+    return [y.laid_out(image_order(x.ndim, has_channels_last(x))) for y in results]
+
+
+def _for_comparing(x: Tensor) -> DType:
+    """A type with kernels that holds the values of `x`, and is as wide as its pixel numbers."""
+    if x.dtype.itemsize == 8:
+        return x.dtype
+    is_short = prod(x.shape[2:]) < 1 << 31
+    return np.promote_types(x.dtype, dtypes.FLOAT32) if is_short else dtypes.FLOAT64
+
+
+def _for_adding(dtype: DType, terms: int) -> DType:
+    return dtypes.FLOAT64 if terms > _MAX_FLOAT32_TERMS else dtype
+
+
+def _most_taps(axes: Axes) -> int:
+    return prod(min(axis.kernel, axis.size) for axis in axes)
+
+
+def for_gradient(dtype: DType, axes: Axes) -> DType:
+    """The type in which to add up what all the windows over one position pass back."""
+    overlaps = (min(axis.kernel, axis.windows, -(-axis.extent // axis.stride)) for axis in axes)
+    return _for_adding(dtype, prod(overlaps))
+
+
+def maxima(x: Tensor, axes: Axes) -> Tensor:
+    return _run("max_pool", x, axes, _for_comparing(x))[0].astype(x.dtype)
+
+
+def maxima_and_winners(x: Tensor, axes: Axes) -> tuple[Tensor, Tensor]:
+    """The winners are int64 pixel numbers within a channel, or -1."""
+    y, winners = _run("max_pool", x, axes, _for_comparing(x), with_winners=True)
+    return y.astype(x.dtype), winners.astype(dtypes.INT64)
+
+
+def maxima_bp(x: Tensor, grad: Tensor, axes: Axes) -> Tensor:
+    dtype = for_gradient(_for_comparing(x), axes)
+    return _run("max_pool_bp", x, axes, dtype, grad=grad)[0].astype(x.dtype)
+
+
+def dilated(x: Tensor, weights: Tensor, axes: Axes) -> Tensor:
+    """The maxima of the taps plus `weights`, which is [kH, kW, C]."""
+    dtype = _for_comparing(x)
+    return _run("greyscale_dilation", x, axes, dtype, weights=weights)[0].astype(x.dtype)
+
+
+def counting_all_taps(axes: Axes) -> Axes:
+    return [axis._replace(margin=2 * MAX_POSITION) for axis in axes]
+
+
+def sums(x: Tensor, axes: Axes, *, mean: bool = False) -> Tensor:
+    dtype = _for_adding(x.dtype, _most_taps(axes))
+    return _run("sum_pool", x, axes, dtype, power=mean)[0].astype(x.dtype)
+
+
+def sums_bp(x: Tensor, grad: Tensor, axes: Axes, *, mean: bool = False) -> Tensor:
+    dtype = for_gradient(x.dtype, axes)
+    return _run("sum_pool_bp", x, axes, dtype, grad=grad, power=mean)[0].astype(x.dtype)
+
+
+def norms(x: Tensor, axes: Axes, p: int) -> Tensor:
+    dtype = _for_adding(x.dtype, _most_taps(axes))
+    return _run("norm_pool", x, axes, dtype, power=p)[0].astype(x.dtype)
+
+
+def norms_bp(x: Tensor, grad: Tensor, axes: Axes, p: int) -> Tensor:
+    dtype = _for_adding(x.dtype, max(_most_taps(axes), p))  # a power multiplies errors as well
+    return _run("norm_pool_bp", x, axes, dtype, grad=grad, power=p)[0].astype(x.dtype)

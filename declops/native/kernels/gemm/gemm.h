@@ -1,0 +1,81 @@
+// One thread's matrix product, for kernels that share out the work themselves.
+//
+// The order in which an element's terms are added depends only on the Blocking, which the planner
+// derives from the whole problem. So however C is cut among threads, its bits are the same.
+#ifndef DECLOPS_GEMM_GEMM_H
+#define DECLOPS_GEMM_GEMM_H
+
+#include "tile.h"
+
+typedef struct {
+    const T *data;
+    i64 row_stride, column_stride;
+} Matrix;
+
+// As `Method` in ops/_gemm.py, which says when each is used.
+enum { PACKING, PREPACKED, IN_PLACE, SMALL, DOTS, LONG_DOTS };
+
+// A planner passes this as a list of numbers.
+typedef struct {
+    i64 method;
+    i64 depth, width;  // of the block of B that is worked on at a time
+    i64 packed_rows;   // how many rows of A to pack at a time, or 0 to read A where it lies
+} Blocking;
+
+// c = epilogue(a @ b), for a [m, k] and b [k, n], with k > 0. A PREPACKED `b` has its padded
+// number of columns for a row stride, and the column that it starts from for a column stride.
+typedef struct {
+    i64 m, n, k;
+    Matrix a, b;
+    T *c;
+    i64 c_stride;
+    Epilogue epilogue;
+} Product;
+
+INLINE Matrix matrix_from(Matrix x, i64 row, i64 column) {
+    x.data += row * x.row_stride + column * x.column_stride;
+    return x;
+}
+
+INLINE Matrix prepacked(const T *panels, i64 columns) {
+    return (Matrix){panels, round_up(columns, PANEL), 0};
+}
+
+// Part of a product. The first column is a multiple of PANEL.
+INLINE Product product_part(Product whole, const Blocking *blocking, i64 row, i64 rows, i64 column,
+                            i64 columns) {
+    Product part = whole;
+    i64 offset = row * whole.c_stride + column;
+    part.m = rows, part.n = columns;
+    part.a = matrix_from(whole.a, row, 0);
+    if (blocking->method == PREPACKED) part.b.column_stride += column;
+    else part.b = matrix_from(whole.b, 0, column);
+    part.c += offset;
+    part.epilogue = epilogue_at(whole.epilogue, column, offset);
+    return part;
+}
+
+// The epilogue for the terms from `first` up to `last`: only the last block finishes the sum.
+INLINE Epilogue epilogue_of_terms(const Product *product, i64 first, i64 last) {
+    Epilogue epilogue = last == product->k ? product->epilogue : (Epilogue){0};
+    epilogue.accumulates = first > 0 || product->epilogue.accumulates;
+    return epilogue;
+}
+
+// Packs `depth` rows of `b` as panels, one after the other.
+void TYPED(pack_panels)(T *panels, Matrix b, i64 depth, i64 columns);
+// Packs `depth` columns of `a` as strips of TILE_ROWS rows, each stored by columns.
+void TYPED(pack_strips)(T *strips, Matrix a, i64 rows, i64 depth);
+
+void TYPED(multiply_by_tiles)(const Product *product, const Blocking *blocking);
+void TYPED(multiply_by_dots)(const Product *product, const Blocking *blocking);
+void TYPED(multiply_small)(const Product *product);
+
+// It uses the thread's scratch memory, as much as `Blocking.scratch_bytes` in Python says.
+INLINE void multiply(const Product *product, const Blocking *blocking) {
+    if (blocking->method == SMALL) TYPED(multiply_small)(product);
+    else if (blocking->method >= DOTS) TYPED(multiply_by_dots)(product, blocking);
+    else TYPED(multiply_by_tiles)(product, blocking);
+}
+
+#endif

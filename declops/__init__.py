@@ -5,16 +5,19 @@ from declops.config import __version__, get_num_threads, set_num_threads, show_c
 from declops.context import Context, OpArgsHolder, ResultSet
 from declops.declaration import declare
 from declops.generator import RandomGenerator
-from declops.memory import MemoryDesc
+from declops.memory import Memory, MemoryDesc
 from declops.op import execute
+from declops.primitive import Primitive
 from declops.registry import name_hash, registry
 from declops.status import OpError, Status
 
 __all__ = [
     "Context",
+    "Memory",
     "MemoryDesc",
     "OpArgsHolder",
     "OpError",
+    "Primitive",
     "RandomGenerator",
     "ResultSet",
     "Status",

@@ -10,6 +10,7 @@ from declops.context import ResultSet
 from declops.executor import deliver, execute, find_plan
 from declops.generator import check_rng
 from declops.inputs import arrange, as_arrays
+from declops.memory import storage_of
 from declops.native import lib
 from declops.status import Status, require
 
@@ -52,13 +53,15 @@ def bind(
 
         return call_in_full
 
-    operands = tuple(x if x is None else x.view() for x in (*arrays, *delivery.written))
+    operands = tuple(x if x is None else storage_of(x).view() for x in (*arrays, *delivery.written))
     run, program = lib.run_on_arrays, plan.program
+    program_address, operands_address = program.address, id(operands)
 
     def call() -> ResultSet:
-        if outcome := run(program.address, id(operands)):
+        if outcome := run(program_address, operands_address):
             with op.naming_errors():
                 raise program.error_for(outcome)
         return results
 
+    call.operands = operands  # type: ignore[attr-defined]  # alive for as long as their address is
     return call

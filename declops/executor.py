@@ -2,7 +2,7 @@
 
 import marshal
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -10,14 +10,12 @@ from declops.arguments import resolve_arguments
 from declops.cache import Cache
 from declops.generator import check_rng
 from declops.inputs import arrange, as_arrays, describe
-from declops.layouts import dense_strides
-from declops.memory import MemoryDesc
+from declops.memory import Memory, MemoryDesc, storage_of
 from declops.native import lib
 from declops.outputs import Delivery, direct_output, requested_outputs
-from declops.planning import Tensor
 from declops.planning.plan import Plan
 from declops.planning.recording import Recording
-from declops.planning.view import Buffer
+from declops.planning.storage import operand_tensor, stored_as
 from declops.status import OpError, Status, require
 
 if TYPE_CHECKING:
@@ -134,20 +132,34 @@ def find_handler(values: Sequence[Any]) -> Callable[..., Sequence[Any]] | None:
     return None
 
 
+class Steering(NamedTuple):
+    """What a primitive descriptor settles beyond the call itself."""
+
+    choices: tuple[tuple[str, str], ...] = ()
+    outputs: tuple[MemoryDesc | None, ...] = ()
+
+
 def find_plan(
-    op: "Op[Any]", arrays: Sequence[Any], t_args: Any, i_args: Any, named: Mapping[str, Any]
+    op: "Op[Any]",
+    inputs: Sequence[Any],
+    t_args: Any,
+    i_args: Any,
+    named: Mapping[str, Any],
+    steering: Steering | None = None,
 ) -> Plan:
     """The plan for arranged arrays, from the cache if it is there."""
-    key = _call_key(op, arrays, t_args, i_args, named)
-    if plan := _cached(key, arrays):
+    key = None if steering else _call_key(op, inputs, t_args, i_args, named)
+    if plan := _cached(key, inputs):
         return plan
+    arrays = list(map(storage_of, inputs))
     arguments = resolve_arguments(op.descriptor, t_args, i_args, named)
     if key is None or not _is_plain([t_args, i_args, *named.values()]):
         # marshal takes any buffer for bytes, so NumPy's scalars are keyed as Python's.
-        key = _call_key(op, arrays, (), (), {}), repr(arguments)
+        blocked = tuple(x.desc if isinstance(x, Memory) else None for x in inputs)
+        key = _call_key(op, arrays, (), (), {}), repr(arguments), blocked, steering
         if plan := _cached(key, arrays):
             return plan
-    plan = make_plan(op, arrays, arguments)
+    plan = make_plan(op, inputs, arguments, steering)
     if plan.inputs_read:
         _inputs_read.put(key, plan.inputs_read, 1024)
         key = _with_values(key, arrays, plan.inputs_read)
@@ -176,19 +188,21 @@ def _with_values(key: Hashable, arrays: Sequence[Any], read: tuple[int, ...]) ->
 
 
 def make_plan(
-    op: "Op[Any]", inputs: Sequence[Any], arguments: Mapping[str, Any], shapes_only: bool = False
+    op: "Op[Any]",
+    inputs: Sequence[Any],
+    arguments: Mapping[str, Any],
+    steering: Steering | None = None,
+    shapes_only: bool = False,
 ) -> Plan:
     """Run the op's planner on arranged inputs, which are arrays or descriptors."""
-    recording = Recording([x if isinstance(x, np.ndarray) else None for x in inputs], shapes_only)
+    arrays = [None if isinstance(x, MemoryDesc) else storage_of(x) for x in inputs]
+    recording, (choices, wanted) = Recording(arrays, shapes_only), steering or Steering()
+    recording.overrides = dict(choices)
     with op.naming_errors():
         with recording:
-            tensors = [_as_tensor(describe(x), operand) for operand, x in enumerate(inputs)]
-            results = op.expand(tensors, arguments)
+            descs = enumerate(map(describe, inputs))
+            results = op.expand([desc and operand_tensor(desc, k) for k, desc in descs], arguments)
+            for k, desc in enumerate(wanted):
+                if (result := results[k]) and desc:
+                    results[k] = stored_as(result, desc)
         return Plan(recording, results)
-
-
-def _as_tensor(desc: MemoryDesc | None, operand: int) -> Tensor | None:
-    if desc is None:
-        return None
-    strides = dense_strides(desc.shape) if desc.strides is None else desc.strides
-    return Tensor(Buffer(operand=operand), desc.dtype, desc.shape, strides)

@@ -3,6 +3,7 @@
 import functools
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from declops import dtypes
 from declops.descriptor import InputKind, OpDescriptor, Operand
 from declops.dtypes import Array, DType
-from declops.memory import MemoryDesc
+from declops.memory import Memory, MemoryDesc
 from declops.status import OpError, Status
 
 PYTHON_SCALARS = (bool, int, float)
@@ -137,7 +138,7 @@ def _promoted(members: frozenset[tuple[bool, bool, Any]]) -> DType:
 
 
 def as_arrays(descriptor: OpDescriptor, values: Sequence[Any], keep: Any = ()) -> list[Any]:
-    """Arranged inputs as arrays. Absent ones and those of the types `keep` stay as they are."""
+    """Arranged inputs as arrays. Absent ones, a Memory and those of a type in `keep` stay."""
     for x in values:
         if x is not None and not _is_ready(x):
             return _converted(descriptor, values, keep)
@@ -152,7 +153,7 @@ def _converted(descriptor: OpDescriptor, values: Sequence[Any], keep: Any) -> li
             scalars.append(k)
         elif type(value) in PYTHON_SCALARS and operand.kind is InputKind.COMPARED:
             compared.append(k)
-        elif not (value is None or operand.kind is InputKind.OBJECT or isinstance(value, keep)):
+        elif not (operand.kind is InputKind.OBJECT or isinstance(value, (NoneType, Memory, keep))):
             arrays[k] = as_array(value, operand.name)
     if scalars:
         common = common_dtype(operands, arrays)

@@ -1,4 +1,4 @@
-"""Memory descriptors: the shape, type and layout of an array, without its data."""
+"""Memory descriptors, and memory in the layouts that an ndarray cannot have."""
 
 import math
 import operator
@@ -6,35 +6,18 @@ from collections.abc import Sequence
 from typing import Any, Self, TypeAlias
 
 import attrs
+import numpy as np
 
 from declops import layouts
 from declops.dtypes import Array, DType, as_dtype
 from declops.layouts import Shape
 from declops.status import OpError, Status, require
+from declops.tags import GENERIC_NAMES, Tag, parse_tag
 
 Layout: TypeAlias = str | Shape
 
-# oneDNN's names for the logical axes. A plain tag lists one of these from slowest to fastest.
-_AXIS_NAMES = (
-    "x", "nc", "ncw", "nchw", "ncdhw", "oi", "oiw", "oihw", "oidhw", "goiw", "goihw", "goidhw",
-    "tnc", "ldnc", "ldigo", "ldgo", "ldio",
-)  # fmt: skip
-_GENERIC_NAMES = "abcdefghijkl"
 
-
-def _axis_order(tag: str, rank: int) -> Sequence[int]:
-    if tag in ("c", "f"):
-        return range(rank) if tag == "c" else range(rank - 1, -1, -1)
-    for names in (*_AXIS_NAMES, _GENERIC_NAMES[: len(tag)]):
-        if sorted(tag) == sorted(names):
-            message = f"the layout {tag!r} has {len(tag)} axes, but the shape has {rank}"
-            require(len(tag) == rank, Status.BAD_RANK, message)
-            return [names.index(letter) for letter in tag]
-    expected = "'c', 'f', 'any', a oneDNN tag such as 'nhwc', or a tuple of strides"
-    raise OpError(Status.BAD_PARAMS, f"the layout must be {expected}, not {tag!r}")
-
-
-def _integers(values: Any, name: str) -> Shape:
+def as_integers(values: Any, name: str) -> Shape:
     try:
         return tuple(map(operator.index, [values] if isinstance(values, int) else values))
     except TypeError:
@@ -55,28 +38,36 @@ class MemoryDesc:
     shape: Shape
     dtype: DType
     layout: Layout = attrs.field(eq=False)
-    strides: Shape | None = attrs.field(eq=False)
+    strides: Shape | None = attrs.field(eq=False)  # of a plain layout
+    blocking: Tag | None  # of a blocked one
     _placement: Shape | None
 
     def __init__(
         self, shape: Sequence[int], dtype: Any = "float32", layout: str | Sequence[int] = "c"
     ) -> None:
-        shape, dtype = _integers(shape, "the shape"), as_dtype(dtype)
+        shape, dtype = as_integers(shape, "the shape"), as_dtype(dtype)
         layouts.check_size(shape, dtype.itemsize)
-        strides = None
+        strides = blocking = None
         if not isinstance(layout, str):
-            layout = strides = _integers(layout, "the layout")
+            layout = strides = as_integers(layout, "the layout")
             message = f"the strides {strides} do not fit the shape {shape}"
             require(len(strides) == len(shape), Status.BAD_RANK, message)
         elif layout != "any":
             layout = layout.lower() if layout in ("C", "F") else layout
-            strides = layouts.dense_strides(shape, _axis_order(layout, len(shape)))
+            tag = parse_tag(layout, len(shape))
+            if tag.blocks:
+                blocking = tag
+                layouts.check_size(tag.buffer_shape(shape), dtype.itemsize)
+            else:
+                strides = layouts.dense_strides(shape, tag.order)
         placement = None if strides is None else layouts.moving_strides(shape, strides)
-        self.__attrs_init__(shape, dtype, layout, strides, placement)
+        self.__attrs_init__(shape, dtype, layout, strides, blocking, placement)
 
     @classmethod
-    def of(cls, array: Array) -> Self:
+    def of(cls, array: "Array | Memory") -> "MemoryDesc":
         """The descriptor of an array."""
+        if isinstance(array, Memory):
+            return array.desc
         strides = tuple(stride // array.itemsize for stride in array.strides)
         return cls.from_strides(array.shape, array.dtype, strides)
 
@@ -84,12 +75,12 @@ class MemoryDesc:
     def from_strides(cls, shape: Shape, dtype: DType, strides: Shape) -> Self:
         """The descriptor, under the simplest name that its layout has."""
         for tag in "c", "f":
-            named = layouts.dense_strides(shape, _axis_order(tag, len(shape)))
+            named = layouts.dense_strides(shape, parse_tag(tag, len(shape)).order)
             if layouts.same_layout(shape, strides, named):
                 return cls(shape, dtype, tag)
-        if len(shape) <= len(_GENERIC_NAMES) and layouts.is_dense(shape, strides):
+        if len(shape) <= len(GENERIC_NAMES) and layouts.is_dense(shape, strides):
             order = layouts.memory_order(shape, strides)
-            return cls(shape, dtype, "".join(_GENERIC_NAMES[axis] for axis in order))
+            return cls(shape, dtype, "".join(GENERIC_NAMES[axis] for axis in order))
         return cls(shape, dtype, strides)
 
     @property
@@ -106,11 +97,18 @@ class MemoryDesc:
 
     @property
     def nbytes(self) -> int:
-        """The bytes from the first element to the last. "any" describes no memory, and has 0."""
+        """The bytes that the elements and their padding span. "any" is no memory, and has 0."""
+        if self.blocking:
+            return math.prod(self.blocking.buffer_shape(self.shape)) * self.dtype.itemsize
         if self.strides is None or self.size == 0:
             return 0
         reach = sum(abs(step) * (n - 1) for step, n in zip(self.strides, self.shape, strict=True))
         return (reach + 1) * self.dtype.itemsize
+
+    @property
+    def identity(self) -> tuple[Any, ...]:
+        """Plain values that equal descriptors share, however their layout was spelt."""
+        return self.shape, self.dtype.name, self._placement, self.blocking and tuple(self.blocking)
 
     def with_shape(self, shape: Sequence[int]) -> Self:
         return type(self)(shape, self.dtype, self.layout)
@@ -120,3 +118,57 @@ class MemoryDesc:
 
     def __repr__(self) -> str:
         return f"MemoryDesc({self.shape}, {self.dtype.name!r}, {self.layout!r})"
+
+
+class Memory:
+    """An array in a blocked layout, as `ops.reorder` makes it. Every op accepts one.
+
+    `numpy.asarray` gives a copy of the logical array. `buffer` holds the elements as they lie, with
+    an axis for each letter and each block of the tag; padding is zero.
+    """
+
+    __slots__ = ("_buffer", "_desc")
+
+    def __init__(self, desc: MemoryDesc, buffer: Array | None = None) -> None:
+        if not isinstance(desc, MemoryDesc) or not desc.blocking:
+            message = f"a Memory needs a blocked descriptor, not {desc}; a plain one is an ndarray"
+            raise OpError(Status.BAD_PARAMS, message)
+        shape = desc.blocking.buffer_shape(desc.shape)
+        buffer = np.zeros(shape, desc.dtype) if buffer is None else buffer
+        fits = isinstance(buffer, np.ndarray) and buffer.dtype == desc.dtype
+        if not (fits and buffer.nbytes == desc.nbytes and buffer.flags.carray):
+            message = f"the buffer of {desc} must be {desc.nbytes} contiguous, writable bytes"
+            raise OpError(Status.BAD_INPUT, f"{message} of {desc.dtype}")
+        self._desc, self._buffer = desc, np.asarray(buffer).reshape(shape)
+
+    @property
+    def desc(self) -> MemoryDesc:
+        return self._desc
+
+    @property
+    def buffer(self) -> Array:
+        return self._buffer.view()
+
+    @property
+    def shape(self) -> Shape:
+        return self._desc.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._desc.dtype
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a blocked layout cannot be viewed as an ndarray without a copy")
+        tag = self._desc.blocking
+        assert tag
+        padded = self._buffer.transpose(tag.logical_axes()).reshape(tag.padded_shape(self.shape))
+        return np.array(padded[tuple(map(slice, self.shape))], dtype)
+
+    def __repr__(self) -> str:
+        return f"Memory({self._desc})"
+
+
+def storage_of(value: Any) -> Any:
+    """The ndarray that holds a Memory's elements; anything else as it is."""
+    return value.buffer if type(value) is Memory else value

@@ -17,6 +17,8 @@ from declops.executor import execute as _execute
 from declops.inputs import PROMOTING, arrange, as_arrays, common_dtype, operands_for
 from declops.memory import MemoryDesc
 from declops.planning import Tensor, constant
+from declops.planning.storage import stored_as
+from declops.primitive import PrimitiveDesc, describe_primitive
 from declops.registry import name_hash, registry
 from declops.status import OpError, Status
 from declops.validators import NamedContext
@@ -150,6 +152,14 @@ class Op(Generic[_Result]):
         with self.naming_errors():
             return binding.bind(self, inputs, t_args, i_args, named, outputs, inplace, rng)
 
+    def primitive_desc(
+        self, inputs: Sequence[Any], outputs: Any = None, *, tune: bool = False, **named: Any
+    ) -> PrimitiveDesc:
+        """The plan for these descriptors, with every "any" resolved. `tune` times the candidate
+        algorithms instead of trusting the heuristic."""
+        with self.naming_errors():
+            return describe_primitive(self, inputs, outputs, tune, named)
+
     run = executor.run
 
     @contextlib.contextmanager
@@ -175,7 +185,7 @@ class Op(Generic[_Result]):
         ]
         results = self.call_planner(tensors, arguments)
         if common == dtypes.FLOAT16:
-            return [y.astype(common) if y and y.dtype == working else y for y in results]
+            return [_narrowed(y, common) if y and y.dtype == working else y for y in results]
         return results
 
     def call_planner(self, inputs: Sequence[Any], arguments: Mapping[str, Any]) -> list[Any]:
@@ -200,6 +210,12 @@ def _working_dtype(common: DType, kinds: set[InputKind]) -> DType:
     if InputKind.FLOATS in kinds or InputKind.NUMBERS in kinds:
         return {dtypes.FLOAT16: dtypes.FLOAT32, dtypes.BOOL: dtypes.INT8}.get(common, common)
     return common
+
+
+def _narrowed(y: Tensor, dtype: DType) -> Tensor:
+    if y.storage and y.storage.view.buffer.is_temporary:
+        return stored_as(y, MemoryDesc(y.shape, dtype, y.storage.desc.layout))
+    return y.astype(dtype)
 
 
 def _look_up(name: str) -> Op[Any]:

@@ -9,7 +9,7 @@ from declops import layouts
 from declops.descriptor import OpDescriptor
 from declops.dtypes import Array
 from declops.inputs import view_of
-from declops.memory import MemoryDesc
+from declops.memory import Memory, MemoryDesc, storage_of
 from declops.planning.plan import Plan
 from declops.planning.program import address_of
 from declops.status import OpError, Status, require
@@ -44,8 +44,11 @@ def direct_output(
     return wish if desc and fits and _is_direct(plan, inputs, 0, wish, desc) else None
 
 
-def _as_target(value: Any, desc: MemoryDesc, label: str) -> Array:
-    """`value` as an ndarray that shares its memory and can hold the result."""
+def _as_target(value: Any, desc: MemoryDesc, label: str) -> Any:
+    """`value` as an array that shares its memory and can hold the result."""
+    if isinstance(value, Memory):
+        _check_fit(value, desc, label)
+        return value
     shares_memory = isinstance(value, np.ndarray | memoryview) or hasattr(value, "__dlpack__")
     if not shares_memory or hasattr(value, "mask"):
         raise OpError(Status.BAD_OUTPUT, f"{label} must be an array, not {type(value).__name__}")
@@ -53,15 +56,19 @@ def _as_target(value: Any, desc: MemoryDesc, label: str) -> Array:
         array = view_of(value)
     except (TypeError, ValueError, BufferError, RuntimeError) as error:
         raise OpError(Status.BAD_OUTPUT, f"{label} cannot be written: {error}") from None
-    if array.shape != desc.shape or desc.dtype not in (array.dtype, array.dtype.newbyteorder()):
-        found, wanted = (f"{x.dtype} of shape {x.shape}" for x in (array, desc))
-        raise OpError(Status.BAD_OUTPUT, f"{label} is {found}, but the result is {wanted}")
+    _check_fit(array, desc, label)
     if not array.flags.forc and _overlaps_itself(array):
         message = f"{label} has elements that share memory, as in a broadcast view; pass a copy"
         raise OpError(Status.BAD_OUTPUT, message)
     if not array.flags.writeable:
         raise OpError(Status.BAD_OUTPUT, f"{label} is read-only")
     return array
+
+
+def _check_fit(array: Array | Memory, desc: MemoryDesc, label: str) -> None:
+    if array.shape != desc.shape or desc.dtype not in (array.dtype, array.dtype.newbyteorder()):
+        found, wanted = (f"{x.dtype} of shape {x.shape}" for x in (array, desc))
+        raise OpError(Status.BAD_OUTPUT, f"{label} is {found}, but the result is {wanted}")
 
 
 def _overlaps_itself(array: Array) -> bool:
@@ -77,7 +84,24 @@ def _overlap(first: Array, second: Array) -> bool:
         return True
 
 
-def _is_as_planned(array: Array, desc: MemoryDesc) -> bool:
+def copy_into(target: Any, source: Any) -> Any:
+    """Copy between arrays of one shape and type, in any layouts."""
+    if isinstance(target, Memory):
+        tag, buffer = target.desc.blocking, target.buffer
+        assert tag
+        padded = np.zeros(tag.padded_shape(target.shape), target.dtype)
+        padded[tuple(map(slice, target.shape))] = source
+        blocks = buffer.transpose(tag.logical_axes())
+        blocks[...] = padded.reshape(blocks.shape)
+    else:
+        target[...] = source
+    return target
+
+
+def is_as_described(array: Array | Memory, desc: MemoryDesc) -> bool:
+    """Whether an array of the descriptor's shape also has its type and layout."""
+    if isinstance(array, Memory):
+        return array.desc == desc
     if array.dtype != desc.dtype or not array.flags.aligned or desc.strides is None:
         return False
     if desc.layout == "c":
@@ -103,9 +127,9 @@ class Delivery:
                 self.results.append(self.written[k])
                 continue
             target = _as_target(wish, desc, f"{label} {k}")
-            if any(_overlap(target, other) for other in targets):
+            if any(_overlap(storage_of(target), other) for other in targets):
                 raise OpError(Status.BAD_OUTPUT, f"{label} {k} overlaps another that is written")
-            targets.append(target)
+            targets.append(storage_of(target))
             if _is_direct(plan, inputs, k, target, desc):
                 self.written.append(target)
             else:
@@ -115,7 +139,7 @@ class Delivery:
 
     def finish(self) -> list[Any]:
         for target, result in self.copies:
-            target[...] = result
+            copy_into(target, result)
         return self.results
 
 
@@ -123,8 +147,10 @@ def _is_direct(
     plan: Plan, inputs: Sequence[Any], output: int, target: Array, desc: MemoryDesc
 ) -> bool:
     """Whether the kernels can write to `target`, leaving each input intact while it is read."""
-    if plan.fails_late or not _is_as_planned(target, desc):
+    if plan.fails_late or not is_as_described(target, desc):
         return False
+    if plan.has_blocks:
+        inputs, target = list(map(storage_of, inputs)), storage_of(target)
     for k, x in enumerate(inputs):
         if x is target or (x is not None and np.may_share_memory(x, target)):
             coincides = x is target or address_of(x) == address_of(target)

@@ -1,27 +1,33 @@
 """Making the arrays that a call returns."""
 
 import functools
-import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from declops import layouts
-from declops.dtypes import Array, DType
-from declops.layouts import Shape
+from declops.dtypes import Array
+from declops.memory import Memory, MemoryDesc
 from declops.native import ffi, lib
 
 # From here up, malloc tends to hand out fresh pages, and faulting them in outweighs most ops.
 _RECYCLED_BYTES = 1 << 20
 
 
-def allocator(shape: Shape, dtype: DType, strides: Shape) -> Callable[[], Array]:
-    """A function that makes an uninitialised array with these dense strides."""
-    nbytes = math.prod(shape) * dtype.itemsize
+def allocator(desc: MemoryDesc) -> Callable[[], Array | Memory]:
+    """A function that makes an array, with its elements unset, as the descriptor describes it."""
+    shape, dtype, nbytes = desc.shape, desc.dtype, desc.nbytes
+    if desc.blocking:
+        allocate_buffer: Any = allocator(MemoryDesc(desc.blocking.buffer_shape(shape), dtype))
+        return lambda: Memory(desc, allocate_buffer())
+    strides = desc.strides or ()
     byte_strides = tuple(stride * dtype.itemsize for stride in strides)
+    if not layouts.is_dense(shape, strides):
+        return lambda: np.ndarray(shape, dtype, np.zeros(nbytes, np.uint8), 0, byte_strides)
     if nbytes >= _RECYCLED_BYTES:
         return lambda: np.ndarray(shape, dtype, _recycled_block(nbytes), 0, byte_strides)
-    if layouts.same_layout(shape, strides, layouts.dense_strides(shape)):
+    if desc.layout == "c":
         return functools.partial(np.empty, shape, dtype)
     return lambda: np.ndarray(shape, dtype, None, 0, byte_strides)
 

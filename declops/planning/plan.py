@@ -5,31 +5,36 @@ from typing import Any
 
 from declops import layouts
 from declops.generator import draw_keys
-from declops.memory import MemoryDesc
+from declops.memory import MemoryDesc, storage_of
 from declops.planning import loops
 from declops.planning.allocation import allocator
 from declops.planning.program import Program
 from declops.planning.recording import Recording, Step
-from declops.planning.view import Buffer, View
+from declops.planning.view import Buffer, Storage, View
 
 _PYTHON_OBJECTS_BYTES = 3072  # a plan and its key, roughly
 _MAX_IN_PLACE = 4  # later inputs are not examined, and are overwritten by way of a copy
 
 
-def _own_buffers(results: Sequence[View | None]) -> list[View | None]:
-    """The results, each copied unless it is the sole and whole view of a temporary."""
-    owned: list[View | None] = []
+def _own_buffers(results: Sequence[View | None]) -> list[Storage | None]:
+    """Where each result is written: in its temporary if it is all of one, and else in a copy."""
+    owned: list[Storage | None] = []
     taken = set()
     for view in results:
-        if view is not None:
-            nbytes = view.size * view.dtype.itemsize
-            whole = view.offset == 0 and view.buffer.nbytes == nbytes and view.is_dense
-            if not (whole and view.buffer.is_temporary) or view.buffer in taken:
+        if view is None:
+            owned.append(None)
+            continue
+        stored = view.storage
+        if not (stored and stored.view.buffer.is_temporary) or stored.view.buffer in taken:
+            if not (view.buffer.is_temporary and view.is_whole) or view.buffer in taken:
                 source, strides = view, layouts.dense_strides(view.shape)
-                view = View(Buffer(nbytes), view.dtype, view.shape, strides)
+                view = View(
+                    Buffer(view.size * view.dtype.itemsize), view.dtype, view.shape, strides
+                )
                 loops.copy(view, source)
-            taken.add(view.buffer)
-        owned.append(view)
+            stored = Storage(MemoryDesc.from_strides(view.shape, view.dtype, view.strides), view)
+        taken.add(stored.view.buffer)
+        owned.append(stored)
     return owned
 
 
@@ -58,27 +63,27 @@ class Plan:
 
     def __init__(self, recording: Recording, results: Sequence[View | None]) -> None:
         with recording:
-            views = _own_buffers(results)
-        present = {k: view for k, view in enumerate(views) if view is not None}
+            owned = _own_buffers(results)
+        present = {k: each.view for k, each in enumerate(owned) if each}
         steps = recording.steps_for(list(present.values()))
         self.seeds = tuple(recording.seeds)
         self.inputs_read = tuple(sorted(recording.inputs_read))
         self.shapes_depend_on_values = recording.shapes_depend_on_values
+        self.lacks_values = recording.lacks_values
+        self.choices = recording.choices
+        self.preferred_orders = recording.preferred_orders
         self.kernels = tuple(step.name for step in steps)
 
         first = len(recording.arrays) + bool(self.seeds)
         operands = {view.buffer: first + k for k, view in present.items()}
-        self.program = Program(steps, operands, first + len(views))
+        self.program = Program(steps, operands, first + len(owned))
         self.address = self.program.address
-        self.outputs = tuple(
-            MemoryDesc.from_strides(view.shape, view.dtype, view.strides) if view else None
-            for view in views
-        )
+        self.outputs = tuple(each.desc if each else None for each in owned)
         self.allocators: tuple[Callable[[], Any], ...] = tuple(
-            allocator(view.shape, view.dtype, view.strides) if view else type(None)
-            for view in views
+            allocator(desc) if desc else type(None) for desc in self.outputs
         )
-        is_simple = len(views) == 1 and not self.seeds
+        self.has_blocks = recording.has_blocks or any(d and d.blocking for d in self.outputs)
+        is_simple = len(owned) == 1 and not self.seeds and not self.has_blocks
         self.allocate_sole_output = self.allocators[0] if is_simple else None
 
         # What decides whether a supplied output can be written directly.
@@ -99,7 +104,8 @@ class Plan:
     def run_into(self, inputs: Sequence[Any], outputs: Sequence[Any], rng: Any) -> None:
         """Run on aligned arrays that have exactly the planned layouts."""
         keys = [draw_keys(rng, self.seeds)] if self.seeds else []
-        self.program.run((*inputs, *keys, *outputs))
+        operands = (*inputs, *keys, *outputs)
+        self.program.run(tuple(map(storage_of, operands)) if self.has_blocks else operands)
 
     def run(self, inputs: Sequence[Any], rng: Any = None) -> list[Any]:
         outputs = [allocate() for allocate in self.allocators]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 from declops.dtypes import Array
 from declops.layouts import Shape
 from declops.planning.view import Buffer, View
-from declops.status import Status
+from declops.status import OpError, Status
 
 
 class Fault(NamedTuple):
@@ -28,6 +28,10 @@ class Step(NamedTuple):
     replaceable: Sequence[View]  # the reads that may be the very memory of a write
     scratch_bytes: int
     fault: Fault | None
+
+
+class ValuesNeeded(OpError):
+    """Descriptors alone were given where a shape depends on values."""
 
 
 class Choice(NamedTuple):
@@ -52,8 +56,10 @@ class Recording:
         self.overrides: Mapping[str, str] = {}  # the choices that tuning or a cache blob makes
         self.choices: dict[str, Choice] = {}
         self.preferred_orders: dict[int, Shape] = {}  # by input
+        self.has_blocks = False  # whether an input is a Memory
         self.inputs_read: set[int] = set()
         self.shapes_depend_on_values = False
+        self.lacks_values = False  # the planner did without values that a real call would give it
 
     def __enter__(self) -> Self:
         self._token = _current.set(self)
@@ -66,12 +72,13 @@ class Recording:
     def current() -> "Recording":
         return _current.get()
 
-    def steps_for(self, results: Sequence[View]) -> list[Step]:
-        """The steps that `results` depend on and all that can refuse the call."""
+    def steps_for(self, results: Sequence[View], *, all_checks: bool = True) -> list[Step]:
+        """The steps that `results` depend on, with the checks of what those read, or all checks."""
         needed = {view.buffer for view in results}
         kept = []
         for step in reversed(self.steps):
-            if step.fault or any(view.buffer in needed for view in step.writes):
+            guards = step.fault and (all_checks or any(view.buffer in needed for view in step.reads))
+            if guards or any(view.buffer in needed for view in step.writes):
                 kept.append(step)
                 needed.update(view.buffer for view in (*step.reads, *step.writes))
         return kept[::-1]

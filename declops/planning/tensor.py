@@ -11,7 +11,7 @@ from declops.dtypes import Array, DType
 from declops.operators import Operators
 from declops.planning import loops
 from declops.planning.plan import Plan
-from declops.planning.recording import Recording, Step
+from declops.planning.recording import Recording, Step, ValuesNeeded
 from declops.planning.view import Buffer, View
 from declops.status import OpError, Status
 
@@ -51,7 +51,10 @@ class Tensor(View, Operators):
         if dtype == self.dtype:
             return self
         distinct = tuple(slice(None if stride else 1) for stride in self.strides)
-        return self[distinct].copy(dtype).broadcast_to(self.shape)
+        converted = self[distinct].copy(dtype).broadcast_to(self.shape)
+        if self.storage and not self.storage.view.buffer.is_temporary:
+            converted.storage = self.storage  # a planner may follow the layout that came in
+        return converted
 
     def contiguous(self) -> "Tensor":
         """This tensor if it is in C order without gaps, else such a copy."""
@@ -85,8 +88,11 @@ class Tensor(View, Operators):
     @property
     def is_known(self) -> bool:
         """Whether `values` can be had: not if it stems from a mere descriptor or is random."""
-        arrays = [*Recording.current().arrays, None]
-        return all(arrays[operand] is not None for operand in self._operands())
+        recording = Recording.current()
+        arrays = [*recording.arrays, None]
+        known = all(arrays[operand] is not None for operand in self._operands())
+        recording.lacks_values |= not known
+        return known
 
     def values(self, *, decides_shape: bool = True) -> Array:
         """The contents, computed now. The plan then holds for these contents only.
@@ -95,7 +101,7 @@ class Tensor(View, Operators):
         """
         if not self.is_known:
             message = "the shapes depend on an input's values, so pass that input as an array"
-            raise OpError(Status.BAD_INPUT, message)
+            raise ValuesNeeded(Status.BAD_INPUT, message)
         recording, operands = Recording.current(), self._operands()
         recording.inputs_read |= operands
         recording.shapes_depend_on_values |= decides_shape and bool(operands)
@@ -105,7 +111,9 @@ class Tensor(View, Operators):
         return result
 
     def _steps(self) -> list[Step]:
-        return Recording.current().steps_for([self]) if self.buffer.is_temporary else []
+        if not self.buffer.is_temporary:
+            return []
+        return Recording.current().steps_for([self], all_checks=False)
 
     def _operands(self) -> set[int]:
         views = [self, *(view for step in self._steps() for view in step.reads)]
@@ -114,7 +122,9 @@ class Tensor(View, Operators):
 
 def shapes_only() -> bool:
     """Whether the plan is wanted only for its outputs' shapes, so that values may be missing."""
-    return Recording.current().shapes_only
+    recording = Recording.current()
+    recording.lacks_values |= recording.shapes_only
+    return recording.shapes_only
 
 
 def empty(shape: Sequence[int], dtype: DType, order: Sequence[int] | None = None) -> Tensor:

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 from types import EllipsisType
-from typing import Self, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 from declops import layouts
 from declops.dtypes import Array, DType
 from declops.layouts import Shape
+from declops.memory import MemoryDesc
 from declops.status import OpError, Status
 
 Index: TypeAlias = int | slice | EllipsisType | None
@@ -28,10 +29,17 @@ class Buffer:
         return self.operand is None and self.value is None
 
 
+class Storage(NamedTuple):
+    """Where the elements of a view also lie, in a layout with blocks or gaps."""
+
+    desc: MemoryDesc
+    view: "View"
+
+
 class View:
     """Where the elements of an array lie in a buffer. The offset and strides count elements."""
 
-    __slots__ = ("buffer", "dtype", "offset", "shape", "strides")
+    __slots__ = ("buffer", "dtype", "offset", "shape", "storage", "strides")
 
     def __init__(
         self, buffer: Buffer, dtype: DType, shape: Shape, strides: Shape, offset: int = 0
@@ -41,6 +49,7 @@ class View:
         self.shape = shape
         self.strides = strides
         self.offset = offset
+        self.storage: Storage | None = None
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.dtype}{list(self.shape)}, strides {self.strides}>"
@@ -66,6 +75,12 @@ class View:
     def is_dense(self) -> bool:
         """Whether it is contiguous in some order of its axes."""
         return layouts.is_dense(self.shape, self.strides)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is dense and fills its buffer."""
+        fills = self.offset == 0 and self.buffer.nbytes == self.size * self.dtype.itemsize
+        return fills and self.is_dense
 
     def restrided(self, shape: Sequence[int], strides: Sequence[int], skip: int = 0) -> Self:
         """Any view of the same memory, from `skip` elements on. Nothing checks its bounds."""

@@ -40,7 +40,7 @@ def blend(mask: Tensor, x: Tensor, y: Tensor) -> Tensor:
     """`numpy.where` for planners: a bool mask and two tensors of one type, all broadcast."""
     shape = broadcast_shapes(mask.shape, x.shape, y.shape)
     leader = next((each for each in (x, y, mask) if each.shape == shape and each.is_dense), None)
-    z = empty(shape, x.dtype, leader and leader.order)
+    z = empty(shape, x.dtype, leader.order if leader else None)
     loops.apply_formula("select", dtypes.bits_of(x.dtype), z, [mask, x, y])
     return z
 
@@ -48,8 +48,17 @@ def blend(mask: Tensor, x: Tensor, y: Tensor) -> Tensor:
 def count_true(mask: Tensor, limit: int | None = None, fault: Fault | None = None) -> Tensor:
     """The number of true elements before each block of a bool mask, and last their total."""
     starts = empty([-(-mask.size // _BLOCK) + 1], dtypes.INT64)
-    fields = {"count": mask.size, "block": _BLOCK, "limit": mask.size if limit is None else limit}
-    launch("count_true", dtypes.BOOL, mask=mask, starts=starts, fault=fault, **fields)
+    limit = mask.size if limit is None else limit
+    launch(
+        "count_true",
+        dtypes.BOOL,
+        mask=mask,
+        starts=starts,
+        count=mask.size,
+        block=_BLOCK,
+        limit=limit,
+        fault=fault,
+    )
     return starts
 
 

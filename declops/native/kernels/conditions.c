@@ -58,7 +58,8 @@ static void count_blocks(const Count *args, i64 begin, i64 end) {
     for (i64 k = begin; k < end; k++) {
         const u8 *mask = args->mask + k * args->block;
         u16 total = 0;
-        for (i64 i = 0; i < min(args->block, args->count - k * args->block); i++) total += !!mask[i];
+        i64 length = min(args->block, args->count - k * args->block);
+        for (i64 i = 0; i < length; i++) total += mask[i] != 0;
         args->starts[k + 1] = total;
     }
 }
@@ -84,7 +85,8 @@ static void locate_blocks(const Locate *args, i64 begin, i64 end) {
     i64 index[MAX_RANK] = {0}, row_start = 0, row_length = shape[rank - 1], found[BATCH];
     for (i64 i = begin * args->block; i < last;) {
         i64 count = 0;
-        for (i64 stop = min(i + BATCH, last); i < stop; i++) found[count] = i, count += !!args->mask[i];
+        for (i64 stop = min(i + BATCH, last); i < stop; i++)
+            found[count] = i, count += args->mask[i] != 0;
         for (i64 k = 0; k < count; k++) {
             if (found[k] - row_start >= row_length) {
                 i64 row = found[k] / row_length;

@@ -14,7 +14,8 @@ FORMULA(mod, x, y) {
     quotient -= zero_unless(mul_add(-quotient, divisor, dividend) < 0, splat(1));
     Vec rest = with_sign_of(x, mul_add(-quotient, divisor, dividend));
     if (HAS_FMA && !any_lane(~(quotient < 1 / EPSILON) | is_nan(rest))) return rest;
-    for (int lane = 0; lane < LANES; lane++) rest[lane] = BY_PRECISION(fmodf, fmod)(x[lane], y[lane]);
+    for (int lane = 0; lane < LANES; lane++)
+        rest[lane] = BY_PRECISION(fmodf, fmod)(x[lane], y[lane]);
     return rest;
 }
 
@@ -50,7 +51,8 @@ SCALAR_FORMULA(T, floormod, x, y) { return mod_of(x, y) + (rounded_up(x, y) ? y 
 ARGUMENTS(Divisors, const T *y; i64 count; Fault *fault);
 
 static void find_zero(const Divisors *args, i64 begin, i64 end) {
-    while (begin < end && !any_lane(load_upto(args->y + begin, end - begin, 1) == 0)) begin += LANES;
+    while (begin < end && !any_lane(load_upto(args->y + begin, end - begin, 1) == 0))
+        begin += LANES;
     while (begin < end && args->y[begin]) begin++;
     if (begin < end) declops_report(args->fault, begin, 0);
 }

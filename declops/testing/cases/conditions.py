@@ -1,6 +1,6 @@
 """Selection by a condition."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ def _conditions(draw: Draw) -> Iterator[Sample]:
 
 @reference("Where", samples=_conditions)
 def where(condition: Array, x: Array | None, y: Array | None) -> Any:
-    return np.argwhere(condition) if x is None else select(condition, x, y)
+    return np.argwhere(condition) if x is None or y is None else select(condition, x, y)
 
 
 def _replacements(draw: Draw) -> Iterator[Sample]:
@@ -51,7 +51,7 @@ def where_np(condition: Array, x: Array | None, y: Array | None) -> Any:
     return z
 
 
-_TESTS = {
+_TESTS: dict[str, Callable[[Any, Any], Any]] = {
     "close": lambda x, y: (x == y) | (abs(x - y) <= 1e-5),
     "not close": lambda x, y: (x != y) & ~(abs(x - y) <= 1e-5),
     "<": np.less,

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from functools import partial
 from math import prod
+from typing import Any
 
 from declops import splitting
 from declops.declaration import declare
@@ -22,27 +23,31 @@ along_axis = partial(declare, family="configurable", inplace=True, split=splitti
 _MIN_COLUMNS = 4
 
 
-def _normalise(x: Tensor, grad: Tensor | None, axis: int, *, logarithm: bool) -> Tensor:
-    if grad is not None:
-        check_gradient_shape(x, grad)
-    axis = resolve_axis(axis, max(x.ndim, 1))
+def lines_along(x: Tensor, axis: int) -> tuple[list[int], dict[str, Any]]:
+    """An order of the axes in which `x` is [outer, length, inner], and those three numbers."""
     order = list(x.order)
     inner = prod(x.shape[a] for a in order[order.index(axis) + 1 :]) if order else 1
     if 1 < inner < _MIN_COLUMNS:
         order.sort(key=lambda a: a == axis)
         inner = 1
-    y, length = empty(x.shape, x.dtype, order), x.shape[axis] if order else 1
+    length = x.shape[axis] if order else 1
+    return order, {"outer": x.size // max(length * inner, 1), "length": length, "inner": inner}
+
+
+def _normalise(x: Tensor, grad: Tensor | None, axis: int, *, logarithm: bool) -> Tensor:
+    if grad is not None:
+        check_gradient_shape(x, grad)
+    order, geometry = lines_along(x, resolve_axis(axis, max(x.ndim, 1)))
+    y = empty(x.shape, x.dtype, order)
     launch(
         "softmax",
         x.dtype,
         x=x.transpose(order),
         grad=grad and grad.broadcast_to(x.shape).transpose(order),
         y=y.transpose(order),
-        outer=x.size // max(length * inner, 1),
-        length=length,
-        inner=inner,
         logarithm=logarithm,
         may_overwrite=["x"],
+        **geometry,
     )
     return y
 

@@ -5,6 +5,8 @@
 #include <declops/vector_math.h>
 #include <declops/wide.h>
 
+#include "short_rows.h"
+
 ARGUMENTS(Softmax, const T *x; const T *grad; T *y; i64 outer; i64 length; i64 inner;
           i64 logarithm);
 
@@ -21,8 +23,6 @@ typedef struct {
 
 // A strip of columns is this wide at most, so that its Lines stay in the first cache.
 #define STRIP_VECTORS 64
-// Shorter rows are transposed, to get one row to a lane and no work across lanes.
-#define SHORT_ROW (4 * LANES)
 
 INLINE bool keeps_exp(Variant variant) { return variant.backward || !variant.logarithm; }
 
@@ -95,22 +95,6 @@ INLINE void down_columns(Variant variant, const Softmax *in, i64 start, i64 widt
     for (i64 row = start; row < end; row += in->inner)
         for (i64 k = 0; k < vectors; k++)
             finish(variant, &lines[k], in, row + k * LANES, width - k * LANES);
-}
-
-// Lane r of columns[j] is element j of row r. Spare lanes repeat the last row.
-INLINE void rows_to_lanes(Vec *columns, const T *from, i64 rows, i64 length) {
-    for (i64 j = 0; j < length; j += LANES) {
-        UNROLL for (int r = 0; r < LANES; r++)
-            columns[j + r] = load_upto(from + min(r, rows - 1) * length + j, length - j, 0);
-        transpose_square(columns + j);
-    }
-}
-
-INLINE void lanes_to_rows(T *to, Vec *columns, i64 rows, i64 length) {
-    for (i64 j = 0; j < length; j += LANES) {
-        transpose_square(columns + j);
-        for (i64 r = 0; r < rows; r++) store_upto(to + r * length + j, length - j, columns[j + r]);
-    }
 }
 
 INLINE void across_rows(Variant variant, const Softmax *in, i64 start, i64 rows) {

@@ -5,6 +5,8 @@ No float is refused: outside a function's domain the result is NaN. Results are 
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -12,11 +14,27 @@ import numpy as np
 
 from declops import splitting
 from declops.declaration import declare
+from declops.layouts import broadcast_shapes
 from declops.ops.activations import TRANSCENDENTAL, backward
+from declops.ops.reductions import sum_to_shape
 from declops.planning import Tensor, as_indices, elementwise
-from declops.signature import Floats, Numbers
+from declops.signature import Floats, Numbers, TArg
+from declops.status import Status, require
 
 function = partial(declare, inplace=True, split=splitting.elementwise)
+
+
+def split_and_add(
+    inputs: splitting.Shapes, outputs: splitting.Shapes, arguments: Mapping[str, Any]
+) -> splitting.Split:
+    """Every axis, for a gradient op that sums over the axes along which an input is broadcast."""
+    return splitting.elementwise(inputs, outputs, arguments)._replace(combine="add")
+
+
+def check_broadcast_gradient(grad: Tensor, *inputs: Tensor) -> None:
+    shape = broadcast_shapes(*[x.shape for x in inputs])
+    message = f"grad has shape {grad.shape}, but must be 0-d or have the result's shape, {shape}"
+    require(grad.shape in (shape, ()), Status.BAD_SHAPE, message)
 
 
 def no_gradient(*_: Any, **__: Any) -> None:
@@ -53,6 +71,29 @@ def rint(x: Numbers) -> Tensor:
     array([0., 2., 2., 3.])
     """
     return elementwise("rint", x) if x.dtype.kind == "f" else x
+
+
+def _clip_gradient(grad: Any, y: Any, x: Any, *, min_value: float, max_value: float) -> Any:
+    return grad * (x >= min_value) * (x <= max_value)
+
+
+@function(aliases=["ClipByValue"], family="configurable", gradient=_clip_gradient)
+def clipbyvalue(x: Numbers, *, min_value: TArg, max_value: TArg) -> Tensor:
+    """`x` confined to an interval.
+
+        y = min(max(x, min_value), max_value)
+
+    The bounds may be infinite or equal, and are cast to the type of `x`. Bounds that are NaN or
+    out of order are refused.
+
+    Differs from libnd4j: it does not check the order of the bounds.
+
+    >>> ops.clipbyvalue([-5, 2, 9], min_value=0, max_value=np.inf)
+    array([0, 2, 9])
+    """
+    message = f"min_value is {min_value} and max_value {max_value}; they must be numbers in order"
+    require(min_value <= max_value, Status.BAD_PARAMS, message)
+    return elementwise("clip", x, min_value, max_value)
 
 
 @function(operator="abs", gradient="abs_bp")
@@ -119,7 +160,7 @@ def log1p(x: Floats) -> Tensor:
     return elementwise("log1p", x, cost=TRANSCENDENTAL)
 
 
-@function(outputs=["z"], operator="**")
+@function(outputs=["z"], operator="**", gradient="power_bp")
 def power(x: Numbers, y: Numbers) -> Tensor:
     """`x` raised to `y`. The two broadcast against each other.
 
@@ -139,3 +180,85 @@ def power(x: Numbers, y: Numbers) -> Tensor:
     signed = np.dtype(f"i{x.dtype.itemsize}")
     powers = elementwise("power", x.reinterpret(signed), y.reinterpret(signed), cost=TRANSCENDENTAL)
     return powers.reinterpret(x.dtype)
+
+
+@declare(outputs=["grad_x", "grad_y"], split=split_and_add)
+def power_bp(x: Floats, y: Floats, grad: Floats) -> tuple[Tensor, Tensor]:
+    """The gradients of `power`, each summed to the shape of its input.
+
+        grad_x = grad * y * x^(y - 1),  grad_y = grad * x^y * log(x)
+
+    `grad_x` is 0 where `y` is 0, and `grad_y` is 0 where `x` is 0 and `y` is not negative.
+
+    >>> list(ops.power_bp([0.0, 1.0], 3.0, 1.0))
+    [array([0., 3.]), array(0.)]
+    """
+    check_broadcast_gradient(grad, x, y)
+    by_x = elementwise("power_base_bp", x, y, grad, cost=4 * TRANSCENDENTAL)
+    by_y = elementwise("power_exponent_bp", x, y, grad, cost=4 * TRANSCENDENTAL)
+    return sum_to_shape(by_x, x.shape), sum_to_shape(by_y, y.shape)
+
+
+def _sine_gradient(grad: Any, y: Any, x: Any) -> Any:
+    return grad * cos(x)
+
+
+@function(gradient=_sine_gradient)
+def sin(x: Floats) -> Tensor:
+    """The sine of an angle in radians, accurate however large the angle is.
+
+    >>> ops.sin([0.0, np.pi / 6, -np.pi / 2])
+    array([ 0. ,  0.5, -1. ])
+    """
+    return elementwise("sin", x, cost=TRANSCENDENTAL)
+
+
+@function(gradient=lambda grad, y, x: -grad * sin(x))
+def cos(x: Floats) -> Tensor:
+    """The cosine of an angle in radians, accurate however large the angle is.
+
+    >>> ops.cos([0.0, np.pi / 3, np.pi])
+    array([ 1. ,  0.5, -1. ])
+    """
+    return elementwise("cos", x, cost=TRANSCENDENTAL)
+
+
+@function(family="plain", outputs=["angle"], gradient="tf_atan2_bp")
+def tf_atan2(y: Floats, x: Floats) -> Tensor:
+    """The angle of the point `(x, y)`, from -π to π. The two broadcast against each other.
+
+    Zeros and infinities give what C's `atan2` gives.
+
+    Differs from libnd4j: it does not broadcast.
+
+    >>> ops.tf_atan2([0.0, 1.0, 0.0], [1.0, 1.0, -1.0]) / np.pi
+    array([0.  , 0.25, 1.  ])
+    """
+    return elementwise("atan2", y, x, cost=TRANSCENDENTAL)
+
+
+@declare(outputs=["grad_y", "grad_x"], split=split_and_add)
+def tf_atan2_bp(y: Floats, x: Floats, grad: Floats) -> tuple[Tensor, Tensor]:
+    """The gradients of `tf_atan2`, each summed to the shape of its input.
+
+        grad_y = grad * x / (x² + y²),  grad_x = -grad * y / (x² + y²)
+
+    >>> list(ops.tf_atan2_bp([1.0], [2.0], 5.0))
+    [array([2.]), array([-1.])]
+    """
+    check_broadcast_gradient(grad, y, x)
+    by_y = elementwise("atan2_bp", y, x, grad, cost=TRANSCENDENTAL)
+    by_x = elementwise("atan2_bp", x, y, -grad, cost=TRANSCENDENTAL)
+    return sum_to_shape(by_y, y.shape), sum_to_shape(by_x, x.shape)
+
+
+@function(gradient=lambda grad, y, x: grad * exp(-x * x) * (2 / math.sqrt(math.pi)))
+def erf(x: Floats) -> Tensor:
+    """The error function.
+
+        y = 2 / sqrt(π) * (the integral of exp(-t²) from 0 to x)
+
+    >>> ops.erf([-np.inf, 0.0, 1.0])
+    array([-1.        ,  0.        ,  0.84270079])
+    """
+    return elementwise("erf", x, cost=2 * TRANSCENDENTAL)

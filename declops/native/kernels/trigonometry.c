@@ -1,0 +1,95 @@
+// Sine, cosine and arc tangent.
+// Types: floats
+#include <declops/formula.h>
+#include <declops/pair.h>
+
+// pi / 2 in pieces whose products with a count of quarter turns are exact, up to REDUCIBLE.
+#if IS_DOUBLE
+#define REDUCIBLE 2.5e7
+static const T QUARTER_TURN[] = {0x1.921fb54p0, 0x1.10b4612p-30, -0x1.676733bp-60,
+                                 0x1.701b839a25205p-92};
+#elif HAS_FMA
+#define REDUCIBLE 1e5f
+static const T QUARTER_TURN[] = {0x1.921fb6p0f, -0x1.777a5cp-25f, -0x1.ee59dap-50f};
+#else
+#define REDUCIBLE 6e3f
+static const T QUARTER_TURN[] = {0x1.922p0f, -0x1.2aep-18f, -0x1.deap-31f, 0x1.184p-44f,
+                                 0x1.a62634p-58f};
+#endif
+
+// For |r| <= pi / 2.
+INLINE Vec reduced_sine(Vec r) {
+    Vec z = r * r;
+#if IS_DOUBLE  // error 2^-61
+    Vec tail = POLYNOMIAL(z, -0.16666666666666666, 0.008333333333333194, -0.00019841269841209123,
+                          2.7557319211120364e-06, -2.505210687121127e-08, 1.605893962399424e-10,
+                          -7.642989311308954e-13, 2.7211515674226488e-15);
+#else  // error 2^-27
+    Vec tail = POLYNOMIAL(z, -0.16666658f, 0.008333035f, -0.00019807159f, 2.6001724e-06f);
+#endif
+    return mul_add(r * z, tail, r);
+}
+
+// sin(size + phase * pi / 2), for 0 <= size <= REDUCIBLE and a phase of 0 or 1.
+INLINE Vec shifted_sine(Vec size, T phase) {
+    Vec rounded = mul_add(size, splat((T)0.3183098861837907), splat(phase / 2)) + ROUNDER;
+    Vec quarters = mul_add(rounded - ROUNDER, splat(-2), splat(phase)), r = size;
+    UNROLL for (size_t k = 0; k < sizeof QUARTER_TURN / sizeof(T); k++)
+        r = mul_add(quarters, splat(QUARTER_TURN[k]), r);
+    // Each half turn flips the sign.
+    return (Vec)((Bits)reduced_sine(r) ^ (Bits)rounded << (8 * ELEMENT_BYTES - 1));
+}
+
+// Huge arguments need hundreds of digits of pi, which the C library has.
+static Vec with_huge_lanes(Vec x, Vec result, f64 (*function)(f64)) {
+    for (int lane = 0; lane < LANES; lane++)
+        if (fabs(x[lane]) > REDUCIBLE) result[lane] = (T)function(x[lane]);
+    return result;
+}
+
+FORMULA(sin, x) {
+    Vec size = absolute(x);
+    Vec result = (Vec)((Bits)shifted_sine(size, 0) ^ (Bits)x ^ (Bits)size);
+    return any_lane(size > REDUCIBLE) ? with_huge_lanes(x, result, sin) : result;
+}
+
+FORMULA(cos, x) {
+    Vec size = absolute(x), result = shifted_sine(size, 1);
+    return any_lane(size > REDUCIBLE) ? with_huge_lanes(x, result, cos) : result;
+}
+
+// For 0 <= t <= 1.
+INLINE Vec reduced_arc_tangent(Vec t) {
+    Vec z = t * t;
+#if IS_DOUBLE  // error 2^-55
+    Vec tail = POLYNOMIAL(z, -0.3333333333333186, 0.19999999999755116, -0.14285714271339087,
+                          0.11111110678840927, -0.09090901236569242, 0.07692212940394202,
+                          -0.06665860420451027, 0.058773080099932665, -0.05239233723527921,
+                          0.04673951185231265, -0.040926406267544235, 0.03406783378732154,
+                          -0.02582680347353698, 0.01697801979202309, -0.009184530584386206,
+                          0.0038559506345740243, -0.0011640596133771104, 0.0002230189558147079,
+                          -2.0258123396973918e-05);
+#else  // error 2^-25
+    Vec tail = POLYNOMIAL(z, -0.33333153f, 0.19993773f, -0.14211062f, 0.10666031f, -0.075522736f,
+                          0.043212596f, -0.016368398f, 0.0029208132f);
+#endif
+    return mul_add(t * z, tail, t);
+}
+
+FORMULA(atan2, y, x) {
+    const Pair quarter = pair_constant(1.5707963267948966, 6.123233995736766e-17);
+    Vec rise = absolute(y), run = absolute(x);
+    Mask steep = rise > run, leftward = with_sign_of(x, splat(1)) < 0;
+    Vec slope = choose(steep, run, rise) / choose(steep, rise, run);
+    slope = choose(rise == run, zero_unless(rise != 0, splat(1)), slope);  // 0 / 0 and inf / inf
+    Vec angle = reduced_arc_tangent(slope);
+    Vec quarters = choose(steep, splat(1), zero_unless(leftward, splat(2)));
+    angle = choose(steep ^ leftward, -angle, angle);
+    return with_sign_of(y, quarters * quarter.high + (quarters * quarter.low + angle));
+}
+
+// The slope of atan2(y, x) along y. The squares are scaled so that they stay in range.
+FORMULA(atan2_bp, y, x, grad) {
+    Vec scale = maximum(absolute(y), absolute(x)), u = y / scale, v = x / scale;
+    return grad * zero_unless(scale != HIGHEST, v / mul_add(u, u, v * v) / scale);
+}

@@ -1,0 +1,201 @@
+"""Applying and updating parameters: a bias, learnt slopes, a step of gradient descent.
+
+A scalar input stands in for the argument of the same meaning. It is read at every call, so it may
+change without a new plan being made, and its type never widens the result.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from declops import splitting
+from declops.declaration import declare
+from declops.layouts import resolve_axes, resolve_axis
+from declops.ops.activations import check_gradient_shape
+from declops.ops.casts import cast
+from declops.ops.reductions import reduce_sum, sum_to_shape
+from declops.planning import Tensor, as_scalar, elementwise
+from declops.registry import registry
+from declops.signature import Floats, IArgs, Numbers, Raw, TArg
+from declops.status import OpError, Status, require
+from declops.validators import on, validate_input_dimensions_match
+
+parametric = partial(declare, family="configurable", inplace=True)
+
+
+def split_first(
+    count: int, rule: splitting.SplitRule = splitting.elementwise
+) -> splitting.SplitRule:
+    """`rule` for the first `count` inputs. The others are parameters, and stay whole."""
+
+    def split(
+        inputs: splitting.Shapes, outputs: splitting.Shapes, arguments: Mapping[str, Any]
+    ) -> splitting.Split:
+        found = rule(inputs[:count], outputs, arguments)
+        whole = splitting.labelled(inputs[count:], lambda axis, rank: None)
+        return found._replace(inputs=[*found.inputs, *whole])
+
+    return split
+
+
+def first_element(x: Tensor, name: str) -> Tensor:
+    require(x.size > 0, Status.BAD_SHAPE, f"{name} has shape {x.shape}; it must hold a value")
+    return x[(0,) * x.ndim]
+
+
+def first_element_gradient(x: Any, terms: Any) -> Any:
+    """The gradient of an optional input of which only the first element was used, in `terms`."""
+    if x is None or x.dtype.kind != "f":
+        return None
+    is_first = np.arange(math.prod(x.shape)).reshape(x.shape) == 0
+    return cast(reduce_sum(terms), dtype=x.dtype) * is_first
+
+
+def _slopes(x: Tensor, alpha: Tensor, shared_axes: tuple[int, ...]) -> Tensor:
+    """`alpha` in the shape that broadcasts against `x`."""
+    shared = {0, *resolve_axes(shared_axes, x.ndim, repeats=True)}
+    shape = tuple(1 if axis in shared else length for axis, length in enumerate(x.shape))
+    message = f"alpha has shape {alpha.shape}, but must have as many elements as {shape[1:]}"
+    require(alpha.size == math.prod(shape), Status.BAD_SHAPE, message)
+    return alpha.reshape(shape)
+
+
+@parametric(gradient="prelu_bp", split=splitting.by_batch({0: 0}, {0: 0}))
+def prelu(x: Floats, alpha: Floats, *, shared_axes: IArgs = ()) -> Tensor:
+    """The leaky rectifier with learnt slopes.
+
+        y = alpha * x if x < 0, else x
+
+    There is a slope for each element of one example, `x[0]`, except that one slope serves the whole
+    length of each of `shared_axes`. `alpha` holds them in C order, in any shape.
+
+    Differs from libnd4j: it refuses ranks below 2, and there the axis 0 is the last and -1 the one
+    before it.
+
+    >>> ops.prelu([[-10.0, -10.0], [3.0, -20.0]], [0.1, 0.5])
+    array([[ -1.,  -5.],
+           [  3., -10.]])
+    """
+    return elementwise("lrelu", x, _slopes(x, alpha, shared_axes))
+
+
+@parametric(outputs=["grad_x", "grad_alpha"], split=splitting.by_batch({0: 0, 2: 0}, {0: 0}, "add"))
+def prelu_bp(
+    x: Floats, alpha: Floats, grad: Floats, *, shared_axes: IArgs = ()
+) -> tuple[Tensor, Tensor]:
+    """The gradients of `prelu`. `grad` has the shape of `x` or is 0-d.
+
+        grad_x = grad * alpha if x < 0, else grad
+        grad_alpha = sum(grad * x), over the negative x that each slope serves
+
+    >>> list(ops.prelu_bp([-2.0, -3.0, 4.0], [0.5], 1.0))
+    [array([0.5, 0.5, 1. ]), array([-5.])]
+    """
+    check_gradient_shape(x, grad)
+    slopes = _slopes(x, alpha, shared_axes)
+    grad_slopes = sum_to_shape(elementwise("lrelu_alpha_bp", x, grad), slopes.shape)
+    return elementwise("lrelu_bp", x, grad, slopes), grad_slopes.reshape(alpha.shape)
+
+
+def _biasadd_gradient(grad: Any, y: Any, x: Any, bias: Any, *, axis: int) -> tuple[Any, Any]:
+    others = tuple(each for each in range(x.ndim) if each != axis % x.ndim)
+    return grad, (reduce_sum(grad, axis=others) if others else grad).reshape(bias.shape)
+
+
+@parametric(
+    aliases=["bias_add"],
+    family="plain",
+    gradient=_biasadd_gradient,
+    split=split_first(1, splitting.except_axis),
+)
+def biasadd(x: Numbers, bias: Numbers, *, axis: int = -1) -> Tensor:
+    """`x` plus a bias for each position along one axis.
+
+    `bias` has the shape `[C]`, `[1, C]` or `[C, 1]`, where `C` is the length of that axis. The axis
+    is never guessed: images in NCHW order need `axis=1`.
+
+    Differs from libnd4j: if the last axis does not fit, it cycles the bias over the flattened `x`.
+
+    >>> ops.biasadd([[0, 1], [2, 3]], [10, 20], axis=0)
+    array([[10, 11],
+           [22, 23]])
+    """
+    axis = resolve_axis(axis, x.ndim)
+    length = x.shape[axis]
+    fits = (bias.shape or (1,)) in [(length,), (1, length), (length, 1)]
+    message = (
+        f"bias has shape {bias.shape}, but must be a vector of {length}, as axis {axis} of x is"
+    )
+    require(fits, Status.BAD_SHAPE, message)
+    return elementwise("add", x, bias.reshape([length] + [1] * (x.ndim - 1 - axis)))
+
+
+def _axpy_gradient(grad: Any, z: Any, x: Any, y: Any, alpha_input: Any, *, alpha: float) -> Any:
+    scaled = axpy(grad, registry["zeros_as"](grad), alpha_input, alpha=alpha)
+    return scaled, grad, first_element_gradient(alpha_input, grad * x)
+
+
+@parametric(
+    outputs=["z"],
+    validators=[on(validate_input_dimensions_match, "x", "y")],
+    gradient=_axpy_gradient,
+    split=split_first(2),
+)
+def axpy(x: Floats, y: Floats, alpha_input: Raw | None = None, *, alpha: TArg = 1.0) -> Tensor:
+    """A multiple of `x` plus `y`, which has the same shape.
+
+        z = alpha * x + y
+
+    `alpha_input`, an array of one element, overrides `alpha`.
+
+    Differs from libnd4j: given the third input, it uses 1 in place of its value.
+
+    >>> ops.axpy([1.0, 2.0], [0.5, 0.5], alpha=10)
+    array([10.5, 20.5])
+    """
+    factor = as_scalar(alpha_input, "alpha_input").astype(x.dtype) if alpha_input else alpha
+    return elementwise("axpy", x, y, factor)
+
+
+def _sgd_gradient(
+    grad: Any, y: Any, parameters: Any, gradients: Any, rate: Any, **named: Any
+) -> Any:
+    scaled = apply_sgd(registry["zeros_as"](grad), grad, rate, **named)
+    return grad, scaled, first_element_gradient(rate, -grad * gradients)
+
+
+@parametric(
+    aliases=["ApplyGradientDescent"],
+    outputs=["updated"],
+    validators=[on(validate_input_dimensions_match, "parameters", "gradients")],
+    gradient=_sgd_gradient,
+    split=split_first(2),
+)
+def apply_sgd(
+    parameters: Floats,
+    gradients: Floats,
+    learning_rate_input: Raw | None = None,
+    *,
+    learning_rate: TArg | None = None,
+) -> Tensor:
+    """One step of gradient descent. `inplace=True` takes it in the parameters' own array.
+
+        updated = parameters - learning_rate * gradients
+
+    The two arrays have one shape. The first element of `learning_rate_input` overrides
+    `learning_rate`, and one of the two must be given.
+
+    >>> ops.apply_sgd([1.0, 2.0], [10.0, -10.0], learning_rate=0.05)
+    array([0.5, 2.5])
+    """
+    if learning_rate_input:
+        rate = first_element(learning_rate_input, "learning_rate_input").astype(parameters.dtype)
+        return elementwise("axpy", gradients, parameters, -rate)
+    if learning_rate is None:
+        raise OpError(Status.BAD_PARAMS, "learning_rate is needed, as an argument or a third input")
+    return elementwise("axpy", gradients, parameters, -learning_rate)

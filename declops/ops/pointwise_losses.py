@@ -1,0 +1,93 @@
+"""Losses with one value for each element. Nothing is summed: the result is shaped like `targets`."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from declops import splitting
+from declops.declaration import declare
+from declops.ops.activations import TRANSCENDENTAL, sigmoid, softplus
+from declops.ops.elementary import exp, log
+from declops.ops.parameters import split_first
+from declops.ops.reductions import reduce_sum
+from declops.planning import Tensor, elementwise
+from declops.signature import Flag, Floats
+from declops.status import Status, require
+from declops.validators import on, validate_input_dimensions_match
+
+
+def _poisson_gradient(
+    grad: Any, loss: Any, targets: Any, log_input: Any, *, compute_full_loss: bool
+) -> tuple[Any, Any]:
+    by_targets = log(targets) + 0.5 / targets - log_input if compute_full_loss else -log_input
+    return grad * by_targets, grad * (exp(log_input) - targets)
+
+
+@declare(
+    family="configurable",
+    outputs=["loss"],
+    validators=[validate_input_dimensions_match],
+    inplace=True,
+    gradient=_poisson_gradient,
+    split=splitting.elementwise,
+)
+def log_poison_loss(
+    targets: Floats, log_input: Floats, *, compute_full_loss: Flag = False
+) -> Tensor:
+    """The Poisson negative log-likelihood of counts, given the logarithms of their rates.
+
+        loss = exp(log_input) - targets * log_input
+
+    The full loss adds Stirling's estimate of `log(z!)` for each target `z`, which is
+    `z log(z) - z + log(2πz) / 2`; that is taken as 0 at `z = 0`, and is NaN below.
+
+    Differs from libnd4j: its full loss is NaN where a target is 0.
+
+    >>> ops.log_poison_loss([0.0, 3.0], [0.0, 0.0])
+    array([1., 1.])
+    """
+    loss = elementwise("poisson_loss", targets, log_input, cost=TRANSCENDENTAL)
+    if compute_full_loss:
+        return loss + elementwise("stirling", targets, cost=TRANSCENDENTAL)
+    return loss
+
+
+def _cross_entropy_gradient(
+    grad: Any, loss: Any, targets: Any, logits: Any, pos_weight: Any
+) -> tuple[Any, Any, Any]:
+    count = math.prod(pos_weight.shape)
+    weight = pos_weight.reshape(() if count == 1 else (count,))
+    if_positive = softplus(-logits)
+    by_logits = (1 - targets) * sigmoid(logits) - weight * targets * sigmoid(-logits)
+    terms = (grad * targets * if_positive).reshape((math.prod(grad.shape) // max(count, 1), count))
+    grad_weight = reduce_sum(terms, axis=0).reshape(pos_weight.shape)
+    return grad * (weight * if_positive - softplus(logits)), grad * by_logits, grad_weight
+
+
+@declare(
+    family="plain",
+    outputs=["loss"],
+    validators=[on(validate_input_dimensions_match, "targets", "logits")],
+    inplace=True,
+    gradient=_cross_entropy_gradient,
+    split=split_first(2, splitting.except_last(1)),
+)
+def weighted_cross_entropy_with_logits(
+    targets: Floats, logits: Floats, pos_weight: Floats
+) -> Tensor:
+    """Binary cross entropy in which the positive class has a weight.
+
+        loss = (1 - targets) * softplus(logits) + pos_weight * targets * softplus(-logits)
+
+    `pos_weight` has one element, or one for each position along the last axis. Nothing overflows
+    on the way to a finite loss.
+
+    >>> ops.weighted_cross_entropy_with_logits([0.0, 1.0], [1000.0, -1000.0], 3.0)
+    array([1000., 3000.])
+    """
+    length = targets.shape[-1] if targets.ndim else 1
+    message = f"pos_weight has {pos_weight.size} elements, but must have 1 or {length}"
+    require(pos_weight.size in (1, length), Status.BAD_SHAPE, message)
+    weight = pos_weight.reshape([]) if pos_weight.size == 1 else pos_weight.ravel()
+    return elementwise("weighted_cross_entropy", targets, logits, weight, cost=2 * TRANSCENDENTAL)

@@ -30,7 +30,7 @@ def name_hash(name: str) -> int:
     -7532944577593734819
     """
     state = 0xBB40E64DA205B064
-    for byte in name.encode(errors="surrogatepass") + b"\0":
+    for byte in name.encode("utf-16-le", "surrogatepass"):  # in ASCII, a zero after each letter
         state = (state * 7664345821815920749 & _MASK) ^ _BYTE_TABLE[byte]
     return state - (state >> 63 << 64)
 

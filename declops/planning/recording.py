@@ -77,7 +77,9 @@ class Recording:
         needed = {view.buffer for view in results}
         kept = []
         for step in reversed(self.steps):
-            guards = step.fault and (all_checks or any(view.buffer in needed for view in step.reads))
+            guards = step.fault and (
+                all_checks or any(view.buffer in needed for view in step.reads)
+            )
             if guards or any(view.buffer in needed for view in step.writes):
                 kept.append(step)
                 needed.update(view.buffer for view in (*step.reads, *step.writes))

@@ -1,0 +1,50 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+NATIVE_SOURCES := CMakeLists.txt $(shell find declops/native -name '*.[ch]')
+
+.PHONY: demo test build lint docs bench sanitize clean
+
+demo: build
+	@$(BIN)/python examples/tour.py
+
+test: build $(VENV)/with-test
+	$(BIN)/python -m pytest -q
+
+build: $(VENV)/built
+
+lint: build $(VENV)/with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+docs: build $(VENV)/with-docs
+	$(BIN)/declops docs
+	$(BIN)/mkdocs build --strict --quiet
+	@echo "The site is in site/. For search, serve it: $(BIN)/mkdocs serve"
+
+# make bench GROUP=elementwise
+bench: build $(VENV)/with-bench
+	$(BIN)/python -m benchmarks $(GROUP)
+
+clean:
+	rm -rf $(VENV) build dist site
+
+# The build tools stay in the environment, so that a rebuild compiles only what has changed.
+$(VENV)/tools: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) "scikit-build-core>=0.11" "cffi>=2.1" "numpy>=2.1" "cmake>=3.26" ninja
+	@touch $@
+
+INSTALL = PATH="$(abspath $(BIN)):$$PATH" $(PIP) --no-build-isolation \
+	--config-settings=build-dir=$(VENV)/build --editable
+
+$(VENV)/built: $(VENV)/tools $(NATIVE_SOURCES)
+	@echo "Compiling the kernels; the first time takes a few minutes."
+	$(INSTALL) .
+	@touch $@
+
+$(VENV)/with-%: $(VENV)/tools | $(VENV)/built
+	$(INSTALL) ".[$*]"
+	@touch $@

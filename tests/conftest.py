@@ -1,0 +1,45 @@
+import os
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+import declops
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def threads():
+    """`declops.set_num_threads`, undone after the test."""
+    original = declops.get_num_threads()
+    yield declops.set_num_threads
+    declops.set_num_threads(original)
+
+
+@pytest.fixture
+def python():
+    """Runs a program in a new interpreter, with further environment variables."""
+
+    def run(program, *, check=True, **environment):
+        prelude = "import numpy as np\nimport declops\nfrom declops import ops\n"
+        done = subprocess.run(
+            [sys.executable, "-c", prelude + textwrap.dedent(program)],
+            env=os.environ | environment,
+            capture_output=True,
+            text=True,
+            timeout=600,
+        )
+        assert not check or done.returncode == 0, done.stderr
+        return done
+
+    return run

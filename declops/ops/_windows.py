@@ -59,6 +59,10 @@ class Axis(NamedTuple):
         """From the first tap of the first window to the last of the last."""
         return (self.windows - 1) * self.stride + self.extent
 
+    def describe_misfit(self) -> str:
+        size = f"a size of {self.size} with padding {self.pad}"
+        return f"a window that spans {self.extent} does not fit in {size}"
+
     def centred(self) -> Axis:
         """With the overhang shared between the two ends, and the front's rounded toward zero."""
         excess = self.span - self.size
@@ -103,11 +107,7 @@ class Window(NamedTuple):
         counts = []
         for axis in self.axes(sizes, sizes):
             room = axis.size - 1 if self.is_same else axis.size + 2 * axis.pad - axis.extent
-            message = (
-                f"a window that spans {axis.extent} does not fit in a size of {axis.size}"
-                f" with padding {axis.pad}"
-            )
-            require(self.is_same or room >= 0, Status.BAD_SHAPE, message)
+            require(self.is_same or room >= 0, Status.BAD_SHAPE, axis.describe_misfit())
             counts.append(room // axis.stride + 1)
         return self.axes(sizes, tuple(counts))
 

@@ -37,9 +37,8 @@ class declare:
         unpack: how t_args and i_args map to names, if they do not simply follow each other.
         operator: the Python operator that means this op on symbolic arrays.
         obscure: for test ops and superseded variants, which the docs keep out of the way.
+        op_type: a subclass of `Op`, for a family that has methods or a way of running of its own.
     """
-
-    op_type: type[Op[Any]] = Op
 
     def __init__(
         self,
@@ -58,8 +57,10 @@ class declare:
         unpack: Unpack | None = None,
         operator: str | None = None,
         obscure: bool = False,
+        op_type: type[Op[Any]] = Op,
     ) -> None:
         self._name = name
+        self._op_type = op_type
         self._kind = kind
         self._operator = operator
         self._outputs = outputs
@@ -79,7 +80,7 @@ class declare:
     def __call__(self, planner: Callable[..., _Result]) -> Op[_Result]:
         name = self._name or planner.__name__.removesuffix("_")
         returns_one = len(self._outputs) == 1 and self._outputs[0].isidentifier()
-        op = self.op_type(planner, name, lambda: self._describe(planner, name), returns_one)
+        op = self._op_type(planner, name, lambda: self._describe(planner, name), returns_one)
         registry.add(op, self._traits["aliases"])
         if self._operator:
             registry.by_operator[self._operator] = op

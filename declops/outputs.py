@@ -44,7 +44,7 @@ def direct_output(
     return wish if desc and fits and _is_direct(plan, inputs, 0, wish, desc) else None
 
 
-def _as_target(value: Any, desc: MemoryDesc, label: str) -> Any:
+def as_target(value: Any, desc: MemoryDesc, label: str) -> Any:
     """`value` as an array that shares its memory and can hold the result."""
     if isinstance(value, Memory):
         _check_fit(value, desc, label)
@@ -126,7 +126,7 @@ class Delivery:
                 self.written.append(plan.allocators[k]())
                 self.results.append(self.written[k])
                 continue
-            target = _as_target(wish, desc, f"{label} {k}")
+            target = as_target(wish, desc, f"{label} {k}")
             if any(_overlap(storage_of(target), other) for other in targets):
                 raise OpError(Status.BAD_OUTPUT, f"{label} {k} overlaps another that is written")
             targets.append(storage_of(target))

@@ -39,7 +39,12 @@ def _expectation(low: int, high: int) -> str:
 
 def integers_in(x: Tensor, name: str, *, decides_shape: bool = True) -> Shape:
     """The elements of a short list, in C order, read now as by `Tensor.values`."""
-    values = x.values(decides_shape=decides_shape).ravel().tolist()
+    return whole_numbers(x.values(decides_shape=decides_shape), name)
+
+
+def whole_numbers(array: dtypes.Array, name: str) -> Shape:
+    """The elements in C order, each of which must be a whole number within int64."""
+    values = array.ravel().tolist()
     for value in values:
         whole = INT64_MIN <= value <= INT64_MAX and value == int(value)
         require(whole, Status.BAD_INPUT, f"{name} holds {value}; it must hold whole numbers")

@@ -1,0 +1,89 @@
+"""Ops that have no plan, because their inputs or results are lists and functions."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+
+from declops import executor
+from declops.arguments import resolve_arguments
+from declops.generator import check_rng
+from declops.inputs import arrange, as_arrays
+from declops.memory import Memory, MemoryDesc
+from declops.op import Op
+from declops.outputs import as_target, copy_into, requested_outputs
+from declops.status import OpError, Status, require
+
+_Result = TypeVar("_Result", covariant=True)
+
+
+class EagerOp(Op[_Result]):
+    """An op whose body runs at each call, on real values: an `Object` input as it was passed, and
+    any other as an ndarray. Its results need not be arrays, so they cannot be described or
+    written to `out=`."""
+
+    gives_arrays = False
+
+    def arrange(self, inputs: Any, named: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+        return arrange(self.descriptor, inputs, named)
+
+    def find_handler(self, values: Sequence[Any]) -> Callable[..., Sequence[Any]] | None:
+        """What takes the call over, if anything does: see `executor.find_handler`."""
+        return executor.find_handler(values)
+
+    def compute(self, values: Sequence[Any], arguments: Mapping[str, Any]) -> list[Any]:
+        """The body's outputs for arranged inputs."""
+        arrays = as_arrays(self.descriptor, values)
+        return self.call_planner(
+            [np.asarray(x) if type(x) is Memory else x for x in arrays], arguments
+        )
+
+    def run(
+        self,
+        inputs: Any,
+        t_args: Any,
+        i_args: Any,
+        named: Mapping[str, Any],
+        outputs: Any,
+        inplace: Any,
+        rng: Any,
+    ) -> Sequence[Any]:
+        values, named = self.arrange(inputs, named)
+        arguments = resolve_arguments(self.descriptor, t_args, i_args, named)
+        check_rng(rng)
+        handler = self.find_handler(values)
+        require(not inplace, Status.BAD_OUTPUT, "this op cannot run in place")
+        if outputs is not None and (handler or not self.gives_arrays):
+            raise OpError(Status.BAD_OUTPUT, "out= is only for results that are plain arrays")
+        if handler:
+            return handler(self, values, arguments, rng)
+        results = self.compute(values, arguments)
+        return results if outputs is None else self._deliver(results, outputs)
+
+    def _deliver(self, results: Sequence[Any], outputs: Any) -> list[Any]:
+        wishes = requested_outputs(self.descriptor, len(results), (), outputs, False)
+        targets = [
+            y if wish is None else as_target(wish, MemoryDesc.of(y), f"output {k}")
+            for k, (y, wish) in enumerate(zip(results, wishes, strict=True))
+        ]
+        return list(map(copy_into, targets, results))
+
+    def infer(self, inputs: Sequence[Any], arguments: Mapping[str, Any]) -> list[MemoryDesc | None]:
+        message = "its result need not be an array, and so has no descriptor"
+        require(self.gives_arrays, Status.BAD_OUTPUT, message)
+        message = "the shapes depend on the inputs' values, so pass those and not descriptors"
+        require(not any(isinstance(x, MemoryDesc) for x in inputs), Status.BAD_INPUT, message)
+        return [MemoryDesc.of(y) for y in self.compute(inputs, arguments)]
+
+    def _refuse_planning(self, *_: Any, **__: Any) -> NoReturn:
+        with self.naming_errors():
+            message = "this op has no plan, so it cannot be bound, or be a primitive or part of one"
+            raise OpError(Status.BAD_INPUT, message)
+
+    bind = primitive_desc = expand = _refuse_planning
+
+
+class EagerArrayOp(EagerOp[_Result]):
+    """An eager op that changes nothing and gives only arrays."""
+
+    gives_arrays = True

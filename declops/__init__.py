@@ -1,6 +1,7 @@
 """Small, fast CPU ops for NumPy arrays, each declared once."""
 
 from declops import ops, validators
+from declops.array_list import NDArrayList
 from declops.config import __version__, get_num_threads, set_num_threads, show_config
 from declops.context import Context, OpArgsHolder, ResultSet
 from declops.declaration import declare
@@ -15,6 +16,7 @@ __all__ = [
     "Context",
     "Memory",
     "MemoryDesc",
+    "NDArrayList",
     "OpArgsHolder",
     "OpError",
     "Primitive",

@@ -10,7 +10,7 @@ import numpy as np
 
 from declops.descriptor import GradientRule
 from declops.layouts import Shape, broadcasts_to
-from declops.ops.arithmetic import assign
+from declops.ops.arithmetic import assign, multiply
 from declops.ops.arithmetic_gradients import multiply_bp
 from declops.ops.comparisons import not_equals
 from declops.ops.conditions import select
@@ -58,7 +58,7 @@ def _mean_weight(weights: Any, reduction: Reduction) -> Any:
 def weighted(losses: Tensor, weights: Tensor, reduction: Reduction) -> Tensor:
     weights = fitted(weights, losses.shape)
     if reduction == "none":
-        return losses * weights
+        return multiply(losses, weights)
     if reduction == "sum" or not losses.size:
         return reduce_sum(losses * weights)
     # A quotient of means stays finite where the sums would not.

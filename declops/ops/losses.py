@@ -228,7 +228,7 @@ def cosine_distance_loss(
     return weighted(1 - cosines, weights, reduction)
 
 
-def _softmax_backward(grad: Any, p: Any, z: Any, axis: int = -1) -> tuple[Any, Any]:
+def _softmax_backward(grad: Any, p: Any, z: Any, *, axis: int = -1) -> tuple[Any, Any]:
     axis %= p.ndim
     descent = -grad.reshape((*p.shape[:axis], 1, *p.shape[axis + 1 :]))
     return log_softmax_bp(p, z * descent, axis=axis), log_softmax(p, axis=axis) * descent
@@ -240,7 +240,9 @@ def _split_lines(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) 
 
 
 @loss(
-    gradient=lambda grad, loss, p, z, axis: _softmax_backward(grad, *in_type_of(loss, p, z), axis),
+    gradient=lambda grad, loss, p, z, axis: _softmax_backward(
+        grad, *in_type_of(loss, p, z), axis=axis
+    ),
     split=_split_lines,
 )
 def softmax_cross_entropy_loss_with_logits(

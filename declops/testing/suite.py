@@ -12,12 +12,14 @@ import attrs
 import numpy as np
 
 import declops
+from declops.eager import EagerOp
 from declops.op import Op
 from declops.registry import registry
 from declops.testing import cases
 from declops.testing.case import CASES, Draw
 from declops.testing.checks import CHECKS, Trial
 from declops.testing.comparing import expect
+from declops.testing.eager import EAGER_CHECKS, EagerTrial
 
 
 @attrs.define
@@ -63,9 +65,13 @@ def examine(op: Op[Any] | str, seed: int = 0) -> Report:
     if case is None or not samples:
         report.failures.append(f"{op.name} has no {'samples' if case else 'reference'}")
         return report
+    harness: tuple[Any, Any] = (
+        (EagerTrial, EAGER_CHECKS) if isinstance(op, EagerOp) else (Trial, CHECKS)
+    )
+    trial_type, checks = harness
     for sample in samples:
-        trial, failures = Trial(op, case, sample), len(report.failures)
-        for name, check in CHECKS.items():
+        trial, failures = trial_type(op, case, sample), len(report.failures)
+        for name, check in checks.items():
             report.attempt(name, sample, check, trial)
             if len(report.failures) > failures:
                 break

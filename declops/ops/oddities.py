@@ -1,0 +1,118 @@
+"""libnd4j's own test ops, which are here so that every one of its names resolves."""
+
+from __future__ import annotations
+
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from declops import dtypes
+from declops.declaration import declare
+from declops.layouts import resolve_axes
+from declops.ops.arithmetic import assign
+from declops.ops.comparisons import equals
+from declops.ops.conditions import select, where_np
+from declops.ops.elementary import no_gradient
+from declops.ops.reductions import reduce_sum
+from declops.ops.scans import cumsum
+from declops.planning import Fault, Tensor, empty, full, launch
+from declops.signature import Floats, IArgs, Raw
+from declops.status import Status, require
+from declops.validators import validate_input_2d
+
+oddity = partial(declare, obscure=True)
+
+_ALL_AXES = (2**31 - 1,)
+
+
+def _first_gradient(grad: Any, y: Any, x: Any) -> Any:
+    return where_np(np.arange(prod(x.shape)).reshape(x.shape) == 0, assign(x, 0), grad)
+
+
+@oddity(kernel="composite", gradient=_first_gradient)
+def test_scalar(x: Floats) -> Tensor:
+    """The first element plus 2, in the shape `[1, 1]`.
+
+    >>> ops.test_scalar([5, 9])
+    array([[7.]])
+    """
+    require(x.size, Status.BAD_SHAPE, f"x has shape {x.shape}, but must not be empty")
+    return x[(0,) * x.ndim].reshape([1, 1]) + 2
+
+
+@oddity(gradient=no_gradient)
+def testcustom(x: Raw) -> Tensor:
+    """Zeros of the type of `x`, with each of its lengths doubled.
+
+    >>> ops.testcustom([5, 9])
+    array([0, 0, 0, 0])
+    """
+    return full([2 * length for length in x.shape], 0, x.dtype)
+
+
+@oddity(family="reduction", gradient=no_gradient)
+def testreduction(x: Raw, *, axis: IArgs | None = None) -> Tensor:
+    """Zeros of the type of `x`, in its shape without `axis`. None, or 2147483647, means all axes.
+
+    Differs from libnd4j: it pads the shape to rank 2.
+
+    >>> ops.testreduction(np.ones((2, 3)), axis=0)
+    array([0., 0., 0.])
+    """
+    axes = resolve_axes(axis if axis and axis != _ALL_AXES else range(x.ndim), x.ndim, repeats=True)
+    return full([length for a, length in enumerate(x.shape) if a not in axes], 0, x.dtype)
+
+
+def _first_columns(ids: tuple[int, ...]) -> dict[int, int]:
+    return dict(sorted({id_: column for column, id_ in reversed(list(enumerate(ids)))}.items()))
+
+
+def _sparse_gradient(grad: Any, y: Any, x: Any, *, ids: tuple[int, ...]) -> Any:
+    keys, columns = x[:, ::2, None], _first_columns(ids)
+    table = np.array([each if columns[each] == k else np.nan for k, each in enumerate(ids)])
+    matches = equals(keys, table) * equals(cumsum(keys < 0, axis=1), 0)
+    spread = assign(matches, grad[:, None, :])
+    summed = reduce_sum(select(matches, spread, assign(spread, 0)), axis=2, keepdims=True)
+    pairs = assign(np.zeros(2, grad.dtype), summed)
+    is_value = assign(pairs, np.arange(2, dtype=grad.dtype))
+    return select(is_value, pairs, is_value).reshape(x.shape)
+
+
+@oddity(validators=[validate_input_2d], gradient=_sparse_gradient)
+def firas_sparse(x: Raw, *, ids: IArgs) -> Tensor:
+    """For each row of pairs of an id and a value, the sum of the values of each of `ids`.
+
+    A negative id ends its row, and any other must be one of `ids`. Of repeats in `ids`, the first
+    gets the sum and the others 0.
+
+    Differs from libnd4j: it truncates a fractional id, and aborts on an unknown one.
+
+    >>> ops.firas_sparse([[7, 10, 3, 20, 7, 5, -1, 99]], ids=[3, 5, 7])
+    array([[20,  0, 15]])
+    """
+    rows, length = x.shape
+    require(length % 2 == 0, Status.BAD_SHAPE, f"x has {length} columns, but must hold pairs")
+    require(ids, Status.BAD_PARAMS, "ids must have at least one element")
+    wide = {"f": dtypes.FLOAT64, "u": dtypes.UINT64}.get(x.dtype.kind, dtypes.INT64)
+
+    def message(position: int, bits: int) -> str:
+        found = np.array(bits, np.int64).view(wide)
+        return f"x holds the id {found} at {divmod(position, length)}; it must be one of ids"
+
+    columns, y = _first_columns(ids), empty([rows, len(ids)], wide)
+    launch(
+        "sum_by_id",
+        wide,
+        x=x.astype(wide),
+        y=y,
+        rows=rows,
+        pairs=length // 2,
+        width=len(ids),
+        ids=list(columns),
+        columns=list(columns.values()),
+        id_count=len(columns),
+        fault=Fault(Status.BAD_INPUT, message),
+    )
+    return y.astype(x.dtype)

@@ -1,8 +1,11 @@
 """The source of randomness: a seed and a count, which key a counter-based generator in C."""
 
+import contextlib
+import contextvars
 import numbers
 import os
 import threading
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -68,8 +71,23 @@ def check_rng(rng: Any) -> None:
         raise OpError(Status.BAD_RNG, f"rng must be {expected}, not {type(rng).__name__}")
 
 
+_replayed: contextvars.ContextVar[Any] = contextvars.ContextVar("replayed", default=None)
+
+
+@contextlib.contextmanager
+def replaying(seed: int | None) -> Iterator[None]:
+    """Within this, a call without `rng=` draws as one with `rng=seed` does. That is how the
+    gradient rule of a random op gets the forward call's draws again."""
+    token = _replayed.set(seed)
+    try:
+        yield
+    finally:
+        _replayed.reset(token)
+
+
 def draw_keys(rng: Any, seeds: tuple[int | None, ...]) -> Array:
     """A key, as (seed, draw), for each random step. A step's own seed serves if `rng` is None."""
+    rng = _replayed.get() if rng is None else rng
     if rng is None:
         sources = [default_generator if seed is None else RandomGenerator(seed) for seed in seeds]
         return np.array([source._take_keys(1)[0] for source in sources], np.uint64)

@@ -85,7 +85,7 @@ def _flag(value: Any) -> bool:
     return bool(integer(value))
 
 
-def _dtype(value: Any) -> dtypes.DType:
+def read_dtype(value: Any) -> dtypes.DType:
     if isinstance(value, numbers.Real):
         return dtypes.BY_CODE[integer(value)]
     if value is None:
@@ -120,7 +120,7 @@ _SCALARS: dict[Any, Convert] = {
     float: Convert(real, "float"),
     int: Convert(integer, "int"),
     bool: Convert(_flag, "bool"),
-    dtypes.DType: Convert(_dtype, "dtype"),
+    dtypes.DType: Convert(read_dtype, "dtype"),
 }
 
 

@@ -10,6 +10,7 @@ from declops import config
 from declops.arguments import resolve_arguments
 from declops.descriptor import InputKind
 from declops.dtypes import Array
+from declops.generator import replaying
 from declops.gradients import input_gradients
 from declops.inputs import PROMOTING, arrange, as_arrays, common_dtype, operands_for
 from declops.memory import MemoryDesc
@@ -20,6 +21,7 @@ from declops.testing.case import Case, Draw, Sample
 from declops.testing.comparing import TOLERANCES, as_outputs, assert_close, assert_identical, expect
 from declops.testing.differences import DIFFERENCE_TOLERANCE, is_float64, slope_along
 
+_SEED = 7
 _GUARD_BYTES, _GUARD = 256, 0xA5
 _INTEGER_TYPES = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "bool")
 _MAX_VARIED_ELEMENTS = 20_000  # larger samples are there for the threads, and run in fewer types
@@ -36,7 +38,7 @@ class Trial:
         self.operands = operands_for(op.descriptor, len(self.inputs))
 
     def run(self, inputs: Sequence[Any], **options: Any) -> list[Any]:
-        rng = 7 if self.op.descriptor.uses_rng else None
+        rng = _SEED if self.op.descriptor.uses_rng else None
         return as_outputs(self.op.execute(inputs, rng=rng, **options, **self.arguments))
 
     @functools.cached_property
@@ -205,7 +207,8 @@ def check_gradient(trial: Trial) -> bool:
         return False
     draw = Draw(1)
     grads = [draw.normal(*y.shape) if is_float64(y) else None for y in trial.results]
-    found = input_gradients(trial.op, trial.inputs, trial.arguments, trial.results, grads)
+    with replaying(_SEED):
+        found = input_gradients(trial.op, trial.inputs, trial.arguments, trial.results, grads)
     for k, (x, gradient) in enumerate(zip(trial.inputs, found, strict=True)):
         if gradient is None or not is_float64(x):
             continue

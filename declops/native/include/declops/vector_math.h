@@ -198,18 +198,45 @@ INLINE Vec log1p_of_fraction(Vec x) {
     return mul_add(s, tail - x, x);
 }
 
+// c = r coth(r / k), for |r / k| <= ln(2) / 4, so that exp(2r / k) = (c + r) / (c - r). This needs
+// half the terms of exp's own polynomial, and suits functions that have to divide anyway.
+INLINE Vec coth_product(Vec r, T k) {
+    const T j = 1 / k, jj = j * j;
+#if IS_DOUBLE  // error 2^-60
+    return POLYNOMIAL(r * r, k, 0.33333333333333204 * j, -0.022222222221609515 * j * jj,
+                      0.0021164020225392655 * j * jj * jj,
+                      -0.00021163393424517062 * j * jj * jj * jj,
+                      2.1187049894980724e-05 * j * jj * jj * jj * jj);
+#else  // error 2^-28
+    return POLYNOMIAL(r * r, k, 0.3333325f * j, -0.022133932f * j * jj);
+#endif
+}
+
+// Like ROUNDER, but the low bits are then the exponent field of 2^(n + offset).
+#define EXPONENT_ROUNDER(offset) (ROUNDER + (EXPONENT_BIAS + (offset)))
+INLINE Vec as_exponent(Vec rounded) { return (Vec)((Bits)rounded << MANTISSA_BITS); }
+
+// With exp(2x) = 2^n (c + r) / (c - r), tanh(x) = (g (c + r) + r) / (g (c + r) + c) for
+// g = (2^n - 1) / 2. One part of ln 2 is enough, since tanh flattens as n grows.
 INLINE Vec vtanh(Vec x) {
-    ExpParts parts = exp_parts(at_most(absolute(x + x), splat(40)));
-    Vec scale = power_of_two(parts.exponent);
-    return with_sign_of(x, mul_add(scale, parts.fraction, scale - 1) /
-                               mul_add(scale, parts.fraction, scale + 1));
+    Vec size = at_most(absolute(x), splat(20));
+    Vec rounded = mul_add(size, splat(2 * LOG2_E), splat(EXPONENT_ROUNDER(-1)));
+    Vec r = mul_add(rounded - EXPONENT_ROUNDER(-1), splat((T)-0.34657359027997264), size);
+    Vec c = coth_product(r, 1), g = as_exponent(rounded) - (T)0.5;
+    return with_sign_of(x, mul_add(g, c + r, r) / mul_add(g, c + r, c));
 }
 
 INLINE Vec negative_absolute(Vec x) { return with_sign_of(splat(-1), x); }
 
+// With exp(-x) = 2^n (c - r) / (c + r), sigmoid(x) = (c + r) / (c + r + 2^n (c - r)). Both sides of
+// the fraction are scaled down, so that 2^n stays finite until the result is 0.
 INLINE Vec vsigmoid(Vec x) {
-    Vec e = exp_of_negative(negative_absolute(x));
-    return choose(x < 0, e, splat(1)) / (1 + e);
+    x = clamp(x, splat(EXP_UNDERFLOW), splat(40));
+    Vec rounded = mul_add(x, splat(-LOG2_E), splat(EXPONENT_ROUNDER(-EXP_HEADROOM)));
+    Vec n = rounded - EXPONENT_ROUNDER(-EXP_HEADROOM);
+    Vec r = mul_add(n, splat(LN2_LOW), mul_add(n, splat(LN2_HIGH), x)), c = coth_product(r, 2);
+    Vec above = (c + r) * EXP_HEADROOM_UNDO;
+    return above / mul_add(as_exponent(rounded), c - r, above);
 }
 
 INLINE Vec vsoftplus(Vec x) {

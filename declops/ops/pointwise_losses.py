@@ -1,4 +1,4 @@
-"""Losses with one value for each element. Nothing is summed: the result is shaped like `targets`."""
+"""Losses with one value for each element. Nothing is summed, so `targets` gives the shape."""
 
 from __future__ import annotations
 

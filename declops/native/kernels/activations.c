@@ -64,6 +64,7 @@ FORMULA(softsign, x) {
     return with_sign_of(x, size / (1 + size));
 }
 FORMULA(softsign_bp, x, grad) {
-    Vec size = absolute(x);
-    return grad * (1 / mul_add(size, 2 + size, splat(1)));
+    const T unit = 0x1p-32f;  // scales the square, which would overflow before the slope is 0
+    Vec size = absolute(x) * unit;
+    return grad * (unit * unit / mul_add(size, 2 * unit + size, splat(unit * unit)));
 }

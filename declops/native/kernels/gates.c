@@ -8,7 +8,8 @@ INLINE Vec decayed(Vec factor, Pair x) {
     ExpParts parts = exp_parts(x.high);
     Vec fraction = parts.fraction + mul_add(x.low, parts.fraction, x.low);
     Vec raised = mul_add(factor, fraction, factor) * power_of_two(parts.exponent + EXP_HEADROOM);
-    return zero_unless(~(x.high < EXP_UNDERFLOW), raised * EXP_HEADROOM_UNDO);
+    // The factors here are below e^8, so the product vanishes a little later than exp(x) does.
+    return zero_unless(~(x.high < EXP_UNDERFLOW - 2), raised * EXP_HEADROOM_UNDO);
 }
 
 // The normal distribution. Its tail beyond `size` is
@@ -103,6 +104,6 @@ INLINE Pair gelu_fall(Vec x) {
 FORMULA(gelu_tanh, x) { return logistic_gate(x, gelu_fall(x)); }
 FORMULA(gelu_tanh_bp, x, grad) {
     Pair fall = gelu_fall(x);
-    Vec stretch = mul_add(tail_size(x), -2 * LINEAR.high, -3 * pair_round(fall));
-    return grad * logistic_gate_slope(with_sign_of(x, stretch), fall);
+    Pair stretch = pair_add(pair_scale(fall, splat(-3)), pair_scale(LINEAR, -2 * tail_size(x)));
+    return grad * logistic_gate_slope(with_sign_of(x, pair_round(stretch)), fall);
 }

@@ -26,8 +26,8 @@ INLINE Vec euler_maclaurin(Vec x, Vec q) {
 
 // exp(log_weight) * zeta(x, q) for x > 1 and q > 0, though either factor may be out of range.
 INLINE Vec weighted_zeta(Vec x, Vec q, Pair log_weight) {
-    // Terms are in units of the first. Short of far_enough each is under a seventh of the one
-    // before, unless x is small and that point near, so this ends within 30 rounds.
+    // Terms are in units of the first. For a small x far_enough is near, and for a large one the
+    // terms short of it fall quickly until they cease to count, so this ends within 30 rounds.
     Vec sum = splat(0), term = splat(1), rise = splat(0), next = q, far = far_enough(x);
     Mask open = next < far;
     for (int k = 1; any_lane(open); k++) {
@@ -36,7 +36,7 @@ INLINE Vec weighted_zeta(Vec x, Vec q, Pair log_weight) {
         sum += zero_unless(open, term);
         term = choose(open, exp_of_negative(-x * rise), term);
         next = choose(open, q + (T)k, next);
-        open &= (next < far) & (x * rise < 42);
+        open &= (next < far) & ((x * rise < 42) | (x < 4));
     }
     // For large q the unit is q^(1 - x), as the result is.
     Mask large = q > 1;

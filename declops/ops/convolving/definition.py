@@ -1,11 +1,12 @@
 """Convolution term by term: slow, but right for any geometry and any values."""
 
+import contextlib
 import enum
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
-from declops.ops.convolving.geometry import Geometry
-from declops.planning import Strided, Tensor, launch
+from declops.ops.convolving.geometry import CHANNELS_LAST, Geometry
+from declops.planning import Strided, Tensor, empty, launch
 
 
 class Role(enum.IntEnum):
@@ -23,8 +24,26 @@ class Finish(NamedTuple):
     residual: Tensor | None = None
     relu: bool = False
 
+    @property
+    def fields(self) -> dict[str, Any]:
+        return self._asdict() | {"residual": self.residual and Strided(self.residual)}
+
 
 PLAIN = Finish()
+
+
+@contextlib.contextmanager
+def channels_last_result(result: Tensor, finish: Finish) -> Iterator[tuple[Tensor, Finish]]:
+    """For kernels that write only channels-last data: where to write, which then fills `result`."""
+    if result.transpose(CHANNELS_LAST).is_contiguous:
+        yield result, finish
+        return
+    written = empty(result.shape, result.dtype, CHANNELS_LAST)
+    yield (
+        written,
+        finish._replace(residual=finish.residual and finish.residual.laid_out(CHANNELS_LAST)),
+    )
+    result.assign(written)
 
 
 def evaluate(
@@ -51,9 +70,7 @@ def evaluate(
         batch=geometry.batch,
         in_channels=geometry.in_channels,
         out_channels=geometry.out_channels,
-        bias=finish.bias,
-        residual=finish.residual and Strided(finish.residual),
-        relu=finish.relu,
+        **finish.fields,
         doubts=doubts,
         doubt_count=len(doubts or ()),
     )

@@ -34,6 +34,15 @@ class Axis(NamedTuple):
         """The positions from the first tap of the first window to the last tap of the last."""
         return (self.windows - 1) * self.stride + (self.taps - 1) * self.dilation + 1
 
+    @property
+    def is_padded(self) -> bool:
+        return self.before > 0 or self.reach - self.before > self.length
+
+    def transposed(self) -> "Axis":
+        """At stride 1, the axis on which windows and positions trade places; taps are reversed."""
+        before = (self.taps - 1) * self.dilation - self.before
+        return self._replace(length=self.windows, windows=self.length, before=before)
+
 
 class Geometry(NamedTuple):
     """A convolution that has been checked. Channels are counted within one group."""
@@ -66,9 +75,32 @@ class Geometry(NamedTuple):
         return self.batch * prod(axis.windows for axis in self.axes)
 
     @property
+    def has_unit_strides(self) -> bool:
+        return all(axis.stride == 1 for axis in self.axes)
+
+    @property
+    def is_compact(self) -> bool:
+        """Whether there is data, and padding it would not make it vastly larger."""
+        real = prod(axis.length for axis in self.axes)
+        needed = real + prod(axis.windows for axis in self.axes) + self.taps
+        padded = prod(
+            max(axis.reach, axis.before + axis.length) + axis.stride for axis in self.axes
+        )
+        return self.batch * real > 0 and padded <= 64 * needed + (1 << 16)
+
+    def transposed(self) -> "Geometry":
+        """At stride 1, the convolution that takes diff_dst to diff_src, by `transposed_weights`."""
+        axes = tuple(axis.transposed() for axis in self.axes)
+        return Geometry(self.batch, self.groups, self.out_channels, self.in_channels, axes)
+
+    @property
     def packed_axes(self) -> list[int]:
         """The axes as kernels take them."""
         return [number for axis in self.axes for number in axis]
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return self._asdict() | {"axes": self.packed_axes}
 
 
 def read_padding(value: Any) -> Pairs:
@@ -146,6 +178,16 @@ def as_volume(x: Tensor) -> Tensor:
 def with_rank(volume: Tensor, rank: int) -> Tensor:
     """Undo `as_volume`, for `rank` spatial axes."""
     return volume[:, :, *[0] * (SPATIAL - rank)]
+
+
+def by_group(x: Tensor, axis: int, groups: int) -> Tensor:
+    """The view in which an axis of channels is two: the group, and the channel within it."""
+    return x.reshape([*x.shape[:axis], groups, x.shape[axis] // groups, *x.shape[axis + 1 :]])
+
+
+def transposed_weights(grouped: Tensor) -> Tensor:
+    """(group, oc, ic, *taps) with the roles of the channels swapped and the taps reversed."""
+    return grouped.moveaxis(1, 2)[..., ::-1, ::-1, ::-1]
 
 
 def is_channels_last(x: Tensor) -> bool:

@@ -1,18 +1,20 @@
 """The three passes of a convolution, for planners. Arguments are those of the ops, as tuples."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 from declops import splitting
 from declops.op import Op
-from declops.ops.convolving import definition
-from declops.ops.convolving.definition import Finish, Role
+from declops.ops.convolving import definition, depthwise, direct, spreading, winograd
+from declops.ops.convolving.definition import PLAIN, Finish, Role
 from declops.ops.convolving.geometry import (
     CHANNELS_LAST,
     PLANAR,
-    Axis,
     Geometry,
     Pairs,
     as_volume,
+    by_group,
     channels_per_group,
     geometry_of,
     is_channels_last,
@@ -20,9 +22,70 @@ from declops.ops.convolving.geometry import (
     spatial_rank,
     with_rank,
 )
-from declops.planning import Tensor, empty, full
+from declops.ops.reductions import reduce_sum
+from declops.planning import Tensor, choose, empty
 from declops.registry import registry
 from declops.status import OpError, Status, require
+
+
+class Algorithm(NamedTuple):
+    """One way to do a pass. Both functions take the geometry and the two factors, of which weights
+    are (group, oc, ic, *taps). `cost` estimates the time in vector multiplications, or is None if
+    the algorithm does not apply. `run` fills its next argument, and gives the flags that it sets
+    if some NaN there needs a second look."""
+
+    cost: Callable[..., float | None]
+    run: Callable[..., Any]
+
+
+def _winograd(cost: Any, run: Any) -> dict[str, Algorithm]:
+    return {f"winograd{m}": Algorithm(partial(cost, m=m), partial(run, m=m)) for m in (2, 4)}
+
+
+_FORWARD = {
+    "direct": Algorithm(direct.forward_cost, direct.forward),
+    "depthwise": Algorithm(depthwise.cost, depthwise.forward),
+    "spreading": Algorithm(spreading.forward_cost, spreading.forward),
+    **_winograd(winograd.forward_cost, winograd.forward),
+}
+_DATA = {
+    "direct": Algorithm(direct.data_cost, direct.data),
+    "depthwise": Algorithm(depthwise.cost, depthwise.data),
+    "spreading": Algorithm(spreading.data_cost, spreading.data),
+    **_winograd(winograd.data_cost, winograd.data),
+}
+# These give the gradient of the bias too.
+_WEIGHTS = {
+    "direct": Algorithm(direct.weights_cost, direct.weights),
+    "depthwise": Algorithm(depthwise.cost, depthwise.weights),
+    "winograd4": Algorithm(winograd.weights_cost, winograd.weights),
+}
+# Tuning need not try what is estimated to be this many times slower than the best.
+_HOPELESS = 8
+
+
+def _pick(
+    algorithms: Mapping[str, Algorithm], geometry: Geometry, *factors: Tensor
+) -> Algorithm | None:
+    """The algorithm to use, or None if the pass is left to its definition."""
+    if not geometry.is_compact:
+        return None
+    estimates = {name: each.cost(geometry, *factors) for name, each in algorithms.items()}
+    costs = {name: cost for name, cost in estimates.items() if cost is not None}
+    ranked = sorted(costs, key=costs.__getitem__)
+    hopeful = [name for name in ranked if costs[name] <= _HOPELESS * costs[ranked[0]]]
+    return algorithms[choose("algorithm", hopeful)] if hopeful else None
+
+
+def _mend(
+    geometry: Geometry,
+    role: Role,
+    arrays: Sequence[Tensor],
+    doubts: Sequence[Tensor | None],
+    finish: Finish = PLAIN,
+) -> None:
+    if flags := [doubt for doubt in doubts if doubt is not None]:
+        definition.evaluate(geometry, role, arrays, finish, flags)
 
 
 def find_activation(name: str) -> Op[Tensor]:
@@ -68,7 +131,14 @@ def convolve(
     if residual is not None:
         residual = as_volume(residual.broadcast_to(with_rank(dst, rank).shape)).laid_out(order)
     finish = Finish(bias, residual, function is not None and function.name == "relu")
-    definition.evaluate(geometry, Role.DST, [as_volume(src), as_volume(weights), dst], finish)
+    arrays = src, weights, _ = _preferably_channels_last(src), as_volume(weights), dst
+    grouped = by_group(weights, 0, groups)
+    if algorithm := _pick(_FORWARD, geometry, src, grouped):
+        _mend(
+            geometry, Role.DST, arrays, algorithm.run(geometry, src, grouped, dst, finish), finish
+        )
+    else:
+        definition.evaluate(geometry, Role.DST, arrays, finish)
     result = with_rank(dst, rank)
     if function is None or finish.relu:
         return result
@@ -95,7 +165,16 @@ def data_gradient(
     geometry = geometry_of(shape, weights.shape, strides, padding, dilations, groups)
     _check_diff_dst(diff_dst, geometry)
     diff_src = empty(geometry.src_shape, diff_dst.dtype, _result_order(diff_dst, channels_last))
-    definition.evaluate(geometry, Role.SRC, [diff_src, as_volume(weights), as_volume(diff_dst)])
+    arrays = _, weights, diff_dst = (
+        diff_src,
+        as_volume(weights),
+        _preferably_channels_last(diff_dst),
+    )
+    grouped = by_group(weights, 0, groups)
+    if algorithm := _pick(_DATA, geometry, diff_dst, grouped):
+        _mend(geometry, Role.SRC, arrays, algorithm.run(geometry, diff_dst, grouped, diff_src))
+    else:
+        definition.evaluate(geometry, Role.SRC, arrays)
     return with_rank(diff_src, rank)
 
 
@@ -116,14 +195,21 @@ def weight_gradients(
     geometry = geometry_of(src.shape, shape, strides, padding, dilations, groups)
     _check_diff_dst(diff_dst, geometry)
     diff_weights = empty(geometry.weights_shape, src.dtype)
-    src, diff_dst = as_volume(src), as_volume(diff_dst)
-    definition.evaluate(geometry, Role.WEIGHTS, [src, diff_weights, diff_dst])
-    axes = tuple(Axis(axis.windows, axis.windows) for axis in geometry.axes)
-    summing = Geometry(geometry.batch, 1, 1, shape[0], axes)
-    diff_bias = empty(summing.weights_shape, src.dtype)
-    ones = full((), 1, src.dtype).broadcast_to(summing.src_shape)
-    definition.evaluate(summing, Role.WEIGHTS, [ones, diff_bias, diff_dst])
-    return with_rank(diff_weights, rank), diff_bias.ravel()
+    src, diff_dst = _preferably_channels_last(src), _preferably_channels_last(diff_dst)
+    arrays = src, diff_weights, diff_dst
+    if algorithm := _pick(_WEIGHTS, geometry, src, diff_dst):
+        diff_bias, doubt = algorithm.run(geometry, src, diff_dst, by_group(diff_weights, 0, groups))
+        _mend(geometry, Role.WEIGHTS, arrays, [doubt])
+    else:
+        definition.evaluate(geometry, Role.WEIGHTS, arrays)
+        diff_bias = reduce_sum(diff_dst, axis=(0, 2, 3, 4))
+    return with_rank(diff_weights, rank), diff_bias
+
+
+def _preferably_channels_last(data: Tensor) -> Tensor:
+    """`data` as a volume, as it lies; but a layout of "any" is told to become channels-last."""
+    data.laid_out([0, *range(2, data.ndim), 1])  # a copy that nothing reads is dropped
+    return as_volume(data)
 
 
 def _result_order(data: Tensor, channels_last: bool) -> Sequence[int]:

@@ -25,7 +25,7 @@ def _per_axis(values: Any, rank: int) -> Any:
     return values * (rank // len(values))
 
 
-def _window_counts(
+def window_counts(
     lengths: Any, taps: Any, strides: Any = 1, padding: Any = 0, dilations: Any = 1, **_: Any
 ) -> tuple[int, ...]:
     amounts = np.asarray(padding)
@@ -56,13 +56,14 @@ def _split(x: Array, axis: int, groups: int) -> Array:
 def _forward_samples(draw: Draw) -> Iterator[Sample]:
     activations = itertools.cycle([None, "relu", "tanh"])
     for k, (src, weights, arguments) in enumerate(_LAYERS):
-        arrays = draw.normal(*src), draw.normal(*weights), draw.normal(weights[0])
+        scale = np.prod(weights[1:]) ** -0.5  # keeps the sums where an activation bends
+        arrays = draw.normal(*src), scale * draw.normal(*weights), draw.normal(weights[0])
         yield Sample(*arrays[: 3 - k % 2], **arguments, activation=next(activations))
 
 
 def _backward_samples(draw: Draw) -> Iterator[tuple[Array, Array, Array, dict[str, Any]]]:
     for src, weights, arguments in _LAYERS:
-        counts = _window_counts(src[2:], weights[2:], **arguments)
+        counts = window_counts(src[2:], weights[2:], **arguments)
         diff_dst = draw.normal(src[0], weights[0], *counts)
         yield draw.normal(*src), draw.normal(*weights), diff_dst, arguments
 
@@ -82,7 +83,7 @@ def convolution_forward(
     src: Array, weights: Array, bias: Array | None, *, groups: int, activation: Any, **window: Any
 ) -> Any:
     lengths, taps = src.shape[2:], weights.shape[2:]
-    counts = _window_counts(lengths, taps, **window)
+    counts = window_counts(lengths, taps, **window)
     dst = np.zeros((len(src), len(weights), *counts))
     x, w, y = _split(src, 1, groups), _split(weights, 0, groups), _split(dst, 1, groups)
     for positions, tap, windows in _terms(lengths, taps, counts, **window):

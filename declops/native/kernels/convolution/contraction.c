@@ -1,0 +1,237 @@
+// c[g, r, j] = sum(a[g, r, k] * b[g, k, j]), where each of r, k and j stands for several axes of
+// any strides. With a view of an image's windows for `a`, this is each pass of a convolution.
+// Types: floats
+#include "gathered.h"
+
+// b is read through its walks, or is what `pack_panels` made of it. Every `chunk` terms make a
+// result of their own, `c_chunk` elements after the last; `b_sums` gets the sums of their rows of b.
+ARGUMENTS(Contraction, const T *a; const T *b; T *c; i64 groups; i64 rows; i64 depth; i64 columns;
+          i64 a_group; const i64 *a_rows; const i64 *a_depth; i64 is_packed; i64 b_group;
+          const i64 *b_depth; const i64 *b_columns; i64 c_group; const i64 *c_rows;
+          const i64 *c_columns; i64 chunk; i64 c_chunk; T *b_sums; const T *bias;
+          const T *residual; i64 relu; i64 *doubt);
+
+#define MAX_ROWS 384
+#define MAX_COLUMNS 256
+#define STAGE_ELEMENTS (96 * MAX_COLUMNS)
+
+typedef struct {
+    T panel[DEPTH_BLOCK * PANEL];
+    T stage[STAGE_ELEMENTS];  // the sums for a c whose columns do not follow each other
+    i64 a_rows[MAX_ROWS], c_rows[MAX_ROWS], stage_rows[MAX_ROWS];
+    i64 a_steps[DEPTH_BLOCK], b_steps[DEPTH_BLOCK], b_columns[MAX_COLUMNS];
+} Scratch;
+_Static_assert(sizeof(Scratch) <= 256 << 10, "contraction.py asks for this much");
+
+// The blocks of c that threads take. No sum depends on their size.
+typedef struct {
+    Contraction args;
+    i64 row_block, column_block, down, across;
+} Blocking;
+
+typedef struct {
+    i64 chunk, group, row, rows, column, columns;
+} Block;
+
+INLINE void add_rows(T *sums, const T *panel, i64 depth, i64 columns, bool accumulates) {
+    for (i64 j = 0; j < columns; j += LANES) {
+        Vec parts[4] = {0};
+        i64 k = 0;
+        for (; k + 4 <= depth; k += 4)
+            UNROLL for (int i = 0; i < 4; i++) parts[i] += load(panel + (k + i) * PANEL + j);
+        for (; k < depth; k++) parts[0] += load(panel + k * PANEL + j);
+        Vec sum = (parts[0] + parts[1]) + (parts[2] + parts[3]);
+        if (accumulates) sum += load_upto(sums + j, columns - j, 0);
+        store_upto(sums + j, columns - j, sum);
+    }
+}
+
+// Finishes the staged sums of up to a vector of columns, by transposing where rows are adjacent.
+static void unstage(const Gathered *end, const T *stage, i64 pitch, const i64 *offsets, i64 count) {
+    const Gathered own = *end;
+    Vec bias = own.bias ? load_upto(own.bias, count, 0) : splat(0);
+    Vec floor = splat(own.relu ? 0 : LOWEST);
+    for (i64 r = 0; r < own.rows;) {
+        if (r + LANES <= own.rows && are_adjacent(own.c_rows + r)) {
+            Vec square[LANES];
+            UNROLL for (int i = 0; i < LANES; i++) square[i] = load(stage + (r + i) * pitch) + bias;
+            transpose_square(square);
+            i64 start = own.c_rows[r];
+            UNROLL for (int j = 0; j < LANES; j++) {
+                if (j >= count) break;
+                if (own.residual) square[j] += load(own.residual + start + offsets[j]);
+                store(own.c + start + offsets[j], at_least(square[j], floor));
+            }
+            r += LANES;
+        } else {
+            Vec sums = load(stage + r * pitch) + bias;
+            i64 start = own.c_rows[r++];
+            if (own.residual)
+                for (i64 j = 0; j < count; j++) sums[j] += own.residual[start + offsets[j]];
+            sums = at_least(sums, floor);
+            for (i64 j = 0; j < count; j++) own.c[start + offsets[j]] = sums[j];
+        }
+    }
+}
+
+static void contract_block(const Contraction *args, Block block, Scratch *scratch) {
+    i64 first = block.chunk * args->chunk, last = min(first + args->chunk, args->depth);
+    i64 c_start = block.chunk * args->c_chunk + block.group * args->c_group;
+    i64 channel = block.group * args->columns + block.column, pitch = round_up(block.columns, LANES);
+    bool staged = !is_run(as_walk(args->c_columns));
+    list_offsets(as_walk(args->a_rows), block.row, block.rows, scratch->a_rows);
+    list_offsets(as_walk(args->c_rows), block.row, block.rows, scratch->c_rows);
+    if (staged)
+        for (i64 r = 0; r < block.rows; r++) scratch->stage_rows[r] = r * pitch;
+    if (!args->is_packed)
+        list_offsets(as_walk(args->b_columns), block.column, block.columns, scratch->b_columns);
+    const T *b = args->b + block.group * args->b_group;
+    if (args->is_packed)
+        b = args->b + (block.group * round_up(args->columns, PANEL) + block.column) * args->depth;
+
+    Gathered product = {
+        .a = args->a + block.group * args->a_group,
+        .a_rows = scratch->a_rows,
+        .a_steps = scratch->a_steps,
+        .c_rows = staged ? scratch->stage_rows : scratch->c_rows,
+        .rows = block.rows,
+        .doubt = args->doubt,
+    };
+    for (i64 k = first, most = even_block(last - first, DEPTH_BLOCK); k < last; k += most) {
+        i64 depth = product.depth = min(most, last - k);
+        product.accumulates = k > first;
+        list_offsets(as_walk(args->a_depth), k, depth, scratch->a_steps);
+        if (!args->is_packed) list_offsets(as_walk(args->b_depth), k, depth, scratch->b_steps);
+        for (i64 j = 0; j < block.columns; j += PANEL) {
+            i64 columns = min(PANEL, block.columns - j), at = c_start + block.column + j;
+            if (args->is_packed) {
+                product.panel = b + j * args->depth + k * PANEL;
+                product.ahead = j + PANEL < block.columns ? product.panel + PANEL * args->depth
+                                : k + depth < last        ? b + (k + depth) * PANEL
+                                                          : NULL;
+                product.ahead_count = depth * PANEL;
+            } else {
+                product.panel = scratch->panel;
+                pack_gathered(scratch->panel, b, scratch->b_steps, depth, scratch->b_columns + j,
+                              columns);
+            }
+            if (args->b_sums && block.row == 0)
+                add_rows(args->b_sums + block.chunk * args->c_chunk + channel + j, product.panel,
+                         depth, columns, product.accumulates);
+            product.c = staged ? scratch->stage + j : args->c + at;
+            product.columns = staged ? round_up(columns, LANES) : columns;
+            if (!staged && k + depth == last) {
+                product.bias = args->bias ? args->bias + channel + j : NULL;
+                product.residual = args->residual ? args->residual + at : NULL;
+                product.relu = args->relu;
+            }
+            multiply_gathered(&product);
+        }
+    }
+    if (!staged) return;
+    product.c = args->c + c_start;
+    product.c_rows = scratch->c_rows;
+    product.residual = args->residual ? args->residual + c_start : NULL;
+    product.relu = args->relu;
+    for (i64 j = 0; j < block.columns; j += LANES) {
+        i64 offsets[LANES], count = min(LANES, block.columns - j);
+        list_offsets(as_walk(args->c_columns), block.column + j, count, offsets);
+        product.bias = args->bias ? args->bias + channel + j : NULL;
+        unstage(&product, scratch->stage + j, pitch, offsets, count);
+    }
+}
+
+// Neighbouring items share cache lines of a if they differ in the group, and all of it if they
+// differ in the columns.
+static void contract_blocks(const Blocking *blocking, i64 begin, i64 end) {
+    const Contraction *args = &blocking->args;
+    for (i64 item = begin; item < end; item++) {
+        i64 column = item % blocking->across * blocking->column_block;
+        i64 group = item / blocking->across % args->groups;
+        i64 rest = item / blocking->across / args->groups;
+        i64 row = rest % blocking->down * blocking->row_block;
+        Block block = {rest / blocking->down, group,
+                       row, min(blocking->row_block, args->rows - row),
+                       column, min(blocking->column_block, args->columns - column)};
+        contract_block(args, block, declops_thread_scratch());
+    }
+}
+
+KERNEL(contract, Contraction) {
+    if (args->doubt) *args->doubt = 0;
+    i64 layers = args->groups * ceil_div(args->depth, args->chunk), team = declops_team_size();
+    i64 across = ceil_div(args->columns, MAX_COLUMNS), panels = ceil_div(args->columns, PANEL);
+    i64 down = ceil_div(args->rows, TILE_ROWS);  // counted in tiles until the height is settled
+    i64 width = ceil_div(panels, across), height = STAGE_ELEMENTS / (width * PANEL) / TILE_ROWS;
+    if (args->is_packed && args->depth >= 128) height = 16;  // a stays in the second cache
+    if (!args->is_packed && is_run(as_walk(args->c_columns))) height = MAX_ROWS / TILE_ROWS;
+    height = even_block(down, min(height, MAX_ROWS / TILE_ROWS));
+
+    // Halve the blocks until they can be shared out evenly, keeping them about square.
+    for (i64 count; team > 1 && (width > 1 || height > 2);) {
+        count = layers * ceil_div(down, height) * ceil_div(panels, width);
+        if (count >= 8 * team || (count % team == 0 && count >= 2 * team)) break;
+        if (width > 1 && 2 * width * PANEL >= height * TILE_ROWS) width = ceil_div(width, 2);
+        else height = ceil_div(height, 2);
+    }
+    Blocking blocking = {*args, height * TILE_ROWS, width * PANEL, ceil_div(down, height),
+                         ceil_div(panels, width)};
+    i64 cost = min(blocking.row_block, args->rows) * width * (min(args->chunk, args->depth) + 8);
+    PARALLEL_FOR(layers * blocking.down * blocking.across, grain_for(2 * cost), contract_blocks,
+                 &blocking);
+}
+
+// packed[g, panel, k, j] = b[g, k, panel * PANEL + j]
+ARGUMENTS(Packing, const T *b; T *packed; i64 groups; i64 depth; i64 columns; i64 b_group;
+          const i64 *b_depth; const i64 *b_columns);
+
+#define PACKED_TERMS 576
+
+static void pack_blocks(const Packing *args, i64 begin, i64 end) {
+    i64 panels = ceil_div(args->columns, PANEL), blocks = ceil_div(args->depth, PACKED_TERMS);
+    i64 steps[PACKED_TERMS], offsets[PANEL];
+    for (i64 item = begin; item < end; item++) {
+        i64 k = item % blocks * PACKED_TERMS, depth = min(PACKED_TERMS, args->depth - k);
+        i64 panel = item / blocks, j = panel % panels * PANEL;
+        i64 columns = min(PANEL, args->columns - j);
+        list_offsets(as_walk(args->b_depth), k, depth, steps);
+        list_offsets(as_walk(args->b_columns), j, columns, offsets);
+        pack_gathered(args->packed + (panel * args->depth + k) * PANEL,
+                      args->b + panel / panels * args->b_group, steps, depth, offsets, columns);
+    }
+}
+
+KERNEL(pack_panels, Packing) {
+    i64 items = args->groups * ceil_div(args->columns, PANEL) * ceil_div(args->depth, PACKED_TERMS);
+    PARALLEL_FOR(items, grain_for(PANEL * min(args->depth, PACKED_TERMS)), pack_blocks, args);
+}
+
+// Adds up the `chunks` rows of `parts`, pairwise.
+ARGUMENTS(Chunks, const T *parts; T *total; i64 chunks; i64 count);
+
+#define STRIP 8
+
+static void add_strip(Vec sums[STRIP], const T *parts, i64 chunks, i64 pitch, i64 left) {
+    if (chunks == 1) {
+        for (int v = 0; v < STRIP; v++)
+            sums[v] = v * LANES < left ? load_upto(parts + v * LANES, left - v * LANES, 0) : splat(0);
+        return;
+    }
+    Vec others[STRIP];
+    add_strip(sums, parts, chunks / 2, pitch, left);
+    add_strip(others, parts + chunks / 2 * pitch, chunks - chunks / 2, pitch, left);
+    for (int v = 0; v < STRIP; v++) sums[v] += others[v];
+}
+
+static void add_strips(const Chunks *args, i64 begin, i64 end) {
+    for (i64 at = begin; at < end; at += STRIP * LANES) {
+        Vec sums[STRIP];
+        add_strip(sums, args->parts + at, args->chunks, args->count, end - at);
+        for (i64 v = 0; v < STRIP && at + v * LANES < end; v++)
+            store_upto(args->total + at + v * LANES, end - at - v * LANES, sums[v]);
+    }
+}
+
+KERNEL(add_chunks, Chunks) {
+    PARALLEL_FOR(args->count, round_up(grain_for(args->chunks), STRIP * LANES), add_strips, args);
+}

@@ -1,0 +1,140 @@
+"""Matrix products in which several axes of any strides stand for the rows, terms or columns."""
+
+from collections.abc import Callable
+from math import prod
+from typing import Any
+
+from declops import dtypes, layouts, native
+from declops.dtypes import DType
+from declops.ops.convolving.definition import Finish
+from declops.planning import Strided, Tensor, empty, launch
+
+_SCRATCH_BYTES = 256 << 10
+# Long sums are cut until there are about this many tasks, however many threads there are.
+_TASKS = 32
+
+
+def lanes(dtype: DType) -> int:
+    return native.vector_bytes // dtype.itemsize
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def panel_columns(columns: int, dtype: DType) -> int:
+    """At least as many columns as the panels that hold these have."""
+    return round_up(columns, 4 * lanes(dtype))
+
+
+def walk(x: Tensor, axes: slice) -> list[int]:
+    """Some neighbouring axes, as a `Walk` of gathered.h."""
+    shape, (strides,) = layouts.merge_axes(x.shape[axes], [x.strides[axes]])
+    pairs = list(zip(shape, strides, strict=True))[::-1] or [(1, 1)]
+    return [len(pairs), *(number for pair in pairs for number in pair)]
+
+
+def new_doubt() -> Tensor:
+    """A flag for a kernel to set if it leaves a NaN that may be wrong."""
+    return empty((), dtypes.INT64)
+
+
+def _factors(a: Tensor, b: Tensor, row_axes: int) -> dict[str, Any]:
+    """The fields that describe a[group, *rows, *terms] and b[group, *terms, *columns]."""
+    first_column = a.ndim - row_axes
+    return {
+        "a": Strided(a),
+        "rows": prod(a.shape[1 : 1 + row_axes]),
+        "a_group": a.strides[0],
+        "a_rows": walk(a, slice(1, 1 + row_axes)),
+        "a_depth": walk(a, slice(1 + row_axes, None)),
+        **_right_factor(b, first_column),
+    }
+
+
+def _right_factor(b: Tensor, first_column: int) -> dict[str, Any]:
+    return {
+        "b": Strided(b),
+        "groups": b.shape[0],
+        "depth": prod(b.shape[1:first_column]),
+        "columns": prod(b.shape[first_column:]),
+        "b_group": b.strides[0],
+        "b_depth": walk(b, slice(1, first_column)),
+        "b_columns": walk(b, slice(first_column, None)),
+    }
+
+
+def _result(c: Tensor, row_axes: int) -> dict[str, Any]:
+    return {
+        "c": Strided(c),
+        "c_group": c.strides[0],
+        "c_rows": walk(c, slice(1, 1 + row_axes)),
+        "c_columns": walk(c, slice(1 + row_axes, None)),
+    }
+
+
+def contract(
+    a: Tensor, b: Tensor, c: Tensor, row_axes: int, finish: Finish, doubt: Tensor | None
+) -> None:
+    """c[group, *rows, *columns] = sum(a[group, *rows, *terms] * b[group, *terms, *columns])"""
+    fields = _factors(a, b, row_axes)
+    # With few rows each panel is used at once, and is best packed by the thread that uses it.
+    is_packed = b.is_constant or fields["rows"] > 96
+    if is_packed:
+        size = fields["groups"] * fields["depth"] * panel_columns(fields["columns"], b.dtype)
+        fields["b"] = empty([size], b.dtype)
+        launch("pack_panels", b.dtype, packed=fields["b"], **_right_factor(b, a.ndim - row_axes))
+    launch(
+        "contract",
+        a.dtype,
+        **fields,
+        **_result(c, row_axes),
+        **finish.fields,
+        is_packed=is_packed,
+        chunk=fields["depth"],
+        c_chunk=0,
+        b_sums=None,
+        doubt=doubt,
+        scratch_bytes=_SCRATCH_BYTES,
+    )
+
+
+def chunk_length(terms: int, tasks: int, shortest: int) -> int:
+    """How many terms of a long sum to take together, if the results alone make `tasks` tasks."""
+    chunks = max(min(-(-_TASKS // tasks), terms // shortest), 1)
+    return -(-terms // (1 << chunks.bit_length() - 1))
+
+
+def add_chunks(parts: Tensor) -> Tensor:
+    """The sum over the first of two axes."""
+    chunks, count = parts.shape
+    if chunks == 1:
+        return parts[0]
+    total = empty([count], parts.dtype)
+    launch("add_chunks", parts.dtype, parts=parts, total=total, chunks=chunks, count=count)
+    return total
+
+
+def contract_in_chunks(
+    a: Tensor, b: Tensor, row_axes: int, place: Callable[[Tensor], Tensor], doubt: Tensor | None
+) -> Tensor:
+    """`contract` for many terms. Gives a vector: c, which is `place` of it, then b's column sums."""
+    fields = _factors(a, b, row_axes)
+    groups, rows, terms, columns = (fields[name] for name in ("groups", "rows", "depth", "columns"))
+    chunk = chunk_length(terms, groups * -(-rows // 192) * -(-columns // 64), shortest=256)
+    size = groups * rows * columns
+    parts = empty([-(-terms // chunk), size + groups * columns], a.dtype)
+    launch(
+        "contract",
+        a.dtype,
+        **fields,
+        **_result(place(parts[0, :size]), row_axes),
+        **Finish().fields,
+        is_packed=False,
+        chunk=chunk,
+        c_chunk=parts.shape[1],
+        b_sums=parts[0, size:],
+        doubt=doubt,
+        scratch_bytes=_SCRATCH_BYTES,
+    )
+    return add_chunks(parts)

@@ -1,0 +1,179 @@
+"""Convolution as one matrix product, whose left factor is a strided view of the windows."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from math import gcd, prod
+from typing import NamedTuple
+
+from declops.ops.convolving.contraction import contract, contract_in_chunks, lanes, new_doubt
+from declops.ops.convolving.definition import PLAIN, Finish
+from declops.ops.convolving.geometry import (
+    CHANNELS_LAST,
+    PLANAR,
+    Axis,
+    Geometry,
+    by_group,
+    is_channels_last,
+)
+from declops.planning import Tensor, empty
+
+_MAX_PHASES = 512
+# From here up, the channels of a pixel fill a cache line, and channels-last data reads faster.
+_MANY_CHANNELS = 16
+_PIXEL_AXES = 4
+
+
+def _product_cost(rows: int, terms: int, columns: int, x: Tensor) -> float:
+    vectors = -(-columns // lanes(x.dtype))
+    return rows * (terms + 8) * max(vectors, 1.4)
+
+
+def forward_cost(geometry: Geometry, src: Tensor, weights: Tensor) -> float | None:
+    _, groups, ins, outs, _ = geometry
+    return groups * _product_cost(geometry.pixels, ins * geometry.taps, outs, src)
+
+
+def data_cost(geometry: Geometry, diff_dst: Tensor, weights: Tensor) -> float | None:
+    _, groups, ins, outs, axes = geometry
+    phases = prod(min(axis.taps, axis.stride) for axis in axes)
+    if phases > _MAX_PHASES:
+        return None
+    return groups * _product_cost(geometry.pixels, outs * geometry.taps + 8 * phases, ins, diff_dst)
+
+
+def weights_cost(geometry: Geometry, src: Tensor, diff_dst: Tensor) -> float | None:
+    _, groups, ins, outs, _ = geometry
+    return groups * _product_cost(max(ins * geometry.taps, 6), geometry.pixels, outs, src)
+
+
+def _padded(x: Tensor, spans: Sequence[range], channels_last: bool) -> Tensor:
+    """The positions `spans` of the spatial axes, with zeros where they are outside `x`."""
+    pairs = list(zip(spans, x.shape[2:], strict=True))
+    inside = [slice(min(max(s.start, 0), n), max(min(s.stop, n), 0)) for s, n in pairs]
+    kept = x[:, :, *inside]
+    batch, channels = x.shape[:2]
+    lengths = tuple(map(len, spans))
+    if kept.shape[2:] == lengths and (is_channels_last(x) or not channels_last):
+        return kept
+    # Pixels that are a multiple of 1 KiB apart would evict each other from the first cache.
+    spare = (
+        64 // x.dtype.itemsize if channels_last and channels * x.dtype.itemsize % 1024 == 0 else 0
+    )
+    order = CHANNELS_LAST if channels_last else PLANAR
+    rest = whole = empty([batch, channels + spare, *lengths], x.dtype, order)[:, :channels]
+    for axis, span in enumerate(spans, 2):
+        start = max(-span.start, 0)
+        stop, leading = start + kept.shape[axis], [slice(None)] * axis
+        rest[*leading, :start].assign(0)
+        rest[*leading, stop:].assign(0)
+        rest = rest[*leading, start:stop]
+    if kept.size:
+        rest.assign(kept)
+    return whole
+
+
+def _span(axis: Axis) -> range:
+    return range(-axis.before, axis.reach - axis.before)
+
+
+def _windows(padded: Tensor, groups: int, axes: Sequence[Axis]) -> Tensor:
+    """The view (group, n, *windows, channel, *taps), whose first tap is the first element."""
+    x = by_group(padded, 1, groups)
+    (batch, _, channels), (n_step, group_step, channel_step, *steps) = x.shape[:3], x.strides
+    pairs = list(zip(axes, steps, strict=True))
+    shape = groups, batch, *(a.windows for a in axes), channels, *(a.taps for a in axes)
+    window_steps = [axis.stride * step for axis, step in pairs]
+    tap_steps = [axis.dilation * step for axis, step in pairs]
+    return x.restrided(shape, [group_step, n_step, *window_steps, channel_step, *tap_steps])
+
+
+def _pixels_by_channels(x: Tensor, groups: int) -> Tensor:
+    """The view (group, n, *spatial, channel)."""
+    return by_group(x, 1, groups).transpose([1, 0, 3, 4, 5, 2])
+
+
+def _wants_channels_last(x: Tensor) -> bool:
+    return is_channels_last(x) or x.shape[1] >= _MANY_CHANNELS
+
+
+def _doubt_if(is_padded: bool) -> Tensor | None:
+    """Padding is multiplied, which goes wrong only if the other factor is not finite."""
+    return new_doubt() if is_padded else None
+
+
+def forward(
+    geometry: Geometry, src: Tensor, weights: Tensor, dst: Tensor, finish: Finish
+) -> list[Tensor | None]:
+    groups, axes = geometry.groups, geometry.axes
+    padded = _padded(src, list(map(_span, axes)), _wants_channels_last(src))
+    doubt = _doubt_if(any(axis.is_padded for axis in axes))
+    windows, result = _windows(padded, groups, axes), _pixels_by_channels(dst, groups)
+    contract(windows, weights.moveaxis(1, -1), result, _PIXEL_AXES, finish, doubt)
+    return [doubt]
+
+
+class _Phase(NamedTuple):
+    """Positions a stride apart, which the same taps reach: a convolution of stride 1 by itself."""
+
+    positions: slice
+    taps: slice
+    axis: Axis  # whose positions are the windows of the original
+
+
+def _phases(axis: Axis) -> Iterator[_Phase]:
+    common = gcd(axis.stride, axis.dilation)
+    period, dilation = axis.stride // common, axis.dilation // common
+    for tap in range(min(period, axis.taps)):
+        taps = len(range(tap, axis.taps, period))
+        origin, reach = tap * axis.dilation - axis.before, (taps - 1) * dilation
+        first = max(-(origin // axis.stride), 0)
+        end = min(axis.length, origin + (axis.windows + reach) * axis.stride)
+        start = origin + first * axis.stride
+        if count := len(range(start, end, axis.stride)):
+            own = Axis(axis.windows, count, taps, 1, dilation, reach - first)
+            yield _Phase(slice(start, end, axis.stride), slice(tap, None, period), own)
+
+
+def data(
+    geometry: Geometry, diff_dst: Tensor, weights: Tensor, diff_src: Tensor
+) -> list[Tensor | None]:
+    groups, phases = geometry.groups, [list(_phases(axis)) for axis in geometry.axes]
+    reached = tuple(sum(phase.axis.windows for phase in each) for each in phases)
+    if reached != diff_src.shape[2:]:
+        diff_src.assign(0)
+    if not all(reached):
+        return []
+    spans = [[_span(phase.axis) for phase in each] for each in phases]
+    hull = [range(min(s.start for s in each), max(s.stop for s in each)) for each in spans]
+    padded = _padded(diff_dst, hull, _wants_channels_last(diff_dst))
+    doubts = []
+    for combination in itertools.product(*phases):
+        positions, taps, axes = zip(*combination, strict=True)
+        starts = [slice(-a.before - span.start, None) for a, span in zip(axes, hull, strict=True)]
+        windows = _windows(padded[..., *starts], groups, axes)
+        reversed_taps = weights[..., *taps][..., ::-1, ::-1, ::-1].moveaxis(2, -1)
+        result = _pixels_by_channels(diff_src[..., *positions], groups)
+        doubts.append(_doubt_if(any(axis.is_padded for axis in axes)))
+        contract(windows, reversed_taps, result, _PIXEL_AXES, PLAIN, doubts[-1])
+    return doubts
+
+
+def weights(
+    geometry: Geometry, src: Tensor, diff_dst: Tensor, diff_weights: Tensor
+) -> tuple[Tensor, Tensor | None]:
+    groups, axes = geometry.groups, geometry.axes
+    padded = _padded(src, list(map(_span, axes)), is_channels_last(src))
+    # The rows of a tile should be neighbours in memory.
+    rows = [2, 3, 4, 1] if is_channels_last(src) else [1, 2, 3, 4]
+    windows = _windows(padded, groups, axes).transpose([0, *(4 + k for k in rows), 1, 2, 3, 4])
+    wanted = diff_weights.moveaxis(1, -1)
+    doubt = _doubt_if(any(axis.is_padded for axis in axes))
+    sums = contract_in_chunks(
+        windows,
+        _pixels_by_channels(diff_dst, groups),
+        len(rows),
+        lambda part: part.reshape(wanted.shape).transpose([0, *rows, 5]),
+        doubt,
+    )
+    wanted.assign(sums[: wanted.size].reshape(wanted.shape))
+    return sums[wanted.size :], doubt

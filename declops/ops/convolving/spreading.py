@@ -1,0 +1,97 @@
+"""Transposed convolution onto few channels, which would leave most lanes of a vector idle."""
+
+from math import prod
+from typing import NamedTuple
+
+from declops.ops.convolving.contraction import lanes, round_up
+from declops.ops.convolving.definition import PLAIN, Finish
+from declops.ops.convolving.geometry import Axis, Geometry, transposed_weights
+from declops.planning import Strided, Tensor, launch
+
+_PANEL_BYTES = 36 << 10
+_PATCH_ELEMENTS = 1 << 17
+_MAX_SCRATCH_BYTES = 8 << 20
+_WIDEST_PATCH = 2048
+_TASKS = 16
+
+
+class _Patch(NamedTuple):
+    """The positions that one task finds, and their room in its scratch."""
+
+    height: int
+    width: int
+    pitch: int
+    plane: int
+
+
+def _halo(axis: Axis) -> int:
+    return (axis.taps - 1) * axis.dilation
+
+
+def _room(axis: Axis, positions: int) -> int:
+    return max(_halo(axis), axis.stride - 1) + positions + _halo(axis)
+
+
+def _patch(geometry: Geometry) -> _Patch:
+    """Large patches, since the windows at their edges are multiplied twice, but enough of them."""
+    depth, down, across = geometry.axes
+    columns = -(-across.length // _WIDEST_PATCH)
+    width = -(-across.length // columns)
+    pitch = -(-_room(across, width) // across.stride)
+    layers = geometry.batch * geometry.groups * depth.length * columns
+    fitting = _PATCH_ELEMENTS // (geometry.in_channels * pitch * across.stride)
+    height = max(min(fitting, down.length * layers // _TASKS), 3 * _halo(down), down.stride)
+    height = -(-down.length // -(-down.length // height))
+    return _Patch(height, width, pitch, round_up(_room(down, height) * across.stride * pitch, 16))
+
+
+def _scratch_bytes(geometry: Geometry, x: Tensor) -> int:
+    table = 16 * prod(axis.taps for axis in geometry.axes[1:])
+    return _PANEL_BYTES + geometry.in_channels * (_patch(geometry).plane * x.dtype.itemsize + table)
+
+
+def data_cost(geometry: Geometry, diff_dst: Tensor, weights: Tensor) -> float | None:
+    if _scratch_bytes(geometry, diff_dst) > _MAX_SCRATCH_BYTES:
+        return None
+    _, groups, ins, outs, (depth, down, across) = geometry
+    height, rows = _patch(geometry).height, ins * down.taps * across.taps
+    repeats = 1 + _halo(down) / height * (height < down.length)
+    vectors = geometry.pixels // across.windows * -(-across.windows // lanes(diff_dst.dtype))
+    per_vector = 1.1 * (max(rows, 4) * (outs + 6) + 12 * outs + 60)
+    return groups * depth.taps * vectors * repeats * per_vector + 4 * prod(geometry.src_shape)
+
+
+def forward_cost(geometry: Geometry, src: Tensor, weights: Tensor) -> float | None:
+    is_reversible = geometry.has_unit_strides and all(a.before <= _halo(a) for a in geometry.axes)
+    return data_cost(geometry.transposed(), src, weights) if is_reversible else None
+
+
+def data(
+    geometry: Geometry, diff_dst: Tensor, weights: Tensor, diff_src: Tensor, finish: Finish = PLAIN
+) -> list[Tensor | None]:
+    patch = _patch(geometry)
+    launch(
+        "spread_windows",
+        diff_dst.dtype,
+        y=Strided(diff_dst),
+        weights=Strided(weights),
+        x=Strided(diff_src),
+        y_strides=diff_dst.strides,
+        w_group=weights.strides[0],
+        w_strides=weights.strides[1:],
+        x_strides=diff_src.strides,
+        **geometry.fields,
+        patch_height=patch.height,
+        patch_width=patch.width,
+        pitch=patch.pitch,
+        plane=patch.plane,
+        **finish.fields,
+        scratch_bytes=_scratch_bytes(geometry, diff_dst),
+    )
+    return []
+
+
+def forward(
+    geometry: Geometry, src: Tensor, weights: Tensor, dst: Tensor, finish: Finish
+) -> list[Tensor | None]:
+    return data(geometry.transposed(), src, transposed_weights(weights), dst, finish)

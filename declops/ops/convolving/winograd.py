@@ -1,0 +1,162 @@
+"""Winograd's algorithm for float32 and 3×3 taps at stride 1, with any taps along the depth.
+
+A tile of m×m windows takes (m + 2)² multiplications for each pair of channels, not 9m².
+"""
+
+from math import prod
+
+from declops import dtypes
+from declops.ops.convolving.contraction import (
+    add_chunks,
+    chunk_length,
+    lanes,
+    new_doubt,
+    panel_columns,
+    round_up,
+    walk,
+)
+from declops.ops.convolving.definition import PLAIN, Finish, channels_last_result
+from declops.ops.convolving.geometry import (
+    CHANNELS_LAST,
+    Axis,
+    Geometry,
+    is_channels_last,
+    transposed_weights,
+)
+from declops.planning import Strided, Tensor, empty, launch
+
+_MAX_TERMS = 4096
+_SKEW = 48  # the most that `skewed` of winograd.h adds
+_BLOCK = 64  # of channels
+_GRADIENT_SCRATCH_BYTES = 2 << 20
+
+
+def _applies(geometry: Geometry, x: Tensor) -> bool:
+    depth, *plane = geometry.axes
+    fits = depth.taps * geometry.in_channels <= _MAX_TERMS
+    return fits and x.dtype == dtypes.FLOAT32 and all(a.taps == 3 and a.stride == 1 for a in plane)
+
+
+def _tiles(geometry: Geometry, m: int) -> int:
+    def along(axis: Axis) -> int:
+        periods, rest = divmod(axis.windows, m * axis.dilation)
+        return periods * axis.dilation + min(rest, axis.dilation)
+
+    depth, down, across = geometry.axes
+    return geometry.batch * depth.windows * along(down) * along(across)
+
+
+def _transposing_cost(geometry: Geometry, x: Tensor) -> float:
+    return 0 if is_channels_last(x) else prod(geometry.src_shape) + prod(geometry.dst_shape)
+
+
+def forward_cost(geometry: Geometry, src: Tensor, weights: Tensor, *, m: int) -> float | None:
+    if not _applies(geometry, src):
+        return None
+    _, groups, ins, outs, (depth, _, _) = geometry
+    in_vectors, out_vectors = (-(-channels // lanes(src.dtype)) for channels in (ins, outs))
+    tiles, terms = _tiles(geometry, m), depth.taps * ins
+    # With few tiles, reading or making the transformed weights takes longer than using them.
+    per_weight = max(tiles, 12) if weights.is_constant else tiles + 24
+    products = per_weight * (terms + 8) * max(out_vectors, 1.4)
+    transforms = tiles * (depth.taps * (10 * in_vectors + 8) + 8 * out_vectors + 4)
+    return groups * (m + 2) ** 2 * (products + transforms) + _transposing_cost(geometry, src)
+
+
+def data_cost(geometry: Geometry, diff_dst: Tensor, weights: Tensor, *, m: int) -> float | None:
+    if not geometry.has_unit_strides:
+        return None
+    return forward_cost(geometry.transposed(), diff_dst, weights, m=m)
+
+
+def weights_cost(geometry: Geometry, src: Tensor, diff_dst: Tensor) -> float | None:
+    if not _applies(geometry, src):
+        return None
+    _, groups, ins, outs, (depth, _, _) = geometry
+    in_vectors, out_vectors = (-(-channels // lanes(src.dtype)) for channels in (ins, outs))
+    tiles = _tiles(geometry, 4)
+    products = (1.1 * tiles + 12) * ins * max(out_vectors, 1.4)
+    transforms = (10 * in_vectors + 8) * -(-outs // _BLOCK) + (8 * out_vectors + 4) * -(
+        -ins // _BLOCK
+    )
+    per_point = products + tiles * transforms
+    return groups * depth.taps * 36 * per_point + _transposing_cost(geometry, src)
+
+
+def _transform_weights(weights: Tensor, m: int) -> Tensor:
+    groups, outs, ins, depth = weights.shape[:4]
+    plane = depth * ins * panel_columns(outs, weights.dtype) + _SKEW
+    points = empty([groups * (m + 2) ** 2 * plane], weights.dtype)
+    launch(
+        "winograd_weights",
+        weights.dtype,
+        b=Strided(weights),
+        points=points,
+        m=m,
+        groups=groups,
+        terms=depth * ins,
+        columns=outs,
+        b_group=weights.strides[0],
+        b_depth=walk(weights.moveaxis(3, 2), slice(2, None)),
+        b_columns=walk(weights, slice(1, 2)),
+        scratch_bytes=36 << 10,
+    )
+    return points
+
+
+def forward(
+    geometry: Geometry, src: Tensor, weights: Tensor, dst: Tensor, finish: Finish, *, m: int
+) -> list[Tensor | None]:
+    pitch = round_up(geometry.axes[0].taps * geometry.in_channels, 16) + 16
+    tile_block = 24 if m == 4 else 48
+    plane = tile_block * (pitch + _BLOCK) + 2 * _SKEW
+    doubt = new_doubt()
+    with channels_last_result(dst, finish) as (y, finish):
+        launch(
+            "winograd",
+            src.dtype,
+            src=Strided(src.laid_out(CHANNELS_LAST)),
+            weights=_transform_weights(weights, m),
+            dst=Strided(y),
+            m=m,
+            **geometry.fields,
+            tile_block=tile_block,
+            **finish.fields,
+            doubt=doubt,
+            scratch_bytes=(m + 2) ** 2 * plane * src.dtype.itemsize,
+        )
+    return [doubt]
+
+
+def data(
+    geometry: Geometry, diff_dst: Tensor, weights: Tensor, diff_src: Tensor, *, m: int
+) -> list[Tensor | None]:
+    return forward(
+        geometry.transposed(), diff_dst, transposed_weights(weights), diff_src, PLAIN, m=m
+    )
+
+
+def weights(
+    geometry: Geometry, src: Tensor, diff_dst: Tensor, diff_weights: Tensor
+) -> tuple[Tensor, Tensor | None]:
+    _, groups, ins, outs, (depth, _, _) = geometry
+    tiles, size = _tiles(geometry, 4), diff_weights.size
+    tasks = groups * depth.taps * -(-ins // _BLOCK) * -(-outs // _BLOCK)
+    chunk = chunk_length(tiles, 2 * tasks, shortest=48)
+    parts, doubt = empty([-(-tiles // chunk), size + groups * outs], src.dtype), new_doubt()
+    launch(
+        "winograd_weight_gradients",
+        src.dtype,
+        src=Strided(src.laid_out(CHANNELS_LAST)),
+        diff_dst=Strided(diff_dst.laid_out(CHANNELS_LAST)),
+        parts=parts,
+        bias_parts=parts[0, size:],
+        **geometry.fields,
+        chunk=chunk,
+        part_size=parts.shape[1],
+        doubt=doubt,
+        scratch_bytes=_GRADIENT_SCRATCH_BYTES,
+    )
+    sums, wanted = add_chunks(parts), diff_weights.moveaxis(1, -1)
+    wanted.assign(sums[:size].reshape(wanted.shape))
+    return sums[size:], doubt

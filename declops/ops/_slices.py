@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from math import prod
-from typing import Annotated, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from declops import splitting
 from declops.dtypes import DType
 from declops.layouts import Shape, resolve_axes
 from declops.planning import Tensor, empty, integers_in
-from declops.signature import I_ARG
-
-Axes: TypeAlias = Annotated[tuple[int, ...] | None, I_ARG]
 
 
 class Slices(NamedTuple):

@@ -10,7 +10,8 @@ from typing import Any
 from declops import dtypes, splitting
 from declops.declaration import declare
 from declops.layouts import resolve_axes, resolve_axis
-from declops.ops._slices import Axes, axes_in, except_axis_argument
+from declops.ops._slices import axes_in, except_axis_argument
+from declops.ops.reductions import Axes
 from declops.planning import Fault, Tensor, as_indices, empty, launch
 from declops.signature import IArg, Raw
 from declops.status import Status

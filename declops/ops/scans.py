@@ -18,7 +18,8 @@ import numpy as np
 
 from declops import dtypes
 from declops.declaration import declare
-from declops.ops._slices import Axes, Slices, axes_in, except_axis_argument, slices_over
+from declops.ops._slices import Slices, axes_in, except_axis_argument, slices_over
+from declops.ops.reductions import Axes
 from declops.planning import Tensor, full, launch
 from declops.signature import Flag, Floats, Promoted, Raw
 from declops.validators import on, validate_input_dimensions_match

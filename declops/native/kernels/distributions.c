@@ -1,0 +1,132 @@
+// Random floats and masks. Element i depends only on the key and on i.
+// Types: floats
+#include <declops/formula.h>
+#include <declops/philox.h>
+
+// Elements are drawn this many at a time, from bits that stay in the first cache.
+#define CHUNK 1024
+
+typedef enum { UNIFORM, NORMAL, EXPONENTIAL } Distribution;
+
+// y = offset + scale * (a standard value); a uniform one is then kept from `low` to `high`.
+ARGUMENTS(Draws, T *y; i64 count; const u64 *key; i64 distribution; f64 offset; f64 scale;
+          f64 low; f64 high);
+
+// Uniform on [0, 1), from the leading bits.
+INLINE Vec fraction_of(Bits bits) {
+#if IS_DOUBLE
+    return (Vec)(bits >> 12 | (Bits)splat(1)) - 1;
+#else
+    return __builtin_convertvector((Mask)(bits >> 8), Vec) * 0x1p-24f;
+#endif
+}
+
+// -log(u). Here u is never 0, and has more bits near 0, where the tail comes from.
+INLINE Vec exponential_of(Bits bits) {
+#if IS_DOUBLE
+    return 0 - vlog(fraction_of(bits) + 0x1p-53);
+#else
+    return 0 - vlog((__builtin_convertvector((Mask)(bits >> 1), Vec) + 0.5f) * 0x1p-31f);
+#endif
+}
+
+// Taylor's series, for |x| <= pi/4.
+INLINE Vec sine_of_small(Vec x) {
+#if IS_DOUBLE
+    return x * POLYNOMIAL(x * x, 1, -1. / 6, 1. / 120, -1. / 5040, 1. / 362880, -1. / 39916800,
+                          1. / 6227020800, -1. / 1307674368000);
+#else
+    return x * POLYNOMIAL(x * x, 1, -1.f / 6, 1.f / 120, -1.f / 5040, 1.f / 362880);
+#endif
+}
+
+// Box and Muller's pair. Doubling a small angle covers half the circle, and the lowest bit of
+// `angle` picks which half.
+INLINE void normal_pair_of(Bits radius, Bits angle, Vec pair[2]) {
+    Vec length = vsqrt(2 * exponential_of(radius));
+    Vec sine = sine_of_small((fraction_of(angle) - (T)0.5 + EPSILON / 4) * (T)1.5707963267948966);
+    pair[0] = 2 * length * sine * vsqrt(1 - sine * sine);
+    pair[1] = (Vec)((Bits)(length * (1 - 2 * sine * sine)) ^ angle << (8 * ELEMENT_BYTES - 1));
+}
+
+// The two of a pair are a whole number of vectors apart on every instruction set.
+#define PAIR_DISTANCE 16
+
+INLINE void draw_chunk(const Draws *in, T *y, const T *bits, i64 count) {
+    Vec offset = splat(in->offset), scale = splat(in->scale);
+    for (i64 i = 0; i < count; i += LANES) {
+        Bits own = (Bits)load(bits + i);
+        if (in->distribution == UNIFORM) {  // halved by the planner, so that the span is finite
+            Vec value = 2 * (offset + scale * fraction_of(own));
+            store_upto(y + i, count - i, clamp(value, splat(in->low), splat(in->high)));
+        } else if (in->distribution == EXPONENTIAL) {
+            store_upto(y + i, count - i, scale * exponential_of(own));
+        } else if (!(i & PAIR_DISTANCE)) {
+            Vec pair[2];
+            normal_pair_of(own, (Bits)load(bits + i + PAIR_DISTANCE), pair);
+            for (i64 k = 0, at = i; k < 2 && at < count; k++, at += PAIR_DISTANCE)
+                store_upto(y + at, count - at, offset + scale * pair[k]);
+        }
+    }
+}
+
+static void draw_range(const Draws *args, i64 begin, i64 end) {
+    Draws in = *args;
+    for (_Alignas(CACHE_LINE) T bits[CHUNK]; begin < end; begin += CHUNK) {
+        i64 count = min(CHUNK, end - begin), bytes = round_up(count, 2 * PAIR_DISTANCE) * sizeof(T);
+        philox_fill(bits, bytes, in.key, begin * sizeof(T) / PHILOX_BLOCK_BYTES);
+        draw_chunk(&in, in.y + begin, bits, count);
+    }
+}
+
+KERNEL(draw, Draws) { PARALLEL_FOR(args->count, 4 * CHUNK, draw_range, args); }
+
+// y = x / keep with probability `keep`, which is below 1, and else 0. Without x, y = 1 or 0.
+ARGUMENTS(Dropout, const T *x; T *y; i64 count; const u64 *key; f64 keep);
+
+// An element is kept if its 64 random bits are below keep * 2^64. The leading 16 nearly always
+// decide that, so only they come from the stream; the rest come from a block of the element's own.
+#define OWN_BLOCKS ((u64)1 << 63)
+
+static bool wins_tie(const u64 *key, i64 position, u64 threshold) {
+    u64 bits[PHILOX_BATCH_BYTES / sizeof(u64)];
+    philox_fill(bits, sizeof(u64), key, OWN_BLOCKS + position);
+    return bits[0] < threshold << 16;
+}
+
+INLINE Mask widened(const u16 *from) {
+#if VECTOR_BYTES == 32 && !IS_DOUBLE  // GCC would convert it half by half
+    return (Mask)_mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)from));
+#else
+    typedef u16 Leading __attribute__((vector_size(LANES * sizeof(u16)), aligned(1)));
+    return __builtin_convertvector(*(const Leading *)from, Mask);
+#endif
+}
+
+static void drop_range(const Dropout *args, i64 begin, i64 end) {
+    Dropout in = *args;
+    u64 threshold = in.keep * 0x1p64;
+    Signed limit = threshold >> 48;
+    for (_Alignas(CACHE_LINE) u16 leading[CHUNK]; begin < end; begin += CHUNK) {
+        i64 count = min(CHUNK, end - begin);
+        philox_fill(leading, count * sizeof(u16), in.key, begin * sizeof(u16) / PHILOX_BLOCK_BYTES);
+        for (i64 i = 0, at = begin; i < count; i += LANES, at += LANES) {
+            Mask bits = widened(leading + i), kept = bits < limit;
+            if (__builtin_expect(any_lane(bits == limit), 0))
+                for (int lane = 0; lane < LANES; lane++)
+                    if (leading[i + lane] == limit && wins_tie(in.key, at + lane, threshold))
+                        kept |= lane_numbers() == lane;
+            Vec value = splat(1);
+            if (in.x) {
+                __builtin_prefetch(in.x + at + CHUNK);  // memory would idle while bits are made
+                __builtin_prefetch(in.y + at + CHUNK, 1);
+                value = load_upto(in.x + at, count - i, 0) / (T)in.keep;
+            }
+            store_upto(in.y + at, count - i, zero_unless(kept, value));
+        }
+    }
+}
+
+KERNEL(dropout, Dropout) { PARALLEL_FOR(args->count, 8 * CHUNK, drop_range, args); }
+
+FORMULA(apply_mask, x, mask, keep) { return zero_unless(mask != 0, x / keep); }

@@ -1,0 +1,225 @@
+"""Cross products, diagonals, inverses, determinants and singular values.
+
+The last axes hold the vectors or matrices, and any axes before them are a batch. A matrix that
+holds a NaN does not disturb the others.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from declops import dtypes, ops, splitting
+from declops.declaration import declare
+from declops.planning import Fault, Tensor, constant, empty, full, launch, shapes_only
+from declops.signature import Flag, Floats, IArg, Numbers, Promoted
+from declops.status import OpError, Status, require
+from declops.validators import validate_input_dimensions_match
+
+# Up to this order each matrix takes one lane of a vector; beyond it, columns go in panels.
+_MAX_SMALL_ORDER = 8
+_PANEL = 16
+
+
+def _by_matrix(
+    inputs: splitting.Shapes, outputs: splitting.Shapes, arguments: Any
+) -> splitting.Split:
+    """The batch axes of the first input, with which every array begins."""
+    batch_rank = len(inputs[0] or ()) - 2
+
+    def label(axis: int, rank: int) -> int | None:
+        return axis if axis < batch_rank else None
+
+    return splitting.Split(splitting.labelled(inputs, label), splitting.labelled(outputs, label))
+
+
+on_matrices = partial(declare, split=_by_matrix)
+
+
+def _check_matrices(x: Tensor, *, square: bool = False) -> None:
+    require(x.ndim >= 2, Status.BAD_RANK, f"x has shape {x.shape}, but must have rank 2 or more")
+    message = f"x has shape {x.shape}, but its matrices must be square"
+    require(not square or x.shape[-1] == x.shape[-2], Status.BAD_SHAPE, message)
+
+
+@declare(
+    family="plain",
+    validators=[validate_input_dimensions_match],
+    split=splitting.except_last(1),
+    gradient=lambda grad, y, a, b: (cross(b, grad), cross(grad, a)),
+)
+def cross(a: Numbers, b: Numbers) -> Tensor:
+    """The cross product along the last axis. `a` and `b` have one shape, `[..., 3]`.
+
+        y[k] = a[k+1] * b[k+2] - a[k+2] * b[k+1],  with positions taken mod 3
+
+    >>> ops.cross([1, 0, 0], [0, 1, 0])
+    array([0, 0, 1])
+    """
+    require(a.shape[-1:] == (3,), Status.BAD_SHAPE, f"a has shape {a.shape}, but must be [..., 3]")
+    working = a.dtype if a.dtype.kind == "f" else dtypes.UINT64  # whose low bits are any integer's
+    y = empty(a.shape, working)
+    launch("cross", working, a=a.astype(working), b=b.astype(working), y=y, count=a.size // 3)
+    return y.astype(a.dtype)
+
+
+def _set_diagonal_gradient(grad: Any, y: Any, x: Any, diagonal: Any) -> tuple[Any, Any]:
+    return matrix_set_diag(grad, ops.zeros_as(diagonal)), ops.matrix_diag_part(grad)
+
+
+@on_matrices(aliases=["MatrixSetDiag"], family="configurable", gradient=_set_diagonal_gradient)
+def matrix_set_diag(x: Promoted, diagonal: Promoted) -> Tensor:
+    """The matrices `[..., m, n]` with their diagonals replaced by `[..., min(m, n)]`.
+
+    >>> ops.matrix_set_diag([[1, 2, 3], [4, 5, 6]], [0, 9])
+    array([[0, 2, 3],
+           [4, 9, 6]])
+    """
+    _check_matrices(x)
+    shape = (*x.shape[:-2], min(x.shape[-2:]))
+    message = f"diagonal has shape {diagonal.shape}, but for x of {x.shape} it must have {shape}"
+    require(diagonal.shape == shape, Status.BAD_SHAPE, message)
+    y = x.copy()
+    y.restrided(shape, (*y.strides[:-2], sum(y.strides[-2:]))).assign(diagonal)
+    return y
+
+
+def _eliminate(x: Tensor, y: Tensor, fault: Fault | None) -> Tensor:
+    n = x.shape[-1]
+    padded = -(-n // _PANEL) * _PANEL if n > _MAX_SMALL_ORDER else 0
+    launch(
+        "eliminate_large" if padded else "eliminate_small",
+        x.dtype,
+        x=x,
+        y=y,
+        count=prod(x.shape[:-2]),
+        n=n,
+        fault=fault,
+        scratch_bytes=padded * (padded + 8) * x.dtype.itemsize,
+    )
+    return y
+
+
+def _inverse_gradient(grad: Any, y: Any, x: Any) -> Any:
+    return -ops.matmul(ops.matmul(y, grad, transpose_x=True), y, transpose_y=True)
+
+
+@on_matrices(family="plain", inplace=True, gradient=_inverse_gradient)
+def matrix_inverse(x: Floats) -> Tensor:
+    """The inverse of each square matrix, by Gauss-Jordan elimination with partial pivoting.
+
+    A matrix that holds a NaN or an infinity gives all NaN. A singular one is refused, by a test
+    that ignores scale: with its rows and then its columns scaled to a largest magnitude near 1,
+    its condition number in the 1-norm reaches `1 / eps`.
+
+    Differs from libnd4j: it prints a warning if the determinant is small, and goes on.
+
+    >>> ops.matrix_inverse([[2, 1], [0, 4]])
+    array([[ 0.5  , -0.125],
+           [ 0.   ,  0.25 ]])
+    """
+    _check_matrices(x, square=True)
+    y, batch, dtype = empty(x.shape, x.dtype), x.shape[:-2], x.dtype
+
+    def singular(position: int, value: int) -> str:
+        which = f"x{list(map(int, np.unravel_index(position, batch)))}" if batch else "x"
+        return f"{which} is singular, or too nearly so to be inverted in {dtype}"
+
+    return _eliminate(x, y, Fault(Status.BAD_INPUT, singular)) if x.size else y
+
+
+def _determinant_gradient(grad: Any, y: Any, x: Any) -> Any:
+    """The cofactors, from the singular values, since a singular matrix has them too."""
+    s, u, v = svd(x, compute_uv=True)
+    others = ops.cumprod(s, axis=-1, exclusive=True)
+    others = others * ops.cumprod(s, axis=-1, exclusive=True, reverse=True)
+    signed = grad * matrix_determinant(u) * matrix_determinant(v)
+    return ops.matmul(u * (others * signed[..., None])[..., None, :], v, transpose_y=True)
+
+
+@on_matrices(gradient=_determinant_gradient)
+def matrix_determinant(x: Floats) -> Tensor:
+    """The determinant of each square matrix, as the product of the pivots of its elimination.
+
+    The product overflows or underflows only if the determinant does. That of a 0 by 0 matrix is 1.
+
+    Differs from libnd4j: it gives shape `[1]` for one matrix, and often the wrong sign.
+
+    >>> ops.matrix_determinant([[0, 2], [3, 0]])
+    array(-6.)
+    """
+    _check_matrices(x, square=True)
+    batch = x.shape[:-2]
+    return _eliminate(x, empty(batch, x.dtype), None) if x.size else full(batch, 1, x.dtype)
+
+
+def _decompose(x: dtypes.Array, *, full_matrices: bool, compute_uv: bool) -> list[dtypes.Array]:
+    spoiled = ~np.isfinite(x).all((-2, -1))
+    x[spoiled] = 0  # on which LAPACK would fail, or never return
+    try:
+        with np.errstate(all="ignore"):
+            if compute_uv:
+                u, s, vt = np.linalg.svd(x, full_matrices)
+                results = [s, u, vt.mT]
+            else:
+                results = [np.linalg.svd(x, compute_uv=False)]
+    except np.linalg.LinAlgError as error:
+        raise OpError(Status.KERNEL_FAILURE, f"LAPACK failed: {error}") from None
+    for result in results:
+        result[spoiled] = np.nan
+    return results
+
+
+def _svd_gradient(grads: Any, outputs: Any, x: Any, *, compute_uv: bool, **arguments: Any) -> Any:
+    s, u, v = outputs if compute_uv else svd(x, compute_uv=True)
+    rank = s.shape[-1]
+    u, v, columns = u[..., :rank], v[..., :rank], s[..., None, :]
+    if not compute_uv:
+        return ops.matmul(u * grads[0][..., None, :], v, transpose_y=True)
+    grad_u, grad_v = grads[1][..., :rank], grads[2][..., :rank]
+    along_u = ops.matmul(u, grad_u, transpose_x=True)
+    along_v = ops.matmul(v, grad_v, transpose_x=True)
+    turn_u = along_u - ops.matmul(grad_u, u, transpose_x=True)
+    turn_v = along_v - ops.matmul(grad_v, v, transpose_x=True)
+    rows = s[..., None]
+    gaps = matrix_set_diag((columns - rows) * (columns + rows), ops.ones_as(s))
+    core = matrix_set_diag((turn_u * columns + rows * turn_v) / gaps, grads[0])
+    # The longer side's vectors can also turn out of the space that they span.
+    left = u @ core + (grad_u - u @ along_u) / columns if x.shape[-2] > rank else u @ core
+    grad_x = ops.matmul(left, v, transpose_y=True)
+    if x.shape[-1] > rank:
+        grad_x = grad_x + ops.matmul(u / columns, grad_v - v @ along_v, transpose_y=True)
+    return grad_x
+
+
+@on_matrices(outputs=["s", "u?", "v?"], kernel="numpy", gradient=_svd_gradient)
+def svd(
+    x: Floats, *, full_matrices: Flag = False, compute_uv: Flag = False, switch_size: IArg = 16
+) -> list[Tensor]:
+    """The singular values of each matrix, descending, and with `compute_uv` its singular vectors.
+
+        x = (u * s) @ vᵀ
+
+    For `x` of `[..., m, n]` and `k = min(m, n)`, `s` is `[..., k]`, `u` is `[..., m, k]` and `v`,
+    which is not transposed, is `[..., n, k]`. With `full_matrices`, `u` and `v` are square; their
+    further columns are arbitrary, and pass no gradient. `switch_size` has no effect. A matrix that
+    holds a NaN or an infinity gets NaN in all its outputs. NumPy's LAPACK does the work.
+
+    Differs from libnd4j: its `s` is `[1, k]` for one matrix, and the vectors' signs may differ.
+
+    >>> ops.svd([[0, 2], [-3, 0]])[0]
+    array([3., 2.])
+    """
+    _check_matrices(x)
+    *batch, m, n = x.shape
+    k = min(m, n)
+    tails = [[k], [m, m if full_matrices else k], [n, n if full_matrices else k]]
+    outputs = [empty([*batch, *tail], x.dtype) for tail in tails[: 3 if compute_uv else 1]]
+    if shapes_only() or not any(y.size for y in outputs):
+        return outputs
+    values = x.values(decides_shape=False)
+    results = _decompose(values, full_matrices=full_matrices, compute_uv=compute_uv)
+    return [constant(result) for result in results]

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from declops import dtypes, layouts, native
 from declops.dtypes import DType
+from declops.ops.reductions import reduce_sum
 from declops.planning import Strided, Tensor, empty, launch
-from declops.registry import registry
 
 _BLOCK_BYTES = 256 << 10  # of B: half of the second cache of a modest core
 _NEAR_BYTES = 32 << 10  # the first cache
@@ -46,22 +46,22 @@ class Blocking(NamedTuple):
         return (self.depth * (self.packed_rows + columns) + panel) * dtype.itemsize
 
 
-def _lanes(dtype: DType) -> int:
+def lanes_of(dtype: DType) -> int:
     return native.vector_bytes // dtype.itemsize
 
 
 def _panel_bound(dtype: DType) -> int:
     """A multiple of every instruction set's PANEL."""
-    return 4 * _lanes(dtype)
+    return 4 * lanes_of(dtype)
 
 
-def _round_up(length: int, unit: int) -> int:
+def round_up(length: int, unit: int) -> int:
     return -(-length // unit) * unit
 
 
 def _even_block(length: int, limit: int, unit: int) -> int:
     """The size that cuts `length` into the fewest blocks of about `limit`, all about equal."""
-    return _round_up(-(-length // -(-length // limit)), unit)
+    return round_up(-(-length // -(-length // limit)), unit)
 
 
 def _has_rows(x: Tensor) -> bool:
@@ -85,7 +85,7 @@ def packed_blocking(a: Tensor, b: Tensor, method: Method = Method.PREPACKED) -> 
 def blocking_in_place(a: Tensor, b: Tensor) -> Blocking | None:
     """The way to multiply by `b` as it lies, if that beats packing it for this one product."""
     m, (k, n), itemsize = a.shape[-2], b.shape[-2:], b.dtype.itemsize
-    lanes = _lanes(b.dtype)
+    lanes = lanes_of(b.dtype)
     if _has_rows(a) and _has_rows(b.mT) and k >= 2 * lanes:
         if m * n < 4:
             return Blocking(Method.LONG_DOTS, 4096)
@@ -98,14 +98,14 @@ def blocking_in_place(a: Tensor, b: Tensor) -> Blocking | None:
     near_rows = _NEAR_BYTES // max(abs(b.strides[-2]) * itemsize, 1)
     if near_rows >= k or m <= 6 or (m <= 12 and near_rows >= 32):
         depth = _even_block(k, min(max(near_rows, 8 if m <= 2 else 16), 256), 1)
-        return Blocking(Method.IN_PLACE, depth, _round_up(4096 // m + 1, _panel_bound(b.dtype)))
+        return Blocking(Method.IN_PLACE, depth, round_up(4096 // m + 1, _panel_bound(b.dtype)))
     return None
 
 
 def pack(b: Tensor, blocking: Blocking) -> Tensor:
     """The matrices [count, k, n] as [count, room], for the method PREPACKED."""
     count, k, n = b.shape
-    packed = empty([count, k * _round_up(n, _panel_bound(b.dtype))], b.dtype)
+    packed = empty([count, k * round_up(n, _panel_bound(b.dtype))], b.dtype)
     stride, row_stride, column_stride = b.strides
     launch(
         "pack_matrices",
@@ -129,12 +129,12 @@ def _is_quicker_transposed(a: Tensor, b: Tensor) -> bool:
 
     def cost(a: Tensor, b: Tensor) -> float:
         """For each k, in multiply-adds of single elements."""
-        m, n, lanes = a.shape[-2], b.shape[-1], _lanes(b.dtype)
+        m, n, lanes = a.shape[-2], b.shape[-1], lanes_of(b.dtype)
         blocking = blocking_in_place(a, b)
         if blocking and blocking.method >= Method.DOTS:
             return m * n
         packing = 0 if blocking or b.is_constant else 6 if _has_rows(b) else 12
-        return (m + packing) * _round_up(n, lanes) + (0 if _has_rows(a) else 12 * m)
+        return (m + packing) * round_up(n, lanes) + (0 if _has_rows(a) else 12 * m)
 
     (m, k), n = a.shape[-2:], b.shape[-1]
     transposing = 32 * m * n / k if min(m, n) > 1 else 0
@@ -148,7 +148,7 @@ def _part_depth(a: Tensor, b: Tensor) -> int | None:
     parts = min(k // max(1024, (1 << 15) // results), (1 << 16) // results, 1024)
     if parts < 4 or a.dtype.kind != "f":
         return None
-    return _round_up(-(-k // (1 << parts.bit_length() - 1)), 64)
+    return round_up(-(-k // (1 << parts.bit_length() - 1)), 64)
 
 
 def _launch(
@@ -166,7 +166,7 @@ def _launch(
     a_part, b_part = a[..., :depth], b[..., :depth, :]
     blocking = blocking_in_place(a_part, b_part)
     is_one_constant = b.is_constant and not depth and not any(b.strides[:-2])
-    if is_one_constant and n >= _lanes(dtype) and k * n >= 1024:
+    if is_one_constant and n >= lanes_of(dtype) and k * n >= 1024:
         blocking = packed_blocking(a, b)
         source = pack(b[(0,) * len(batch)][None], blocking)
     else:
@@ -213,7 +213,7 @@ def plain_product(a: Tensor, b: Tensor) -> Tensor:
     depth = _part_depth(a, b)
     c = _launch(a, b, depth=depth)
     if depth:
-        c = registry["reduce_sum"](c, axis=-3)
+        c = reduce_sum(c, axis=-3)
     c = c.reinterpret(dtype) if c.dtype.itemsize == dtype.itemsize else c.astype(dtype)
     return (c.mT if transposed else c).contiguous()
 

@@ -16,6 +16,7 @@ from declops.declaration import declare
 from declops.layouts import Shape, broadcast_shapes, resolve_axis
 from declops.ops import _gemm
 from declops.ops.activations import relu, relu_bp
+from declops.ops.reductions import reduce_sum
 from declops.planning import Tensor, full
 from declops.registry import registry
 from declops.signature import I_ARG, Flag, IArg, Numbers, Range
@@ -151,7 +152,7 @@ def _dense(x: Tensor, w: Tensor, b: Tensor, activation: str | None) -> Tensor:
 
 def _dense_gradient(grad: Any, y: Any, x: Any, w: Any, b: Any) -> tuple[Any, Any, Any]:
     grad_w = matmul(_as_rows(x), _as_rows(grad), transpose_x=True)
-    grad_b = registry["reduce_sum"](_as_rows(grad), axis=0)
+    grad_b = reduce_sum(_as_rows(grad), axis=0)
     return matmul(grad, w, transpose_y=True), grad_w, grad_b.reshape(b.shape)
 
 

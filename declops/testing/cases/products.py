@@ -18,8 +18,8 @@ _SHAPES = [
 
 
 def _matmul_samples(draw: Draw) -> Iterator[Sample]:
-    for x, y in _SHAPES:
-        yield Sample(draw.normal(*x), draw.normal(*y))
+    for first, second in _SHAPES:
+        yield Sample(draw.normal(*first), draw.normal(*second))
     for flip_x, flip_y, flip_z in list(product([False, True], repeat=3))[1:]:
         x, y = draw.normal(2, *(3, 4)[:: 1 - 2 * flip_x]), draw.normal(*(4, 5)[:: 1 - 2 * flip_y])
         yield Sample(x, y, transpose_x=flip_x, transpose_y=flip_y, transpose_z=flip_z)

@@ -1,0 +1,196 @@
+// The time loop of one LSTM layer, given x @ W + b for every step.
+// Types: floats
+#include "sequence.h"
+
+// Arrays have the direction as their first axis, except the list `z` of [steps, batch, 4, cells]
+// and `y`, which has strides. `h` and `c` are [directions, slots, batch, ...]: when there are
+// `gates` to keep they hold every state, and otherwise two slots take turns. `hu` is room for the
+// product with `u`, and `m` for the output before its projection by `r`.
+ARGUMENTS(Forward, const T *const *z; const T *u; const T *r; const T *peephole;
+          const T *first_h; const T *first_c; const i64 *lengths; T *y; T *last_h; T *last_c;
+          T *h; T *c; T *gates; T *hu; T *m; const i64 *geometry; const i64 *u_layout;
+          const i64 *r_layout; const i64 *y_strides);
+
+INLINE T *state_in(const Moment *now, T *states, i64 slot, i64 width) {
+    bool keeps_all = ((const Forward *)now->args)->gates;
+    i64 slots = keeps_all ? now->size.steps + 1 : 2;
+    return states + row_in(now, slots, keeps_all ? slot : slot % 2, 0) * width;
+}
+
+INLINE T *output_of(const Moment *now, i64 sample) {
+    const Forward *args = now->args;
+    const i64 *strides = args->y_strides;
+    return args->y + now->direction * strides[0] + now->time * strides[1] + sample * strides[2];
+}
+
+// Packed, U has its columns in the order [vector of cells, gate, lane], which makes a thread's
+// share of all four gates one product. Otherwise the order stays [gate, cell].
+INLINE bool is_interleaved(const Forward *args) {
+    return ((const Layout *)args->u_layout)->blocking.method == PREPACKED;
+}
+
+INLINE i64 hu_width(const Moment *now) { return GATES * round_up(now->size.cells, LANES); }
+
+static void multiply_state(const Moment *now, i64 begin, i64 end) {
+    const Forward *args = now->args;
+    const i64 k = now->size.outputs, n = hu_width(now);
+    const T *h = state_in(now, args->h, now->before, k);
+    T *hu = args->hu + row_in(now, 1, 0, 0) * n;
+    if (is_interleaved(args)) {
+        i64 columns = GATES * round_up(end - begin, LANES);
+        multiply_active(now, hu, h, k, n, args->u, args->u_layout, GATES * begin, columns);
+        return;
+    }
+    for (i64 gate = 0; gate < GATES; gate++) {
+        i64 column = gate * now->size.cells + begin;
+        multiply_active(now, hu, h, k, n, args->u, args->u_layout, column, end - begin);
+    }
+}
+
+// The rows of one sample at one step. `peephole`, `gates` and `y` may be null.
+typedef struct {
+    const T *z, *hu, *peephole, *old_c;
+    T *c, *m, *gates, *y;
+    i64 cells, hu_gate_stride, hu_spread;
+} Cells;
+
+INLINE Vec gate_input(const Cells *row, int gate, i64 j, i64 left) {
+    return load_upto(row->z + gate * row->cells + j, left, 0) +
+           load_upto(row->hu + gate * row->hu_gate_stride + j * row->hu_spread, left, 0);
+}
+
+INLINE Vec peeping(const Cells *row, int which, Vec input, Vec c, i64 j, i64 left) {
+    if (!row->peephole) return input;
+    return mul_add(load_upto(row->peephole + which * row->cells + j, left, 0), c, input);
+}
+
+INLINE void keep_gate(const Cells *row, int gate, Vec value, i64 j, i64 left) {
+    if (row->gates) store_upto(row->gates + gate * row->cells + j, left, value);
+}
+
+INLINE void update_cells(const Cells *row, i64 j, i64 left) {
+    Vec c = load_upto(row->old_c + j, left, 0);
+    Vec i = vsigmoid(peeping(row, 0, gate_input(row, INPUT, j, left), c, j, left));
+    Vec f = vsigmoid(peeping(row, 1, gate_input(row, FORGET, j, left), c, j, left));
+    Vec g = vtanh(gate_input(row, CANDIDATE, j, left));
+    store_upto(row->c + j, left, mul_add(f, c, i * g));
+    keep_gate(row, INPUT, i, j, left);
+    keep_gate(row, FORGET, f, j, left);
+    keep_gate(row, CANDIDATE, g, j, left);
+}
+
+INLINE void emit_cells(const Cells *row, i64 j, i64 left) {
+    Vec c = load_upto(row->c + j, left, 0);
+    Vec o = vsigmoid(peeping(row, 2, gate_input(row, OUTPUT, j, left), c, j, left));
+    Vec m = o * vtanh(c);
+    store_upto(row->m + j, left, m);
+    if (row->y) store_upto(row->y + j, left, m);
+    keep_gate(row, OUTPUT, o, j, left);
+}
+
+// Two loops, since one chain through both exponentials is too long for the processor to overlap.
+static void run_cells(Cells row, i64 begin, i64 end) {
+    i64 whole = begin + (end - begin) / LANES * LANES;
+    for (i64 j = begin; j < whole; j += LANES) update_cells(&row, j, LANES);
+    if (whole < end) update_cells(&row, whole, end - whole);
+    for (i64 j = begin; j < whole; j += LANES) emit_cells(&row, j, LANES);
+    if (whole < end) emit_cells(&row, whole, end - whole);
+}
+
+// Beyond its length a sample keeps its state. `old_m` is null if there is a projection.
+static void rest_cells(Cells row, const T *old_m, i64 begin, i64 count) {
+    copy_or_clear(row.c + begin, row.old_c + begin, count);
+    copy_or_clear(row.m + begin, old_m ? old_m + begin : NULL, count);
+    if (row.y) copy_or_clear(row.y + begin, NULL, count);
+    for (i64 gate = 0; row.gates && gate < GATES; gate++)
+        copy_or_clear(row.gates + gate * row.cells + begin, NULL, count);
+}
+
+static void step_cells(const Moment *now, i64 begin, i64 end) {
+    const Forward *args = now->args;
+    const i64 cells = now->size.cells;
+    multiply_state(now, begin, end);
+    const T *old_h = state_in(now, args->h, now->before, now->size.outputs);
+    T *m = args->r ? args->m + row_in(now, 1, 0, 0) * cells
+                   : state_in(now, args->h, now->after, cells);
+    for (i64 n = now->first; n < now->last; n++) {
+        Cells row = {
+            .z = args->z[now->direction] + (now->time * now->size.batch + n) * GATES * cells,
+            .hu = args->hu + row_in(now, 1, 0, n) * hu_width(now),
+            .peephole = args->peephole ? args->peephole + now->direction * 3 * cells : NULL,
+            .old_c = state_in(now, args->c, now->before, cells) + n * cells,
+            .c = state_in(now, args->c, now->after, cells) + n * cells,
+            .m = m + n * cells,
+            .gates = args->gates ? args->gates + row_now(now, n) * GATES * cells : NULL,
+            .y = args->r ? NULL : output_of(now, n),
+            .cells = cells,
+            .hu_gate_stride = is_interleaved(args) ? LANES : cells,
+            .hu_spread = is_interleaved(args) ? GATES : 1,
+        };
+        if (is_active(now, n)) run_cells(row, begin, end);
+        else rest_cells(row, args->r ? NULL : old_h + n * cells, begin, end - begin);
+    }
+}
+
+static void project(const Moment *now, i64 begin, i64 end) {
+    const Forward *args = now->args;
+    const i64 cells = now->size.cells, outputs = now->size.outputs, count = end - begin;
+    const T *m = args->m + row_in(now, 1, 0, 0) * cells;
+    const T *old_h = state_in(now, args->h, now->before, outputs);
+    T *h = state_in(now, args->h, now->after, outputs);
+    multiply_active(now, h, m, cells, outputs, args->r, args->r_layout, begin, count);
+    for (i64 n = now->first, at = n * outputs + begin; n < now->last; n++, at += outputs) {
+        if (!is_active(now, n)) copy_or_clear(h + at, old_h + at, count);
+        copy_or_clear(output_of(now, n) + begin, is_active(now, n) ? h + at : NULL, count);
+    }
+}
+
+static void run_forward(Moment *now) {
+    const Forward *args = now->args;
+    const i64 steps = now->size.steps, cells = now->size.cells, outputs = now->size.outputs;
+    const i64 start = is_reversed(now) ? steps : 0;
+    read_state(now, state_in(now, args->h, start, outputs), args->first_h, outputs);
+    read_state(now, state_in(now, args->c, start, cells), args->first_c, cells);
+    for (i64 step = 0; step < steps; step++) {
+        go_to_step(now, step);
+        share_columns(now, step_cells, cells, CACHE_LINE / sizeof(T), GATES * (outputs + 16));
+        if (args->r) share_columns(now, project, outputs, PANEL, cells);
+    }
+    write_state(now, args->last_h, state_in(now, args->h, steps - start, outputs), outputs);
+    write_state(now, args->last_c, state_in(now, args->c, steps - start, cells), cells);
+}
+
+KERNEL(lstm_forward, Forward) { run_sequences(args, args->geometry, args->lengths, run_forward); }
+
+// Packs `u`, [directions, k, 4 * cells] with any strides, interleaved and in blocks of `depth`.
+ARGUMENTS(Interleave, const T *u; T *packed; i64 directions; i64 k; i64 cells; const i64 *strides;
+          i64 depth);
+
+// Rows are taken a few at a time, so that they are read in long runs.
+#define ROWS_AT_ONCE 16
+
+static void interleave_block(T *block, Matrix u, i64 depth, i64 cells, i64 begin, i64 end) {
+    for (i64 k = 0; k < depth; k += ROWS_AT_ONCE)
+        for (i64 gate = 0; gate < GATES; gate++)
+            for (i64 j = begin; j < end; j += LANES) {
+                i64 column = GATES * j + gate * LANES;
+                T *to = block + column / PANEL * PANEL * depth + k * PANEL + column % PANEL;
+                TYPED(pack_panels)(to, matrix_from(u, k, gate * cells + j),
+                                   min(ROWS_AT_ONCE, depth - k), min(LANES, end - j));
+            }
+}
+
+static void interleave_cells(const Interleave *args, i64 begin, i64 end) {
+    i64 width = GATES * round_up(args->cells, LANES);
+    for (i64 d = 0; d < args->directions; d++) {
+        Matrix u = {args->u + d * args->strides[0], args->strides[1], args->strides[2]};
+        for (i64 k = 0; k < args->k; k += args->depth)
+            interleave_block(args->packed + (d * args->k + k) * width, matrix_from(u, k, 0),
+                             min(args->depth, args->k - k), args->cells, begin, end);
+    }
+}
+
+KERNEL(lstm_interleave, Interleave) {
+    i64 share = max(ceil_div(args->cells, declops_team_size()), grain_for(GATES * args->k));
+    PARALLEL_FOR(args->cells, round_up(share, CACHE_LINE / sizeof(T)), interleave_cells, args);
+}

@@ -186,7 +186,9 @@ def _output_gradients(grad: Tensor, size: Geometry, direction: Direction) -> lis
     shape = size.steps, size.batch, parts * size.outputs
     _require_shape("diff_dst_layer", grad, shape, "that of dst_layer")
     grad = grad if grad.strides[-1] == 1 else grad.contiguous()
-    return [grad[..., d % parts * size.outputs :][..., : size.outputs] for d in range(size.directions)]
+    return [
+        grad[..., d % parts * size.outputs :][..., : size.outputs] for d in range(size.directions)
+    ]
 
 
 def _stacked(parts: Mapping[tuple[int, int], Tensor], shape: Shape) -> Tensor:

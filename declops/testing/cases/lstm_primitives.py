@@ -86,7 +86,9 @@ def lstm_forward(x: Array, w: Array, u: Array, *rest: Any, direction: str, train
         gates, all_c, all_h = (a[d, :, n] for a in _history(workspace, x, u, layer))
         source, h, c = ys[layer - 1, d] if layer else x, hs[at][n], cs[at][n]
         all_h[:], all_c[:] = h, c
-        for t, _, new, taken in _path(direction, d, steps, steps if lengths is None else lengths[n]):
+        for t, _, new, taken in _path(
+            direction, d, steps, steps if lengths is None else lengths[n]
+        ):
             if taken:
                 z = np.tensordot(source[t, n], w[at], 1) + np.tensordot(h, u[at], 1) + b[at]
                 i, f = _sigmoid(z[:2] + v[at][:2] * c)

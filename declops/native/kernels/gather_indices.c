@@ -1,0 +1,40 @@
+// Working out the indices that a gather then follows.
+// Types: i64
+#include <declops/kernel.h>
+
+// The place in C order within `shape` of each of `count` rows of `rank` coordinates.
+ARGUMENTS(Flat, const i64 *coordinates; i64 *positions; i64 count; i64 rank; const i64 *shape;
+          Fault *fault);
+
+static void flatten(const Flat *args, i64 begin, i64 end) {
+    for (i64 row = begin, rank = args->rank; row < end; row++) {
+        i64 position = 0;
+        for (i64 axis = 0; axis < rank; axis++) {
+            i64 coordinate = args->coordinates[row * rank + axis];
+            if ((u64)coordinate >= (u64)args->shape[axis]) {
+                declops_report(args->fault, row * rank + axis, coordinate);
+                return;
+            }
+            position = position * args->shape[axis] + coordinate;
+        }
+        args->positions[row] = position;
+    }
+}
+
+KERNEL(flat_positions, Flat) { PARALLEL_FOR(args->count, grain_for(args->rank), flatten, args); }
+
+// For each step of each sequence, the position that it comes from once its start is reversed.
+ARGUMENTS(Reversed, const i64 *lengths; i64 *positions; i64 batch; i64 steps; i64 batch_stride;
+          i64 step_stride);
+
+static void reverse_starts(const Reversed *args, i64 begin, i64 end) {
+    for (i64 b = begin, steps = args->steps, stride = args->step_stride; b < end; b++) {
+        i64 first = b * args->batch_stride, length = args->lengths[b];
+        for (i64 t = 0; t < steps; t++)
+            args->positions[first + t * stride] = first + (t < length ? length - 1 - t : t) * stride;
+    }
+}
+
+KERNEL(reversed_positions, Reversed) {
+    PARALLEL_FOR(args->batch, grain_for(args->steps), reverse_starts, args);
+}

@@ -1,0 +1,270 @@
+"""Asking for a shape, and changing it.
+
+These ops take any type, and a result is always a new array. Inside a compiled function or another
+op, changing a shape or the order of the axes copies nothing where strides can express it.
+
+A list of sizes or axes can be given by name, or as an input of integers or whole floats that is
+read in C order: `ops.reshape(x, shape=(2, -1))` and `ops.reshape(x, (2, -1))` are the same.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from math import prod
+from typing import Any
+
+from declops import splitting
+from declops.declaration import declare
+from declops.dtypes import INT64
+from declops.layouts import Shape, broadcast_shapes, resolve_axes, resolve_axis
+from declops.ops._moving import Order, chosen_axis, listed, take_order_marker, whole
+from declops.planning import Tensor, constant, empty, integers_in
+from declops.signature import IArg, IArgs, Raw
+from declops.splitting import Shapes, Split
+from declops.status import Status, require
+from declops.validators import validate_non_empty_input
+
+
+@declare(aliases=["shape"], outputs=["shape"])
+def shape_of(x: Raw) -> Tensor:
+    """The length of each axis, as an int64 vector.
+
+    >>> ops.shape_of(np.zeros((2, 3)))
+    array([2, 3])
+    """
+    return constant(x.shape, INT64)
+
+
+@declare(aliases=["shape_n"], outputs=["*shapes"], validators=[validate_non_empty_input])
+def shapes_of(*arrays: Raw) -> list[Tensor]:
+    """`shape_of` for each of several arrays.
+
+    >>> list(ops.shapes_of(np.zeros((2, 3)), np.zeros(4)))
+    [array([2, 3]), array([4])]
+    """
+    return [constant(x.shape, INT64) for x in arrays]
+
+
+@declare()
+def size_at(x: Raw, *, axis: IArg = 0) -> Tensor:
+    """The length of one axis, as a 0-d int64.
+
+    >>> ops.size_at(np.zeros((2, 3)), axis=-1)
+    array(3)
+    """
+    return constant(x.shape[resolve_axis(axis, x.ndim)], INT64)
+
+
+@declare()
+def rank(x: Raw) -> Tensor:
+    """The number of axes, as a 0-d int64.
+
+    >>> ops.rank(np.zeros((4, 3)))
+    array(2)
+    """
+    return constant(x.ndim, INT64)
+
+
+@declare()
+def size(x: Raw) -> Tensor:
+    """The number of elements, as a 0-d int64.
+
+    >>> ops.size(np.zeros((4, 3)))
+    array(12)
+    """
+    return constant(x.size, INT64)
+
+
+@declare(outputs=["shape"])
+def broadcast_dynamic_shape(x_shape: Raw, y_shape: Raw) -> Tensor:
+    """The shape that arrays of two shapes broadcast to, as an int64 vector.
+
+    Differs from libnd4j: it aligns the shapes at the left, and refuses most pairs.
+
+    >>> ops.broadcast_dynamic_shape([5, 1, 3], [4, 1])
+    array([5, 4, 3])
+    """
+    shapes = integers_in(x_shape, "x_shape"), integers_in(y_shape, "y_shape")
+    for shape in shapes:
+        require(min(shape, default=0) >= 0, Status.BAD_INPUT, f"{shape} has a negative length")
+    return constant(broadcast_shapes(*shapes), INT64)
+
+
+def _unpack_reshape(t_args: Sequence[float], i_args: Sequence[int]) -> dict[str, Any]:
+    arguments, shape = take_order_marker(i_args)
+    return arguments | ({"shape": shape} if shape else {})
+
+
+def _inferred(shape: Shape, count: int) -> Shape:
+    """The shape with its -1 replaced by the length that gives it `count` elements."""
+    known = [length for length in shape if length != -1]
+    valid = min(known, default=0) >= 0 and len(known) >= len(shape) - 1
+    require(valid, Status.BAD_PARAMS, f"shape is {shape}; it may have one -1 and no other negative")
+    if len(known) == len(shape):
+        return shape
+    message = f"shape is {shape}, and no single length for its -1 gives {count} elements"
+    require(0 not in known and count % prod(known) == 0, Status.BAD_SHAPE, message)
+    return tuple(count // prod(known) if length == -1 else length for length in shape)
+
+
+def _reshape_back(grad: Any, y: Any, x: Any, *_: Any, order: str = "C", **__: Any) -> Any:
+    return reshape(grad, shape=x.shape, order=order)
+
+
+reshaping = partial(declare, gradient=_reshape_back)
+
+
+@reshaping(inplace=True, unpack=_unpack_reshape)
+def reshape(
+    x: Raw, shape_input: Raw | None = None, *, order: Order = "C", shape: IArgs = ()
+) -> Tensor:
+    """The same elements in another shape, as by `numpy.reshape`.
+
+    One length may be -1, to be inferred. With `order="F"`, elements are read and placed with the
+    first index running fastest. The input wins over `shape`. Among the i_args the order is an
+    optional first value: -99 for C, -102 for F.
+
+    Differs from libnd4j: there the result depends on how `x` lies in memory.
+
+    >>> ops.reshape([1, 2, 3, 4, 5, 6], (2, -1))
+    array([[1, 2, 3],
+           [4, 5, 6]])
+    """
+    shape = _inferred(integers_in(shape_input, "shape") if shape_input else shape, x.size)
+    message = f"x has shape {x.shape}, so {x.size} elements, which do not fill the shape {shape}"
+    require(prod(shape) == x.size, Status.BAD_SHAPE, message)
+    return x.reshape(shape) if order == "C" else transpose(transpose(x).reshape(shape[::-1]))
+
+
+@reshaping(aliases=["reshape_as"], inplace=True, outputs=["z"])
+def reshapeas(x: Raw, y: Raw) -> Tensor:
+    """The elements of `x`, in C order, in the shape of `y`.
+
+    Differs from libnd4j: it changes the shape of `x` too, and follows the memory order of `y`.
+
+    >>> ops.reshapeas([[1, 2], [3, 4]], np.zeros(4))
+    array([1, 2, 3, 4])
+    """
+    return x.reshape(y.shape)
+
+
+def _split_long_axes(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
+    """Axes longer than 1 keep their order. A piece of length 1 must not be squeezed away."""
+
+    def labels(shape: Shape | None) -> tuple[int | None, ...]:
+        counter = iter(range(len(shape or ())))
+        return tuple(None if length == 1 else next(counter) for length in shape or ())
+
+    if arguments["axis"] in (None, ()):
+        return Split(whole(inputs), whole(outputs))
+    return Split([labels(inputs[0]), *whole(inputs[1:])], [labels(outputs[0])])
+
+
+@reshaping(split=_split_long_axes)
+def expand_dims(x: Raw, axes: Raw | None = None, *, axis: IArg | None = None) -> Tensor:
+    """Insert an axis of length 1, which is `axis` of the result.
+
+    Without the argument, the axis is the one element of the second input, or else 0.
+
+    >>> ops.expand_dims([1, 2], axis=-1)
+    array([[1],
+           [2]])
+    """
+    return x[None].moveaxis(0, resolve_axis(chosen_axis(axis, axes), x.ndim + 1))
+
+
+@reshaping(inplace=True, split=_split_long_axes)
+def squeeze(x: Raw, axes: Raw | None = None, *, axis: IArgs | None = None) -> Tensor:
+    """Remove the axes listed, which must have length 1; if none are, all that have length 1.
+
+    `axis` wins over the input.
+
+    Differs from libnd4j: it ignores a listed axis that is longer.
+
+    >>> ops.squeeze([[[1], [2]]], axis=0).shape
+    (2, 1)
+    """
+    removed = resolve_axes(listed(axis, axes, "axes"), x.ndim)
+    for a in removed:
+        message = f"axis {a} of the shape {x.shape} must have length 1 to be removed"
+        require(x.shape[a] == 1, Status.BAD_SHAPE, message)
+    return x.reshape([n for a, n in enumerate(x.shape) if (a not in removed if removed else n != 1)])
+
+
+def _permutation(axis: Shape | None, axes: Any, ndim: int) -> Shape:
+    given = listed(axis, axes, "axes") or tuple(reversed(range(ndim)))
+    resolved = tuple(resolve_axis(a, ndim) for a in given)
+    message = f"the axes {given} must name each of the {ndim} axes of x once"
+    require(sorted(resolved) == list(range(ndim)), Status.BAD_PARAMS, message)
+    return resolved
+
+
+def _permute_back(grad: Any, y: Any, x: Any, axes: Any, *, axis: Shape | None) -> Any:
+    forward = _permutation(axis, axes, x.ndim)
+    return transpose(grad, axis=tuple(map(forward.index, range(x.ndim))))
+
+
+def _split_permuted(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
+    if inputs[1] is not None:
+        return Split(whole(inputs), whole(outputs))
+    ndim = len(inputs[0] or ())
+    return Split([tuple(range(ndim)), None], [_permutation(arguments["axis"], None, ndim)])
+
+
+permuting = partial(declare, inplace=True, gradient=_permute_back, split=_split_permuted)
+
+
+@permuting()
+def transpose(x: Raw, axes: Raw | None = None, *, axis: IArgs | None = None) -> Tensor:
+    """Reorder the axes: axis k of the result is `axes[k]` of `x`. By default they are reversed.
+
+    The result is a copy in C order. `axis` is the same list as an argument, and wins.
+
+    Differs from libnd4j: it ignores the i_args, and mishandles some negative axes.
+
+    >>> ops.transpose([[1, 2, 3], [4, 5, 6]])
+    array([[1, 4],
+           [2, 5],
+           [3, 6]])
+    """
+    return x.transpose(_permutation(axis, axes, x.ndim))
+
+
+@permuting(kernel="composite")
+def permute(x: Raw, axes: Raw | None = None, *, axis: IArgs | None = None) -> Tensor:
+    """`transpose` under another name.
+
+    Differs from libnd4j: it mishandles some negative axes, and a list that is given both ways.
+
+    >>> ops.permute(np.zeros((2, 3, 4)), (1, 2, 0)).shape
+    (3, 4, 2)
+    """
+    return transpose(x, axes, axis=axis)
+
+
+@declare(gradient=lambda grad, y, x, fortran: grad, split=splitting.elementwise)
+def order(x: Raw, *, fortran: IArg = 0) -> Tensor:
+    """A copy that lies in Fortran order if `fortran` is 1, and otherwise in C order.
+
+    >>> ops.order(np.zeros((2, 3)), fortran=True).flags.f_contiguous
+    True
+    """
+    return empty(x.shape, x.dtype, range(x.ndim)[:: -1 if fortran == 1 else 1]).assign(x)
+
+
+@declare(
+    aliases=["Enter", "enter"],
+    outputs=["*copies"],
+    validators=[validate_non_empty_input],
+    inplace=True,
+    gradient=lambda grads, copies, *arrays: grads,
+    obscure=True,
+)
+def expose(*arrays: Raw) -> list[Tensor]:
+    """A copy of each input. It marks the entry to a loop in libnd4j's graphs.
+
+    >>> list(ops.expose([1, 2], 0.5))
+    [array([1, 2]), array(0.5)]
+    """
+    return list(arrays)

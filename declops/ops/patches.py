@@ -159,7 +159,11 @@ def _stacked(columns: Any) -> Any:
 def _gradient_of_pooling2d(grad: Any, y: Any, x: Any, *, mode: str, p: int, **window: Any) -> Any:
     columns = im2col(x, **window)
     taps = _stacked(columns)
-    pool_bp = {"max": maxpool2d_bp, "mean": avgpool2d_bp, "pnorm": partial(pnormpool2d_bp, p=p)}
+    pool_bp: dict[str, Any] = {
+        "max": maxpool2d_bp,
+        "mean": avgpool2d_bp,
+        "pnorm": partial(pnormpool2d_bp, p=p),
+    }
     grad = grad.reshape([*taps.shape[:2], 1, taps.shape[3]])
     grad_taps = pool_bp[mode](taps, grad, kernel_size=(taps.shape[2], 1))
     return im2col_bp(x, grad_taps.reshape(columns.shape), **window)
@@ -210,9 +214,10 @@ def _dilation_axes(sizes: Shape, window: Window) -> Axes:
     return [axis._replace(pad=max(axis.pad, 0)) for axis in window.over(sizes)]
 
 
-def _spatial_entries(x: Tensor, name: str) -> Shape:
+def _spatial_entries(x: Tensor, name: str) -> tuple[int, int]:
     require(x.size == 4, Status.BAD_SHAPE, f"{name} must have 4 elements, not shape {x.shape}")
-    entries = integers_in(x, name)[1:3]
+    _, height, width, _ = integers_in(x, name)
+    entries = height, width
     message = f"{name} has {entries} for the height and the width; they must be at least 1"
     require(min(entries) >= 1, Status.BAD_INPUT, message)
     return entries

@@ -191,8 +191,8 @@ def power_errors(dtype, count):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-def test_power_is_within_two_ulp(dtype):
-    assert power_errors(dtype, 3000).max() <= 2
+def test_power_is_within_one_ulp(dtype):
+    assert power_errors(dtype, 3000).max() <= 1
 
 
 def angle_errors(dtype, count):

@@ -44,7 +44,8 @@ def exact_betainc(a, b, x):
             c, d = 1 + term / c, 1 / (1 + term * d)
             total *= c * d
             if k % 2 and abs(c * d - 1) < 1e-30 * min(a, 1):
-                return x**a * (1 - x) ** b / (a * mpmath.beta(a, b) * total)
+                break
+        return x**a * (1 - x) ** b / (a * mpmath.beta(a, b) * total)
 
 
 def exact_zeta(x, q):

@@ -19,7 +19,6 @@ FORMULA(power, x, y) { return vpow(x, y); }
 
 // A power that is constant has the slope 0, where the products would be 0 * inf.
 FORMULA(power_base_bp, x, y, grad) {
-    if (!any_lane(y != 2)) return grad * (y * x);
     return grad * zero_unless(y != 0, y * vpow(x, y - 1));
 }
 FORMULA(power_exponent_bp, x, y, grad) {

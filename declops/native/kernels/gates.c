@@ -46,31 +46,45 @@ INLINE Vec times_bell(Vec factor, Vec size) {
     return decayed(factor, exact_product(size * (T)-0.5, size));
 }
 
-FORMULA(gelu, x) {
-    Vec size = tail_size(x), ratio = size / (size + TAIL_PIVOT);
-    return at_least(x, splat((T)-0.0)) - times_bell(ratio * tail_shape(ratio), size);
-}
-
-FORMULA(gelu_bp, x, grad) {
-    Vec size = tail_size(x);
-    Vec below = times_bell(mul_add(size, splat(-PEAK_DENSITY), scaled_tail(size)), size);
-    return grad * choose(x < 0, below, 1 - below);
+// erf(x) / x - 1 as a function of z = x^2 <= 1.
+INLINE Vec erf_excess(Vec z) {
+#if IS_DOUBLE  // error 2^-56
+    return POLYNOMIAL(z, 0.12837916709551256, -0.3761263890318352, 0.11283791670944184,
+                      -0.026866170643111427, 0.005223977606118504, -0.0008548325929321861,
+                      0.00012055293577157444, -1.492471230652664e-05, 1.6447131617232896e-06,
+                      -1.6206314032613041e-07, 1.3710981296872088e-08, -7.779469768502414e-10);
+#else  // error 2^-29
+    return POLYNOMIAL(z, 0.12837917f, -0.37612626f, 0.112835854f, -0.026853811f, 0.0051883277f,
+                      -0.0008010194f, 7.8538644e-05f);
+#endif
 }
 
 FORMULA(erf, x) {
     Vec size = tail_size(x * (T)1.4142135623730951), z = x * x;
-#if IS_DOUBLE  // error 2^-56
-    Vec excess = POLYNOMIAL(z, 0.12837916709551256, -0.3761263890318352, 0.11283791670944184,
-                            -0.026866170643111427, 0.005223977606118504, -0.0008548325929321861,
-                            0.00012055293577157444, -1.492471230652664e-05, 1.6447131617232896e-06,
-                            -1.6206314032613041e-07, 1.3710981296872088e-08,
-                            -7.779469768502414e-10);
-#else  // error 2^-29
-    Vec excess = POLYNOMIAL(z, 0.12837917f, -0.37612626f, 0.112835854f, -0.026853811f,
-                            0.0051883277f, -0.0008010194f, 7.8538644e-05f);
-#endif
     Vec outer = mul_add(-2 * scaled_tail(size), exp_of_negative(-z), splat(1));
-    return choose(z <= 1, mul_add(x, excess, x), with_sign_of(x, outer));
+    return choose(z <= 1, mul_add(x, erf_excess(z), x), with_sign_of(x, outer));
+}
+
+// Up to here the tail is more accurate as a half less the middle.
+#define TAIL_START ((T)0.75)
+INLINE Vec half_less_middle(Vec size) {
+    Vec scaled = size * (T)0.35355339059327376;
+    return mul_add(-scaled, erf_excess(size * (T)0.5 * size), (T)0.5 - scaled);
+}
+
+FORMULA(gelu, x) {
+    Vec size = tail_size(x), ratio = size / (size + TAIL_PIVOT);
+    Vec lost = choose(size < TAIL_START, size * half_less_middle(size),
+                      times_bell(ratio * tail_shape(ratio), size));
+    return at_least(x, splat((T)-0.0)) - lost;
+}
+
+FORMULA(gelu_bp, x, grad) {
+    Vec size = tail_size(x);
+    Mask inner = size < TAIL_START;
+    Vec factor = mul_add(size, splat(-PEAK_DENSITY), zero_unless(~inner, scaled_tail(size)));
+    Vec below = times_bell(factor, size) + zero_unless(inner, half_less_middle(size));
+    return grad * choose(x < 0, below, 1 - below);
 }
 
 // The logistic distribution: x * sigmoid(w), where w has the sign of x and `fall` is -|w|.

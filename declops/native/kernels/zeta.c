@@ -76,10 +76,34 @@ INLINE Vec continued_zeta(Vec x, Mask odd, Vec q, Pair log_weight) {
 
 Vec TYPED(hurwitz_zeta)(Vec x, Vec q) { return weighted_zeta(x, q, pair_constant(0, 0)); }
 
-FORMULA(zeta, x, q) {
+INLINE Vec zeta_of(Vec x, Vec q) {
     Vec order = choose(x > 1, at_most(x, splat(0x1p70)), splat(2));
     Vec result = continued_zeta(order, is_odd(order), q, pair_constant(0, 0));
     return choose(x > 1, result, choose(x == 1, nan_where(q, splat(INFINITY)), splat(NAN)));
+}
+
+// A vector takes as many rounds as its slowest lane, so elements that need about as many are
+// brought together first, by a counting sort.
+ROW(zeta, x, q) {
+    enum { BATCH = 256, RANKS = 16 };
+    for (i64 done = 0; done < count; done += BATCH) {
+        const T *x = (const T *)operands[0] + done, *q = (const T *)operands[1] + done;
+        int size = min(BATCH, count - done), ends[RANKS + 1] = {0}, places[BATCH];
+        Unsigned ranks[BATCH];  // in the low bits, where ROUNDER leaves them
+        T xs[BATCH], qs[BATCH];
+        for (int i = 0; i < size; i += LANES) {
+            Vec rounds = at_most(far_enough(load(x + i)) - load(q + i) + 0.5, splat(RANKS - 1));
+            store((T *)ranks + i, zero_unless(rounds > 0, rounds) + ROUNDER);
+        }
+        for (int i = 0; i < size; i++) ends[ranks[i] % RANKS + 1]++;
+        for (int rank = 1; rank < RANKS; rank++) ends[rank] += ends[rank - 1];
+        for (int i = 0; i < size; i++) {
+            int place = places[i] = ends[ranks[i] % RANKS]++;
+            xs[place] = x[i], qs[place] = q[i];
+        }
+        for (int i = 0; i < size; i += LANES) store(xs + i, zeta_of(load(xs + i), load(qs + i)));
+        for (int i = 0; i < size; i++) ((T *)result)[done + i] = xs[places[i]];
+    }
 }
 
 // digamma(x) - digamma(root), in which every term has the factor x - root: so nothing cancels.

@@ -53,14 +53,25 @@ INLINE Pair log_of_power(Vec x, Vec y) {
     return pair_scale(logarithm, clamp(y, -saturated, saturated));
 }
 
+// The commonest exponents need only one operation.
+INLINE Mask is_simple_exponent(Vec y) { return (y == 2) | (y == 0.5f) | (absolute(y) == 1); }
+INLINE Vec simple_power(Vec x, Vec y) {
+    Vec result = choose(y == 2, x * x, x);
+    if (any_lane(y == -1)) result = choose(y == -1, 1 / x, result);
+    // Unlike sqrt, pow takes -0 and -inf as positive.
+    Vec radicand = choose(x == LOWEST, -x, x + 0);
+    return any_lane(y == 0.5f) ? choose(y == 0.5f, vsqrt(radicand), result) : result;
+}
+
 // C's pow, within 1 ulp.
 INLINE Vec vpow(Vec x, Vec y) {
-    Mask squared = y == 2;
-    if (!any_lane(~squared)) return x * x;
+    Mask simple = is_simple_exponent(y);
+    if (!any_lane(~simple)) return simple_power(x, y);
     Vec result = times_exp(splat(1), log_of_power(absolute(x), y));
     result = with_sign_of(zero_unless(is_odd(y), x), result);
     result = choose((x < 0) & (x > LOWEST) & ~is_whole(y), splat(NAN), result);
-    return choose((x == 1) | (y == 0), splat(1), choose(squared, x * x, result));
+    result = choose((x == 1) | (y == 0), splat(1), result);
+    return any_lane(simple) ? choose(simple, simple_power(x, y), result) : result;
 }
 
 #endif

@@ -87,6 +87,7 @@ REFERENCES = {
     "gelu~": lambda x: x * tanh_gate(x)[0],
     "gelu_bp~": tanh_gate,
     "exp": np.exp,
+    "expm1": np.expm1,
     "log": np.log,
     "log1p": np.log1p,
     "sqrt": np.sqrt,

@@ -138,6 +138,16 @@ def exp(x: Floats) -> Tensor:
     return elementwise("exp", x, cost=TRANSCENDENTAL)
 
 
+@function(gradient=lambda grad, y, x: grad * exp(x))
+def expm1(x: Floats) -> Tensor:
+    """`exp(x) - 1`, accurate however small `x` is.
+
+    >>> ops.expm1([-np.inf, 1e-30])
+    array([-1.e+00,  1.e-30])
+    """
+    return elementwise("expm1", x, cost=TRANSCENDENTAL)
+
+
 @function(gradient=lambda grad, y, x: grad / x)
 def log(x: Floats) -> Tensor:
     """The natural logarithm.

@@ -7,6 +7,7 @@ FORMULA(floor, x) { return vfloor(x); }
 FORMULA(rint, x) { return vrint(x); }
 FORMULA(sqrt, x) { return vsqrt(x); }
 FORMULA(exp, x) { return vexp(x); }
+FORMULA(expm1, x) { return vexpm1(x); }
 FORMULA(log, x) { return vlog(x); }
 FORMULA(log1p, x) { return vlog1p(x); }
 

@@ -5,9 +5,11 @@
 
 #define MAX_RANK 64
 #define ARRAYS (1 + MAX_OPERANDS)
-#define BUFFER_BYTES 4096
-// Shorter rows are gathered several to a block, which is cheaper than a call for each.
-#define LONG_ROW_BYTES 256
+#define BLOCK_BYTES 4096
+// A block runs on across shorter rows, which is cheaper than a call and a tail for each.
+#define LONG_ROW_BYTES 2048
+// An operand that repeats this soon is laid out once, for all blocks.
+#define PERIOD_BYTES LONG_ROW_BYTES
 
 // Array 0 is the result. `strides` is [array][axis], in bytes; `cost` is that of one element.
 ARGUMENTS(Loop, void *result; const void *const *operands; i64 operand_count;
@@ -15,14 +17,29 @@ ARGUMENTS(Loop, void *result; const void *const *operands; i64 operand_count;
           i64 row; i64 cost);
 
 typedef struct {
-    char *at;  // the element at the walk's position
+    char *origin;
     const i64 *strides;
     i64 itemsize;
     bool dense;             // adjacent over the whole loop
-    bool constant;          // one value over the whole loop
+    i64 period;             // after how many elements its buffer repeats, or 0 if it is no such
     const char *repeating;  // the element that the buffer is full of, if any
     char *buffer;
 } Cursor;
+
+// The elements that one call of the Row covers.
+typedef struct {
+    i64 position;
+    i64 count;
+    i64 padded;  // the count, rounded up to whole vectors
+    bool in_one_row;
+    i64 index[MAX_RANK];
+} Block;
+
+// Runs of `length` elements, `stride` bytes apart, that start `pitch` bytes apart.
+typedef struct {
+    char *at;
+    i64 rows, pitch, length, stride;
+} Patch;
 
 #define BY_ITEMSIZE(itemsize, action)                                                            \
     switch (itemsize) {                                                                          \
@@ -32,138 +49,193 @@ typedef struct {
     default: action(u64);                                                                        \
     }
 
-static void repeat(char *to, const char *element, i64 count, i64 itemsize) {
-#define REPEAT(Item)                                                                             \
-    for (Item value = *(const Item *)element, *at = (Item *)to; at < (Item *)to + count; at++)   \
-    *at = value
-    BY_ITEMSIZE(itemsize, REPEAT)
+#define EACH_RUN(patch, buffer, itemsize)                                                        \
+    for (; patch.rows--; patch.at += patch.pitch, buffer += patch.length * (itemsize))
+
+// Fills the buffer from runs of stride 0. It writes whole vectors, and so past the end.
+static void spread(Patch patch, char *buffer, i64 itemsize) {
+#define SPREAD(Item)                                                                             \
+    EACH_RUN(patch, buffer, sizeof(Item)) {                                                      \
+        typedef Item Items __attribute__((vector_size(VECTOR_BYTES)));                           \
+        Vec copies = (Vec)((Items){0} + *(const Item *)patch.at);                                \
+        char *to = buffer;                                                                       \
+        do store((T *)to, copies);                                                               \
+        while ((to += VECTOR_BYTES) < buffer + patch.length * sizeof(Item));                     \
+    }
+    BY_ITEMSIZE(itemsize, SPREAD)
 }
 
-// Moves `index` on by `count` elements, to the end of its row at most. Gives the outermost axis
-// that changed.
-INLINE i64 advance(const Loop *loop, i64 *index, i64 count) {
+static void repeat(char *buffer, char *element, i64 count, i64 itemsize) {
+    spread((Patch){element, .rows = 1, .length = count}, buffer, itemsize);
+}
+
+// Copies runs of adjacent bytes by pieces that are no longer than a run. The last may overlap.
+INLINE void move_pieces(Patch patch, char *buffer, i64 itemsize, bool gather, const i64 piece) {
+    const i64 last = patch.length * itemsize - piece;
+    EACH_RUN(patch, buffer, itemsize) {
+        char *to = gather ? buffer : patch.at, *from = gather ? patch.at : buffer;
+        memcpy(to, from, piece);
+        if (piece == VECTOR_BYTES)
+            for (i64 k = piece; k < last; k += piece) store((T *)to + k, load((T *)from + k));
+        memcpy(to + last, from + last, piece);
+    }
+}
+
+INLINE void move_patch(Patch patch, char *buffer, i64 itemsize, bool gather) {
+    if (patch.stride == itemsize) {
+        UNROLL for (int piece = VECTOR_BYTES; piece > 0; piece /= 2) {
+            if (patch.length * itemsize < piece) continue;
+            move_pieces(patch, buffer, itemsize, gather, piece);
+            return;
+        }
+    } else if (gather && patch.stride == 0) {
+        spread(patch, buffer, itemsize);
+    } else {
+#define MOVE_ITEMS(Item)                                                                         \
+    EACH_RUN(patch, buffer, sizeof(Item))                                                        \
+    for (i64 k = 0; k < patch.length; k++) {                                                     \
+        Item *item = (Item *)(patch.at + k * patch.stride);                                      \
+        if (gather) ((Item *)buffer)[k] = *item;                                                 \
+        else *item = ((Item *)buffer)[k];                                                        \
+    }
+        BY_ITEMSIZE(itemsize, MOVE_ITEMS)
+    }
+}
+
+// Moves `index` on by `count` elements, to the end of its row at most.
+INLINE void advance(const Loop *loop, i64 *index, i64 count) {
     i64 axis = loop->rank - 1;
     for (index[axis] += count; axis > 0 && index[axis] == loop->shape[axis]; index[--axis]++)
         index[axis] = 0;
-    return axis;
 }
 
-INLINE i64 offset_at(const Loop *loop, const i64 *index, const i64 *strides) {
-    i64 offset = 0;
-    for (i64 axis = 0; axis < loop->rank; axis++) offset += index[axis] * strides[axis];
-    return offset;
+INLINE char *element_at(const Loop *loop, const Cursor *cursor, const i64 *index) {
+    char *at = cursor->origin;
+    for (i64 axis = 0; axis < loop->rank; axis++) at += index[axis] * cursor->strides[axis];
+    return at;
 }
 
 // Copies the `count` elements from `start` on into the cursor's buffer, or out of it.
-INLINE void transfer_items(const Loop *loop, const i64 *start, const Cursor *cursor, i64 count,
-                           bool gather, const i64 itemsize) {
-    i64 index[MAX_RANK], last = loop->rank - 1, stride = cursor->strides[last];
-    memcpy(index, start, loop->rank * sizeof *index);
-    char *buffer = cursor->buffer, *origin = cursor->at - offset_at(loop, index, cursor->strides);
-    for (char *at = cursor->at; count > 0;) {
-        i64 run = min(count, loop->shape[last] - index[last]);
-        for (i64 k = 0; k < run; k++, buffer += itemsize)
-            if (gather) memcpy(buffer, at + k * stride, itemsize);
-            else memcpy(at + k * stride, buffer, itemsize);
-        count -= run;
-        if (count == 0) break;
-        i64 column = index[last];
-        if (advance(loop, index, run) == last - 1) at += cursor->strides[last - 1] - column * stride;
-        else at = origin + offset_at(loop, index, cursor->strides);
+INLINE void transfer(const Loop *loop, const Cursor *cursor, const i64 *start, i64 count,
+                     bool gather) {
+    i64 index[MAX_RANK], last = loop->rank - 1, length = loop->shape[last];
+    for (i64 axis = 0; axis <= last; axis++) index[axis] = start[axis];
+    for (char *buffer = cursor->buffer; count > 0;) {
+        Patch patch = {element_at(loop, cursor, index), .rows = 1,
+                       .length = min(count, length - index[last]), .stride = cursor->strides[last]};
+        if (last > 0 && patch.length == length) {
+            patch.rows = loop->shape[last - 1] - index[last - 1];
+            if (patch.rows * length > count) patch.rows = count / length;
+            patch.pitch = cursor->strides[last - 1];
+            index[last - 1] += patch.rows - 1;
+        }
+        move_patch(patch, buffer, cursor->itemsize, gather);
+        advance(loop, index, patch.length);
+        count -= patch.rows * patch.length;
+        buffer += patch.rows * patch.length * cursor->itemsize;
     }
 }
 
-static void gather(const Loop *loop, const i64 *index, const Cursor *cursor, i64 count) {
-#define GATHER(Item) transfer_items(loop, index, cursor, count, true, sizeof(Item))
-    BY_ITEMSIZE(cursor->itemsize, GATHER)
+static void gather(const Loop *loop, const Cursor *cursor, const i64 *start, i64 count) {
+    transfer(loop, cursor, start, count, true);
 }
 
-static void scatter(const Loop *loop, const i64 *index, const Cursor *cursor, i64 count) {
-#define SCATTER(Item) transfer_items(loop, index, cursor, count, false, sizeof(Item))
-    BY_ITEMSIZE(cursor->itemsize, SCATTER)
+static void scatter(const Loop *loop, const Cursor *cursor, const i64 *start, i64 count) {
+    transfer(loop, cursor, start, count, false);
 }
 
-// The elements that one call of the Row covers.
-typedef struct {
-    i64 count;
-    i64 padded;  // the count, rounded up to whole vectors
-    bool in_one_row;
-} Block;
-
-INLINE bool is_adjacent(const Loop *loop, const Cursor *cursor, Block block) {
-    return block.count == block.padded &&
-           (cursor->dense ||
-            (block.in_one_row && cursor->strides[loop->rank - 1] == cursor->itemsize));
+// Where the block lies in the array, if the Row can use it there.
+INLINE char *in_place(const Loop *loop, const Cursor *cursor, const Block *block) {
+    if (block->count < block->padded) return NULL;
+    if (cursor->dense) return cursor->origin + block->position * cursor->itemsize;
+    bool adjacent = block->in_one_row && cursor->strides[loop->rank - 1] == cursor->itemsize;
+    return adjacent ? element_at(loop, cursor, block->index) : NULL;
 }
 
-INLINE const void *fetch(const Loop *loop, const i64 *index, Cursor *cursor, Block block,
-                         i64 longest) {
-    if (is_adjacent(loop, cursor, block)) return cursor->at;
+INLINE const void *fetch(const Loop *loop, Cursor *cursor, const Block *block, i64 longest) {
+    char *buffer = cursor->buffer, *at;
     i64 size = cursor->itemsize;
-    if (cursor->constant || (block.in_one_row && cursor->strides[loop->rank - 1] == 0)) {
-        if (cursor->repeating != cursor->at) repeat(cursor->buffer, cursor->at, longest, size);
-        cursor->repeating = cursor->at;
-        return cursor->buffer;
+    if (cursor->period == 1) return buffer;
+    if (cursor->period) return buffer + block->position % cursor->period * size;
+    if ((at = in_place(loop, cursor, block))) return at;
+    if (block->in_one_row && cursor->strides[loop->rank - 1] == 0) {
+        at = element_at(loop, cursor, block->index);
+        if (cursor->repeating != at) repeat(buffer, at, longest, size);
+        cursor->repeating = at;
+        return buffer;
     }
-    gather(loop, index, cursor, block.count);
+    gather(loop, cursor, block->index, block->count);
     // Spare lanes repeat a real element, which is harmless to any formula that the call passed.
-    repeat(cursor->buffer + block.count * size, cursor->buffer, block.padded - block.count, size);
+    if (block->count < block->padded)
+        repeat(buffer + block->count * size, buffer, block->padded - block->count, size);
     cursor->repeating = NULL;
-    return cursor->buffer;
+    return buffer;
 }
 
-static Cursor open_cursor(const Loop *loop, i64 array, char *origin, char *buffer) {
-    const i64 *strides = loop->strides + array * loop->rank;
-    Cursor cursor = {origin, strides, loop->itemsizes[array], true, true, NULL, buffer};
-    for (i64 axis = loop->rank - 1, span = cursor.itemsize; axis >= 0; span *= loop->shape[axis--]) {
-        cursor.dense &= strides[axis] == span;
-        cursor.constant &= strides[axis] == 0;
+INLINE Cursor open_cursor(const Loop *loop, i64 array, char *buffer) {
+    Cursor cursor = {array ? (char *)loop->operands[array - 1] : loop->result,
+                     loop->strides + array * loop->rank, loop->itemsizes[array],
+                     .dense = true, .period = 1, .buffer = buffer};
+    for (i64 axis = loop->rank - 1, span = 1; axis >= 0; span *= loop->shape[axis--]) {
+        cursor.dense &= cursor.strides[axis] == span * cursor.itemsize;
+        if (cursor.strides[axis]) cursor.period = span * loop->shape[axis];
     }
+    if (cursor.period == loop->count || cursor.period * cursor.itemsize > PERIOD_BYTES)
+        cursor.period = 0;
     return cursor;
 }
 
+// Fills the buffer with periods, enough for a block that starts anywhere in the first.
+static void lay_out_periods(const Loop *loop, const Cursor *cursor, i64 longest) {
+    static const i64 start[MAX_RANK];
+    i64 size = cursor->itemsize, wanted = (cursor->period - 1 + longest) * size;
+    if (cursor->period == 1) {
+        repeat(cursor->buffer, cursor->origin, longest, size);
+        return;
+    }
+    gather(loop, cursor, start, cursor->period);
+    for (i64 filled = cursor->period * size; filled < wanted; filled *= 2)
+        memcpy(cursor->buffer + filled, cursor->buffer, min(filled, wanted - filled));
+}
+
 static void walk(const Loop *loop, i64 begin, i64 end) {
-    _Alignas(CACHE_LINE) char buffers[ARRAYS][BUFFER_BYTES + CACHE_LINE];
-    char *origins[ARRAYS];
-    Cursor cursors[ARRAYS];
+    _Alignas(CACHE_LINE) char buffers[ARRAYS][BLOCK_BYTES + PERIOD_BYTES + CACHE_LINE];
+    Cursor cursors[ARRAYS], *output = &cursors[0];
     i64 arrays = 1 + loop->operand_count, narrowest = 8, widest = 1;
     bool all_dense = true;
     for (i64 k = 0; k < arrays; k++) {
-        origins[k] = k ? (char *)loop->operands[k - 1] : loop->result;
-        cursors[k] = open_cursor(loop, k, origins[k], buffers[k]);
+        cursors[k] = open_cursor(loop, k, buffers[k]);
         narrowest = min(narrowest, cursors[k].itemsize);
         widest = max(widest, cursors[k].itemsize);
         all_dense &= cursors[k].dense;
     }
     i64 last = loop->rank - 1, length = loop->shape[last], lanes = VECTOR_BYTES / narrowest;
-    bool by_rows = last == 0 || length * narrowest >= LONG_ROW_BYTES;
-    i64 longest = min(all_dense ? end : BUFFER_BYTES / widest, by_rows ? length : end);
-    longest = round_up(min(longest, end - begin), lanes);
-    bool large = loop->count * cursors[0].itemsize >= STREAMING_BYTES && cursors[0].dense;
+    bool by_rows = last == 0 || length * widest > LONG_ROW_BYTES;
+    i64 longest = min(all_dense ? end : BLOCK_BYTES / widest, by_rows ? length : end);
+    longest = (min(longest, end - begin) + lanes - 1) & -lanes;
+    for (i64 k = 1; k < arrays; k++)
+        if (cursors[k].period) lay_out_periods(loop, &cursors[k], longest);
+    bool large = loop->count * output->itemsize >= STREAMING_BYTES && output->dense;
 
-    i64 index[MAX_RANK] = {0};
-    for (i64 position = begin; position < end;) {
-        if (!by_rows || position == begin)
-            for (i64 axis = last, rest = position; axis >= 0; rest /= loop->shape[axis--])
-                index[axis] = rest % loop->shape[axis];
-        i64 count = min(min(longest, end - position), by_rows ? length - index[last] : longest);
-        if (count > lanes) count &= -lanes;
-        Block block = {count, max(count, lanes), by_rows};
+    Block block;
+    block.in_one_row = by_rows;
+    for (block.position = begin; block.position < end; block.position += block.count) {
+        if (by_rows && block.position > begin) advance(loop, block.index, block.count);
+        else
+            for (i64 axis = last, rest = block.position; axis >= 0; rest /= loop->shape[axis--])
+                block.index[axis] = rest % loop->shape[axis];
+        i64 left = min(end - block.position, by_rows ? length - block.index[last] : longest);
+        block.count = left > lanes ? min(left, longest) & -lanes : left;
+        block.padded = max(block.count, lanes);
 
         const void *operands[MAX_OPERANDS];
-        for (i64 k = 0; k < arrays; k++) {
-            cursors[k].at = origins[k] + offset_at(loop, index, cursors[k].strides);
-            if (k) operands[k - 1] = fetch(loop, index, &cursors[k], block, longest);
-        }
-        bool direct = is_adjacent(loop, &cursors[0], block);
-        char *result = direct ? cursors[0].at : cursors[0].buffer;
-        bool streaming = large && direct && (uintptr_t)result % VECTOR_BYTES == 0 &&
-                         result != operands[0];
-        ((Row)loop->row)(block.padded, result, operands, streaming);
-        if (!direct) scatter(loop, index, &cursors[0], count);
-
-        position += count;
-        if (by_rows) advance(loop, index, count);
+        for (i64 k = 1; k < arrays; k++)
+            operands[k - 1] = fetch(loop, &cursors[k], &block, longest);
+        char *direct = in_place(loop, output, &block);
+        bool streaming = large && direct && (uintptr_t)direct % VECTOR_BYTES == 0 &&
+                         direct != operands[0];
+        ((Row)loop->row)(block.padded, direct ? direct : output->buffer, operands, streaming);
+        if (!direct) scatter(loop, output, block.index, block.count);
     }
     if (large) finish_streaming();
 }

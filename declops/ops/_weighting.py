@@ -10,7 +10,7 @@ import numpy as np
 
 from declops.descriptor import GradientRule
 from declops.layouts import Shape, broadcasts_to
-from declops.ops.arithmetic import assign, multiply
+from declops.ops.arithmetic import assign, divide, multiply
 from declops.ops.arithmetic_gradients import multiply_bp
 from declops.ops.comparisons import not_equals
 from declops.ops.conditions import select
@@ -41,7 +41,7 @@ def in_type_of(model: Any, *arrays: Any) -> list[Any]:
 
 
 def quotient_or_zero(dividend: Any, divisor: Any) -> Any:
-    quotient = dividend / divisor
+    quotient = divide(dividend, divisor)
     return select(divisor, quotient, assign(quotient, 0))
 
 

@@ -41,7 +41,7 @@ class LogicOp(EagerOp[Any]):
 
         return [map_leaves(unshared, self.planner(*values))]
 
-    def __call__(  # type: ignore[override]
+    def __call__(
         self, *inputs: Any, out: Any = None, inplace: bool = False, rng: Any = None, **named: Any
     ) -> Any:
         try:
@@ -50,7 +50,7 @@ class LogicOp(EagerOp[Any]):
             error.op_name = error.op_name or self.name
             raise
 
-    def run(self, *call: Any) -> Sequence[Any]:  # type: ignore[override]
+    def run(self, *call: Any) -> Sequence[Any]:
         (result,) = super().run(*call)
         return result if isinstance(result, tuple) else [result]
 

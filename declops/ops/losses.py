@@ -30,7 +30,7 @@ from declops.layouts import resolve_axis
 from declops.ops import _weighting as weighting
 from declops.ops._weighting import Reduction, in_type_of, quotient_or_zero, weighted
 from declops.ops.activations import TRANSCENDENTAL, sigmoid
-from declops.ops.arithmetic import assign, minimum, squaredsubtract
+from declops.ops.arithmetic import assign, divide, minimum, squaredsubtract
 from declops.ops.arithmetic_gradients import minimum_bp, multiply_bp, squaredsubtract_bp
 from declops.ops.conditions import select
 from declops.ops.elementary import abs_bp, log
@@ -138,7 +138,7 @@ def hinge_loss(
 
 def _log_backward(grad: Any, p: Any, z: Any, *, epsilon: float) -> tuple[Any, Any]:
     def slope(label: Any, probability: Any) -> Any:
-        return select(label, label / probability, label)  # a label of 0 adds nothing
+        return select(label, divide(label, probability), label)  # a label of 0 adds nothing
 
     yes, no = p + epsilon, 1 - p + epsilon
     return grad * (slope(1 - z, no) - slope(z, yes)), grad * (log(no) - log(yes))

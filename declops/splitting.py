@@ -38,6 +38,22 @@ def elementwise(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -
     return except_last(0)(inputs, outputs, arguments)
 
 
+def elementwise_summed(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
+    """The same for a gradient op, which sums over the axes along which an input is broadcast."""
+    return elementwise(inputs, outputs, arguments)._replace(combine="add")
+
+
+def of_first(count: int, rule: SplitRule = elementwise) -> SplitRule:
+    """`rule` for the first `count` inputs. The others are parameters, and stay whole."""
+
+    def split(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
+        found = rule(inputs[:count], outputs, arguments)
+        whole = labelled(inputs[count:], lambda axis, rank: None)
+        return found._replace(inputs=[*found.inputs, *whole])
+
+    return split
+
+
 def except_last(count: int) -> SplitRule:
     """All but the last `count` axes, with the arrays aligned at the right."""
 

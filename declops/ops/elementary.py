@@ -6,7 +6,6 @@ No float is refused: outside a function's domain the result is NaN. Results are 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -22,13 +21,6 @@ from declops.signature import Floats, Numbers, TArg
 from declops.status import Status, require
 
 function = partial(declare, inplace=True, split=splitting.elementwise)
-
-
-def split_and_add(
-    inputs: splitting.Shapes, outputs: splitting.Shapes, arguments: Mapping[str, Any]
-) -> splitting.Split:
-    """Every axis, for a gradient op that sums over the axes along which an input is broadcast."""
-    return splitting.elementwise(inputs, outputs, arguments)._replace(combine="add")
 
 
 def check_broadcast_gradient(grad: Tensor, *inputs: Tensor) -> None:
@@ -192,7 +184,7 @@ def power(x: Numbers, y: Numbers) -> Tensor:
     return powers.reinterpret(x.dtype)
 
 
-@declare(outputs=["grad_x", "grad_y"], split=split_and_add)
+@declare(outputs=["grad_x", "grad_y"], split=splitting.elementwise_summed)
 def power_bp(x: Floats, y: Floats, grad: Floats) -> tuple[Tensor, Tensor]:
     """The gradients of `power`, each summed to the shape of its input.
 
@@ -247,7 +239,7 @@ def tf_atan2(y: Floats, x: Floats) -> Tensor:
     return elementwise("atan2", y, x, cost=TRANSCENDENTAL)
 
 
-@declare(outputs=["grad_y", "grad_x"], split=split_and_add)
+@declare(outputs=["grad_y", "grad_x"], split=splitting.elementwise_summed)
 def tf_atan2_bp(y: Floats, x: Floats, grad: Floats) -> tuple[Tensor, Tensor]:
     """The gradients of `tf_atan2`, each summed to the shape of its input.
 

@@ -11,7 +11,7 @@ from declops import dtypes, splitting
 from declops.declaration import declare
 from declops.ops.activations import check_gradient_shape
 from declops.ops.elementary import no_gradient
-from declops.ops.parameters import first_element, first_element_gradient, split_first
+from declops.ops.parameters import first_element, first_element_gradient
 from declops.planning import Tensor, elementwise, empty
 from declops.signature import Floats, Raw, TArg
 from declops.status import Status, require
@@ -83,7 +83,7 @@ def _fill_gradient(grad: Any, y: Any, x: Any, value_input: Any, *, value: float)
     aliases=["filllike", "fill_like"],
     family="configurable",
     gradient=_fill_gradient,
-    split=split_first(1),
+    split=splitting.of_first(1),
 )
 def fill_as(x: Raw, value_input: Raw | None = None, *, value: TArg = 0.0) -> Tensor:
     """One value, cast to the type of `x`, in the shape of `x`, whose values are not read.

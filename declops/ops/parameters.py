@@ -7,7 +7,6 @@ change without a new plan being made, and its type never widens the result.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -26,21 +25,6 @@ from declops.status import OpError, Status, require
 from declops.validators import on, validate_input_dimensions_match
 
 parametric = partial(declare, family="configurable", inplace=True)
-
-
-def split_first(
-    count: int, rule: splitting.SplitRule = splitting.elementwise
-) -> splitting.SplitRule:
-    """`rule` for the first `count` inputs. The others are parameters, and stay whole."""
-
-    def split(
-        inputs: splitting.Shapes, outputs: splitting.Shapes, arguments: Mapping[str, Any]
-    ) -> splitting.Split:
-        found = rule(inputs[:count], outputs, arguments)
-        whole = splitting.labelled(inputs[count:], lambda axis, rank: None)
-        return found._replace(inputs=[*found.inputs, *whole])
-
-    return split
 
 
 def first_element(x: Tensor, name: str) -> Tensor:
@@ -111,7 +95,7 @@ def _biasadd_gradient(grad: Any, y: Any, x: Any, bias: Any, *, axis: int) -> tup
     aliases=["bias_add"],
     family="plain",
     gradient=_biasadd_gradient,
-    split=split_first(1, splitting.except_axis),
+    split=splitting.of_first(1, splitting.except_axis),
 )
 def biasadd(x: Numbers, bias: Numbers, *, axis: int = -1) -> Tensor:
     """`x` plus a bias for each position along one axis.
@@ -144,7 +128,7 @@ def _axpy_gradient(grad: Any, z: Any, x: Any, y: Any, alpha_input: Any, *, alpha
     outputs=["z"],
     validators=[on(validate_input_dimensions_match, "x", "y")],
     gradient=_axpy_gradient,
-    split=split_first(2),
+    split=splitting.of_first(2),
 )
 def axpy(x: Floats, y: Floats, alpha_input: Raw | None = None, *, alpha: TArg = 1.0) -> Tensor:
     """A multiple of `x` plus `y`, which has the same shape.
@@ -174,7 +158,7 @@ def _sgd_gradient(
     outputs=["updated"],
     validators=[on(validate_input_dimensions_match, "parameters", "gradients")],
     gradient=_sgd_gradient,
-    split=split_first(2),
+    split=splitting.of_first(2),
 )
 def apply_sgd(
     parameters: Floats,

@@ -9,7 +9,6 @@ from declops import splitting
 from declops.declaration import declare
 from declops.ops.activations import TRANSCENDENTAL, sigmoid, softplus
 from declops.ops.elementary import exp, log
-from declops.ops.parameters import split_first
 from declops.ops.reductions import reduce_sum
 from declops.planning import Tensor, elementwise
 from declops.signature import Flag, Floats
@@ -71,7 +70,7 @@ def _cross_entropy_gradient(
     validators=[on(validate_input_dimensions_match, "targets", "logits")],
     inplace=True,
     gradient=_cross_entropy_gradient,
-    split=split_first(2, splitting.except_last(1)),
+    split=splitting.of_first(2, splitting.except_last(1)),
 )
 def weighted_cross_entropy_with_logits(
     targets: Floats, logits: Floats, pos_weight: Floats

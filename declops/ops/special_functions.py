@@ -17,10 +17,10 @@ from declops import splitting
 from declops.declaration import declare
 from declops.dtypes import FLOAT64
 from declops.ops.casts import to_double
-from declops.ops.elementary import check_broadcast_gradient, rint, split_and_add, sqrt
+from declops.ops.elementary import check_broadcast_gradient, rint, sqrt
 from declops.ops.reductions import sum_to_shape
+from declops.ops.tiling import tile_to_shape_bp
 from declops.planning import Tensor, elementwise
-from declops.registry import registry
 from declops.signature import Floats, Raw
 
 special = partial(declare, family="configurable", split=splitting.elementwise)
@@ -63,7 +63,7 @@ def betainc(a: Floats, b: Floats, x: Floats) -> Tensor:
     return _in_float64("betainc", a, b, x, 0).astype(x.dtype)
 
 
-@declare(outputs=["grad_a", "grad_b", "grad_x"], split=split_and_add)
+@declare(outputs=["grad_a", "grad_b", "grad_x"], split=splitting.elementwise_summed)
 def betainc_bp(a: Floats, b: Floats, x: Floats, grad: Floats) -> tuple[Tensor, Tensor, Tensor]:
     """The gradients of `betainc`, each summed to the shape of its input.
 
@@ -99,7 +99,7 @@ def zeta(x: Floats, q: Floats) -> Tensor:
     return _in_float64("zeta", x, q).astype(x.dtype)
 
 
-@declare(outputs=["grad_x", "grad_q"], split=split_and_add)
+@declare(outputs=["grad_x", "grad_q"], split=splitting.elementwise_summed)
 def zeta_bp(x: Floats, q: Floats, grad: Floats) -> tuple[Tensor, Tensor]:
     """The gradients of `zeta`, each summed to the shape of its input.
 
@@ -117,7 +117,7 @@ def zeta_bp(x: Floats, q: Floats, grad: Floats) -> tuple[Tensor, Tensor]:
 
 
 def _polygamma_gradient(grad: Any, y: Any, n: Any, x: Any) -> tuple[None, Any]:
-    return None, registry["tile_to_shape_bp"](x, grad * polygamma(to_double(n) + 1, x))
+    return None, tile_to_shape_bp(x, grad * polygamma(to_double(n) + 1, x))
 
 
 @special(aliases=["polyGamma", "PolyGamma"], gradient=_polygamma_gradient)

@@ -202,16 +202,20 @@ static void walk(const Loop *loop, i64 begin, i64 end) {
     _Alignas(CACHE_LINE) char buffers[ARRAYS][BLOCK_BYTES + PERIOD_BYTES + CACHE_LINE];
     Cursor cursors[ARRAYS], *output = &cursors[0];
     i64 arrays = 1 + loop->operand_count, narrowest = 8, widest = 1;
-    bool all_dense = true;
+    i64 last = loop->rank - 1, length = loop->shape[last];
+    bool all_dense = true, has_column = false;
     for (i64 k = 0; k < arrays; k++) {
         cursors[k] = open_cursor(loop, k, buffers[k]);
         narrowest = min(narrowest, cursors[k].itemsize);
         widest = max(widest, cursors[k].itemsize);
         all_dense &= cursors[k].dense;
+        has_column |= !cursors[k].period && cursors[k].strides[last] == 0;
     }
-    i64 last = loop->rank - 1, length = loop->shape[last], lanes = VECTOR_BYTES / narrowest;
     bool by_rows = last == 0 || length * widest > LONG_ROW_BYTES;
-    i64 longest = min(all_dense ? end : BLOCK_BYTES / widest, by_rows ? length : end);
+    // A column's buffer is filled anew for each row, so it should be a small part of one.
+    bool shorten = has_column && by_rows && length * widest < 4 * BLOCK_BYTES;
+    i64 room = BLOCK_BYTES / widest / (shorten ? 4 : 1), lanes = VECTOR_BYTES / narrowest;
+    i64 longest = min(all_dense ? end : room, by_rows ? length : end);
     longest = (min(longest, end - begin) + lanes - 1) & -lanes;
     for (i64 k = 1; k < arrays; k++)
         if (cursors[k].period) lay_out_periods(loop, &cursors[k], longest);

@@ -1,0 +1,142 @@
+"""The diagonals and triangles of arrays of any type.
+
+Values are moved and never multiplied by a mask, so a NaN does not spread into the zeros.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from declops import splitting
+from declops.declaration import declare
+from declops.dtypes import FLOAT64, DType, bits_of
+from declops.ops._moving import Count, check_grad, check_rank
+from declops.ops.creation import main_diagonal
+from declops.ops.padding import pad
+from declops.ops.reductions import sum_to_shape
+from declops.planning import Tensor, elementwise, empty, full
+from declops.signature import IArg, Raw
+from declops.status import Status, require
+
+
+def _paired_axes(x: Tensor) -> Tensor:
+    """A view of the elements `x[I, I]`."""
+    half = x.ndim // 2
+    return x.restrided(x.shape[:half], [x.strides[a] + x.strides[half + a] for a in range(half)])
+
+
+@declare(aliases=["MatrixDiag"], gradient=lambda grad, y, x: diag_part(grad) if x.ndim else grad)
+def diag(x: Raw) -> Tensor:
+    """Zeros of the shape `x.shape + x.shape`, with `y[I, I] = x[I]` for every index I.
+
+    Differs from libnd4j: it takes three axes at most.
+
+    >>> ops.diag([1, 2])
+    array([[1, 0],
+           [0, 2]])
+    """
+    y = full(x.shape * 2, 0, x.dtype)
+    _paired_axes(y).assign(x)
+    return y
+
+
+@declare(aliases=["DiagPart"], gradient=lambda grad, y, x: diag(grad))
+def diag_part(x: Raw) -> Tensor:
+    """The elements `x[I, I]` of an array whose shape has two equal halves.
+
+    Differs from libnd4j: it wants all lengths equal.
+
+    >>> ops.diag_part([[1, 2], [3, 4]])
+    array([1, 4])
+    """
+    message = f"x has shape {x.shape}, but that must consist of two equal halves"
+    require(x.ndim and x.shape == x.shape[: x.ndim // 2] * 2, Status.BAD_SHAPE, message)
+    return _paired_axes(x)
+
+
+@declare(gradient=lambda grad, y, x: matrix_diag_part(grad))
+def matrix_diag(x: Raw) -> Tensor:
+    """A diagonal matrix for each vector along the last axis.
+
+    >>> ops.matrix_diag([[1, 2]])
+    array([[[1, 0],
+            [0, 2]]])
+    """
+    check_rank(x, 1)
+    y = full((*x.shape, x.shape[-1]), 0, x.dtype)
+    main_diagonal(y).assign(x)
+    return y
+
+
+def _matrix_diag_part_gradient(grad: Any, y: Any, x: Any) -> Any:
+    square = matrix_diag(grad)
+    return pad(square, np.array([(0, n - m) for n, m in zip(x.shape, square.shape, strict=True)]))
+
+
+@declare(gradient=_matrix_diag_part_gradient)
+def matrix_diag_part(x: Raw) -> Tensor:
+    """The diagonal of each matrix in the last two axes, which need not be square.
+
+    >>> ops.matrix_diag_part([[1, 2, 3], [4, 5, 6]])
+    array([1, 5])
+    """
+    check_rank(x, 2)
+    return main_diagonal(x)
+
+
+def _staircase(rows: int, cols: int, diagonal: int, below: int, above: int, dtype: DType) -> Tensor:
+    """A matrix that holds `above` where `j >= i + diagonal`. Its rows are windows on one line."""
+    line, edge = empty([rows + cols], dtype), max(rows + diagonal, 0)
+    line[:edge].assign(below)
+    line[edge:].assign(above)
+    return line.restrided((rows, cols), (-1, 1), rows)
+
+
+@declare()
+def tri(
+    *ignored: Raw, rows: Count, cols: Count | None = None, diagonal: IArg = 0, dtype: DType = FLOAT64
+) -> Tensor:
+    """A matrix with ones where `j <= i + diagonal`, else zeros; `cols` defaults to `rows`.
+
+    >>> ops.tri(rows=2)
+    array([[1., 0.],
+           [1., 1.]])
+    """
+    return _staircase(rows, rows if cols is None else cols, diagonal + 1, 1, 0, dtype)
+
+
+def _as_matrices(x: Tensor) -> Tensor:
+    check_rank(x, 1)
+    return x.broadcast_to(x.shape * 2) if x.ndim == 1 else x
+
+
+@declare(gradient="triu_bp", split=splitting.except_last(2))
+def triu(x: Raw, *, diagonal: IArg = 0) -> Tensor:
+    """Keep `x[..., i, j]` where `j >= i + diagonal`, and write 0 elsewhere.
+
+    As in NumPy, a vector stands for every row of a square matrix.
+
+    >>> ops.triu([[1, 2], [3, 4]])
+    array([[1, 2],
+           [0, 4]])
+    """
+    x, bits = _as_matrices(x), bits_of(x.dtype)
+    mask = _staircase(x.shape[-2], x.shape[-1], diagonal, 0, np.iinfo(bits).max, bits)
+    y = empty(x.shape, x.dtype)
+    elementwise("keep_bits", x.reinterpret(bits), mask, out=y.reinterpret(bits))
+    return y
+
+
+@declare(outputs=["grad_x"], split=splitting.except_last(2))
+def triu_bp(x: Raw, grad: Raw, *, diagonal: IArg = 0) -> Tensor:
+    """The gradient of `triu`: `triu(grad)`, summed over its rows if `x` is a vector.
+
+    Differs from libnd4j: it leaves out that sum.
+
+    >>> ops.triu_bp([0, 0], [[1, 2], [3, 4]])
+    array([1, 6])
+    """
+    check_grad(grad, _as_matrices(x).shape)
+    return sum_to_shape(triu(grad, diagonal=diagonal), x.shape)

@@ -6,15 +6,17 @@ from math import prod
 
 import numpy as np
 
-from declops import dtypes
+from declops import dtypes, native
 from declops.dtypes import DType
 from declops.layouts import Shape
 from declops.ops._windows import MAX_POSITION, Axes, counts_of, for_kernels
 from declops.planning import Tensor, empty, launch
 
-# With fewer channels or fewer windows in a row than this, most lanes of a vector would idle.
-_MIN_LANES = 4
 _MAX_LANES = 16
+# Transposed planes should stay in the second cache, and must stay in the last.
+_NEAR_BYTES, _FAR_BYTES = 128 << 10, 2 << 20
+# A line with fewer windows costs more to set up than transposing its plane does.
+_LONG_ROW = 32
 # A running float32 total is good for this many terms.
 _MAX_FLOAT32_TERMS = 256
 
@@ -34,6 +36,17 @@ def _line_length(axes: Axes) -> int:
     length = across.span + across.extent + _MAX_LANES * (across.stride + 1)
     fits = across.windows and length <= 4 * (across.size + across.windows) + 1024
     return -(-length // _MAX_LANES) * _MAX_LANES if fits else 0
+
+
+def _staged_planes(planes: int, axes: Axes, dtype: DType) -> tuple[int, int]:
+    """How many planes to transpose at a time, and the scratch bytes for that; or zeros."""
+    lanes = native.vector_bytes // dtype.itemsize
+    pixels = prod(axis.size for axis in axes) + prod(counts_of(axes)) + 2 * lanes
+    for vectors, limit in (4, _NEAR_BYTES), (1, _FAR_BYTES):
+        nbytes = vectors * native.vector_bytes * pixels
+        if nbytes <= limit and 2 * planes >= vectors * lanes:
+            return vectors * lanes, 2 * nbytes
+    return 0, 0
 
 
 def _tiles(axes: Axes) -> bool:
@@ -57,11 +70,15 @@ def _run(
     """A pooling kernel's results, computed in `dtype` and laid out like `x`."""
     examples, channels = x.shape[:2]
     shape = x.shape if grad else (examples, channels, *counts_of(axes))
-    slides = kernel.startswith(("max_pool", "sum_pool")) and not has_channels_last(x)
-    line = _line_length(axes) * slides
-    if axes[-1].windows < _MIN_LANES <= channels:
-        line = 0
-    order = image_order(x.ndim, not line)
+    line = staged = staging_bytes = 0
+    if not has_channels_last(x) and weights is None:
+        staged, staging_bytes = _staged_planes(examples * channels, axes, dtype)
+        is_long = axes[-1].windows >= _LONG_ROW and kernel != "max_pool_bp"
+        if (is_long or not staged) and not kernel.startswith("norm"):
+            line = _line_length(axes)
+            staged *= not line
+    is_planar = bool(line or staged)
+    order = image_order(x.ndim, not is_planar)
 
     def placed(image: Tensor) -> Tensor:
         return image.astype(dtype).laid_out(order).transpose(order)
@@ -76,12 +93,13 @@ def _run(
         y=results[0].transpose(order),
         winners=results[1].transpose(order) if with_winners else None,
         axes=for_kernels(axes),
-        planes=examples * channels if line else examples,
-        channels=1 if line else channels,
+        planes=examples * channels if is_planar else examples,
+        channels=1 if is_planar else channels,
+        staged=staged,
         line=line,
         power=power,
         tiled=_tiles(axes) and not (line and kernel == "max_pool_bp"),
-        scratch_bytes=4 * line * dtype.itemsize,
+        scratch_bytes=4 * line * dtype.itemsize or staging_bytes,
     )
     return [y.laid_out(image_order(x.ndim, has_channels_last(x))) for y in results]
 

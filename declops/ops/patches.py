@@ -8,7 +8,7 @@ pads as they were given.
 from __future__ import annotations
 
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeAlias
 
 from declops import dtypes, splitting
 from declops.declaration import declare
@@ -30,7 +30,20 @@ from declops.ops._windows import (
 from declops.ops.poolings import avgpool2d_bp, maxpool2d_bp, pnormpool2d_bp
 from declops.planning import Tensor, constant, empty, integers_in, launch
 from declops.registry import registry
-from declops.signature import I_ARG, Flag, Floats, IArg, Numbers, Promoted, Range, Raw, TArg
+from declops.signature import (
+    I_ARG,
+    Convert,
+    Flag,
+    Floats,
+    IArg,
+    Numbers,
+    Promoted,
+    Range,
+    Raw,
+    TArg,
+    integer,
+    several,
+)
 from declops.status import Status, require
 
 per_channel = partial(declare, split=by_example_and_channel)
@@ -223,6 +236,11 @@ def _spatial_entries(x: Tensor, name: str) -> tuple[int, int]:
     return entries
 
 
+MiddleOfFour: TypeAlias = Annotated[
+    tuple[int, int], I_ARG, Range(1), Convert(several(integer, 2), "int | tuple[int, int]", 4)
+]
+
+
 def _unpack_dilation(t_args: Any, i_args: Any) -> dict[str, Any]:
     given = [*i_args, *(0, 1, 1, 1, 1, 1, 1, 1, 1)[len(i_args) :]]
     places = {"same": (0, given[0]), "dilations": (2, given[2:4]), "strides": (6, given[6:8])}
@@ -278,8 +296,8 @@ def dilation2d(
     strides_input: Raw | None = None,
     *,
     same: Flag = False,
-    dilations: Annotated[tuple[int, int], I_ARG] = (1, 1),
-    strides: Annotated[tuple[int, int], I_ARG] = (1, 1),
+    dilations: MiddleOfFour = (1, 1),
+    strides: MiddleOfFour = (1, 1),
 ) -> Tensor:
     """Greyscale dilation of [N, H, W, C] by weights of [kH, kW, C].
 
@@ -302,7 +320,5 @@ def dilation2d(
     else:
         message = "dilations_input and strides_input must come together, but only one came"
         require(not (dilations_input or strides_input), Status.BAD_INPUT, message)
-    message = f"dilations and strides must be at least 1, not {dilations} and {strides}"
-    require(min(dilations + strides) >= 1, Status.BAD_PARAMS, message)
     axes = _dilation_axes(x.shape[2:], Window(weights.shape[:2], strides, (0, 0), dilations, same))
     return _pooling.dilated(x, weights, axes).moveaxis(1, -1)

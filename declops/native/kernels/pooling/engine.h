@@ -1,19 +1,21 @@
 // What all poolings share: visiting the rows of windows, and the taps of each window.
 //
 // Images are [planes, A, B, W, channels], where B has length 1 unless they are volumes. With
-// channels last, the lanes of a vector are channels of one window. Planar data has one channel and
-// its lanes are columns: the input rows under a row of windows are first combined into a padded
-// line in scratch memory, and the windows then slide along that line, with no edges to mind.
+// channels last, the lanes of a vector are channels of one window. Planar data has two ways:
+// - A few planes at a time are transposed into scratch memory, and pooled there as channels.
+// - Where rows are long or planes are few, the lanes are columns. The input rows under a row of
+//   windows are combined into a padded line, along which the windows slide with no edges to mind.
 #ifndef DECLOPS_POOLING_ENGINE_H
 #define DECLOPS_POOLING_ENGINE_H
 
 #include "window.h"
 
-// `operand` is the gradient, or the weights of a dilation. `line` is the length of the padded
-// line, or 0 to put channels in the lanes. `power` is that of a norm; sums are means if it is 1.
-// `tiled` promises that every input position is a tap of exactly one window.
+// `operand` is the gradient, or the weights of a dilation. Planar data has either `staged`, the
+// number of planes to transpose at a time, or `line`, the length of the padded line. `power` is
+// that of a norm; sums are means if it is 1. `tiled` promises that every input position is a tap
+// of exactly one window.
 ARGUMENTS(Pooling, const T *x; const T *operand; T *y; void *winners; const i64 *axes; i64 planes;
-          i64 channels; i64 line; i64 power; i64 tiled);
+          i64 channels; i64 staged; i64 line; i64 power; i64 tiled);
 
 INLINE const Axis *axis_of(const Pooling *args, int k) { return (const Axis *)args->axes + k; }
 INLINE T *scratch_line(const Pooling *args, int k) {
@@ -54,18 +56,53 @@ INLINE Span real_columns(const Axis *across) {
     return columns.count ? columns : (Span){0};
 }
 
-// Calls step(..., i, vectors, left) so as to cover `count` lanes. Blocks of several vectors share
-// the cost of the loops over taps; only a single vector can have fewer than LANES lanes `left`.
+// Vectors that share the cost of the loops over taps. The k-th starts at `lane + k * gap`, with one
+// gap for the input and one for the windows' results, and has `left` lanes or more.
 #define BLOCK 4
+typedef struct {
+    int vectors;
+    i64 lane, left, input_gap, output_gap;
+} Block;
+
+#define FOR_EACH_VECTOR(k) UNROLL for (int k = 0; k < block.vectors; k++)
+INLINE i64 input_lane(Block block, int k) { return block.lane + k * block.input_gap; }
+INLINE i64 output_lane(Block block, int k) { return block.lane + k * block.output_gap; }
+INLINE Block adjacent(int vectors, i64 lane, i64 left) {
+    return (Block){vectors, lane, left, LANES, LANES};
+}
+
+// Calls step(..., block) so as to cover `count` lanes.
 #define IN_BLOCKS(count, step, ...)                                                              \
     do {                                                                                         \
         i64 i_ = 0;                                                                              \
         for (; i_ + BLOCK * LANES <= (count); i_ += BLOCK * LANES)                               \
-            step(__VA_ARGS__, i_, BLOCK, LANES);                                                 \
-        if (i_ + 2 * LANES <= (count)) step(__VA_ARGS__, i_, 2, LANES), i_ += 2 * LANES;         \
-        for (; i_ < (count); i_ += LANES) step(__VA_ARGS__, i_, 1, (count) - i_);                \
+            step(__VA_ARGS__, adjacent(BLOCK, i_, LANES));                                       \
+        if (i_ + 2 * LANES <= (count)) {                                                         \
+            step(__VA_ARGS__, adjacent(2, i_, LANES));                                           \
+            i_ += 2 * LANES;                                                                     \
+        }                                                                                        \
+        for (; i_ < (count); i_ += LANES) step(__VA_ARGS__, adjacent(1, i_, (count) - i_));      \
     } while (0)
-#define FOR_EACH_VECTOR(k) UNROLL for (int k = 0; k < vectors; k++)
+
+// How many windows from `window` on go together. Few channels do not fill a block, so away from
+// the edges it is made of neighbouring windows.
+INLINE i64 run_at(const Axis *across, i64 window, i64 channels) {
+    if (channels >= BLOCK * LANES || window + BLOCK > across->windows) return 1;
+    i64 end = origin_of(across, window + BLOCK - 1) + extent_of(across);
+    return origin_of(across, window) >= 0 && end <= across->size ? BLOCK : 1;
+}
+
+// Calls step(..., block) so as to cover the channels of such a run.
+#define IN_RUN(run, across, channels, step, ...)                                                 \
+    do {                                                                                         \
+        const i64 gap_ = (across).stride * (channels);                                           \
+        if ((run) == 1) IN_BLOCKS(channels, step, __VA_ARGS__);                                  \
+        else for (i64 i_ = 0; i_ < (channels); i_ += LANES) {                                    \
+            if ((channels) - i_ >= LANES)                                                        \
+                step(__VA_ARGS__, (Block){BLOCK, i_, LANES, gap_, channels});                    \
+            else step(__VA_ARGS__, (Block){BLOCK, i_, (channels) - i_, gap_, channels});         \
+        }                                                                                        \
+    } while (0)
 
 // Lane i of the tap at pixel p is from[p * pitch + i * stride]. Only lines have a stride above 1.
 typedef struct {
@@ -73,9 +110,9 @@ typedef struct {
     i64 pitch, stride;
 } Source;
 
-INLINE Vec load_tap(Source source, i64 pixel, i64 lane, i64 left, T fill) {
-    const T *from = source.from + pixel * source.pitch + lane * source.stride;
-    return source.stride == 1 ? load_upto(from, left, fill) : load_strided(from, source.stride);
+INLINE Vec load_tap(Source source, i64 pixel, Block block, int k) {
+    const T *from = source.from + pixel * source.pitch + input_lane(block, k) * source.stride;
+    return source.stride == 1 ? load_upto(from, block.left, 0) : load_strided(from, source.stride);
 }
 
 // One row of windows. `input` and `output` are the offsets of its plane and of its first window.
@@ -106,13 +143,6 @@ INLINE Row row_at(const Pooling *args, i64 plane, i64 a, i64 b) {
                  .taps = rows_of(args, real_taps(axes, a), real_taps(axes + 1, b))};
 }
 
-// The work of a row of windows, in the units of grain_for.
-INLINE i64 row_cost(const Pooling *args) {
-    f64 cost = (f64)axis_of(args, 2)->windows * args->channels / 2;
-    for (int k = 0; k < 3; k++) cost *= min(axis_of(args, k)->kernel, axis_of(args, k)->size);
-    return cost < 1e9 ? (i64)cost + 64 : 1000000000;
-}
-
 // Forward, the items of the parallel loop are the rows of windows.
 INLINE void visit_rows(const Pooling *args, i64 begin, i64 end, Visit visit) {
     i64 along_a = axis_of(args, 0)->windows, along_b = axis_of(args, 1)->windows;
@@ -124,10 +154,6 @@ INLINE void visit_rows(const Pooling *args, i64 begin, i64 end, Visit visit) {
         if (a == along_a) a = 0, plane++;
     }
 }
-
-#define POOL_FORWARD(task, args)                                                                 \
-    PARALLEL_FOR(args->planes * axis_of(args, 0)->windows * axis_of(args, 1)->windows,           \
-                 grain_for(row_cost(args)), task, args)
 
 // Backward, they are the input's slabs along A. A task clears its own just before they are needed
 // and visits, in order, every window that reaches them. So no two threads add to one element, and
@@ -158,16 +184,10 @@ INLINE void visit_slabs(const Pooling *args, i64 begin, i64 end, Visit visit) {
     }
 }
 
-// Windows that straddle a cut are visited twice, so planes stay whole if there are enough.
-INLINE i64 slab_grain(const Pooling *args) {
-    const Axis *lead = axis_of(args, 0);
-    i64 size = lead->size, step = min(lead->stride, size);
-    i64 grain = step * max(grain_for(2 * row_cost(args)), ceil_div(size, 4 * step));
-    return args->planes >= 4 * declops_team_size() ? round_up(grain, size) : grain;
-}
-
-#define POOL_BACKWARD(task, args)                                                                \
-    PARALLEL_FOR(args->planes * axis_of(args, 0)->size, slab_grain(args), task, args)
+// Share out a task that calls visit_rows, or visit_slabs, among the threads.
+typedef void (*PoolingTask)(const Pooling *args, i64 begin, i64 end);
+void TYPED(pool_forward)(PoolingTask task, const Pooling *args);
+void TYPED(pool_backward)(PoolingTask task, const Pooling *args);
 
 // Adds a share of the gradient at `to`; or puts it there, if nothing else will come.
 INLINE void deposit(T *to, i64 left, Vec share, bool tiled) {

@@ -3,12 +3,12 @@
 // Types: floats i64 u64
 #include "engine.h"
 
-INLINE void maximum_block(T *to, Source source, Taps taps, i64 i, int vectors, i64 left) {
+INLINE void maximum_block(T *to, Source source, Taps taps, Block block) {
     Vec best[BLOCK];
     FOR_EACH_VECTOR(k) best[k] = splat(LOWEST);
     FOR_EACH_TAP(at, taps) FOR_EACH_VECTOR(k)
-        best[k] = maximum(best[k], load_tap(source, at, i + k * LANES, left, LOWEST));
-    FOR_EACH_VECTOR(k) store_upto(to + i + k * LANES, left, best[k]);
+        best[k] = maximum(best[k], load_tap(source, at, block, k));
+    FOR_EACH_VECTOR(k) store_upto(to + output_lane(block, k), block.left, best[k]);
 }
 
 static void maxima_by_channels(const Pooling *args, const Row *row) {
@@ -17,9 +17,10 @@ static void maxima_by_channels(const Pooling *args, const Row *row) {
     const i64 channels = args->channels;
     const Source x = {args->x + row->input, channels, 1};
     T *y = args->y + row->output;
-    for (i64 j = 0; j < across.windows; j++, y += channels) {
+    for (i64 j = 0, run; j < across.windows; j += run, y += run * channels) {
         Taps taps = taps_of(rows, &across, j);
-        IN_BLOCKS(channels, maximum_block, y, x, taps);
+        run = run_at(&across, j, channels);
+        IN_RUN(run, across, channels, maximum_block, y, x, taps);
     }
 }
 
@@ -36,7 +37,8 @@ static void maxima_by_columns(const Pooling *args, const Row *row) {
         IN_BLOCKS(across.windows, maximum_block, y, (Source){line, 1, 2}, taps);
     else
         for (i64 j = 0; j < across.windows; j += LANES)
-            maximum_block(y, (Source){line, 1, across.stride}, taps, j, 1, across.windows - j);
+            maximum_block(y, (Source){line, 1, across.stride}, taps,
+                          adjacent(1, j, across.windows - j));
 }
 
 // The winner of a window is the pixel number of its first maximum, kept as the bits of a T.
@@ -45,14 +47,13 @@ static void maxima_by_columns(const Pooling *args, const Row *row) {
 INLINE Vec pixel_bits(i64 pixel) { return (Vec)((Mask){0} + (Signed)pixel); }
 INLINE Mask beats(Vec x, Vec best) { return ~((x <= best) | is_nan(best)); }
 
-INLINE void find_winners(Vec *best, Vec *winner, Source source, Taps taps, i64 i, int vectors,
-                         i64 left) {
+INLINE void find_winners(Vec *best, Vec *winner, Source source, Taps taps, Block block) {
     FOR_EACH_VECTOR(k) {
         best[k] = splat(LOWEST);
         winner[k] = pixel_bits(is_empty(taps) ? NO_WINNER : taps.start);
     }
     FOR_EACH_TAP(at, taps) FOR_EACH_VECTOR(k) {
-        Vec x = load_tap(source, at, i + k * LANES, left, LOWEST);
+        Vec x = load_tap(source, at, block, k);
         Mask wins = beats(x, best[k]);
         best[k] = choose(wins, x, best[k]);
         winner[k] = choose(wins, pixel_bits(at), winner[k]);
@@ -63,7 +64,7 @@ static void store_winners(T *y, T *winners, const T *x, i64 pitch, const Taps *t
                           bool lanes_are_pixels) {
     for (i64 i = 0; i < count; i += LANES) {
         Vec best, winner;
-        find_winners(&best, &winner, (Source){x, pitch, 1}, *taps, i, 1, count - i);
+        find_winners(&best, &winner, (Source){x, pitch, 1}, *taps, adjacent(1, i, count - i));
         if (lanes_are_pixels && !is_empty(*taps))
             winner = (Vec)((Mask)winner + lane_numbers() + (Signed)i);
         store_upto(y + i, count - i, best);
@@ -119,19 +120,18 @@ static void maxima_task(const Pooling *args, i64 begin, i64 end) {
     visit_rows(args, begin, end, args->line ? by_columns : by_channels);
 }
 
-KERNEL(max_pool, Pooling) { POOL_FORWARD(maxima_task, args); }
+KERNEL(max_pool, Pooling) { TYPED(pool_forward)(maxima_task, args); }
 
-INLINE void dilation_block(T *to, Source x, Source weights, Taps taps, i64 kernel_width, i64 i,
-                           int vectors, i64 left) {
+INLINE void dilation_block(T *to, Source x, Source weights, Taps taps, i64 kernel_width, Block block) {
     Vec best[BLOCK];
     FOR_EACH_VECTOR(k) best[k] = splat(LOWEST);
     for (i64 h = 0; h < taps.count[1]; h++)
         for (i64 w = 0; w < taps.count[2]; w++) FOR_EACH_VECTOR(k) {
-            i64 at = taps.start + h * taps.step[1] + w * taps.step[2], lane = i + k * LANES;
-            Vec weight = load_tap(weights, h * kernel_width + w, lane, left, 0);
-            best[k] = maximum(best[k], load_tap(x, at, lane, left, 0) + weight);
+            i64 at = taps.start + h * taps.step[1] + w * taps.step[2];
+            Vec weight = load_tap(weights, h * kernel_width + w, block, k);
+            best[k] = maximum(best[k], load_tap(x, at, block, k) + weight);
         }
-    FOR_EACH_VECTOR(k) store_upto(to + i + k * LANES, left, best[k]);
+    FOR_EACH_VECTOR(k) store_upto(to + output_lane(block, k), block.left, best[k]);
 }
 
 static void dilate_row(const Pooling *args, const Row *row) {
@@ -152,18 +152,18 @@ static void dilation_task(const Pooling *args, i64 begin, i64 end) {
     visit_rows(args, begin, end, dilate_row);
 }
 
-KERNEL(greyscale_dilation, Pooling) { POOL_FORWARD(dilation_task, args); }
+KERNEL(greyscale_dilation, Pooling) { TYPED(pool_forward)(dilation_task, args); }
 
 #if IS_FLOAT
 
 INLINE void routing_block(T *grad_x, const T *grad, Source x, Taps taps, Taps owned, bool tiled,
-                          i64 i, int vectors, i64 left) {
+                          Block block) {
     Vec best[BLOCK], winner[BLOCK], g[BLOCK];
-    find_winners(best, winner, x, taps, i, vectors, left);
-    FOR_EACH_VECTOR(k) g[k] = load_upto(grad + i + k * LANES, left, 0);
+    find_winners(best, winner, x, taps, block);
+    FOR_EACH_VECTOR(k) g[k] = load_upto(grad + output_lane(block, k), block.left, 0);
     FOR_EACH_TAP(at, owned) FOR_EACH_VECTOR(k) {
         Vec share = zero_unless((Mask)winner[k] == (Signed)at, g[k]);
-        deposit(grad_x + at * x.pitch + i + k * LANES, left, share, tiled);
+        deposit(grad_x + at * x.pitch + input_lane(block, k), block.left, share, tiled);
     }
 }
 
@@ -175,9 +175,10 @@ static void route_by_channels(const Pooling *args, const Row *row) {
     const Source x = {args->x + here.input, channels, 1};
     const T *grad = args->operand + here.output;
     T *grad_x = args->y + here.input;
-    for (i64 j = 0; j < across.windows; j++, grad += channels) {
+    for (i64 j = 0, run; j < across.windows; j += run, grad += run * channels) {
         Taps taps = taps_of(here.taps, &across, j), owned = taps_of(here.owned, &across, j);
-        IN_BLOCKS(channels, routing_block, grad_x, grad, x, taps, owned, tiled);
+        run = run_at(&across, j, channels);
+        IN_RUN(run, across, channels, routing_block, grad_x, grad, x, taps, owned, tiled);
     }
 }
 
@@ -196,6 +197,6 @@ static void routing_task(const Pooling *args, i64 begin, i64 end) {
     visit_slabs(args, begin, end, args->line ? route_by_columns : route_by_channels);
 }
 
-KERNEL(max_pool_bp, Pooling) { POOL_BACKWARD(routing_task, args); }
+KERNEL(max_pool_bp, Pooling) { TYPED(pool_backward)(routing_task, args); }
 
 #endif

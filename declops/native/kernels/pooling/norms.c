@@ -18,11 +18,11 @@ INLINE Vec raised(Vec x, i64 power) {
     return result;
 }
 
-INLINE Norm norm_of(Source x, Taps taps, i64 power, i64 i, i64 left) {
+INLINE Norm norm_of(Source x, Taps taps, i64 power, Block block) {
     Vec peak = splat(0), total = splat(0);
-    FOR_EACH_TAP(at, taps) peak = at_least(peak, absolute(load_tap(x, at, i, left, 0)));
+    FOR_EACH_TAP(at, taps) peak = at_least(peak, absolute(load_tap(x, at, block, 0)));
     Vec scale = choose((peak > 0) & (peak < HIGHEST), peak, splat(1));
-    FOR_EACH_TAP(at, taps) total += raised(absolute(load_tap(x, at, i, left, 0)) / scale, power);
+    FOR_EACH_TAP(at, taps) total += raised(absolute(load_tap(x, at, block, 0)) / scale, power);
     if (power > 2) return (Norm){scale, vexp(vlog(total) / (T)power)};
     return (Norm){scale, power == 2 ? vsqrt(total) : total};
 }
@@ -35,7 +35,7 @@ static void norms_of_row(const Pooling *args, const Row *row) {
     for (i64 j = 0; j < across.windows; j++, y += channels) {
         Taps taps = taps_of(row->taps, &across, j);
         for (i64 i = 0; i < channels; i += LANES) {
-            Norm norm = norm_of(x, taps, args->power, i, channels - i);
+            Norm norm = norm_of(x, taps, args->power, adjacent(1, i, channels - i));
             store_upto(y + i, channels - i, norm.scale * norm.root);
         }
     }
@@ -45,7 +45,7 @@ static void norms_task(const Pooling *args, i64 begin, i64 end) {
     visit_rows(args, begin, end, norms_of_row);
 }
 
-KERNEL(norm_pool, Pooling) { POOL_FORWARD(norms_task, args); }
+KERNEL(norm_pool, Pooling) { TYPED(pool_forward)(norms_task, args); }
 
 static void slopes_of_row(const Pooling *args, const Row *row) {
     const Axis across = *axis_of(args, 2);
@@ -56,10 +56,11 @@ static void slopes_of_row(const Pooling *args, const Row *row) {
     for (i64 j = 0; j < across.windows; j++, grad += channels) {
         Taps taps = taps_of(row->taps, &across, j), owned = taps_of(row->owned, &across, j);
         for (i64 i = 0, left = channels; left > 0; i += LANES, left -= LANES) {
-            Norm norm = norm_of(x, taps, power, i, left);
+            Block block = adjacent(1, i, left);
+            Norm norm = norm_of(x, taps, power, block);
             Vec g = load_upto(grad + i, left, 0);
             FOR_EACH_TAP(at, owned) {
-                Vec value = load_tap(x, at, i, left, 0);
+                Vec value = load_tap(x, at, block, 0);
                 Vec slope = raised(absolute(value) / norm.scale / norm.root, power - 1);
                 Vec share = g * nan_where(value, with_sign_of(value, slope));
                 deposit(grad_x + at * channels + i, left, zero_unless(value != 0, share),
@@ -73,4 +74,4 @@ static void slopes_task(const Pooling *args, i64 begin, i64 end) {
     visit_slabs(args, begin, end, slopes_of_row);
 }
 
-KERNEL(norm_pool_bp, Pooling) { POOL_BACKWARD(slopes_task, args); }
+KERNEL(norm_pool_bp, Pooling) { TYPED(pool_backward)(slopes_task, args); }

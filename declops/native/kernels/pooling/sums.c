@@ -26,12 +26,15 @@ INLINE Vec divide(Vec x, Divisor by, i64 lane) {
     return !by.divides ? x : x / (by.each ? by.common * load(by.each + lane) : splat(by.common));
 }
 
-INLINE void sum_block(T *to, Source source, Taps taps, Divisor by, i64 i, int vectors, i64 left) {
+INLINE void sum_block(T *to, Source source, Taps taps, Divisor by, Block block) {
     Vec total[BLOCK];
     FOR_EACH_VECTOR(k) total[k] = splat(0);
     FOR_EACH_TAP(at, taps) FOR_EACH_VECTOR(k)
-        total[k] += load_tap(source, at, i + k * LANES, left, 0);
-    FOR_EACH_VECTOR(k) store_upto(to + i + k * LANES, left, divide(total[k], by, i + k * LANES));
+        total[k] += load_tap(source, at, block, k);
+    FOR_EACH_VECTOR(k) {
+        i64 lane = output_lane(block, k);
+        store_upto(to + lane, block.left, divide(total[k], by, lane));
+    }
 }
 
 static void sums_by_channels(const Pooling *args, const Row *row) {
@@ -41,10 +44,11 @@ static void sums_by_channels(const Pooling *args, const Row *row) {
     const Source x = {args->x + row->input, channels, 1};
     const T divisor = row_divisor(args, row);
     T *y = args->y + row->output;
-    for (i64 j = 0; j < across.windows; j++, y += channels) {
+    for (i64 j = 0, run; j < across.windows; j += run, y += run * channels) {
         Taps taps = taps_of(rows, &across, j);
         Divisor by = {true, divisor * column_divisor(args, &across, j), NULL};
-        IN_BLOCKS(channels, sum_block, y, x, taps, by);
+        run = run_at(&across, j, channels);
+        IN_RUN(run, across, channels, sum_block, y, x, taps, by);
     }
 }
 
@@ -62,7 +66,8 @@ static void sums_by_columns(const Pooling *args, const Row *row) {
         IN_BLOCKS(across.windows, sum_block, y, (Source){line, 1, 2}, taps, by);
     else
         for (i64 j = 0; j < across.windows; j += LANES)
-            sum_block(y, (Source){line, 1, across.stride}, taps, by, j, 1, across.windows - j);
+            sum_block(y, (Source){line, 1, across.stride}, taps, by,
+                      adjacent(1, j, across.windows - j));
 }
 
 // A line of zeros, and one of the windows' column divisors.
@@ -79,14 +84,15 @@ static void sums_task(const Pooling *args, i64 begin, i64 end) {
     visit_rows(args, begin, end, args->line ? sums_by_columns : sums_by_channels);
 }
 
-KERNEL(sum_pool, Pooling) { POOL_FORWARD(sums_task, args); }
+KERNEL(sum_pool, Pooling) { TYPED(pool_forward)(sums_task, args); }
 
 INLINE void spreading_block(T *to, i64 pitch, const T *grad, Taps taps, Divisor by, bool tiled,
-                            i64 i, int vectors, i64 left) {
+                            Block block) {
     Vec share[BLOCK];
-    FOR_EACH_VECTOR(k) share[k] = divide(load_upto(grad + i + k * LANES, left, 0), by, 0);
+    FOR_EACH_VECTOR(k)
+        share[k] = divide(load_upto(grad + output_lane(block, k), block.left, 0), by, 0);
     FOR_EACH_TAP(at, taps) FOR_EACH_VECTOR(k)
-        deposit(to + at * pitch + i + k * LANES, left, share[k], tiled);
+        deposit(to + at * pitch + input_lane(block, k), block.left, share[k], tiled);
 }
 
 static void spread_by_channels(const Pooling *args, const Row *row) {
@@ -96,10 +102,11 @@ static void spread_by_channels(const Pooling *args, const Row *row) {
     const bool tiled = args->tiled;
     const T divisor = row_divisor(args, row), *grad = args->operand + row->output;
     T *grad_x = args->y + row->input;
-    for (i64 j = 0; j < across.windows; j++, grad += channels) {
+    for (i64 j = 0, run; j < across.windows; j += run, grad += run * channels) {
         Taps taps = taps_of(rows, &across, j);
         Divisor by = {true, divisor * column_divisor(args, &across, j), NULL};
-        IN_BLOCKS(channels, spreading_block, grad_x, channels, grad, taps, by, tiled);
+        run = run_at(&across, j, channels);
+        IN_RUN(run, across, channels, spreading_block, grad_x, channels, grad, taps, by, tiled);
     }
 }
 
@@ -125,4 +132,4 @@ static void spreading_task(const Pooling *args, i64 begin, i64 end) {
     visit_slabs(args, begin, end, args->line ? spread_by_columns : spread_by_channels);
 }
 
-KERNEL(sum_pool_bp, Pooling) { POOL_BACKWARD(spreading_task, args); }
+KERNEL(sum_pool_bp, Pooling) { TYPED(pool_backward)(spreading_task, args); }

@@ -19,6 +19,12 @@ typedef struct {
 INLINE i64 extent_of(const Axis *axis) { return (axis->kernel - 1) * axis->dilation + 1; }
 INLINE i64 origin_of(const Axis *axis, i64 window) { return window * axis->stride - axis->pad; }
 
+// Of the three axes of a plane.
+INLINE i64 windows_in(const Axis *axes) {
+    return axes[0].windows * axes[1].windows * axes[2].windows;
+}
+INLINE i64 pixels_in(const Axis *axes) { return axes[0].size * axes[1].size * axes[2].size; }
+
 // Those of `count` positions, `step` apart from `origin` on, that lie in [low, high).
 INLINE Span clip(i64 origin, i64 step, i64 count, i64 low, i64 high) {
     i64 first = origin < low ? ceil_div(low - origin, step) : 0;

@@ -7,11 +7,6 @@ ARGUMENTS(Numbering, const i64 *winners; i64 *indices; const i64 *axes; i64 plan
 ARGUMENTS(Locating, const i64 *indices; i64 *winners; const i64 *axes; i64 planes; Fault *fault);
 ARGUMENTS(Scattering, const i64 *winners; const T *grad; T *grad_x; const i64 *axes; i64 planes);
 
-INLINE i64 windows_in(const Axis *axes) {
-    return axes[0].windows * axes[1].windows * axes[2].windows;
-}
-INLINE i64 pixels_in(const Axis *axes) { return axes[0].size * axes[1].size * axes[2].size; }
-
 #if IS_DOUBLE  // the integer kernels are needed only once
 
 static void number_in_examples(const Numbering *args, i64 begin, i64 end) {

@@ -1,0 +1,95 @@
+// Cutting a pooling into work for the threads: by rows, or by groups of transposed planes.
+// Types: floats i64 u64
+#include "engine.h"
+
+typedef struct {
+    PoolingTask task;
+    const Pooling *args;
+    bool backward;
+} Staging;
+
+INLINE i64 rows_in_plane(const Pooling *args) {
+    return axis_of(args, 0)->windows * axis_of(args, 1)->windows;
+}
+
+// The work of a row of windows, in the units of grain_for.
+static i64 row_cost(const Pooling *args, i64 channels) {
+    f64 cost = (f64)axis_of(args, 2)->windows * channels / 2;
+    for (int k = 0; k < 3; k++) cost *= min(axis_of(args, k)->kernel, axis_of(args, k)->size);
+    return cost < 1e9 ? (i64)cost + 64 : 1000000000;
+}
+
+// From [planes, pixels] to [pixels, channels], which has room for whole squares. Spare channels
+// repeat the last plane.
+static void to_channels(T *to, i64 channels, const T *from, i64 planes, i64 pixels) {
+    for (i64 c = 0; c < channels; c += LANES) {
+        const T *rows[LANES];
+        for (int r = 0; r < LANES; r++) rows[r] = from + min(c + r, planes - 1) * pixels;
+        for (i64 p = 0; p < pixels; p += LANES) {
+            Vec square[LANES];
+            UNROLL for (int r = 0; r < LANES; r++) square[r] = load_upto(rows[r] + p, pixels - p, 0);
+            transpose_square(square);
+            UNROLL for (int r = 0; r < LANES; r++) store(to + (p + r) * channels + c, square[r]);
+        }
+    }
+}
+
+static void to_planes(T *to, i64 planes, i64 pixels, const T *from, i64 channels) {
+    for (i64 c = 0; c < planes; c += LANES)
+        for (i64 next = 0; next < pixels; next += LANES) {
+            i64 p = max(min(next, pixels - LANES), 0);  // overlapping is quicker than a part
+            Vec square[LANES];
+            UNROLL for (int r = 0; r < LANES; r++) square[r] = load(from + (p + r) * channels + c);
+            transpose_square(square);
+            UNROLL for (int r = 0; r < LANES; r++)
+                if (c + r < planes) store_upto(to + (c + r) * pixels + p, pixels, square[r]);
+        }
+}
+
+// The scratch memory holds two groups of images and two of the windows' results.
+static void pool_groups(const Staging *staging, i64 begin, i64 end) {
+    const Pooling *args = staging->args;
+    const Axis *axes = axis_of(args, 0);
+    const i64 pixels = pixels_in(axes), windows = windows_in(axes), width = args->staged;
+    T *x = declops_thread_scratch(), *grad_x = x + round_up(pixels, LANES) * width;
+    T *y = grad_x + round_up(pixels, LANES) * width, *winners = y + round_up(windows, LANES) * width;
+    Pooling group = *args;
+    group.x = x, group.operand = y, group.y = staging->backward ? grad_x : y;
+    group.winners = args->winners ? winners : NULL, group.planes = 1;
+    for (i64 first = begin * width; first < min(end * width, args->planes); first += width) {
+        const i64 planes = min(width, args->planes - first), channels = round_up(planes, LANES);
+        group.channels = channels;
+        if (args->x) to_channels(x, channels, args->x + first * pixels, planes, pixels);
+        if (staging->backward) {
+            to_channels(y, channels, args->operand + first * windows, planes, windows);
+            staging->task(&group, 0, axes[0].size);
+            to_planes(args->y + first * pixels, planes, pixels, grad_x, channels);
+        } else {
+            staging->task(&group, 0, rows_in_plane(args));
+            to_planes(args->y + first * windows, planes, windows, y, channels);
+            if (args->winners)
+                to_planes((T *)args->winners + first * windows, planes, windows, winners, channels);
+        }
+    }
+}
+
+static void pool_staged(Staging staging) {
+    const Pooling *args = staging.args;
+    i64 grain = grain_for(rows_in_plane(args) * row_cost(args, args->staged));
+    PARALLEL_FOR(ceil_div(args->planes, args->staged), grain, pool_groups, &staging);
+}
+
+void TYPED(pool_forward)(PoolingTask task, const Pooling *args) {
+    i64 grain = grain_for(row_cost(args, args->channels));
+    if (args->staged) pool_staged((Staging){task, args, false});
+    else PARALLEL_FOR(args->planes * rows_in_plane(args), grain, task, args);
+}
+
+// Windows that straddle a cut are visited twice, so planes stay whole if there are enough.
+void TYPED(pool_backward)(PoolingTask task, const Pooling *args) {
+    const i64 size = axis_of(args, 0)->size, step = min(axis_of(args, 0)->stride, size);
+    i64 grain = step * max(grain_for(2 * row_cost(args, args->channels)), ceil_div(size, 4 * step));
+    if (args->planes >= 4 * declops_team_size()) grain = round_up(grain, size);
+    if (args->staged) pool_staged((Staging){task, args, true});
+    else PARALLEL_FOR(args->planes * size, grain, task, args);
+}

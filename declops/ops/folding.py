@@ -11,6 +11,7 @@ import enum
 import itertools
 from collections.abc import Collection, Sequence
 from math import prod, sqrt
+from typing import NamedTuple
 
 from declops import dtypes
 from declops.dtypes import DType
@@ -111,15 +112,27 @@ def fold(how: Fold, x: Tensor, axes: Shape, *, mean: bool = False) -> Tensor:
     return y if y.shape == shape else y.broadcast_to(shape)
 
 
-def fold_moments(x: Tensor, axes: Shape) -> tuple[Tensor, Tensor, Tensor]:
-    """A centre near each group's mean, the mean's distance from it, and the sum of the squared
-    deviations from the mean, in the kept shape. `x` is read from memory once.
+class Moments(NamedTuple):
+    """Of each group, in the kept shape. The mean is in two parts, to be finer than its type."""
 
-    Together the first two hold the mean more precisely than its type can.
-    """
+    centre: Tensor
+    distance: Tensor  # from the centre to the mean
+    squares: Tensor  # the sum of the squared deviations from the mean
+
+    @property
+    def mean(self) -> Tensor:
+        return self.centre + self.distance
+
+    def deviations_times(self, x: Tensor, factor: Tensor, offset: Tensor | float = 0) -> Tensor:
+        """(x - mean) * factor + offset"""
+        return elementwise("deviation_times", x, self.centre, self.distance, factor, offset)
+
+
+def fold_moments(x: Tensor, axes: Shape) -> Moments:
+    """The moments of a float32 or float64 tensor, for one reading of it from memory."""
     if x.size == 0:
         undefined = full(kept_shape(x.shape, axes), float("nan"), x.dtype)
-        return undefined, undefined, undefined
+        return Moments(undefined, undefined, undefined)
     runs = _Runs(x, axes)
     parts = runs.shorten(Fold.MOMENTS, runs.tensor, 1)
     count, centre, distance, squares = (parts[k] for k in range(4))
@@ -131,7 +144,7 @@ def fold_moments(x: Tensor, axes: Shape) -> tuple[Tensor, Tensor, Tensor]:
         centre, distance = common, fold(Fold.SUM, share * apart, runs.reduced)
         squares = elementwise("pooled_squares", squares, count, apart, distance)
         squares = fold(Fold.SUM, squares, runs.reduced)
-    return runs.restore(centre), runs.restore(distance), runs.restore(squares)
+    return Moments(*map(runs.restore, (centre, distance, squares)))
 
 
 def _without_copies(x: Tensor, axes: Shape) -> tuple[Tensor, int]:

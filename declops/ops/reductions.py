@@ -17,6 +17,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Annotated, Any, TypeAlias
 
+import numpy as np
+
 from declops.declaration import declare
 from declops.layouts import Shape, broadcasts_to
 from declops.ops.folding import (
@@ -29,7 +31,7 @@ from declops.ops.folding import (
     kept_shape,
     reduced_axes,
 )
-from declops.planning import Tensor, elementwise, empty, launch
+from declops.planning import Tensor, elementwise, empty, integers_in, launch
 from declops.signature import T_ARG, Floats, IArgs, Promoted
 from declops.splitting import Labels, Shapes, Split, SplitRule
 from declops.status import Status, require
@@ -39,12 +41,16 @@ Axes: TypeAlias = IArgs | None
 KeepDims: TypeAlias = Annotated[bool, T_ARG]
 
 
-def by_groups(combine: str | None = None) -> SplitRule:
-    """The kept axes of a reduction, and the reduced ones too if an op can `combine` the parts."""
+def by_groups(combine: str | None = None, *, axes_input: bool = False) -> SplitRule:
+    """The kept axes of a reduction, and the reduced ones too if an op can `combine` the parts.
+
+    With `axes_input`, the op's second input is an optional list of axes.
+    """
 
     def rule(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
-        x = inputs[0] or ()
-        axes = reduced_axes(arguments["axis"], len(x))
+        x, axis = inputs[0] or (), arguments["axis"]
+        is_listed = axes_input and inputs[1] is not None  # and unknown here, so nothing is cut
+        axes = reduced_axes(None if is_listed else axis, len(x))
         every = tuple(a if combine or a not in axes else None for a in range(len(x)))
         kept = tuple(a for a in range(len(x)) if a not in axes)
 
@@ -68,6 +74,11 @@ def folded(how: Fold, x: Tensor, axis: Shape | None, keepdims: bool) -> Tensor:
     """`fold` by an op's arguments."""
     axes = reduced_axes(axis, x.ndim)
     return dropped(fold(how, x, axes), axes, keepdims)
+
+
+def listed_axes(axes: Tensor | None, axis: Shape | None, rank: int) -> Shape:
+    """The axes that the input `axes` holds if there is one, else those of the argument."""
+    return reduced_axes(axis if axes is None else integers_in(axes, "axes"), rank)
 
 
 def sum_to_shape(x: Tensor, shape: Sequence[int]) -> Tensor:
@@ -173,15 +184,18 @@ def reduce_prod_bp(
     return from_rows(others, x.shape, axes) * grad
 
 
-def share_among_ties(x: Tensor, grad: Tensor, how: Fold, axis: Shape | None) -> Tensor:
-    """Each group's `grad`, divided equally among the elements that equal its extreme."""
+def count_ties(x: Tensor, chosen: Tensor, axes: Shape) -> Tensor:
+    """How many elements of each group equal its `chosen` one; NaN if that is."""
+    return fold(Fold.SUM, elementwise("where_tied", x, chosen, 1), axes)
+
+
+def _extreme_gradient(how: Fold, x: Tensor, grad: Tensor, axis: Shape | None) -> Tensor:
     axes = reduced_axes(axis, x.ndim)
     grad = per_group(grad, x, axes)
     if x.size == 0:
         return x
     extreme = fold(how, x, axes)
-    ties = fold(Fold.SUM, elementwise("where_tied", x, extreme, 1), axes)
-    return elementwise("where_tied", x, extreme, grad / ties)
+    return elementwise("where_tied", x, extreme, grad / count_ties(x, extreme, axes))
 
 
 @reduction(gradient="reduce_max_bp", split=by_groups("maximum"))
@@ -209,7 +223,7 @@ def reduce_max_bp(
     >>> ops.reduce_max_bp([7.0, 1.0, 7.0], 1.0)
     array([0.5, 0. , 0.5])
     """
-    return share_among_ties(x, grad, Fold.MAXIMUM, axis)
+    return _extreme_gradient(Fold.MAXIMUM, x, grad, axis)
 
 
 @reduction(gradient="reduce_min_bp", split=by_groups("minimum"))
@@ -237,7 +251,7 @@ def reduce_min_bp(
     >>> ops.reduce_min_bp([7.0, 1.0, 7.0], 1.0)
     array([0., 1., 0.])
     """
-    return share_among_ties(x, grad, Fold.MINIMUM, axis)
+    return _extreme_gradient(Fold.MINIMUM, x, grad, axis)
 
 
 @reduction_gradient(validators=[on(validate_input_dimensions_match, "x", "y")])
@@ -252,3 +266,23 @@ def reduce_dot_bp(
     array([30., 40.])
     """
     return y * per_group(grad, x, reduced_axes(axis, x.ndim))
+
+
+def _by_matrices(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
+    return by_groups()(inputs, outputs, {"axis": (-2, -1)})
+
+
+def _trace_gradient(grad: Any, y: Any, x: Any) -> Any:
+    return grad[..., None, None] * np.eye(x.shape[-2], x.shape[-1], dtype=np.bool_)
+
+
+@declare(gradient=_trace_gradient, split=_by_matrices)
+def trace(x: Promoted) -> Tensor:
+    """The sum of the main diagonal of each matrix: [..., m, n] gives [...].
+
+    >>> ops.trace([[1, 2, 3], [4, 50, 6]])
+    array(51)
+    """
+    require(x.ndim >= 2, Status.BAD_RANK, f"x has shape {x.shape}, but must have rank 2 or more")
+    shape, strides = (*x.shape[:-2], min(x.shape[-2:])), (*x.strides[:-2], sum(x.strides[-2:]))
+    return folded(Fold.SUM, x.restrided(shape, strides), (-1,), keepdims=False)

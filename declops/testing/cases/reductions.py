@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from declops.dtypes import Array
-from declops.testing.case import Draw, Sample, reference
+from declops.testing.case import Draw, Sample, each_shape, reference
 from declops.testing.differences import gradient_of
 
 # Short and long rows, few and many columns, several runs of axes, and pieces for the threads.
@@ -66,3 +66,8 @@ def _dot_samples(draw: Draw) -> Iterator[Sample]:
 def reduce_dot_bp(x: Array, y: Array, grad: Array, *, axis: Any, keepdims: bool) -> Any:
     kept = np.sum(x, distinct_axes(axis, x), keepdims=True).shape
     return y * grad.reshape(kept if grad.size != 1 else ()).astype(float)
+
+
+@reference(samples=each_shape([(3, 3), (2, 5, 4), (2, 3, 2, 7), (600, 60, 2)]))
+def trace(x: Array) -> Any:
+    return np.trace(x, axis1=-2, axis2=-1)

@@ -1,9 +1,9 @@
 // Reductions of floats. Eight vectors at a time are combined pairwise, and a sum of those carries
 // its own rounding error along, so the error does not grow with the length.
 // Types: floats
-#include <declops/pair.h>
+#include <declops/vector_math.h>
 
-#include "pass.h"
+#include "total.h"
 
 #define TILE_VECTORS (TILE_GROUPS / LANES)
 #define BLOCK 8
@@ -16,17 +16,6 @@
 typedef struct {
     _Alignas(VECTOR_BYTES) T scale[TILE_GROUPS], shift[TILE_GROUPS];
 } Affine;
-
-INLINE bool adds(int fold) { return fold == SUM || fold == NORM1 || fold == SQUARES; }
-
-INLINE Vec identity(int fold) {
-    return splat(fold == PRODUCT ? 1 : fold == MAXIMUM ? LOWEST : fold == MINIMUM ? HIGHEST : 0);
-}
-
-INLINE Vec combine(int fold, Vec a, Vec b) {
-    if (adds(fold)) return a + b;
-    return fold == PRODUCT ? a * b : fold == MINIMUM ? minimum(a, b) : maximum(a, b);
-}
 
 INLINE Vec term(int fold, Vec x, Vec scale, Vec shift) {
     if (fold == SUM || fold == SQUARES) x = mul_add(x, scale, shift);
@@ -49,19 +38,6 @@ INLINE Vec fold_block(int fold, const T *x, i64 stride, Vec scale, Vec shift) {
     return terms[0];
 }
 
-INLINE Pair absorb(int fold, Pair total, Vec block) {
-    if (!adds(fold)) return (Pair){combine(fold, total.high, block), total.low};
-    Pair sum = exact_sum(total.high, block);
-    return (Pair){sum.high, total.low + sum.low};
-}
-
-INLINE Mask is_finite(Vec x) { return absolute(x) < HIGHEST; }
-
-INLINE Vec conclude(int fold, Pair total, Vec rest) {
-    if (adds(fold)) rest += zero_unless(is_finite(total.low), total.low);
-    return combine(fold, total.high, rest);
-}
-
 // Lane r of the result combines the lanes of rows[r]: a transposition that halves at each scale.
 #define HALVE(rows, size)                                                                        \
     UNROLL for (int i = 0; i + size < LANES; i += 2 * size) {                                    \
@@ -78,7 +54,7 @@ INLINE Vec fold_lanes(int fold, Vec rows[LANES]) {
 }
 
 INLINE Vec fold_row(int fold, const T *x, i64 length, Vec scale, Vec shift) {
-    Pair total = {identity(fold), splat(0)};
+    Total total = start(fold);
     Vec rest = identity(fold);
     i64 at = 0;
     for (; at + BLOCK * LANES <= length; at += BLOCK * LANES)
@@ -105,8 +81,8 @@ INLINE void along_rows(int fold, Pass pass, Tile tile, const Affine *affine, Vec
 INLINE void down_columns(int fold, i64 width, Tile tile, const Affine *affine, Vec *results) {
     const Vec *scale = (const Vec *)affine->scale, *shift = (const Vec *)affine->shift;
     i64 vectors = ceil_div(tile.groups, LANES), row = 0;
-    Pair totals[TILE_VECTORS];
-    for (i64 k = 0; k < vectors; k++) totals[k] = (Pair){identity(fold), splat(0)};
+    Total totals[TILE_VECTORS];
+    for (i64 k = 0; k < vectors; k++) totals[k] = start(fold);
     // Spare lanes read on into the next row, so blocks stop short of the end of the piece, at a row
     // that is the same for every tile of it.
     i64 reach = BLOCK * width - tile.column + (width % LANES ? LANES : 0);

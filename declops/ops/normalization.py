@@ -1,0 +1,371 @@
+"""Batch and layer normalisation, and their gradients.
+
+Means and variances that these ops find themselves stay accurate when the mean is large beside the
+spread. Inputs in any memory order are read as they lie, so channels-last data may keep its planar
+shape.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from math import prod
+from typing import Annotated, Any, Literal
+
+from declops import splitting
+from declops.declaration import declare
+from declops.layouts import Shape, broadcast_shapes
+from declops.ops.activations import check_gradient_shape
+from declops.ops.folding import as_rows, fold_moments, from_rows, reduced_axes
+from declops.ops.reductions import sum_to_shape
+from declops.ops.statistics import moments, moments_bp, or_zero
+from declops.planning import Tensor, elementwise, empty, full, launch
+from declops.signature import I_ARG, Convert, Floats, IArgs, TArg, integer
+from declops.splitting import Shapes, Split, labelled
+from declops.status import Status, require
+
+Switch = Annotated[bool | None, I_ARG]
+
+_MIN_EPSILON = 1.001e-5  # cuDNN's limit, which fused_batch_norm inherits through TensorFlow
+_MIN_RUN = 32  # elements; the kernel takes parameters that change more often as vectors
+_MIN_PERIOD = 512
+_GRADIENT_PIECE = 32  # rows whose parameter gradients are summed one after the other
+
+
+def _standardise(x: Tensor, centre: Tensor, factor: Tensor, offset: Tensor) -> Tensor:
+    """(x - centre) * factor + offset, where all broadcast."""
+    shape = broadcast_shapes(centre.shape, factor.shape, offset.shape, (1,) * x.ndim)
+    if broadcast_shapes(shape, x.shape) != x.shape or not x.is_dense or x.size == 0:
+        return elementwise("deviation_times", x, centre, 0, factor, offset)
+    # The parameters are laid out for the axes from `first` up to `last`, in the order of memory.
+    order, lengths = x.order, x.transpose(x.order).shape
+    varying = [k for k, a in enumerate(order) if shape[a] > 1]
+    first, last = (varying[0], varying[-1] + 1) if varying else (0, 0)
+    last = x.ndim if varying and prod(lengths[last:]) < _MIN_RUN else last
+    channels, run = prod(lengths[first:last]), prod(lengths[last:])
+    if 4 * channels > x.size:
+        return elementwise("deviation_times", x, centre, 0, factor, offset)
+    copies = 16 if run == 1 and channels < _MIN_PERIOD else 1
+    window = tuple(slice(None) if first <= k < last else 0 for k in range(x.ndim))
+
+    def table(parameter: Tensor) -> Tensor:
+        period = parameter.broadcast_to(x.shape).transpose(order)[window]
+        return period.broadcast_to((copies, *period.shape))
+
+    y = empty(x.shape, x.dtype, order)
+    launch(
+        "standardise",
+        x.dtype,
+        x=x.transpose(order),
+        centre=table(centre),
+        factor=table(factor),
+        offset=table(offset),
+        y=y.transpose(order),
+        count=x.size,
+        channels=copies * channels,
+        run=run,
+        may_overwrite=["x"],
+    )
+    return y
+
+
+def _places(count: int, apply_scale: bool | None, apply_offset: bool | None) -> tuple[bool, bool]:
+    """Whether gamma and beta are among `count` inputs. A flag not given is on if one is left."""
+    has_gamma = count > 0 if apply_scale is None else apply_scale
+    return has_gamma, count > has_gamma if apply_offset is None else apply_offset
+
+
+def _gamma_and_beta(
+    given: Sequence[Tensor | None], apply_scale: bool | None, apply_offset: bool | None
+) -> tuple[Tensor | None, Tensor | None]:
+    if apply_scale is None and given[0] is None:  # beta alone, by name
+        return None, given[1] if apply_offset is not False else None
+    present = [each for each in given if each]
+    has_gamma, has_beta = _places(len(present), apply_scale, apply_offset)
+    wanted = has_gamma + has_beta
+    message = f"the flags ask for {wanted} inputs after variance, but {len(present)} came"
+    require(len(present) >= wanted, Status.BAD_INPUT, message)
+    return present[0] if has_gamma else None, present[has_gamma] if has_beta else None
+
+
+def _batchnorm_gradient(grad: Any, y: Any, *inputs: Any, **arguments: Any) -> Any:
+    flags = arguments["apply_scale"], arguments["apply_offset"]
+    if inputs[3] is None and flags[0] is None:
+        flags = False, flags[1]
+    given = [k for k, each in enumerate(inputs) if each is not None]
+    has_gamma, has_beta = _places(len(given) - 3, *flags)
+    used = given[: 3 + has_gamma + has_beta]
+    arguments |= {"apply_scale": has_gamma, "apply_offset": has_beta}
+    found = dict(
+        zip(used, batchnorm_bp(*[inputs[k] for k in used], grad, **arguments), strict=True)
+    )
+    return [found.get(k) for k in range(len(inputs))]
+
+
+@declare(gradient=_batchnorm_gradient, split=splitting.elementwise)
+def batchnorm(
+    x: Floats,
+    mean: Floats,
+    variance: Floats,
+    gamma: Floats | None = None,
+    beta: Floats | None = None,
+    *,
+    epsilon: TArg = 1e-5,
+    apply_scale: Switch = None,
+    apply_offset: Switch = None,
+) -> Tensor:
+    """Normalisation by given statistics. There is no channel axis: all inputs broadcast.
+
+        y = (x - mean) / sqrt(variance + epsilon) * gamma + beta
+
+    A flag that is not given is on if there is an input for it. With `apply_scale=False` the
+    fourth input is beta. An input that the flags do not ask for is ignored.
+
+    >>> ops.batchnorm([1.0, 5.0], 3.0, 4.0, 10.0, epsilon=0)
+    array([-10.,  10.])
+    """
+    gamma, beta = _gamma_and_beta([gamma, beta], apply_scale, apply_offset)
+    factor = elementwise("over_deviation", gamma or 1, variance, epsilon)
+    return _standardise(x, mean, factor, beta or full((), 0, x.dtype))
+
+
+@declare(outputs=["grad_x", "grad_mean", "grad_variance", "*grad_parameters"])
+def batchnorm_bp(
+    x: Floats,
+    mean: Floats,
+    variance: Floats,
+    gamma: Floats | None,
+    beta: Floats | None,
+    grad: Floats,
+    *,
+    epsilon: TArg = 1e-5,
+    apply_scale: Switch = None,
+    apply_offset: Switch = None,
+) -> list[Tensor]:
+    """The gradients of `batchnorm`, one for each input before `grad`, in that input's shape.
+
+    `mean` and `variance` count as inputs of their own, not as functions of `x`.
+
+    >>> [each.item() for each in ops.batchnorm_bp(5.0, 3.0, 4.0, 1.0, epsilon=0)]
+    [0.5, -0.5, -0.125]
+    """
+    given = [gamma, beta]
+    gamma, beta = _gamma_and_beta(given, apply_scale, apply_offset)
+    parameters = [each for each in (mean, variance, gamma, beta) if each]
+    message = "an input came that the flags apply_scale and apply_offset do not ask for"
+    require(len(parameters) == 2 + sum(map(bool, given)), Status.BAD_INPUT, message)
+    shared = broadcast_shapes(*[each.shape for each in parameters])
+    grad = grad.broadcast_to(broadcast_shapes(x.shape, shared, grad.shape))
+
+    # The two large sums are taken once, and the parameters' gradients follow from them.
+    grad_sum = sum_to_shape(grad, shared)
+    moment = sum_to_shape(elementwise("deviation_times", x, mean, 0, grad, 0), shared)
+    reciprocal, zero = elementwise("over_deviation", 1, variance, epsilon), full((), 0, x.dtype)
+    factor = reciprocal * gamma if gamma else reciprocal
+    pairs = [
+        (x, _standardise(grad, zero, factor, zero)),
+        (mean, -grad_sum * factor),
+        (variance, -0.5 * moment * factor * reciprocal * reciprocal),
+        (gamma, moment * reciprocal),
+        (beta, grad_sum),
+    ]
+    return [sum_to_shape(gradient, each.shape) for each, gradient in pairs if each]
+
+
+def _data_format(value: Any) -> str:
+    if isinstance(value, str):
+        return {"NHWC": "NHWC", "NCHW": "NCHW"}[value]
+    return "NCHW" if integer(value) else "NHWC"
+
+
+DataFormat = Annotated[Literal["NHWC", "NCHW"], I_ARG, Convert(_data_format, "'NHWC' | 'NCHW'")]
+
+
+def _around_channels(shape: Shape, data_format: str) -> tuple[Shape, Shape]:
+    """The axes other than the channels', and the shape in which a channel vector broadcasts."""
+    channel_axis = 1 if data_format == "NCHW" else len(shape) - 1
+    others = tuple(a for a in range(len(shape)) if a != channel_axis)
+    return others, tuple(1 if a in others else length for a, length in enumerate(shape))
+
+
+def _fused_gradient(
+    grads: Any, outputs: Any, x: Any, *vectors: Any, epsilon: float, data_format: str, **_: Any
+) -> Any:
+    axes, shape = _around_channels(x.shape, data_format)
+    scale, offset, *given = [each.reshape(shape) for each in vectors if each is not None]
+    statistics = given or moments(x, axis=axes, keepdims=True)
+    grad_x, *rest = batchnorm_bp(
+        x, *statistics, scale, offset, or_zero(grads[0]), epsilon=max(epsilon, _MIN_EPSILON)
+    )
+    grad_mean, grad_variance, grad_scale, grad_offset = (g.reshape(vectors[0].shape) for g in rest)
+    if given:
+        return grad_x, grad_scale, grad_offset, grad_mean, grad_variance
+    count = prod(x.shape[a] for a in axes)
+    grad_mean = grad_mean + or_zero(grads[1])
+    grad_variance = grad_variance + or_zero(grads[2]) * (count / max(count - 1, 1))
+    return grad_x + moments_bp(x, grad_mean, grad_variance, axis=axes), grad_scale, grad_offset
+
+
+def _by_channels(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
+    others, _ = _around_channels(inputs[0] or (), arguments["data_format"])
+
+    def label(axis: int, rank: int) -> str | None:
+        return "channel" if rank == 1 or axis not in others else None
+
+    return Split(labelled(inputs, label), labelled(outputs, label))
+
+
+@declare(
+    outputs=["y", "batch_mean", "batch_variance"], gradient=_fused_gradient, split=_by_channels
+)
+def fused_batch_norm(
+    x: Floats,
+    scale: Floats,
+    offset: Floats,
+    mean: Floats | None = None,
+    variance: Floats | None = None,
+    *,
+    epsilon: TArg = 0.001,
+    data_format: DataFormat = "NHWC",
+    is_training: Switch = None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Batch normalisation, channel by channel, as in TensorFlow.
+
+        y = (x - mean) / sqrt(variance + epsilon) * scale + offset
+
+    `x` has rank 2 or more, with the channels last ("NHWC") or on axis 1 ("NCHW"); the other inputs
+    have one value for each channel. `epsilon` is raised to 1.001e-5 if it is smaller.
+
+    In training `mean` and `variance` are left out, and are those of each channel's n values.
+    `batch_mean` is that mean, and `batch_variance` the variance times `n / max(n - 1, 1)`. In
+    inference they are given, and both of these outputs are zeros.
+
+    Differs from libnd4j: it reads NCHW data as though the channels were last.
+
+    >>> y, mean, variance = ops.fused_batch_norm([[1.0], [7.0]], [10.0], [0.0], epsilon=16)
+    >>> y.ravel(), mean, variance
+    (array([-6.,  6.]), array([4.]), array([18.]))
+    """
+    require(x.ndim >= 2, Status.BAD_RANK, f"x has shape {x.shape}, but must have rank 2 or more")
+    is_training = mean is None and variance is None if is_training is None else is_training
+    message = "training takes neither mean nor variance, and inference needs both"
+    require((mean is None) == (variance is None) == is_training, Status.BAD_INPUT, message)
+    axes, shape = _around_channels(x.shape, data_format)
+    channels, epsilon = (prod(shape),), max(epsilon, _MIN_EPSILON)
+    for name, each in {
+        "scale": scale,
+        "offset": offset,
+        "mean": mean,
+        "variance": variance,
+    }.items():
+        message = f"{name} has shape {each and each.shape}, but x has {channels[0]} channels"
+        require(each is None or each.shape == channels, Status.BAD_SHAPE, message)
+    scale, offset = scale.reshape(shape), offset.reshape(shape)
+
+    if mean and variance:
+        y = batchnorm(
+            x, mean.reshape(shape), variance.reshape(shape), scale, offset, epsilon=epsilon
+        )
+        return y, full(channels, 0, x.dtype), full(channels, 0, x.dtype)
+    found, count = fold_moments(x, axes), prod(x.shape[a] for a in axes)
+    factor = elementwise("over_deviation", scale, found.squares / count, epsilon)
+    y = _standardise(x, found.centre, factor, offset - found.distance * factor)
+    return y, found.mean.reshape(channels), (found.squares / max(count - 1, 1)).reshape(channels)
+
+
+def _layer_parameter(
+    name: str, given: Tensor | None, default: float, x: Tensor, axes: Shape
+) -> Tensor:
+    shape = tuple(x.shape[a] for a in axes)
+    message = f"{name} has shape {given and given.shape}, but the normalised axes have {shape}"
+    require(given is None or given.shape == shape, Status.BAD_SHAPE, message)
+    return given or full(shape, default, x.dtype)
+
+
+def _by_rows(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
+    whole = labelled(inputs[1:], lambda axis, rank: None)
+    x, y = splitting.except_axis(inputs[:1], outputs, arguments)[:2]
+    return Split([*x, *whole], y)
+
+
+def _layer_gradient(grad: Any, y: Any, *inputs: Any, **arguments: Any) -> Any:
+    return list(layer_norm_bp(*inputs, grad, **arguments))
+
+
+@declare(kind="layer_normalization", inplace=True, gradient=_layer_gradient, split=_by_rows)
+def layer_norm(
+    x: Floats,
+    weight: Floats | None = None,
+    bias: Floats | None = None,
+    *,
+    axis: IArgs = (-1,),
+    epsilon: TArg = 1e-5,
+) -> Tensor:
+    """Normalisation of each group along `axis` by its own mean and variance, as in PyTorch.
+
+        y = (x - mean(x)) / sqrt(variance(x) + epsilon) * weight + bias
+
+    `weight` and `bias` have the lengths of those axes, in ascending order of the axes.
+
+    >>> ops.layer_norm([[1.0, 5.0], [20.0, 0.0]], bias=[0.0, 100.0], epsilon=0)
+    array([[ -1., 101.],
+           [  1.,  99.]])
+    """
+    axes = reduced_axes(axis, x.ndim)
+    rows = as_rows(x, axes)
+    y = empty(rows.shape, x.dtype)
+    launch(
+        "layer_norm",
+        x.dtype,
+        x=rows,
+        weight=_layer_parameter("weight", weight, 1, x, axes),
+        bias=_layer_parameter("bias", bias, 0, x, axes),
+        y=y,
+        rows=rows.shape[0],
+        length=rows.shape[1],
+        epsilon=epsilon,
+        may_overwrite=["x"],
+    )
+    return from_rows(y, x.shape, axes)
+
+
+@declare(outputs=["grad_x", "grad_weight?", "grad_bias?"])
+def layer_norm_bp(
+    x: Floats,
+    weight: Floats | None,
+    bias: Floats | None,
+    grad: Floats,
+    *,
+    axis: IArgs = (-1,),
+    epsilon: TArg = 1e-5,
+) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    """The gradients of `layer_norm`. That of a parameter that was not given is absent.
+
+        grad_x = (g - mean(g) - z * mean(g * z)) / sqrt(variance(x) + epsilon)
+
+    Here `z` is the normalised `x`, and `g = grad * weight`.
+
+    >>> ops.layer_norm_bp([1.0, 5.0], [1.0, 1.0], [3.0, 4.0], epsilon=0)[1]
+    array([-3.,  4.])
+    """
+    check_gradient_shape(x, grad)
+    axes = reduced_axes(axis, x.ndim)
+    shape = _layer_parameter("bias", bias, 0, x, axes).shape
+    rows = as_rows(x, axes)
+    grad_x = empty(rows.shape, x.dtype)
+    sums = [empty((-(-rows.shape[0] // _GRADIENT_PIECE), rows.shape[1]), x.dtype) for _ in range(2)]
+    launch(
+        "layer_norm_bp",
+        x.dtype,
+        x=rows,
+        weight=_layer_parameter("weight", weight, 1, x, axes),
+        grad=as_rows(grad.broadcast_to(x.shape), axes),
+        grad_x=grad_x,
+        weight_sums=sums[0],
+        bias_sums=sums[1],
+        rows=rows.shape[0],
+        length=rows.shape[1],
+        piece=_GRADIENT_PIECE,
+        epsilon=epsilon,
+    )
+    grad_weight, grad_bias = (sum_to_shape(each, rows.shape[1:]).reshape(shape) for each in sums)
+    return from_rows(grad_x, x.shape, axes), weight and grad_weight, bias and grad_bias

@@ -1,0 +1,267 @@
+"""Finding elements by their rank: extremes, the largest few, and percentiles.
+
+Axes and groups are as for `reduce_sum`. The time is linear in the size of the input, whatever its
+values. Positions are int64, and of equal elements the first is taken.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from math import prod
+from typing import Annotated, Any, Literal
+
+from declops import dtypes, splitting
+from declops.declaration import declare
+from declops.layouts import Shape
+from declops.ops.folding import (
+    as_rows,
+    dropped,
+    group_size,
+    kept_shape,
+    reduced_axes,
+    require_members,
+)
+from declops.ops.reductions import Axes, KeepDims, by_groups, count_ties, listed_axes, per_group
+from declops.planning import Tensor, as_indices, elementwise, empty, launch
+from declops.signature import I_ARG, T_ARG, Flag, Floats, Promoted, Range, Raw
+from declops.splitting import Shapes, Split
+from declops.status import Status, require
+from declops.validators import on, validate_input_2d, validate_input_dimensions
+
+Count = Annotated[int, I_ARG, Range(0)]
+Percent = Annotated[float, T_ARG, Range(0, 100)]
+Interpolation = Annotated[Literal["lower", "higher", "nearest"], T_ARG]
+
+_EVERY_AXIS = ((1 << 31) - 1,)  # libnd4j's way to say so
+_ROW_PIECE = 1 << 13  # elements, which the second look at a piece finds in the cache
+_COLUMN_PIECE = 127  # rows, whose numbers must fit a lane of any type
+
+
+def _as_planes(x: Tensor, axes: Shape) -> tuple[Tensor, Shape]:
+    """`x` as [planes, group, columns], and the order of the axes that this stands for."""
+    cut = next((k for k, a in enumerate(x.order) if a in axes and x.shape[a] > 1), x.ndim)
+    slower, faster = ([a for a in part if a not in axes] for part in (x.order[:cut], x.order[cut:]))
+    order = (*slower, *axes, *faster)
+    return x.transpose(order).reshape(
+        [group_size(x.shape, each) for each in (slower, axes, faster)]
+    ), order
+
+
+def _find_extremes(
+    x: Tensor, axes: Tensor | None, axis: Shape | None, keepdims: bool, *, largest: bool
+) -> Tensor:
+    over = listed_axes(None if axis else axes, None if axis == _EVERY_AXIS else axis, x.ndim)
+    require_members(x, over)
+    winners, order = _as_planes(x.astype(dtypes.FLOAT32) if x.dtype == dtypes.FLOAT16 else x, over)
+    planes, length, columns = winners.shape
+    positions = None
+    while positions is None or length > 1:
+        piece = min(length, _ROW_PIECE if columns == 1 else _COLUMN_PIECE)
+        shape = planes, -(-length // piece), columns
+        field, origins = winners, positions
+        winners, positions = empty(shape, field.dtype), empty(shape, dtypes.INT64)
+        launch(
+            "find_extremes",
+            field.dtype,
+            x=field,
+            origins=origins,
+            winners=winners if piece < length else None,
+            positions=positions,
+            largest=largest,
+            planes=planes,
+            length=length,
+            columns=columns,
+            piece=piece,
+        )
+        length = shape[1]
+    kept = kept_shape(x.shape, over)
+    return dropped(positions.reshape([kept[a] for a in order]).untranspose(order), over, keepdims)
+
+
+def _by_searched_groups(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
+    axis = None if arguments["axis"] == _EVERY_AXIS else arguments["axis"]
+    return by_groups(axes_input=True)(inputs, outputs, {"axis": axis})
+
+
+@declare(outputs=["indices"], split=_by_searched_groups)
+def argmax(
+    x: Promoted, axes: Raw | None = None, *, axis: Axes = None, keepdims: bool = False
+) -> Tensor:
+    """The position of the largest element within each group, or of its first NaN.
+
+    Over several axes it is a flat position among those, in C order. The input `axes` is used if
+    `axis` names none. Empty groups are refused.
+
+    >>> ops.argmax([[3, 7, 7], [9, 1, 2]], axis=1)
+    array([1, 0])
+    """
+    return _find_extremes(x, axes, axis, keepdims, largest=True)
+
+
+@declare(family="reduction", outputs=["indices"], split=_by_searched_groups)
+def argmin(
+    x: Promoted, axes: Raw | None = None, *, axis: Axes = None, keepdims: bool = False
+) -> Tensor:
+    """The position of the smallest element within each group, or of its first NaN.
+
+    Everything else is as for `argmax`.
+
+    Differs from libnd4j: it pads the result to rank 2.
+
+    >>> ops.argmin([[3, 7, 7], [9, 1, 2]], axis=1)
+    array([0, 1])
+    """
+    return _find_extremes(x, axes, axis, keepdims, largest=False)
+
+
+def _selectable(x: Tensor) -> Tensor:
+    """`x` in a type that the selecting kernels are built for, and that holds it exactly."""
+    wider = {"float16": "float32", "uint32": "int64"}.get(x.dtype.name, "int32")
+    return x.astype(dtypes.as_dtype(wider)) if x.dtype.itemsize < 4 or x.dtype == "uint32" else x
+
+
+def _room_for(length: int) -> int:
+    """The bytes of one of the kernels' lists in scratch memory."""
+    return 8 * -(-length // 64) * 64
+
+
+@declare(outputs=["values", "indices"], gradient="top_k_bp", split=splitting.except_last(1))
+def top_k(x: Promoted, *, k: Count = 1, sorted: Flag = True) -> tuple[Tensor, Tensor]:
+    """The `k` largest elements along the last axis, and their positions. NaN is above any number.
+
+    They come from the largest down if `sorted`, and otherwise in the order of their positions.
+
+    Differs from libnd4j: it loses repeated values, and its unsorted order is arbitrary.
+
+    >>> values, indices = ops.top_k([3, 7, 9, 7], k=2)
+    >>> values, indices
+    (array([9, 7]), array([2, 1]))
+    """
+    require(x.ndim, Status.BAD_RANK, "x is 0-d, but must have rank 1 or more")
+    *batch, length = x.shape
+    require(k <= length, Status.BAD_PARAMS, f"k is {k}, but the last axis has length {length}")
+    keys = _selectable(x)
+    values, indices = empty((*batch, k), keys.dtype), empty((*batch, k), dtypes.INT64)
+    launch(
+        "top_k",
+        keys.dtype,
+        x=keys,
+        values=values,
+        indices=indices,
+        rows=prod(batch),
+        length=length,
+        k=k,
+        sorted=sorted,
+        scratch_bytes=4 * _room_for(length),
+    )
+    return values.astype(x.dtype), indices
+
+
+@declare(outputs=["grad_x"], split=splitting.except_last(1))
+def top_k_bp(x: Floats, grad: Floats, *, k: Count = 1, sorted: Flag = True) -> Tensor:
+    """The gradient of the values of `top_k`: `grad` at the chosen positions, and 0 elsewhere.
+
+    >>> ops.top_k_bp([3.0, 7.0, 9.0], [10.0, 20.0], k=2)
+    array([ 0., 20., 10.])
+    """
+    _, indices = top_k(x, k=k, sorted=sorted)
+    message = f"grad has shape {grad.shape}, but the values have {indices.shape}"
+    require(grad.shape == indices.shape, Status.BAD_SHAPE, message)
+    y, (*batch, length) = empty(x.shape, x.dtype), x.shape
+    launch(
+        "top_k_bp", x.dtype, values=grad, indices=indices, y=y, rows=prod(batch), length=length, k=k
+    )
+    return y
+
+
+@declare(
+    inplace=True,
+    validators=[
+        on(validate_input_2d, "predictions"),
+        on(validate_input_dimensions, "targets", rank=1),
+    ],
+    split=splitting.by_batch({0: 0, 1: 0}, {0: 0}),
+)
+def in_top_k(predictions: Promoted, targets: Raw, *, k: Count) -> Tensor:
+    """Whether fewer than `k` classes have a higher prediction than each row's target.
+
+    `predictions` is [batch, classes] and `targets` [batch]. All classes that tie at the boundary
+    are in. The answer is false for a target that is no class, and for a row that holds a NaN.
+
+    Differs from libnd4j: it admits at most `k` classes, however they tie.
+
+    >>> ops.in_top_k([[0.1, 0.6, 0.3], [0.1, 0.6, 0.3]], [2, 0], k=2)
+    array([ True, False])
+    """
+    rows, length = predictions.shape
+    message = f"predictions has {rows} rows, but there are {targets.size} targets"
+    require(targets.size == rows, Status.BAD_SHAPE, message)
+    x, targets, y = (
+        _selectable(predictions),
+        as_indices(targets, "targets"),
+        empty([rows], dtypes.BOOL),
+    )
+    launch("in_top_k", x.dtype, x=x, targets=targets, y=y, rows=rows, length=length, k=k)
+    return y
+
+
+@declare(gradient="percentile_bp", split=by_groups())
+def percentile(
+    x: Promoted,
+    *,
+    q: Percent,
+    interpolation: Interpolation = "nearest",
+    keepdims: KeepDims = False,
+    axis: Axes = None,
+) -> Tensor:
+    """The element that lies `q` percent of the way up each sorted group; never a blend of two.
+
+        h = (n - 1) * q / 100
+
+    "lower" takes the position `floor(h)`, "higher" `ceil(h)`, and "nearest" the nearer, with a
+    half going down. A group that holds a NaN gives NaN, and empty groups are refused.
+
+    Differs from libnd4j: rounding can move it one place when `h` is whole; it refuses a 0-d `x`.
+
+    >>> ops.percentile([50, 10, 40, 20, 30], q=75)
+    array(40)
+    """
+    axes = reduced_axes(axis, x.ndim)
+    require_members(x, axes)
+    rows = as_rows(_selectable(x), axes)
+    count, length = rows.shape
+    h = (length - 1) * q / 100
+    position = {"lower": math.floor(h), "higher": math.ceil(h), "nearest": math.ceil(h - 0.5)}
+    y = empty(kept_shape(x.shape, axes), rows.dtype)
+    launch(
+        "select_by_rank",
+        rows.dtype,
+        x=rows,
+        y=y,
+        rows=count,
+        length=length,
+        rank=max(length - 1 - position[interpolation], 0),
+        scratch_bytes=_room_for(length),
+    )
+    return dropped(y.astype(x.dtype), axes, keepdims)
+
+
+@declare(outputs=["grad_x"], split=by_groups())
+def percentile_bp(
+    x: Floats,
+    grad: Floats,
+    *,
+    q: Percent,
+    interpolation: Interpolation = "nearest",
+    keepdims: KeepDims = False,
+    axis: Axes = None,
+) -> Tensor:
+    """The gradient of `percentile`. The elements that equal it share `grad` equally.
+
+    >>> ops.percentile_bp([5.0, 1.0, 3.0], 2.0, q=50)
+    array([0., 0., 2.])
+    """
+    axes = reduced_axes(axis, x.ndim)
+    y = percentile(x, q=q, interpolation=interpolation, keepdims=True, axis=axis)
+    return elementwise("where_tied", x, y, per_group(grad, x, axes) / count_ties(x, y, axes))

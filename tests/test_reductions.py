@@ -1,0 +1,118 @@
+"""Reductions, selections and normalisations: accuracy, special values and refusals."""
+
+import math
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from declops import OpError, ops
+
+NAN, INF = np.nan, np.inf
+
+
+def f32(values):
+    return np.array(values, np.float32)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("shape", [(1 << 22, 2), (1 << 21,), (1 << 14, 128)])
+def test_a_long_sum_keeps_absorbing_its_terms(dtype, shape):
+    x = np.full(shape, 0.3, dtype)
+    assert_allclose(ops.reduce_sum(x, axis=0), x[0] * shape[0], 2 * np.finfo(dtype).eps)
+
+
+def test_the_harmonic_sum_is_accurate():
+    terms = 1 / np.arange(1, 1_000_004, dtype=np.float32)
+    assert_allclose(ops.reduce_sum(terms), math.fsum(terms), 2e-7)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_norms_and_means_survive_where_their_sums_do_not(axis):
+    x = np.moveaxis(f32([[5e25, 12e25], [5e-25, 12e-25], [3, 4], [0, 0]]), 1, axis).copy()
+    assert_allclose(ops.reduce_norm2(x, axis=axis), [1.3e26, 1.3e-24, 5, 0], 1e-6)
+    assert_allclose(ops.reduce_norm2([5e200, 12e200]), 1.3e201)
+    assert_allclose(ops.norm(f32([3e30, 4e30, 5e30]), mode=5, p=3), 6e30, 1e-6)
+    assert_allclose(ops.reduce_mean(np.full((300, 300), 3e38, "f"), axis=axis), 3e38, 1e-6)
+
+
+@pytest.mark.parametrize("axis", [0, 1, None])
+def test_a_variance_is_accurate_beside_a_large_mean(axis):
+    x = f32(1e6 + np.random.default_rng(0).standard_normal((700, 90)))
+    assert_allclose(ops.reduce_variance(x, axis=axis), x.astype(float).var(axis), 1e-5)
+
+
+def test_normalisations_are_accurate_beside_a_large_mean():
+    x = f32(1e6 + np.random.default_rng(0).standard_normal((90, 700)))
+    exact = x.astype(float)
+    wanted = (exact - exact.mean(1, keepdims=True)) / np.sqrt(exact.var(1, keepdims=True) + 1e-3)
+    assert_allclose(ops.layer_norm(x, epsilon=1e-3), wanted, atol=1e-5)
+    y = ops.fused_batch_norm(x.T, np.ones(90, "f"), np.zeros(90, "f"))[0]
+    assert_allclose(y.T, wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_nan_is_found_wherever_it_lies_and_stays_in_its_group(axis):
+    x = np.ones((141, 141), "f")
+    x[range(140), range(140)] = NAN
+    for op in ops.reduce_sum, ops.reduce_max, ops.reduce_min, ops.reduce_norm2, ops.reduce_stdev:
+        assert np.isnan(op(x, axis=axis)).tolist() == [True] * 140 + [False]
+    for op in ops.argmax, ops.argmin:
+        assert op(x, axis=axis).tolist() == [*range(140), 0]
+
+
+@pytest.mark.parametrize("length", [3, 100, 40_000])
+def test_an_infinity_stays_one(length):
+    x = np.ones(length, "f")
+    x[1] = INF
+    assert ops.reduce_sum(x) == ops.reduce_mean(x) == ops.reduce_norm2(x) == INF
+    assert_array_equal(list(ops.moments(x)), [INF, NAN])
+
+
+def test_empty_groups():
+    x = np.zeros((0, 3), "f")
+    assert_array_equal(ops.reduce_sum(x, axis=0), [0, 0, 0])
+    assert_array_equal(ops.reduce_mean(x, axis=0), [NAN] * 3)
+    assert ops.reduce_max(x, axis=1).shape == (0,)
+
+
+def test_a_broadcast_input_is_not_materialised():
+    x = np.broadcast_to(np.uint8([1, 2]), (1 << 40, 2))
+    assert ops.reduce_sum(x, axis=0).tolist() == [1 << 40, 2 << 40]
+    assert ops.reduce_max(x) == 2
+
+
+def test_ties_go_to_the_lowest_index_and_nan_ranks_highest():
+    x = f32([3, 7, 7, 1, 7, 7, 2, 7])
+    assert ops.top_k(x, k=3)[1].tolist() == [1, 2, 4]
+    assert ops.argmax(x) == 1
+    assert ops.top_k(f32([[NAN, 4, 9, 6], [4, 9, 6, NAN]]), k=2)[1].tolist() == [[0, 2], [3, 1]]
+
+
+@pytest.mark.parametrize("k", [1, 10, 100, 3000])
+def test_top_k_agrees_with_a_stable_sort_on_awkward_rows(k):
+    rng = np.random.default_rng(k)
+    odd = rng.choice([NAN, -NAN, INF, -INF, 0.0, -0.0, 1, -1], 3000)
+    x = f32([odd, np.arange(3000), -np.arange(3000), np.zeros(3000), rng.integers(-9, 9, 3000)])
+    keys = np.nan_to_num(x.astype(float), nan=1e301, posinf=1e300, neginf=-1e300)
+    assert_array_equal(ops.top_k(x, k=k)[1], np.argsort(-keys, kind="stable")[:, :k])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: ops.reduce_max(np.zeros((0, 3)), axis=0), "nothing to choose"),
+        (lambda: ops.reduce_sum([1], axis=1), "axis is 1"),
+        (lambda: ops.reduce_sum_bp(np.ones((2, 3)), np.ones(3), axis=1), "grad has shape"),
+        (lambda: ops.norm([1.0], mode=5), "p is None"),
+        (lambda: ops.top_k([1, 2], k=3), "k is 3"),
+        (lambda: ops.segment_sum([1, 2], [1, 0]), "must not decrease"),
+        (lambda: ops.segment_sum([1], [1 << 62]), "too large"),
+        (lambda: ops.bincount([1, NAN]), "finite"),
+        (lambda: ops.layer_norm(np.ones((2, 3)), np.ones(2)), "weight has shape"),
+        (lambda: ops.fused_batch_norm([[1.0]], [1.0], [0.0], is_training=False), "inference"),
+    ],
+)
+def test_refusals(call, message):
+    with pytest.raises(OpError, match=message):
+        call()

@@ -32,8 +32,10 @@ typedef void (*Row)(i64 count, void *result, const void *const *operands, bool s
         const T EACH_OPERAND(AS_POINTER, __VA_ARGS__);                                           \
         for (i64 i = 0; i < count; i += LANES) {                                                 \
             Vec value = name##_of(EACH_OPERAND(AS_LOADED, __VA_ARGS__));                         \
-            if (streaming) stream((T *)result + i, value);                                       \
-            else store((T *)result + i, value);                                                  \
+            if (streaming) {                                                                     \
+                EACH_OPERAND(AS_PREFETCHED, __VA_ARGS__);                                        \
+                stream((T *)result + i, value);                                                  \
+            } else store((T *)result + i, value);                                                \
         }                                                                                        \
     }                                                                                            \
     INLINE Vec name##_of(EACH_OPERAND(AS_PARAMETER, __VA_ARGS__))
@@ -62,6 +64,8 @@ typedef void (*Row)(i64 count, void *result, const void *const *operands, bool s
 #define AS_SCALAR(k, operand) T operand
 #define AS_POINTER(k, operand) *from##k = operands[k]
 #define AS_LOADED(k, operand) load(from##k + i)
+// A long formula fills the reorder window, so its own loads do not run far enough ahead of memory.
+#define AS_PREFETCHED(k, operand) __builtin_prefetch((const char *)(from##k + i) + 2048)
 #define AS_ELEMENT(k, operand) from##k[i]
 
 #define OPERANDS_1(as, a) as(0, a)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
@@ -11,7 +11,7 @@ from declops.layouts import Shape
 from declops.planning import Tensor, integer_in, integers_in
 from declops.registry import registry
 from declops.signature import I_ARG, Range
-from declops.splitting import Shapes, Split, labelled
+from declops.splitting import Shapes, labelled
 from declops.status import Status, require
 
 Order: TypeAlias = Annotated[Literal["C", "F"], I_ARG]

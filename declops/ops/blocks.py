@@ -15,6 +15,7 @@ from declops.ops._moving import Positive, check_rank, listed
 from declops.ops.indexing import scattered_back
 from declops.ops.padding import Margins, in_pairs, padded
 from declops.planning import Tensor, empty
+from declops.registry import registry
 from declops.signature import I_ARG, Flag, IArg, IArgs, Range, Raw
 from declops.splitting import by_batch
 from declops.status import Status, require
@@ -32,7 +33,10 @@ def _unpack_blocks(name: str, t_args: Sequence[float], i_args: Sequence[int]) ->
 
 
 def _blocks_and_margins(
-    x: Tensor, name: str, arguments: tuple[Shape, Shape], inputs: tuple[Tensor | None, Tensor | None]
+    x: Tensor,
+    name: str,
+    arguments: tuple[Shape, Shape],
+    inputs: tuple[Tensor | None, Tensor | None],
 ) -> tuple[Shape, Margins]:
     blocks = listed(None if inputs[0] else arguments[0], inputs[0], "block_shape")
     message = f"block_shape is {blocks}, but must hold lengths of 1 or more"
@@ -56,8 +60,12 @@ def _offsets_first(space: Tensor, blocks: Shape) -> Tensor:
 
 @declare(
     unpack=partial(_unpack_blocks, "paddings"),
-    gradient=lambda grad, y, x, *lists, block_shape, paddings: batch_to_space(
-        grad, block_shape_input=lists[0], crops_input=lists[1], block_shape=block_shape, crops=paddings
+    gradient=lambda grad, y, x, *lists, block_shape, paddings: registry["batch_to_space"](
+        grad,
+        block_shape_input=lists[0],
+        crops_input=lists[1],
+        block_shape=block_shape,
+        crops=paddings,
     ),
 )
 def space_to_batch(
@@ -94,7 +102,11 @@ def space_to_batch(
 @declare(
     unpack=partial(_unpack_blocks, "crops"),
     gradient=lambda grad, y, x, *lists, block_shape, crops: space_to_batch(
-        grad, block_shape_input=lists[0], paddings_input=lists[1], block_shape=block_shape, paddings=crops
+        grad,
+        block_shape_input=lists[0],
+        paddings_input=lists[1],
+        block_shape=block_shape,
+        paddings=crops,
     ),
 )
 def batch_to_space(
@@ -140,7 +152,7 @@ def _swap_blocks(x: Tensor, block: int, is_nhwc: bool, *, to_depth: bool) -> Ten
     return y
 
 
-@of_images(gradient=lambda grad, y, x, **arguments: depth_to_space(grad, **arguments))
+@of_images(gradient=lambda grad, y, x, **arguments: registry["depth_to_space"](grad, **arguments))
 def space_to_depth(x: Raw, *, block_size: Positive, is_nhwc: IArg = 1) -> Tensor:
     """Make each square block of pixels one pixel, with all their channels.
 
@@ -176,7 +188,12 @@ def _patches_gradient(grad: Any, y: Any, x: Any, **window: Any) -> Any:
 
 @of_images(gradient=_patches_gradient)
 def extract_image_patches(
-    x: Raw, *, kernel_size: Pair, strides: Pair = (1, 1), dilations: Pair = (1, 1), same: Flag = False
+    x: Raw,
+    *,
+    kernel_size: Pair,
+    strides: Pair = (1, 1),
+    dilations: Pair = (1, 1),
+    same: Flag = False,
 ) -> Tensor:
     """The window around each output pixel of NHWC images, as that pixel's channels.
 

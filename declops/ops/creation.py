@@ -82,7 +82,7 @@ def _name_bounds(values: Sequence[Any]) -> dict[str, Any]:
 
 def _range_gradient(grad: Any, y: Any, *bounds: Any, stop: Any, **_: Any) -> Any:
     if stop is not None or len(bounds) < 2:
-        return None
+        return []
     ramp = np.arange(y.shape[0]).astype(grad.dtype)
     return _total(bounds[0], grad), None, *[_total(step, grad * ramp) for step in bounds[2:]]
 
@@ -121,7 +121,9 @@ def range_(
         y = progression(max(-((first - end) // stride), 0), first, stride)
     else:
         count = math.ceil(min(max((end - first) / stride, 0), 2**63))
-        y = progression(max(count, first < end if stride > 0 else first > end), first, stride, FLOAT64)
+        y = progression(
+            max(count, first < end if stride > 0 else first > end), first, stride, FLOAT64
+        )
     return y.astype(dtype or y.dtype)
 
 
@@ -205,7 +207,9 @@ def sequence_mask(
     return progression(steps) < lengths[..., None]
 
 
-def _confusion_gradient(grad: Any, y: Any, labels: Any, guesses: Any, weights: Any, **_: Any) -> Any:
+def _confusion_gradient(
+    grad: Any, y: Any, labels: Any, guesses: Any, weights: Any, **_: Any
+) -> Any:
     return None, None, None if weights is None else gather_nd(grad, stack(labels, guesses, axis=-1))
 
 

@@ -25,6 +25,7 @@ from declops.ops._moving import (
 )
 from declops.ops.reshaping import transpose
 from declops.planning import Tensor, empty, integers_in
+from declops.registry import registry
 from declops.signature import IArg, IArgs, Promoted, Raw
 from declops.splitting import Labels, Shapes, Split, labelled
 from declops.status import Status, require
@@ -110,7 +111,7 @@ def _split_unstack(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]
 stacking = partial(
     declare,
     validators=[validate_non_empty_input, validate_input_dimensions_match],
-    gradient=lambda grad, y, *arrays, axis=0: list(unstack(grad, axis=axis)),
+    gradient=lambda grad, y, *arrays, axis=0: list(registry["unstack"](grad, axis=axis)),
     split=_split_stack,
 )
 
@@ -160,7 +161,7 @@ def unstack(x: Raw, *, axis: IArg = 0) -> list[Tensor]:
 
 
 def _split_cutting(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
-    if arguments["axis"] is None and inputs[-1] is not None or not inputs[0]:
+    if (arguments["axis"] is None and inputs[-1] is not None) or not inputs[0]:
         return Split(whole(inputs), whole(outputs))
     cut = _split_other_axes(inputs[:1], outputs, {"axis": arguments["axis"] or 0})
     return Split([*cut.inputs, *whole(inputs[1:])], cut.outputs)

@@ -189,7 +189,9 @@ def squeeze(x: Raw, axes: Raw | None = None, *, axis: IArgs | None = None) -> Te
     for a in removed:
         message = f"axis {a} of the shape {x.shape} must have length 1 to be removed"
         require(x.shape[a] == 1, Status.BAD_SHAPE, message)
-    return x.reshape([n for a, n in enumerate(x.shape) if (a not in removed if removed else n != 1)])
+    return x.reshape(
+        [n for a, n in enumerate(x.shape) if (a not in removed if removed else n != 1)]
+    )
 
 
 def _permutation(axis: Shape | None, axes: Any, ndim: int) -> Shape:

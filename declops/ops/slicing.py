@@ -16,6 +16,7 @@ from declops.ops._moving import check_grad, listed
 from declops.ops.indexing import take
 from declops.planning import Tensor, as_indices, empty, full, integers_in, launch, shapes_only
 from declops.planning.view import Index
+from declops.registry import registry
 from declops.signature import IArg, IArgs, Raw
 from declops.status import Status, require
 
@@ -233,7 +234,9 @@ def reverse_bp(x: Raw, axes: Raw | None, grad: Raw, *, axis: IArgs = ()) -> Tens
     return grad[tuple(slice(None, None, -1 if a in flipped else 1) for a in range(x.ndim))]
 
 
-@declare(gradient=lambda grad, y, x, lengths, **axes: reverse_sequence(grad, lengths, **axes))
+@declare(
+    gradient=lambda grad, y, x, lengths, **axes: registry["reverse_sequence"](grad, lengths, **axes)
+)
 def reverse_sequence(x: Raw, lengths: Raw, *, seq_axis: IArg, batch_axis: IArg = 0) -> Tensor:
     """Reverse the first `lengths[b]` steps of each sequence b, and keep the rest in place.
 
@@ -247,7 +250,9 @@ def reverse_sequence(x: Raw, lengths: Raw, *, seq_axis: IArg, batch_axis: IArg =
     """
     seq_axis = resolve_axis(seq_axis, x.ndim, "seq_axis")
     batch_axis = resolve_axis(batch_axis, x.ndim, "batch_axis")
-    require(seq_axis != batch_axis, Status.BAD_PARAMS, f"both axes are {seq_axis}; they must differ")
+    require(
+        seq_axis != batch_axis, Status.BAD_PARAMS, f"both axes are {seq_axis}; they must differ"
+    )
     steps, batch = x.shape[seq_axis], x.shape[batch_axis]
     message = f"lengths has shape {lengths.shape}, but must have the shape {(batch,)}"
     require(lengths.shape == (batch,), Status.BAD_SHAPE, message)

@@ -126,7 +126,9 @@ def repeat(x: Raw, *, repeats: Annotated[IArgs, Range(0)] = (1,), axis: IArg) ->
     """
     axis = resolve_axis(axis, x.ndim)
     before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    message = f"repeats holds {len(repeats)} counts, but must hold 1 or {length}, one for each slice"
+    message = (
+        f"repeats holds {len(repeats)} counts, but must hold 1 or {length}, one for each slice"
+    )
     require(len(repeats) in (1, length), Status.BAD_PARAMS, message)
     uniform = len(repeats) == 1
     y = empty((*before, length * repeats[0] if uniform else sum(repeats), *after), x.dtype)

@@ -17,6 +17,7 @@ from declops.ops.creation import main_diagonal
 from declops.ops.padding import pad
 from declops.ops.reductions import sum_to_shape
 from declops.planning import Tensor, elementwise, empty, full
+from declops.registry import registry
 from declops.signature import IArg, Raw
 from declops.status import Status, require
 
@@ -27,7 +28,10 @@ def _paired_axes(x: Tensor) -> Tensor:
     return x.restrided(x.shape[:half], [x.strides[a] + x.strides[half + a] for a in range(half)])
 
 
-@declare(aliases=["MatrixDiag"], gradient=lambda grad, y, x: diag_part(grad) if x.ndim else grad)
+@declare(
+    aliases=["MatrixDiag"],
+    gradient=lambda grad, y, x: registry["diag_part"](grad) if x.ndim else grad,
+)
 def diag(x: Raw) -> Tensor:
     """Zeros of the shape `x.shape + x.shape`, with `y[I, I] = x[I]` for every index I.
 
@@ -56,7 +60,7 @@ def diag_part(x: Raw) -> Tensor:
     return _paired_axes(x)
 
 
-@declare(gradient=lambda grad, y, x: matrix_diag_part(grad))
+@declare(gradient=lambda grad, y, x: registry["matrix_diag_part"](grad))
 def matrix_diag(x: Raw) -> Tensor:
     """A diagonal matrix for each vector along the last axis.
 
@@ -96,7 +100,11 @@ def _staircase(rows: int, cols: int, diagonal: int, below: int, above: int, dtyp
 
 @declare()
 def tri(
-    *ignored: Raw, rows: Count, cols: Count | None = None, diagonal: IArg = 0, dtype: DType = FLOAT64
+    *ignored: Raw,
+    rows: Count,
+    cols: Count | None = None,
+    diagonal: IArg = 0,
+    dtype: DType = FLOAT64,
 ) -> Tensor:
     """A matrix with ones where `j <= i + diagonal`, else zeros; `cols` defaults to `rows`.
 

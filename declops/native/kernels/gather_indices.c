@@ -31,7 +31,8 @@ static void reverse_starts(const Reversed *args, i64 begin, i64 end) {
     for (i64 b = begin, steps = args->steps, stride = args->step_stride; b < end; b++) {
         i64 first = b * args->batch_stride, length = args->lengths[b];
         for (i64 t = 0; t < steps; t++)
-            args->positions[first + t * stride] = first + (t < length ? length - 1 - t : t) * stride;
+            args->positions[first + t * stride] =
+                first + (t < length ? length - 1 - t : t) * stride;
     }
 }
 

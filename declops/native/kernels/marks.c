@@ -4,7 +4,8 @@
 
 FORMULA(keep_bits, x, mask) { return x & mask; }
 
-// y[o, indices[o, i], i] = *on, where y is [count / inner, depth, inner]. Other indices mark nothing.
+// y[o, indices[o, i], i] = *on, where y is [count / inner, depth, inner].
+// An index outside the axis marks nothing.
 ARGUMENTS(Mark, const i64 *indices; const T *on; T *y; i64 count; i64 depth; i64 inner);
 
 static void mark_range(const Mark *args, i64 begin, i64 end) {

@@ -11,9 +11,11 @@
 #define MAX_SPARE_BYTES ((int64_t)256 << 20)
 #define HUGE_PAGE (2 << 20)
 
-// Stands before the memory that the user gets.
+// Stands before the memory that the user gets, and puts that half a page in. Other large arrays
+// start a few bytes into a page. A result that lay just past them, modulo the page, would make each
+// load seem to depend on the store before it, and an elementwise op take up to three times as long.
 typedef struct {
-    _Alignas(CACHE_LINE) int64_t bytes;
+    _Alignas(2048) int64_t bytes;
 } Header;
 
 static struct {

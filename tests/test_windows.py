@@ -69,6 +69,18 @@ def test_integer_maxima_are_exact_and_empty_windows_are_lowest(dtype):
     assert y.ravel().tolist() == [limits.min, limits.max - 1, limits.min]
 
 
+@pytest.mark.parametrize("layout", [planar, channels_last])
+def test_upsampling_copies_special_values(layout):
+    x = layout(np.array([-0.0, NAN, INF, 1e-44], "float32").reshape(1, 2, 1, 2))
+    y = ops.upsampling2d(x, factors=(1, 3), channels_first=True)
+    assert y.tobytes() == x.repeat(3, 3).tobytes()
+
+
+def test_the_mean_of_a_whole_image():
+    x = np.arange(24.0).reshape(1, 3, 4, 2)
+    assert ops.avgpool2d(x, kernel_size=(3, 4), channels_last=True).tolist() == [[[[11, 12]]]]
+
+
 def test_a_negative_same_pad_is_not_clamped():
     y = ops.maxpool2d(row(*range(8)), kernel_size=(1, 2), strides=4, padding="same")
     assert y.ravel().tolist() == [2, 6]
@@ -110,6 +122,8 @@ def test_huge_arguments_work_or_are_refused_quickly():
         ops.maxpool2d(x, kernel_size=HUGE, dilations=HUGE, padding="same")
     with pytest.raises(OpError, match="too large"):
         ops.upsampling2d(x, factors=HUGE)
+    with pytest.raises(OpError, match="too large"):
+        ops.deconv2d(x, row(1), strides=HUGE, padding="same")
 
 
 def test_a_window_that_does_not_fit_is_refused():

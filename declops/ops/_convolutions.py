@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from declops.layouts import Shape
+from declops.layouts import Shape, check_size
 from declops.ops._pooling import has_channels_last, image_order
 from declops.ops._windows import (
     Axes,
@@ -62,6 +62,7 @@ class Convolution(NamedTuple):
 
     def backward_data(self, grad: Tensor, weights: Tensor) -> Tensor:
         shape = (grad.shape[0], self.groups * weights.shape[1], *(a.size for a in self.axes))
+        check_size(shape, grad.dtype.itemsize)
         if not self._has_terms(grad, weights):
             return full(shape, 0, grad.dtype)
         sizes = [len(_read_part(axis)) for axis in self.axes]

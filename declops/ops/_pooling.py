@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from declops import dtypes, native
 from declops.dtypes import DType
 from declops.layouts import Shape
 from declops.ops._windows import MAX_POSITION, Axes, counts_of, for_kernels
+from declops.ops.reductions import reduce_mean, reduce_sum
 from declops.planning import Tensor, empty, launch
 
 _MAX_LANES = 16
@@ -126,14 +128,24 @@ def for_gradient(dtype: DType, axes: Axes) -> DType:
     return _for_adding(dtype, prod(overlaps))
 
 
+def _compare(kernel: str, x: Tensor, axes: Axes, **options: Any) -> list[Tensor]:
+    """Maxima in the type of `x`, and then any other results of the kernel."""
+    if x.dtype == dtypes.UINT64:  # flipping the top bit keeps the order, and gives an int64
+        shifted = (x + (1 << 63)).reinterpret(dtypes.INT64)
+        y, *others = _compare(kernel, shifted, axes, **options)
+        return [y.reinterpret(x.dtype) + (1 << 63), *others]
+    y, *others = _run(kernel, x, axes, _for_comparing(x), **options)
+    return [y.astype(x.dtype), *others]
+
+
 def maxima(x: Tensor, axes: Axes) -> Tensor:
-    return _run("max_pool", x, axes, _for_comparing(x))[0].astype(x.dtype)
+    return _compare("max_pool", x, axes)[0]
 
 
 def maxima_and_winners(x: Tensor, axes: Axes) -> tuple[Tensor, Tensor]:
     """The winners are int64 pixel numbers within a channel, or -1."""
-    y, winners = _run("max_pool", x, axes, _for_comparing(x), with_winners=True)
-    return y.astype(x.dtype), winners.astype(dtypes.INT64)
+    y, winners = _compare("max_pool", x, axes, with_winners=True)
+    return y, winners.astype(dtypes.INT64)
 
 
 def maxima_bp(x: Tensor, grad: Tensor, axes: Axes) -> Tensor:
@@ -143,8 +155,7 @@ def maxima_bp(x: Tensor, grad: Tensor, axes: Axes) -> Tensor:
 
 def dilated(x: Tensor, weights: Tensor, axes: Axes) -> Tensor:
     """The maxima of the taps plus `weights`, which is [kH, kW, C]."""
-    dtype = _for_comparing(x)
-    return _run("greyscale_dilation", x, axes, dtype, weights=weights)[0].astype(x.dtype)
+    return _compare("greyscale_dilation", x, axes, weights=weights)[0]
 
 
 def counting_all_taps(axes: Axes) -> Axes:
@@ -152,6 +163,8 @@ def counting_all_taps(axes: Axes) -> Axes:
 
 
 def sums(x: Tensor, axes: Axes, *, mean: bool = False) -> Tensor:
+    if all(a.windows == 1 and a.pad == 0 and a.kernel == a.extent == a.size for a in axes):
+        return (reduce_mean if mean else reduce_sum)(x, axis=range(2, x.ndim), keepdims=True)
     dtype = _for_adding(x.dtype, _most_taps(axes))
     return _run("sum_pool", x, axes, dtype, power=mean)[0].astype(x.dtype)
 

@@ -12,6 +12,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+from declops import dtypes
 from declops.declaration import declare
 from declops.layouts import Shape
 from declops.ops import _pooling
@@ -35,7 +36,11 @@ def _repeat(x: Tensor, factors: Shape, channels_first: bool) -> Tensor:
     blocks = list(zip(x.shape[2:], factors, strict=True))
     shape = [*x.shape[:2], *(size * factor for size, factor in blocks)]
     y = empty(shape, x.dtype, _pooling.image_order(x.ndim, _pooling.has_channels_last(x)))
-    if y.size:
+    if x.dtype in (dtypes.FLOAT32, dtypes.FLOAT64) and _pooling.has_channels_last(x):
+        # Sharing out a sum is the same copy, and stays quick when a pixel has few channels.
+        axes = [Axis(size * factor, size, factor, factor) for size, factor in blocks]
+        y = _pooling.sums_bp(y, x, axes)
+    elif y.size:
         copies = y.reshape([*x.shape[:2], *(length for block in blocks for length in block)])
         copies.assign(x[(slice(None), slice(None), *(slice(None), None) * len(factors))])
     return channels_restored(y, not channels_first)

@@ -1,6 +1,6 @@
 // Max pooling, its winners and its gradient; and greyscale dilation.
-// Narrower integers come here as floats, which hold them exactly.
-// Types: floats i64 u64
+// Narrower integers come here as floats, which hold them exactly, and uint64 as shifted int64.
+// Types: floats i64
 #include "engine.h"
 
 INLINE void maximum_block(T *to, Source source, Taps taps, Block block) {
@@ -122,7 +122,8 @@ static void maxima_task(const Pooling *args, i64 begin, i64 end) {
 
 KERNEL(max_pool, Pooling) { TYPED(pool_forward)(maxima_task, args); }
 
-INLINE void dilation_block(T *to, Source x, Source weights, Taps taps, i64 kernel_width, Block block) {
+INLINE void dilation_block(T *to, Source x, Source weights, Taps taps, i64 kernel_width,
+                           Block block) {
     Vec best[BLOCK];
     FOR_EACH_VECTOR(k) best[k] = splat(LOWEST);
     for (i64 h = 0; h < taps.count[1]; h++)

@@ -1,5 +1,5 @@
 // Cutting a pooling into work for the threads: by rows, or by groups of transposed planes.
-// Types: floats i64 u64
+// Types: floats i64
 #include "engine.h"
 
 typedef struct {
@@ -27,7 +27,8 @@ static void to_channels(T *to, i64 channels, const T *from, i64 planes, i64 pixe
         for (int r = 0; r < LANES; r++) rows[r] = from + min(c + r, planes - 1) * pixels;
         for (i64 p = 0; p < pixels; p += LANES) {
             Vec square[LANES];
-            UNROLL for (int r = 0; r < LANES; r++) square[r] = load_upto(rows[r] + p, pixels - p, 0);
+            UNROLL for (int r = 0; r < LANES; r++)
+                square[r] = load_upto(rows[r] + p, pixels - p, 0);
             transpose_square(square);
             UNROLL for (int r = 0; r < LANES; r++) store(to + (p + r) * channels + c, square[r]);
         }
@@ -52,7 +53,8 @@ static void pool_groups(const Staging *staging, i64 begin, i64 end) {
     const Axis *axes = axis_of(args, 0);
     const i64 pixels = pixels_in(axes), windows = windows_in(axes), width = args->staged;
     T *x = declops_thread_scratch(), *grad_x = x + round_up(pixels, LANES) * width;
-    T *y = grad_x + round_up(pixels, LANES) * width, *winners = y + round_up(windows, LANES) * width;
+    T *y = grad_x + round_up(pixels, LANES) * width;
+    T *winners = y + round_up(windows, LANES) * width;
     Pooling group = *args;
     group.x = x, group.operand = y, group.y = staging->backward ? grad_x : y;
     group.winners = args->winners ? winners : NULL, group.planes = 1;

@@ -87,7 +87,7 @@ INLINE Entries entries_in_scratch(i64 which, i64 length) {
 // A value that at least k elements reach: the k-th of the maxima of interleaved groups.
 static T lower_bound(const T *x, i64 length, i64 k, Key *spare) {
     i64 groups = round_up(2 * k, 4 * LANES);
-    if (4 * groups > length) return LOWEST;
+    if (2 * groups > length) return LOWEST;
     T *maxima = (T *)spare;
     for (i64 g = 0; g < groups; g += LANES) store(maxima + g, splat(LOWEST));
     for (i64 band = 0; band + groups <= length; band += 32 * groups)

@@ -64,9 +64,33 @@ INLINE Vec fold_row(int fold, const T *x, i64 length, Vec scale, Vec shift) {
     return length < BLOCK * LANES ? rest : conclude(fold, total, rest);
 }
 
+// LANES short rows side by side, each in the order of fold_row, with one mask for all their tails.
+INLINE Vec fold_short_rows(int fold, const T *x, i64 length, const T *scale, const T *shift) {
+    Vec rows[LANES];
+    UNROLL for (int r = 0; r < LANES; r++) rows[r] = identity(fold);
+    for (i64 at = 0; at < length; at += LANES) {
+        Mask wanted = first_lanes(min(length - at, LANES));
+        UNROLL for (int r = 0; r < LANES; r++) {
+            Vec terms = term(fold, load(x + r * length + at), splat(scale[r]), splat(shift[r]));
+            terms = adds(fold) ? zero_unless(wanted, terms) : choose(wanted, terms, identity(fold));
+            rows[r] = combine(fold, rows[r], terms);
+        }
+    }
+    return fold_lanes(fold, rows);
+}
+
 INLINE void along_rows(int fold, Pass pass, Tile tile, const Affine *affine, Vec *results) {
     Vec rows[LANES] = {0};
-    for (i64 first = 0; first < tile.groups; first += LANES) {
+    i64 first = 0;
+    if (pass.plane < BLOCK * LANES) {
+        // A tail is read as a whole vector, so the rows at the very end are left to the next loop.
+        const T *end = pass.x + pass.planes * pass.plane;
+        for (; first + LANES <= tile.groups && end - tile.x >= LANES * (pass.plane + 1);
+             first += LANES, tile.x += LANES * pass.plane)
+            results[first / LANES] = fold_short_rows(fold, tile.x, pass.plane,
+                                                     affine->scale + first, affine->shift + first);
+    }
+    for (; first < tile.groups; first += LANES) {
         for (i64 g = first; g < min(first + LANES, tile.groups); g++) {
             const T *x = tile.x;
             rows[g - first] = fold_row(fold, x, take_piece(&pass, &tile), splat(affine->scale[g]),
@@ -137,9 +161,13 @@ static void unscale(Tile tile, Affine *affine, const Vec *divisors, i64 step, Ve
 }
 
 static void count_members(const Pass *pass, Tile tile, T *counts) {
-    i64 rows = tile.left / pass->width, longer = tile.left % pass->width;
-    for (i64 g = 0; g < round_up(tile.groups, LANES); g++)
-        counts[g] = pass->width == 1 ? take_piece(pass, &tile) : rows + (g < longer);
+    i64 groups = round_up(tile.groups, LANES), longer = tile.left % pass->width;
+    if (pass->width == 1 && pass->piece < pass->plane) {
+        for (i64 g = 0; g < groups; g++) counts[g] = take_piece(pass, &tile);
+        return;
+    }
+    for (i64 g = 0; g < groups; g += LANES) store(counts + g, splat(tile.left / pass->width));
+    for (i64 g = 0; g < min(longer, groups); g++) counts[g]++;
 }
 
 // Writes four arrays, `stride` apart: the count, a centre near the mean, the mean's distance from

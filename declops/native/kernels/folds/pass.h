@@ -43,7 +43,8 @@ INLINE Tile tile_at(const Pass *pass, i64 group, i64 end) {
                  column, pass->plane - start};
     if (pass->width == 1) {
         i64 rows = ceil_div(TILE_ELEMENTS, pass->piece);
-        tile.groups = min(tile.groups, pass->piece > TILE_ELEMENTS ? 2 : round_up(rows, 8));
+        rows = pass->piece > TILE_ELEMENTS ? 2 : round_up(rows, rows > 8 ? 16 : 8);
+        tile.groups = min(tile.groups, rows);
     } else {
         tile.groups = min(tile.groups, pass->width - column);
         tile.left = min(tile.left, pass->piece) - column;

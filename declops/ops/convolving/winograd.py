@@ -28,7 +28,8 @@ from declops.planning import Strided, Tensor, empty, launch
 _MAX_TERMS = 4096
 _SKEW = 48  # the most that `skewed` of winograd.h adds
 _BLOCK = 64  # of channels
-_GRADIENT_SCRATCH_BYTES = 2 << 20
+# For each point, 64 tiles of 128 channels from both images, and their 128 by 128 sums.
+_GRADIENT_SCRATCH_BYTES = 4 * 36 * (64 * (144 + 128) + 128 * 128 + 3 * _SKEW)
 
 
 def _applies(geometry: Geometry, x: Tensor) -> bool:
@@ -142,7 +143,7 @@ def weights(
     _, groups, ins, outs, (depth, _, _) = geometry
     tiles, size = _tiles(geometry, 4), diff_weights.size
     tasks = groups * depth.taps * -(-ins // _BLOCK) * -(-outs // _BLOCK)
-    chunk = chunk_length(tiles, 2 * tasks, shortest=48)
+    chunk = chunk_length(tiles, 4 * tasks, shortest=96)
     parts, doubt = empty([-(-tiles // chunk), size + groups * outs], src.dtype), new_doubt()
     launch(
         "winograd_weight_gradients",

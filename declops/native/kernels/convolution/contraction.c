@@ -13,6 +13,7 @@ ARGUMENTS(Contraction, const T *a; const T *b; T *c; i64 groups; i64 rows; i64 d
 
 #define MAX_ROWS 384
 #define MAX_COLUMNS 256
+#define PIXEL_BLOCK 96  // of terms that each have cache lines of their own
 #define STAGE_ELEMENTS (96 * MAX_COLUMNS)
 
 typedef struct {
@@ -74,70 +75,108 @@ static void unstage(const Gathered *end, const T *stage, i64 pitch, const i64 *o
     }
 }
 
-static void contract_block(const Contraction *args, Block block, Scratch *scratch) {
-    i64 first = block.chunk * args->chunk, last = min(first + args->chunk, args->depth);
-    i64 c_start = block.chunk * args->c_chunk + block.group * args->c_group;
-    i64 channel = block.group * args->columns + block.column, pitch = round_up(block.columns, LANES);
-    bool staged = !is_run(as_walk(args->c_columns));
-    list_offsets(as_walk(args->a_rows), block.row, block.rows, scratch->a_rows);
-    list_offsets(as_walk(args->c_rows), block.row, block.rows, scratch->c_rows);
-    if (staged)
-        for (i64 r = 0; r < block.rows; r++) scratch->stage_rows[r] = r * pitch;
-    if (!args->is_packed)
-        list_offsets(as_walk(args->b_columns), block.column, block.columns, scratch->b_columns);
-    const T *b = args->b + block.group * args->b_group;
-    if (args->is_packed)
-        b = args->b + (block.group * round_up(args->columns, PANEL) + block.column) * args->depth;
+// The memory that follows some offsets and is as long as they span. It is likely to be the next
+// block's if each offset starts `width` elements and these about fill the span.
+static Stream stream_after(const T *array, const i64 *offsets, i64 count, i64 width, i64 tiles) {
+    i64 last = offsets[count - 1], span = last - offsets[0];
+    if (span < count || span > 2 * count * width) return (Stream){0};
+    return stream_of(array, last, span + span / count, tiles);
+}
 
+// Adds `depth` terms from the k-th on to each panel of the block. `whole` is for all its columns.
+static void add_terms(const Contraction *args, const Block *block, const Gathered *whole, i64 k,
+                      Scratch *scratch) {
+    const T *packed = args->b + (block->group * round_up(args->columns, PANEL) + block->column) *
+                                    args->depth + k * PANEL;
+    T *b_sums = block->row == 0 ? args->b_sums : NULL;
+    i64 first_sum = block->chunk * args->c_chunk + block->group * args->columns + block->column;
+    for (i64 j = 0; j < whole->columns; j += PANEL) {
+        Gathered product = *whole;
+        product.columns = min(PANEL, whole->columns - j);
+        product.c += j;
+        if (product.bias) product.bias += j;
+        if (product.residual) product.residual += j;
+        i64 columns = min(PANEL, block->columns - j);
+        if (args->is_packed) {
+            product.panel = packed + j * args->depth;
+            product.ahead_count = product.depth * PANEL;
+            product.ahead = j + PANEL < block->columns ? product.panel + PANEL * args->depth
+                                                       : packed + product.ahead_count;
+        } else {
+            product.panel = scratch->panel;
+            pack_gathered(scratch->panel, args->b + block->group * args->b_group, scratch->b_steps,
+                          product.depth, scratch->b_columns + j, columns);
+        }
+        if (b_sums)
+            add_rows(b_sums + first_sum + j, product.panel, product.depth, columns,
+                     product.accumulates);
+        multiply_gathered(&product);
+    }
+}
+
+static void contract_block(const Contraction *args, const Block *block, Scratch *scratch) {
+    i64 first = block->chunk * args->chunk, last = min(first + args->chunk, args->depth);
+    i64 c_start = block->chunk * args->c_chunk + block->group * args->c_group;
+    i64 rows = block->rows, pitch = round_up(block->columns, LANES);
+    bool staged = !is_run(as_walk(args->c_columns));
+    list_offsets(as_walk(args->a_rows), block->row, rows, scratch->a_rows);
+    list_offsets(as_walk(args->c_rows), block->row, rows, scratch->c_rows);
+    if (!args->is_packed)
+        list_offsets(as_walk(args->b_columns), block->column, block->columns, scratch->b_columns);
+    for (i64 r = 0; staged && r < rows; r++) scratch->stage_rows[r] = r * pitch;
+
+    if (!staged) c_start += block->column;
+    Gathered end = {
+        .c = args->c + c_start,
+        .c_rows = scratch->c_rows,
+        .rows = rows,
+        .bias = args->bias ? args->bias + block->group * args->columns + block->column : NULL,
+        .residual = args->residual ? args->residual + c_start : NULL,
+        .relu = args->relu,
+    };
+    Stream streams[2];
     Gathered product = {
-        .a = args->a + block.group * args->a_group,
+        .a = args->a + block->group * args->a_group,
         .a_rows = scratch->a_rows,
         .a_steps = scratch->a_steps,
-        .c_rows = staged ? scratch->stage_rows : scratch->c_rows,
-        .rows = block.rows,
+        .c = staged ? scratch->stage : end.c,
+        .c_rows = staged ? scratch->stage_rows : end.c_rows,
+        .rows = rows,
+        .columns = staged ? pitch : block->columns,
         .doubt = args->doubt,
+        .streams = streams,
+        .stream_count = 2,
     };
-    for (i64 k = first, most = even_block(last - first, DEPTH_BLOCK); k < last; k += most) {
+    // In the gradient of the weights it is the terms that run through the images, not the rows.
+    bool terms_are_pixels = args->b_sums, by_pixel = is_run(as_walk(args->b_columns));
+    i64 most = even_block(last - first, terms_are_pixels && by_pixel ? PIXEL_BLOCK : DEPTH_BLOCK);
+    i64 tiles = tiles_in(rows, block->columns);
+    if (!terms_are_pixels) {
+        i64 reach = offset_of(as_walk(args->a_depth), last - 1);
+        tiles *= ceil_div(last - first, most);
+        streams[0] = stream_after(product.a + reach, scratch->a_rows, rows, args->depth, tiles);
+        streams[1] = stream_after(end.c, scratch->c_rows, rows, block->columns, tiles);
+    }
+    for (i64 k = first; k < last; k += most) {
         i64 depth = product.depth = min(most, last - k);
         product.accumulates = k > first;
         list_offsets(as_walk(args->a_depth), k, depth, scratch->a_steps);
         if (!args->is_packed) list_offsets(as_walk(args->b_depth), k, depth, scratch->b_steps);
-        for (i64 j = 0; j < block.columns; j += PANEL) {
-            i64 columns = min(PANEL, block.columns - j), at = c_start + block.column + j;
-            if (args->is_packed) {
-                product.panel = b + j * args->depth + k * PANEL;
-                product.ahead = j + PANEL < block.columns ? product.panel + PANEL * args->depth
-                                : k + depth < last        ? b + (k + depth) * PANEL
-                                                          : NULL;
-                product.ahead_count = depth * PANEL;
-            } else {
-                product.panel = scratch->panel;
-                pack_gathered(scratch->panel, b, scratch->b_steps, depth, scratch->b_columns + j,
-                              columns);
-            }
-            if (args->b_sums && block.row == 0)
-                add_rows(args->b_sums + block.chunk * args->c_chunk + channel + j, product.panel,
-                         depth, columns, product.accumulates);
-            product.c = staged ? scratch->stage + j : args->c + at;
-            product.columns = staged ? round_up(columns, LANES) : columns;
-            if (!staged && k + depth == last) {
-                product.bias = args->bias ? args->bias + channel + j : NULL;
-                product.residual = args->residual ? args->residual + at : NULL;
-                product.relu = args->relu;
-            }
-            multiply_gathered(&product);
+        if (terms_are_pixels) {
+            const T *a = product.a + scratch->a_rows[rows - 1];
+            const T *b = args->b + block->group * args->b_group;
+            streams[0] = stream_after(a, scratch->a_steps, depth, rows, tiles);
+            streams[1] = stream_after(b, scratch->b_steps, depth, block->columns, tiles);
         }
+        if (!staged && k + depth == last)
+            product.bias = end.bias, product.residual = end.residual, product.relu = end.relu;
+        add_terms(args, block, &product, k, scratch);
     }
-    if (!staged) return;
-    product.c = args->c + c_start;
-    product.c_rows = scratch->c_rows;
-    product.residual = args->residual ? args->residual + c_start : NULL;
-    product.relu = args->relu;
-    for (i64 j = 0; j < block.columns; j += LANES) {
-        i64 offsets[LANES], count = min(LANES, block.columns - j);
-        list_offsets(as_walk(args->c_columns), block.column + j, count, offsets);
-        product.bias = args->bias ? args->bias + channel + j : NULL;
-        unstage(&product, scratch->stage + j, pitch, offsets, count);
+    for (i64 j = 0; staged && j < block->columns; j += LANES) {
+        i64 offsets[LANES], count = min(LANES, block->columns - j);
+        list_offsets(as_walk(args->c_columns), block->column + j, count, offsets);
+        unstage(&end, scratch->stage + j, pitch, offsets, count);
+        if (end.bias) end.bias += LANES;
     }
 }
 
@@ -153,7 +192,7 @@ static void contract_blocks(const Blocking *blocking, i64 begin, i64 end) {
         Block block = {rest / blocking->down, group,
                        row, min(blocking->row_block, args->rows - row),
                        column, min(blocking->column_block, args->columns - column)};
-        contract_block(args, block, declops_thread_scratch());
+        contract_block(args, &block, declops_thread_scratch());
     }
 }
 

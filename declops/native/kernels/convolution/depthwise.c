@@ -1,6 +1,7 @@
 // Convolutions of each channel by itself, on channels-last data. Lanes hold channels.
 // Types: floats
 #include "geometry.h"
+#include "streams.h"
 
 // Weights are [taps][channels]. If `transposed`, x has the windows and y has the positions.
 ARGUMENTS(Depthwise, const T *x; const T *weights; T *y; const i64 *axes; i64 batch; i64 channels;
@@ -48,19 +49,18 @@ INLINE void filter_tile(const Depthwise *args, const Run *run, i64 pixel, i64 ch
     }
 }
 
-static void filter_run(Depthwise args, Run run) {
+static void filter_run(Depthwise args, Run run, Stream streams[2]) {
     i64 lowest = 0, highest = 0, whole = args.channels - args.channels % (VECTORS * LANES);
     for (const Tap *tap = run.taps; tap < run.taps_end; tap++)
         lowest = min(lowest, tap->first), highest = max(highest, tap->first);
     for (i64 pixel = 0; pixel < run.count; pixel += PIXELS) {
         bool is_inside = pixel + PIXELS <= run.count && lowest + pixel * run.step >= 0 &&
                          highest + (pixel + PIXELS - 1) * run.step < run.x_width;
-        if (is_inside)
-            for (i64 c = 0; c < whole; c += VECTORS * LANES)
-                filter_tile(&args, &run, pixel, c, VECTORS, LANES, false);
-        else
-            for (i64 c = 0; c < whole; c += VECTORS * LANES)
-                filter_tile(&args, &run, pixel, c, VECTORS, LANES, true);
+        for (i64 c = 0; c < whole; c += VECTORS * LANES) {
+            advance(streams), advance(streams + 1);
+            if (is_inside) filter_tile(&args, &run, pixel, c, VECTORS, LANES, false);
+            else filter_tile(&args, &run, pixel, c, VECTORS, LANES, true);
+        }
         for (i64 c = whole; c < args.channels; c += LANES)
             filter_tile(&args, &run, pixel, c, 1, args.channels - c, true);
     }
@@ -106,16 +106,26 @@ static Tap *list_taps(const Depthwise *args, i64 row, i64 column, Tap *taps) {
 }
 
 static void filter_stretches(const Depthwise *args, i64 begin, i64 end) {
-    i64 stride = ((const Axis *)args->axes)[WIDTH].stride, width = y_length(args, WIDTH);
+    const Axis *axes = (const Axis *)args->axes;
+    i64 stride = axes[WIDTH].stride, width = y_length(args, WIDTH), channels = args->channels;
     i64 stretches = ceil_div(width, STRETCH), phases = args->transposed ? stride : 1;
+    i64 pixels = args->batch * y_length(args, DEPTH) * y_length(args, HEIGHT) * width;
+    i64 x_row = x_length(args, WIDTH) * channels;
+    i64 x_size = args->batch * x_length(args, DEPTH) * x_length(args, HEIGHT) * x_row;
+    i64 lead = axes[HEIGHT].taps / 2 * axes[HEIGHT].dilation * x_row;
     Tap *taps = declops_thread_scratch();
     for (i64 item = begin; item < end; item++) {
         i64 row = item / stretches, first = item % stretches * STRETCH;
-        i64 last = min(first + STRETCH, width);
-        for (i64 column = first; column < min(first + phases, last); column++)
-            filter_run(*args, (Run){taps, list_taps(args, row, column, taps), stride / phases,
-                                    x_length(args, WIDTH), (row * width + column) * args->channels,
-                                    phases * args->channels, ceil_div(last - column, phases)});
+        i64 last = min(first + STRETCH, width), next = row * width + last, count = last - first;
+        i64 turns = ceil_div(count, PIXELS) * max(channels / (VECTORS * LANES), 1);
+        Stream streams[] = {paced_stream(args->x, x_size, lead, next, count, pixels, turns),
+                            stream_of(args->y, next * channels, count * channels, turns)};
+        for (i64 column = first; column < min(first + phases, last); column++) {
+            Run run = {taps, list_taps(args, row, column, taps), stride / phases,
+                       x_length(args, WIDTH), (row * width + column) * channels, phases * channels,
+                       ceil_div(last - column, phases)};
+            filter_run(*args, run, streams);
+        }
     }
 }
 
@@ -137,12 +147,14 @@ typedef struct {
     const T *row, *grads;
     T *sums;
     i64 first, count, taps, channels;
+    Stream *streams;
 } Meeting;
 
 INLINE void add_products(const Axis *axis, const Meeting *at, i64 channel, int vectors, i64 left) {
     Vec sums[TAPS][2 * VECTORS] = {0}, grads[2 * VECTORS];
     i64 channels = at->channels;
     for (i64 i = 0, first = at->first; i < at->count; i++, first += axis->stride) {
+        if (i % 4 == 0) advance(at->streams), advance(at->streams + 1);
         EACH_VECTOR grads[v] = load_upto(at->grads + i * channels + channel + v * LANES, left, 0);
         UNROLL for (int t = 0; t < TAPS; t++) {
             i64 column = first + t * axis->dilation;
@@ -178,6 +190,13 @@ static void add_stretch(const DepthwiseWeights *args, i64 row, i64 column, T *su
     i64 plane = row / axes[HEIGHT].windows, sample = plane / axes[DEPTH].windows;
     i64 channels = args->channels, count = min(args->stretch, across->windows - column);
     const T *grads = args->diff_dst + (row * across->windows + column) * channels;
+    i64 pixels = args->batch * axes[DEPTH].windows * axes[HEIGHT].windows * across->windows;
+    i64 row_size = across->length * channels, next = row * across->windows + column + count;
+    i64 size = args->batch * axes[DEPTH].length * axes[HEIGHT].length * row_size;
+    i64 lead = axes[HEIGHT].taps / 2 * axes[HEIGHT].dilation * row_size;
+    i64 turns = axes[HEIGHT].taps * ceil_div(count, 4) * ceil_div(channels, 2 * VECTORS * LANES);
+    Stream streams[] = {paced_stream(args->src, size, lead, next, count, pixels, turns),
+                        stream_of(args->diff_dst, next * channels, count * channels, turns)};
     for (i64 kd = 0; kd < axes[DEPTH].taps; kd++)
         for (i64 kh = 0; kh < axes[HEIGHT].taps; kh++, sums += across->taps * channels) {
             i64 d = position_of(axes + DEPTH, plane % axes[DEPTH].windows, kd);
@@ -185,9 +204,9 @@ static void add_stretch(const DepthwiseWeights *args, i64 row, i64 column, T *su
             i64 src_row = (sample * axes[DEPTH].length + d) * axes[HEIGHT].length + h;
             for (i64 kw = 0; d >= 0 && h >= 0 && kw < across->taps; kw += TAPS) {
                 i64 first = column * across->stride + kw * across->dilation - across->before;
-                add_meeting(*across, (Meeting){args->src + src_row * across->length * channels,
+                add_meeting(*across, (Meeting){args->src + src_row * row_size,
                                                grads, sums + kw * channels, first, count,
-                                               across->taps - kw, channels});
+                                               across->taps - kw, channels, streams});
             }
         }
     add_pixels(sums, grads, count, channels);

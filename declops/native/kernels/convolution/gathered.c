@@ -10,8 +10,9 @@ void list_offsets(const Walk *walk, i64 first, i64 count, i64 *offsets) {
         if (k) start += index[k] * walk->axis[k].stride;
     }
     for (i64 at = index[0];; at = 0) {
-        for (; at < length && count; at++, count--) *offsets++ = start + at * stride;
-        if (!count) return;
+        i64 run = min(length - at, count), offset = start + at * stride;
+        for (i64 i = 0; i < run; i++, offset += stride) *offsets++ = offset;
+        if (!(count -= run)) return;
         i64 k = 1;
         for (; ++index[k] == walk->axis[k].length; k++) {
             start -= (index[k] - 1) * walk->axis[k].stride;
@@ -51,36 +52,53 @@ void pack_gathered(T *panel, const T *b, const i64 *steps, i64 depth, const i64 
         return;
     }
     b += offsets[0];
-    for (i64 k = 0; k < depth; k++, panel += PANEL) {
-        const T *row = b + steps[k];
-        UNROLL for (int j = 0; j < PANEL; j += LANES)
-            if (j < columns) store(panel + j, load_upto(row + j, columns - j, 0));
+    if (columns == PANEL) {
+        for (i64 k = 0; k < depth; k++)
+            UNROLL for (int j = 0; j < PANEL; j += LANES)
+                store(panel + k * PANEL + j, load(b + steps[k] + j));
+        return;
     }
+    for (i64 j = 0; j < columns; j += LANES)
+        for (i64 k = 0; k < depth; k++)
+            store(panel + k * PANEL + j, load_upto(b + steps[k] + j, columns - j, 0));
 }
 
-INLINE void finish_row(const Gathered *product, Vec *sums, int vectors, i64 offset, i64 columns) {
-    T *c = product->c + offset;
-#define EACH_VECTOR UNROLL for (int v = 0, j = 0; v < vectors; v++, j += LANES)
-    if (product->accumulates) EACH_VECTOR sums[v] += load_upto(c + j, columns - j, 0);
-    if (product->bias) EACH_VECTOR sums[v] += load_upto(product->bias + j, columns - j, 0);
-    if (product->residual)
-        EACH_VECTOR sums[v] += load_upto(product->residual + offset + j, columns - j, 0);
-    if (product->relu) EACH_VECTOR sums[v] = at_least(sums[v], splat(0));
-    EACH_VECTOR store_upto(c + j, columns - j, sums[v]);
+INLINE void finish_tile(TileShape shape, const Gathered *product, Vec *sums, const i64 *c_rows) {
+    T *c = product->c;
+#define EACH_OF_TILE                                                                             \
+    UNROLL for (int r = 0; r < shape.rows; r++)                                                  \
+        UNROLL for (int j = 0, i = r * shape.vectors; j < shape.vectors * LANES; j += LANES, i++)
+    i64 rows[TILE_ROWS];
+    UNROLL for (int r = 0; r < shape.rows; r++) rows[r] = c_rows[r];
+    if (product->bias) EACH_OF_TILE sums[i] += load(product->bias + j);
+    if (product->residual) EACH_OF_TILE sums[i] += load(product->residual + rows[r] + j);
+    if (product->accumulates && !product->relu) {
+        EACH_OF_TILE store(c + rows[r] + j, sums[i] + load(c + rows[r] + j));
+        return;
+    }
+    if (product->accumulates) EACH_OF_TILE sums[i] += load(c + rows[r] + j);
+    if (product->relu) EACH_OF_TILE sums[i] = at_least(sums[i], splat(0));
+    EACH_OF_TILE store(c + rows[r] + j, sums[i]);
 }
 
 // Out of line, so that the many shapes of tile share the code for partial vectors.
 static __attribute__((noinline)) void finish_ragged(const Gathered *product, const Vec *sums,
                                                     const i64 *c_rows, i64 rows) {
-    Gathered own = *product;
-    for (i64 j = 0, vectors = ceil_div(own.columns, LANES); j < own.columns; j += LANES, sums++) {
-        for (i64 r = 0; r < rows; r++)
-            finish_row(&own, (Vec[]){sums[r * vectors]}, 1, c_rows[r] + j, own.columns - j);
-        if (own.bias) own.bias += LANES;
+    const Gathered end = *product;
+    for (i64 j = 0, vectors = ceil_div(end.columns, LANES); j < end.columns; j += LANES, sums++) {
+        i64 left = end.columns - j;
+        Vec bias = end.bias ? load_upto(end.bias + j, left, 0) : splat(0);
+        Vec floor = splat(end.relu ? 0 : LOWEST);
+        for (i64 r = 0; r < rows; r++) {
+            Vec sum = sums[r * vectors] + bias;
+            if (end.residual) sum += load_upto(end.residual + c_rows[r] + j, left, 0);
+            if (end.accumulates) sum += load_upto(end.c + c_rows[r] + j, left, 0);
+            store_upto(end.c + c_rows[r] + j, left, at_least(sum, floor));
+        }
     }
 }
 
-// The address to prefetch, and how far it moves with each term.
+// The address to prefetch, and how far it moves with each pair of terms.
 typedef struct {
     uintptr_t address, step;
 } Fetch;
@@ -91,13 +109,16 @@ INLINE void multiply_tiles(TileShape shape, const Gathered *product, i64 row, i6
     for (; row < end; row += shape.rows) {
         const T *a[TILE_ROWS], *b = product->panel;
         UNROLL for (int r = 0; r < shape.rows; r++) a[r] = product->a + product->a_rows[row + r];
+        for (i64 s = 0; s < product->stream_count; s++) advance(product->streams + s);
         Tile tile = tile_of_zeros(shape);
-        const i64 *step = product->a_steps, *last = step + product->depth;
-        do {
+        const i64 *step = product->a_steps;
+        for (i64 pairs = product->depth / 2; pairs; pairs--, step += 2, b += 2 * PANEL) {
             __builtin_prefetch((const void *)ahead, 0, 2);
-            tile_step(&tile, shape, a, *step, b);
-            b += PANEL, ahead += pace;
-        } while (++step < last);
+            ahead += pace;
+            tile_step(&tile, shape, a, step[0], b);
+            tile_step(&tile, shape, a, step[1], b + PANEL);
+        }
+        if (product->depth % 2) tile_step(&tile, shape, a, *step, b);
 
         int count = shape.rows * shape.vectors;
         if (product->doubt) {
@@ -107,9 +128,7 @@ INLINE void multiply_tiles(TileShape shape, const Gathered *product, i64 row, i6
         }
         const i64 *c_rows = product->c_rows + row;
         if (product->columns == shape.vectors * LANES) {
-            const Gathered own = *product;  // which the stores cannot alias
-            UNROLL for (int r = 0; r < shape.rows; r++)
-                finish_row(&own, tile.sums + r * shape.vectors, shape.vectors, c_rows[r], PANEL);
+            finish_tile(shape, product, tile.sums, c_rows);
         } else {
             Vec spilled[TILE_SUMS];
             UNROLL for (int i = 0; i < count; i++) spilled[i] = tile.sums[i];
@@ -131,7 +150,7 @@ void multiply_gathered(const Gathered *product) {
     i64 rows = product->rows, count = ceil_div(rows, TILE_ROWS);
     Fetch fetch = {(uintptr_t)product->panel, 0};
     if (product->ahead) {
-        i64 pace = ceil_div(product->ahead_count * sizeof(T), count * product->depth);
+        i64 pace = ceil_div(2 * product->ahead_count * sizeof(T), count * product->depth);
         fetch = (Fetch){(uintptr_t)product->ahead, min(pace, CACHE_LINE)};
     }
     // A low tile leaves the multipliers idle, so the last two share their rows evenly.

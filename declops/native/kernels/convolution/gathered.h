@@ -4,10 +4,10 @@
 #define DECLOPS_CONVOLUTION_GATHERED_H
 
 #include "../gemm/tile.h"
+#include "streams.h"
 
 // The terms that are summed in one go, few enough for a panel of B to stay in the first cache.
 #define DEPTH_BLOCK (PANEL * ELEMENT_BYTES > 128 ? 144 : 288)
-#define LINE (CACHE_LINE / ELEMENT_BYTES)
 
 // Several axes of an array that count as one, the fastest first. There is at least one.
 typedef struct {
@@ -45,6 +45,10 @@ INLINE i64 even_block(i64 count, i64 limit) { return ceil_div(count, ceil_div(co
 void pack_gathered(T *panel, const T *b, const i64 *steps, i64 depth, const i64 *offsets,
                    i64 columns);
 
+INLINE i64 tiles_in(i64 rows, i64 columns) {
+    return ceil_div(rows, TILE_ROWS) * ceil_div(columns, PANEL);
+}
+
 // c[c_rows[r] + j] = sum(a[a_rows[r] + a_steps[k]] * panel[k][j]), for at most PANEL columns.
 // Rows are finished one after another, so those that accumulate may overlap.
 typedef struct {
@@ -54,9 +58,11 @@ typedef struct {
     i64 rows, depth, columns;
     bool accumulates, relu;
     const T *bias, *residual;
-    i64 *doubt;         // if given, it is set when a sum is NaN
-    const T *ahead;     // memory that is needed next, and is fetched meanwhile
+    i64 *doubt;      // if given, it is set when a sum is NaN
+    const T *ahead;  // the next panel, which is fetched along with the terms
     i64 ahead_count;
+    Stream *streams;  // which take a turn with each tile
+    i64 stream_count;
 } Gathered;
 
 #define multiply_gathered TYPED(multiply_gathered)

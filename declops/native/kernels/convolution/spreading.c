@@ -69,9 +69,12 @@ static void add_windows(const Spreading *args, const Patch *patch, T *sums) {
             for (i64 i = 0; i < patch->down.windows; i++)
                 for (i64 j = 0; j < patch->across.windows; j += PANEL) {
                     product.columns = min(PANEL, patch->across.windows - j);
+                    const T *pixels = y + i * y_strides[3] + j * y_strides[4];
+                    Stream next = stream_of(pixels, PANEL * y_strides[4], PANEL * y_strides[4],
+                                            tiles_in(rows, PANEL));
+                    product.streams = &next, product.stream_count = y_strides[1] == 1;
                     product.c = sums + i * down->stride * row_pitch + j;
-                    pack_gathered(panel, y + i * y_strides[3] + j * y_strides[4], b_steps,
-                                  product.depth, offsets, product.columns);
+                    pack_gathered(panel, pixels, b_steps, product.depth, offsets, product.columns);
                     multiply_gathered(&product);
                 }
         }

@@ -93,7 +93,7 @@ INLINE Vec restore_tile(int m, const Winograd *args, const T *points, i64 plane,
     return probe;
 }
 
-static void restore_tiles(const Winograd *args, const T *points, i64 plane, const Place *places,
+static __attribute__((noinline)) void restore_tiles(const Winograd *args, const T *points, i64 plane, const Place *places,
                           i64 tiles, i64 channel, i64 count) {
     Vec probe = {0};
     for (i64 t = 0; t < tiles; t++, points += COLUMN_BLOCK)
@@ -102,15 +102,43 @@ static void restore_tiles(const Winograd *args, const T *points, i64 plane, cons
     raise_doubt(args->doubt, probe);
 }
 
+// One matrix for each point: [tile][term] of the source, or [tile][COLUMN_BLOCK] of the result.
+typedef struct {
+    T *data;
+    i64 plane;
+} Points;
+
+enum { SRC_AHEAD, DST_AHEAD, STREAMS };
+
+// The products of all points for a block of columns, whose weights are followed by `next`.
+static void multiply_points(Gathered product, i64 points, Points inputs, Points outputs,
+                            const T *weights, i64 w_plane, i64 terms, i64 columns, const T *next) {
+    i64 most = even_block(terms, DEPTH_BLOCK);
+    for (i64 point = 0; point < points; point++, weights += w_plane) {
+        for (i64 j = 0; j < columns; j += PANEL)
+            for (i64 k = 0; k < terms; k += most) {
+                product.a = inputs.data + point * inputs.plane + k;
+                product.panel = weights + j * terms + k * PANEL;
+                product.c = outputs.data + point * outputs.plane + j;
+                product.depth = min(most, terms - k);
+                product.columns = round_up(min(PANEL, columns - j), LANES);
+                product.accumulates = k > 0;
+                product.ahead_count = product.depth * PANEL;
+                product.ahead = product.panel + product.ahead_count;
+                if (j + PANEL >= columns && k + most >= terms)
+                    product.ahead = point + 1 < points ? weights + w_plane : next;
+                multiply_gathered(&product);
+            }
+    }
+}
+
 static void convolve_block(const Winograd *args, i64 group, i64 first_tile, i64 tiles,
                            i64 first_column, i64 last_column) {
     const Axis *axes = (const Axis *)args->axes;
     i64 ins = args->in_channels, terms = axes[DEPTH].taps * ins, m = args->m;
-    i64 points = (m + 2) * (m + 2), pitch = round_up(terms + (ins % LANES ? LANES : 0), LANES);
-    i64 in_plane = skewed(tiles * pitch), out_plane = skewed(tiles * COLUMN_BLOCK);
-    i64 w_plane = weights_plane(terms, args->out_channels);
-    const T *weights = args->weights + group * points * w_plane;
-    T *inputs = declops_thread_scratch(), *outputs = inputs + points * in_plane;
+    i64 points = (m + 2) * (m + 2), pitch = terms - ins + round_up(ins, LANES);
+    Points inputs = {declops_thread_scratch(), skewed(tiles * pitch)};
+    Points outputs = {inputs.data + points * inputs.plane, skewed(tiles * COLUMN_BLOCK)};
 
     Place places[MAX_TILES];
     i64 a_rows[MAX_TILES], c_rows[MAX_TILES], steps[DEPTH_BLOCK];
@@ -119,35 +147,30 @@ static void convolve_block(const Winograd *args, i64 group, i64 first_tile, i64 
     for (i64 t = 0; t < tiles; t++) {
         a_rows[t] = t * pitch, c_rows[t] = t * COLUMN_BLOCK;
         for (i64 kd = 0; kd < axes[DEPTH].taps; kd++)
-            transform_source(inputs + t * pitch + kd * ins, in_plane, src, ins, axes, places[t], kd, m);
+            transform_source(inputs.data + t * pitch + kd * ins, inputs.plane, src, ins, axes,
+                             places[t], kd, m);
     }
-    i64 most = even_block(terms, DEPTH_BLOCK);
-    for (i64 k = 0; k < most; k++) steps[k] = k;
+    for (i64 k = 0; k < min(terms, DEPTH_BLOCK); k++) steps[k] = k;
 
-    Gathered product = {.a_rows = a_rows, .a_steps = steps, .c_rows = c_rows, .rows = tiles};
+    Stream streams[STREAMS] = {0};
+    if (args->groups == 1 && last_column - first_column == args->out_channels) {
+        i64 turns = points * tiles_in(tiles, args->out_channels);
+        streams[SRC_AHEAD] = image_stream(args->src, true, axes, args->batch, ins, m,
+                                          first_tile + tiles, tiles, turns);
+        streams[DST_AHEAD] = image_stream(args->dst, false, axes, args->batch, args->out_channels,
+                                          m, first_tile, tiles, turns);
+    }
+    Gathered product = {.a_rows = a_rows, .a_steps = steps, .c_rows = c_rows, .rows = tiles,
+                        .streams = streams, .stream_count = STREAMS};
+    i64 w_plane = weights_plane(terms, args->out_channels);
+    const T *weights = args->weights + group * points * w_plane;
     for (i64 column = first_column; column < last_column; column += COLUMN_BLOCK) {
         i64 columns = min(COLUMN_BLOCK, last_column - column);
-        for (i64 point = 0; point < points; point++) {
-            const T *panels = weights + point * w_plane + column * terms;
-            const T *next = point + 1 < points ? panels + w_plane
-                            : column + columns < last_column ? weights + (column + columns) * terms
-                                                             : weights + first_column * terms;
-            for (i64 j = 0; j < columns; j += PANEL)
-                for (i64 k = 0; k < terms; k += most) {
-                    product.a = inputs + point * in_plane + k;
-                    product.panel = panels + j * terms + k * PANEL;
-                    product.c = outputs + point * out_plane + j;
-                    product.depth = min(most, terms - k);
-                    product.columns = round_up(min(PANEL, columns - j), LANES);
-                    product.accumulates = k > 0;
-                    product.ahead_count = product.depth * PANEL;
-                    bool is_last = j + PANEL >= columns && k + most >= terms;
-                    product.ahead = is_last ? next : product.panel + product.ahead_count;
-                    multiply_gathered(&product);
-                }
-        }
-        restore_tiles(args, outputs, out_plane, places, tiles, group * args->out_channels + column,
-                      columns);
+        i64 next = column + columns < last_column ? column + columns : first_column;
+        multiply_points(product, points, inputs, outputs, weights + column * terms, w_plane, terms,
+                        columns, weights + next * terms);
+        restore_tiles(args, outputs.data, outputs.plane, places, tiles,
+                      group * args->out_channels + column, columns);
     }
 }
 
@@ -171,9 +194,7 @@ KERNEL(winograd, Winograd) {
     i64 tiles = tile_count((const Axis *)args->axes, args->batch, args->m);
     i64 strips = ceil_div(tiles, TILE_ROWS), panels = ceil_div(args->out_channels, PANEL);
     i64 blocks = ceil_div(tiles, min(args->tile_block, MAX_TILES)), shares = 1;
-    for (i64 team = declops_team_size();;) {
-        i64 items = args->groups * blocks * shares;
-        if (items % team == 0 || 8 * items >= 7 * round_up(items, team)) break;
+    while (!shares_evenly(args->groups * blocks * shares)) {
         // Each block reads all of its share of the weights, and each share transforms all tiles.
         bool splits_columns = args->out_channels / shares > 2 * tiles / blocks || blocks == strips;
         if (splits_columns && 2 * shares <= panels) shares *= 2;

@@ -122,6 +122,19 @@ INLINE i64 tile_count(const Axis *axes, i64 batch, i64 m) {
     return batch * axes[DEPTH].windows * tiles_along(axes + HEIGHT, m) * tiles_along(axes + WIDTH, m);
 }
 
+// What `count` tiles from the `first` on add to those before them, in the source or the result.
+INLINE Stream image_stream(const T *image, bool is_src, const Axis *axes, i64 batch, i64 channels,
+                           i64 m, i64 first, i64 count, i64 turns) {
+    i64 row = channels * (is_src ? axes[WIDTH].length : axes[WIDTH].windows);
+    i64 rows = is_src ? axes[DEPTH].length * axes[HEIGHT].length
+                      : axes[DEPTH].windows * axes[HEIGHT].windows;
+    return paced_stream(image, batch * rows * row, (m - !is_src) * row, first, count,
+                        tile_count(axes, batch, m), turns);
+}
+
+// Whether this many equal tasks keep the threads busy nearly all the time.
+INLINE bool shares_evenly(i64 tasks) { return 8 * tasks >= 7 * round_up(tasks, declops_team_size()); }
+
 #define place_tiles TYPED(place_tiles)
 void place_tiles(const Axis *axes, i64 m, i64 first, i64 count, Place *places);
 

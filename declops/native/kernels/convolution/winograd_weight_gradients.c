@@ -9,25 +9,27 @@ ARGUMENTS(WinogradGradients, const T *src; const T *diff_dst; T *parts; T *bias_
           i64 part_size; i64 *doubt);
 
 #define TILE_BLOCK 64
-#define ROW_BLOCK 64
-#define COLUMN_BLOCK 64
+#define CHANNELS 128  // the most of a block, both ways
 
-typedef struct {
-    T sources[MAX_POINTS][TILE_BLOCK * ROW_BLOCK + LINE];       // [tile][ic]
-    T grads[MAX_POINTS][TILE_BLOCK * COLUMN_BLOCK + LINE];      // [panel][tile][PANEL]
-    T sums[MAX_POINTS][ROW_BLOCK * COLUMN_BLOCK + LINE];        // [ic][oc]
-    T bias[COLUMN_BLOCK];
-} Scratch;
-_Static_assert(sizeof(Scratch) <= 2 << 20, "winograd.py asks for this much");
-
+// A task's channels, and its matrices: one for each point, `plane` elements apart.
 typedef struct {
     i64 chunk, group, kd, row, rows, column, columns;
+    T *sources;  // [tile][row_pitch]
+    T *grads;    // [panel][tile][PANEL]
+    T *sums;     // [ic][column_pitch]
+    i64 row_pitch, column_pitch, sources_plane, grads_plane, sums_plane;
 } Block;
 
-static void transform_vector(T *to, T *bias, const Pixels *pixels, i64 c) {
+// The channels of a block, on which no sum depends.
+typedef struct {
+    WinogradGradients args;
+    i64 rows, columns;
+} Blocking;
+
+static void transform_vector(T *to, i64 plane, T *bias, const Pixels *pixels, i64 c) {
     Vec total = {0};
     TRANSFORM_SQUARE(4, 6, load(pixels->at[4 * i + j] + c), transform_windows(line),
-                     (store(to, line[j]), to += TILE_BLOCK * COLUMN_BLOCK + LINE));
+                     (store(to, line[j]), to += plane));
     if (!bias) return;
     UNROLL for (int i = 0; i < 16; i += 4)
         total += (load(pixels->at[i] + c) + load(pixels->at[i + 1] + c)) +
@@ -36,7 +38,7 @@ static void transform_vector(T *to, T *bias, const Pixels *pixels, i64 c) {
 }
 
 static void transform_grads(const WinogradGradients *args, const Block *block, Place place,
-                            T *points, T *bias) {
+                            i64 tile, i64 tiles, T *bias) {
     const Axis *axes = (const Axis *)args->axes;
     i64 lengths[] = {axes[DEPTH].windows, axes[HEIGHT].windows, axes[WIDTH].windows};
     Image grads = {args->diff_dst + block->group * args->out_channels + block->column,
@@ -47,21 +49,23 @@ static void transform_grads(const WinogradGradients *args, const Block *block, P
     for (i64 c = 0; c < block->columns; c += LANES) {
         bool is_partial = c + LANES > block->columns;
         if (is_partial) pad_pixels(&pixels, 4, c, block->columns - c, room);
-        transform_vector(points + c / PANEL * TILE_BLOCK * PANEL + c % PANEL,
-                         bias ? bias + c : NULL, &pixels, is_partial ? 0 : c);
+        transform_vector(block->grads + (c / PANEL * tiles + tile) * PANEL + c % PANEL,
+                         block->grads_plane, bias ? bias + c : NULL, &pixels, is_partial ? 0 : c);
     }
 }
 
-static void write_taps(const WinogradGradients *args, const Block *block, const Scratch *scratch) {
+static __attribute__((noinline)) void write_taps(const WinogradGradients *args, const Block *block) {
     i64 depth = ((const Axis *)args->axes)[DEPTH].taps, outs = args->out_channels;
+    i64 plane = block->sums_plane;
     Vec probe = {0};
     for (i64 r = 0; r < block->rows; r++) {
         i64 channel = block->group * args->in_channels + block->row + r;
         T *to = args->parts + block->chunk * args->part_size +
                 (channel * depth + block->kd) * 9 * outs + block->column;
+        const T *sums = block->sums + r * block->column_pitch;
         for (i64 c = 0; c < block->columns; c += LANES) {
             Vec taps[9], sum = {0};
-            TRANSFORM_SQUARE(6, 3, load(scratch->sums[6 * i + j] + r * COLUMN_BLOCK + c),
+            TRANSFORM_SQUARE(6, 3, load(sums + (6 * i + j) * plane + c),
                              restore_taps(line), taps[3 * i + j] = nan_unless_finite(line[j]));
             for (int k = 0; k < 9; k++) {
                 store_upto(to + k * outs + c, block->columns - c, taps[k]);
@@ -73,65 +77,114 @@ static void write_taps(const WinogradGradients *args, const Block *block, const 
     raise_doubt(args->doubt, probe);
 }
 
-static void sum_block(const WinogradGradients *args, const Block *block, Scratch *scratch) {
+enum { NEXT_SOURCES, NEXT_SUMS, SRC_AHEAD, GRADS_AHEAD, STREAMS };
+
+static void multiply_points(const Block *block, Gathered product) {
+    i64 turns = tiles_in(block->rows, block->columns);
+    for (i64 point = 0; point < MAX_POINTS; point++) {
+        i64 after = (point + 1) % MAX_POINTS;
+        product.streams[NEXT_SOURCES] =
+            stream_of(block->sources, after * block->sources_plane, block->sources_plane, turns);
+        product.streams[NEXT_SUMS] =
+            stream_of(block->sums, after * block->sums_plane, block->sums_plane, turns);
+        product.a = block->sources + point * block->sources_plane;
+        product.ahead_count = product.depth * PANEL;
+        for (i64 j = 0; j < block->columns; j += PANEL) {
+            product.panel = block->grads + point * block->grads_plane + j * product.depth;
+            product.c = block->sums + point * block->sums_plane + j;
+            product.columns = round_up(min(PANEL, block->columns - j), LANES);
+            product.ahead = j + PANEL < block->columns ? product.panel + product.ahead_count
+                                                       : block->grads + after * block->grads_plane;
+            multiply_gathered(&product);
+        }
+    }
+}
+
+static void sum_block(const WinogradGradients *args, Block *block) {
     const Axis *axes = (const Axis *)args->axes;
     i64 first = block->chunk * args->chunk;
     i64 last = min(first + args->chunk, tile_count(axes, args->batch, 4));
+    i64 most = even_block(last - first, TILE_BLOCK);
+    block->row_pitch = round_up(block->rows, LINE) | LINE;  // an odd number of cache lines
+    block->column_pitch = round_up(block->columns, PANEL);
+    block->sources_plane = skewed(most * block->row_pitch);
+    block->grads_plane = skewed(most * block->column_pitch);
+    block->sums_plane = skewed(block->rows * block->column_pitch);
+    block->sources = declops_thread_scratch();
+    block->grads = block->sources + MAX_POINTS * block->sources_plane;
+    block->sums = block->grads + MAX_POINTS * block->grads_plane;
+
+    i64 a_rows[CHANNELS], c_rows[CHANNELS], steps[TILE_BLOCK];
+    for (i64 r = 0; r < block->rows; r++) a_rows[r] = r, c_rows[r] = r * block->column_pitch;
+    for (i64 t = 0; t < most; t++) steps[t] = t * block->row_pitch;
+    Stream streams[STREAMS] = {0};
+    Gathered product = {.a_rows = a_rows, .a_steps = steps, .c_rows = c_rows, .rows = block->rows,
+                        .streams = streams, .stream_count = STREAMS};
     Image src = {args->src + block->group * args->in_channels + block->row,
                  args->groups * args->in_channels};
-    T *bias = block->row == 0 && block->kd == 0 ? scratch->bias : NULL;
+    bool sums_bias = block->row == 0 && block->kd == 0;
     T *bias_part = args->bias_parts + block->chunk * args->part_size +
                    block->group * args->out_channels + block->column;
-    Place places[TILE_BLOCK];
-    i64 a_rows[ROW_BLOCK], c_rows[ROW_BLOCK], steps[TILE_BLOCK];
-    for (i64 r = 0; r < ROW_BLOCK; r++) a_rows[r] = r, c_rows[r] = r * COLUMN_BLOCK;
-    for (i64 t = 0; t < TILE_BLOCK; t++) steps[t] = t * ROW_BLOCK;
-
-    Gathered product = {.a_rows = a_rows, .a_steps = steps, .c_rows = c_rows, .rows = block->rows};
-    for (i64 tile = first, most = even_block(last - first, TILE_BLOCK); tile < last; tile += most) {
+    for (i64 tile = first; tile < last; tile += most) {
         i64 tiles = product.depth = min(most, last - tile);
         product.accumulates = tile > first;
+        Place places[TILE_BLOCK];
+        T bias[CHANNELS] = {0};
         place_tiles(axes, 4, tile, tiles, places);
-        memset(scratch->bias, 0, sizeof scratch->bias);
         for (i64 t = 0; t < tiles; t++)
-            transform_grads(args, block, places[t], scratch->grads[0] + t * PANEL, bias);
+            transform_grads(args, block, places[t], t, tiles, sums_bias ? bias : NULL);
         for (i64 t = 0; t < tiles; t++)
-            transform_source(scratch->sources[0] + t * ROW_BLOCK, TILE_BLOCK * ROW_BLOCK + LINE, src,
+            transform_source(block->sources + t * block->row_pitch, block->sources_plane, src,
                              block->rows, axes, places[t], block->kd, 4);
-        for (i64 j = 0; bias && j < block->columns; j++)
+        for (i64 j = 0; sums_bias && j < block->columns; j++)
             bias_part[j] = bias[j] + (product.accumulates ? bias_part[j] : 0);
-        for (i64 point = 0; point < MAX_POINTS; point++)
-            for (i64 j = 0; j < block->columns; j += PANEL) {
-                product.a = scratch->sources[point];
-                product.panel = scratch->grads[point] + j * TILE_BLOCK;
-                product.c = scratch->sums[point] + j;
-                product.columns = round_up(min(PANEL, block->columns - j), LANES);
-                product.ahead = scratch->sources[(point + 1) % MAX_POINTS] + j * TILE_BLOCK;
-                product.ahead_count = TILE_BLOCK * PANEL;
-                multiply_gathered(&product);
-            }
+
+        i64 turns = MAX_POINTS * tiles_in(block->rows, block->columns);
+        if (args->groups == 1 && 2 * block->rows >= args->in_channels)
+            streams[SRC_AHEAD] = image_stream(args->src, true, axes, args->batch, args->in_channels,
+                                              4, tile + tiles, tiles, turns);
+        if (args->groups == 1 && 2 * block->columns >= args->out_channels)
+            streams[GRADS_AHEAD] = image_stream(args->diff_dst, false, axes, args->batch,
+                                                args->out_channels, 4, tile + tiles, tiles, turns);
+        multiply_points(block, product);
     }
-    write_taps(args, block, scratch);
+    write_taps(args, block);
 }
 
-static void sum_blocks(const WinogradGradients *args, i64 begin, i64 end) {
-    i64 down = ceil_div(args->in_channels, ROW_BLOCK);
-    i64 across = ceil_div(args->out_channels, COLUMN_BLOCK);
+static void sum_blocks(const Blocking *blocking, i64 begin, i64 end) {
+    const WinogradGradients *args = &blocking->args;
+    i64 down = ceil_div(args->in_channels, blocking->rows);
+    i64 across = ceil_div(args->out_channels, blocking->columns);
     i64 depth = ((const Axis *)args->axes)[DEPTH].taps;
     for (i64 item = begin; item < end; item++) {
-        i64 column = item % across * COLUMN_BLOCK, row = item / across % down * ROW_BLOCK;
-        i64 rest = item / across / down;
-        Block block = {rest / depth / args->groups, rest / depth % args->groups, rest % depth,
-                       row, min(ROW_BLOCK, args->in_channels - row),
-                       column, min(COLUMN_BLOCK, args->out_channels - column)};
-        sum_block(args, &block, declops_thread_scratch());
+        i64 layer = item / across / down;
+        Block block = {.chunk = layer / depth / args->groups,
+                       .group = layer / depth % args->groups,
+                       .kd = layer % depth,
+                       .row = item / across % down * blocking->rows,
+                       .column = item % across * blocking->columns};
+        block.rows = min(blocking->rows, args->in_channels - block.row);
+        block.columns = min(blocking->columns, args->out_channels - block.column);
+        sum_block(args, &block);
     }
 }
 
+// Each block transforms its own tiles, so blocks are as large as an even sharing out allows.
 KERNEL(winograd_weight_gradients, WinogradGradients) {
     *args->doubt = 0;
     const Axis *axes = (const Axis *)args->axes;
-    i64 chunks = ceil_div(tile_count(axes, args->batch, 4), args->chunk);
-    i64 blocks = ceil_div(args->in_channels, ROW_BLOCK) * ceil_div(args->out_channels, COLUMN_BLOCK);
-    PARALLEL_FOR(chunks * args->groups * axes[DEPTH].taps * blocks, 1, sum_blocks, args);
+    i64 chunks = ceil_div(tile_count(axes, args->batch, 4), args->chunk), items;
+    Blocking blocking = {*args, round_up(even_block(args->in_channels, CHANNELS), LINE),
+                         round_up(even_block(args->out_channels, CHANNELS), PANEL)};
+    for (;;) {
+        items = chunks * args->groups * axes[DEPTH].taps *
+                ceil_div(args->in_channels, blocking.rows) *
+                ceil_div(args->out_channels, blocking.columns);
+        if (shares_evenly(items)) break;
+        if (blocking.columns > max(blocking.rows, PANEL))
+            blocking.columns = round_up(blocking.columns / 2, PANEL);
+        else if (blocking.rows > LINE) blocking.rows = round_up(blocking.rows / 2, LINE);
+        else break;
+    }
+    PARALLEL_FOR(items, 1, sum_blocks, &blocking);
 }

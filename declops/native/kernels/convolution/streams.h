@@ -1,0 +1,35 @@
+// Fetching memory a few lines at a time during the arithmetic that precedes its use. Convolutions
+// read their images in several short runs at once, which the hardware does not foresee.
+#ifndef DECLOPS_CONVOLUTION_STREAMS_H
+#define DECLOPS_CONVOLUTION_STREAMS_H
+
+#include <declops/kernel.h>
+
+#define LINE (CACHE_LINE / ELEMENT_BYTES)
+
+typedef struct {
+    uintptr_t next, end;
+    i64 quota;  // the lines of one turn
+} Stream;
+
+// `count` elements from `first` on, which need not exist, spread over `turns` turns.
+INLINE Stream stream_of(const T *array, i64 first, i64 count, i64 turns) {
+    uintptr_t start = (uintptr_t)array + first * sizeof(T);
+    return (Stream){start, start + count * sizeof(T), min(ceil_div(count, LINE * turns), 24)};
+}
+
+// The same for work that goes through an array of `size` elements at an even pace, but reaches
+// `lead` elements ahead: what `count` of its `total` items add, from the `first` on.
+INLINE Stream paced_stream(const T *array, i64 size, i64 lead, i64 first, i64 count, i64 total,
+                           i64 turns) {
+    f64 pace = (f64)size / total;
+    return stream_of(array, (i64)(first * pace) + lead, (i64)(count * pace), turns);
+}
+
+INLINE void advance(Stream *stream) {
+    uintptr_t next = stream->next, end = min(next + stream->quota * CACHE_LINE, stream->end);
+    for (; next < end; next += CACHE_LINE) __builtin_prefetch((const void *)next, 0, 1);
+    stream->next = next;
+}
+
+#endif

@@ -1,5 +1,8 @@
 """Small, fast CPU ops for NumPy arrays, each declared once."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from declops import ops, validators
 from declops.array_list import NDArrayList
 from declops.config import __version__, get_num_threads, set_num_threads, show_config
@@ -12,7 +15,14 @@ from declops.primitive import Primitive
 from declops.registry import name_hash, registry
 from declops.status import OpError, Status
 
+if TYPE_CHECKING:
+    from declops.graph import Graph, compile, grad, value_and_grad
+
 __all__ = [
+    "Graph",
+    "compile",
+    "grad",
+    "value_and_grad",
     "Context",
     "Memory",
     "MemoryDesc",
@@ -34,3 +44,12 @@ __all__ = [
     "show_config",
     "validators",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Graphs and the validation suite load at first use, which keeps the import quick."""
+    if name == "testing":
+        return importlib.import_module("declops.testing")
+    if name in __all__:
+        return getattr(importlib.import_module("declops.graph"), name)
+    raise AttributeError(f"module 'declops' has no attribute {name!r}")

@@ -29,7 +29,7 @@ class EagerOp(Op[_Result]):
 
     def find_handler(self, values: Sequence[Any]) -> Callable[..., Sequence[Any]] | None:
         """What takes the call over, if anything does: see `executor.find_handler`."""
-        return executor.find_handler(values)
+        return executor.find_handler(values, is_stateful=True)
 
     def compute(self, values: Sequence[Any], arguments: Mapping[str, Any]) -> list[Any]:
         """The body's outputs for arranged inputs."""

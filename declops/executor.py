@@ -1,5 +1,6 @@
 """The one path of every call: arrange the inputs, find or make a plan, run it."""
 
+import contextvars
 import marshal
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -28,6 +29,9 @@ _PLAIN_TYPES = (bool, int, float, str, type(None))
 
 _plans: Cache[Plan] = Cache()
 _inputs_read: Cache[tuple[int, ...]] = Cache(1 << 20)
+
+# While a function is traced, its tracer.
+ambient: contextvars.ContextVar[Any] = contextvars.ContextVar("ambient", default=None)
 
 _ndarray, _cached_plan, _run_on_arrays = np.ndarray, _plans.get, lib.run_on_arrays
 
@@ -102,7 +106,7 @@ def run(
     values, named = arrange(descriptor, inputs, named)
     if rng is not None:
         check_rng(rng)
-    if handler := find_handler(values):
+    if handler := find_handler(values, is_stateful=descriptor.uses_rng):
         message = "out= and inplace= need plain arrays, and these are traced or lazy"
         require(outputs is None and not inplace, Status.BAD_OUTPUT, message)
         return handler(op, values, resolve_arguments(descriptor, t_args, i_args, named), rng)
@@ -122,10 +126,11 @@ def deliver(
     return Delivery(plan, arrays, requested, "in place, input" if inplace else "output")
 
 
-def find_handler(values: Sequence[Any]) -> Callable[..., Sequence[Any]] | None:
+def find_handler(values: Sequence[Any], *, is_stateful: bool) -> Callable[..., Sequence[Any]] | None:
     """The way in for values that are no plain arrays. The first input that has a method
-    `__declops_call__(op, inputs, arguments, rng)` takes the call over and gives its outputs."""
-    for value in values:
+    `__declops_call__(op, inputs, arguments, rng)` takes the call over and gives its outputs.
+    A call that has state, random or other, is offered to `ambient` as well."""
+    for value in (*values, ambient.get()) if is_stateful else values:
         is_plain = type(value) is _ndarray or value is None
         if not is_plain and hasattr(type(value), "__declops_call__"):
             return value.__declops_call__  # type: ignore[no-any-return]

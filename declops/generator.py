@@ -63,31 +63,43 @@ def _restart_in_child() -> None:
 os.register_at_fork(after_in_child=_restart_in_child)
 
 
+class Replay:
+    """An `rng=` that draws from another once, and then repeats: a gradient needs the same mask."""
+
+    def __init__(self, rng: Any) -> None:
+        self.rng = rng
+        self.keys: Array | None = None
+
+
 def check_rng(rng: Any) -> None:
     if isinstance(rng, numbers.Integral):
         RandomGenerator(int(rng))
-    elif not (rng is None or isinstance(rng, (RandomGenerator, np.random.Generator))):
+    elif not (rng is None or isinstance(rng, (RandomGenerator, Replay, np.random.Generator))):
         expected = "a RandomGenerator, an int seed or a numpy.random.Generator"
         raise OpError(Status.BAD_RNG, f"rng must be {expected}, not {type(rng).__name__}")
 
 
-_replayed: contextvars.ContextVar[Any] = contextvars.ContextVar("replayed", default=None)
+replayed: contextvars.ContextVar[Any] = contextvars.ContextVar("replayed", default=None)
 
 
 @contextlib.contextmanager
-def replaying(seed: int | None) -> Iterator[None]:
-    """Within this, a call without `rng=` draws as one with `rng=seed` does. That is how the
+def replaying(rng: Any) -> Iterator[None]:
+    """Within this, a call without `rng=` draws from this `rng`. That is how the
     gradient rule of a random op gets the forward call's draws again."""
-    token = _replayed.set(seed)
+    token = replayed.set(rng)
     try:
         yield
     finally:
-        _replayed.reset(token)
+        replayed.reset(token)
 
 
 def draw_keys(rng: Any, seeds: tuple[int | None, ...]) -> Array:
     """A key, as (seed, draw), for each random step. A step's own seed serves if `rng` is None."""
-    rng = _replayed.get() if rng is None else rng
+    rng = replayed.get() if rng is None else rng
+    if isinstance(rng, Replay):
+        rng.keys = draw_keys(rng.rng, seeds) if rng.keys is None else rng.keys
+        assert len(rng.keys) == len(seeds)
+        return rng.keys
     if rng is None:
         sources = [default_generator if seed is None else RandomGenerator(seed) for seed in seeds]
         return np.array([source._take_keys(1)[0] for source in sources], np.uint64)

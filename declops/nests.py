@@ -1,26 +1,66 @@
-"""Nested lists, tuples and dicts, whose leaves are anything else."""
+"""Nested lists, tuples and dicts, as a flat list of leaves and a hashable structure."""
 
-import copy
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeAlias
+
+# None for a leaf; otherwise (the container's type, a dict's keys, the children's structures).
+Structure: TypeAlias = tuple[type, tuple[Any, ...], tuple["Structure", ...]] | None
 
 
-def leaves(nest: Any) -> Iterator[Any]:
-    if isinstance(nest, list | tuple | dict):
-        for branch in nest.values() if isinstance(nest, dict) else nest:
-            yield from leaves(branch)
-    else:
-        yield nest
+def flatten(nest: Any) -> tuple[list[Any], Structure]:
+    leaves: list[Any] = []
+    return leaves, _gather(nest, leaves)
+
+
+def _gather(nest: Any, leaves: list[Any]) -> Structure:
+    if isinstance(nest, (list, tuple)):
+        return type(nest), (), tuple([_gather(child, leaves) for child in nest])
+    if isinstance(nest, dict):
+        kind = OrderedDict if isinstance(nest, OrderedDict) else dict
+        return kind, tuple(nest), tuple([_gather(child, leaves) for child in nest.values()])
+    leaves.append(nest)
+    return None
+
+
+def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
+    return _build(structure, iter(leaves))
+
+
+def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
+    if structure is None:
+        return next(leaves)
+    kind, keys, children = structure
+    values = [_build(child, leaves) for child in children]
+    if issubclass(kind, dict):
+        return kind(zip(keys, values, strict=True))
+    return kind(*values) if hasattr(kind, "_fields") else kind(values)
+
+
+def leaves(nest: Any) -> list[Any]:
+    return flatten(nest)[0]
 
 
 def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
-    """A nest of the same types and keys, with each leaf replaced, in the order of `leaves`."""
-    if isinstance(nest, dict):
-        mapped = copy.copy(nest)
-        for key, branch in nest.items():
-            mapped[key] = map_leaves(function, branch)
-        return mapped
-    if isinstance(nest, list | tuple):
-        branches = [map_leaves(function, branch) for branch in nest]
-        return getattr(nest, "_make", type(nest))(branches)
-    return function(nest)
+    found, structure = flatten(nest)
+    return unflatten(structure, map(function, found))
+
+
+def leaves_like(structure: Structure, nest: Any) -> list[Any] | None:
+    """The leaves of `nest` in the order of `structure`, or None if it is built differently.
+
+    The order of a dict's keys does not matter, nor whether a sequence is a list or a tuple.
+    """
+    if structure is None:
+        return None if isinstance(nest, list | tuple | dict) else [nest]
+    kind, keys, children = structure
+    if issubclass(kind, dict):
+        if not isinstance(nest, dict) or nest.keys() != set(keys):
+            return None
+        nest = [nest[key] for key in keys]
+    if not isinstance(nest, list | tuple) or len(nest) != len(children):
+        return None
+    parts = list(map(leaves_like, children, nest))
+    if any(part is None for part in parts):
+        return None
+    return [leaf for part in parts for leaf in part or ()]

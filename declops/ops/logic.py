@@ -29,7 +29,7 @@ class LogicOp(EagerOp[Any]):
     """Its body gives one nest of results. So does a handler, as its only output."""
 
     def find_handler(self, values: Sequence[Any]) -> Callable[..., Sequence[Any]] | None:
-        return super().find_handler(list(leaves(values)))
+        return super().find_handler(leaves(values))
 
     def compute(self, values: Sequence[Any], arguments: Mapping[str, Any]) -> list[Any]:
         operands = [x for x in leaves(values) if isinstance(x, np.ndarray)]

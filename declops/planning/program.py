@@ -50,6 +50,7 @@ class Program:
         self, steps: Sequence[Step], outputs: Mapping[Buffer, int], operand_count: int
     ) -> None:
         self._faults = [step.fault for step in steps]
+        self._owners = [step.owner for step in steps]
         self._constants: dict[Buffer, Array] = {}
         self._words, self._relocations, starts = (array.array("q") for _ in range(3))
         offsets, self.arena_bytes = _place_temporaries(steps, outputs)
@@ -115,10 +116,20 @@ class Program:
         if outcome := lib.run_on_arrays(self.address, id(operands)):
             raise self.error_for(outcome)
 
+    def time_steps(self, operands: tuple[Array | None, ...]) -> list[tuple[Any, float]]:
+        """Run, and give each step's owner and seconds."""
+        timed = ffi.new("Program *", self._struct[0])
+        timed.seconds = seconds = ffi.new("double[]", len(self._owners))
+        if outcome := lib.run_on_arrays(int(ffi.cast("intptr_t", timed)), id(operands)):
+            raise self.error_for(outcome)
+        return list(zip(self._owners, seconds, strict=True))
+
     def error_for(self, outcome: int) -> Exception:
         if outcome == lib.RUN_NO_MEMORY:
             return MemoryError(f"cannot allocate {self.arena_bytes} bytes of temporary memory")
         fault = self._faults[outcome - 1]
         assert outcome > 0 and fault
         details = lib.declops_fault_position(), lib.declops_fault_value()
-        return OpError(fault.status, fault.message(*details))
+        error = OpError(fault.status, fault.message(*details))
+        error.op_name = fault.op_name
+        return error

@@ -2,12 +2,15 @@
 
 import contextvars
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from declops.dtypes import Array
 from declops.layouts import Shape
 from declops.planning.view import Buffer, View
 from declops.status import OpError, Status
+
+if TYPE_CHECKING:
+    from declops.op import Op
 
 
 class Fault(NamedTuple):
@@ -15,6 +18,7 @@ class Fault(NamedTuple):
 
     status: Status
     message: Callable[[int, int], str]
+    op_name: str | None = None
 
 
 class Step(NamedTuple):
@@ -28,6 +32,7 @@ class Step(NamedTuple):
     replaceable: Sequence[View]  # the reads that may be the very memory of a write
     scratch_bytes: int
     fault: Fault | None
+    owner: Any = None  # in a graph, its node
 
 
 class ValuesNeeded(OpError):
@@ -71,6 +76,10 @@ class Recording:
     @staticmethod
     def current() -> "Recording":
         return _current.get()
+
+    def inline(self, op: "Op[Any]", inputs: Sequence[Any], arguments: Mapping[str, Any]) -> Any:
+        """Plan an op that a planner calls."""
+        return op.expand(inputs, arguments)
 
     def steps_for(self, results: Sequence[View], *, all_checks: bool = True) -> list[Step]:
         """The steps that `results` depend on, with the checks of what those read, or all checks."""

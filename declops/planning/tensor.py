@@ -31,7 +31,8 @@ class Tensor(View, Operators):
     def __declops_call__(
         self, op: "Op[Any]", inputs: Sequence[Any], arguments: Mapping[str, Any], rng: Any
     ) -> Sequence[Any]:
-        return op.expand(inputs, arguments)
+        results: Sequence[Any] = Recording.current().inline(op, inputs, arguments)
+        return results
 
     def assign(self, source: "Tensor | float") -> "Tensor":
         """Fill this view from `source`, broadcast and converted as by a cast."""

@@ -20,6 +20,7 @@ typedef struct {
     const Step *steps;
     int64_t word_count, relocation_count, step_count, operand_count;
     int64_t arena_bytes, scratch_bytes;
+    double *seconds;  // if not null, it receives the time of each step
 } Program;
 
 // Both are found before anything is written. A result above 0 is the number, from 1, of the step

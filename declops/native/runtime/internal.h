@@ -4,6 +4,7 @@
 
 #include <declops/runtime.h>
 #include <stdbool.h>
+#include <time.h>
 
 #pragma GCC visibility push(default)
 #include "api.h"
@@ -21,5 +22,11 @@ typedef struct {
 
 // Makes the calling thread the first member of `team`, until the next call.
 void lead_team(Team team);
+
+static inline int64_t nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
 
 #endif

@@ -41,7 +41,9 @@ static int run_steps(const Program *program, char *const *operands, char *arena,
     }
     for (int k = 0; k < program->step_count; k++) {
         Step step = program->steps[k];
+        int64_t start = program->seconds ? nanoseconds() : 0;
         ((void (*)(const void *))step.kernel)(words + step.first_word);
+        if (program->seconds) program->seconds[k] = (nanoseconds() - start) * 1e-9;
         if (fault.reported) {
             last_position = fault.position;
             last_value = fault.value;

@@ -1,0 +1,296 @@
+"""The logic ops and the list ops in a graph, and the translation of any op's call."""
+
+import copy
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from declops import executor
+from declops.array_list import NDArrayList
+from declops.eager import EagerOp
+from declops.graph import calls
+from declops.graph.backward import pull_back
+from declops.graph.nodes import Form, Operation, Trace, Value
+from declops.graph.running import Executable
+from declops.graph.tracing import apply, current_tracer, form_of, trace
+from declops.nests import flatten, leaves_like, unflatten
+from declops.inputs import as_array
+from declops.op import Op
+from declops.ops.logic import next_state, require_functions
+from declops.registry import registry
+from declops.status import OpError, Status, require
+
+
+class Effect(Operation):
+    """An op on a list or a generator. These all run, and in the order of the program."""
+
+    is_stateful = has_effects = True
+
+    def __init__(self, op: Op[Any], arguments: Mapping[str, Any], rng: Any) -> None:
+        self.name, self.op, self.arguments, self.rng = op.name, op, arguments, rng
+
+    def infer(self, inputs: Sequence[Any]) -> list[Form]:
+        return [Form()] * len(self.op.descriptor.outputs)
+
+    def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        return executor.execute(self.op, list(inputs), (), (), self.arguments, rng=self.rng)
+
+
+def _trace_together(
+    functions: Sequence[Callable[[list[Any]], Sequence[Any]]], forms: Sequence[Form]
+) -> tuple[list[Trace], list[Value]]:
+    """Traces that all take the same inputs: those of `forms`, then whatever any of them captured."""
+    traced = [trace(function, forms) for function in functions]
+    shared = list(dict.fromkeys(value for _, captured in traced for value in captured))
+    traces = []
+    for one, captured in traced:
+        own = dict(zip(captured, one.inputs[len(forms) :], strict=True))
+        extras = [own[value] if value in own else Value(value.form, "") for value in shared]
+        traces.append(Trace([*one.inputs[: len(forms)], *extras], one.nodes, one.outputs))
+    return traces, shared
+
+
+def _agree(first: Form, second: Form) -> bool:
+    return first.shape is None or second.shape is None or first[:2] == second[:2]
+
+
+class _Nesting(Operation):
+    is_stateful = True
+
+    def __init__(self, **traces: Trace) -> None:
+        self.traces = traces
+        self.has_effects = any(each.has_effects for each in traces.values())
+
+    @functools.cached_property
+    def executables(self) -> list[Executable]:
+        return list(map(Executable, self.traces.values()))
+
+    def parts(self) -> dict[str, Trace]:
+        return self.traces
+
+
+class Branch(_Nesting):
+    """The inputs are the predicate and then those of both traces."""
+
+    name = "Conditional"
+
+    def infer(self, inputs: Sequence[Any]) -> list[Form]:
+        forms = []
+        for k, pair in enumerate(zip(*[each.outputs for each in self.traces.values()], strict=True)):
+            a, b = map(form_of, pair)
+            message = f"result {k} is {a} in one branch but {b} in the other"
+            require(_agree(a, b), Status.BAD_GRAPH, message)
+            forms.append(Form(a.shape, a.dtype) if a.is_static and b.is_static else Form())
+        return forms
+
+    def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        return self.executables[0 if _predicate(inputs[0], "pred") else 1](inputs[1:])
+
+    def gradients(
+        self, inputs: Sequence[Any], outputs: Sequence[Any], grads: Sequence[Any], wanted: list[bool]
+    ) -> Sequence[Any]:
+        predicate, *operands = inputs
+        backward = [_backward(each, grads, wanted[1:]) for each in self.traces.values()]
+        seeds = [grad for grad in grads if grad is not None]
+        found = iter(apply(Branch(true=backward[0], false=backward[1]), [predicate, *operands, *seeds]))
+        return [None, *(next(found) if yes else None for yes in wanted[1:])]
+
+
+def _backward(forward: Trace, grads: Sequence[Any], wanted: Sequence[bool]) -> Trace:
+    """From a trace's inputs and its outputs' gradients to those of the wanted inputs. It runs the
+    forward nodes again, which would not repeat random numbers or the state of a list."""
+    for node in _all_nodes(forward):
+        message = f"there is no gradient through a branch or a loop that holds {node.operation.name}"
+        is_repeatable = node.operation.parts() or not node.operation.is_stateful
+        require(is_repeatable, Status.BAD_GRADIENTS, message.replace("draw", "a random op"))
+    count = len(forward.inputs)
+
+    def function(values: list[Any]) -> list[Any]:
+        seeds = iter(values[count:])
+        placed = [None if grad is None else next(seeds) for grad in grads]
+        return pull_back(forward, values[:count], wanted)[1](placed)
+
+    seeds = [form_of(grad) for grad in grads if grad is not None]
+    return trace(function, [value.form for value in forward.inputs] + seeds)[0]
+
+
+def _all_nodes(outer: Trace) -> list[Any]:
+    inner = [part for node in outer.nodes for part in node.operation.parts().values()]
+    return [*outer.nodes, *(node for part in inner for node in _all_nodes(part))]
+
+
+class Loop(_Nesting):
+    """The inputs, of the node and of both traces, are the state and then what was captured."""
+
+    name = "While"
+
+    def infer(self, inputs: Sequence[Any]) -> list[Form]:
+        body = self.traces["body"]
+        return [value.form._replace(is_weak=False) for value in body.inputs[: len(body.outputs)]]
+
+    def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        *_, last = states = self.states(inputs, keep=False)
+        return last if len(states) > 1 else [x.copy() if hasattr(x, "dtype") else x for x in last]
+
+    def states(self, inputs: Sequence[Any], *, keep: bool) -> list[Sequence[Any]]:
+        """The first state and the last or, with `keep`, every one."""
+        (condition, body), forms = self.executables[:2], self.infer(inputs)
+        states, captured = [inputs[: len(forms)]], inputs[len(forms) :]
+        while _predicate(condition([*states[-1], *captured])[0], "the result of cond_fn"):
+            state = body([*states[-1], *captured])
+            _check_state(forms, state)
+            states[len(states) if keep else 1 :] = [state]
+        return states
+
+    def gradients(
+        self, inputs: Sequence[Any], outputs: Sequence[Any], grads: Sequence[Any], wanted: list[bool]
+    ) -> Sequence[Any]:
+        count = len(outputs)
+        carried = [grad is not None for grad in grads] + wanted[count:]
+        backward = _backward(self.traces["body"], grads, carried)
+        seeds = [grad for grad in grads if grad is not None]
+        found = iter(apply(LoopGradient(self, backward, carried), [*inputs, *seeds]))
+        return [next(found) if yes else None for yes in carried]
+
+
+class LoopGradient(_Nesting):
+    """Runs a loop again, keeping its states, and then its body's gradient from last to first."""
+
+    name = "While_bp"
+
+    def __init__(self, loop: Loop, backward: Trace, carried: Sequence[bool]) -> None:
+        super().__init__(backward=backward)
+        self.loop, self.carried = loop, carried
+
+    def infer(self, inputs: Sequence[Any]) -> list[Form]:
+        pairs = zip(inputs, self.carried, strict=False)
+        return [form_of(x)._replace(is_weak=False) for x, yes in pairs if yes]
+
+    def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        forward, grads = inputs[: len(self.carried)], list(map(np.copy, inputs[len(self.carried) :]))
+        *states, last = self.loop.states(forward, keep=True)
+        captured = forward[len(last) :]
+        pairs = zip(captured, self.carried[len(last) :], strict=True)
+        totals = [np.zeros_like(x) for x, yes in pairs if yes]
+        for state in reversed(states):
+            found = self.executables[0]([*state, *captured, *grads])
+            grads, terms = list(found[: len(grads)]), found[len(grads) :]
+            for total, term in zip(totals, terms, strict=True):
+                registry["add"](total, term, out=total)
+        return grads + totals
+
+
+def _check_state(forms: Sequence[Form], state: Sequence[Any]) -> None:
+    for k, (before, item) in enumerate(zip(forms, state, strict=True)):
+        if not _agree(before, after := form_of(item)):
+            message = f"While: the body turns state value {k} from {before} into {after}"
+            raise OpError(Status.BAD_GRAPH, message)
+
+
+def _predicate(item: Any, name: str) -> Any:
+    predicate = item if isinstance(item, Value) else as_array(item, name)
+    form = form_of(predicate)
+    is_scalar = form.shape is None or all(length == 1 for length in form.shape)
+    require(is_scalar, Status.BAD_SHAPE, f"{name} must have one element, but is {form}")
+    return predicate
+
+
+def _traced_list(item: Any) -> Any:
+    """A list that the function closes over is a constant, of which each run gets its own copy."""
+    if not isinstance(item, NDArrayList):
+        return item
+    tracer = current_tracer()
+    assert tracer
+    while tracer.outer:
+        tracer = tracer.outer
+    if id(item) not in tracer.lists:
+        (clone,) = tracer.record(Effect(registry["clone_list"], {}, None), [copy.copy(item)])
+        tracer.lists[id(item)] = item, clone
+    return tracer.lists[id(item)][1]
+
+
+def _conditional(predicate: Any, true_fn: Any, false_fn: Any, *operands: Any) -> Any:
+    require_functions(true_fn=true_fn, false_fn=false_fn)
+    structures = []
+
+    def branch(function: Any, _: list[Any]) -> list[Any]:
+        result = function(*operands)  # the operands are captured, like any value that it uses
+        structures.append(flatten(result)[1])
+        leaves = leaves_like(structures[0], result)
+        if leaves is None:
+            raise OpError(Status.BAD_GRAPH, "the results of the branches are nested differently")
+        return [_as_result(leaf) for leaf in leaves]
+
+    functions = [functools.partial(branch, function) for function in (true_fn, false_fn)]
+    (true, false), captured = _trace_together(functions, [])
+    predicate = _predicate(predicate, "pred")
+    return unflatten(structures[0], apply(Branch(true=true, false=false), [predicate, *captured]))
+
+
+def _as_result(leaf: Any) -> Any:
+    return np.asarray(leaf) if isinstance(leaf, int | float | np.generic) else _traced_list(leaf)
+
+
+def _while(cond_fn: Any, body_fn: Any, *state: Any) -> Any:
+    require_functions(cond_fn=cond_fn, body_fn=body_fn)
+    require(state, Status.BAD_INPUT, "at least one state value is needed")
+    initial, structure = flatten(state)
+
+    def condition(leaves: list[Any]) -> list[Any]:
+        return [_predicate(cond_fn(*unflatten(structure, leaves)), "the result of cond_fn")]
+
+    def body(leaves: list[Any]) -> list[Any]:
+        result = body_fn(*unflatten(structure, leaves))
+        following = leaves_like(structure, next_state(result, state))
+        if following is None:
+            message = "the body must return its values nested as it takes them"
+            raise OpError(Status.BAD_GRAPH, message)
+        return list(map(_as_result, following))
+
+    forms = list(map(form_of, initial))
+    while True:  # a Python number in the state takes the type that the body gives it
+        (test, step), captured = _trace_together([condition, body], forms)
+        settled = list(map(_settled_form, forms, map(form_of, step.outputs)))
+        if settled == forms:
+            break
+        forms = settled
+    _check_state(forms, step.outputs)
+    for k, form in enumerate(forms):
+        initial[k] = _as_result(initial[k])
+        if form.dtype is not None and form.dtype != initial[k].dtype:
+            initial[k] = initial[k].astype(form.dtype)
+    final = unflatten(structure, apply(Loop(condition=test, body=step), [*initial, *captured]))
+    return final[0] if len(state) == 1 else final
+
+
+def _settled_form(before: Form, after: Form) -> Form:
+    changes = after.dtype is not None and after.dtype != before.dtype
+    return Form((), after.dtype) if before.is_weak and changes else before
+
+
+def _scope(fn: Any, *operands: Any) -> Any:
+    require_functions(fn=fn)
+    tracer = current_tracer()
+    assert tracer
+    with tracer.inside(getattr(fn, "__name__", type(fn).__name__)):
+        return fn(*operands)
+
+
+_LOGIC: dict[str, Callable[..., Any]] = {
+    "Conditional": _conditional,
+    "While": _while,
+    "Scope": _scope,
+    "Return": registry["Return"].planner,
+}
+
+
+def translate(
+    op: Op[Any], inputs: Sequence[Any], arguments: Mapping[str, Any], rng: Any
+) -> Sequence[Any]:
+    if op.name in _LOGIC:
+        return [_LOGIC[op.name](*inputs)]
+    if isinstance(op, EagerOp):
+        return apply(Effect(op, arguments, rng), list(map(_traced_list, inputs)))
+    return calls.call(op, inputs, arguments, rng)

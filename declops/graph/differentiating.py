@@ -1,0 +1,94 @@
+"""`grad` and `value_and_grad`."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from declops.graph.backward import is_floating, pull_back
+from declops.graph.nodes import Value
+from declops.graph.tracing import form_of, trace
+from declops.nests import flatten, unflatten
+from declops.inputs import as_array
+from declops.registry import registry
+from declops.status import Status, require
+
+
+def value_and_grad(
+    fn: Callable[..., Any], argnums: int | Sequence[int] = 0
+) -> Callable[..., tuple[Any, Any]]:
+    """A function that gives `fn`'s result, a 0-d float, and its gradient.
+
+    The gradient is nested like argument `argnums`, or is a tuple of such for a tuple. Wrap the
+    function in `compile` to call it often.
+
+    >>> value_and_grad(lambda x, y: x * x * y, argnums=(0, 1))(3.0, 2.0)
+    (array(18.), (array(12.), array(9.)))
+    """
+    numbers = (argnums,) if isinstance(argnums, int) else argnums
+    is_valid = isinstance(numbers, list | tuple) and all(type(k) is int for k in numbers)
+    require(is_valid, Status.BAD_PARAMS, f"argnums must be an int or a tuple, not {argnums!r}")
+
+    @functools.wraps(fn)
+    def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        fits = all(-len(args) <= k < len(args) for k in numbers)
+        require(fits, Status.BAD_PARAMS, f"argnums is {argnums}, but {len(args)} argument(s) came")
+        positions = [k % len(args) for k in numbers]
+        require(len(set(positions)) == len(positions), Status.BAD_PARAMS, "argnums has a repeat")
+        leaves, structure = flatten(tuple(args[k] for k in positions))
+        leaves = list(map(_differentiable, leaves))
+
+        def function(values: list[Any]) -> list[Any]:
+            replaced = dict(zip(positions, unflatten(structure, values), strict=True))
+            return [_scalar(fn(*[replaced.get(k, x) for k, x in enumerate(args)], **kwargs))]
+
+        traced, captured = trace(function, list(map(form_of, leaves)))
+        wanted = [True] * len(leaves) + [False] * len(captured)
+        (value,), backward = pull_back(traced, [*leaves, *captured], wanted)
+        grads = backward([registry["ones_as"](_scalar(value))])
+        value, *grads = _separate([value, *grads], leaves)
+        nested = unflatten(structure, grads)
+        return value, nested[0] if isinstance(argnums, int) else nested
+
+    return differentiated
+
+
+def grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..., Any]:
+    """As `value_and_grad`, for the gradient alone.
+
+    >>> grad(ops.tanh)(0.0)
+    array(1.)
+    """
+    both = value_and_grad(fn, argnums)
+    return functools.wraps(fn)(lambda *args, **kwargs: both(*args, **kwargs)[1])
+
+
+def _differentiable(leaf: Any) -> Any:
+    value = leaf if isinstance(leaf, Value) else as_array(leaf, "an argument to differentiate")
+    message = f"only floats have gradients, but an argument in argnums holds {form_of(value)}"
+    require(is_floating(value), Status.BAD_GRADIENTS, message)
+    return value
+
+
+def _scalar(result: Any) -> Any:
+    form = form_of(result)
+    is_scalar = form.shape == () or (form.shape is None and isinstance(result, Value))
+    found = type(result).__name__ if form.shape is None else form
+    message = f"the function must return one 0-d float, not {found}; ops.reduce_sum makes one"
+    require(is_scalar and is_floating(result), Status.BAD_GRADIENTS, message)
+    return result
+
+
+def _separate(results: list[Any], inputs: list[Any]) -> list[Any]:
+    """Arrays of the caller's own: a rule may pass one gradient on to several inputs, or view it."""
+    seen = set(map(id, inputs))
+    owned = []
+    for result in results:
+        if not isinstance(result, Value):
+            array = np.asarray(result)
+            is_shared = id(array) in seen or not (array.flags.owndata and array.flags.writeable)
+            result = registry["identity"](array) if is_shared else array
+        seen.add(id(result))
+        owned.append(result)
+    return owned

@@ -1,0 +1,53 @@
+"""Running, while planning, the steps that read only constants, such as the packing of weights."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from declops.planning.program import Program, address_of
+from declops.planning.recording import Step
+from declops.planning.view import Buffer, View
+
+# Winograd's weights are four times the plain ones. Much more than that is a broadcast, which is
+# cheaper to make again in a cache than to fetch from memory.
+_MAX_GROWTH = 32
+_SMALL_BYTES = 4096
+
+
+def fold_constants(steps: Sequence[Step], results: Sequence[View]) -> list[Step]:
+    """The steps that remain. The temporaries that the others wrote become constants."""
+    folded = _constant_buffers(steps, {view.buffer for view in results})
+    early = [step for step in steps if step.writes and step.writes[0].buffer in folded]
+    late = [step for step in steps if not (step.writes and step.writes[0].buffer in folded)]
+    kept = list({view.buffer for step in late for view in step.reads} & folded)
+    arrays = tuple(_aligned(buffer.nbytes) for buffer in kept)
+    Program(early, {buffer: k for k, buffer in enumerate(kept)}, len(kept)).run(arrays)
+    for buffer, array in zip(kept, arrays, strict=True):
+        buffer.value = array
+    return late
+
+
+def _constant_buffers(steps: Sequence[Step], results: set[Buffer]) -> set[Buffer]:
+    read_bytes = dict.fromkeys((view.buffer for step in steps for view in step.writes), 0)
+    for step in steps:
+        for view in step.writes:
+            read_bytes[view.buffer] += sum(source.buffer.nbytes for source in step.reads)
+    folded = {b for b, read in read_bytes.items() if b.nbytes <= _MAX_GROWTH * read + _SMALL_BYTES}
+    folded -= results
+    while True:
+        count = len(folded)
+        for step in steps:
+            varying = [v for v in step.reads if v.buffer.value is None and v.buffer not in folded]
+            if varying or step.fault or any(view.buffer not in folded for view in step.writes):
+                folded.difference_update(view.buffer for view in step.writes)
+            if step.fault:  # what it guards must not run before it
+                guarded = {view.buffer for view in step.reads}
+                readers = [s for s in steps if any(view.buffer in guarded for view in s.reads)]
+                folded.difference_update(view.buffer for s in readers for view in s.writes)
+        if len(folded) == count:
+            return folded
+
+
+def _aligned(nbytes: int) -> np.ndarray[tuple[int], np.dtype[np.uint8]]:
+    room = np.empty(nbytes + 63, np.uint8)
+    return room[-address_of(room) % 64 :][:nbytes]

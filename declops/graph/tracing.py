@@ -1,0 +1,243 @@
+"""Running a function on traced values, and noting the operations that it applies."""
+
+import contextlib
+import math
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from declops import executor
+from declops.dtypes import DType
+from declops.graph.nodes import Form, Node, Operation, Trace, Value, look_up, values_in
+from declops.inputs import PYTHON_SCALARS
+from declops.layouts import Shape
+from declops.op import Op
+from declops.operators import Operators
+from declops.registry import registry
+from declops.status import OpError, Status, require
+
+
+class Traced(Value, Operators):
+    """What a function gets in place of an array while it is compiled or differentiated."""
+
+    __slots__ = ("tracer",)
+
+    def __init__(self, form: Form, origin: str, tracer: "Tracer") -> None:
+        super().__init__(form, origin)
+        self.tracer = tracer
+
+    def __declops_call__(
+        self, op: Op[Any], inputs: Sequence[Any], arguments: Mapping[str, Any], rng: Any
+    ) -> Sequence[Any]:
+        tracer = current_tracer()
+        if tracer is None:
+            raise _escaped()
+        return tracer.__declops_call__(op, inputs, arguments, rng)
+
+    def __repr__(self) -> str:
+        return f"<traced {self.form}>"
+
+    @property
+    def shape(self) -> Shape:
+        if self.form.shape is None:
+            message = f"the shape and type of this result of {self.origin} are known only when"
+            raise OpError(Status.BAD_GRAPH, f"{message} the graph runs, since values decide them")
+        return self.form.shape
+
+    @property
+    def dtype(self) -> DType:
+        assert self.shape is not None and self.form.dtype is not None
+        return self.form.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def T(self) -> Any:
+        return self.transpose()
+
+    def transpose(self, *axes: Any) -> Any:
+        return registry["transpose"].execute([self], (), _spread(axes))[0]
+
+    def reshape(self, *shape: Any) -> Any:
+        return registry["reshape"](self, shape=_spread(shape))
+
+    def astype(self, dtype: Any) -> Any:
+        return registry["cast"](self, dtype=dtype)
+
+    def __getitem__(self, key: Any) -> Any:
+        entries = key if isinstance(key, tuple) else (key,)
+        return registry["strided_slice"].execute([self], (), _slice_arguments(entries))[0]
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a 0-d array has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[k] for k in range(len(self)))
+
+    def __eq__(self, other: object) -> Any:
+        return registry["equals"](self, other)
+
+    def __ne__(self, other: object) -> Any:
+        return registry["not_equals"](self, other)
+
+    __hash__ = Value.__hash__
+
+    def __bool__(self) -> NoReturn:
+        message = "a traced value is neither true nor false until the graph runs, so Python's"
+        raise OpError(Status.BAD_GRAPH, f"{message} `if` cannot test it; use ops.Conditional or While")
+
+    def _refuse_contents(self, *_: Any, **__: Any) -> NoReturn:
+        message = "a traced value has no contents yet: compute on it with ops, and for a plain number"
+        raise OpError(Status.BAD_GRAPH, f"{message} let the function close over it instead")
+
+    __array__ = __float__ = __int__ = __index__ = item = tolist = _refuse_contents
+
+
+def _spread(values: tuple[Any, ...]) -> Any:
+    return tuple(values[0]) if len(values) == 1 and np.iterable(values[0]) else values
+
+
+def _slice_arguments(entries: Sequence[Any]) -> list[int]:
+    """The i_args of strided_slice for NumPy's basic indexing."""
+    masks = dict.fromkeys(["begin", "ellipsis", "end", "new_axis", "shrink"], 0)
+    rows = []
+    for k, entry in enumerate(entries or [...]):
+        if entry is None or entry is ...:
+            flags, row = ["new_axis" if entry is None else "ellipsis"], (0, 0, 1)
+        elif isinstance(entry, slice):
+            flags = ["begin"] * (entry.start is None) + ["end"] * (entry.stop is None)
+            row = entry.start or 0, entry.stop or 0, 1 if entry.step is None else entry.step
+        else:
+            message = "a traced value takes integers, slices, None and ... as indices; see ops.gather"
+            require(type(entry) is int or isinstance(entry, np.integer), Status.BAD_GRAPH, message)
+            flags, row = ["shrink"], (entry, 0, 1)
+        rows.append(row)
+        masks.update({flag: masks[flag] | 1 << k for flag in flags})
+    return [*masks.values(), *(operator.index(row[part]) for part in range(3) for row in rows)]
+
+
+def _escaped() -> OpError:
+    message = "a traced value was kept and used after its function returned; return it instead"
+    return OpError(Status.BAD_GRAPH, message)
+
+
+class Tracer:
+    """The trace under way. A value of an enclosing one that it meets becomes a further input."""
+
+    # How a call of an op becomes operations; the package sets it, since they trace in turn.
+    translate: Callable[[Op[Any], Sequence[Any], Mapping[str, Any], Any], Sequence[Any]]
+
+    def __init__(self) -> None:
+        self.outer = current_tracer()
+        self.nodes: list[Node] = []
+        self.captured: dict[Value, Traced] = {}
+        self.lists: dict[int, tuple[Any, Traced]] = {}  # each closed-over list, and its copy
+        self.scope: tuple[str, ...] = ()
+
+    def __declops_call__(
+        self, op: Op[Any], inputs: Sequence[Any], arguments: Mapping[str, Any], rng: Any
+    ) -> Sequence[Any]:
+        return Tracer.translate(op, inputs, arguments, rng)
+
+    def own(self, item: Any) -> Any:
+        """A value of this trace, or a constant that nobody else can change."""
+        if isinstance(item, np.ndarray):
+            return _frozen(item)
+        if not isinstance(item, Traced) or item.tracer is self:
+            return item
+        if self.outer is None:
+            raise _escaped()
+        if item not in self.captured:
+            self.outer.own(item)
+            self.captured[item] = Traced(item.form, item.origin, self)
+        return self.captured[item]
+
+    def record(self, operation: Operation, inputs: Sequence[Any]) -> list[Traced]:
+        inputs = list(map(self.own, inputs))
+        outputs = [Traced(form, operation.name, self) for form in operation.infer(inputs)]
+        self.nodes.append(Node(operation, inputs, outputs, self.scope))
+        return outputs
+
+    @contextlib.contextmanager
+    def inside(self, *names: str) -> Iterator[None]:
+        outside, self.scope = self.scope, (*self.scope, *names)
+        try:
+            yield
+        finally:
+            self.scope = outside
+
+
+class _Frozen(bytearray):
+    """The memory of a constant, whose type says that it need not be copied again."""
+
+
+def _frozen(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    if isinstance(array.base, _Frozen):
+        return array
+    strides = np.empty_like(array).strides
+    copy = np.ndarray(array.shape, array.dtype, _Frozen(array.nbytes), 0, strides)
+    copy[...] = array
+    copy.flags.writeable = False
+    return copy
+
+
+def current_tracer() -> Tracer | None:
+    tracer: Tracer | None = executor.ambient.get()
+    return tracer
+
+
+def apply(operation: Operation, inputs: Sequence[Any]) -> Sequence[Any]:
+    """Record the operation if it has to wait for the graph to run, and else run it now."""
+    tracer = current_tracer()
+    if tracer and (operation.is_stateful or values_in(inputs)):
+        return tracer.record(operation, inputs)
+    return operation.run(inputs)
+
+
+def form_of(item: Any) -> Form:
+    if isinstance(item, Value):
+        return item.form
+    if type(item) in PYTHON_SCALARS:
+        return Form((), np.result_type(type(item)), is_weak=True)
+    return Form(item.shape, item.dtype) if isinstance(item, np.ndarray | np.generic) else Form()
+
+
+def trace(
+    function: Callable[[list[Any]], Sequence[Any]], forms: Sequence[Form]
+) -> tuple[Trace, list[Value]]:
+    """Trace a function from a list to a list. Also gives the values of enclosing traces that it
+    used, which the trace takes as further inputs."""
+    tracer = Tracer()
+    inputs = [Traced(form, "an argument", tracer) for form in forms]
+    token = executor.ambient.set(tracer)
+    try:
+        outputs = list(map(tracer.own, function(inputs)))
+    finally:
+        executor.ambient.reset(token)
+    whole = Trace([*inputs, *tracer.captured.values()], tracer.nodes, outputs)
+    return whole.pruned(), list(tracer.captured)
+
+
+def replay(traced: Trace, inputs: Sequence[Any]) -> dict[Value, Any]:
+    """Apply a trace's operations to other inputs, be they arrays or traced. Gives every value."""
+    known = dict(zip(traced.inputs, inputs, strict=True))
+    for node in traced.nodes:
+        with same_scope(node):
+            outputs = apply(node.operation, look_up(node.inputs, known))
+        known.update(zip(node.outputs, outputs, strict=True))
+    return known
+
+
+def same_scope(node: Node) -> contextlib.AbstractContextManager[None]:
+    tracer = current_tracer()
+    return tracer.inside(*node.scope) if tracer else contextlib.nullcontext()

@@ -1,0 +1,87 @@
+"""`grad` and `value_and_grad`. Each op's own gradient is checked by the validation suite."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from declops import OpError, compile, grad, ops, value_and_grad
+
+X = np.array([1.0, -2.0, 3.0], np.float32)
+
+
+@pytest.fixture(params=["eager", "compiled outside", "compiled inside"])
+def differentiate(request):
+    return {
+        "eager": value_and_grad,
+        "compiled outside": lambda *given: compile(value_and_grad(*given)),
+        "compiled inside": lambda fn, *argnums: value_and_grad(compile(fn), *argnums),
+    }[request.param]
+
+
+def test_a_perceptron_against_backpropagation_by_hand(differentiate, rng):
+    x, w, b = rng.standard_normal((5, 3)), rng.standard_normal((3, 4)), rng.standard_normal(4)
+
+    def loss(layer, x):
+        return ops.reduce_mean(ops.tanh(x @ layer["w"] + layer["b"]) ** 2)
+
+    value, (of_layer, of_x) = differentiate(loss, (0, 1))({"w": w, "b": b}, x)
+    y = np.tanh(x @ w + b)
+    delta = 2 * y * (1 - y**2) / y.size
+    assert_allclose(value, np.mean(y**2))
+    assert_allclose(of_layer["w"], x.T @ delta)
+    assert_allclose(of_layer["b"], delta.sum(0))
+    assert_allclose(of_x, delta @ w.T)
+
+
+def test_gradients_have_their_arguments_types_and_are_separate_arrays(differentiate):
+    function = differentiate(lambda a, b, c, unused: ops.reduce_sum(a + b + c), (0, 1, 2, -1))
+    _, grads = function(X, X.astype(float), X.astype(float), X)
+    for found, expected in zip(grads, [X**0, np.ones(3), np.ones(3), 0 * X], strict=True):
+        assert_array_equal(found, expected, strict=True)
+    assert not np.shares_memory(grads[1], grads[2])
+
+
+def test_nothing_flows_through_stop_gradient_or_a_comparison(differentiate):
+    _, found = differentiate(lambda x: ops.reduce_sum(ops.stop_gradient(x) * x * (x > 0)))(X)
+    assert_array_equal(found, [1, 0, 3])
+
+
+def test_slices_and_repeated_uses_add_up(differentiate):
+    _, found = differentiate(lambda x: ops.reduce_sum(x[1:] * x[:-1]) + x[0])(X)
+    assert_array_equal(found, [-1, 4, -2])
+
+
+def test_dropouts_gradient_has_the_mask_of_its_value(differentiate):
+    function = differentiate(lambda x: ops.reduce_sum(ops.dropout(x, keep=0.5)))
+    x = 2.0 ** np.arange(40)
+    (value, first), (_, second) = function(x), function(x)
+    assert value == first @ x
+    assert not np.array_equal(first, second)
+
+
+def test_an_inner_gradient_does_not_confuse_the_outer_variable_with_its_own():
+    assert grad(lambda x: x * grad(lambda y: x * y * y)(x))(3.0) == 54
+
+
+def test_an_eager_gradient_sees_the_present_contents_of_what_it_closes_over():
+    weights = X.copy()
+    function = grad(lambda x: x @ weights)
+    function(X)
+    weights[0] = 7
+    assert_array_equal(function(X), [7, -2, 3])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: grad(lambda x: ops.reduce_sum(ops.tanh_bp(x, x)))(X), "tanh_bp has no gradient"),
+        (lambda: grad(ops.relu)(X), r"one 0-d float, not float32\[3\]"),
+        (lambda: grad(lambda x: (x[0], x[1]))(X), "not tuple"),
+        (lambda: grad(ops.reduce_sum)(np.arange(3)), "only floats have gradients"),
+        (lambda: grad(ops.reduce_sum, 1)(X), "1 argument"),
+        (lambda: grad(ops.reduce_sum, "x"), "argnums must be"),
+    ],
+)
+def test_what_has_no_gradient_is_an_error(call, message):
+    with pytest.raises(OpError, match=message):
+        call()

@@ -1,0 +1,202 @@
+"""`compile`: tracing, constants, fusion and what a graph refuses."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import declops
+from declops import OpError, RandomGenerator, compile, ops
+
+X = np.array([[1.0, -2.0, 3.0], [-4.0, 5.0, 6.0]], np.float32)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "(x + 1) * (2 - x) / 3",
+        "-x ** 2 + 2 ** x + abs(x)",
+        "X + x @ x.T @ X",
+        "(x < 1) * 1.0 + (x >= X) + (x == 3) + (x != 5) + (2 > x)",
+        "x.reshape(3, 2)[::-1, 0]",
+        "x.reshape(-1)[None, 1:5:2] * x.shape[1]",
+        "x[-1, ..., None]",
+        "x[0, 1]",
+        "x[()]",
+        "x[:, 5:]",
+        "sum(row for row in x)",
+        "x.astype('int32').transpose(1, 0)",
+    ],
+)
+def test_operators_and_indexing_mean_what_they_do_in_numpy(expression):
+    function = eval(f"lambda x: {expression}")
+    assert_allclose(compile(function)(X), function(X), rtol=1e-6, strict=True)
+
+
+def test_a_function_is_traced_once_for_each_signature():
+    seen = []
+
+    @compile
+    def scale(x, factor, *, negate=False):
+        seen.append(x.shape)
+        return declops.execute("multiply", [x, -factor if negate else factor])[0]
+
+    assert_array_equal(scale(X, 2.0), 2 * X, strict=True)
+    assert_array_equal(scale(np.asfortranarray(X), 0.5), X / 2, strict=True)
+    assert len(seen) == 1
+    assert_array_equal(scale(X, 2.0, negate=True), -2 * X, strict=True)
+    assert_array_equal(scale(X[0, ::-1].astype(">f8"), 3), 3.0 * X[0, ::-1])
+    assert seen == [(2, 3), (2, 3), (3,)]
+
+
+def test_arguments_and_results_may_be_nested():
+    function = compile(lambda p, xs: {"sum": p["a"] + xs[0], "rest": [(xs[1][0] * p["b"], None)]})
+    result = function({"a": X, "b": np.float32(2)}, [X, (X,)])
+    assert list(result) == ["sum", "rest"]
+    assert_array_equal(result["sum"], 2 * X)
+    assert_array_equal(result["rest"][0][0], 2 * X)
+    assert result["rest"][0][1] is None
+
+
+def test_closed_over_arrays_are_copied_when_traced():
+    weights = np.ones((3, 2), np.float32)
+    function = compile(lambda x: x @ ops.add(weights, weights) + weights[0])
+    first = function(X)
+    weights[:] = 0
+    assert_array_equal(function(X), first)
+    assert "add" not in str(function.graph(X)).split("matmul")[0]
+
+
+def test_results_are_the_callers_own():
+    constant = np.ones(2)
+
+    def function(x):
+        y = ops.relu(x)
+        return x, x.T, y, y, y[0], constant
+
+    results = [*compile(function)(X), X, constant]
+    for k, first in enumerate(results[:-2]):
+        assert first.flags.writeable
+        assert not any(np.shares_memory(first, second) for second in results[k + 1 :])
+
+
+def test_dead_nodes_are_dropped_and_the_rest_print_readably():
+    def layer(x):
+        ops.tanh(x)
+        return ops.Scope(block, x)
+
+    def block(x):
+        return ops.softmax(ops.relu(x @ X.T), axis=0)
+
+    assert str(compile(layer).graph(X)).splitlines() == [
+        "layer(%0: float32[2, 3]):",
+        "    scope block:",
+        "        %1: float32[2, 2] = matmul(%0, constant float32[3, 2])",
+        "        %2: float32[2, 2] = relu(%1)  # fused into %1",
+        "        %3: float32[2, 2] = softmax(%2, axis=0)",
+        "    return %3",
+    ]
+
+
+def test_a_profile_has_a_time_for_each_node():
+    profile = compile(lambda x: ops.unique(ops.tanh(x))[0]).profile(X)
+    assert [text.split("= ")[1].split("(")[0] for text, _ in profile] == ["tanh", "unique"]
+    assert all(seconds > 0 for _, seconds in profile)
+
+
+@pytest.mark.parametrize("constant_weights", [True, False])
+@pytest.mark.parametrize(
+    ("layer", "fused"),
+    [
+        (lambda x, w, b: ops.relu(ops.convolution_forward(x, w, b, padding=1) + x), 2),
+        (lambda x, w, b: ops.tanh(x + (ops.conv2d(x, w, padding=1) + b[:, None, None])), 3),
+        (lambda x, w, b: ops.lrelu(ops.biasadd(ops.conv2d(x, w), b, axis=1), alpha=0.5), 1),
+        (lambda x, w, b: ops.relu(ops.conv2d(x, w.transpose(2, 3, 1, 0), channels_last=True) + b), 2),
+        (lambda x, w, b: ops.relu(x[0, 0] @ w[:, :, 0, 0] + b + x[1, 1]), 3),
+        (lambda x, w, b: ops.relu(ops.xw_plus_b(x, w[:, :, 0, 0], b) + x), 2),
+        (lambda x, w, b: ops.relu(ops.relu(x @ w[:, :, 0, 0]) + b), 1),
+        (lambda x, w, b: ops.relu((x[0, 0] @ w[:, :, 0, 0]).T + b), 2),
+        (lambda x, w, b: x[0, 0] @ w[:, :, 0, 0] + x, 0),
+        (lambda x, w, b: (y := ops.convolution_forward(x, w, b)) * ops.relu(y), 0),
+        (lambda x, w, b: ops.relu(ops.convolution_forward(x, w, b)[:, 1:]), 0),
+    ],
+)
+def test_fusion_changes_no_result(rng, layer, fused, constant_weights):
+    x, w, b = (rng.standard_normal(shape) for shape in [(2, 8, 8, 8), (8, 8, 3, 3), (8,)])
+    function = compile((lambda x: layer(x, w, b)) if constant_weights else layer)
+    arguments = [x] if constant_weights else [x, w, b]
+    assert_allclose(function(*arguments), layer(x, w, b), atol=1e-10)
+    assert str(function.graph(*arguments)).count("fused") == fused
+
+
+def test_many_threads_may_call_one_function():
+    function = compile(lambda x: ops.reduce_sum(ops.relu(x) * 2))
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(lambda k: function(np.full(50_000 + k % 3, k)), range(200)))
+    assert results == [2 * k * (50_000 + k % 3) for k in range(200)]
+
+
+def test_indices_are_checked_at_each_run():
+    function = compile(lambda x, k: ops.gather(x, k) + 1)
+    assert_array_equal(function(X, np.array(1)), X[1] + 1)
+    with pytest.raises(OpError, match="gather: indices holds 2"):
+        function(X, np.array(2))
+    with pytest.raises(OpError, match="gather: indices holds 7"):
+        compile(lambda x: ops.gather(x, [7]))(X)
+
+
+def test_a_shape_that_depends_on_values_works_until_it_is_asked_for():
+    function = compile(lambda x: ops.reduce_sum(ops.unique(x)[0] * 2) + x)
+    assert_array_equal(function(np.array([1, 1, 2])), [7, 7, 8])
+    assert_array_equal(function(np.array([1, 3, 2])), [13, 15, 14])
+    with pytest.raises(OpError, match="result of unique"):
+        compile(lambda x: ops.unique(x)[0].shape)(X)
+
+
+def test_random_ops_draw_afresh_and_as_they_do_eagerly():
+    fresh = compile(lambda: ops.random_normal([4]))
+    assert not np.array_equal(fresh(), fresh())
+
+    def noisy(x, rng):
+        return ops.dropout(x, keep=0.5, rng=rng) + ops.randomuniform([50], rng=rng)
+
+    compiled, first, second = compile(noisy), RandomGenerator(1), RandomGenerator(1)
+    for _ in range(2):
+        assert_array_equal(compiled(np.ones(50), first), noisy(np.ones(50), second))
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x: x if x[0, 0] > 0 else -x, "Conditional"),
+        (np.asarray, "no contents"),
+        (lambda x: float(x[0, 0]), "no contents"),
+        (lambda x: x[[0, 1]], r"ops\.gather"),
+        (lambda x: ops.relu(x, inplace=True), "traced"),
+        (lambda x: x @ x, "matmul: .*3 columns"),
+    ],
+)
+def test_what_tracing_refuses(function, message):
+    with pytest.raises(OpError, match=message):
+        compile(function)(X)
+
+
+def test_a_traced_value_is_of_no_use_outside_its_function():
+    kept = []
+    compile(kept.append)(X)
+    for use in lambda: kept[0] + 1, lambda: compile(lambda x: x + kept[0])(X):
+        with pytest.raises(OpError, match="after its function returned"):
+            use()
+
+
+@compile
+def doubled(x):
+    return x + x
+
+
+def test_compiled_functions_nest_and_pickle():
+    assert_array_equal(compile(lambda x: doubled(doubled(x)))(X), 4 * X)
+    assert pickle.loads(pickle.dumps(doubled)) is doubled
+    assert_array_equal(pickle.loads(pickle.dumps(compile(ops.relu)))(X), X.clip(0))

@@ -36,6 +36,7 @@ class declare:
         split: along which axes the op can be cut into independent calls.
         unpack: how t_args and i_args map to names, if they do not simply follow each other.
         operator: the Python operator that means this op on symbolic arrays.
+        dtype_kinds: NumPy's letters for the types it works in, if its inputs' kinds do not say.
         obscure: for test ops and superseded variants, which the docs keep out of the way.
         op_type: a subclass of `Op`, for a family that has methods or a way of running of its own.
     """
@@ -56,6 +57,7 @@ class declare:
         split: SplitRule | None = None,
         unpack: Unpack | None = None,
         operator: str | None = None,
+        dtype_kinds: str | None = None,
         obscure: bool = False,
         op_type: type[Op[Any]] = Op,
     ) -> None:
@@ -74,6 +76,7 @@ class declare:
             "gradient": gradient,
             "split": split,
             "unpack": unpack,
+            "dtype_kinds": dtype_kinds,
             "obscure": obscure,
         }
 

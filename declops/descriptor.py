@@ -91,5 +91,6 @@ class OpDescriptor:
     gradient: str | GradientRule | None
     split: "SplitRule | None" = attrs.field(repr=False)
     unpack: Unpack | None = attrs.field(repr=False)
+    dtype_kinds: str | None = attrs.field(repr=False)
     obscure: bool
     doc: str = attrs.field(repr=False)

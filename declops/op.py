@@ -2,8 +2,9 @@
 
 import contextlib
 import functools
+import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from numpy import ndarray
 
@@ -15,6 +16,7 @@ from declops.dtypes import DType
 from declops.executor import _cached_plan, _run_on_arrays
 from declops.executor import execute as _execute
 from declops.inputs import PROMOTING, arrange, as_arrays, common_dtype, operands_for
+from declops.introspection import public_signature
 from declops.memory import MemoryDesc
 from declops.planning import Tensor, constant
 from declops.planning.storage import stored_as
@@ -60,6 +62,13 @@ class Op(Generic[_Result]):
     @functools.cached_property
     def input_names(self) -> frozenset[str]:
         return frozenset(operand.name for operand in self.descriptor.inputs)
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return public_signature(self.descriptor, self.returns_one)
+
+    def __get__(self, instance: object, owner: object = None) -> Self:
+        return self  # having this makes `help` show an op as a function
 
     def __repr__(self) -> str:
         return f"<op {self.name}>"

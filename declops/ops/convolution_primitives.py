@@ -47,7 +47,7 @@ def _read_name(value: Any) -> str:
 Steps: TypeAlias = Annotated[tuple[int, ...], Range(1)]
 Lengths: TypeAlias = Annotated[tuple[int, ...], Range(0)]
 Padding: TypeAlias = Annotated[
-    Pairs, Convert(read_padding, "int | tuple[int | tuple[int, int], ...], none negative")
+    Pairs, Convert(read_padding, "int | tuple[int | tuple[int, int], ...]")
 ]
 Groups: TypeAlias = Annotated[int, Range(1)]
 OpName: TypeAlias = Annotated[str, Convert(_read_name, "str")]

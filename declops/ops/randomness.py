@@ -49,7 +49,7 @@ def _float_type(value: Any) -> DType | None:
     return dtype
 
 
-FloatType: TypeAlias = Annotated[DType | None, I_ARG, Convert(_float_type, "float dtype")]
+FloatType: TypeAlias = Annotated[DType | None, I_ARG, Convert(_float_type, "dtype")]
 
 distribution = partial(declare, rng=True, gradient=lambda grad, y, shape, **arguments: None)
 

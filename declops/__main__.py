@@ -1,0 +1,5 @@
+import sys
+
+from declops.cli import main
+
+sys.exit(main())

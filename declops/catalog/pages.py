@@ -1,0 +1,127 @@
+"""The pages of docs/ops/, in Markdown."""
+
+import html
+import inspect
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from declops.arguments import describe_range
+from declops.catalog import plots
+from declops.catalog.topics import NOTICE, Topic, gradient_of, python_name, working_dtypes
+from declops.descriptor import Argument, OpDescriptor
+from declops.op import Op
+from declops.registry import registry
+
+_DIFFERENCE = "Differs from libnd4j:"
+
+
+def _prose(text: str) -> str:
+    """Docstring text, in which only `code` and *emphasis* are markup."""
+    pieces = re.split(r"(`[^`]*`)", text)
+    pieces[::2] = [html.escape(piece, quote=False) for piece in pieces[::2]]
+    pieces[::2] = [re.sub(r"(?<=[\w)])\*(?=[\w(])|\](?=[(\[])", r"\\\g<0>", p) for p in pieces[::2]]
+    return "".join(pieces).replace(_DIFFERENCE, f"**{_DIFFERENCE}**")
+
+
+def _markdown(doc: str) -> Iterator[str]:
+    for paragraph in doc.split("\n\n"):
+        if paragraph.startswith(">>>"):
+            yield f"```pycon\n{paragraph}\n```"
+        elif paragraph.startswith("    "):
+            yield f"```text\n{textwrap.dedent(paragraph)}\n```"
+        else:
+            yield _prose(paragraph)
+
+
+def call_text(op: Op[Any]) -> str:
+    """The signature without its types."""
+    bare = [each.replace(annotation=each.empty) for each in op.__signature__.parameters.values()]
+    text = f"ops.{python_name(op)}{inspect.Signature(bare)}"
+    names = ["*" * y.variadic + y.name + "?" * y.optional for y in op.descriptor.outputs]
+    text += f" -> {', '.join(names)}" if names else ""
+    return textwrap.fill(text, 88, subsequent_indent="    ", break_on_hyphens=False)
+
+
+def _positions(argument: Argument, about: OpDescriptor) -> str:
+    if argument.position is None:
+        return "see the text" if about.unpack else "by name only"
+    first, source = argument.position, "t_args" if argument in about.t_args else "i_args"
+    if about.unpack:
+        return f"in `{source}`"
+    end = "" if argument.count is None else first + argument.count
+    return f"`{source}[{first}]`" if argument.count == 1 else f"`{source}[{first}:{end}]`"
+
+
+def argument_rows(about: OpDescriptor) -> list[list[str]]:
+    rows = []
+    for each in about.arguments:
+        bounded = each.minimum is not None and each.maximum is not None
+        limits = f", {describe_range(each.minimum or 0, each.maximum or 0)}" if bounded else ""
+        default = "required" if each.required else f"`{each.default!r}`"
+        kinds = each.type.replace(" | ", " or ")
+        rows.append([f"`{each.name}`", _prose(kinds) + limits, default, _positions(each, about)])
+    return rows
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+
+
+def _link(op: Op[Any]) -> str:
+    return f"[`{op.name}`]({op.descriptor.topic}.md#{op.name.lower()})"
+
+
+def facts(op: Op[Any], name_of: Any = lambda op: op.name) -> dict[str, str]:
+    about, gradient, dtypes = op.descriptor, gradient_of(op), working_dtypes(op)
+    groups = {"floats": "float32", "integers": "int32", "bool": "bool"}
+    found = {
+        "Types": ", ".join(group for group, member in groups.items() if member in dtypes),
+        "Gradient": name_of(registry[gradient]) if gradient in registry else gradient or "none",
+        "Kernel": about.kernel,
+        "Aliases": ", ".join(f"`{alias}`" for alias in about.aliases),
+        "Validators": ", ".join(f"`{validator.__name__}`" for validator in about.validators),
+        "Hash": str(about.hash),
+    }
+    return {label: text for label, text in found.items() if text}
+
+
+def _section(op: Op[Any], level: str) -> Iterator[str]:
+    yield f"{level} {op.name}"
+    yield f"```python\n{call_text(op)}\n```"
+    yield from _markdown(op.descriptor.doc)
+    if plots.has_plot(op):
+        yield f"![{op.name} and its slope](plots/{op.name}.svg)"
+    if rows := argument_rows(op.descriptor):
+        yield _table(["Argument", "Type", "Default", "Position"], rows)
+    yield " ".join(f"*{label}:* {text}." for label, text in facts(op, _link).items())
+
+
+def page(topic: Topic) -> str:
+    blocks = [f"<!-- {NOTICE} -->", f"# {topic.title}", *_markdown(topic.doc)]
+    for op in topic.ops:
+        blocks += [] if op.descriptor.obscure else _section(op, "##")
+    if obscure := [op for op in topic.ops if op.descriptor.obscure]:
+        blocks += ["## For ported code", "Test ops and superseded variants of libnd4j."]
+        blocks += [block for op in obscure for block in _section(op, "###")]
+    return "\n\n".join(blocks) + "\n"
+
+
+def index(topics: Sequence[Topic]) -> str:
+    count = sum(len(topic.ops) for topic in topics)
+    blocks = [
+        f"<!-- {NOTICE} -->",
+        "# Ops",
+        f"All {count} ops, by topic. [Calling ops](../calling.md) gives the rules that they share. "
+        "The examples assume `import numpy as np`, `import declops` and `from declops import ops`.",
+    ]
+    rows = [
+        [f"[{topic.title}]({topic.name}.md)", ", ".join(map(_link, shown))]
+        for topic in topics
+        if (shown := [op for op in topic.ops if not op.descriptor.obscure])
+    ]
+    obscure = [op for topic in topics for op in topic.ops if op.descriptor.obscure]
+    blocks += [_table(["Topic", "Ops"], rows), "## For ported code"]
+    blocks += [f"Test ops and superseded variants of libnd4j: {', '.join(map(_link, obscure))}."]
+    return "\n\n".join(blocks) + "\n"

@@ -1,0 +1,72 @@
+"""The command line: `declops` or `python -m declops`."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from declops.cli import browsing, running
+from declops.cli.errors import UsageError
+from declops.config import __version__, show_config
+from declops.status import OpError
+
+
+def _validate(options: argparse.Namespace) -> int:
+    from declops.cli.validating import validate
+
+    return validate(options.names, options.seed)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("declops", description="Fast CPU ops for NumPy arrays.")
+    parser.add_argument("--version", action="version", version=f"declops {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    command = commands.add_parser("list", help="list the ops")
+    command.add_argument("filter", nargs="?", default="", help="part of a name, alias or topic")
+    command.set_defaults(action=lambda options: browsing.list_ops(options.filter))
+
+    command = commands.add_parser("doc", help="show an op's manual page")
+    command.add_argument("name", help="a name, an alias or a hash")
+    command.set_defaults(action=lambda options: browsing.show_doc(options.name))
+
+    command = commands.add_parser("info", help="show the version, instruction set and threads")
+    command.set_defaults(action=lambda _: show_config())
+
+    command = commands.add_parser(
+        "run",
+        help="run an op on JSON literals or .npy files",
+        description=running.__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    command.add_argument("name", help="a name, an alias or a hash")
+    command.add_argument("words", nargs=argparse.REMAINDER, metavar="INPUT ... --ARGUMENT VALUE")
+    command.set_defaults(action=lambda options: running.run(options.name, options.words))
+
+    command = commands.add_parser("validate", help="check ops against their references")
+    command.add_argument("names", nargs="*", metavar="OP", help="all if none")
+    command.add_argument("--seed", type=int, default=0, help="of the samples")
+    command.set_defaults(action=_validate)
+
+    command = commands.add_parser("docs", help="generate the catalog, the op pages and the stub")
+    command.add_argument("root", nargs="?", type=Path, default=Path(), help="default: here")
+    command.add_argument("--check", action="store_true", help="fail if any is out of date")
+    command.set_defaults(action=lambda options: browsing.write_docs(options.root, options.check))
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        status = options.action(options) or 0
+        sys.stdout.flush()
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except (UsageError, OpError, OSError, MemoryError) as error:
+        print(f"declops: {error}", file=sys.stderr)
+        return 1
+    return status

@@ -1,0 +1,60 @@
+"""The commands that describe ops."""
+
+import importlib.util
+import shutil
+import sys
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+
+from declops import catalog
+from declops.catalog import pages
+from declops.catalog.topics import summary
+from declops.cli.errors import UsageError, find_op
+from declops.registry import did_you_mean, registry
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def list_ops(text: str) -> None:
+    rows = []
+    for op in registry.values():
+        about = op.descriptor
+        if any(text.lower() in name.lower() for name in (op.name, about.topic, *about.aliases)):
+            rows.append([op.name, summary(about.doc).replace("`", "")])
+    if not rows:
+        raise UsageError(f"no name, alias or topic has {text!r} in it{did_you_mean(text, registry)}")
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+    print("\n".join(line[:width] for line in aligned(rows)))
+
+
+def show_doc(name: str) -> None:
+    op = find_op(name)
+    blocks = [pages.call_text(op), op.descriptor.doc]
+    if rows := pages.argument_rows(op.descriptor):
+        table = aligned([[cell.replace("`", "") for cell in row] for row in rows])
+        blocks.append("Arguments:\n" + textwrap.indent("\n".join(table), "    "))
+    facts = [[f"{label}:", text.replace("`", "")] for label, text in pages.facts(op).items()]
+    blocks.append("\n".join(aligned(facts)))
+    shared = getattr(sys.modules.get(op.__module__), "__doc__", None)
+    if shared and op.__module__.startswith("declops.") and "\n\n" in shared:
+        blocks.append(f"For all {op.descriptor.topic.replace('_', ' ')}: {shared.strip()}")
+    print("\n\n".join(blocks))
+
+
+def write_docs(root: Path, only_check: bool) -> None:
+    if not importlib.util.find_spec("yaml"):
+        raise UsageError("writing the catalog needs PyYAML: pip install pyyaml")
+    changes = catalog.outdated(root)
+    if only_check and changes:
+        raise UsageError(f"out of date, so run `declops docs`: {', '.join(map(str, changes))}")
+    for path, text in changes.items():
+        if text is None:
+            path.unlink()
+        else:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(text.encode())
+    print(f"{len(changes)} file(s) updated" if changes else "The generated files are up to date.")

@@ -19,11 +19,8 @@ if TYPE_CHECKING:
     from declops.graph import Graph, compile, grad, value_and_grad
 
 __all__ = [
-    "Graph",
-    "compile",
-    "grad",
-    "value_and_grad",
     "Context",
+    "Graph",
     "Memory",
     "MemoryDesc",
     "NDArrayList",
@@ -34,15 +31,18 @@ __all__ = [
     "ResultSet",
     "Status",
     "__version__",
+    "compile",
     "declare",
     "execute",
     "get_num_threads",
+    "grad",
     "name_hash",
     "ops",
     "registry",
     "set_num_threads",
     "show_config",
     "validators",
+    "value_and_grad",
 ]
 
 

@@ -126,7 +126,9 @@ def deliver(
     return Delivery(plan, arrays, requested, "in place, input" if inplace else "output")
 
 
-def find_handler(values: Sequence[Any], *, is_stateful: bool) -> Callable[..., Sequence[Any]] | None:
+def find_handler(
+    values: Sequence[Any], *, is_stateful: bool
+) -> Callable[..., Sequence[Any]] | None:
     """The way in for values that are no plain arrays. The first input that has a method
     `__declops_call__(op, inputs, arguments, rng)` takes the call over and gives its outputs.
     A call that has state, random or other, is offered to `ambient` as well."""

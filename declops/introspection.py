@@ -29,7 +29,9 @@ def _inputs(descriptor: OpDescriptor) -> list[Parameter]:
         # A required input after an optional one may move up to its place, so it needs a default.
         default = None if operand.optional else default
         annotation += " | None" * (default is None and annotation != "Any")
-        parameters.append(Parameter(operand.name, kind, default=default, annotation=_Text(annotation)))
+        parameters.append(
+            Parameter(operand.name, kind, default=default, annotation=_Text(annotation))
+        )
     return parameters
 
 

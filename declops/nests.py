@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
 # None for a leaf; otherwise (the container's type, a dict's keys, the children's structures).
-Structure: TypeAlias = tuple[type, tuple[Any, ...], tuple["Structure", ...]] | None
+Structure: TypeAlias = tuple[Any, tuple[Any, ...], tuple["Structure", ...]] | None
 
 
 def flatten(nest: Any) -> tuple[list[Any], Structure]:

@@ -44,7 +44,7 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     return f"; did you mean {' or '.join(near)}?" if near else ""
 
 
-class Registry(Mapping[str | int, "Op[Any]"]):
+class Registry(Mapping[Any, "Op[Any]"]):
     """A mapping from a name, an alias or the hash of either to the op. It iterates over names."""
 
     def __init__(self) -> None:

@@ -8,6 +8,8 @@ import pytest
 from hypothesis import settings
 
 import declops
+from declops.testing.case import CASES
+from declops.testing.suite import load_builtin_cases
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -43,3 +45,14 @@ def python():
         return done
 
     return run
+
+
+@pytest.fixture
+def own_registry():
+    """Forgets, after the test, the ops that it declared and their cases."""
+    load_builtin_cases()
+    state, cases = {k: v.copy() for k, v in vars(declops.registry).items()}, CASES.copy()
+    yield
+    vars(declops.registry).update(state)
+    CASES.clear()
+    CASES.update(cases)

@@ -60,7 +60,8 @@ def test_dropouts_gradient_has_the_mask_of_its_value(differentiate):
 
 
 def test_an_inner_gradient_does_not_confuse_the_outer_variable_with_its_own():
-    assert grad(lambda x: x * grad(lambda y: x * y * y)(x))(3.0) == 54
+    # The inner gradient is x, so the outer function is x @ x.
+    assert_array_equal(grad(lambda x: x @ grad(lambda y: x @ y)(x))(X), 2 * X)
 
 
 def test_an_eager_gradient_sees_the_present_contents_of_what_it_closes_over():

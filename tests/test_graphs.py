@@ -113,7 +113,12 @@ def test_a_profile_has_a_time_for_each_node():
         (lambda x, w, b: ops.relu(ops.convolution_forward(x, w, b, padding=1) + x), 2),
         (lambda x, w, b: ops.tanh(x + (ops.conv2d(x, w, padding=1) + b[:, None, None])), 3),
         (lambda x, w, b: ops.lrelu(ops.biasadd(ops.conv2d(x, w), b, axis=1), alpha=0.5), 1),
-        (lambda x, w, b: ops.relu(ops.conv2d(x, w.transpose(2, 3, 1, 0), channels_last=True) + b), 2),
+        (
+            lambda x, w, b: ops.relu(
+                ops.conv2d(x, w.transpose(2, 3, 1, 0), channels_last=True) + b
+            ),
+            2,
+        ),
         (lambda x, w, b: ops.relu(x[0, 0] @ w[:, :, 0, 0] + b + x[1, 1]), 3),
         (lambda x, w, b: ops.relu(ops.xw_plus_b(x, w[:, :, 0, 0], b) + x), 2),
         (lambda x, w, b: ops.relu(ops.relu(x @ w[:, :, 0, 0]) + b), 1),

@@ -75,7 +75,8 @@ def catalog(ops: Sequence[Op[Any]]) -> str:
             return True
 
     Dumper.add_representer(
-        _Inline, lambda dumper, entry: dumper.represent_mapping("tag:yaml.org,2002:map", entry, True)
+        _Inline,
+        lambda dumper, entry: dumper.represent_mapping("tag:yaml.org,2002:map", entry, True),
     )
     document = {"format_version": FORMAT_VERSION, "ops": list(map(entry, ops))}
     options: Any = {"sort_keys": False, "default_flow_style": None, "allow_unicode": True}

@@ -74,11 +74,11 @@ def _link(op: Op[Any]) -> str:
 
 
 def facts(op: Op[Any], name_of: Any = lambda op: op.name) -> dict[str, str]:
-    about, gradient, dtypes = op.descriptor, gradient_of(op), working_dtypes(op)
+    about, gradient, dtypes = op.descriptor, gradient_of(op) or "none", working_dtypes(op)
     groups = {"floats": "float32", "integers": "int32", "bool": "bool"}
     found = {
         "Types": ", ".join(group for group, member in groups.items() if member in dtypes),
-        "Gradient": name_of(registry[gradient]) if gradient in registry else gradient or "none",
+        "Gradient": name_of(registry[gradient]) if gradient in registry else gradient,
         "Kernel": about.kernel,
         "Aliases": ", ".join(f"`{alias}`" for alias in about.aliases),
         "Validators": ", ".join(f"`{validator.__name__}`" for validator in about.validators),

@@ -32,7 +32,9 @@ def _declaration(op: Op[Any]) -> Iterator[str]:
     signature = str(op.__signature__).replace("(", "(self, ", 1).replace(", )", ")")
     signature = re.sub(r"'\w+'(?: \| '\w+')*(?= \| | =|,|\))", _literal, signature)
     signature = re.sub(r"tuple\[(int|float), \.\.\.\]", r"Sequence[\1]", signature)
-    signature = re.sub(r"= (-?)inf\b", r"= \1_inf", signature.replace(": dtype", ": DTypeLike | int"))
+    signature = re.sub(
+        r"= (-?)inf\b", r"= \1_inf", signature.replace(": dtype", ": DTypeLike | int")
+    )
     yield f"class _{op.name}(Op[Any]):"
     yield f"    def __call__{signature}:"
     yield f"        {summary(op.descriptor.doc)!r}"

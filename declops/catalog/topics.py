@@ -55,7 +55,7 @@ def python_name(op: Op[Any]) -> str:
 
 
 def working_dtypes(op: Op[Any]) -> list[str]:
-    """The types that the op works in. Data of another type is converted, as its input's kind says."""
+    """The types that the op works in. Others are converted, as the input's kind says."""
     kinds = {operand.kind for operand in op.descriptor.inputs}
     letters = "f" if InputKind.FLOATS in kinds else "fiu" if InputKind.NUMBERS in kinds else "fiub"
     letters = op.descriptor.dtype_kinds or letters

@@ -26,7 +26,9 @@ def list_ops(text: str) -> None:
         if any(text.lower() in name.lower() for name in (op.name, about.topic, *about.aliases)):
             rows.append([op.name, summary(about.doc).replace("`", "")])
     if not rows:
-        raise UsageError(f"no name, alias or topic has {text!r} in it{did_you_mean(text, registry)}")
+        raise UsageError(
+            f"no name, alias or topic has {text!r} in it{did_you_mean(text, registry)}"
+        )
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
     print("\n".join(line[:width] for line in aligned(rows)))
 
@@ -41,7 +43,7 @@ def show_doc(name: str) -> None:
     blocks.append("\n".join(aligned(facts)))
     shared = getattr(sys.modules.get(op.__module__), "__doc__", None)
     if shared and op.__module__.startswith("declops.") and "\n\n" in shared:
-        blocks.append(f"For all {op.descriptor.topic.replace('_', ' ')}: {shared.strip()}")
+        blocks.append(f"About its topic:\n\n{shared.strip()}")
     print("\n\n".join(blocks))
 
 

@@ -39,7 +39,7 @@ def _input(word: str) -> Any:
     if not isinstance(value, str):
         return value
     if not word.lower().endswith(".npy") and not os.path.exists(word):
-        raise UsageError(f"{word!r} is neither a file nor JSON such as \"[[1, 2], [3, 4]]\"")
+        raise UsageError(f'{word!r} is neither a file nor JSON such as "[[1, 2], [3, 4]]"')
     with open(word, "rb") as file:
         try:
             return np.lib.format.read_array(file, allow_pickle=False)
@@ -68,7 +68,9 @@ def _parse(op: Op[Any], words: Sequence[str]) -> tuple[list[Any], dict[str, Any]
         if name == "out":
             paths.append(Path(value))
         elif name in named or name in ("inputs", "outputs", "inplace", "self"):
-            raise UsageError(f"{option} is given twice" if name in named else f"there is no {option}")
+            raise UsageError(
+                f"{option} is given twice" if name in named else f"there is no {option}"
+            )
         else:
             named[name] = _input(value) if name in op.input_names else _literal(value)
     return inputs, named, paths
@@ -77,12 +79,16 @@ def _parse(op: Op[Any], words: Sequence[str]) -> tuple[list[Any], dict[str, Any]
 def _save(results: Sequence[Any], paths: Sequence[Path]) -> None:
     """All are written in full before any takes the place of an existing file."""
     if len({path.resolve() for path in paths}) != len(results) or len(paths) != len(results):
-        raise UsageError(f"there are {len(results)} output(s), so give as many different --out files")
+        raise UsageError(
+            f"there are {len(results)} output(s), so give as many different --out files"
+        )
     with contextlib.ExitStack() as stack:
         drafts = {}
         for result, path in zip(results, paths, strict=True):
             if path.is_dir() or not path.parent.is_dir():
-                raise UsageError(f"{path} cannot be written: it must be a file in an existing folder")
+                raise UsageError(
+                    f"{path} cannot be written: it must be a file in an existing folder"
+                )
             if result is not None:
                 folder = stack.enter_context(tempfile.TemporaryDirectory(dir=path.resolve().parent))
                 drafts[path] = Path(folder, "draft.npy")
@@ -97,7 +103,9 @@ def run(name: str, words: Sequence[str]) -> None:
         return
     op = find_op(name)
     if op.descriptor.family in ("list", "logic"):
-        raise UsageError(f"{op.name} works on lists or functions, so it can be run only from Python")
+        raise UsageError(
+            f"{op.name} works on lists or functions, so it can be run only from Python"
+        )
     inputs, named, paths = _parse(op, words)
     results = op.execute(inputs, **named)
     if paths:

@@ -96,7 +96,11 @@ class Call(Operation):
         return executor.execute(self.op, list(inputs), (), (), self.arguments, rng=rng)
 
     def gradients(
-        self, inputs: Sequence[Any], outputs: Sequence[Any], grads: Sequence[Any], wanted: list[bool]
+        self,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
+        grads: Sequence[Any],
+        wanted: list[bool],
     ) -> Sequence[Any]:
         if self.op.descriptor.gradient is None:
             return super().gradients(inputs, outputs, grads, wanted)
@@ -134,7 +138,7 @@ def call(
 def _settled(op: Op[Any], inputs: Sequence[Any]) -> list[Any]:
     """Constants as arrays or Python numbers, and weak values in the type of what they meet."""
     operands = operands_for(op.descriptor, len(inputs))
-    settled = [
+    settled: list[Any] = [
         x if type(x) in PYTHON_SCALARS or isinstance(x, Value | None) else as_array(x, operand.name)
         for operand, x in zip(operands, inputs, strict=True)
     ]

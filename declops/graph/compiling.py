@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from declops.array_list import NDArrayList
 from declops.dtypes import as_dtype
 from declops.graph.nodes import Form, Node
 from declops.graph.printing import Printer
 from declops.graph.running import Executable
 from declops.graph.segments import Segment
 from declops.graph.tracing import current_tracer, form_of, trace
-from declops.nests import flatten, unflatten
 from declops.inputs import as_array
-from declops.array_list import NDArrayList
 from declops.memory import MemoryDesc
+from declops.nests import flatten, unflatten
 from declops.status import OpError, Status, require
 
 MAX_GRAPHS = 64  # of one function; the oldest goes first
@@ -48,7 +48,12 @@ def _signature(args: Any, kwargs: Any) -> tuple[list[Any], Hashable, tuple[Any, 
     operands, described = [], []
     for leaf in leaves:
         if type(leaf) is np.ndarray and leaf.dtype.isnative:
-            description: Any = leaf.shape, leaf.dtype, False, False  # equal to its Form, and quicker
+            description: Any = (
+                leaf.shape,
+                leaf.dtype,
+                False,
+                False,
+            )  # equal to its Form, and quicker
         elif type(leaf) in (int, float):
             description, leaf = form_of(leaf), as_array(leaf, "an argument")
         elif isinstance(leaf, NDArrayList):

@@ -15,8 +15,8 @@ from declops.graph.backward import pull_back
 from declops.graph.nodes import Form, Operation, Trace, Value
 from declops.graph.running import Executable
 from declops.graph.tracing import apply, current_tracer, form_of, trace
-from declops.nests import flatten, leaves_like, unflatten
 from declops.inputs import as_array
+from declops.nests import flatten, leaves_like, unflatten
 from declops.op import Op
 from declops.ops.logic import next_state, require_functions
 from declops.registry import registry
@@ -41,7 +41,7 @@ class Effect(Operation):
 def _trace_together(
     functions: Sequence[Callable[[list[Any]], Sequence[Any]]], forms: Sequence[Form]
 ) -> tuple[list[Trace], list[Value]]:
-    """Traces that all take the same inputs: those of `forms`, then whatever any of them captured."""
+    """Traces that all take the same inputs: those of `forms`, then all that any captured."""
     traced = [trace(function, forms) for function in functions]
     shared = list(dict.fromkeys(value for _, captured in traced for value in captured))
     traces = []
@@ -78,7 +78,9 @@ class Branch(_Nesting):
 
     def infer(self, inputs: Sequence[Any]) -> list[Form]:
         forms = []
-        for k, pair in enumerate(zip(*[each.outputs for each in self.traces.values()], strict=True)):
+        for k, pair in enumerate(
+            zip(*[each.outputs for each in self.traces.values()], strict=True)
+        ):
             a, b = map(form_of, pair)
             message = f"result {k} is {a} in one branch but {b} in the other"
             require(_agree(a, b), Status.BAD_GRAPH, message)
@@ -89,12 +91,18 @@ class Branch(_Nesting):
         return self.executables[0 if _predicate(inputs[0], "pred") else 1](inputs[1:])
 
     def gradients(
-        self, inputs: Sequence[Any], outputs: Sequence[Any], grads: Sequence[Any], wanted: list[bool]
+        self,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
+        grads: Sequence[Any],
+        wanted: list[bool],
     ) -> Sequence[Any]:
         predicate, *operands = inputs
         backward = [_backward(each, grads, wanted[1:]) for each in self.traces.values()]
         seeds = [grad for grad in grads if grad is not None]
-        found = iter(apply(Branch(true=backward[0], false=backward[1]), [predicate, *operands, *seeds]))
+        found = iter(
+            apply(Branch(true=backward[0], false=backward[1]), [predicate, *operands, *seeds])
+        )
         return [None, *(next(found) if yes else None for yes in wanted[1:])]
 
 
@@ -102,7 +110,9 @@ def _backward(forward: Trace, grads: Sequence[Any], wanted: Sequence[bool]) -> T
     """From a trace's inputs and its outputs' gradients to those of the wanted inputs. It runs the
     forward nodes again, which would not repeat random numbers or the state of a list."""
     for node in _all_nodes(forward):
-        message = f"there is no gradient through a branch or a loop that holds {node.operation.name}"
+        message = (
+            f"there is no gradient through a branch or a loop that holds {node.operation.name}"
+        )
         is_repeatable = node.operation.parts() or not node.operation.is_stateful
         require(is_repeatable, Status.BAD_GRADIENTS, message.replace("draw", "a random op"))
     count = len(forward.inputs)
@@ -145,7 +155,11 @@ class Loop(_Nesting):
         return states
 
     def gradients(
-        self, inputs: Sequence[Any], outputs: Sequence[Any], grads: Sequence[Any], wanted: list[bool]
+        self,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
+        grads: Sequence[Any],
+        wanted: list[bool],
     ) -> Sequence[Any]:
         count = len(outputs)
         carried = [grad is not None for grad in grads] + wanted[count:]
@@ -169,7 +183,10 @@ class LoopGradient(_Nesting):
         return [form_of(x)._replace(is_weak=False) for x, yes in pairs if yes]
 
     def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
-        forward, grads = inputs[: len(self.carried)], list(map(np.copy, inputs[len(self.carried) :]))
+        forward, grads = (
+            inputs[: len(self.carried)],
+            list(map(np.copy, inputs[len(self.carried) :])),
+        )
         *states, last = self.loop.states(forward, keep=True)
         captured = forward[len(last) :]
         pairs = zip(captured, self.carried[len(last) :], strict=True)

@@ -9,8 +9,8 @@ import numpy as np
 from declops.graph.backward import is_floating, pull_back
 from declops.graph.nodes import Value
 from declops.graph.tracing import form_of, trace
-from declops.nests import flatten, unflatten
 from declops.inputs import as_array
+from declops.nests import flatten, unflatten
 from declops.registry import registry
 from declops.status import Status, require
 

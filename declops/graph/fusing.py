@@ -68,7 +68,11 @@ class FusingRecording(Recording):
         for x, *others in (inputs, inputs[::-1]) if op.name == "add" else (inputs,) * bool(inputs):
             product = self.products.get(x.buffer) if isinstance(x, Tensor) else None
             axes = product and _permutation(product.result, x)
-            if product and axes and (addition := _addition(op, x, others, arguments, product, axes)):
+            if (
+                product
+                and axes
+                and (addition := _addition(op, x, others, arguments, product, axes))
+            ):
                 del self.products[x.buffer]
                 options = {**product.options, **addition}
                 fused = self._plan(product.make, product.operands, options, product.channel_axis)

@@ -51,7 +51,11 @@ class Operation:
         raise NotImplementedError
 
     def gradients(
-        self, inputs: Sequence[Any], outputs: Sequence[Any], grads: Sequence[Any], wanted: list[bool]
+        self,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
+        grads: Sequence[Any],
+        wanted: list[bool],
     ) -> Sequence[Any]:
         """For each input, at least for the `wanted`, its gradient or None for zero."""
         raise OpError(Status.BAD_GRADIENTS, f"{self.name} has no gradient")

@@ -94,10 +94,14 @@ class Traced(Value, Operators):
 
     def __bool__(self) -> NoReturn:
         message = "a traced value is neither true nor false until the graph runs, so Python's"
-        raise OpError(Status.BAD_GRAPH, f"{message} `if` cannot test it; use ops.Conditional or While")
+        raise OpError(
+            Status.BAD_GRAPH, f"{message} `if` cannot test it; use ops.Conditional or While"
+        )
 
     def _refuse_contents(self, *_: Any, **__: Any) -> NoReturn:
-        message = "a traced value has no contents yet: compute on it with ops, and for a plain number"
+        message = (
+            "a traced value has no contents yet: compute on it with ops, and for a plain number"
+        )
         raise OpError(Status.BAD_GRAPH, f"{message} let the function close over it instead")
 
     __array__ = __float__ = __int__ = __index__ = item = tolist = _refuse_contents
@@ -118,7 +122,9 @@ def _slice_arguments(entries: Sequence[Any]) -> list[int]:
             flags = ["begin"] * (entry.start is None) + ["end"] * (entry.stop is None)
             row = entry.start or 0, entry.stop or 0, 1 if entry.step is None else entry.step
         else:
-            message = "a traced value takes integers, slices, None and ... as indices; see ops.gather"
+            message = (
+                "a traced value takes integers, slices, None and ... as indices; see ops.gather"
+            )
             require(type(entry) is int or isinstance(entry, np.integer), Status.BAD_GRAPH, message)
             flags, row = ["shrink"], (entry, 0, 1)
         rows.append(row)

@@ -70,7 +70,9 @@ def test_arrays_that_do_not_match_are_refused(arrays):
         described(outputs=[MemoryDesc((2, 24, 10, 10))])
 
 
-@pytest.mark.parametrize("op", [op for op in registry.values() if not isinstance(op, EagerOp)], ids=repr)
+@pytest.mark.parametrize(
+    "op", [op for op in registry.values() if not isinstance(op, EagerOp)], ids=repr
+)
 def test_every_planned_op_has_a_primitive(op):
     load_builtin_cases()
     sample = next(iter(CASES[op.name].samples(Draw(0))))
@@ -133,8 +135,9 @@ def test_every_truncation_and_every_changed_byte_is_refused():
 
 anything = st.recursive(
     st.none() | st.integers() | st.floats() | st.text(max_size=5),
-    lambda inner: st.lists(inner, max_size=2)
-    | st.dictionaries(st.sampled_from(["algorithm", "x"]), inner),
+    lambda inner: (
+        st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["algorithm", "x"]), inner)
+    ),
     max_leaves=4,
 )
 

@@ -46,7 +46,9 @@ def wrong_for_integers(x: Promoted):
 
 
 def blind_to_strides(x: Floats):
-    return ops.tanh(x.restrided(x.shape, [abs(x.strides[0]), 1]) if x.order == (1, 0) and x.is_dense else x)
+    return ops.tanh(
+        x.restrided(x.shape, [abs(x.strides[0]), 1]) if x.order == (1, 0) and x.is_dense else x
+    )
 
 
 def wrong_when_empty(x: Floats):

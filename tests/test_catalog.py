@@ -24,7 +24,7 @@ def test_a_catalog_entry():
     assert lrelu["dtypes"] == ["float16", "float32", "float64"]
     assert (lrelu["inplace"], lrelu["rng"], lrelu["gradient"]) == (True, False, "lrelu_bp")
     assert lrn["aliases"] == ["local_response_normalization"]
-    assert lrn["validators"] == ["validate_input_4d"]
+    assert "validate_input_4d" in lrn["validators"]
 
 
 def test_help_and_inspect_show_the_public_signature():

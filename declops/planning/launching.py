@@ -95,6 +95,8 @@ def random_key(seed: int | None = None) -> Tensor:
 def choose(name: str, candidates: Sequence[str]) -> str:
     """One of several ways that all solve the problem: the first, unless tuning found a better."""
     recording = Recording.current()
+    if name in recording.choices:  # a plan may hold several convolutions
+        name += f" {len(recording.choices) + 1}"
     wanted = recording.overrides.get(name)
     taken = wanted if wanted and wanted in candidates else candidates[0]
     recording.choices[name] = Choice(taken, tuple(candidates))

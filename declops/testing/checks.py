@@ -210,8 +210,9 @@ def check_gradient(trial: Trial) -> bool:
     with replaying(_SEED):
         found = input_gradients(trial.op, trial.inputs, trial.arguments, trial.results, grads)
     for k, (x, gradient) in enumerate(zip(trial.inputs, found, strict=True)):
-        if gradient is None or not is_float64(x):
+        if not is_float64(x) or (gradient is None and trial.operands[k].kind not in PROMOTING):
             continue
+        gradient = np.zeros_like(x) if gradient is None else gradient
         expect(gradient.shape == x.shape, f"the gradient of input {k} has shape {gradient.shape}")
         direction = draw.normal(*x.shape)
         terms = gradient * direction

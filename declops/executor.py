@@ -75,16 +75,22 @@ def execute(
     """Run one call. A repeated one on ndarrays is a look-up, an allocation and one C call."""
     try:
         if rng is None and type(inputs) in _SEQUENCES:
-            plan = _cached_plan(_call_key(op, inputs, t_args, i_args, named))
+            given = (*inputs, *op.absent_inputs[len(inputs) :]) if op.absent_inputs else inputs
+            plan = _cached_plan(_call_key(op, given, t_args, i_args, named))
             if plan is not None and (allocate := plan.allocate_sole_output) is not None:
                 if outputs is None and not inplace:
                     result = allocate()
                 else:
-                    result = direct_output(op.descriptor, plan, inputs, outputs, inplace)
-                operands = (*inputs, result)
+                    result = direct_output(op.descriptor, plan, given, outputs, inplace)
+                operands = (*given, result)
                 # After a fault nothing is written, and the long path finds it again and names it.
                 if result is not None and not _run_on_arrays(plan.address, id(operands)):
                     return (result,)
+            elif plan is not None and outputs is None and not inplace and not plan.seeds:
+                results = [allocate() for allocate in plan.allocators]
+                operands = (*given, *results)
+                if not plan.has_blocks and not _run_on_arrays(plan.address, id(operands)):
+                    return results
         return op.run(inputs, t_args, i_args, named, outputs, inplace, rng)
     except OpError as error:
         error.op_name = error.op_name or op.name

@@ -70,6 +70,14 @@ class Op(Generic[_Result]):
     def __get__(self, instance: object, owner: object = None) -> Self:
         return self  # having this makes `help` show an op as a function
 
+    @functools.cached_property
+    def absent_inputs(self) -> tuple[None, ...]:
+        """None for each input, if a call that leaves some out leaves out the last ones."""
+        inputs = self.descriptor.inputs
+        optional = [operand.optional for operand in inputs]
+        are_last = any(optional) and optional == sorted(optional)
+        return (None,) * len(inputs) if are_last and not any(x.variadic for x in inputs) else ()
+
     def __repr__(self) -> str:
         return f"<op {self.name}>"
 

@@ -43,7 +43,7 @@ class Blocking(NamedTuple):
             return 0
         panel = _panel_bound(dtype)
         columns = {Method.PACKING: self.width, Method.IN_PLACE: panel}.get(self.method, 0)
-        return (self.depth * (self.packed_rows + columns) + panel) * dtype.itemsize
+        return ((self.depth + 1) * (self.packed_rows + columns) + panel) * dtype.itemsize
 
 
 def lanes_of(dtype: DType) -> int:
@@ -71,15 +71,17 @@ def _has_rows(x: Tensor) -> bool:
 
 def packed_blocking(a: Tensor, b: Tensor, method: Method = Method.PREPACKED) -> Blocking:
     """The blocks for a `b` that is packed, before or during the product."""
-    (k, n), itemsize = b.shape[-2:], b.dtype.itemsize
+    m, (k, n), itemsize = a.shape[-2], b.shape[-2:], b.dtype.itemsize
     panel = _panel_bound(b.dtype)
-    is_narrow = n * itemsize <= 512
-    depth = _even_block(k, 512 if is_narrow else 256, 8)
-    width = _even_block(n, min(_BLOCK_BYTES // (depth * itemsize), 1024), panel)
     # A tile takes a cache line for each k of a transposed A, and a large stride makes them collide.
-    span = abs(a.strides[-1]) * depth * itemsize
-    is_scattered = span > 2 * _NEAR_BYTES and n > panel and a.shape[-2] > 1
-    return Blocking(method, depth, width, _PACKED_ROWS * is_scattered)
+    span = abs(a.strides[-1]) * min(k, 512) * itemsize
+    packs_a = span > 2 * _NEAR_BYTES and n > panel and m > 1
+    # Deep blocks spare passes over C. Wide ones spare packing A, and read B in longer runs, which
+    # is what counts when there is little to multiply it by.
+    reads_dominate = method is Method.PACKING and m <= 24 and _has_rows(b)
+    depth = _even_block(k, 64 if reads_dominate else 128 if packs_a else 2048 // itemsize, 8)
+    width = _even_block(n, min(_BLOCK_BYTES // (depth * itemsize), 1024), panel)
+    return Blocking(method, depth, width, _PACKED_ROWS * packs_a)
 
 
 def blocking_in_place(a: Tensor, b: Tensor) -> Blocking | None:
@@ -93,13 +95,13 @@ def blocking_in_place(a: Tensor, b: Tensor) -> Blocking | None:
             return Blocking(Method.DOTS, _even_block(k, 2048, lanes))
     if not _has_rows(b):
         return None
-    if -(-m // 4) * -(-n // lanes) * (k + 4) <= 48:
+    if -(-m // 4) * -(-n // lanes) * (k + 4) <= 48 or (n < lanes and k <= 8):
         return Blocking(Method.SMALL, k)
     near_rows = _NEAR_BYTES // max(abs(b.strides[-2]) * itemsize, 1)
-    if near_rows >= k or m <= 6 or (m <= 12 and near_rows >= 32):
-        depth = _even_block(k, min(max(near_rows, 8 if m <= 2 else 16), 256), 1)
-        return Blocking(Method.IN_PLACE, depth, round_up(4096 // m + 1, _panel_bound(b.dtype)))
-    return None
+    if near_rows < k and m > (12 if near_rows >= 32 else 6):
+        return None
+    depth = _even_block(k, min(max(near_rows, 8 if m <= 3 else 16), 256), 1)
+    return Blocking(Method.IN_PLACE, depth, round_up(max(4096 // m, 512), _panel_bound(b.dtype)))
 
 
 def pack(b: Tensor, blocking: Blocking) -> Tensor:

@@ -74,7 +74,7 @@ def _geometry(x: Tensor, weights: Weights, direction: Direction) -> tuple[Geomet
 
 
 def _new_states(size: Geometry, layers: int, like: Tensor, **given: Tensor | None) -> list[Tensor]:
-    """An unwritten h and c for each layer, after checking that the `given` two have their shapes."""
+    """An unwritten h and c for each layer, whose shapes the `given` two must have."""
     rows = layers, size.directions, size.batch
     states = [empty([*rows, width], like.dtype) for width in (size.outputs, size.cells)]
     for (name, x), state, letter in zip(given.items(), states, "PH", strict=True):

@@ -75,23 +75,25 @@ static void multiply_pieces(const Job *job, i64 begin, i64 end) {
 }
 
 // Picks the grid of at most `pieces` whose largest piece is done soonest.
-static void choose_cuts(Job *job, i64 pieces) {
+static void choose_cuts(Job *job, i64 pieces, i64 block_width) {
     i64 strips = ceil_div(job->args->m, TILE_ROWS), panels = ceil_div(job->args->n, PANEL);
     f64 best = INFINITY;
     for (i64 across = min(pieces, panels); across > 0; across--) {
         i64 down = min(pieces / across, strips);
         f64 rows = min(ceil_div(strips, down) * TILE_ROWS, job->args->m);
         f64 columns = min(ceil_div(panels, across) * PANEL, round_up(job->args->n, LANES));
-        f64 time = rows * columns + COST_OF_B * columns + COST_OF_A * rows;
+        f64 passes = ceil(columns / block_width);
+        f64 time = rows * columns + COST_OF_B * columns + COST_OF_A * rows * passes;
         if (time < best) best = time, job->row_cuts = down, job->column_cuts = across;
     }
 }
 
 // One piece for each thread is the least work. Large products get more, so that the others can
-// relieve a thread that is held up.
-static i64 pieces_for(f64 work, i64 threads) {
+// relieve a thread that is held up, as do those with several `blocks` of columns to part at.
+static i64 pieces_for(f64 work, i64 blocks, i64 threads) {
     if (work < threads * MIN_PIECE_WORK) return max(1, (i64)(work / MIN_PIECE_WORK));
-    return threads == 1 ? 1 : threads * (work > 2e7 * threads ? 4 : work > 4e6 * threads ? 2 : 1);
+    i64 by_size = work > 2e7 * threads ? 4 : work > 4e6 * threads ? 2 : 1;
+    return threads == 1 ? 1 : threads * max(by_size, min(blocks / threads, 4));
 }
 
 KERNEL(gemm, Gemm) {
@@ -100,8 +102,11 @@ KERNEL(gemm, Gemm) {
     for (i64 axis = 0; axis < args->rank; axis++) count *= args->batch[axis];
     f64 work = ((f64)args->m + COST_OF_B) * ceil_div(args->n, LANES) * args->part_depth + 64;
     // A batch that the threads can share out evenly enough needs no cuts.
-    if (count < 8 * threads && count % threads)
-        choose_cuts(&job, min(pieces_for(work * count, threads), max(1, work / MIN_PIECE_WORK)));
+    if (count < 8 * threads && count % threads) {
+        i64 width = ((const Blocking *)args->blocking)->width ?: args->n;
+        i64 wanted = pieces_for(work * count, args->n / width, threads);
+        choose_cuts(&job, (i64)fmax(1, fmin(wanted, work / MIN_PIECE_WORK)), width);
+    }
     i64 pieces = job.row_cuts * job.column_cuts;
     if (pieces > 1) PARALLEL_FOR(count * pieces, 1, multiply_pieces, &job);
     else PARALLEL_FOR(count, 1 + (i64)(MIN_PIECE_WORK / work), multiply_wholes, &job);

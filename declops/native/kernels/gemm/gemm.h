@@ -62,8 +62,8 @@ INLINE Epilogue epilogue_of_terms(const Product *product, i64 first, i64 last) {
     return epilogue;
 }
 
-// Packs `depth` rows of `b` as panels, one after the other.
-void TYPED(pack_panels)(T *panels, Matrix b, i64 depth, i64 columns);
+// Packs `depth` rows of `b` as panels.
+void TYPED(pack_panels)(T *panels, i64 panel_stride, Matrix b, i64 depth, i64 columns);
 // Packs `depth` columns of `a` as strips of TILE_ROWS rows, each stored by columns.
 void TYPED(pack_strips)(T *strips, Matrix a, i64 rows, i64 depth);
 

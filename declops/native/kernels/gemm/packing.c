@@ -2,11 +2,11 @@
 // Types: floats u32 u64
 #include "gemm.h"
 
-// This many rows are copied together: enough to write whole pages of cache lines in runs, and few
-// enough for the processor to prefetch each of them.
-#define ROWS_AT_ONCE 8
+// Rows are copied a few at a time, while the next few are fetched. With a stride that is a power
+// of two they all fall in one set of the cache, which has room for eight.
+#define ROWS_AT_ONCE 4
 
-static void pack_from_rows(T *panels, Matrix b, i64 depth, i64 columns) {
+static void pack_from_rows(T *panels, i64 panel_stride, Matrix b, i64 depth, i64 columns) {
     i64 whole = columns / PANEL * PANEL;
     for (i64 first = 0; first < depth; first += ROWS_AT_ONCE) {
         i64 last = min(first + ROWS_AT_ONCE, depth);
@@ -15,12 +15,12 @@ static void pack_from_rows(T *panels, Matrix b, i64 depth, i64 columns) {
                 const T *from = b.data + k * b.row_stride + j;
                 __builtin_prefetch(from + ROWS_AT_ONCE * b.row_stride);
                 UNROLL for (int lane = 0; lane < PANEL; lane += LANES)
-                    store(panels + j * depth + k * PANEL + lane, load(from + lane));
+                    store(panels + j / PANEL * panel_stride + k * PANEL + lane, load(from + lane));
             }
     }
     for (i64 j = whole; j < columns; j += LANES)
         for (i64 k = 0; k < depth; k++)
-            store(panels + whole * depth + k * PANEL + j - whole,
+            store(panels + whole / PANEL * panel_stride + k * PANEL + j - whole,
                   load_upto(b.data + k * b.row_stride + j, columns - j, 0));
 }
 
@@ -45,13 +45,13 @@ static void pack_from_anywhere(T *to, Matrix b, i64 depth, i64 columns) {
     }
 }
 
-void TYPED(pack_panels)(T *panels, Matrix b, i64 depth, i64 columns) {
+void TYPED(pack_panels)(T *panels, i64 panel_stride, Matrix b, i64 depth, i64 columns) {
     if (b.column_stride == 1) {
-        pack_from_rows(panels, b, depth, columns);
+        pack_from_rows(panels, panel_stride, b, depth, columns);
         return;
     }
     for (i64 j = 0; j < columns; j += LANES) {
-        T *to = panels + j / PANEL * PANEL * depth + j % PANEL;
+        T *to = panels + j / PANEL * panel_stride + j % PANEL;
         Matrix from = matrix_from(b, 0, j);
         if (b.row_stride == 1 && j + LANES <= columns) pack_from_columns(to, from, depth);
         else pack_from_anywhere(to, from, depth, min(LANES, columns - j));
@@ -63,7 +63,7 @@ void TYPED(pack_strips)(T *strips, Matrix a, i64 rows, i64 depth) {
     for (i64 k = 0; k < depth; k++) {
         const T *from = matrix_from(a, 0, k).data;
         for (i64 i = 0; i < adjacent; i += TILE_ROWS) {
-            __builtin_prefetch(from + ROWS_AT_ONCE * a.column_stride + i);
+            __builtin_prefetch(from + 2 * ROWS_AT_ONCE * a.column_stride + i);
             memcpy(strips + i * depth + k * TILE_ROWS, from + i, TILE_ROWS * sizeof(T));
         }
     }
@@ -86,7 +86,8 @@ static void pack_columns(const Pack *args, i64 begin, i64 end) {
         for (i64 k = 0; k < args->k; k += args->depth) {
             i64 depth = min(args->depth, args->k - k);
             T *block = args->packed + index * args->room + k * round_up(args->n, PANEL);
-            TYPED(pack_panels)(block + column * depth, matrix_from(b, k, column), depth, columns);
+            TYPED(pack_panels)(block + column * depth, depth * PANEL, matrix_from(b, k, column),
+                               depth, columns);
         }
     }
 }

@@ -21,7 +21,8 @@ typedef struct {
 // A low tile has too few sums to hide the latency of adding to them, so several run abreast.
 #define MAX_ABREAST (8 / TILE_VECTORS)
 INLINE int tiles_abreast(TileShape shape) {
-    return shape.vectors < TILE_VECTORS ? 1 : shape.rows == 1 ? MAX_ABREAST : shape.rows <= 3 ? 2 : 1;
+    if (shape.vectors < TILE_VECTORS || shape.rows > TILE_ROWS / 2) return 1;
+    return shape.rows == 1 ? MAX_ABREAST : 2;
 }
 
 INLINE void run_tiles(TileShape shape, int count, const Strip *strip, i64 column) {
@@ -33,9 +34,14 @@ INLINE void run_tiles(TileShape shape, int count, const Strip *strip, i64 column
         UNROLL for (int j = shape.vectors * LANES; j > 0; j -= CACHE_LINE / ELEMENT_BYTES)
             __builtin_prefetch(strip->c + r * strip->c_stride + column + j - 1, 1);
     }
-    for (i64 k = strip->depth, at = 0; k > 0; k--, at += strip->a.column_stride, b += strip->b.step)
+    // Each of a full strip's first tiles fetches one row of the next strip.
+    const T *later = matrix_from(strip->a, TILE_ROWS + min(column / PANEL, TILE_ROWS - 1), 0).data;
+    for (i64 k = strip->depth, at = 0; k > 0; k--) {
+        if (shape.rows == TILE_ROWS) __builtin_prefetch(later + at, 0, 2);
         UNROLL for (int t = 0; t < count; t++)
             tile_step(&tiles[t], shape, a, at, b + t * strip->b.panel_stride);
+        at += strip->a.column_stride, b += strip->b.step;
+    }
     UNROLL for (int t = 0; t < count; t++) {
         i64 j = column + t * PANEL, columns = count > 1 ? PANEL : min(PANEL, strip->columns - j);
         tile_store(&tiles[t], shape, strip->c + j, strip->c_stride, columns,
@@ -93,21 +99,24 @@ static void multiply_block(Strip strip, i64 m, i64 packed_rows, T *room) {
     }
 }
 
-static Panels panels_of(Matrix b, i64 method, i64 row, i64 depth, i64 column, i64 columns, T *room) {
+static Panels panels_of(Matrix b, i64 method, i64 row, i64 depth, i64 column, i64 columns,
+                        T *room) {
     if (method == PREPACKED) {
         const T *block = b.data + row * b.row_stride;
         return (Panels){block + (b.column_stride + column) * depth, PANEL, depth * PANEL};
     }
     b = matrix_from(b, row, column);
     if (method == IN_PLACE && columns % LANES == 0) return (Panels){b.data, b.row_stride, PANEL};
-    TYPED(pack_panels)(room, b, depth, columns);
-    return (Panels){room, PANEL, depth * PANEL};
+    // The spare row keeps the panels, which are written side by side, in different cache sets.
+    TYPED(pack_panels)(room, (depth + 1) * PANEL, b, depth, columns);
+    return (Panels){room, PANEL, (depth + 1) * PANEL};
 }
 
 // In place, a last panel that ends within a vector is a block of its own, and is packed after all.
 INLINE i64 block_width(const Blocking *blocking, i64 left) {
     if (left > blocking->width) return blocking->width;
-    return blocking->method == IN_PLACE && left % LANES && left > PANEL ? left / PANEL * PANEL : left;
+    bool is_ragged = blocking->method == IN_PLACE && left % LANES && left > PANEL;
+    return is_ragged ? left / PANEL * PANEL : left;
 }
 
 void TYPED(multiply_by_tiles)(const Product *product, const Blocking *blocking) {

@@ -114,7 +114,9 @@ static void run_backward(Moment *now) {
     write_state(now, args->first_dh, dh_in(now, start), outputs);
 }
 
-KERNEL(lstm_backward, Backward) { run_sequences(args, args->geometry, args->lengths, run_backward); }
+KERNEL(lstm_backward, Backward) {
+    run_sequences(args, args->geometry, args->lengths, run_backward);
+}
 
 // Copies [steps, batch, width], with zeros beyond each sample's length, where there may be NaN.
 ARGUMENTS(Trim, const T *x; const i64 *lengths; T *y; i64 steps; i64 batch; i64 width);

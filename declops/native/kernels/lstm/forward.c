@@ -175,7 +175,7 @@ static void interleave_block(T *block, Matrix u, i64 depth, i64 cells, i64 begin
             for (i64 j = begin; j < end; j += LANES) {
                 i64 column = GATES * j + gate * LANES;
                 T *to = block + column / PANEL * PANEL * depth + k * PANEL + column % PANEL;
-                TYPED(pack_panels)(to, matrix_from(u, k, gate * cells + j),
+                TYPED(pack_panels)(to, 0, matrix_from(u, k, gate * cells + j),
                                    min(ROWS_AT_ONCE, depth - k), min(LANES, end - j));
             }
 }

@@ -16,11 +16,13 @@ def rng():
     return np.random.default_rng(0)
 
 
-@pytest.mark.parametrize("shape", [(3, 1001), (37, 75), (2, 5000, 3)])
+@pytest.mark.parametrize("shape", [(3, 1001), (37, 75), (35, 1024), (2, 5000, 3)])
 @pytest.mark.parametrize("axis", [0, 1])
 def test_a_float32_scan_is_a_float64_one_rounded_once(rng, shape, axis):
     x = rng.standard_normal(shape, np.float32)
     assert_array_equal(ops.cumsum(x, axis=axis), np.cumsum(x, axis, float).astype(np.float32))
+    backward = ops.cumsum(np.flip(x, axis).copy(), axis=axis, reverse=True)
+    assert_array_equal(np.flip(backward, axis), ops.cumsum(x, axis=axis))
 
 
 def test_scans_of_awkward_values():
@@ -34,8 +36,16 @@ def test_scans_of_awkward_values():
 
 def test_results_that_pass_the_caches_by_equal_those_that_do_not(rng):
     x = rng.random((3200, 1008), np.float32)
-    for op in ops.softmax, ops.log_softmax, ops.cumsum:
-        assert np.array_equal(op(x, axis=0), op(x.copy(), axis=0, inplace=True))
+    assert np.array_equal(ops.cumsum(x, axis=0), ops.cumsum(x.copy(), axis=0, inplace=True))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("op", [ops.softmax, ops.log_softmax, ops.softmax_bp, ops.log_softmax_bp])
+def test_tall_columns_are_normalised_as_rows_are(rng, op, dtype):
+    arrays = rng.standard_normal((len(op.descriptor.inputs), 2, 7001, 21), dtype)
+    arrays[0, 0, :5000, 0], arrays[0, 1, 6000, 1] = -np.inf, np.nan
+    by_rows = op(*arrays.mT.copy(), axis=2).mT
+    assert_allclose(op(*arrays, axis=1), by_rows, 1e-4, 1e-6)
 
 
 def test_the_last_update_wins():

@@ -72,7 +72,21 @@ def _clip(x: Tensor, axis: Axes, limit: float, *, average: bool) -> Tensor:
         divisor=divisor,
         **slices.lengths,
     )
-    return slices.unfold(elementwise("scale_twice", folded, first, second))
+    if slices.inner > 1:
+        return slices.unfold(elementwise("scale_twice", folded, first, second))
+    y = slices.empty(x.dtype)
+    launch(
+        "scale_rows",
+        x.dtype,
+        x=folded,
+        first=first,
+        second=second,
+        y=y,
+        rows=slices.outer,
+        length=slices.length,
+        may_overwrite=["x"],
+    )
+    return slices.unfold(y)
 
 
 @clipping(gradient="clipbynorm_bp")

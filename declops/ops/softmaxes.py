@@ -10,7 +10,7 @@ from functools import partial
 from math import prod
 from typing import Any
 
-from declops import splitting
+from declops import dtypes, splitting
 from declops.declaration import declare
 from declops.layouts import resolve_axis
 from declops.ops.activations import check_gradient_shape
@@ -21,6 +21,8 @@ along_axis = partial(declare, family="configurable", inplace=True, split=splitti
 
 # With fewer columns than this most lanes would idle, and transposing the data is cheaper.
 _MIN_COLUMNS = 4
+# Columns are cut into bands of at least this many rows and elements, if that makes enough of them.
+_BAND_ROWS, _BAND_ELEMENTS, _MIN_BANDS = 256, 1 << 15, 4
 
 
 def lines_along(x: Tensor, axis: int) -> tuple[list[int], dict[str, Any]]:
@@ -34,13 +36,23 @@ def lines_along(x: Tensor, axis: int) -> tuple[list[int], dict[str, Any]]:
     return order, {"outer": x.size // max(length * inner, 1), "length": length, "inner": inner}
 
 
+def _bands(outer: int, length: int, inner: int) -> dict[str, Any]:
+    """The further fields of the kernel for tall columns, or none if these are not tall."""
+    count = min(length // _BAND_ROWS, length * inner // _BAND_ELEMENTS)
+    if inner == 1 or count < _MIN_BANDS:
+        return {}
+    lines = empty([outer, count, -(-inner // 16) * 16, 40], dtypes.UINT8)
+    return {"band": -(-length // count), "lines": lines}
+
+
 def _normalise(x: Tensor, grad: Tensor | None, axis: int, *, logarithm: bool) -> Tensor:
     if grad is not None:
         check_gradient_shape(x, grad)
     order, geometry = lines_along(x, resolve_axis(axis, max(x.ndim, 1)))
     y = empty(x.shape, x.dtype, order)
+    bands = _bands(**geometry)
     launch(
-        "softmax",
+        "tall_softmax" if bands else "softmax",
         x.dtype,
         x=x.transpose(order),
         grad=grad and grad.broadcast_to(x.shape).transpose(order),
@@ -48,6 +60,7 @@ def _normalise(x: Tensor, grad: Tensor | None, axis: int, *, logarithm: bool) ->
         logarithm=logarithm,
         may_overwrite=["x"],
         **geometry,
+        **bands,
     )
     return y
 

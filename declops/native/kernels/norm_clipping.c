@@ -85,6 +85,15 @@ INLINE Factor slice_factor(f64 limit, Norm norm, i64 divisor) {
 
 FORMULA(scale_twice, x, first, second) { return x * first * second; }
 
+// y = x * factor, while as many elements from `next` on are fetched into the cache.
+INLINE void write_scaled(T *y, const T *x, i64 count, Factor factor, const T *next) {
+    for (i64 i = 0; i < count; i += LANES) {
+        __builtin_prefetch(next + i);
+        Vec scaled = load_upto(x + i, count - i, 0) * factor.first * factor.second;
+        store_upto(y + i, count - i, scaled);
+    }
+}
+
 // Rows that stay in a cache between their two passes. With `grad`, y is the gradient.
 ARGUMENTS(Rows, const T *x; const T *grad; T *y; i64 rows; i64 length; f64 limit; i64 divisor);
 
@@ -110,11 +119,7 @@ static void clip_rows(const Rows *args, i64 begin, i64 end) {
         Norm norm = norm_of(sum_of_squares(x, in.length), x, in.length, 1, in.limit);
         Factor factor = slice_factor(in.limit, norm, in.divisor);
         if (!in.grad) {
-            for (i64 i = 0; i < in.length; i += LANES) {
-                __builtin_prefetch(x + in.length + i);
-                Vec scaled = load_upto(x + i, in.length - i, 0) * factor.first * factor.second;
-                store_upto(in.y + at + i, in.length - i, scaled);
-            }
+            write_scaled(in.y + at, x, in.length, factor, x + in.length);
         } else if (isfinite(norm.root) && ldexp(norm.root, norm.exponent) <= in.limit) {
             memcpy(in.y + at, in.grad + at, in.length * sizeof(T));
         } else {
@@ -177,6 +182,23 @@ static void find_factors(const Factors *in, i64 begin, i64 end) {
 
 KERNEL(clip_factors, Factors) {
     PARALLEL_FOR(args->outer * args->inner, grain_for(32 + args->blocks), find_factors, args);
+}
+
+// Applies a factor to each of `rows` long rows.
+ARGUMENTS(Scaling, const T *x; const T *first; const T *second; T *y; i64 rows; i64 length);
+
+static void scale_range(const Scaling *in, i64 begin, i64 end) {
+    for (i64 count; begin < end; begin += count) {
+        i64 row = begin / in->length;
+        const T *x = in->x + begin;
+        count = min(end, (row + 1) * in->length) - begin;
+        Factor factor = {in->first[row], in->second[row]};
+        write_scaled(in->y + begin, x, count, factor, x + 2048 / ELEMENT_BYTES);
+    }
+}
+
+KERNEL(scale_rows, Scaling) {
+    PARALLEL_FOR(args->rows * args->length, grain_for(1), scale_range, args);
 }
 
 // One norm and one factor for several arrays, from the sums of all their blocks.

@@ -20,7 +20,9 @@ ARGUMENTS(Scan, const T *x; T *y; i64 outer; i64 length; i64 inner; i64 product;
 
 // A strip of columns is this wide at most, so that its totals stay in the first cache.
 #define STRIP_VECTORS 256
+#define TILE (8 * LANES)
 #define PREFETCHED_ROWS 2
+#define PREFETCHED_BYTES (128 << 10)
 
 // A sum that starts from -0 keeps the sign of a leading zero.
 INLINE T identity(bool product, const Scan *in) { return product ? 1 : in->exclusive ? 0 : -(T)0; }
@@ -44,42 +46,72 @@ INLINE void finish_row(bool product, const Scan *in, i64 row, i64 done, Total to
     }
 }
 
-// LANES rows at once, a transposed square at a time.
+// LANES steps of LANES rows, by way of the transposed square.
+INLINE void scan_square(bool product, const Scan *in, Wide *total, const T *x, T *y, i64 y_pitch) {
+    Vec square[LANES];
+    UNROLL for (int r = 0; r < LANES; r++) square[r] = load(x + r * in->length);
+    transpose_square(square);
+    if (in->reverse)
+        UNROLL for (int k = LANES - 1; k >= 0; k--)
+            square[k] = advance(product, in, total, square[k]);
+    else
+        UNROLL for (int k = 0; k < LANES; k++) square[k] = advance(product, in, total, square[k]);
+    transpose_square(square);
+    UNROLL for (int r = 0; r < LANES; r++) store(y + r * y_pitch, square[r]);
+}
+
 INLINE void across_rows(bool product, const Scan *in, i64 row) {
     Wide total = widen(splat(identity(product, in)));
     i64 length = in->length, done = 0;
+    const T *x = in->x + row * length;
+    T *y = in->y + row * length;
+    // The hardware follows one stream better than LANES, so the next rows are fetched as one.
+    bool ahead = LANES * length * ELEMENT_BYTES <= PREFETCHED_BYTES;
+    // Rows that are whole pages apart share a cache set, so their results wait in a tile.
+    bool tiled = length * ELEMENT_BYTES % 2048 == 0;
+    _Alignas(CACHE_LINE) T tile[LANES][TILE];
     for (; done + LANES <= length; done += LANES) {
-        i64 at = row * length + (in->reverse ? length - LANES - done : done);
-        Vec square[LANES];
-        UNROLL for (int r = 0; r < LANES; r++) square[r] = load(in->x + at + r * length);
-        transpose_square(square);
-        if (in->reverse)
-            UNROLL for (int k = LANES - 1; k >= 0; k--)
-                square[k] = advance(product, in, &total, square[k]);
-        else
-            UNROLL for (int k = 0; k < LANES; k++)
-                square[k] = advance(product, in, &total, square[k]);
-        transpose_square(square);
-        UNROLL for (int r = 0; r < LANES; r++) store(in->y + at + r * length, square[r]);
+        for (i64 k = 0; ahead && k < LANES * LANES; k += CACHE_LINE / ELEMENT_BYTES) {
+            __builtin_prefetch(x + (length + done) * LANES + k, 0, 2);
+            __builtin_prefetch(y + (length + done) * LANES + k, 1, 2);
+        }
+        i64 column = in->reverse ? length - LANES - done : done;
+        T *to = tiled ? tile[0] + column % TILE : y + column;
+        scan_square(product, in, &total, x + column, to, tiled ? TILE : length);
+        if (!tiled || (done + LANES) % TILE) continue;
+        for (int r = 0; r < LANES; r++)
+            UNROLL for (int k = 0; k < TILE; k += LANES)
+                store(y + r * length + column / TILE * TILE + k, load(tile[r] + k));
     }
     Total totals[LANES];
     memcpy(totals, &total, sizeof totals);
     for (int r = 0; r < LANES; r++) finish_row(product, in, row + r, done, totals[r]);
 }
 
+// Threads that share rows would prefetch, and then fight over, each other's parts of the result.
+// In place it is cached already, and narrow strips would fill too few lines whole.
+INLINE bool should_stream(const Scan *in, i64 width) {
+    bool aligned = (uintptr_t)in->y % VECTOR_BYTES == 0 && in->inner % LANES == 0;
+    bool large = 2 * in->outer * in->length * in->inner * ELEMENT_BYTES >= STREAMING_BYTES;
+    return aligned && large && in->x != in->y && width * ELEMENT_BYTES >= 8 * CACHE_LINE;
+}
+
 INLINE void down_columns(bool product, const Scan *in, i64 start, i64 width) {
     Wide totals[STRIP_VECTORS];
     for (i64 k = 0; k * LANES < width; k++) totals[k] = widen(splat(identity(product, in)));
     i64 step = in->reverse ? -in->inner : in->inner;
+    bool streaming = should_stream(in, width);
     if (in->reverse) start += (in->length - 1) * in->inner;
     for (i64 done = 0; done < in->length; done++, start += step)
         for (i64 k = 0; k * LANES < width; k++) {
             i64 at = start + k * LANES, left = width - k * LANES;
             __builtin_prefetch(in->x + at + PREFETCHED_ROWS * step);
-            __builtin_prefetch(in->y + at + PREFETCHED_ROWS * step, 1);
-            Vec x = load_upto(in->x + at, left, 0);
-            store_upto(in->y + at, left, advance(product, in, &totals[k], x));
+            if (!streaming) __builtin_prefetch(in->y + at + PREFETCHED_ROWS * step, 1);
+            Vec result = advance(product, in, &totals[k], load_upto(in->x + at, left, 0));
+            if (streaming) stream(in->y + at, result);
+            else store_upto(in->y + at, left, result);
         }
+    if (streaming) finish_streaming();
 }
 
 // The items of the parallel loop are rows or, if there is an inner axis, vectors of columns.

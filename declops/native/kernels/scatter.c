@@ -17,6 +17,7 @@ typedef struct {
 } Partition;
 
 #define BATCH 1024
+#define CACHED_BYTES (256 << 10)
 // Both rows of an update lie where the hardware cannot foresee, so their starts are prefetched.
 #define LOOKAHEAD 8
 #define PREFETCHED_ELEMENTS (512 / ELEMENT_BYTES)
@@ -81,10 +82,14 @@ static void scatter_part(Scatter in, i64 row, i64 rows, i64 column, i64 columns)
     }
     for (i64 start = 0, picks[BATCH]; start < in.count; start += BATCH) {
         i64 picked = 0;
-        for (i64 k = start; k < min(start + BATCH, in.count); k++) {
-            picks[picked] = k;  // without a branch, which random indices would mispredict
-            picked += (u64)(in.indices[k] - row) < (u64)rows;
-        }
+        i64 stop = min(start + BATCH, in.count);
+        if (rows == in.rows)
+            for (; start + picked < stop; picked++) picks[picked] = start + picked;
+        else
+            for (i64 k = start; k < stop; k++) {
+                picks[picked] = k;  // without a branch, which random indices would mispredict
+                picked += (u64)(in.indices[k] - row) < (u64)rows;
+            }
         apply_picks(&in, picks, picked, columns);
     }
 }
@@ -101,6 +106,8 @@ static void scatter_parts(const Partition *parts, i64 begin, i64 end) {
 KERNEL(scatter, Scatter) {
     i64 rows_moved = args->count + (args->x == args->y ? 0 : args->rows);
     i64 threads = max(1, min(declops_team_size(), rows_moved / grain_for(args->width)));
+    // Picking an update costs about as much as applying it to one element that is in the cache.
+    if (args->width == 1 && args->rows * ELEMENT_BYTES <= CACHED_BYTES) threads = 1;
     i64 across = max(1, min(threads, args->width / WIDE_PART));
     Partition parts = {args, ceil_div(args->rows, threads / across),
                        round_up(ceil_div(args->width, across), CACHE_LINE)};

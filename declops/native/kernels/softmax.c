@@ -14,6 +14,8 @@ typedef struct {
     bool logarithm, backward;
 } Variant;
 
+typedef enum { PEAKS, SUMS, RESULTS } Pass;
+
 // What is known of the lines in one vector's lanes.
 typedef struct {
     Vec peak;
@@ -79,22 +81,28 @@ INLINE void along_row(Variant variant, const Softmax *in, i64 start) {
     for (at = start; at < end; at += LANES) finish(variant, &row, in, at, end - at);
 }
 
-INLINE void down_columns(Variant variant, const Softmax *in, i64 start, i64 width, Lines *lines) {
-    i64 end = start + in->length * in->inner, vectors = ceil_div(width, LANES);
-    for (i64 k = 0; k < vectors; k++) lines[k] = (Lines){.peak = splat(LOWEST)};
-    for (i64 row = start; row < end; row += in->inner)
-        for (i64 k = 0; k < vectors; k++)
-            find_peak(&lines[k], in->x + row + k * LANES, width - k * LANES);
-    for (i64 row = start; row < end; row += in->inner)
-        for (i64 k = 0; k < vectors; k++) {
-            __builtin_prefetch(in->x + row + in->inner + k * LANES);
-            __builtin_prefetch(in->y + row + in->inner + k * LANES, 1);
-            add_terms(variant, &lines[k], in, row + k * LANES, width - k * LANES);
+// One pass over `rows` rows of a strip of columns.
+INLINE void sweep(Variant variant, Pass pass, const Softmax *in, i64 start, i64 rows, i64 width,
+                  Lines *lines) {
+    for (i64 row = start; row < start + rows * in->inner; row += in->inner)
+        for (i64 k = 0; k * LANES < width; k++) {
+            i64 at = row + k * LANES, left = width - k * LANES;
+            if (pass == PEAKS) find_peak(&lines[k], in->x + at, left);
+            if (pass == RESULTS) finish(variant, &lines[k], in, at, left);
+            if (pass != SUMS) continue;
+            __builtin_prefetch(in->x + at + in->inner);
+            __builtin_prefetch(in->y + at + in->inner, 1);
+            add_terms(variant, &lines[k], in, at, left);
         }
+}
+
+INLINE void down_columns(Variant variant, const Softmax *in, i64 start, i64 width, Lines *lines) {
+    i64 vectors = ceil_div(width, LANES);
+    for (i64 k = 0; k < vectors; k++) lines[k] = (Lines){.peak = splat(LOWEST)};
+    sweep(variant, PEAKS, in, start, in->length, width, lines);
+    sweep(variant, SUMS, in, start, in->length, width, lines);
     for (i64 k = 0; k < vectors; k++) conclude(variant, &lines[k]);
-    for (i64 row = start; row < end; row += in->inner)
-        for (i64 k = 0; k < vectors; k++)
-            finish(variant, &lines[k], in, row + k * LANES, width - k * LANES);
+    sweep(variant, RESULTS, in, start, in->length, width, lines);
 }
 
 INLINE void across_rows(Variant variant, const Softmax *in, i64 start, i64 rows) {
@@ -141,4 +149,68 @@ KERNEL(softmax, Softmax) {
     i64 vectors = args->outer * ceil_div(args->inner, LANES);
     i64 strip = min(STRIP_VECTORS, ceil_div(vectors, declops_team_size()));
     PARALLEL_FOR(vectors, max(strip, grain_for(4 * LANES * args->length)), run_lines, args);
+}
+
+// Columns too tall for a cache are cut into bands of `band` rows, so that each thread reads whole
+// rows and shares none. The bands' Lines are merged, in order, between the passes. `lines` has
+// 40 bytes for each band of each column, with the columns rounded up to a multiple of 16.
+ARGUMENTS(Tall, const T *x; const T *grad; T *y; i64 outer; i64 length; i64 inner; i64 logarithm;
+          i64 band; void *lines);
+_Static_assert(sizeof(Lines) <= 40 * LANES, "the planner's room for the Lines");
+
+typedef struct {
+    Softmax in;
+    i64 band, bands, vectors;
+    Lines *lines;
+    Pass pass;
+} Bands;
+
+INLINE void sweep_bands(Variant variant, const Bands *all, i64 begin, i64 end) {
+    Softmax in = all->in;
+    for (i64 item = begin; item < end; item++) {
+        i64 row = item % all->bands * all->band, rows = min(all->band, in.length - row);
+        i64 start = (item / all->bands * in.length + row) * in.inner;
+        Lines *lines = all->lines + item * all->vectors;
+        if (all->pass == PEAKS) {
+            for (i64 k = 0; k < all->vectors; k++) lines[k] = (Lines){.peak = splat(LOWEST)};
+            sweep(variant, PEAKS, &in, start, rows, in.inner, lines);
+        } else if (all->pass == SUMS) {
+            sweep(variant, SUMS, &in, start, rows, in.inner, lines);
+        } else {
+            sweep(variant, RESULTS, &in, start, rows, in.inner, lines);
+        }
+    }
+}
+
+static void run_bands(const Bands *all, i64 begin, i64 end) {
+    if (all->in.grad && all->in.logarithm) sweep_bands((Variant){true, true}, all, begin, end);
+    else if (all->in.grad) sweep_bands((Variant){false, true}, all, begin, end);
+    else if (all->in.logarithm) sweep_bands((Variant){true, false}, all, begin, end);
+    else sweep_bands((Variant){false, false}, all, begin, end);
+}
+
+static void merge_bands(const Bands *all, i64 begin, i64 end) {
+    for (i64 item = begin, vectors = all->vectors; item < end; item++) {
+        Lines *lines = all->lines + item / vectors * all->bands * vectors + item % vectors;
+        Lines whole = lines[0];
+        for (i64 k = 1; k < all->bands; k++) {
+            whole.peak = at_least(whole.peak, lines[k * vectors].peak);
+            whole.exp_sum = wide_add(whole.exp_sum, lines[k * vectors].exp_sum);
+            whole.grad_sum = wide_add(whole.grad_sum, lines[k * vectors].grad_sum);
+        }
+        if (all->pass == SUMS) conclude((Variant){all->in.logarithm, all->in.grad != NULL}, &whole);
+        for (i64 k = 0; k < all->bands; k++) lines[k * vectors] = whole;
+    }
+}
+
+KERNEL(tall_softmax, Tall) {
+    Bands all = {
+        {args->x, args->grad, args->y, args->outer, args->length, args->inner, args->logarithm},
+        args->band, ceil_div(args->length, args->band), ceil_div(args->inner, LANES), args->lines,
+        PEAKS};
+    for (; all.pass <= RESULTS; all.pass++) {
+        PARALLEL_FOR(args->outer * all.bands, 1, run_bands, &all);
+        if (all.pass != RESULTS)
+            PARALLEL_FOR(args->outer * all.vectors, grain_for(64 * all.bands), merge_bands, &all);
+    }
 }

@@ -111,5 +111,6 @@ def of_slices(
         turned = rows.reshape(tuple(like.shape[axis] for axis in order))
         return ops.permute(turned, axis=tuple(map(order.index, range(len(order)))))
 
-    grad_x, _, grad_updates = _BY_MODE[mode](*map(as_rows, (grad, y, x)), indices, as_rows(updates))
+    rule = _BY_MODE[mode]
+    grad_x, _, grad_updates = rule(as_rows(grad), as_rows(y), as_rows(x), indices, as_rows(updates))
     return restored(grad_x, x), restored(grad_updates, updates)

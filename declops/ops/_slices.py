@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from declops import splitting
 from declops.dtypes import DType
 from declops.layouts import Shape, resolve_axes
-from declops.planning import Tensor, empty, integers_in
+from declops.planning import Tensor, empty, integers_in, shapes_only
 
 
 class Slices(NamedTuple):
@@ -22,7 +22,7 @@ class Slices(NamedTuple):
     inner: int
 
     @property
-    def lengths(self) -> dict[str, int]:
+    def lengths(self) -> dict[str, Any]:
         """The three lengths, as a kernel's fields."""
         return {"outer": self.outer, "length": self.length, "inner": self.inner}
 
@@ -53,7 +53,9 @@ def slices_over(x: Tensor, axes: Sequence[int] | None, *, as_rows: bool = False)
 
 def axes_in(axes: Tensor) -> Shape:
     """The values of an `axes` input on which no shape depends."""
-    return integers_in(axes, "axes", decides_shape=False) if axes.is_known else ()
+    if shapes_only() and not axes.is_known:
+        return ()
+    return integers_in(axes, "axes", decides_shape=False)
 
 
 def except_axis_argument(data_inputs: int) -> splitting.SplitRule:

@@ -45,11 +45,15 @@ def _check_matrices(x: Tensor, *, square: bool = False) -> None:
     require(not square or x.shape[-1] == x.shape[-2], Status.BAD_SHAPE, message)
 
 
+def _cross_gradient(grad: Any, y: Any, a: Any, b: Any) -> tuple[Any, Any]:
+    return cross(b, grad), cross(grad, a)
+
+
 @declare(
     family="plain",
     validators=[validate_input_dimensions_match],
     split=splitting.except_last(1),
-    gradient=lambda grad, y, a, b: (cross(b, grad), cross(grad, a)),
+    gradient=_cross_gradient,
 )
 def cross(a: Numbers, b: Numbers) -> Tensor:
     """The cross product along the last axis. `a` and `b` have one shape, `[..., 3]`.

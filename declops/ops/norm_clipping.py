@@ -173,7 +173,12 @@ def clip_by_global_norm(*arrays: Floats, norm: Limit) -> list[Tensor]:
     counts = [-(-x.size // _BLOCK_ELEMENTS) for x in flat]
     sums, start = empty([sum(counts)], dtypes.FLOAT64), 0
     for x, count in zip(flat, counts, strict=True):
-        lengths = {"outer": 1, "length": x.size, "inner": 1, "block": _BLOCK_ELEMENTS}
+        lengths: dict[str, Any] = {
+            "outer": 1,
+            "length": x.size,
+            "inner": 1,
+            "block": _BLOCK_ELEMENTS,
+        }
         launch("square_sums", dtype, x=x, sums=sums[start : start + count], **lengths)
         start += count
     first, second, global_norm = (empty([], dtype) for _ in range(3))

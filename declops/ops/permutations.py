@@ -20,12 +20,16 @@ from declops.status import Status
 _AXES_PER_PASS = 4
 
 
+def _reverse_gradient(grad: Any, y: Any, x: Any, axes: Any, *, axis: Axes) -> Any:
+    return reverse(grad, axes, axis=axis)
+
+
 @declare(
     aliases=["reverse_v2"],
     family="configurable",
     inplace=True,
     split=except_axis_argument(1),
-    gradient=lambda grad, y, x, axes, *, axis: reverse(grad, axes, axis=axis),
+    gradient=_reverse_gradient,
 )
 def reverse(x: Raw, axes: Raw | None = None, *, axis: Axes = None) -> Tensor:
     """The elements in the opposite order along each listed axis, as `numpy.flip` gives them.

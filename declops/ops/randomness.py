@@ -32,6 +32,7 @@ from declops.planning import (
     integers_in,
     launch,
     random_key,
+    shapes_only,
 )
 from declops.signature import FINITE, I_ARG, Convert, Floats, IArg, Range, Raw, TArg, read_dtype
 from declops.status import Status, require
@@ -64,7 +65,7 @@ def _working_array(shape: Tensor, dtype: DType) -> Tensor:
     return empty(integers_in(shape, "shape"), np.promote_types(dtype, dtypes.FLOAT32))
 
 
-def _draw(kind: int, shape: Tensor, dtype: DType, **parameters: float) -> Tensor:
+def _draw(kind: int, shape: Tensor, dtype: DType, **parameters: Any) -> Tensor:
     y, fields = _working_array(shape, dtype), {"offset": 0, "low": 0, "high": 0} | parameters
     launch("draw", y.dtype, y=y, count=y.size, key=random_key(), distribution=kind, **fields)
     return y.astype(dtype)
@@ -153,12 +154,11 @@ def random_bernoulli(shape: Raw, *, p: Probability = 0.5, dtype: FloatType = Non
     return _drop(None, _working_array(shape, dtype), p, random_key()).astype(dtype)
 
 
-@declare(
-    family="configurable",
-    inplace=True,
-    rng=True,
-    gradient=lambda grad, y, x, noise_shape, **arguments: dropout(grad, noise_shape, **arguments),
-)
+def _dropout_gradient(grad: Any, y: Any, x: Any, noise_shape: Any, **arguments: Any) -> Any:
+    return dropout(grad, noise_shape, **arguments)
+
+
+@declare(family="configurable", inplace=True, rng=True, gradient=_dropout_gradient)
 def dropout(
     x: Floats, noise_shape: Raw | None = None, *, keep: Probability, seed: IArg | None = None
 ) -> Tensor:
@@ -177,7 +177,7 @@ def dropout(
     """
     require(keep > 0, Status.BAD_PARAMS, f"keep must be above 0 and at most 1, not {keep}")
     y, key = empty(x.shape, x.dtype), random_key(seed)
-    if not noise_shape or not noise_shape.is_known:
+    if not noise_shape or (shapes_only() and not noise_shape.is_known):
         return _drop(x, y, keep, key)
     shape = integers_in(noise_shape, "noise_shape", decides_shape=False)
     message = f"noise_shape is {shape}, but must broadcast to the shape of x, {x.shape}"

@@ -156,7 +156,7 @@ def scatter_upd(x: Promoted, indices: Raw, updates: Promoted) -> Tensor:
 def _unpack_spec(t_args: Sequence[float], i_args: Sequence[int]) -> dict[str, Any]:
     """The mode, then the axes and the indices, each after its count."""
     if len(i_args) <= 1:
-        return {"mode": mode for mode in i_args}
+        return {"mode": i_args[0]} if i_args else {}
     mode, axis_count, *rest = i_args
     fits = 0 < axis_count < len(rest) and rest[axis_count] == len(rest) - axis_count - 1
     expected = "a mode, A >= 1, A axes, K and K indices"

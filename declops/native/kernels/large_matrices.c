@@ -20,7 +20,9 @@ typedef struct {
 // Where row i crosses the panel that begins at column j.
 INLINE T *piece(const Work *w, i64 i, i64 j) { return w->panels + j * w->size + i * PANEL; }
 // The vector of row i that begins at column j, or just that element.
-INLINE T *element(const Work *w, i64 i, i64 j) { return piece(w, i, j & -PANEL) + (j & (PANEL - 1)); }
+INLINE T *element(const Work *w, i64 i, i64 j) {
+    return piece(w, i, j & -PANEL) + (j & (PANEL - 1));
+}
 
 INLINE void exchange_pieces(T *a, T *b) {
     UNROLL for (int j = 0; j < PANEL; j += LANES) {

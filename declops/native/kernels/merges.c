@@ -1,70 +1,78 @@
-// Combining any number of arrays element by element, a block at a time, in one pass over each.
+// Combining any number of arrays element by element, in one pass over each.
 // Types: floats i32 i64 u64
 #include <declops/kernel.h>
+#if IS_FLOAT
+#include <declops/wide.h>
+#endif
 
 typedef enum { SUM, MEAN, MAXIMUM, INDEX_OF_MAXIMUM } Mode;
 
 // y is of T, or of i64 for the index.
 ARGUMENTS(Merge, const T *const *arrays; i64 array_count; void *y; i64 count; i64 mode);
 
-// A few cache lines, so that the hardware sees all the arrays advance together.
-#define BLOCK (256 / ELEMENT_BYTES)
+INLINE Vec term(const Merge *in, i64 k, i64 at, i64 left) {
+    return load_upto(in->arrays[k] + at, left, 0);
+}
 
 #if IS_FLOAT
-typedef f64 Total;
+// The sum of the terms times `scale`, divided by `divisor`.
+INLINE Vec add_up(const Merge *in, i64 at, i64 left, T scale, f64 divisor) {
+    Wide total = widen(term(in, 0, at, left) * scale);
+    for (i64 k = 1; k < in->array_count; k++)
+        total = accumulate(total, term(in, k, at, left) * scale);
+    UNROLL for (int k = 0; k < WIDE_PARTS; k++) total.part[k] /= divisor;
+    return narrow(total);
+}
+
+INLINE Vec sum_of(const Merge *in, i64 at, i64 left) {
+    if (in->mode == SUM) return add_up(in, at, left, 1, 1);
+    Vec mean = add_up(in, at, left, 1, in->array_count);
+    Mask overflowed = is_nan(mean - mean);
+    if (!IS_DOUBLE || !any_lane(overflowed)) return mean;
+    return choose(overflowed, add_up(in, at, left, 0x1p-64, in->array_count * 0x1p-64), mean);
+}
 #else
-typedef T Total;
+INLINE Vec sum_of(const Merge *in, i64 at, i64 left) {
+    Vec total = term(in, 0, at, left);
+    for (i64 k = 1; k < in->array_count; k++) total += term(in, k, at, left);
+    return total;
+}
 #endif
 
-// The mean of terms whose sum is not finite.
-static T mean_of_huge(const Merge *in, i64 at) {
-    f64 sum = 0;
-    for (i64 k = 0; k < in->array_count; k++) sum += in->arrays[k][at] * 0x1p-64;
-    return sum / in->array_count * 0x1p64;
+INLINE Vec maximum_of(const Merge *in, i64 at, i64 left) {
+    Vec best = term(in, 0, at, left);
+    for (i64 k = 1; k < in->array_count; k++) best = maximum(best, term(in, k, at, left));
+    return best;
 }
 
-INLINE void add_up(const Merge *in, i64 start, i64 count) {
-    Total totals[BLOCK];
-    T *restrict y = (T *)in->y + start;
-    for (i64 i = 0; i < count; i++) totals[i] = in->arrays[0][start + i];
-    for (i64 k = 1; k < in->array_count; k++)
-        for (i64 i = 0; i < count; i++) totals[i] += in->arrays[k][start + i];
-    if (!IS_FLOAT || in->mode == SUM) {
-        for (i64 i = 0; i < count; i++) y[i] = totals[i];
+INLINE Mask index_of_maximum(const Merge *in, i64 at, i64 left) {
+    Vec best = term(in, 0, at, left);
+    Mask winner = {0};
+    for (i64 k = 1; k < in->array_count; k++) {
+        Vec x = term(in, k, at, left);
+        Mask wins = ~((x <= best) | is_nan(best));
+        winner = (wins & (Signed)k) | (~wins & winner);
+        best = choose(wins, x, best);
+    }
+    return winner;
+}
+
+INLINE void merge_vector(const Merge *in, i64 at, i64 left) {
+    if (in->mode == INDEX_OF_MAXIMUM) {
+        Mask winner = index_of_maximum(in, at, left);
+        for (i64 lane = 0; lane < left; lane++) ((i64 *)in->y)[at + lane] = winner[lane];
         return;
     }
-    i64 overflows = 0;
-    for (i64 i = 0; i < count; i++) {
-        y[i] = totals[i] / (Total)in->array_count;
-        if (IS_DOUBLE) overflows += totals[i] - totals[i] != 0;
-    }
-    for (i64 i = 0; overflows && i < count; i++)
-        if (totals[i] - totals[i] != 0) y[i] = mean_of_huge(in, start + i);
-}
-
-INLINE bool is_number(T x) { return !IS_FLOAT || !isnan((f64)x); }
-
-INLINE void find_maximum(const Merge *in, i64 start, i64 count) {
-    T best[BLOCK];
-    Signed winners[BLOCK];
-    for (i64 i = 0; i < count; i++) best[i] = in->arrays[0][start + i], winners[i] = 0;
-    for (i64 k = 1; k < in->array_count; k++)
-        for (i64 i = 0; i < count; i++) {
-            T x = in->arrays[k][start + i];
-            bool wins = !(x <= best[i]) & is_number(best[i]);
-            winners[i] = wins ? (Signed)k : winners[i];
-            best[i] = wins ? x : best[i];
-        }
-    if (in->mode == MAXIMUM) memcpy((T *)in->y + start, best, count * sizeof(T));
-    else for (i64 i = 0; i < count; i++) ((i64 *)in->y)[start + i] = winners[i];
+    Vec result = in->mode == MAXIMUM ? maximum_of(in, at, left) : sum_of(in, at, left);
+    store_upto((T *)in->y + at, left, result);
 }
 
 static void merge_range(const Merge *args, i64 begin, i64 end) {
-    for (Merge in = *args; begin < end; begin += BLOCK)
-        if (in.mode <= MEAN) add_up(&in, begin, min(BLOCK, end - begin));
-        else find_maximum(&in, begin, min(BLOCK, end - begin));
+    Merge in = *args;
+    for (; begin + LANES <= end; begin += LANES) merge_vector(&in, begin, LANES);
+    if (begin < end) merge_vector(&in, begin, end - begin);
 }
 
 KERNEL(merge, Merge) {
-    PARALLEL_FOR(args->count, round_up(grain_for(args->array_count), BLOCK), merge_range, args);
+    PARALLEL_FOR(args->count, round_up(grain_for(args->array_count), LANES), merge_range, args);
 }

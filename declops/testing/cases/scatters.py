@@ -48,7 +48,7 @@ def _in_turn(combine: Callable[[Any, Any], Any], x: Array, indices: Array, updat
     return y
 
 
-for _name, _combine in {
+_BY_OP: dict[str, Callable[[Any, Any], Any]] = {
     "scatter_add": np.add,
     "scatter_sub": np.subtract,
     "scatter_mul": np.multiply,
@@ -56,7 +56,8 @@ for _name, _combine in {
     "scatter_max": np.maximum,
     "scatter_min": np.minimum,
     "scatter_upd": _COMBINE["set"],
-}.items():
+}
+for _name, _combine in _BY_OP.items():
     reference(_name, samples=_samples)(partial(_in_turn, _combine))
 
 

@@ -1,16 +1,18 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PIP_OPTIONS := --quiet --disable-pip-version-check
+WITH_TOOLS := PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m pip
+INCREMENTAL := --no-build-isolation --config-settings=build-dir=$(VENV)/build
 NATIVE_SOURCES := CMakeLists.txt $(shell find declops/native -name '*.[ch]')
 
-.PHONY: demo test build lint docs bench sanitize clean
+.PHONY: demo test build lint docs bench wheel sanitize clean
 
 demo: build
 	@$(BIN)/python examples/tour.py
 
 test: build $(VENV)/with-test
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n auto
 
 build: $(VENV)/built
 
@@ -28,17 +30,20 @@ docs: build $(VENV)/with-docs
 bench: build $(VENV)/with-bench
 	$(BIN)/python -m benchmarks $(GROUP)
 
+wheel: build
+	$(WITH_TOOLS) wheel $(PIP_OPTIONS) $(INCREMENTAL) --no-deps --wheel-dir dist .
+
 clean:
 	rm -rf $(VENV) build dist site
 
 # The build tools stay in the environment, so that a rebuild compiles only what has changed.
 $(VENV)/tools: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(PIP) "scikit-build-core>=0.11" "cffi>=2.1" "numpy>=2.1" "cmake>=3.26" ninja
+	$(BIN)/python -m pip install $(PIP_OPTIONS) \
+		"scikit-build-core>=0.11" "cffi>=2.1" "numpy>=2.1" "cmake>=3.26" ninja
 	@touch $@
 
-INSTALL = PATH="$(abspath $(BIN)):$$PATH" $(PIP) --no-build-isolation \
-	--config-settings=build-dir=$(VENV)/build --editable
+INSTALL = $(WITH_TOOLS) install $(PIP_OPTIONS) $(INCREMENTAL) --editable
 
 $(VENV)/built: $(VENV)/tools $(NATIVE_SOURCES)
 	@echo "Compiling the kernels; the first time takes a few minutes."

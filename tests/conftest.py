@@ -56,3 +56,13 @@ def own_registry():
     vars(declops.registry).update(state)
     CASES.clear()
     CASES.update(cases)
+
+
+PORTABLE = {"architecture", "catalog", "cli", "dask", "ecosystem", "examples", "load", "manual"}
+PORTABLE |= {"hostile_calls", "registry", "suite", "validators"}
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.stem.removeprefix("test_") in PORTABLE:
+            item.add_marker(pytest.mark.portable)

@@ -21,7 +21,11 @@ def _sequence(result):
 
 
 def _declops(ops, x, *weights):
-    return Variant(partial(ops.lstm_forward, x, *weights), _sequence)
+    import declops
+
+    compiled = declops.compile(lambda x: tuple(ops.lstm_forward(x, *weights)))
+    calls = partial(ops.lstm_forward, x, *weights), partial(compiled, x)
+    return [Variant(call, _sequence) for call in calls]
 
 
 def _torch(torch, x, w, u, b):

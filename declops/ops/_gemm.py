@@ -100,7 +100,9 @@ def blocking_in_place(a: Tensor, b: Tensor) -> Blocking | None:
     near_rows = _NEAR_BYTES // max(abs(b.strides[-2]) * itemsize, 1)
     if near_rows < k and m > (12 if near_rows >= 32 else 6):
         return None
-    depth = _even_block(k, min(max(near_rows, 8 if m <= 3 else 16), 256), 1)
+    # From beyond the second caches, only a few rows at a time can be streamed.
+    rows = 64 if k * n * itemsize <= 4 * _BLOCK_BYTES else 8 if m <= 3 else 16
+    depth = _even_block(k, min(max(near_rows, rows), 256), 1)
     return Blocking(Method.IN_PLACE, depth, round_up(max(4096 // m, 512), _panel_bound(b.dtype)))
 
 

@@ -95,22 +95,31 @@ static void step_state(const Moment *now, i64 begin, i64 end) {
         if (!is_active(now, n)) copy_or_clear(dh + at, dh_in(now, now->after) + at, end - begin);
 }
 
+static void step_projection(const Moment *now, i64 begin, i64 end) {
+    for (i64 n = now->first; n < now->last; n++) {
+        T *e = ((const Backward *)now->args)->e + row_now(now, n) * now->size.outputs;
+        if (is_active(now, n)) total_gradient(now, n, e, begin, end);
+        else copy_or_clear(e + begin, NULL, end - begin);
+    }
+}
+
+static void retrace_steps(Moment *now) {
+    const Backward *args = now->args;
+    for (i64 step = now->size.steps - 1; step >= 0; step--) {
+        go_to_step(now, step);
+        if (args->r) share_columns(now, step_projection, now->size.outputs, PANEL);
+        share_columns(now, step_cells, now->size.cells, PANEL);
+        share_columns(now, step_state, now->size.outputs, PANEL);
+    }
+}
+
 static void run_backward(Moment *now) {
     const Backward *args = now->args;
     const i64 steps = now->size.steps, cells = now->size.cells, outputs = now->size.outputs;
     const i64 start = is_reversed(now) ? steps : 0;
     read_state(now, dh_in(now, steps - start), args->last_dh, outputs);
     read_state(now, args->dc + row_in(now, 1, 0, 0) * cells, args->last_dc, cells);
-    for (i64 step = steps - 1; step >= 0; step--) {
-        go_to_step(now, step);
-        for (i64 n = now->first; args->r && n < now->last; n++) {
-            T *e = args->e + row_now(now, n) * outputs;
-            if (is_active(now, n)) total_gradient(now, n, e, 0, outputs);
-            else copy_or_clear(e, NULL, outputs);
-        }
-        share_columns(now, step_cells, cells, PANEL, 32 + (args->r ? outputs : 0));
-        share_columns(now, step_state, outputs, PANEL, GATES * cells);
-    }
+    run_as_team(now, retrace_steps);
     write_state(now, args->first_dh, dh_in(now, start), outputs);
 }
 

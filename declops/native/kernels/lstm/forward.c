@@ -109,13 +109,19 @@ static void rest_cells(Cells row, const T *old_m, i64 begin, i64 count) {
 static void step_cells(const Moment *now, i64 begin, i64 end) {
     const Forward *args = now->args;
     const i64 cells = now->size.cells;
-    multiply_state(now, begin, end);
     const T *old_h = state_in(now, args->h, now->before, now->size.outputs);
+    const T *z = args->z[now->direction] + now->time * now->size.batch * GATES * cells;
+    // These are in other cores' caches. With few samples, waiting for them would be much of a step.
+    prefetch_range(old_h + now->first * now->size.outputs, now->size.outputs);
+    for (i64 gate = 0; gate < GATES; gate++)
+        prefetch_range(z + (now->first * GATES + gate) * cells + begin, end - begin);
+    if (!args->r) prefetch_range(output_of(now, now->first) + begin, end - begin);
+    multiply_state(now, begin, end);
     T *m = args->r ? args->m + row_in(now, 1, 0, 0) * cells
                    : state_in(now, args->h, now->after, cells);
     for (i64 n = now->first; n < now->last; n++) {
         Cells row = {
-            .z = args->z[now->direction] + (now->time * now->size.batch + n) * GATES * cells,
+            .z = z + n * GATES * cells,
             .hu = args->hu + row_in(now, 1, 0, n) * hu_width(now),
             .peephole = args->peephole ? args->peephole + now->direction * 3 * cells : NULL,
             .old_c = state_in(now, args->c, now->before, cells) + n * cells,
@@ -145,17 +151,21 @@ static void project(const Moment *now, i64 begin, i64 end) {
     }
 }
 
+static void take_steps(Moment *now) {
+    for (i64 step = 0; step < now->size.steps; step++) {
+        go_to_step(now, step);
+        share_columns(now, step_cells, now->size.cells, CACHE_LINE / sizeof(T));
+        if (((const Forward *)now->args)->r) share_columns(now, project, now->size.outputs, PANEL);
+    }
+}
+
 static void run_forward(Moment *now) {
     const Forward *args = now->args;
     const i64 steps = now->size.steps, cells = now->size.cells, outputs = now->size.outputs;
     const i64 start = is_reversed(now) ? steps : 0;
     read_state(now, state_in(now, args->h, start, outputs), args->first_h, outputs);
     read_state(now, state_in(now, args->c, start, cells), args->first_c, cells);
-    for (i64 step = 0; step < steps; step++) {
-        go_to_step(now, step);
-        share_columns(now, step_cells, cells, CACHE_LINE / sizeof(T), GATES * (outputs + 16));
-        if (args->r) share_columns(now, project, outputs, PANEL, cells);
-    }
+    run_as_team(now, take_steps);
     write_state(now, args->last_h, state_in(now, args->h, steps - start, outputs), outputs);
     write_state(now, args->last_c, state_in(now, args->c, steps - start, cells), cells);
 }

@@ -8,6 +8,7 @@
 #include <declops/vector_math.h>
 
 #include "../gemm/gemm.h"
+#include "lockstep.h"
 
 enum { INPUT, FORGET, CANDIDATE, OUTPUT, GATES };
 
@@ -29,8 +30,9 @@ typedef struct {
     Geometry size;
     const i64 *lengths;
     i64 direction, first, last;
-    i64 time, before, after;      // a state's slot is `time` on its left, `time + 1` on its right
+    i64 time, before, after;        // a state's slot is `time` on its left, `time + 1` on its right
     i64 first_active, last_active;  // around the samples whose sequences reach `time`
+    Member member;
 } Moment;
 
 INLINE bool is_active(const Moment *now, i64 sample) {
@@ -88,8 +90,12 @@ INLINE void multiply_active(const Moment *now, T *c, const T *a, i64 k, i64 n, c
     multiply(&part, &layout->blocking);
 }
 
+INLINE void prefetch_range(const T *from, i64 count) {
+    for (i64 j = 0; j < count; j += CACHE_LINE / ELEMENT_BYTES) __builtin_prefetch(from + j);
+}
+
 // Times are in cycles, roughly.
-#define MEETING_TIME 1500
+#define MEETING_TIME 1200
 #define CACHED_WEIGHT_BYTES (448 << 10)
 
 // Of a product with so many weights, which for few rows is that of reading them.
@@ -102,11 +108,50 @@ INLINE i64 threads_for(f64 time) {
     return time < 2 * MEETING_TIME ? 1 : (i64)fmin(declops_team_size(), time / MEETING_TIME);
 }
 
-// Runs `task` on ranges of `columns` that start at multiples of `unit`, one for each thread.
-INLINE void share_columns(const Moment *now, void (*task)(const Moment *, i64, i64), i64 columns,
-                          i64 unit, i64 weights_per_column) {
-    i64 threads = threads_for(product_time(now->last - now->first, columns * weights_per_column));
-    PARALLEL_FOR(columns, round_up(ceil_div(columns, threads), unit), task, now);
+INLINE f64 step_weights(Geometry size) {
+    return (f64)(size.outputs + 16) * GATES * size.cells;  // the gates cost as much as 16 rows
+}
+
+// One round of the team: `task` on ranges of `columns` that start at multiples of `unit`.
+INLINE void share_columns(Moment *now, void (*task)(const Moment *, i64, i64), i64 columns,
+                          i64 unit) {
+    Member *member = &now->member;
+    i64 share = round_up(ceil_div(columns, member->size), unit);
+    for (i64 k = 0, index = member->own; k < member->size; k++) {
+        if (take_or_await(member, index)) {
+            i64 begin = index * share;
+            if (begin < columns) task(now, begin, min(begin + share, columns));
+            mark_done(member, index);
+        }
+        index = index + 1 < member->size ? index + 1 : 0;
+    }
+    member->round++;
+}
+
+typedef struct {
+    Moment start;
+    void (*run)(Moment *);
+} Team;
+
+static void join_team(const Team *team, i64 begin, i64 end) {
+    (void)end;  // a member sees to every piece that nobody else does
+    Moment now = team->start;
+    now.member.own = begin;
+    team->run(&now);
+}
+
+// Calls `run`, which does all its work through `share_columns`, on as many threads as pay.
+static void run_as_team(const Moment *now, void (*run)(Moment *)) {
+    i64 size = threads_for(product_time(now->last - now->first, step_weights(now->size)));
+    size = min(min(size, MAX_MEMBERS), max(1, now->size.cells / LANES));
+    Piece pieces[MAX_MEMBERS];
+    for (i64 k = 0; k < size; k++) {
+        atomic_init(&pieces[k].claimed, 0);
+        atomic_init(&pieces[k].done, 0);
+    }
+    Team team = {*now, run};
+    team.start.member = (Member){.pieces = pieces, .size = size};
+    PARALLEL_FOR(size, 1, join_team, &team);
 }
 
 typedef struct {
@@ -130,8 +175,7 @@ static void run_groups(const Schedule *schedule, i64 begin, i64 end) {
 static void run_sequences(const void *args, const i64 *geometry, const i64 *lengths,
                           void (*run)(Moment *)) {
     Geometry size = *(const Geometry *)geometry;
-    f64 weights = (f64)(size.outputs + 16) * GATES * size.cells;  // the gates count as 16 rows
-    f64 step = product_time(size.batch, weights);
+    f64 weights = step_weights(size), step = product_time(size.batch, weights);
     i64 team = threads_for(step), threads = threads_for(step * size.steps * size.directions);
     i64 groups = min(size.batch, ceil_div(threads, size.directions));
     f64 together = product_time(size.batch, weights / team) + MEETING_TIME * (team > 1);

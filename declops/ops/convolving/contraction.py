@@ -1,11 +1,13 @@
 """Matrix products in which several axes of any strides stand for the rows, terms or columns."""
 
+import enum
 from collections.abc import Callable
 from math import prod
 from typing import Any
 
-from declops import dtypes, layouts, native
+from declops import dtypes, layouts
 from declops.dtypes import DType
+from declops.ops._gemm import lanes_of, round_up
 from declops.ops.convolving.definition import Finish
 from declops.planning import Strided, Tensor, empty, launch
 
@@ -14,17 +16,17 @@ _SCRATCH_BYTES = 256 << 10
 _TASKS = 32
 
 
-def lanes(dtype: DType) -> int:
-    return native.vector_bytes // dtype.itemsize
+class Pixels(enum.IntEnum):
+    """Which index of a product runs through the pixels."""
 
-
-def round_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
+    ROWS = 0
+    TERMS = 1
+    COLUMNS = 2
 
 
 def panel_columns(columns: int, dtype: DType) -> int:
     """At least as many columns as the panels that hold these have."""
-    return round_up(columns, 4 * lanes(dtype))
+    return round_up(columns, 4 * lanes_of(dtype))
 
 
 def walk(x: Tensor, axes: slice) -> list[int]:
@@ -74,12 +76,12 @@ def _result(c: Tensor, row_axes: int) -> dict[str, Any]:
 
 
 def contract(
-    a: Tensor, b: Tensor, c: Tensor, row_axes: int, finish: Finish, doubt: Tensor | None
+    a: Tensor, b: Tensor, c: Tensor, row_axes: int, finish: Finish, doubt: Tensor | None, pixels: Pixels = Pixels.ROWS
 ) -> None:
     """c[group, *rows, *columns] = sum(a[group, *rows, *terms] * b[group, *terms, *columns])"""
     fields = _factors(a, b, row_axes)
     # With few rows each panel is used at once, and is best packed by the thread that uses it.
-    is_packed = b.is_constant or fields["rows"] > 96
+    is_packed = pixels == Pixels.ROWS and (b.is_constant or fields["rows"] > 96)
     if is_packed:
         size = fields["groups"] * fields["depth"] * panel_columns(fields["columns"], b.dtype)
         fields["b"] = empty([size], b.dtype)
@@ -94,6 +96,7 @@ def contract(
         chunk=fields["depth"],
         c_chunk=0,
         b_sums=None,
+        pixels=pixels,
         doubt=doubt,
         scratch_bytes=_SCRATCH_BYTES,
     )
@@ -118,7 +121,7 @@ def add_chunks(parts: Tensor) -> Tensor:
 def contract_in_chunks(
     a: Tensor, b: Tensor, row_axes: int, place: Callable[[Tensor], Tensor], doubt: Tensor | None
 ) -> Tensor:
-    """`contract` for many terms. Gives a vector: c, which is `place` of it, then b's column sums."""
+    """`contract` over pixels. Gives a vector: c, which is `place` of it, then b's column sums."""
     fields = _factors(a, b, row_axes)
     groups, rows, terms, columns = (fields[name] for name in ("groups", "rows", "depth", "columns"))
     chunk = chunk_length(terms, groups * -(-rows // 192) * -(-columns // 64), shortest=256)
@@ -134,6 +137,7 @@ def contract_in_chunks(
         chunk=chunk,
         c_chunk=parts.shape[1],
         b_sums=parts[0, size:],
+        pixels=Pixels.TERMS,
         doubt=doubt,
         scratch_bytes=_SCRATCH_BYTES,
     )

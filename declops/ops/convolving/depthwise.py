@@ -2,7 +2,8 @@
 
 from math import prod
 
-from declops.ops.convolving.contraction import add_chunks, chunk_length, lanes
+from declops.ops._gemm import lanes_of
+from declops.ops.convolving.contraction import add_chunks, chunk_length
 from declops.ops.convolving.definition import PLAIN, Finish, channels_last_result
 from declops.ops.convolving.geometry import CHANNELS_LAST, Geometry, by_group, is_channels_last
 from declops.ops.reductions import reduce_sum
@@ -17,12 +18,12 @@ def cost(geometry: Geometry, x: Tensor, other: Tensor) -> float | None:
     if geometry.in_channels > 1:
         return None
     channels = geometry.groups * geometry.out_channels
-    vectors = -(-channels // lanes(x.dtype))
+    vectors = -(-channels // lanes_of(x.dtype))
     repeated = prod(geometry.src_shape) * geometry.out_channels
     copied = repeated * (geometry.out_channels > 1)
     if not is_channels_last(x):
         copied += repeated + prod(geometry.dst_shape)
-    return 1.3 * geometry.pixels * vectors * (geometry.taps + 4) * (1 + (vectors < 2)) + copied
+    return 1.3 * geometry.pixels * vectors * (geometry.taps + 4) * (5 if vectors < 2 else 1) + copied
 
 
 def _repeated(geometry: Geometry, src: Tensor) -> Tensor:

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from math import gcd, prod
 from typing import NamedTuple
 
-from declops.ops.convolving.contraction import contract, contract_in_chunks, lanes, new_doubt
+from declops.ops._gemm import lanes_of
+from declops.ops.convolving.contraction import Pixels, contract, contract_in_chunks, new_doubt
 from declops.ops.convolving.definition import PLAIN, Finish
 from declops.ops.convolving.geometry import (
     CHANNELS_LAST,
@@ -24,7 +25,7 @@ _PIXEL_AXES = 4
 
 
 def _product_cost(rows: int, terms: int, columns: int, x: Tensor) -> float:
-    vectors = -(-columns // lanes(x.dtype))
+    vectors = -(-columns // lanes_of(x.dtype))
     return rows * (terms + 8) * max(vectors, 1.4)
 
 
@@ -38,7 +39,8 @@ def data_cost(geometry: Geometry, diff_dst: Tensor, weights: Tensor) -> float | 
     phases = prod(min(axis.taps, axis.stride) for axis in axes)
     if phases > _MAX_PHASES:
         return None
-    return groups * _product_cost(geometry.pixels, outs * geometry.taps + 8 * phases, ins, diff_dst)
+    rows = geometry.batch * prod(-(-axis.length // axis.stride) for axis in axes)
+    return groups * _product_cost(rows, outs * geometry.taps + 8 * phases, ins, diff_dst)
 
 
 def weights_cost(geometry: Geometry, src: Tensor, diff_dst: Tensor) -> float | None:
@@ -101,9 +103,24 @@ def _doubt_if(is_padded: bool) -> Tensor | None:
     return new_doubt() if is_padded else None
 
 
+def _is_planar_product(geometry: Geometry, x: Tensor, y: Tensor) -> bool:
+    """Whether each image of `y` is simply the weights times that of `x`, as they lie."""
+    is_pointwise = all(a.taps == a.stride == 1 and not a.is_padded for a in geometry.axes)
+    is_planar = x.is_contiguous and y.is_contiguous
+    return is_pointwise and is_planar and geometry.groups == 1 and prod(x.shape[2:]) >= 32
+
+
+def _multiply_planes(weights: Tensor, x: Tensor, y: Tensor, finish: Finish) -> None:
+    matrices = weights[..., 0, 0, 0].contiguous().broadcast_to([x.shape[0], *weights.shape[1:3]])
+    contract(matrices, x, y, 1, finish, None, Pixels.COLUMNS)
+
+
 def forward(
     geometry: Geometry, src: Tensor, weights: Tensor, dst: Tensor, finish: Finish
 ) -> list[Tensor | None]:
+    if _is_planar_product(geometry, src, dst):
+        _multiply_planes(weights, src, dst, finish)
+        return []
     groups, axes = geometry.groups, geometry.axes
     padded = _padded(src, list(map(_span, axes)), _wants_channels_last(src))
     doubt = _doubt_if(any(axis.is_padded for axis in axes))
@@ -137,6 +154,9 @@ def _phases(axis: Axis) -> Iterator[_Phase]:
 def data(
     geometry: Geometry, diff_dst: Tensor, weights: Tensor, diff_src: Tensor
 ) -> list[Tensor | None]:
+    if _is_planar_product(geometry, diff_dst, diff_src):
+        _multiply_planes(weights.moveaxis(1, 2), diff_dst, diff_src, PLAIN)
+        return []
     groups, phases = geometry.groups, [list(_phases(axis)) for axis in geometry.axes]
     reached = tuple(sum(phase.axis.windows for phase in each) for each in phases)
     if reached != diff_src.shape[2:]:

@@ -3,7 +3,7 @@
 from math import prod
 from typing import NamedTuple
 
-from declops.ops.convolving.contraction import lanes, round_up
+from declops.ops._gemm import lanes_of, round_up
 from declops.ops.convolving.definition import PLAIN, Finish
 from declops.ops.convolving.geometry import Axis, Geometry, transposed_weights
 from declops.planning import Strided, Tensor, launch
@@ -56,7 +56,7 @@ def data_cost(geometry: Geometry, diff_dst: Tensor, weights: Tensor) -> float | 
     _, groups, ins, outs, (depth, down, across) = geometry
     height, rows = _patch(geometry).height, ins * down.taps * across.taps
     repeats = 1 + _halo(down) / height * (height < down.length)
-    vectors = geometry.pixels // across.windows * -(-across.windows // lanes(diff_dst.dtype))
+    vectors = geometry.pixels // across.windows * -(-across.windows // lanes_of(diff_dst.dtype))
     per_vector = 1.1 * (max(rows, 4) * (outs + 6) + 12 * outs + 60)
     return groups * depth.taps * vectors * repeats * per_vector + 4 * prod(geometry.src_shape)
 

@@ -6,13 +6,12 @@ A tile of m×m windows takes (m + 2)² multiplications for each pair of channels
 from math import prod
 
 from declops import dtypes
+from declops.ops._gemm import lanes_of, round_up
 from declops.ops.convolving.contraction import (
     add_chunks,
     chunk_length,
-    lanes,
     new_doubt,
     panel_columns,
-    round_up,
     walk,
 )
 from declops.ops.convolving.definition import PLAIN, Finish, channels_last_result
@@ -55,7 +54,7 @@ def forward_cost(geometry: Geometry, src: Tensor, weights: Tensor, *, m: int) ->
     if not _applies(geometry, src):
         return None
     _, groups, ins, outs, (depth, _, _) = geometry
-    in_vectors, out_vectors = (-(-channels // lanes(src.dtype)) for channels in (ins, outs))
+    in_vectors, out_vectors = (-(-channels // lanes_of(src.dtype)) for channels in (ins, outs))
     tiles, terms = _tiles(geometry, m), depth.taps * ins
     # With few tiles, reading or making the transformed weights takes longer than using them.
     per_weight = max(tiles, 12) if weights.is_constant else tiles + 24
@@ -74,7 +73,7 @@ def weights_cost(geometry: Geometry, src: Tensor, diff_dst: Tensor) -> float | N
     if not _applies(geometry, src):
         return None
     _, groups, ins, outs, (depth, _, _) = geometry
-    in_vectors, out_vectors = (-(-channels // lanes(src.dtype)) for channels in (ins, outs))
+    in_vectors, out_vectors = (-(-channels // lanes_of(src.dtype)) for channels in (ins, outs))
     tiles = _tiles(geometry, 4)
     products = (1.1 * tiles + 12) * ins * max(out_vectors, 1.4)
     transforms = (10 * in_vectors + 8) * -(-outs // _BLOCK) + (8 * out_vectors + 4) * -(

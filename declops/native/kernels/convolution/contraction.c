@@ -3,13 +3,17 @@
 // Types: floats
 #include "gathered.h"
 
+// Which of r, k and j runs through the pixels of the images.
+enum { ROWS, TERMS, COLUMNS };
+
 // b is read through its walks, or is what `pack_panels` made of it. Every `chunk` terms make a
-// result of their own, `c_chunk` elements after the last; `b_sums` gets the sums of their rows of b.
+// result of their own, `c_chunk` elements after the last, and so do the column sums `b_sums`.
+// The bias is for each group and column, or for each row if the columns are pixels.
 ARGUMENTS(Contraction, const T *a; const T *b; T *c; i64 groups; i64 rows; i64 depth; i64 columns;
           i64 a_group; const i64 *a_rows; const i64 *a_depth; i64 is_packed; i64 b_group;
           const i64 *b_depth; const i64 *b_columns; i64 c_group; const i64 *c_rows;
           const i64 *c_columns; i64 chunk; i64 c_chunk; T *b_sums; const T *bias;
-          const T *residual; i64 relu; i64 *doubt);
+          const T *residual; i64 relu; i64 pixels; i64 *doubt);
 
 #define MAX_ROWS 384
 #define MAX_COLUMNS 256
@@ -18,7 +22,7 @@ ARGUMENTS(Contraction, const T *a; const T *b; T *c; i64 groups; i64 rows; i64 d
 
 typedef struct {
     T panel[DEPTH_BLOCK * PANEL];
-    T stage[STAGE_ELEMENTS];  // the sums for a c whose columns do not follow each other
+    T stage[STAGE_ELEMENTS];  // sums for a c whose columns are apart, or else a packed
     i64 a_rows[MAX_ROWS], c_rows[MAX_ROWS], stage_rows[MAX_ROWS];
     i64 a_steps[DEPTH_BLOCK], b_steps[DEPTH_BLOCK], b_columns[MAX_COLUMNS];
 } Scratch;
@@ -75,29 +79,82 @@ static void unstage(const Gathered *end, const T *stage, i64 pitch, const i64 *o
     }
 }
 
-// The memory that follows some offsets and is as long as they span. It is likely to be the next
-// block's if each offset starts `width` elements and these about fill the span.
-static Stream stream_after(const T *array, const i64 *offsets, i64 count, i64 width, i64 tiles) {
-    i64 last = offsets[count - 1], span = last - offsets[0];
-    if (span < count || span > 2 * count * width) return (Stream){0};
-    return stream_of(array, last, span + span / count, tiles);
+// The pixels that follow the `count` at `offsets`, in `width` channels of a walk from the `first`.
+// Nothing, unless that is one run of memory or one for each channel.
+static Stream stream_after(const T *array, const i64 *offsets, i64 count, const i64 *channels,
+                           i64 first, i64 width, i64 turns) {
+    const Walk *walk = as_walk(channels);
+    i64 last = offsets[count - 1], span = last - offsets[0], length = span + span / count + 1;
+    i64 pitch = walk->axis[walk->rank - 1].stride, runs = width;
+    if (span <= 0) return (Stream){0};
+    if (pitch > span && span < 8 * count) {
+        for (i64 k = 0; k < walk->rank - 1; k++) runs = ceil_div(runs, walk->axis[k].length);
+        return stream_of_runs(array, offset_of(walk, first) + last, length, runs, pitch, turns);
+    }
+    if (span > 2 * count * width) {
+        if (!is_run(walk)) return (Stream){0};
+        return stream_of_runs(array, first + last, width, count, span / (count - 1), turns);
+    }
+    return stream_of(array, offset_of(walk, first + width - 1) + last, length, turns);
 }
 
-// Adds `depth` terms from the k-th on to each panel of the block. `whole` is for all its columns.
-static void add_terms(const Contraction *args, const Block *block, const Gathered *whole, i64 k,
+// What the next block will read and write, or the next terms if they are the pixels.
+static void look_ahead(Stream streams[2], const Contraction *args, const Block *block,
+                       const Scratch *scratch, i64 depth, i64 turns) {
+    const T *a = args->a + block->group * args->a_group, *c = args->c + block->group * args->c_group;
+    const T *b = args->b + block->group * args->b_group;
+    i64 rows = block->rows, columns = block->columns;
+    if (args->pixels == ROWS) {
+        streams[0] = stream_after(a, scratch->a_rows, rows, args->a_depth, 0, args->depth, turns);
+        streams[1] =
+            stream_after(c, scratch->c_rows, rows, args->c_columns, block->column, columns, turns);
+    } else if (args->pixels == TERMS) {
+        streams[0] = stream_after(a, scratch->a_steps, depth, args->a_rows, block->row, rows, turns);
+        streams[1] =
+            stream_after(b, scratch->b_steps, depth, args->b_columns, block->column, columns, turns);
+    } else {
+        const i64 *pixels = scratch->b_columns;
+        streams[0] = stream_after(b, pixels, columns, args->b_depth, 0, args->depth, turns);
+        streams[1] = stream_after(c, pixels, columns, args->c_rows, block->row, rows, turns);
+    }
+}
+
+// Where each term of `a` is a pixel of many channels, a tile uses a few bytes of as many cache
+// lines, which may all compete for a few sets. A copy in panels is read in order.
+INLINE bool packs_a(const Contraction *args) {
+    const Walk *rows = as_walk(args->a_rows);
+    return args->pixels == TERMS && is_run(as_walk(args->c_columns)) && args->columns >= 64 &&
+           rows->axis[0].stride == 1 && rows->axis[0].length >= 32;
+}
+
+static void pack_a(Gathered *product, Scratch *scratch) {
+    i64 depth = product->depth;
+    for (i64 r = 0; r < product->rows; r += PANEL)
+        pack_gathered(scratch->stage + r * depth, product->a, scratch->a_steps, depth,
+                      scratch->a_rows + r, min(PANEL, product->rows - r));
+    for (i64 r = 0; r < product->rows; r++)
+        scratch->stage_rows[r] = r / PANEL * PANEL * depth + r % PANEL;
+    for (i64 k = 0; k < depth; k++) scratch->a_steps[k] = k * PANEL;
+    product->a = scratch->stage;
+    product->a_rows = scratch->stage_rows;
+}
+
+// Adds terms from the k-th on to each panel of the block, for all of which `whole` stands.
+static void add_terms(const Contraction *args, const Block *block, Gathered whole, i64 k,
                       Scratch *scratch) {
-    const T *packed = args->b + (block->group * round_up(args->columns, PANEL) + block->column) *
-                                    args->depth + k * PANEL;
+    if (packs_a(args)) pack_a(&whole, scratch);
+    i64 first_panel = block->group * round_up(args->columns, PANEL) + block->column;
     T *b_sums = block->row == 0 ? args->b_sums : NULL;
     i64 first_sum = block->chunk * args->c_chunk + block->group * args->columns + block->column;
-    for (i64 j = 0; j < whole->columns; j += PANEL) {
-        Gathered product = *whole;
-        product.columns = min(PANEL, whole->columns - j);
+    for (i64 j = 0; j < whole.columns; j += PANEL) {
+        Gathered product = whole;
+        product.columns = min(PANEL, whole.columns - j);
         product.c += j;
         if (product.bias) product.bias += j;
         if (product.residual) product.residual += j;
         i64 columns = min(PANEL, block->columns - j);
         if (args->is_packed) {
+            const T *packed = args->b + first_panel * args->depth + k * PANEL;
             product.panel = packed + j * args->depth;
             product.ahead_count = product.depth * PANEL;
             product.ahead = j + PANEL < block->columns ? product.panel + PANEL * args->depth
@@ -130,10 +187,11 @@ static void contract_block(const Contraction *args, const Block *block, Scratch 
         .c = args->c + c_start,
         .c_rows = scratch->c_rows,
         .rows = rows,
-        .bias = args->bias ? args->bias + block->group * args->columns + block->column : NULL,
         .residual = args->residual ? args->residual + c_start : NULL,
         .relu = args->relu,
     };
+    if (args->bias && args->pixels == ROWS)
+        end.bias = args->bias + block->group * args->columns + block->column;
     Stream streams[2];
     Gathered product = {
         .a = args->a + block->group * args->a_group,
@@ -147,30 +205,22 @@ static void contract_block(const Contraction *args, const Block *block, Scratch 
         .streams = streams,
         .stream_count = 2,
     };
-    // In the gradient of the weights it is the terms that run through the images, not the rows.
-    bool terms_are_pixels = args->b_sums, by_pixel = is_run(as_walk(args->b_columns));
-    i64 most = even_block(last - first, terms_are_pixels && by_pixel ? PIXEL_BLOCK : DEPTH_BLOCK);
-    i64 tiles = tiles_in(rows, block->columns);
-    if (!terms_are_pixels) {
-        i64 reach = offset_of(as_walk(args->a_depth), last - 1);
-        tiles *= ceil_div(last - first, most);
-        streams[0] = stream_after(product.a + reach, scratch->a_rows, rows, args->depth, tiles);
-        streams[1] = stream_after(end.c, scratch->c_rows, rows, block->columns, tiles);
-    }
+    bool by_pixel = args->pixels == TERMS && (packs_a(args) || is_run(as_walk(args->b_columns)));
+    i64 most = even_block(last - first, by_pixel ? PIXEL_BLOCK : DEPTH_BLOCK);
+    i64 turns = tiles_in(rows, block->columns);
+    if (args->pixels != TERMS) turns *= ceil_div(last - first, most);
     for (i64 k = first; k < last; k += most) {
         i64 depth = product.depth = min(most, last - k);
         product.accumulates = k > first;
         list_offsets(as_walk(args->a_depth), k, depth, scratch->a_steps);
         if (!args->is_packed) list_offsets(as_walk(args->b_depth), k, depth, scratch->b_steps);
-        if (terms_are_pixels) {
-            const T *a = product.a + scratch->a_rows[rows - 1];
-            const T *b = args->b + block->group * args->b_group;
-            streams[0] = stream_after(a, scratch->a_steps, depth, rows, tiles);
-            streams[1] = stream_after(b, scratch->b_steps, depth, block->columns, tiles);
-        }
+        if (k == first || args->pixels == TERMS)
+            look_ahead(streams, args, block, scratch, depth, turns);
+        product.row_bias =
+            args->bias && args->pixels == COLUMNS && k == first ? args->bias + block->row : NULL;
         if (!staged && k + depth == last)
             product.bias = end.bias, product.residual = end.residual, product.relu = end.relu;
-        add_terms(args, block, &product, k, scratch);
+        add_terms(args, block, product, k, scratch);
     }
     for (i64 j = 0; staged && j < block->columns; j += LANES) {
         i64 offsets[LANES], count = min(LANES, block->columns - j);
@@ -204,6 +254,7 @@ KERNEL(contract, Contraction) {
     i64 width = ceil_div(panels, across), height = STAGE_ELEMENTS / (width * PANEL) / TILE_ROWS;
     if (args->is_packed && args->depth >= 128) height = 16;  // a stays in the second cache
     if (!args->is_packed && is_run(as_walk(args->c_columns))) height = MAX_ROWS / TILE_ROWS;
+    if (packs_a(args)) height = STAGE_ELEMENTS / PIXEL_BLOCK / TILE_ROWS;
     height = even_block(down, min(height, MAX_ROWS / TILE_ROWS));
 
     // Halve the blocks until they can be shared out evenly, keeping them about square.

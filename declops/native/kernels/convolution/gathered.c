@@ -126,6 +126,9 @@ INLINE void multiply_tiles(TileShape shape, const Gathered *product, i64 row, i6
             UNROLL for (int i = 1; i < count; i++) probe += tile.sums[i];
             raise_doubt(product->doubt, probe);
         }
+        if (product->row_bias)
+            UNROLL for (int i = 0; i < count; i++)
+                tile.sums[i] += product->row_bias[row + i / shape.vectors];
         const i64 *c_rows = product->c_rows + row;
         if (product->columns == shape.vectors * LANES) {
             finish_tile(shape, product, tile.sums, c_rows);

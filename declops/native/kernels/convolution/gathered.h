@@ -57,7 +57,7 @@ typedef struct {
     const i64 *a_rows, *a_steps, *c_rows;
     i64 rows, depth, columns;
     bool accumulates, relu;
-    const T *bias, *residual;
+    const T *bias, *row_bias, *residual;
     i64 *doubt;      // if given, it is set when a sum is NaN
     const T *ahead;  // the next panel, which is fetched along with the terms
     i64 ahead_count;

@@ -32,6 +32,13 @@ static Span span_of(const Axis *axis, i64 number, i64 size) {
     return (Span){position, positions, window, end - window, padded - window * axis->stride};
 }
 
+// The panel after the next, which the one under way gives time to arrive.
+static Stream pixels_after(const T *pixels, const i64 *strides, i64 channels, i64 rows) {
+    i64 turns = tiles_in(rows, PANEL), step = PANEL * strides[4];
+    if (strides[1] == 1) return stream_of(pixels, 2 * step, step, turns);
+    return stream_of_runs(pixels, 2 * step, PANEL, channels, strides[1], turns);
+}
+
 static void add_windows(const Spreading *args, const Patch *patch, T *sums) {
     const Axis *axes = (const Axis *)args->axes, *down = axes + HEIGHT, *across = axes + WIDTH;
     const i64 *w_strides = args->w_strides, *y_strides = args->y_strides;
@@ -55,7 +62,7 @@ static void add_windows(const Spreading *args, const Patch *patch, T *sums) {
     for (i64 j = 0; j < PANEL; j++) offsets[j] = j * y_strides[4];
 
     Gathered product = {.panel = panel, .a_rows = a_rows, .a_steps = a_steps, .c_rows = c_rows,
-                        .rows = rows, .accumulates = true};
+                        .rows = rows, .accumulates = true, .stream_count = 1};
     for (i64 kd = 0; kd < axes[DEPTH].taps; kd++) {
         i64 slice = window_of(axes + DEPTH, patch->slice, kd);
         for (i64 k = 0; slice >= 0 && k < outs; k += DEPTH_BLOCK) {
@@ -70,9 +77,8 @@ static void add_windows(const Spreading *args, const Patch *patch, T *sums) {
                 for (i64 j = 0; j < patch->across.windows; j += PANEL) {
                     product.columns = min(PANEL, patch->across.windows - j);
                     const T *pixels = y + i * y_strides[3] + j * y_strides[4];
-                    Stream next = stream_of(pixels, PANEL * y_strides[4], PANEL * y_strides[4],
-                                            tiles_in(rows, PANEL));
-                    product.streams = &next, product.stream_count = y_strides[1] == 1;
+                    Stream next = pixels_after(pixels, y_strides, product.depth, rows);
+                    product.streams = &next;
                     product.c = sums + i * down->stride * row_pitch + j;
                     pack_gathered(panel, pixels, b_steps, product.depth, offsets, product.columns);
                     multiply_gathered(&product);

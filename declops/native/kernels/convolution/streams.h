@@ -7,15 +7,22 @@
 
 #define LINE (CACHE_LINE / ELEMENT_BYTES)
 
+// The bytes from `next` to `end`, and then `runs` more runs of `length` bytes, a `pitch` apart.
 typedef struct {
     uintptr_t next, end;
+    i64 runs, length, pitch;
     i64 quota;  // the lines of one turn
 } Stream;
 
-// `count` elements from `first` on, which need not exist, spread over `turns` turns.
-INLINE Stream stream_of(const T *array, i64 first, i64 count, i64 turns) {
+// Runs of `count` elements from `first` on, which need not exist, spread over `turns` turns.
+INLINE Stream stream_of_runs(const T *array, i64 first, i64 count, i64 runs, i64 pitch, i64 turns) {
     uintptr_t start = (uintptr_t)array + first * sizeof(T);
-    return (Stream){start, start + count * sizeof(T), min(ceil_div(count, LINE * turns), 24)};
+    return (Stream){start, start + count * sizeof(T), runs - 1, count * sizeof(T),
+                    pitch * sizeof(T), min(ceil_div(runs * ceil_div(count, LINE), turns), 24)};
+}
+
+INLINE Stream stream_of(const T *array, i64 first, i64 count, i64 turns) {
+    return stream_of_runs(array, first, count, 1, 0, turns);
 }
 
 // The same for work that goes through an array of `size` elements at an even pace, but reaches
@@ -27,8 +34,15 @@ INLINE Stream paced_stream(const T *array, i64 size, i64 lead, i64 first, i64 co
 }
 
 INLINE void advance(Stream *stream) {
-    uintptr_t next = stream->next, end = min(next + stream->quota * CACHE_LINE, stream->end);
-    for (; next < end; next += CACHE_LINE) __builtin_prefetch((const void *)next, 0, 1);
+    uintptr_t next = stream->next;
+    for (i64 lines = stream->quota; lines > 0; lines--, next += CACHE_LINE) {
+        if (next >= stream->end) {
+            if (stream->runs-- <= 0) break;
+            stream->end += stream->pitch;
+            next = stream->end - stream->length;
+        }
+        __builtin_prefetch((const void *)next, 0, 1);
+    }
     stream->next = next;
 }
 

@@ -165,7 +165,9 @@ LARGE = {
     "first layer": ((1, 3, 120, 90), (20, 3, 7, 7), {"strides": 2, "padding": 3}),
     "patches": ((2, 3, 50, 50), (40, 3, 16, 16), {"strides": 16}),
     "pointwise": ((2, 256, 17, 17), (72, 256, 1, 1), {}),
-    "depthwise": ((3, 72, 30, 31), (72, 1, 5, 5), {"padding": 2, "groups": 72}),
+    "depthwise": ((8, 67, 13, 14), (67, 1, 5, 5), {"padding": 2, "groups": 67}),
+    "strided depthwise": ((7, 78, 15, 9), (78, 1, 3, 3), {"strides": 2, "groups": 78}),
+    "few planes": ((2, 3, 30, 29), (22, 3, 3, 3), {"padding": 1}),
     "long signal": ((1, 2, 5000), (2, 1, 9), {"strides": 2, "groups": 2}),
     "volume": ((1, 20, 5, 9, 9), (20, 20, 3, 3, 3), {"padding": 1}),
 }

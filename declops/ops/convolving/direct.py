@@ -15,6 +15,7 @@ from declops.ops.convolving.geometry import (
     Geometry,
     by_group,
     is_channels_last,
+    transposed_weights,
 )
 from declops.planning import Tensor, empty
 
@@ -103,29 +104,30 @@ def _doubt_if(is_padded: bool) -> Tensor | None:
     return new_doubt() if is_padded else None
 
 
-def _is_planar_product(geometry: Geometry, x: Tensor, y: Tensor) -> bool:
-    """Whether each image of `y` is simply the weights times that of `x`, as they lie."""
+def _has_pixels_in_lanes(geometry: Geometry, src: Tensor, dst: Tensor) -> bool:
+    """Whether to write a planar result as it lies, at the cost of packing windows for weights."""
+    across = geometry.axes[-1]
     is_pointwise = all(a.taps == a.stride == 1 and not a.is_padded for a in geometry.axes)
-    is_planar = x.is_contiguous and y.is_contiguous
-    return is_pointwise and is_planar and geometry.groups == 1 and prod(x.shape[2:]) >= 32
-
-
-def _multiply_planes(weights: Tensor, x: Tensor, y: Tensor, finish: Finish) -> None:
-    matrices = weights[..., 0, 0, 0].contiguous().broadcast_to([x.shape[0], *weights.shape[1:3]])
-    contract(matrices, x, y, 1, finish, None, Pixels.COLUMNS)
+    has_rows = across.stride == 1 and across.windows >= lanes_of(src.dtype)
+    packs_quickly = is_pointwise or (has_rows and geometry.in_channels < _MANY_CHANNELS)
+    is_planar = geometry.groups == 1 and src.is_contiguous and dst.is_contiguous
+    return is_planar and packs_quickly and prod(dst.shape[2:]) >= 32
 
 
 def forward(
     geometry: Geometry, src: Tensor, weights: Tensor, dst: Tensor, finish: Finish
 ) -> list[Tensor | None]:
-    if _is_planar_product(geometry, src, dst):
-        _multiply_planes(weights, src, dst, finish)
-        return []
-    groups, axes = geometry.groups, geometry.axes
-    padded = _padded(src, list(map(_span, axes)), _wants_channels_last(src))
+    groups, axes, spans = geometry.groups, geometry.axes, list(map(_span, geometry.axes))
     doubt = _doubt_if(any(axis.is_padded for axis in axes))
-    windows, result = _windows(padded, groups, axes), _pixels_by_channels(dst, groups)
-    contract(windows, weights.moveaxis(1, -1), result, _PIXEL_AXES, finish, doubt)
+    if _has_pixels_in_lanes(geometry, src, dst):
+        windows = _windows(_padded(src, spans, channels_last=False), 1, axes)[0]
+        filters = weights.contiguous().broadcast_to([geometry.batch, *weights.shape[1:]])
+        taps_first = windows.transpose([0, 4, 5, 6, 7, 1, 2, 3])
+        contract(filters, taps_first, dst, 1, finish, doubt, Pixels.COLUMNS)
+    else:
+        windows = _windows(_padded(src, spans, _wants_channels_last(src)), groups, axes)
+        result = _pixels_by_channels(dst, groups)
+        contract(windows, weights.moveaxis(1, -1), result, _PIXEL_AXES, finish, doubt)
     return [doubt]
 
 
@@ -154,9 +156,8 @@ def _phases(axis: Axis) -> Iterator[_Phase]:
 def data(
     geometry: Geometry, diff_dst: Tensor, weights: Tensor, diff_src: Tensor
 ) -> list[Tensor | None]:
-    if _is_planar_product(geometry, diff_dst, diff_src):
-        _multiply_planes(weights.moveaxis(1, 2), diff_dst, diff_src, PLAIN)
-        return []
+    if geometry.has_unit_strides:
+        return forward(geometry.transposed(), diff_dst, transposed_weights(weights), diff_src, PLAIN)
     groups, phases = geometry.groups, [list(_phases(axis)) for axis in geometry.axes]
     reached = tuple(sum(phase.axis.windows for phase in each) for each in phases)
     if reached != diff_src.shape[2:]:

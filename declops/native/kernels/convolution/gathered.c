@@ -28,7 +28,8 @@ static void pack_across(T *panel, const T *b, const i64 *steps, i64 depth, const
     const T *column[LANES];
     for (int j = 0; j < LANES; j++) column[j] = b + offsets[min(j, columns - 1)];
     for (i64 k = 0; k < depth;) {
-        if (k + LANES <= depth && steps[k + 1] == steps[k] + 1 && are_adjacent(steps + k)) {
+        if (k + LANES <= depth && steps[k + LANES - 1] == steps[k] + LANES - 1 &&
+            are_adjacent(steps + k)) {
             Vec square[LANES];
             UNROLL for (int j = 0; j < LANES; j++) square[j] = load(column[j] + steps[k]);
             transpose_square(square);
@@ -42,25 +43,45 @@ static void pack_across(T *panel, const T *b, const i64 *steps, i64 depth, const
     }
 }
 
+// How many of the offsets follow the first one.
+INLINE i64 run_length(const i64 *offsets, i64 count) {
+    i64 length = 1;
+    while (length < count && offsets[length] == offsets[0] + length) length++;
+    return length;
+}
+
+static void pack_vector(T *panel, const T *b, const i64 *steps, i64 depth, const i64 *offsets,
+                        i64 columns) {
+    i64 first = run_length(offsets, columns), rest = LANES - first;
+    if (first == columns) {
+        for (i64 k = 0; k < depth; k++)
+            store(panel + k * PANEL, load_upto(b + steps[k] + offsets[0], columns, 0));
+    } else if (columns == LANES && offsets[first] > offsets[first - 1] &&
+               run_length(offsets + first, rest) == rest) {
+        // The end of one row of windows and the start of the next. Both loads stay between the two.
+        const T *left = b + offsets[0], *right = b + offsets[first] - first;
+        Mask is_left = first_lanes(first);
+        for (i64 k = 0; k < depth; k++)
+            store(panel + k * PANEL, choose(is_left, load(left + steps[k]), load(right + steps[k])));
+    } else {
+        pack_across(panel, b, steps, depth, offsets, columns);
+    }
+}
+
 void pack_gathered(T *panel, const T *b, const i64 *steps, i64 depth, const i64 *offsets,
                    i64 columns) {
-    bool adjacent = true;
-    for (i64 j = 1; j < columns; j++) adjacent &= offsets[j] == offsets[0] + j;
-    if (!adjacent) {
+    bool is_one_run = columns == PANEL;
+    for (i64 j = 0; is_one_run && j < PANEL; j += LANES)
+        is_one_run = offsets[j] == offsets[0] + j && are_adjacent(offsets + j);
+    if (!is_one_run) {
         for (i64 j = 0; j < columns; j += LANES)
-            pack_across(panel + j, b, steps, depth, offsets + j, columns - j);
+            pack_vector(panel + j, b, steps, depth, offsets + j, min(columns - j, LANES));
         return;
     }
     b += offsets[0];
-    if (columns == PANEL) {
-        for (i64 k = 0; k < depth; k++)
-            UNROLL for (int j = 0; j < PANEL; j += LANES)
-                store(panel + k * PANEL + j, load(b + steps[k] + j));
-        return;
-    }
-    for (i64 j = 0; j < columns; j += LANES)
-        for (i64 k = 0; k < depth; k++)
-            store(panel + k * PANEL + j, load_upto(b + steps[k] + j, columns - j, 0));
+    for (i64 k = 0; k < depth; k++)
+        UNROLL for (int j = 0; j < PANEL; j += LANES)
+            store(panel + k * PANEL + j, load(b + steps[k] + j));
 }
 
 INLINE void finish_tile(TileShape shape, const Gathered *product, Vec *sums, const i64 *c_rows) {
@@ -98,7 +119,10 @@ static __attribute__((noinline)) void finish_ragged(const Gathered *product, con
     }
 }
 
-// The address to prefetch, and how far it moves with each pair of terms.
+// The prefetches with each pair of terms, enough for four tiles to bring in a whole panel.
+#define FETCHES (PANEL > 2 * LINE ? 2 : 1)
+
+// The address to prefetch, and how far it moves each time.
 typedef struct {
     uintptr_t address, step;
 } Fetch;
@@ -113,8 +137,8 @@ INLINE void multiply_tiles(TileShape shape, const Gathered *product, i64 row, i6
         Tile tile = tile_of_zeros(shape);
         const i64 *step = product->a_steps;
         for (i64 pairs = product->depth / 2; pairs; pairs--, step += 2, b += 2 * PANEL) {
-            __builtin_prefetch((const void *)ahead, 0, 2);
-            ahead += pace;
+            UNROLL for (int k = 0; k < FETCHES; k++, ahead += pace)
+                __builtin_prefetch((const void *)ahead, 0, 2);
             tile_step(&tile, shape, a, step[0], b);
             tile_step(&tile, shape, a, step[1], b + PANEL);
         }
@@ -153,7 +177,8 @@ void multiply_gathered(const Gathered *product) {
     i64 rows = product->rows, count = ceil_div(rows, TILE_ROWS);
     Fetch fetch = {(uintptr_t)product->panel, 0};
     if (product->ahead) {
-        i64 pace = ceil_div(2 * product->ahead_count * sizeof(T), count * product->depth);
+        i64 pace = ceil_div(2 * product->ahead_count * sizeof(T),
+                            FETCHES * count * product->depth);
         fetch = (Fetch){(uintptr_t)product->ahead, min(pace, CACHE_LINE)};
     }
     // A low tile leaves the multipliers idle, so the last two share their rows evenly.

@@ -22,7 +22,7 @@ ARGUMENTS(Contraction, const T *a; const T *b; T *c; i64 groups; i64 rows; i64 d
 
 typedef struct {
     T panel[DEPTH_BLOCK * PANEL];
-    T stage[STAGE_ELEMENTS];  // sums for a c whose columns are apart, or else a packed
+    T stage[STAGE_ELEMENTS];  // sums for a c whose columns are apart, or else panels of a
     i64 a_rows[MAX_ROWS], c_rows[MAX_ROWS], stage_rows[MAX_ROWS];
     i64 a_steps[DEPTH_BLOCK], b_steps[DEPTH_BLOCK], b_columns[MAX_COLUMNS];
 } Scratch;
@@ -140,33 +140,32 @@ static void pack_a(Gathered *product, Scratch *scratch) {
 }
 
 // Adds terms from the k-th on to each panel of the block, for all of which `whole` stands.
-static void add_terms(const Contraction *args, const Block *block, Gathered whole, i64 k,
+static void add_terms(const Contraction *args, const Block *block, const Gathered *whole, i64 k,
                       Scratch *scratch) {
-    if (packs_a(args)) pack_a(&whole, scratch);
+    Gathered product = *whole;
+    if (packs_a(args)) pack_a(&product, scratch);
     i64 first_panel = block->group * round_up(args->columns, PANEL) + block->column;
-    T *b_sums = block->row == 0 ? args->b_sums : NULL;
     i64 first_sum = block->chunk * args->c_chunk + block->group * args->columns + block->column;
-    for (i64 j = 0; j < whole.columns; j += PANEL) {
-        Gathered product = whole;
-        product.columns = min(PANEL, whole.columns - j);
-        product.c += j;
-        if (product.bias) product.bias += j;
-        if (product.residual) product.residual += j;
+    product.panel = scratch->panel;
+    product.ahead_count = product.depth * PANEL;
+    for (i64 j = 0; j < whole->columns; j += PANEL) {
         i64 columns = min(PANEL, block->columns - j);
         if (args->is_packed) {
             const T *packed = args->b + first_panel * args->depth + k * PANEL;
             product.panel = packed + j * args->depth;
-            product.ahead_count = product.depth * PANEL;
             product.ahead = j + PANEL < block->columns ? product.panel + PANEL * args->depth
                                                        : packed + product.ahead_count;
         } else {
-            product.panel = scratch->panel;
             pack_gathered(scratch->panel, args->b + block->group * args->b_group, scratch->b_steps,
                           product.depth, scratch->b_columns + j, columns);
         }
-        if (b_sums)
-            add_rows(b_sums + first_sum + j, product.panel, product.depth, columns,
+        if (args->b_sums && block->row == 0)
+            add_rows(args->b_sums + first_sum + j, product.panel, product.depth, columns,
                      product.accumulates);
+        product.columns = min(PANEL, whole->columns - j);
+        product.c = whole->c + j;
+        if (whole->bias) product.bias = whole->bias + j;
+        if (whole->residual) product.residual = whole->residual + j;
         multiply_gathered(&product);
     }
 }
@@ -220,7 +219,7 @@ static void contract_block(const Contraction *args, const Block *block, Scratch 
             args->bias && args->pixels == COLUMNS && k == first ? args->bias + block->row : NULL;
         if (!staged && k + depth == last)
             product.bias = end.bias, product.residual = end.residual, product.relu = end.relu;
-        add_terms(args, block, product, k, scratch);
+        add_terms(args, block, &product, k, scratch);
     }
     for (i64 j = 0; staged && j < block->columns; j += LANES) {
         i64 offsets[LANES], count = min(LANES, block->columns - j);

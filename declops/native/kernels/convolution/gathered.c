@@ -181,11 +181,10 @@ void multiply_gathered(const Gathered *product) {
                             FETCHES * count * product->depth);
         fetch = (Fetch){(uintptr_t)product->ahead, min(pace, CACHE_LINE)};
     }
-    // A low tile leaves the multipliers idle, so the last two share their rows evenly.
-    i64 whole = rows % TILE_ROWS ? max(count - 2, 0) * TILE_ROWS : rows;
-    if (whole) tiles[tile_shape_index(TILE_ROWS, product->columns)](product, 0, whole, &fetch);
-    for (i64 row = whole, height; row < rows; row += height) {
-        height = rows - row > TILE_ROWS ? (rows - row + 1) / 2 : rows - row;
-        tiles[tile_shape_index(height, product->columns)](product, row, row + height, &fetch);
-    }
+    // A low tile leaves the multipliers idle, so the heights differ by one at most.
+    i64 low = TILE_ROWS, columns = product->columns;
+    while (low * count > rows) low--;
+    i64 split = (rows - low * count) * (low + 1);
+    if (split) tiles[tile_shape_index(low + 1, columns)](product, 0, split, &fetch);
+    tiles[tile_shape_index(low, columns)](product, split, rows, &fetch);
 }

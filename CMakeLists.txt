@@ -13,18 +13,20 @@ else()
 endif()
 set(DECLOPS_ISAS "${all_isas}" CACHE STRING "The instruction sets to build kernels for")
 
-set(flags_avx2 -mavx2 -mfma)
-set(flags_avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mprefer-vector-width=512)
-set(flags_neon -DDECLOPS_NEON)
-
 set(native ${PROJECT_SOURCE_DIR}/declops/native)
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${native}/flags.txt)
+foreach(target all ${all_isas})
+  file(STRINGS ${native}/flags.txt line REGEX "^${target}: ")
+  string(REPLACE "${target}: " "" flags_${target} "${line}")
+  separate_arguments(flags_${target})
+endforeach()
+
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_INSTALL_RPATH "$<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>")
 include_directories(${native}/include)
-# Contraction is off so that a formula rounds alike wherever it is inlined; kernels say mul_add.
-add_compile_options(-Wall -Wextra -Wshadow -Wno-psabi
-                    -ffp-contract=off -fno-math-errno -fno-trapping-math -fno-strict-aliasing -fwrapv)
+add_compile_options(-Wall -Wextra -Wshadow -Wno-psabi ${flags_all})
 
 add_library(declops_runtime SHARED
             ${native}/runtime/blocks.c ${native}/runtime/cpu.c

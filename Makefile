@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PIP_OPTIONS := --quiet --disable-pip-version-check
 WITH_TOOLS := PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m pip
 INCREMENTAL := --no-build-isolation --config-settings=build-dir=$(VENV)/build
-NATIVE_SOURCES := CMakeLists.txt $(shell find declops/native -name '*.[ch]')
+NATIVE_SOURCES := CMakeLists.txt declops/native/flags.txt $(shell find declops/native -name '*.[ch]')
 
 .PHONY: demo test build lint docs bench wheel sanitize clean
 

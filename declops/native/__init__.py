@@ -52,9 +52,13 @@ class Symbol(NamedTuple):
     signature: str
 
 
+def symbol_in(library: object, name: str) -> Symbol | None:
+    found = lib.find_in_library(library, name.encode())
+    return Symbol(found.function, ffi.string(found.signature).decode()) if found else None
+
+
 @functools.cache
 def find_symbol(name: str) -> Symbol:
-    found = lib.find_in_library(_kernels, name.encode())
-    if not found:
-        raise LookupError(f"the kernels have no {name}")
-    return Symbol(found.function, ffi.string(found.signature).decode())
+    if symbol := symbol_in(_kernels, name):
+        return symbol
+    raise LookupError(f"the kernels have no {name}")

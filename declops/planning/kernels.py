@@ -3,7 +3,7 @@
 import functools
 import operator
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from declops import native
@@ -11,7 +11,7 @@ from declops.dtypes import DType, c_name
 from declops.planning.recording import Recording, Step
 from declops.planning.view import View
 
-_FIELD = re.compile(r"\s*(const )?(\w+) ?((?:\*(?:const )?)*)(\w+)\s*")
+_FIELD = re.compile(r"\s*(const )?(\w+)\b ?((?:\* ?(?:const )?)*)(\w+)\s*")
 
 
 class Field(NamedTuple):
@@ -24,7 +24,7 @@ class Field(NamedTuple):
 @functools.cache
 def fields_of(signature: str) -> tuple[Field, ...]:
     fields = []
-    for text in signature.split(";"):
+    for text in signature.removesuffix(";").split(";"):
         match = _FIELD.fullmatch(text)
         if not match or not (match[3] or match[2] in ("i64", "f64")):
             raise TypeError(f"a kernel's field is one i64, f64 or pointer, not {text!r}")
@@ -32,12 +32,25 @@ def fields_of(signature: str) -> tuple[Field, ...]:
     return tuple(fields)
 
 
-def find_kernel(name: str, dtype: DType) -> native.Symbol:
-    return native.find_symbol(f"kernel_{name}_{c_name(dtype)}")
+class Foreign(NamedTuple):
+    """A kernel or a formula of a user's. `find(kind, name, element)` looks in its library alone."""
+
+    name: str
+    find: Callable[[str, str, str], native.Symbol]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def find_symbol(kind: str, name: str | Foreign, dtype: DType) -> native.Symbol:
+    """The "kernel" or the "formula" of this name, as built for `dtype`."""
+    if isinstance(name, Foreign):
+        return name.find(kind, name.name, c_name(dtype))
+    return native.find_symbol(f"{kind}_{name}_{c_name(dtype)}")
 
 
 def record(
-    name: str,
+    name: str | Foreign,
     dtype: DType,
     values: Mapping[str, Any],
     *,
@@ -45,7 +58,7 @@ def record(
     scratch_bytes: int = 0,
 ) -> None:
     """Note a call of `KERNEL(name)` for `dtype`. Views are passed as they lie."""
-    symbol = find_kernel(name, dtype)
+    symbol = find_symbol("kernel", name, dtype)
     fields = fields_of(symbol.signature)
     if set(values) != {field.name for field in fields}:
         raise TypeError(f"the kernel {name} takes ({symbol.signature}), not {list(values)}")
@@ -63,10 +76,13 @@ def record(
             (reads if field.is_const else writes).extend(views)
             value = value if views else _numbers_in(value, field)
         packed.append(value)
-    assert all(view.buffer.is_temporary for view in writes), "a kernel writes only to new tensors"
+    if not all(view.buffer.is_temporary for view in writes):
+        raise TypeError(f"the kernel {name} may write only to new tensors; inputs must be const")
     if fault or any(view.size for view in writes):
         scratch_bytes = -(-scratch_bytes // 64) * 64
-        step = Step(name, symbol.address, packed, reads, writes, replaceable, scratch_bytes, fault)
+        step = Step(
+            str(name), symbol.address, packed, reads, writes, replaceable, scratch_bytes, fault
+        )
         Recording.current().steps.append(step)
 
 

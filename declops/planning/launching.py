@@ -17,7 +17,7 @@ class Strided(NamedTuple):
 
 
 def launch(
-    kernel: str,
+    kernel: str | kernels.Foreign,
     dtype: DType,
     /,
     *,
@@ -34,7 +34,7 @@ def launch(
 
     A kernel whose outputs are all empty is not called, unless it can report a fault.
     """
-    declared = kernels.fields_of(kernels.find_kernel(kernel, dtype).signature)
+    declared = kernels.fields_of(kernels.find_symbol("kernel", kernel, dtype).signature)
     written = {field.name for field in declared if not field.is_const}
 
     def placed(name: str, value: Any) -> Any:
@@ -52,7 +52,7 @@ def launch(
 
 
 def elementwise(
-    formula: str,
+    formula: str | kernels.Foreign,
     *operands: Tensor | float,
     dtype: DType | None = None,
     out: Tensor | None = None,

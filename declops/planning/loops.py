@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from declops import dtypes, layouts, native
+from declops import dtypes, layouts
 from declops.dtypes import DType
-from declops.planning.kernels import record
+from declops.planning.kernels import Foreign, find_symbol, record
 from declops.planning.view import View
 
 # Shorter axes than this are not worth a transposing kernel.
@@ -13,10 +13,10 @@ _MIN_TRANSPOSED = 8
 
 
 def apply_formula(
-    formula: str, dtype: DType, result: View, operands: Sequence[View], cost: int = 1
+    formula: str | Foreign, dtype: DType, result: View, operands: Sequence[View], cost: int = 1
 ) -> None:
     """Fill `result` by the formula, built for `dtype`, from operands that broadcast to it."""
-    symbol = native.find_symbol(f"formula_{formula}_{dtypes.c_name(dtype)}")
+    symbol = find_symbol("formula", formula, dtype)
     if symbol.signature.count(",") + 1 != len(operands):
         raise TypeError(f"the formula {formula} takes ({symbol.signature})")
     operands = [operand.broadcast_to(result.shape) for operand in operands]

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from declops import dtypes, layouts
 from declops.dtypes import Array, DType
@@ -128,8 +129,9 @@ def shapes_only() -> bool:
     return recording.shapes_only
 
 
-def empty(shape: Sequence[int], dtype: DType, order: Sequence[int] | None = None) -> Tensor:
+def empty(shape: Sequence[int], dtype: DTypeLike, order: Sequence[int] | None = None) -> Tensor:
     """A new, unwritten tensor. `order` lists its axes from slowest to fastest."""
+    dtype = dtype if isinstance(dtype, np.dtype) else dtypes.as_dtype(dtype)
     layouts.check_size(shape, dtype.itemsize)
     buffer = Buffer(math.prod(shape) * dtype.itemsize)
     return Tensor(buffer, dtype, tuple(shape), layouts.dense_strides(shape, order))

@@ -7,7 +7,7 @@ import numpy as np
 
 from declops.arguments import resolve_arguments
 from declops.context import ResultSet
-from declops.executor import deliver, execute, find_plan
+from declops.executor import deliver, execute, find_plan, make_plan
 from declops.generator import check_rng
 from declops.inputs import arrange, as_arrays
 from declops.memory import storage_of
@@ -34,7 +34,11 @@ def bind(
     # Views of their own, so that reshaping one of the caller's arrays does not reach the call.
     held = [x.view() if isinstance(x, np.ndarray) else x for x in values]
     arrays = as_arrays(op.descriptor, held)
-    plan = find_plan(op, arrays, t_args, i_args, named)
+    arguments = resolve_arguments(op.descriptor, t_args, i_args, named)
+    # Planning in full would call a user's function, on arrays that may not be filled yet.
+    plan = make_plan(op, arrays, arguments, shapes_only=True)
+    if plan.lacks_values and plan.is_reusable:
+        plan = find_plan(op, arrays, t_args, i_args, named)
     message = "cannot be bound, since the outputs' shapes depend on the inputs' values"
     require(not plan.shapes_depend_on_values, Status.BAD_INPUT, message)
     delivery = deliver(op, plan, values, arrays, outputs, inplace)
@@ -44,8 +48,7 @@ def bind(
         x is not array and hasattr(x, "shape") and not np.may_share_memory(x, array)
         for x, array in zip(held, arrays, strict=True)
     )
-    if converted or plan.inputs_read or plan.seeds or delivery.copies:
-        arguments = resolve_arguments(op.descriptor, t_args, i_args, named)
+    if converted or not plan.is_reusable or plan.inputs_read or plan.seeds or delivery.copies:
 
         def call_in_full() -> ResultSet:
             execute(op, held, (), (), arguments, results, False, rng)

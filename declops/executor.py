@@ -173,6 +173,8 @@ def find_plan(
         if plan := _cached(key, arrays):
             return plan
     plan = make_plan(op, inputs, arguments, steering)
+    if not plan.is_reusable:
+        return plan
     if plan.inputs_read:
         _inputs_read.put(key, plan.inputs_read, 1024)
         key = _with_values(key, arrays, plan.inputs_read)

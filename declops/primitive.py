@@ -149,7 +149,7 @@ class Primitive:
             triples = zip(operands, as_arrays(op.descriptor, values), desc._arranged, strict=True)
             arrays = [_conformed(operand.name, x, wanted) for operand, x, wanted in triples]
             plan = self._plan or find_plan(op, arrays, (), (), desc.arguments, desc._steering)
-            self._plan = None if plan.inputs_read else plan
+            self._plan = plan if plan.is_reusable and not plan.inputs_read else None
             delivery = deliver(op, plan, values, arrays, outputs, False)
             plan.run_into(arrays, delivery.written, rng)
             return ResultSet(delivery.finish())

@@ -70,6 +70,7 @@ class Plan:
         self.inputs_read = tuple(sorted(recording.inputs_read))
         self.shapes_depend_on_values = recording.shapes_depend_on_values
         self.lacks_values = recording.lacks_values
+        self.is_reusable = recording.is_reusable
         self.choices = recording.choices
         self.preferred_orders = recording.preferred_orders
         self.kernels = tuple(step.name for step in steps)

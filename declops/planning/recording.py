@@ -64,6 +64,7 @@ class Recording:
         self.has_blocks = False  # whether an input is a Memory
         self.inputs_read: set[int] = set()
         self.shapes_depend_on_values = False
+        self.is_reusable = True  # not if it holds what a user's function gave for this one call
         self.lacks_values = False  # the planner did without values that a real call would give it
 
     def __enter__(self) -> Self:

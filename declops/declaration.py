@@ -14,9 +14,15 @@ from declops.validators import Validator
 _Result = TypeVar("_Result")
 
 
+def _is_builtin(planner: Callable[..., Any]) -> bool:
+    return str(planner.__module__).startswith("declops.ops.")
+
+
 class declare:
     """Declare an op. The function's signature gives its inputs and arguments, its docstring the
     manual page, and its body is the planner: it runs once for each kind of call, on tensors.
+    `declops.authoring` has what a planner needs. A mistake in the declaration raises TypeError or
+    ValueError, and then nothing is registered.
 
     Args:
         name: the op's name, if that is not the function's.
@@ -30,9 +36,9 @@ class declare:
         rng: whether it draws random numbers.
         kernel: "native" if it launches C code of its own, "composite" if it only calls other ops,
             "numpy" if NumPy does the work.
-        gradient: the name of an op that takes this op's inputs, then the output's gradient, and
-            the same arguments; or a rule `(grad, output, *inputs, **arguments)`. Either gives the
-            gradients of the inputs, in their order.
+        gradient: an op, or the name of one already declared, that takes this op's inputs, then the
+            output's gradient, and the same arguments; or a rule `(grad, output, *inputs,
+            **arguments)`. Either gives the gradients of the inputs, in their order.
         split: along which axes the op can be cut into independent calls.
         unpack: how t_args and i_args map to names, if they do not simply follow each other.
         operator: the Python operator that means this op on symbolic arrays.
@@ -53,7 +59,7 @@ class declare:
         inplace: bool = False,
         rng: bool = False,
         kernel: KernelKind = "native",
-        gradient: str | GradientRule | None = None,
+        gradient: str | Op[Any] | GradientRule | None = None,
         split: SplitRule | None = None,
         unpack: Unpack | None = None,
         operator: str | None = None,
@@ -61,6 +67,10 @@ class declare:
         obscure: bool = False,
         op_type: type[Op[Any]] = Op,
     ) -> None:
+        if not isinstance(name, str | None):
+            raise TypeError(f"declare takes a name, not {name!r}; write @declare(), with brackets")
+        if isinstance(aliases, str) or isinstance(outputs, str):
+            raise TypeError("aliases and outputs are lists of names, not strings")
         self._name = name
         self._op_type = op_type
         self._kind = kind
@@ -73,7 +83,7 @@ class declare:
             "allows_inplace": inplace,
             "uses_rng": rng,
             "kernel": kernel,
-            "gradient": gradient,
+            "gradient": gradient.name if isinstance(gradient, Op) else gradient,
             "split": split,
             "unpack": unpack,
             "dtype_kinds": dtype_kinds,
@@ -84,6 +94,12 @@ class declare:
         name = self._name or planner.__name__.removesuffix("_")
         returns_one = len(self._outputs) == 1 and self._outputs[0].isidentifier()
         op = self._op_type(planner, name, lambda: self._describe(planner, name), returns_one)
+        if not _is_builtin(planner):  # the tests vet those, which keeps the import quick
+            from declops.vetting import vet
+
+            vet(op)
+        if self._operator in registry.by_operator:
+            raise ValueError(f"cannot declare {name!r}: the operator {self._operator} is taken")
         registry.add(op, self._traits["aliases"])
         if self._operator:
             registry.by_operator[self._operator] = op
@@ -99,7 +115,7 @@ class declare:
         return OpDescriptor(
             name=name,
             hash=name_hash(name),
-            topic=planner.__module__.rpartition(".")[2],
+            topic=planner.__module__.rpartition(".")[2] if _is_builtin(planner) else "custom",
             kind=self._kind or name,
             outputs=tuple(map(read_output, self._outputs)),
             doc=inspect.cleandoc(planner.__doc__ or ""),

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Generic, Self, TypeVar
@@ -82,7 +83,7 @@ class Op(Generic[_Result]):
         return f"<op {self.name}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _look_up, (self.name,)
+        return _look_up, (self.name, self.__module__)
 
     def __call__(self, x: Any = _NO_INPUT, /, *others: Any, **named: Any) -> _Result:
         # The commonest call is the executor's short path written out, which saves a third.
@@ -201,6 +202,9 @@ class Op(Generic[_Result]):
             for operand, x in zip(operands, tensors, strict=True)
         ]
         results = self.call_planner(tensors, arguments)
+        for y in results:
+            if not isinstance(y, Tensor) and (y is not None or self.returns_one):
+                raise TypeError(f"the planner of {self.name} gave {type(y).__name__}, not a Tensor")
         if common == dtypes.FLOAT16:
             return [_narrowed(y, common) if y and y.dtype == working else y for y in results]
         return results
@@ -235,7 +239,9 @@ def _narrowed(y: Tensor, dtype: DType) -> Tensor:
     return y.astype(dtype)
 
 
-def _look_up(name: str) -> Op[Any]:
+def _look_up(name: str, module: str) -> Op[Any]:
+    if name not in registry:  # a user's op, in a worker that has not imported it yet
+        importlib.import_module(module)
     return registry[name]
 
 

@@ -1,8 +1,11 @@
 """Every op, under the hash of each of its names."""
 
 import numbers
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
+
+from declops import plugins
 
 if TYPE_CHECKING:
     from declops.op import Op
@@ -52,6 +55,19 @@ class Registry(Mapping[Any, "Op[Any]"]):
         self._by_name: dict[str, Op[Any]] = {}  # spares the hashing on a call by name
         self._names: list[str] = []
         self.by_operator: dict[str, Op[Any]] = {}
+        self.reserved: set[str] = set()  # what `ops` holds, so that no user's op is hidden there
+        self._unloaded_groups: list[str] = []
+
+    def accept_plugins(self, group: str) -> None:
+        """Load the entry points of this group when an op is not found, or all are listed."""
+        self._unloaded_groups.append(group)
+
+    def _load_plugins(self) -> None:
+        if (groups := self._unloaded_groups.copy()) and not plugins.is_loading():
+            complaints = [complaint for group in groups for complaint in plugins.load(group)]
+            self._unloaded_groups = []
+            for complaint in complaints:
+                warnings.warn(complaint, RuntimeWarning, stacklevel=3)
 
     def add(self, op: "Op[Any]", aliases: Iterable[str] = ()) -> None:
         """Register an op. If one of its names or hashes is taken, nothing is registered."""
@@ -67,13 +83,19 @@ class Registry(Mapping[Any, "Op[Any]"]):
         self._names.append(op.name)
 
     def find(self, key: object) -> "Op[Any] | None":
+        if (op := self._find_loaded(key)) is not None:
+            return op
+        self._load_plugins()
+        return self._find_loaded(key)
+
+    def _find_loaded(self, key: object) -> "Op[Any] | None":
         if isinstance(key, str):
             return self._by_name.get(key)
         return self._by_hash.get(int(key)) if isinstance(key, numbers.Integral) else None
 
     def __getitem__(self, key: str | int) -> "Op[Any]":
-        op = self._by_name.get(key) if type(key) is str else self.find(key)
-        if op is None:
+        op = self._by_name.get(key) if type(key) is str else None
+        if op is None and (op := self.find(key)) is None:
             hint = did_you_mean(key, self._by_name) if isinstance(key, str) else ""
             raise KeyError(f"there is no op {key!r}{hint}")
         return op
@@ -82,9 +104,11 @@ class Registry(Mapping[Any, "Op[Any]"]):
         return self.find(key) is not None
 
     def __iter__(self) -> Iterator[str]:
+        self._load_plugins()
         return iter(sorted(self._names, key=str.lower))
 
     def __len__(self) -> int:
+        self._load_plugins()
         return len(self._names)
 
     def __repr__(self) -> str:

@@ -158,16 +158,24 @@ def _dissect(hint: Any) -> _Annotation:
 def read_parameters(planner: Callable[..., Any]) -> Iterator[tuple[str, Operand | Argument]]:
     """Each parameter, with the name of the descriptor's list that it belongs to."""
     next_position: dict[str, int | None] = {T_ARG: 0, I_ARG: 0, NAMED: None}
-    for name, parameter in inspect.signature(planner, eval_str=True).parameters.items():
+    try:
+        parameters = inspect.signature(planner, eval_str=True).parameters
+    except (NameError, AttributeError, SyntaxError) as error:
+        raise TypeError(f"an annotation cannot be read: {error}") from None
+    for name, parameter in parameters.items():
         annotation = _dissect(parameter.annotation)
         if kind := annotation.marker(InputKind):
             variadic = parameter.kind is parameter.VAR_POSITIONAL
             yield "inputs", Operand(name, annotation.may_be_none, variadic, kind)
             continue
         if parameter.kind is not parameter.KEYWORD_ONLY:
-            raise TypeError(f"{name} must be annotated as an input, or be keyword-only")
+            raise TypeError(f"{name} must be an input (Floats, Numbers, Raw), or be keyword-only")
         source = annotation.marker(str) or NAMED
-        convert = annotation.marker(Convert) or _converter(annotation.hint)
+        try:
+            convert = annotation.marker(Convert) or _converter(annotation.hint)
+        except (LookupError, TypeError):
+            kinds = "float, int, bool, a tuple of one of them, or a Literal"
+            raise TypeError(f"the argument {name} must be annotated as {kinds}") from None
         low, high = annotation.marker(Range) or (None, None)
         position = next_position[source]
         if position is not None and convert.positions is not None:

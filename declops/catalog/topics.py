@@ -51,7 +51,8 @@ def gradient_of(op: Op[Any]) -> str | None:
 def python_name(op: Op[Any]) -> str:
     """The name in `ops` that reads best."""
     spelled = op.__name__.removesuffix("_")
-    return spelled if hasattr(declops.ops, spelled) and op.descriptor.family != "logic" else op.name
+    is_there = vars(declops.ops).get(spelled) is op
+    return spelled if is_there and op.descriptor.family != "logic" else op.name
 
 
 def working_dtypes(op: Op[Any]) -> list[str]:

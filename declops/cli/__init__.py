@@ -1,6 +1,7 @@
 """The command line: `declops` or `python -m declops`."""
 
 import argparse
+import importlib
 import os
 import sys
 from collections.abc import Sequence
@@ -18,9 +19,27 @@ def _validate(options: argparse.Namespace) -> int:
     return validate(options.names, options.seed)
 
 
+def _import(modules: Sequence[str]) -> None:
+    if modules:
+        sys.path.insert(0, os.getcwd())
+    for module in modules:
+        try:
+            importlib.import_module(module)
+        except Exception as error:
+            raise UsageError(f"cannot import {module}: {type(error).__name__}: {error}") from None
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("declops", description="Fast CPU ops for NumPy arrays.")
     parser.add_argument("--version", action="version", version=f"declops {__version__}")
+    parser.add_argument(
+        "--import",
+        dest="modules",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="first import this module, here or installed, for the ops that it declares",
+    )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     command = commands.add_parser("list", help="list the ops")
@@ -59,6 +78,7 @@ def _parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
+        _import(options.modules)
         status = options.action(options) or 0
         sys.stdout.flush()
     except BrokenPipeError:  # as under `| head`

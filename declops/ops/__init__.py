@@ -21,12 +21,17 @@ def _gather() -> None:
                 assert name not in globals(), f"the module {name} is named like an op"
                 globals()[name] = op
                 __all__.append(name)
+    _registry.reserved.update(globals())
 
 
 def __getattr__(name: str) -> _Any:
-    op = _registry.find(name)
+    """A user's op. Tools probe modules for names like `__wrapped__`, which load no plug-in."""
+    op = None if name.startswith("__") else _registry.find(name)
+    if op and op.name == name:
+        return op
     hint = f"; it is an alias of ops.{op.name}" if op else _did_you_mean(name, __all__)
     raise AttributeError(f"there is no op {name!r}{hint}")
 
 
 _gather()
+_registry.accept_plugins("declops.ops")

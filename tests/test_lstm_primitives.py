@@ -124,3 +124,11 @@ def test_any_other_shape_is_refused():
             for wrong in x[None], x[..., :-1]:
                 with pytest.raises(OpError, match="shape"):
                     op(*arrays[:k], wrong, *arrays[k + 1 :])
+
+
+@pytest.mark.parametrize("seed", range(200, 215))
+def test_constant_weights(seed):
+    _, (x, *rest), direction = random_problem(seed)
+    compiled = declops.compile(lambda x: tuple(ops.lstm_forward(x, *rest, direction=direction)))
+    expected = reference.lstm_forward(x, *rest, direction=direction, training=False)
+    assert_close(list(compiled(x)), expected, 1e-11)

@@ -79,7 +79,7 @@ def packed_blocking(a: Tensor, b: Tensor, method: Method = Method.PREPACKED) -> 
     # Deep blocks spare passes over C. Wide ones spare packing A, and read B in longer runs, which
     # is what counts when there is little to multiply it by.
     reads_dominate = method is Method.PACKING and m <= 24 and _has_rows(b)
-    depth = _even_block(k, 64 if reads_dominate else 128 if packs_a else 2048 // itemsize, 8)
+    depth = _even_block(k, 64 if reads_dominate else (1024 if packs_a else 2048) // itemsize, 8)
     width = _even_block(n, min(_BLOCK_BYTES // (depth * itemsize), 1024), panel)
     return Blocking(method, depth, width, _PACKED_ROWS * packs_a)
 

@@ -23,6 +23,19 @@ INLINE T *output_of(const Moment *now, i64 sample) {
     return args->y + now->direction * strides[0] + now->time * strides[1] + sample * strides[2];
 }
 
+INLINE const T *z_of(const Moment *now, i64 sample) {
+    const T *z = ((const Forward *)now->args)->z[now->direction];
+    return z + (now->time * now->size.batch + sample) * GATES * now->size.cells;
+}
+
+// These are touched once in the whole loop, and so are in no near cache.
+INLINE void prefetch_sample(const Moment *now, i64 sample, i64 begin, i64 end) {
+    for (i64 gate = 0; gate < GATES; gate++)
+        prefetch_range(z_of(now, sample) + gate * now->size.cells + begin, end - begin);
+    if (!((const Forward *)now->args)->r)
+        prefetch_range(output_of(now, sample) + begin, end - begin);
+}
+
 // Packed, U has its columns in the order [vector of cells, gate, lane], which makes a thread's
 // share of all four gates one product. Otherwise the order stays [gate, cell].
 INLINE bool is_interleaved(const Forward *args) {
@@ -110,18 +123,16 @@ static void step_cells(const Moment *now, i64 begin, i64 end) {
     const Forward *args = now->args;
     const i64 cells = now->size.cells;
     const T *old_h = state_in(now, args->h, now->before, now->size.outputs);
-    const T *z = args->z[now->direction] + now->time * now->size.batch * GATES * cells;
-    // These are in other cores' caches. With few samples, waiting for them would be much of a step.
+    // Other cores wrote most of h. With few samples, waiting for it would be much of a step.
     prefetch_range(old_h + now->first * now->size.outputs, now->size.outputs);
-    for (i64 gate = 0; gate < GATES; gate++)
-        prefetch_range(z + (now->first * GATES + gate) * cells + begin, end - begin);
-    if (!args->r) prefetch_range(output_of(now, now->first) + begin, end - begin);
+    prefetch_sample(now, now->first, begin, end);
     multiply_state(now, begin, end);
     T *m = args->r ? args->m + row_in(now, 1, 0, 0) * cells
                    : state_in(now, args->h, now->after, cells);
     for (i64 n = now->first; n < now->last; n++) {
+        if (n + 1 < now->last) prefetch_sample(now, n + 1, begin, end);
         Cells row = {
-            .z = z + n * GATES * cells,
+            .z = z_of(now, n),
             .hu = args->hu + row_in(now, 1, 0, n) * hu_width(now),
             .peephole = args->peephole ? args->peephole + now->direction * 3 * cells : NULL,
             .old_c = state_in(now, args->c, now->before, cells) + n * cells,

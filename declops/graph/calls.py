@@ -1,6 +1,7 @@
 """Calls of ops as operations of a graph."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -89,10 +90,14 @@ class Call(Operation):
         require(not any(y.variadic or y.optional for y in outputs), Status.BAD_GRAPH, message)
         return [Form()] * len(outputs)
 
+    def lacks_inputs(self, inputs: Sequence[Any]) -> bool:
+        """Whether it stands on the side that a Switch did not take."""
+        return any(x is None and not absent for x, absent in zip(inputs, self.absent, strict=False))
+
     def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        if self.lacks_inputs(inputs):
+            return [None] * self.count
         inputs, rng = self._split(inputs)
-        if any(x is None and not absent for x, absent in zip(inputs, self.absent, strict=False)):
-            return [None] * self.count  # on the side that a Switch did not take
         return executor.execute(self.op, list(inputs), (), (), self.arguments, rng=rng)
 
     def gradients(
@@ -104,6 +109,18 @@ class Call(Operation):
     ) -> Sequence[Any]:
         if self.op.descriptor.gradient is None:
             return super().gradients(inputs, outputs, grads, wanted)
+        if self.op.descriptor.family != "divergent":
+            try:
+                return self.apply_rule(inputs, outputs, grads)
+            except OpError as error:
+                if error.status is not Status.BAD_GRAPH:  # else it asked what a trace cannot know
+                    raise
+        found = iter(apply(LateGradient(self, wanted), [*inputs, *outputs, *grads]))
+        return [next(found) if yes else None for yes in wanted]
+
+    def apply_rule(
+        self, inputs: Sequence[Any], outputs: Sequence[Any], grads: Sequence[Any]
+    ) -> Sequence[Any]:
         inputs, rng = self._split(inputs)
         arrays = as_arrays(self.op.descriptor, inputs, keep=Value) if _is_typed(inputs) else inputs
         with replaying(rng):
@@ -114,6 +131,28 @@ class Call(Operation):
         declared = self.op.descriptor.arguments
         changed = [a.name for a in declared if repr(self.arguments[a.name]) != repr(a.default)]
         return [f"{name}={self.arguments[name]!r}" for name in changed]
+
+
+class LateGradient(Operation):
+    """A call's gradient rule, put off until the graph runs because it needs to see values, or
+    which side a Switch took. The inputs are the call's, its outputs, and their gradients."""
+
+    def __init__(self, call: Call, wanted: Sequence[bool]) -> None:
+        self.name, self.call, self.wanted = f"gradient of {call.name}", call, wanted
+
+    def infer(self, inputs: Sequence[Any]) -> list[Form]:
+        return [form_of(x)._replace(is_weak=False) for x in compress(inputs, self.wanted)]
+
+    def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        first, count = len(self.wanted), self.call.count
+        given, outputs, grads = inputs[:first], inputs[first:-count], inputs[-count:]
+        if self.call.lacks_inputs(given):
+            return [None] * sum(self.wanted)
+        pairs = zip(given, self.call.apply_rule(given, outputs, grads), strict=True)
+        return [
+            np.zeros_like(x) if grad is None else np.array(grad, form_of(x).dtype)
+            for x, grad in compress(pairs, self.wanted)
+        ]
 
 
 def _is_typed(inputs: Sequence[Any]) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from declops.graph.backward import is_floating, pull_back
 from declops.graph.nodes import Value
+from declops.graph.simplifying import simplified
 from declops.graph.tracing import form_of, trace
 from declops.inputs import as_array
 from declops.nests import flatten, unflatten
@@ -45,7 +46,7 @@ def value_and_grad(
 
         traced, captured = trace(function, list(map(form_of, leaves)))
         wanted = [True] * len(leaves) + [False] * len(captured)
-        (value,), backward = pull_back(traced, [*leaves, *captured], wanted)
+        (value,), backward = pull_back(simplified(traced), [*leaves, *captured], wanted)
         grads = backward([registry["ones_as"](_scalar(value))])
         value, *grads = _separate([value, *grads], leaves)
         nested = unflatten(structure, grads)

@@ -10,6 +10,7 @@ import numpy as np
 from declops.graph.calls import Call
 from declops.graph.nodes import Node, Trace, Value, look_up, values_in
 from declops.graph.segments import Segment
+from declops.graph.simplifying import simplified
 
 
 def _can_be_planned(node: Node) -> bool:
@@ -20,7 +21,7 @@ class Executable:
     """A trace, ready to be called from any number of threads."""
 
     def __init__(self, trace: Trace) -> None:
-        self.trace = trace
+        self.trace = trace = simplified(trace)
         needed = set(values_in(trace.outputs))
         backwards: list[tuple[Segment | Node, list[Value]]] = []
         for is_planned, group in itertools.groupby(reversed(trace.nodes), _can_be_planned):

@@ -1,6 +1,5 @@
 """A run of nodes as one plan: one arena for the values in between, and one call into C."""
 
-import collections
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -14,7 +13,7 @@ from declops.inputs import as_array
 from declops.memory import MemoryDesc, storage_of
 from declops.planning import Tensor
 from declops.planning.plan import Plan
-from declops.planning.recording import Step
+from declops.planning.recording import Recording, Step
 from declops.planning.storage import operand_tensor
 from declops.planning.view import Buffer
 
@@ -26,15 +25,22 @@ class Lowered(NamedTuple):
     fused_into: dict[Node, Node]
 
 
+class _Fusion(NamedTuple):
+    """A node that became part of the product that the node `host` began."""
+
+    absorbed: Buffer  # the input that need no longer exist
+    maker: Node  # of that input
+    host: Node
+
+
 class Segment:
     def __init__(self, nodes: Sequence[Node], needed_later: set[Value]) -> None:
         self.nodes = nodes
         made = [value for node in nodes for value in node.outputs]
-        self.uses = collections.Counter(v for node in nodes for v in values_in(node.inputs))
+        used = dict.fromkeys(value for node in nodes for value in values_in(node.inputs))
         inside = set(made)
-        self.inputs = [value for value in self.uses if value not in inside]
+        self.inputs = [value for value in used if value not in inside]
         self.outputs = [value for value in made if value in needed_later]
-        self.uses.update(self.outputs)
         self._plans: dict[Any, Lowered] = {}
 
     def lowered_for(self, arrays: Sequence[Any]) -> Lowered:
@@ -57,9 +63,29 @@ class Segment:
         return outputs
 
     def lower(self, descs: Sequence[MemoryDesc]) -> Lowered:
+        """Fuses all that it can, and then again without the products that this would compute twice.
+
+        Only the steps tell which those are: many gradients take a value merely for its shape.
+        """
+        shared: set[Node] = set()
+        while True:
+            recording, results, fusions = self._record(descs, shared)
+            views = [*results, *(y.storage.view for y in results if y.storage)]
+            steps = recording.steps_for(views)
+            live = {view.buffer for step in steps for view in step.writes}
+            if not (repeated := {each.maker for each in fusions.values() if each.absorbed in live}):
+                break
+            shared |= repeated
+        recording.steps = fold_constants(steps, views)
+        return Lowered(Plan(recording, results), {n: each.host for n, each in fusions.items()})
+
+    def _record(
+        self, descs: Sequence[MemoryDesc], shared: set[Node]
+    ) -> tuple[Recording, list[Tensor], dict[Node, _Fusion]]:
+        """Plan every node, and fuse nothing into the results of those that are `shared`."""
         recording = FusingRecording([None] * len(descs))
         makers: dict[Buffer, Node] = {}
-        fused_into: dict[Node, Node] = {}
+        fusions: dict[Node, _Fusion] = {}
         with recording:
             tensors = {value: operand_tensor(descs[k], k) for k, value in enumerate(self.inputs)}
             for node in self.nodes:
@@ -68,20 +94,18 @@ class Segment:
                 inputs = [tensors[x] if isinstance(x, Value) else _constant(x) for x in node.inputs]
                 if fused := recording.fuse(call.op, inputs, call.arguments):
                     absorbed, *results = fused
-                    owner = fused_into[node] = makers[absorbed.buffer]
+                    maker = makers[absorbed.buffer]
+                    owner = fusions[maker].host if maker in fusions else maker
+                    fusions[node] = _Fusion(absorbed.buffer, maker, owner)
                 else:
                     results = recording.inline(call.op, inputs, call.arguments)
                 for value, tensor in zip(node.outputs, results, strict=True):
                     tensors[value] = tensor
-                    makers.setdefault(tensor.buffer, owner)
-                    if self.uses[value] > 1:
+                    if makers.setdefault(tensor.buffer, node) in shared:
                         recording.share(tensor)
                 steps = recording.steps
                 steps[first_step:] = [_owned(step, owner) for step in steps[first_step:]]
-        results = [tensors[value] for value in self.outputs]
-        views = [*results, *(y.storage.view for y in results if y.storage)]
-        recording.steps = fold_constants(recording.steps_for(views), views)
-        return Lowered(Plan(recording, results), fused_into)
+        return recording, [tensors[value] for value in self.outputs], fusions
 
 
 def _constant(item: Any) -> Any:

@@ -1,0 +1,106 @@
+"""Rewriting a trace so that it does less work for the same results."""
+
+import collections
+from collections.abc import Hashable
+from typing import Any
+
+import attrs
+
+from declops.graph.calls import Call
+from declops.graph.nodes import Node, Trace, Value, values_in
+from declops.inputs import PYTHON_SCALARS
+
+# Activations that never decrease, whatever their arguments.
+_RISING = {"relu", "relu6", "elu", "selu", "sigmoid", "hardsigmoid", "tanh", "hardtanh", "softplus"}
+_MAX_POOLINGS = {"maxpool2d", "maxpool3dnew"}
+
+
+def simplified(trace: Trace) -> Trace:
+    return _pooling_first(_slopes_from_results(_without_repeats(trace)))
+
+
+def _plain_call(node: Node) -> Call | None:
+    """The node's operation, if that is an op whose results follow from its inputs alone."""
+    call = node.operation
+    return call if isinstance(call, Call) and call.can_be_planned else None
+
+
+def _job(call: Call, inputs: list[Any]) -> Hashable:
+    """What is equal for calls with equal results. A call of `lstm_forward` for training, such as
+    its gradient makes, gives those of the plain one and then a workspace."""
+    arguments = (
+        {**call.arguments, "training": True} if call.name == "lstm_forward" else call.arguments
+    )
+    operands = [repr(x) if type(x) in PYTHON_SCALARS else id(x) for x in inputs]
+    return call.op, repr(arguments), *operands
+
+
+def _without_repeats(trace: Trace) -> Trace:
+    same: dict[Value, Value] = {}
+    places: dict[Hashable, int] = {}
+    nodes: list[Node] = []
+
+    def renamed(items: Any) -> list[Any]:
+        return [same.get(x, x) if isinstance(x, Value) else x for x in items]
+
+    for node in trace.nodes:
+        inputs, call = renamed(node.inputs), _plain_call(node)
+        place = places.setdefault(_job(call, inputs), len(nodes)) if call else len(nodes)
+        if place == len(nodes):
+            nodes.append(attrs.evolve(node, inputs=inputs))
+            continue
+        first = nodes[place]
+        same.update(zip(node.outputs, first.outputs, strict=False))
+        if further := node.outputs[len(first.outputs) :]:
+            nodes[place] = Node(node.operation, inputs, [*first.outputs, *further], first.scope)
+    return Trace(trace.inputs, nodes, renamed(trace.outputs))
+
+
+def _slopes_from_results(trace: Trace) -> Trace:
+    """`relu_bp` is as well served by the result of `relu`, whose input can then be fused away."""
+    rectified: dict[Hashable, Value] = {}
+    nodes = []
+    for node in trace.nodes:
+        if (call := _plain_call(node)) and call.name in ("relu", "relu_bp"):
+            x, *grad = node.inputs
+            key = id(x), call.arguments["min_value"]
+            if not grad and x.form.dtype.kind == "f":
+                rectified[key] = node.outputs[0]
+            elif grad and key in rectified:
+                node = attrs.evolve(node, inputs=[rectified[key], *grad])
+        nodes.append(node)
+    return Trace(trace.inputs, nodes, trace.outputs)
+
+
+def _pooling_first(trace: Trace) -> Trace:
+    """The maximum of a rising function is that function of the maximum, of which there are fewer.
+
+    A gradient then runs backwards through the activation at the smaller size too.
+    """
+    operands = [x for node in trace.nodes for x in node.inputs]
+    uses = collections.Counter(values_in([*operands, *trace.outputs]))
+    rising = {
+        node.outputs[0]: node
+        for node in trace.nodes
+        if _plain_call(node) and node.operation.name in _RISING and uses[node.outputs[0]] == 1
+    }
+    nodes = []
+    for node in trace.nodes:
+        activation = rising.get(node.inputs[0]) if _thins_out(node) else None
+        if activation and activation.inputs[0].form == node.inputs[0].form:
+            pooled = Value(node.outputs[0].form, node.operation.name)
+            nodes.append(attrs.evolve(node, inputs=activation.inputs, outputs=[pooled]))
+            node = attrs.evolve(activation, inputs=[pooled], outputs=node.outputs)
+        nodes.append(node)
+    return Trace(trace.inputs, nodes, trace.outputs).pruned()
+
+
+def _thins_out(node: Node) -> bool:
+    """Whether it takes fewer maxima than it has elements, and each of at least one of them."""
+    call = _plain_call(node)
+    if not call or call.name not in _MAX_POOLINGS:
+        return False
+    sizes, padding = call.arguments["kernel_size"], call.arguments["padding"]
+    reaches_in = padding == "same" or all(p < k for p, k in zip(padding, sizes, strict=True))
+    is_dense = max(call.arguments["dilations"]) == 1 and 0 not in node.inputs[0].form.shape
+    return reaches_in and is_dense and max(call.arguments["strides"]) > 1

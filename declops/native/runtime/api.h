@@ -40,6 +40,8 @@ int64_t declops_fault_value(void);
 // Large blocks, aligned to a cache line and recycled, since fresh pages cost more than most ops.
 void *declops_take_block(int64_t bytes);
 void declops_return_block(void *block);
+// Lowers the bytes that may lie unused in the store.
+void declops_limit_spare_bytes(int64_t bytes);
 
 void declops_set_threads(int count);
 int declops_get_threads(void);

@@ -22,8 +22,8 @@ static struct {
     pthread_mutex_t lock;
     Header *blocks[MAX_SPARE_BLOCKS];  // oldest first
     int count;
-    int64_t bytes;
-} spare = {.lock = PTHREAD_MUTEX_INITIALIZER};
+    int64_t bytes, limit;
+} spare = {.lock = PTHREAD_MUTEX_INITIALIZER, .limit = MAX_SPARE_BYTES};
 
 static void lock_spare(void) { pthread_mutex_lock(&spare.lock); }
 static void unlock_spare(void) { pthread_mutex_unlock(&spare.lock); }
@@ -74,14 +74,21 @@ void *declops_take_block(int64_t wanted) {
 
 void declops_return_block(void *memory) {
     Header *block = (Header *)memory - 1;
-    if (block->bytes > MAX_SPARE_BYTES) {
-        unmap(block);
-        return;
-    }
     lock_spare();
-    while (spare.count == MAX_SPARE_BLOCKS || spare.bytes + block->bytes > MAX_SPARE_BYTES)
-        unmap(remove_spare(0));
-    spare.blocks[spare.count++] = block;
-    spare.bytes += block->bytes;
+    bool fits = block->bytes <= spare.limit;
+    if (fits) {
+        while (spare.count == MAX_SPARE_BLOCKS || spare.bytes + block->bytes > spare.limit)
+            unmap(remove_spare(0));
+        spare.blocks[spare.count++] = block;
+        spare.bytes += block->bytes;
+    }
+    unlock_spare();
+    if (!fits) unmap(block);
+}
+
+void declops_limit_spare_bytes(int64_t bytes) {
+    lock_spare();
+    if (bytes < spare.limit) spare.limit = bytes;
+    while (spare.count && spare.bytes > spare.limit) unmap(remove_spare(0));
     unlock_spare();
 }

@@ -1,23 +1,70 @@
 """Along which axes an op can be cut into independent calls, for data too large for one machine."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeAlias
 
+from declops.dtypes import Array
 from declops.layouts import Shape, resolve_axes
+from declops.registry import registry
+
+if TYPE_CHECKING:
+    from declops.op import Op
 
 Labels: TypeAlias = tuple[Hashable, ...]
+
+
+class Piece(NamedTuple):
+    """One of the calls into which a call is cut."""
+
+    op: "Op[Any]"
+    inputs: Sequence[Any]
+    arguments: Mapping[str, Any]
+    start: Shape  # where its first input begins within the uncut one
+    whole: Shape  # the shape of that
+
+    def run(self) -> Sequence[Any]:
+        return self.op.execute(self.inputs, **self.arguments)
+
+
+class Partial(Protocol):
+    """What some of the pieces say about an output. `join` must be associative and commutative."""
+
+    def join(self, other: Self) -> Self: ...
+
+    def result(self) -> Array: ...
+
+
+class Folded(NamedTuple):
+    """A partial result that an op of two arrays merges with another."""
+
+    value: Array
+    op_name: str
+
+    def join(self, other: "Folded") -> "Folded":
+        return Folded(registry[self.op_name](self.value, other.value), self.op_name)
+
+    def result(self) -> Array:
+        return self.value
+
+
+# The name of such an op, or else a function that gives a piece's Partial for each output.
+Combine: TypeAlias = str | Callable[[Piece], Sequence[Partial]]
+
+
+def partials(piece: Piece, combine: Combine) -> Sequence[Partial]:
+    return [Folded(y, combine) for y in piece.run()] if isinstance(combine, str) else combine(piece)
 
 
 class Split(NamedTuple):
     """A label for each axis of each array, as in einsum; None marks an axis that must stay whole.
 
     Axes with one label are cut alike, except that a length of 1 broadcasts. Where an output lacks
-    a label, or has it at length 1 only, the op named by `combine` merges its partial results.
+    a label, or has it at length 1 only, `combine` says how its partial results merge.
     """
 
     inputs: Sequence[Labels | None]
     outputs: Sequence[Labels | None]
-    combine: str | None = None
+    combine: Combine | None = None
 
 
 # rule(input shapes, output shapes, arguments). An absent array has None for its shape.

@@ -13,6 +13,7 @@ from typing import Annotated
 from declops import dtypes
 from declops.declaration import declare
 from declops.layouts import Shape
+from declops.ops import _partials
 from declops.ops.folding import Fold, dropped, fold, group_size, kept_shape, reduced_axes
 from declops.ops.reductions import (
     Axes,
@@ -21,6 +22,7 @@ from declops.ops.reductions import (
     count_ties,
     folded,
     listed_axes,
+    over_all,
     per_group,
     reduction,
     reduction_gradient,
@@ -54,7 +56,7 @@ def reduce_norm1_bp(
     return elementwise("norm1_bp", x, per_group(grad, x, reduced_axes(axis, x.ndim)))
 
 
-@reduction(gradient="reduce_norm2_bp")
+@reduction(gradient="reduce_norm2_bp", split=by_groups(_partials.norm))
 def reduce_norm2(x: Floats, *, axis: Axes = None, keepdims: KeepDims = False) -> Tensor:
     """The Euclidean norm.
 
@@ -132,7 +134,7 @@ def reduce_norm_max_bp(
     return _p_norm_gradient(x, grad, reduced_axes(axis, x.ndim), math.inf)
 
 
-@declare(gradient=lambda grad, y, x: grad * x)
+@declare(gradient=lambda grad, y, x: grad * x, split=over_all("add"))
 def l2_loss(x: Floats) -> Tensor:
     """Half the sum of the squares of a whole array, as weight decay uses it.
 
@@ -182,7 +184,7 @@ def _p_norm_gradient(x: Tensor, grad: Tensor, axes: Shape, p: float) -> Tensor:
     return elementwise("p_norm_bp", x, slope, y, grad)
 
 
-@declare(family="reduction", gradient="norm_bp", split=by_groups(axes_input=True))
+@declare(family="reduction", gradient="norm_bp", split=by_groups(_partials.norm, axes_input=True))
 def norm(
     x: Floats,
     axes: Raw | None = None,

@@ -14,6 +14,7 @@ from typing import Annotated, Any, Literal
 from declops import dtypes, splitting
 from declops.declaration import declare
 from declops.layouts import Shape
+from declops.ops import _partials
 from declops.ops.folding import (
     as_rows,
     dropped,
@@ -25,7 +26,7 @@ from declops.ops.folding import (
 from declops.ops.reductions import Axes, KeepDims, by_groups, count_ties, listed_axes, per_group
 from declops.planning import Tensor, as_indices, elementwise, empty, launch
 from declops.signature import I_ARG, T_ARG, Flag, Floats, Promoted, Range, Raw
-from declops.splitting import Shapes, Split
+from declops.splitting import Piece, Shapes, Split
 from declops.status import Status, require
 from declops.validators import on, validate_input_2d, validate_input_dimensions
 
@@ -79,9 +80,16 @@ def _find_extremes(
     return dropped(positions.reshape([kept[a] for a in order]).untranspose(order), over, keepdims)
 
 
+def _searched_axes(arguments: Mapping[str, Any]) -> Shape | None:
+    return None if arguments["axis"] == _EVERY_AXIS else arguments["axis"]
+
+
+def _leader(piece: Piece) -> list[_partials.Leader]:
+    return [_partials.leader(piece, _searched_axes(piece.arguments), largest=piece.op is argmax)]
+
+
 def _by_searched_groups(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
-    axis = None if arguments["axis"] == _EVERY_AXIS else arguments["axis"]
-    return by_groups(axes_input=True)(inputs, outputs, {"axis": axis})
+    return by_groups(_leader, axes_input=True)(inputs, outputs, {"axis": _searched_axes(arguments)})
 
 
 @declare(outputs=["indices"], split=_by_searched_groups)

@@ -21,6 +21,7 @@ import numpy as np
 
 from declops.declaration import declare
 from declops.layouts import Shape, broadcasts_to
+from declops.ops import _partials
 from declops.ops.folding import (
     Fold,
     as_rows,
@@ -33,7 +34,7 @@ from declops.ops.folding import (
 )
 from declops.planning import Tensor, elementwise, empty, integers_in, launch
 from declops.signature import T_ARG, Floats, IArgs, Promoted
-from declops.splitting import Labels, Shapes, Split, SplitRule
+from declops.splitting import Combine, Labels, Shapes, Split, SplitRule
 from declops.status import Status, require
 from declops.validators import on, validate_input_dimensions_match
 
@@ -41,8 +42,8 @@ Axes: TypeAlias = IArgs | None
 KeepDims: TypeAlias = Annotated[bool, T_ARG]
 
 
-def by_groups(combine: str | None = None, *, axes_input: bool = False) -> SplitRule:
-    """The kept axes of a reduction, and the reduced ones too if an op can `combine` the parts.
+def by_groups(combine: Combine | None = None, *, axes_input: bool = False) -> SplitRule:
+    """The kept axes of a reduction, and the reduced ones too if the parts can `combine`.
 
     With `axes_input`, the op's second input is an optional list of axes.
     """
@@ -51,7 +52,9 @@ def by_groups(combine: str | None = None, *, axes_input: bool = False) -> SplitR
         x, axis = inputs[0] or (), arguments["axis"]
         is_listed = axes_input and inputs[1] is not None  # and unknown here, so nothing is cut
         axes = reduced_axes(None if is_listed else axis, len(x))
-        every = tuple(a if combine or a not in axes else None for a in range(len(x)))
+        every = tuple(
+            a if (combine and not is_listed) or a not in axes else None for a in range(len(x))
+        )
         kept = tuple(a for a in range(len(x)) if a not in axes)
 
         def labels(shape: Shape | None) -> Labels | None:
@@ -64,6 +67,11 @@ def by_groups(combine: str | None = None, *, axes_input: bool = False) -> SplitR
         return Split(list(map(labels, inputs)), list(map(labels, outputs)), combine)
 
     return rule
+
+
+def over_all(combine: Combine) -> SplitRule:
+    """For a reduction of a whole array, which has no `axis`."""
+    return lambda inputs, outputs, _: by_groups(combine)(inputs, outputs, {"axis": None})
 
 
 reduction = partial(declare, family="custom", split=by_groups())
@@ -128,7 +136,7 @@ def reduce_sum_bp(
     return per_group(grad, x, reduced_axes(axis, x.ndim)).broadcast_to(x.shape)
 
 
-@reduction(gradient="reduce_mean_bp")
+@reduction(gradient="reduce_mean_bp", split=by_groups(_partials.mean))
 def reduce_mean(x: Floats, *, axis: Axes = None, keepdims: KeepDims = False) -> Tensor:
     """The mean of each group; NaN for an empty one. It is finite even if the sum is not.
 

@@ -12,12 +12,14 @@ from typing import Annotated, Any
 from declops import dtypes
 from declops.declaration import declare
 from declops.layouts import Shape, broadcasts_to
+from declops.ops import _partials
 from declops.ops.folding import Fold, dropped, fold, fold_moments, group_size, reduced_axes
 from declops.ops.reductions import (
     Axes,
     KeepDims,
     by_groups,
     listed_axes,
+    over_all,
     per_group,
     reduce_sum,
     reduction,
@@ -43,7 +45,7 @@ def or_zero(grad: Any) -> Any:
     return 0.0 if grad is None else grad
 
 
-@reduction(gradient="reduce_variance_bp")
+@reduction(gradient="reduce_variance_bp", split=by_groups(_partials.variance))
 def reduce_variance(
     x: Floats, *, axis: Axes = None, keepdims: KeepDims = False, bias_corrected: Corrected = False
 ) -> Tensor:
@@ -83,7 +85,7 @@ def reduce_variance_bp(
     return fold_moments(x, axes).deviations_times(x, factor)
 
 
-@reduction(gradient="reduce_stdev_bp")
+@reduction(gradient="reduce_stdev_bp", split=by_groups(_partials.stdev))
 def reduce_stdev(
     x: Floats, *, axis: Axes = None, keepdims: KeepDims = False, bias_corrected: Corrected = False
 ) -> Tensor:
@@ -124,7 +126,11 @@ def _moments_gradient(grads: Any, outputs: Any, x: Any, axes: Any, **arguments: 
     return moments_bp(x, axes, *map(or_zero, grads), **arguments)
 
 
-@declare(outputs=["mean", "variance"], gradient=_moments_gradient, split=by_groups(axes_input=True))
+@declare(
+    outputs=["mean", "variance"],
+    gradient=_moments_gradient,
+    split=by_groups(_partials.moments, axes_input=True),
+)
 def moments(
     x: Floats, axes: Raw | None = None, *, axis: Axes = None, keepdims: KeepDims = False
 ) -> tuple[Tensor, Tensor]:
@@ -252,7 +258,7 @@ def normalize_moments(
     return mean + shift, squares / counts - mean * mean
 
 
-@declare(kernel="composite", gradient=lambda grad, y, x: None)
+@declare(kernel="composite", gradient=lambda grad, y, x: None, split=over_all(_partials.mean))
 def zero_fraction(x: Promoted) -> Tensor:
     """The share of the elements of a whole array that are 0 or false; NaN if there are none.
 

@@ -1,6 +1,7 @@
 """The checks that every sample of every op goes through."""
 
 import functools
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from declops.gradients import input_gradients
 from declops.inputs import PROMOTING, arrange, as_arrays, common_dtype, operands_for
 from declops.memory import MemoryDesc
 from declops.op import Op
-from declops.registry import registry
+from declops.splitting import Piece, partials
 from declops.status import OpError
 from declops.testing.case import Case, Draw, Sample
 from declops.testing.comparing import TOLERANCES, as_outputs, assert_close, assert_identical, expect
@@ -228,6 +229,16 @@ def _halves(x: Any, labels: Any, label: object, length: int) -> list[Any]:
     return np.split(x, [length // 2], labels.index(label))
 
 
+def _combined(trial: Trial, halves: Sequence[Sequence[Any]], combine: Any, k: int) -> Any:
+    whole = np.shape(trial.inputs[0])
+    middle = tuple(map(operator.sub, whole, np.shape(halves[1][0])))
+    first, second = (
+        partials(Piece(trial.op, inputs, trial.arguments, start, whole), combine)[k]
+        for inputs, start in zip(halves, [(0,) * len(whole), middle], strict=True)
+    )
+    return np.asarray(first.join(second).result())
+
+
 def _emptied(x: Any, length: int) -> Any:
     return x[(*[slice(0 if n == length else n) for n in x.shape], ...)]
 
@@ -246,16 +257,17 @@ def check_split(trial: Trial) -> bool:
     for label, length in lengths.items():
         labelled = zip(trial.inputs, split.inputs, strict=True)
         pieces = [_halves(x, labels, label, length) for x, labels in labelled]
-        first, second = (trial.run(inputs) for inputs in zip(*pieces, strict=True))
+        halves = list(zip(*pieces, strict=True))
+        first, second = map(trial.run, halves)
         joined: list[Any] = []
-        for a, b, whole, labels in zip(first, second, trial.results, split.outputs, strict=True):
+        for k, (whole, labels) in enumerate(zip(trial.results, split.outputs, strict=True)):
             if whole is None or labels is None:
                 joined.append(None)
             elif label in labels and whole.shape[labels.index(label)] == length:
-                joined.append(np.concatenate([a, b], labels.index(label)))
+                joined.append(np.concatenate([first[k], second[k]], labels.index(label)))
             else:
-                expect(split.combine, f"no op is declared to combine the parts of axis {label}")
-                joined.append(registry[str(split.combine)](a, b))
+                expect(split.combine, f"nothing is declared to combine the parts of axis {label}")
+                joined.append(_combined(trial, halves, split.combine, k))
         trial.agree(joined)
     return bool(lengths)
 

@@ -1,0 +1,152 @@
+"""Reductions whose groups are cut into pieces: what each piece notes, and how two notes join.
+
+The notes are small, and are kept in float64 wherever joining them rounds.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from declops.dtypes import Array
+from declops.layouts import Shape
+from declops.ops.folding import group_size, kept_shape, reduced_axes
+from declops.registry import registry
+from declops.splitting import Partial, Piece
+
+
+def _axes(piece: Piece) -> Shape:
+    return reduced_axes(piece.arguments.get("axis"), len(piece.whole))
+
+
+def _count(piece: Piece) -> int:
+    """The elements of each group that the piece holds."""
+    return group_size(piece.inputs[0].shape, _axes(piece))
+
+
+class Mean(NamedTuple):
+    """Means are joined, and not sums, which could overflow."""
+
+    size: int
+    value: Array
+
+    def join(self, other: Mean) -> Mean:
+        size = self.size + other.size
+        ours, theirs = self.size / max(size, 1), other.size / max(size, 1)
+        with np.errstate(all="ignore"):
+            stepped = self.value + theirs * (other.value - self.value)  # exact if they are equal
+            weighted = ours * self.value + theirs * other.value
+        return Mean(size, np.where(np.isfinite(stepped), stepped, weighted))
+
+    def result(self) -> Array:
+        return self.value
+
+
+def mean(piece: Piece) -> list[Partial]:
+    return [Mean(_count(piece), piece.run()[0].astype(np.float64))]
+
+
+class Spread(NamedTuple):
+    """The mean of part of each group, in two terms to be finer than a float, and its variance."""
+
+    size: int
+    centre: Array
+    distance: Array
+    variance: Array
+    factor: float = 1.0  # Bessel's correction
+    takes_root: bool = False
+
+    def join(self, other: Spread) -> Spread:
+        """Chan's rule: the spread within the parts plus that between their means."""
+        size = self.size + other.size
+        ours, theirs = self.size / max(size, 1), other.size / max(size, 1)
+        with np.errstate(all="ignore"):
+            apart = (other.centre - self.centre) + (other.distance - self.distance)
+            between = (ours * apart) * (theirs * apart)
+            variance = ours * self.variance + theirs * other.variance + between
+            return self._replace(
+                size=size, distance=self.distance + theirs * apart, variance=variance
+            )
+
+    def result(self) -> Array:
+        variance = self.variance * self.factor
+        return np.sqrt(variance) if self.takes_root else variance
+
+
+def _spread(piece: Piece) -> Spread:
+    x, axes = piece.inputs[0], _axes(piece)
+    centre = registry["reduce_mean"](x, axis=axes, keepdims=True)
+    deviations = registry["subtract"](x, centre)
+    found = registry["moments"](deviations, axis=axes, keepdims=piece.arguments["keepdims"])
+    distance, variance = (y.astype(np.float64) for y in found)
+    count = group_size(piece.whole, axes)
+    factor = count / max(count - 1, 1) if piece.arguments.get("bias_corrected") else 1.0
+    centre = centre.astype(np.float64).reshape(variance.shape)
+    return Spread(_count(piece), centre, distance, variance, factor)
+
+
+def variance(piece: Piece) -> list[Partial]:
+    return [_spread(piece)]
+
+
+def stdev(piece: Piece) -> list[Partial]:
+    return [_spread(piece)._replace(takes_root=True)]
+
+
+def moments(piece: Piece) -> list[Partial]:
+    spread = _spread(piece)
+    return [Mean(spread.size, spread.centre), spread]
+
+
+class Norm(NamedTuple):
+    """A norm is the norm of its parts' norms, which overflows no sooner than the result does."""
+
+    value: Array
+    op_name: str
+    arguments: Mapping[str, Any]
+
+    def join(self, other: Norm) -> Norm:
+        pair = np.stack([self.value, other.value])[None]  # Frobenius wants two axes
+        over_pair = {**self.arguments, "axis": (0, 1), "keepdims": False}
+        return self._replace(value=registry[self.op_name](pair, **over_pair))
+
+    def result(self) -> Array:
+        return self.value
+
+
+def norm(piece: Piece) -> list[Partial]:
+    return [Norm(piece.run()[0].astype(np.float64), piece.op.name, piece.arguments)]
+
+
+class Leader(NamedTuple):
+    """The extreme of part of each group, and its position in the whole group."""
+
+    value: Array
+    position: Array
+    largest: bool
+
+    def join(self, other: Leader) -> Leader:
+        ours, theirs = self.value, other.value
+        ahead = theirs > ours if self.largest else theirs < ours
+        ahead |= np.isnan(theirs) & ~np.isnan(ours)
+        level = (theirs == ours) | (np.isnan(theirs) & np.isnan(ours))
+        wins = ahead | (level & (other.position < self.position))
+        position = np.where(wins, other.position, self.position)
+        return Leader(np.where(wins, theirs, ours), position, self.largest)
+
+    def result(self) -> Array:
+        return self.position
+
+
+def leader(piece: Piece, axis: Shape | None, *, largest: bool) -> Leader:
+    x, (local,) = piece.inputs[0], piece.run()
+    axes = reduced_axes(axis, x.ndim)
+    index = list(np.indices(kept_shape(x.shape, axes), sparse=True))
+    rest = local.reshape(kept_shape(x.shape, axes))
+    position = np.zeros_like(rest)
+    for k, a in reversed(list(enumerate(axes))):
+        rest, index[a] = np.divmod(rest, x.shape[a])
+        position = position + (index[a] + piece.start[a]) * group_size(piece.whole, axes[k + 1 :])
+    return Leader(x[tuple(index)].reshape(local.shape), position.reshape(local.shape), largest)

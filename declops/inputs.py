@@ -3,6 +3,7 @@
 import functools
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from types import NoneType
 from typing import Any
 
@@ -11,11 +12,13 @@ import numpy as np
 from declops import dtypes
 from declops.descriptor import InputKind, OpDescriptor, Operand
 from declops.dtypes import Array, DType
+from declops.foreign import handler_of
 from declops.memory import Memory, MemoryDesc
 from declops.status import OpError, Status
 
 PYTHON_SCALARS = (bool, int, float)
 PROMOTING = (InputKind.FLOATS, InputKind.NUMBERS, InputKind.PROMOTED)
+_NESTS = (list, tuple)
 
 
 def as_list(inputs: Any) -> list[Any]:
@@ -98,14 +101,11 @@ def as_array(value: Any, name: str) -> Array:
     """An aligned ndarray of a supported type in native byte order, copied only if it must be."""
     if _is_ready(value):
         return value  # type: ignore[no-any-return]
-    masked = sys.modules.get("numpy.ma")
-    if masked and isinstance(value, masked.MaskedArray):
-        message = f"{name} is a masked array; pass {name}.filled(value), since masks are not read"
-        raise OpError(Status.BAD_INPUT, message)
+    _refuse_misread(value, name)
     try:
         array = view_of(value)
     except (TypeError, ValueError, BufferError, RuntimeError) as error:
-        raise OpError(Status.BAD_INPUT, f"{name} is not an array of numbers: {error}") from None
+        raise OpError(Status.BAD_INPUT, f"{name} {_why_unread(value, error)}") from None
     if array.dtype in dtypes.SUPPORTED and array.flags.aligned:
         return array
     if array.dtype.newbyteorder("=") not in dtypes.SUPPORTED:
@@ -113,6 +113,35 @@ def as_array(value: Any, name: str) -> Array:
         expected = "bools, integers or floats of at most 64 bits"
         raise OpError(Status.BAD_INPUT, f"{name} holds {found or array.dtype}, not {expected}")
     return array.astype(array.dtype.newbyteorder("="))
+
+
+def _refuse_misread(value: Any, name: str) -> None:
+    """NumPy would drop a mask, and compute a lazy array, without a word; within lists too."""
+    masked = getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())
+    level: list[Sequence[Any]] = [(value,)]
+    verb, seen = "is", set[int]()
+    while level:
+        kinds = set(map(type, chain.from_iterable(level)))
+        for kind in kinds:
+            if issubclass(kind, masked):
+                advice = "masks are not read, so pass its .filled(value)"
+                raise OpError(Status.BAD_INPUT, f"{name} {verb} a masked array; {advice}")
+            if handler := handler_of(kind):
+                advice = "only a direct input of a plain call may be lazy, so compute it first"
+                raise OpError(Status.BAD_INPUT, f"{name} {verb} {handler.noun}; {advice}")
+        if not any(issubclass(kind, _NESTS) for kind in kinds):
+            return
+        nested = {id(x): x for x in chain.from_iterable(level) if isinstance(x, _NESTS)}
+        verb, level = "holds", [nested[key] for key in nested.keys() - seen]
+        seen.update(nested)  # a list may hold itself
+
+
+def _why_unread(value: Any, error: Exception) -> str:
+    if getattr(value, "requires_grad", False) is True:
+        return "requires grad, which would be lost here; pass its .detach()"
+    if "bfloat16" in str(getattr(value, "dtype", "")):
+        return "holds bfloat16, which NumPy lacks; convert it to float32"
+    return f"is not an array of numbers: {error}"
 
 
 def view_of(value: Any) -> Array:

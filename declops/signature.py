@@ -61,7 +61,7 @@ class Convert(NamedTuple):
 
 
 def _unwrapped(value: Any) -> Any:
-    is_array = isinstance(value, np.ndarray | np.generic)
+    is_array = isinstance(value, np.ndarray | np.generic) and not hasattr(value, "mask")
     return value.item() if is_array and value.size == 1 else value
 
 

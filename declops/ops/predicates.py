@@ -15,17 +15,23 @@ from typing import Any
 
 from declops import dtypes
 from declops.declaration import declare
+from declops.foreign import handler_of
 from declops.op import Op
 from declops.ops.comparisons import equals, greater, greater_equal, less, less_equal, not_equals
 from declops.ops.conditions import count_true
 from declops.planning import Tensor, as_scalar, constant
 from declops.signature import Compared, Raw
+from declops.status import Status, require
 
 
 class BooleanOp(Op[Any]):
     def evaluate(self, inputs: Sequence[Any]) -> bool:
         """The op's answer for these inputs."""
-        return bool(self.execute(inputs)[0])
+        answer = self.execute(inputs)[0]
+        message = "the answer is lazy; call the op itself, and compute its result"
+        with self.naming_errors():
+            require(not handler_of(type(answer)), Status.BAD_INPUT, message)
+        return bool(answer)
 
 
 boolean = partial(

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from declops import ops, validators
+from declops import foreign, ops, threadpools, validators
 from declops.array_list import NDArrayList
 from declops.config import __version__, get_num_threads, set_num_threads, show_config
 from declops.context import Context, OpArgsHolder, ResultSet
@@ -44,6 +44,9 @@ __all__ = [
     "validators",
     "value_and_grad",
 ]
+
+foreign.HANDLERS["dask.array"] = foreign.Handler("a Dask array", "declops.distributed")
+threadpools.announce()
 
 
 def __getattr__(name: str) -> Any:

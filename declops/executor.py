@@ -1,6 +1,7 @@
 """The one path of every call: arrange the inputs, find or make a plan, run it."""
 
 import contextvars
+import importlib
 import marshal
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 
 from declops.arguments import resolve_arguments
 from declops.cache import Cache
+from declops.foreign import handler_of
 from declops.generator import check_rng
 from declops.inputs import arrange, as_arrays, describe
 from declops.memory import Memory, MemoryDesc, storage_of
@@ -137,11 +139,15 @@ def find_handler(
 ) -> Callable[..., Sequence[Any]] | None:
     """The way in for values that are no plain arrays. The first input that has a method
     `__declops_call__(op, inputs, arguments, rng)` takes the call over and gives its outputs.
-    A call that has state, random or other, is offered to `ambient` as well."""
+    So does one of a type that `foreign` knows. A call that has state, random or other, is offered
+    to `ambient` as well."""
     for value in (*values, ambient.get()) if is_stateful else values:
-        is_plain = type(value) is _ndarray or value is None
-        if not is_plain and hasattr(type(value), "__declops_call__"):
+        if (kind := type(value)) is _ndarray or value is None:
+            continue
+        if hasattr(kind, "__declops_call__"):
             return value.__declops_call__  # type: ignore[no-any-return]
+        if handler := handler_of(kind):
+            return importlib.import_module(handler.module).call  # type: ignore[no-any-return]
     return None
 
 

@@ -1,0 +1,83 @@
+"""What the workers run."""
+
+import contextlib
+import functools
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from declops import dtypes
+from declops.dtypes import Array, DType
+from declops.generator import Replay, replaying
+from declops.inputs import PROMOTING, as_arrays, common_dtype, operands_for
+from declops.layouts import Shape
+from declops.native import lib
+from declops.op import Op
+from declops.splitting import Combine, Partial, Piece, partials
+
+_SPARE_SHARE = 1 / 8  # of a worker's memory limit
+
+
+@attrs.frozen(eq=False)
+class Job:
+    """What the pieces of one call have in common."""
+
+    op: Op[Any]
+    arguments: Mapping[str, Any]
+    constants: Sequence[Array | None]  # the inputs, less those that come as chunks
+    lazy: Sequence[int]  # the positions of those
+    whole: Shape
+    combine: Combine | None
+    keys: Array | None  # of a random op; drawn once, so that computing again gives the same
+
+    def run(self, start: Shape, *chunks: Any) -> tuple[Any, ...]:
+        """Each output's part: an array or, if any are combined, a Partial."""
+        _respect_memory_limit()
+        inputs = list(self.constants)
+        for k, chunk in zip(self.lazy, chunks, strict=True):
+            inputs[k] = chunk
+        with self.op.naming_errors():
+            inputs = as_arrays(self.op.descriptor, inputs)
+        piece = Piece(self.op, inputs, self.arguments, start, self.whole)
+        if self.combine:
+            return tuple(partials(piece._replace(inputs=self._widened(inputs)), self.combine))
+        replay = Replay(None)
+        replay.keys = self.keys
+        with replaying(replay):
+            return tuple(piece.run())
+
+    def _widened(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        """float16 is rounded to once, at the end, as in the uncut call."""
+        operands = operands_for(self.op.descriptor, len(inputs))
+        if common_dtype(operands, inputs) != dtypes.FLOAT16:
+            return inputs
+        return [
+            x.astype(dtypes.FLOAT32) if x is not None and operand.kind in PROMOTING else x
+            for operand, x in zip(operands, inputs, strict=True)
+        ]
+
+
+def pick(k: int, parts: Sequence[Any]) -> Any:
+    return parts[k]
+
+
+def join(*parts: Partial) -> Partial:
+    return functools.reduce(lambda a, b: a.join(b), parts)
+
+
+def finish(shape: Shape, dtype: DType, part: Array | Partial) -> Array:
+    with np.errstate(over="ignore"):
+        y = np.asarray(part if isinstance(part, np.ndarray) else part.result(), dtype)
+    return y.reshape(shape)  # `squeeze` also drops an axis that is 1 long only in this chunk
+
+
+def _respect_memory_limit() -> None:
+    """A worker can neither spill nor free the runtime's spare blocks, and would pause for good if
+    they filled its memory."""
+    if distributed := sys.modules.get("distributed"):
+        with contextlib.suppress(ValueError):  # this is no worker
+            if limit := distributed.get_worker().memory_manager.memory_limit:
+                lib.declops_limit_spare_bytes(int(limit * _SPARE_SHARE))

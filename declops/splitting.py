@@ -113,6 +113,18 @@ def except_last(count: int) -> SplitRule:
     return rule
 
 
+def leading(count: int) -> SplitRule:
+    """All but the last `count` axes of the first input, with the arrays aligned at the left."""
+
+    def rule(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
+        def label(axis: int, rank: int) -> int | None:
+            return axis if axis < len(inputs[0] or ()) - count else None
+
+        return Split(labelled(inputs, label), labelled(outputs, label))
+
+    return rule
+
+
 def except_axis(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
     """All axes but those of the argument `axis`, where none means all. The arrays have one rank."""
     axes = arguments["axis"]

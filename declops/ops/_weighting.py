@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from math import prod
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from declops.ops.reductions import reduce_mean, reduce_sum
 from declops.planning import Tensor
 from declops.registry import registry
 from declops.signature import I_ARG
-from declops.splitting import Labels, Shapes, Split, SplitRule
+from declops.splitting import Labels, Piece, Shapes, Split, SplitRule
 from declops.status import Status, require
 
 Reduction: TypeAlias = Annotated[Literal["none", "sum", "weighted_mean", "mean"], I_ARG]
@@ -91,17 +92,39 @@ def gradient(
     return rule
 
 
+class _Quotient(NamedTuple):
+    """Part of a mean loss: the sum of the weighted losses, and what that is to be divided by."""
+
+    total: float
+    divisor: float
+
+    def join(self, other: _Quotient) -> _Quotient:
+        return _Quotient(self.total + other.total, self.divisor + other.divisor)
+
+    def result(self) -> Any:
+        return quotient_or_zero(self.total, self.divisor)
+
+
+def _quotient(axes: Labels, piece: Piece) -> list[_Quotient]:
+    predictions, weights = piece.inputs[:2]
+    count = prod(length for axis, length in enumerate(predictions.shape) if axis in axes)
+    (total,) = piece._replace(arguments={**piece.arguments, "reduction": "sum"}).run()
+    mean_weight = float(_mean_weight(weights, piece.arguments["reduction"])) if count else 0.0
+    return [_Quotient(float(total), count * mean_weight)]
+
+
 def split(axes_of_losses: Callable[[int, Mapping[str, Any]], Labels]) -> SplitRule:
     """`axes_of_losses(rank, arguments)` gives each axis of L the number that it has in the
     predictions, or None if it is not one of theirs."""
 
     def rule(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
         rank, weights_rank = len(inputs[0] or ()), len(inputs[1] or ())
-        reduction = arguments["reduction"]
-        axes = axes_of_losses(rank, arguments) if reduction in ("none", "sum") else ()
+        reduction, axes = arguments["reduction"], axes_of_losses(rank, arguments)
         whole = tuple(axis if axis in axes else None for axis in range(rank))
         aligned = ((None,) * weights_rank + axes)[len(axes) :]
         labels = [whole, whole if weights_rank == rank else aligned, whole]
-        return Split(labels, [axes if reduction == "none" else ()], "add")
+        if reduction in ("none", "sum"):
+            return Split(labels, [axes if reduction == "none" else ()], "add")
+        return Split(labels, [()], partial(_quotient, axes))
 
     return rule

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from declops.declaration import declare
 from declops.dtypes import FLOAT64, INT64, DType, bits_of, floating
 from declops.layouts import resolve_axis
-from declops.ops._moving import Count, Order, Positive, take_order_marker
+from declops.ops._moving import Count, Order, Positive, take_order_marker, whole
 from declops.ops.indexing import flat_positions, gather_nd
 from declops.ops.joining import stack
 from declops.ops.tiling import tile_to_shape_bp
@@ -28,6 +28,7 @@ from declops.planning import (
 )
 from declops.registry import registry
 from declops.signature import I_ARG, Convert, IArg, IArgs, Promoted, Raw, TArg, integer, real
+from declops.splitting import Shapes, Split
 from declops.status import Status, require
 from declops.validators import validate_input_dimensions_match
 
@@ -135,7 +136,13 @@ def _onehot_gradient(grad: Any, y: Any, indices: Any, *scalars: Any, axis: int, 
     return None, None, gradient(scalars[1], 1), gradient(scalars[2], 0)
 
 
-@declare(gradient=_onehot_gradient)
+def _split_indices(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
+    labels = tuple(range(len(inputs[0] or ())))
+    axis = resolve_axis(arguments["axis"], len(labels) + 1)
+    return Split([labels, *whole(inputs[1:])], [(*labels[:axis], None, *labels[axis:])])
+
+
+@declare(gradient=_onehot_gradient, split=_split_indices)
 def onehot(
     indices: Raw,
     depth_input: Raw | None = None,

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 from declops import splitting
 from declops.declaration import declare
 from declops.layouts import resolve_axis
 from declops.ops.reductions import sum_to_shape
 from declops.planning import Tensor, elementwise, empty
 from declops.signature import Floats, Numbers
+from declops.splitting import Shapes, Split
 from declops.status import Status, require
 from declops.validators import on, validate_input_dimensions_match
 
@@ -43,8 +47,14 @@ def crelu_bp(x: Floats, grad: Floats) -> Tensor:
     return elementwise("crelu_bp", x, grad[..., : x.shape[-1]], grad[..., x.shape[-1] :])
 
 
+def _around_bias(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
+    (x, bias), _, _ = splitting.of_first(1, splitting.except_axis)(inputs[:2], (), arguments)
+    return Split([x, bias, x], [x, bias], "add")
+
+
 @declare(
     aliases=["BiasAddGrad"],
+    split=_around_bias,
     outputs=["grad_x", "grad_bias"],
     validators=[on(validate_input_dimensions_match, "x", "grad")],
 )

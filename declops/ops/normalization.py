@@ -128,7 +128,10 @@ def batchnorm(
     return _standardise(x, mean, factor, beta or full((), 0, x.dtype))
 
 
-@declare(outputs=["grad_x", "grad_mean", "grad_variance", "*grad_parameters"])
+@declare(
+    outputs=["grad_x", "grad_mean", "grad_variance", "*grad_parameters"],
+    split=splitting.elementwise_summed,
+)
 def batchnorm_bp(
     x: Floats,
     mean: Floats,
@@ -328,7 +331,13 @@ def layer_norm(
     return from_rows(y, x.shape, axes)
 
 
-@declare(outputs=["grad_x", "grad_weight?", "grad_bias?"])
+def _by_rows_summed(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
+    forward = _by_rows(inputs[:3], outputs[:1], arguments)
+    grad = forward.inputs[0] if inputs[3] == inputs[0] else (None,) * len(inputs[3] or ())
+    return Split([*forward.inputs, grad], forward.inputs, "add")
+
+
+@declare(outputs=["grad_x", "grad_weight?", "grad_bias?"], split=_by_rows_summed)
 def layer_norm_bp(
     x: Floats,
     weight: Floats | None,

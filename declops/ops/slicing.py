@@ -5,10 +5,11 @@ The bounds of a slice can be given by name, or as inputs of integers or whole fl
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from declops import splitting
 from declops.declaration import declare
 from declops.dtypes import INT64
 from declops.layouts import Shape, resolve_axes, resolve_axis
@@ -18,6 +19,7 @@ from declops.planning import Tensor, as_indices, empty, full, integers_in, launc
 from declops.planning.view import Index
 from declops.registry import registry
 from declops.signature import IArg, IArgs, Raw
+from declops.splitting import Shapes, Split
 from declops.status import Status, require
 
 _MASKS = ("begin_mask", "ellipsis_mask", "end_mask", "new_axis_mask", "shrink_axis_mask")
@@ -234,8 +236,16 @@ def reverse_bp(x: Raw, axes: Raw | None, grad: Raw, *, axis: IArgs = ()) -> Tens
     return grad[tuple(slice(None, None, -1 if a in flipped else 1) for a in range(x.ndim))]
 
 
+def _split_sequences(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
+    (x,), _, _ = splitting.except_axis(inputs[:1], (), {"axis": arguments["seq_axis"]})
+    return Split([x, (resolve_axis(arguments["batch_axis"], len(x or ())),)], [x])
+
+
 @declare(
-    gradient=lambda grad, y, x, lengths, **axes: registry["reverse_sequence"](grad, lengths, **axes)
+    gradient=lambda grad, y, x, lengths, **axes: registry["reverse_sequence"](
+        grad, lengths, **axes
+    ),
+    split=_split_sequences,
 )
 def reverse_sequence(x: Raw, lengths: Raw, *, seq_axis: IArg, batch_axis: IArg = 0) -> Tensor:
     """Reverse the first `lengths[b]` steps of each sequence b, and keep the rest in place.

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 import numpy as np
 
+from declops import splitting
 from declops.declaration import declare
 from declops.layouts import Shape, broadcasts_to, resolve_axis
-from declops.ops._moving import check_grad, listed
+from declops.ops._moving import check_grad, listed, whole
 from declops.ops.indexing import scattered_back, take
 from declops.ops.reductions import sum_to_shape
 from declops.planning import Tensor, constant, empty, full, shapes_only
 from declops.signature import IArg, IArgs, Numbers, Range, Raw
+from declops.splitting import Shapes, Split
 from declops.status import Status, require
 
 
@@ -30,7 +32,13 @@ def _as_broadcast(shape: Shape, reps: Shape) -> tuple[Shape, Shape]:
     return tuple(before for before, _ in axes), tuple(after for _, after in axes)
 
 
-@declare(gradient="tile_bp")
+def _split_untiled(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
+    lengths = zip(inputs[0] or (), outputs[0] or (), strict=True)
+    labels = tuple(axis if n == m else None for axis, (n, m) in enumerate(lengths))
+    return Split([labels, *whole(inputs[1:])], [labels])
+
+
+@declare(gradient="tile_bp", split=_split_untiled)
 def tile(x: Raw, reps_input: Raw | None = None, *, reps: IArgs | None = None) -> Tensor:
     """The whole of `x`, laid end to end `reps[a]` times along each axis a.
 
@@ -83,7 +91,7 @@ def tile_to_shape(x: Raw, *, shape: IArgs = ()) -> Tensor:
     return x.broadcast_to(shape)
 
 
-@declare(inplace=True, outputs=["grad_x"])
+@declare(inplace=True, outputs=["grad_x"], split=splitting.elementwise_summed)
 def tile_to_shape_bp(x: Raw, grad: Numbers, *, shape: IArgs = ()) -> Tensor:
     """The gradient of any broadcast of `x`: `grad`, summed over the added and stretched axes.
 
@@ -113,7 +121,9 @@ def _repeat_gradient(grad: Any, y: Any, x: Any, *, repeats: Shape, axis: int) ->
     return tile_to_shape_bp(x.reshape((*before, 1, *after)), copies).reshape(x.shape)
 
 
-@declare(inplace=True, unpack=_unpack_repeat, gradient=_repeat_gradient)
+@declare(
+    inplace=True, unpack=_unpack_repeat, gradient=_repeat_gradient, split=splitting.except_axis
+)
 def repeat(x: Raw, *, repeats: Annotated[IArgs, Range(0)] = (1,), axis: IArg) -> Tensor:
     """Each slice along an axis, followed by its copies, as by `numpy.repeat`.
 

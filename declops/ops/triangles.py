@@ -60,7 +60,7 @@ def diag_part(x: Raw) -> Tensor:
     return _paired_axes(x)
 
 
-@declare(gradient=lambda grad, y, x: registry["matrix_diag_part"](grad))
+@declare(gradient=lambda grad, y, x: registry["matrix_diag_part"](grad), split=splitting.leading(1))
 def matrix_diag(x: Raw) -> Tensor:
     """A diagonal matrix for each vector along the last axis.
 
@@ -79,7 +79,7 @@ def _matrix_diag_part_gradient(grad: Any, y: Any, x: Any) -> Any:
     return pad(square, np.array([(0, n - m) for n, m in zip(x.shape, square.shape, strict=True)]))
 
 
-@declare(gradient=_matrix_diag_part_gradient)
+@declare(gradient=_matrix_diag_part_gradient, split=splitting.leading(2))
 def matrix_diag_part(x: Raw) -> Tensor:
     """The diagonal of each matrix in the last two axes, which need not be square.
 

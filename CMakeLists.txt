@@ -28,6 +28,13 @@ set(CMAKE_INSTALL_RPATH "$<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>")
 include_directories(${native}/include)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-psabi ${flags_all})
 
+option(DECLOPS_SANITIZE "Build with AddressSanitizer and UBSan, as `make sanitize` does" OFF)
+if(DECLOPS_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  add_compile_options(${sanitizers} -O1 -g1 -DDECLOPS_SANITIZE)
+  add_link_options(${sanitizers})
+endif()
+
 add_library(declops_runtime SHARED
             ${native}/runtime/blocks.c ${native}/runtime/cpu.c
             ${native}/runtime/pool.c ${native}/runtime/program.c)

@@ -33,6 +33,10 @@ bench: build $(VENV)/with-bench
 wheel: build
 	$(WITH_TOOLS) wheel $(PIP_OPTIONS) $(INCREMENTAL) --no-deps --wheel-dir dist .
 
+# make sanitize ALSO="python my_checks.py"
+sanitize: build $(VENV)/with-test
+	tests/native/sanitize.sh $(BIN)/python $(ALSO)
+
 clean:
 	rm -rf $(VENV) build dist site
 

@@ -2,7 +2,7 @@
 
 import array
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from declops.dtypes import Array
@@ -13,6 +13,7 @@ from declops.status import OpError, Status, require
 
 _CACHE_LINE = 64
 _MAX_ARENA_BYTES = 1 << 56
+_GUARD_BYTES = lib.declops_guard_bytes()
 
 
 def address_of(value: Array) -> int:
@@ -32,7 +33,7 @@ def _place_temporaries(
         for buffer in (view.buffer for view in (*step.reads, *step.writes)):
             if not buffer.is_temporary or buffer in outputs or buffer in offsets:
                 continue
-            length, start = -(-buffer.nbytes // _CACHE_LINE) * _CACHE_LINE, 0
+            length, start = -(-buffer.nbytes // _CACHE_LINE) * _CACHE_LINE + _GUARD_BYTES, 0
             for taken, taken_end, _ in sorted(live, key=lambda entry: entry[:2]):
                 if start + length <= taken:
                     break
@@ -41,6 +42,17 @@ def _place_temporaries(
             live.append((start, start + length, buffer))
             size = max(size, start + length)
     return offsets, size
+
+
+def _grants(steps: Sequence[Step], offsets: Mapping[Buffer, int]) -> Iterator[int]:
+    """The fields of every `Grant`, for a sanitized build."""
+    seen = set()
+    for k, step in enumerate(steps):
+        yield from (k, lib.SCRATCH, 0, step.scratch_bytes)
+        for buffer in {view.buffer for view in (*step.reads, *step.writes)} & offsets.keys():
+            kind = lib.OLD_TEMPORARY if buffer in seen else lib.NEW_TEMPORARY
+            yield from (k, kind, offsets[buffer], buffer.nbytes)
+            seen.add(buffer)
 
 
 class Program:
@@ -54,22 +66,25 @@ class Program:
         self._constants: dict[Buffer, Array] = {}
         self._words, self._relocations, starts = (array.array("q") for _ in range(3))
         offsets, self.arena_bytes = _place_temporaries(steps, outputs)
-        self.scratch_bytes = max((step.scratch_bytes for step in steps), default=0)
+        self.scratch_bytes = max((step.scratch_bytes for step in steps), default=0) + _GUARD_BYTES
         fits = max(self.arena_bytes, self.scratch_bytes) < _MAX_ARENA_BYTES
         require(fits, Status.BAD_SHAPE, "the temporary arrays would be too large")
         homes = {buffer: (lib.FROM_ARENA, offset) for buffer, offset in offsets.items()}
         homes |= {buffer: (operand, 0) for buffer, operand in outputs.items()}
         for step in steps:
             starts.extend([step.address, self._emit(step.fields, homes)])
+        grants = array.array("q", _grants(steps, offsets) if _GUARD_BYTES else ())
         self._arrays = {
             "words": ffi.from_buffer("int64_t[]", self._words),
             "relocations": ffi.from_buffer("Relocation[]", self._relocations),
             "steps": ffi.from_buffer("Step[]", starts),
+            "grants": ffi.from_buffer("Grant[]", grants),
         }
         sizes = {
             "word_count": len(self._words),
             "relocation_count": len(self._relocations) // 2,
             "step_count": len(steps),
+            "grant_count": len(grants) // 4,
             "operand_count": operand_count,
             "arena_bytes": self.arena_bytes,
             "scratch_bytes": self.scratch_bytes,

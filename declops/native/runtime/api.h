@@ -14,11 +14,21 @@ typedef struct {
     int64_t first_word;
 } Step;
 
+// Memory that a step may touch. A sanitized build forbids it the rest of the arena and the scratch.
+typedef enum { NEW_TEMPORARY, OLD_TEMPORARY, SCRATCH } GrantKind;
+typedef struct {
+    int64_t step, kind, offset, bytes;
+} Grant;
+
+// The room to leave after each temporary and each thread's scratch: 0 unless sanitized.
+int declops_guard_bytes(void);
+
 typedef struct {
     const int64_t *words;
     const Relocation *relocations;
     const Step *steps;
-    int64_t word_count, relocation_count, step_count, operand_count;
+    const Grant *grants;  // in the order of their steps
+    int64_t word_count, relocation_count, step_count, grant_count, operand_count;
     int64_t arena_bytes, scratch_bytes;
     double *seconds;  // if not null, it receives the time of each step
 } Program;

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "internal.h"
+#include "guards.h"
 
 #define MAX_SPARE_BLOCKS 32
 #define MAX_SPARE_BYTES ((int64_t)256 << 20)
@@ -40,7 +40,14 @@ static Header *remove_spare(int index) {
     return block;
 }
 
-static void unmap(Header *block) { munmap(block, block->bytes); }
+static void unmap(Header *block) {
+    guard(block, block->bytes, ALLOWED);
+    munmap(block, block->bytes);
+}
+
+static void forbid_all_but_the_size(Header *block) {
+    guard(&block->bytes + 1, block->bytes - sizeof block->bytes, FORBIDDEN);
+}
 
 // Four sizes to an octave, so that calls whose shapes vary still reuse each other's blocks.
 // Pages beyond those asked for are never touched, and so take no memory.
@@ -59,9 +66,18 @@ static Header *map(int64_t bytes) {
     return block;
 }
 
+// Whether there were any. Near a limit on memory they may be what stands in the way.
+static bool drop_spares(void) {
+    lock_spare();
+    bool had_any = spare.count > 0;
+    while (spare.count) unmap(remove_spare(0));
+    unlock_spare();
+    return had_any;
+}
+
 void *declops_take_block(int64_t wanted) {
     if (wanted > INT64_MAX / 2) return NULL;
-    int64_t bytes = size_class(wanted + sizeof(Header));
+    int64_t bytes = size_class(wanted + sizeof(Header) + GUARD_BYTES);
     Header *block = NULL;
     lock_spare();
     // The newest is the likeliest to be in a cache still.
@@ -69,11 +85,16 @@ void *declops_take_block(int64_t wanted) {
         if (spare.blocks[k]->bytes == bytes) block = remove_spare(k);
     unlock_spare();
     if (!block) block = map(bytes);
-    return block ? block + 1 : NULL;
+    if (!block && drop_spares()) block = map(bytes);
+    if (!block) return NULL;
+    forbid_all_but_the_size(block);
+    guard(block + 1, wanted, UNWRITTEN);
+    return block + 1;
 }
 
 void declops_return_block(void *memory) {
     Header *block = (Header *)memory - 1;
+    forbid_all_but_the_size(block);
     lock_spare();
     bool fits = block->bytes <= spare.limit;
     if (fits) {

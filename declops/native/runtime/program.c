@@ -2,7 +2,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include "internal.h"
+#include "guards.h"
 
 // A small program's words, arena and scratch fit on the stack.
 #define STACK_BYTES 16384
@@ -28,7 +28,25 @@ void declops_report(Fault *fault, int64_t position, int64_t value) {
 int64_t declops_fault_position(void) { return last_position; }
 int64_t declops_fault_value(void) { return last_value; }
 
-static int run_steps(const Program *program, char *const *operands, char *arena, int64_t *words) {
+int declops_guard_bytes(void) { return GUARD_BYTES; }
+
+// Opens or closes the grants of one step, which start at `first`. Gives the next step's first.
+static int64_t set_grants(const Program *program, int step, int64_t first, Team team, bool open) {
+    char *arena = team.scratch + team.size * team.scratch_bytes;
+    for (; GUARD_BYTES && first < program->grant_count; first++) {
+        Grant grant = program->grants[first];
+        if (grant.step != step) break;
+        Access access = !open ? FORBIDDEN : grant.kind == OLD_TEMPORARY ? ALLOWED : UNWRITTEN;
+        if (grant.kind != SCRATCH) guard(arena + grant.offset, grant.bytes, access);
+        for (int member = 0; grant.kind == SCRATCH && member < team.size; member++)
+            guard(team.scratch + member * team.scratch_bytes, grant.bytes, access);
+    }
+    return first;
+}
+
+static int run_steps(const Program *program, char *const *operands, Team team) {
+    char *arena = team.scratch + team.size * team.scratch_bytes;
+    int64_t *words = (int64_t *)(arena + program->arena_bytes), grant = 0;
     Fault fault = {ATOMIC_FLAG_INIT, false, 0, 0};
     memcpy(words, program->words, program->word_count * sizeof *words);
     for (int64_t k = 0; k < program->relocation_count; k++) {
@@ -42,7 +60,9 @@ static int run_steps(const Program *program, char *const *operands, char *arena,
     for (int k = 0; k < program->step_count; k++) {
         Step step = program->steps[k];
         int64_t start = program->seconds ? nanoseconds() : 0;
+        set_grants(program, k, grant, team, true);
         ((void (*)(const void *))step.kernel)(words + step.first_word);
+        grant = set_grants(program, k, grant, team, false);
         if (program->seconds) program->seconds[k] = (nanoseconds() - start) * 1e-9;
         if (fault.reported) {
             last_position = fault.position;
@@ -64,9 +84,11 @@ int declops_run(const Program *program, char *const *operands) {
     char *memory = bytes <= STACK_BYTES ? stack : declops_take_block(bytes);
     if (!memory) return RUN_NO_MEMORY;
 
-    lead_team((Team){threads, memory, program->scratch_bytes});
-    char *arena = memory + scratch;
-    int outcome = run_steps(program, operands, arena, (int64_t *)(arena + program->arena_bytes));
+    Team team = {threads, memory, program->scratch_bytes};
+    lead_team(team);
+    guard(memory, scratch + program->arena_bytes, FORBIDDEN);
+    int outcome = run_steps(program, operands, team);
+    guard(memory, bytes, ALLOWED);
     if (memory != stack) declops_return_block(memory);
     return outcome;
 }

@@ -52,6 +52,7 @@ INSTALL = $(WITH_TOOLS) install $(PIP_OPTIONS) $(INCREMENTAL) --editable
 $(VENV)/built: $(VENV)/tools $(NATIVE_SOURCES)
 	@echo "Compiling the kernels; the first time takes a few minutes."
 	$(INSTALL) .
+	@$(BIN)/python -m compileall -q declops
 	@touch $@
 
 $(VENV)/with-%: $(VENV)/tools | $(VENV)/built

@@ -11,12 +11,12 @@ from declops.declaration import declare
 from declops.generator import RandomGenerator
 from declops.memory import Memory, MemoryDesc
 from declops.op import execute
-from declops.primitive import Primitive
 from declops.registry import name_hash, registry
 from declops.status import OpError, Status
 
 if TYPE_CHECKING:
     from declops.graph import Graph, compile, grad, value_and_grad
+    from declops.primitive import Primitive
 
 __all__ = [
     "Context",
@@ -50,9 +50,10 @@ threadpools.announce()
 
 
 def __getattr__(name: str) -> Any:
-    """Graphs and the validation suite load at first use, which keeps the import quick."""
-    if name == "testing":
-        return importlib.import_module("declops.testing")
+    """Graphs, primitives and the validation suite load at first use, to keep the import quick."""
+    if name in ("authoring", "testing"):
+        return importlib.import_module(f"declops.{name}")
     if name in __all__:
-        return getattr(importlib.import_module("declops.graph"), name)
+        module = "declops.primitive" if name == "Primitive" else "declops.graph"
+        return getattr(importlib.import_module(module), name)
     raise AttributeError(f"module 'declops' has no attribute {name!r}")

@@ -14,10 +14,6 @@ from declops.validators import Validator
 _Result = TypeVar("_Result")
 
 
-def _is_builtin(planner: Callable[..., Any]) -> bool:
-    return str(planner.__module__).startswith("declops.ops.")
-
-
 class declare:
     """Declare an op. The function's signature gives its inputs and arguments, its docstring the
     manual page, and its body is the planner: it runs once for each kind of call, on tensors.
@@ -93,10 +89,11 @@ class declare:
     def __call__(self, planner: Callable[..., _Result]) -> Op[_Result]:
         name = self._name or planner.__name__.removesuffix("_")
         returns_one = len(self._outputs) == 1 and self._outputs[0].isidentifier()
-        op = self._op_type(planner, name, lambda: self._describe(planner, name), returns_one)
-        if not _is_builtin(planner):  # the tests vet those, which keeps the import quick
+        op: Op[_Result] = self._op_type(planner, name, lambda: self._describe(op), returns_one)
+        if not op.is_builtin:  # the tests vet those, which keeps the import quick
             from declops.vetting import vet
 
+            registry.load_builtins(None)  # so that a clash with any of them shows now
             vet(op)
         if self._operator in registry.by_operator:
             raise ValueError(f"cannot declare {name!r}: the operator {self._operator} is taken")
@@ -105,7 +102,8 @@ class declare:
             registry.by_operator[self._operator] = op
         return op
 
-    def _describe(self, planner: Callable[..., Any], name: str) -> OpDescriptor:
+    def _describe(self, op: Op[Any]) -> OpDescriptor:
+        planner, name = op.planner, op.name
         parameters = list(read_parameters(planner))
         lists: dict[str, Any] = {
             wanted: tuple(parameter for source, parameter in parameters if source == wanted)
@@ -115,7 +113,7 @@ class declare:
         return OpDescriptor(
             name=name,
             hash=name_hash(name),
-            topic=planner.__module__.rpartition(".")[2] if _is_builtin(planner) else "custom",
+            topic=planner.__module__.rpartition(".")[2] if op.is_builtin else "custom",
             kind=self._kind or name,
             outputs=tuple(map(read_output, self._outputs)),
             doc=inspect.cleandoc(planner.__doc__ or ""),

@@ -5,7 +5,7 @@ import functools
 import importlib
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from numpy import ndarray
 
@@ -21,10 +21,12 @@ from declops.introspection import public_signature
 from declops.memory import MemoryDesc
 from declops.planning import Tensor, constant
 from declops.planning.storage import stored_as
-from declops.primitive import PrimitiveDesc, describe_primitive
 from declops.registry import name_hash, registry
 from declops.status import OpError, Status
 from declops.validators import NamedContext
+
+if TYPE_CHECKING:
+    from declops.primitive import PrimitiveDesc
 
 _Result = TypeVar("_Result", covariant=True)
 _NO_INPUT = object()
@@ -50,6 +52,10 @@ class Op(Generic[_Result]):
         self.__name__ = self.__qualname__ = planner.__name__
         self.__doc__ = planner.__doc__
         self.__module__ = planner.__module__
+
+    @property
+    def is_builtin(self) -> bool:
+        return str(self.__module__).startswith("declops.ops.")
 
     @property
     def hash(self) -> int:
@@ -172,9 +178,11 @@ class Op(Generic[_Result]):
 
     def primitive_desc(
         self, inputs: Sequence[Any], outputs: Any = None, *, tune: bool = False, **named: Any
-    ) -> PrimitiveDesc:
+    ) -> "PrimitiveDesc":
         """The plan for these descriptors, with every "any" resolved. `tune` times the candidate
         algorithms instead of trusting the heuristic."""
+        from declops.primitive import describe_primitive
+
         with self.naming_errors():
             return describe_primitive(self, inputs, outputs, tune, named)
 

@@ -2,7 +2,7 @@
 
 import numbers
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from declops import plugins
@@ -56,13 +56,16 @@ class Registry(Mapping[Any, "Op[Any]"]):
         self._names: list[str] = []
         self.by_operator: dict[str, Op[Any]] = {}
         self.reserved: set[str] = set()  # what `ops` holds, so that no user's op is hidden there
+        # Declares the built-in op of a name or an operator or, for any other value, all of them.
+        self.load_builtins: Callable[[str | None], None] = lambda name: None
         self._unloaded_groups: list[str] = []
 
     def accept_plugins(self, group: str) -> None:
         """Load the entry points of this group when an op is not found, or all are listed."""
         self._unloaded_groups.append(group)
 
-    def _load_plugins(self) -> None:
+    def _load_all(self) -> None:
+        self.load_builtins(None)
         if (groups := self._unloaded_groups.copy()) and not plugins.is_loading():
             complaints = [complaint for group in groups for complaint in plugins.load(group)]
             self._unloaded_groups = []
@@ -83,10 +86,20 @@ class Registry(Mapping[Any, "Op[Any]"]):
         self._names.append(op.name)
 
     def find(self, key: object) -> "Op[Any] | None":
-        if (op := self._find_loaded(key)) is not None:
-            return op
-        self._load_plugins()
+        if isinstance(key, str) and key not in self._by_name:
+            self.load_builtins(key)
+        if self._find_loaded(key) is None:
+            self._load_all()
         return self._find_loaded(key)
+
+    def for_operator(self, symbol: str) -> "Op[Any]":
+        if symbol not in self.by_operator:
+            self.load_builtins(symbol)
+        return self.by_operator[symbol]
+
+    def loaded(self) -> list["Op[Any]"]:
+        """The ops that have been declared so far."""
+        return [self._by_name[name] for name in self._names.copy()]
 
     def _find_loaded(self, key: object) -> "Op[Any] | None":
         if isinstance(key, str):
@@ -104,11 +117,11 @@ class Registry(Mapping[Any, "Op[Any]"]):
         return self.find(key) is not None
 
     def __iter__(self) -> Iterator[str]:
-        self._load_plugins()
+        self._load_all()
         return iter(sorted(self._names, key=str.lower))
 
     def __len__(self) -> int:
-        self._load_plugins()
+        self._load_all()
         return len(self._names)
 
     def __repr__(self) -> str:

@@ -1,3 +1,4 @@
+import copy
 import os
 import subprocess
 import sys
@@ -51,7 +52,8 @@ def python():
 def own_registry():
     """Forgets, after the test, the ops that it declared and their cases."""
     load_builtin_cases()
-    state, cases = {k: v.copy() for k, v in vars(declops.registry).items()}, CASES.copy()
+    declops.registry.load_builtins(None)  # or a topic that loads in the test is forgotten too
+    state, cases = {k: copy.copy(v) for k, v in vars(declops.registry).items()}, CASES.copy()
     yield
     vars(declops.registry).update(state)
     CASES.clear()

@@ -21,7 +21,9 @@ def imported_parts(path):
             yield from (name[1] for name in names if name[0] == "declops" and len(name) > 1)
 
 
-@pytest.mark.parametrize("part", sorted({p.stem for p in PACKAGE.iterdir() if p.stem != "__pycache__"}))
+@pytest.mark.parametrize(
+    "part", sorted({p.stem for p in PACKAGE.iterdir() if p.stem != "__pycache__"})
+)
 def test_no_module_imports_from_a_higher_layer(part):
     files = [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]
     imported = {name for path in files for name in imported_parts(path)}

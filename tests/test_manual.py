@@ -25,7 +25,9 @@ for language, code in {blocks!r}:
 """
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
+)
 def test_the_code_on_a_page_runs(page, python, tmp_path):
     blocks = BLOCK.findall(page.read_text())
     program = RUNNER.format(folder=str(tmp_path), blocks=blocks)

@@ -6,6 +6,7 @@ import pytest
 
 import declops
 from declops import name_hash, ops, registry
+from declops.ops import _loading
 from declops.registry import Registry
 
 
@@ -68,3 +69,17 @@ def test_the_descriptor_follows_from_the_signature_and_is_frozen():
     ]
     with pytest.raises(attrs.exceptions.FrozenInstanceError):
         descriptor.allows_inplace = False
+
+
+def test_topics_load_on_demand_however_an_op_is_asked_for(python):
+    python("""
+        import sys
+        assert ops.lstm_cell.name == "lstmCell" and declops.registry["TanhGrad"].name == "tanh_bp"
+        assert "declops.ops.lists" not in sys.modules
+        assert declops.registry[4972958717094383301].name == "batch_to_space"
+        assert "read_list" in dir(ops)
+    """)
+
+
+def test_no_topic_is_named_like_an_op():
+    assert set(_loading.TOPICS).isdisjoint(dir(ops))

@@ -5,7 +5,7 @@ import pytest
 
 import declops
 from declops import declare, ops, splitting, testing
-from declops.planning import Strided, elementwise, empty, launch, shapes_only
+from declops.planning import empty, shapes_only
 from declops.signature import Floats, Promoted
 from declops.testing import Sample
 

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from declops.catalog import entries, pages, plots, stub
-from declops.catalog.topics import NOTICE, builtin_topics
+from declops.catalog.topics import NOTICE, builtin_topics, name_index
 
 _PAGES = Path("docs/ops")
 _STUB = Path("declops/ops/__init__.pyi")
 
 
 def generate(root: Path) -> Iterator[tuple[Path, str]]:
-    """Each file and its text. The stub is among them only in a checkout of declops."""
+    """Each file and its text. Those inside the package come only in a checkout of declops."""
     topics = builtin_topics()
     every_op = sorted((op for topic in topics for op in topic.ops), key=lambda op: op.name.lower())
     yield root / "op_catalog.yaml", entries.catalog(every_op)
@@ -22,6 +22,7 @@ def generate(root: Path) -> Iterator[tuple[Path, str]]:
         yield root / _PAGES / "plots" / f"{op.name}.svg", plots.plot(op)
     if (root / _STUB).parent.is_dir():
         yield root / _STUB, stub.stub(every_op)
+        yield root / _STUB.with_name("index.txt"), name_index(topics)
 
 
 def outdated(root: Path) -> dict[Path, str | None]:

@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from inspect import Parameter
 from typing import Any
 
-import declops.ops
 from declops.catalog.topics import NOTICE, summary
 from declops.op import Op
+from declops.ops._loading import spellings
 
 _PREAMBLE = f"""# {NOTICE}
 # mypy: disable-error-code="override"
 from collections.abc import Sequence
-from math import inf as _inf
 from typing import Any, Literal, TypeAlias
 
 from numpy.random import Generator
@@ -28,25 +28,38 @@ Rng: TypeAlias = RandomGenerator | Generator | int
 """
 
 
-def _declaration(op: Op[Any]) -> Iterator[str]:
-    signature = str(op.__signature__).replace("(", "(self, ", 1).replace(", )", ")")
-    signature = re.sub(r"'\w+'(?: \| '\w+')*(?= \| | =|,|\))", _literal, signature)
-    signature = re.sub(r"tuple\[(int|float), \.\.\.\]", r"Sequence[\1]", signature)
-    signature = re.sub(
-        r"= (-?)inf\b", r"= \1_inf", signature.replace(": dtype", ": DTypeLike | int")
+class _Ellipsis:
+    def __repr__(self) -> str:
+        return "..."
+
+
+def _typed(parameter: Parameter) -> Parameter:
+    """The parameter with an annotation and a default that a type checker can read."""
+    text = re.sub(r"'[^']+'(?: \| '[^']+')*", _literal, parameter.annotation)
+    text = re.sub(r"tuple\[(int|float), \.\.\.\]", r"Sequence[\1]", text)
+    text = re.sub(r"^dtype", "DTypeLike | int", text)
+    is_literal = parameter.default is Parameter.empty or not re.search(
+        r"dtype|inf|nan", repr(parameter.default)
     )
-    yield f"class _{op.name}(Op[Any]):"
+    default = parameter.default if is_literal else _Ellipsis()
+    return parameter.replace(annotation=type(parameter.annotation)(text), default=default)
+
+
+def _declaration(op: Op[Any]) -> Iterator[str]:
+    public = op.__signature__
+    parameters = [Parameter("self", Parameter.POSITIONAL_ONLY)]
+    signature = public.replace(
+        parameters=parameters + list(map(_typed, public.parameters.values()))
+    )
+    yield f"class _Op_{op.name}(Op[Any]):"
     yield f"    def __call__{signature}:"
     yield f"        {summary(op.descriptor.doc)!r}"
-    for name in sorted({op.name, op.__name__.removesuffix("_")}):
-        if getattr(declops.ops, name, None) is op:
-            yield f"{name}: _{op.name}"
+    yield from (f"{name}: _Op_{op.name}" for name in sorted(spellings(op)))
     yield ""
 
 
 def _literal(match: re.Match[str]) -> str:
-    is_default = match.string[: match.start()].endswith("= ")
-    return match[0] if is_default else f"Literal[{match[0].replace(' |', ',')}]"
+    return f"Literal[{match[0].replace(' | ', ', ')}]"
 
 
 def stub(ops: Sequence[Op[Any]]) -> str:

@@ -1,37 +1,34 @@
-"""Every op as a function: `ops.softmax(x, axis=0)`. Each module here declares one topic."""
+"""Every op as a function: `ops.softmax(x, axis=0)`.
 
-import importlib as _importlib
-import keyword as _keyword
-import os as _os
+Each module here declares one topic, and is imported when one of its ops is first wanted.
+"""
+
 from typing import Any as _Any
 
+from declops.ops import _loading
 from declops.registry import did_you_mean as _did_you_mean
 from declops.registry import registry as _registry
 
-__all__: list[str] = []
+_registry.load_builtins = _loading.load_topics
+_registry.accept_plugins("declops.ops")
 
 
-def _gather() -> None:
-    for file in sorted(_os.listdir(__path__[0])):
-        if file.endswith(".py") and not file.startswith("_"):
-            _importlib.import_module(f"{__name__}.{file.removesuffix('.py')}")
-    for op in _registry.values():
-        for name in {op.name, op.__name__.removesuffix("_")}:
-            if not _keyword.iskeyword(name):
-                assert name not in globals(), f"the module {name} is named like an op"
-                globals()[name] = op
-                __all__.append(name)
-    _registry.reserved.update(globals())
+def __dir__() -> list[str]:
+    return sorted(name for op in _registry.values() for name in _loading.spellings(op))
 
 
 def __getattr__(name: str) -> _Any:
-    """A user's op. Tools probe modules for names like `__wrapped__`, which load no plug-in."""
-    op = None if name.startswith("__") else _registry.find(name)
+    if name == "__all__":
+        return __dir__()
+    # The import system and other tools probe for names, and should not make everything load.
+    if name.startswith("_") or name in _loading.TOPICS or name == "convolving":
+        raise AttributeError(f"module 'declops.ops' has no attribute {name!r}")
+    op = _loading.builtin_named(name)
+    if op:
+        globals()[name] = op
+        return op
+    op = _registry.find(name)
     if op and op.name == name:
         return op
-    hint = f"; it is an alias of ops.{op.name}" if op else _did_you_mean(name, __all__)
+    hint = f"; it is an alias of ops.{op.name}" if op else _did_you_mean(name, __dir__())
     raise AttributeError(f"there is no op {name!r}{hint}")
-
-
-_gather()
-_registry.accept_plugins("declops.ops")

@@ -12,7 +12,7 @@ import numpy as np
 
 from declops.dtypes import Array
 from declops.layouts import Shape
-from declops.ops.folding import group_size, kept_shape, reduced_axes
+from declops.ops._folding import group_size, kept_shape, reduced_axes
 from declops.registry import registry
 from declops.splitting import Partial, Piece
 

@@ -12,8 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from declops import dtypes, ops, splitting
+from declops import dtypes, splitting
 from declops.declaration import declare
+from declops.ops.identities import ones_as, zeros_as
+from declops.ops.products import matmul
+from declops.ops.scans import cumprod
+from declops.ops.triangles import matrix_diag_part
 from declops.planning import Fault, Tensor, constant, empty, full, launch, shapes_only
 from declops.signature import Flag, Floats, IArg, Numbers, Promoted
 from declops.status import OpError, Status, require
@@ -71,7 +75,7 @@ def cross(a: Numbers, b: Numbers) -> Tensor:
 
 
 def _set_diagonal_gradient(grad: Any, y: Any, x: Any, diagonal: Any) -> tuple[Any, Any]:
-    return matrix_set_diag(grad, ops.zeros_as(diagonal)), ops.matrix_diag_part(grad)
+    return matrix_set_diag(grad, zeros_as(diagonal)), matrix_diag_part(grad)
 
 
 @on_matrices(aliases=["MatrixSetDiag"], family="configurable", gradient=_set_diagonal_gradient)
@@ -108,7 +112,7 @@ def _eliminate(x: Tensor, y: Tensor, fault: Fault | None) -> Tensor:
 
 
 def _inverse_gradient(grad: Any, y: Any, x: Any) -> Any:
-    return -ops.matmul(ops.matmul(y, grad, transpose_x=True), y, transpose_y=True)
+    return -matmul(matmul(y, grad, transpose_x=True), y, transpose_y=True)
 
 
 @on_matrices(family="plain", inplace=True, gradient=_inverse_gradient)
@@ -138,10 +142,10 @@ def matrix_inverse(x: Floats) -> Tensor:
 def _determinant_gradient(grad: Any, y: Any, x: Any) -> Any:
     """The cofactors, from the singular values, since a singular matrix has them too."""
     s, u, v = svd(x, compute_uv=True)
-    others = ops.cumprod(s, axis=-1, exclusive=True)
-    others = others * ops.cumprod(s, axis=-1, exclusive=True, reverse=True)
+    others = cumprod(s, axis=-1, exclusive=True)
+    others = others * cumprod(s, axis=-1, exclusive=True, reverse=True)
     signed = grad * matrix_determinant(u) * matrix_determinant(v)
-    return ops.matmul(u * (others * signed[..., None])[..., None, :], v, transpose_y=True)
+    return matmul(u * (others * signed[..., None])[..., None, :], v, transpose_y=True)
 
 
 @on_matrices(gradient=_determinant_gradient)
@@ -182,20 +186,20 @@ def _svd_gradient(grads: Any, outputs: Any, x: Any, *, compute_uv: bool, **argum
     rank = s.shape[-1]
     u, v, columns = u[..., :rank], v[..., :rank], s[..., None, :]
     if not compute_uv:
-        return ops.matmul(u * grads[0][..., None, :], v, transpose_y=True)
+        return matmul(u * grads[0][..., None, :], v, transpose_y=True)
     grad_u, grad_v = grads[1][..., :rank], grads[2][..., :rank]
-    along_u = ops.matmul(u, grad_u, transpose_x=True)
-    along_v = ops.matmul(v, grad_v, transpose_x=True)
-    turn_u = along_u - ops.matmul(grad_u, u, transpose_x=True)
-    turn_v = along_v - ops.matmul(grad_v, v, transpose_x=True)
+    along_u = matmul(u, grad_u, transpose_x=True)
+    along_v = matmul(v, grad_v, transpose_x=True)
+    turn_u = along_u - matmul(grad_u, u, transpose_x=True)
+    turn_v = along_v - matmul(grad_v, v, transpose_x=True)
     rows = s[..., None]
-    gaps = matrix_set_diag((columns - rows) * (columns + rows), ops.ones_as(s))
+    gaps = matrix_set_diag((columns - rows) * (columns + rows), ones_as(s))
     core = matrix_set_diag((turn_u * columns + rows * turn_v) / gaps, grads[0])
     # The longer side's vectors can also turn out of the space that they span.
     left = u @ core + (grad_u - u @ along_u) / columns if x.shape[-2] > rank else u @ core
-    grad_x = ops.matmul(left, v, transpose_y=True)
+    grad_x = matmul(left, v, transpose_y=True)
     if x.shape[-1] > rank:
-        grad_x = grad_x + ops.matmul(u / columns, grad_v - v @ along_v, transpose_y=True)
+        grad_x = grad_x + matmul(u / columns, grad_v - v @ along_v, transpose_y=True)
     return grad_x
 
 

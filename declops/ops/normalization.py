@@ -14,8 +14,8 @@ from typing import Annotated, Any, Literal
 from declops import splitting
 from declops.declaration import declare
 from declops.layouts import Shape, broadcast_shapes
+from declops.ops._folding import as_rows, fold_moments, from_rows, reduced_axes
 from declops.ops.activations import check_gradient_shape
-from declops.ops.folding import as_rows, fold_moments, from_rows, reduced_axes
 from declops.ops.reductions import sum_to_shape
 from declops.ops.statistics import moments, moments_bp, or_zero
 from declops.planning import Tensor, elementwise, empty, full, launch

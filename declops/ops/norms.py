@@ -14,7 +14,7 @@ from declops import dtypes
 from declops.declaration import declare
 from declops.layouts import Shape
 from declops.ops import _partials
-from declops.ops.folding import Fold, dropped, fold, group_size, kept_shape, reduced_axes
+from declops.ops._folding import Fold, dropped, fold, group_size, kept_shape, reduced_axes
 from declops.ops.reductions import (
     Axes,
     KeepDims,

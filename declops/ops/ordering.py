@@ -15,7 +15,7 @@ from declops import dtypes, splitting
 from declops.declaration import declare
 from declops.layouts import Shape
 from declops.ops import _partials
-from declops.ops.folding import (
+from declops.ops._folding import (
     as_rows,
     dropped,
     group_size,

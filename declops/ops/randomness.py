@@ -21,9 +21,12 @@ from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from declops import dtypes, layouts, ops
+from declops import dtypes, layouts
 from declops.declaration import declare
 from declops.dtypes import DType
+from declops.ops.identities import zeros_as
+from declops.ops.indexing import gather
+from declops.ops.scatters import scatter_upd
 from declops.planning import (
     Strided,
     Tensor,
@@ -66,7 +69,8 @@ def _working_array(shape: Tensor, dtype: DType) -> Tensor:
 
 
 def _draw(kind: int, shape: Tensor, dtype: DType, **parameters: Any) -> Tensor:
-    y, fields = _working_array(shape, dtype), {"offset": 0, "low": 0, "high": 0} | parameters
+    y = _working_array(shape, dtype)
+    fields: dict[str, Any] = {"offset": 0, "low": 0, "high": 0} | parameters
     launch("draw", y.dtype, y=y, count=y.size, key=random_key(), distribution=kind, **fields)
     return y.astype(dtype)
 
@@ -188,7 +192,7 @@ def dropout(
 
 def _shuffle_gradient(grad: Any, y: Any, x: Any) -> Any:
     sources = random_shuffle(np.arange(x.shape[0]))
-    return ops.scatter_upd(grad, sources, grad)
+    return scatter_upd(grad, sources, grad)
 
 
 @declare(family="plain", inplace=True, rng=True, gradient=_shuffle_gradient)
@@ -209,14 +213,14 @@ def random_shuffle(x: Raw) -> Tensor:
         return x
     sources = empty(x.shape[:1], dtypes.INT64)
     launch("permutation", dtypes.INT64, y=sources, count=sources.size, key=key)
-    shuffled: Tensor = ops.gather(x, sources, axis=0)
+    shuffled: Tensor = gather(x, sources, axis=0)
     return shuffled
 
 
 def _crop_gradient(grad: Any, y: Any, x: Any, shape: Any, *, seed: int) -> Any:
     size = math.prod(x.shape)
     sources = random_crop(np.arange(size).reshape(x.shape), shape, seed=seed)
-    return ops.scatter_upd(ops.zeros_as(x).reshape((size,)), sources, grad).reshape(x.shape)
+    return scatter_upd(zeros_as(x).reshape((size,)), sources, grad).reshape(x.shape)
 
 
 @declare(rng=True, gradient=_crop_gradient)

@@ -22,7 +22,7 @@ import numpy as np
 from declops.declaration import declare
 from declops.layouts import Shape, broadcasts_to
 from declops.ops import _partials
-from declops.ops.folding import (
+from declops.ops._folding import (
     Fold,
     as_rows,
     dropped,

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from declops import dtypes, layouts, ops, splitting
+from declops import dtypes, layouts, splitting
 from declops.declaration import declare
 from declops.ops._slices import slices_over
+from declops.ops.ordering import argmax
 from declops.ops.reductions import Axes
 from declops.planning import Tensor, as_scalar, constant, integers_in, launch, shapes_only
 from declops.signature import Raw
@@ -28,7 +29,7 @@ def ismax(x: Raw, *, axis: Axes = None) -> Tensor:
     slices = slices_over(x, axis)
     y = slices.empty(dtypes.BOOL)
     if x.size:
-        positions = ops.argmax(slices.fold(x), axis=1)
+        positions = argmax(slices.fold(x), axis=1)
         launch("mark", dtypes.INT64, positions=positions, y=y.assign(0), **slices.lengths)
     return slices.unfold(y)
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from declops import dtypes
 from declops.declaration import declare
-from declops.ops.folding import Fold, fold, sum_dtype
+from declops.ops._folding import Fold, fold, sum_dtype
 from declops.planning import Tensor, as_indices, empty, launch
 from declops.registry import registry
 from declops.signature import I_ARG, Floats, IArg, Promoted, Range, Raw

@@ -13,7 +13,7 @@ from declops import dtypes
 from declops.declaration import declare
 from declops.layouts import Shape, broadcasts_to
 from declops.ops import _partials
-from declops.ops.folding import Fold, dropped, fold, fold_moments, group_size, reduced_axes
+from declops.ops._folding import Fold, dropped, fold, fold_moments, group_size, reduced_axes
 from declops.ops.reductions import (
     Axes,
     KeepDims,

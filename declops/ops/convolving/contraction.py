@@ -76,7 +76,13 @@ def _result(c: Tensor, row_axes: int) -> dict[str, Any]:
 
 
 def contract(
-    a: Tensor, b: Tensor, c: Tensor, row_axes: int, finish: Finish, doubt: Tensor | None, pixels: Pixels = Pixels.ROWS
+    a: Tensor,
+    b: Tensor,
+    c: Tensor,
+    row_axes: int,
+    finish: Finish,
+    doubt: Tensor | None,
+    pixels: Pixels = Pixels.ROWS,
 ) -> None:
     """c[group, *rows, *columns] = sum(a[group, *rows, *terms] * b[group, *terms, *columns])"""
     fields = _factors(a, b, row_axes)

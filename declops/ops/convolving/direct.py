@@ -157,7 +157,9 @@ def data(
     geometry: Geometry, diff_dst: Tensor, weights: Tensor, diff_src: Tensor
 ) -> list[Tensor | None]:
     if geometry.has_unit_strides:
-        return forward(geometry.transposed(), diff_dst, transposed_weights(weights), diff_src, PLAIN)
+        return forward(
+            geometry.transposed(), diff_dst, transposed_weights(weights), diff_src, PLAIN
+        )
     groups, phases = geometry.groups, [list(_phases(axis)) for axis in geometry.axes]
     reached = tuple(sum(phase.axis.windows for phase in each) for each in phases)
     if reached != diff_src.shape[2:]:

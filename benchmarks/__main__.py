@@ -8,10 +8,13 @@ import statistics
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
+from benchmarks.ceilings import headroom
+from benchmarks.chart import save_chart
 from benchmarks.row import LIBRARIES, Row, all_rows
 from benchmarks.worker import Timing, time_library
 
@@ -52,19 +55,14 @@ def _duration(seconds: float) -> str:
     return f"{seconds * 1e3:.2f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.3g} µs"
 
 
-def _rate(row: Row, seconds: float) -> str:
-    if row.flops:
-        return f"{row.flops / seconds / 1e9:.0f} GFLOP/s"
-    return f"{row.nbytes / seconds / 1e9:.0f} GB/s" if row.nbytes else ""
-
-
-def report(rows: Sequence[Row], timings: Timings, libraries: Sequence[str]) -> bool:
-    """Print a Markdown table for each group. False if any results disagreed."""
-    all_agree = True
+def report(
+    rows: Sequence[Row], timings: Timings, libraries: Sequence[str]
+) -> tuple[dict[str, list[float]], bool]:
+    """Print a Markdown table for each group. Gives each group's ratios, and whether all agreed."""
+    ratios, all_agree = collections.defaultdict(list), True
     for group in dict.fromkeys(row.group for row in rows):
         print(f"\n| {group} | {' | '.join(libraries)} | ratio | our rate |")
-        print("|---" + "|--:" * (len(libraries) + 2) + "|")
-        ratios = []
+        print("|---" + "|--:" * (len(libraries) + 1) + "|---|")
         for row in (row for row in rows if row.group == group and timings[row.title]):
             if wrong := disagreeing(row, timings[row.title]):
                 print(f"| {row.name} | the results of {', '.join(wrong)} differ |")
@@ -74,13 +72,14 @@ def report(rows: Sequence[Row], timings: Timings, libraries: Sequence[str]) -> b
             cells = [_duration(seconds[name]) if name in seconds else "" for name in libraries]
             ours, ratio = seconds.pop("declops", None), ""
             if ours and seconds:
-                ratios.append(min(seconds.values()) / ours)
-                ratio = f"{ratios[-1]:.2f}"
-            print(f"| {row.name} | {' | '.join(cells)} | {ratio} | {_rate(row, ours or np.inf)} |")
-        if ratios:
-            mean = statistics.geometric_mean(ratios)
-            print(f"\n{group}: geometric mean {mean:.2f}, worst row {min(ratios):.2f}")
-    return all_agree
+                ratios[group].append(min(seconds.values()) / ours)
+                ratio = f"{ratios[group][-1]:.2f}"
+            rate = headroom(row, ours) if ours else ""
+            print(f"| {row.name} | {' | '.join(cells)} | {ratio} | {rate} |")
+        if group in ratios:
+            mean = statistics.geometric_mean(ratios[group])
+            print(f"\n{group}: geometric mean {mean:.2f}, worst row {min(ratios[group]):.2f}")
+    return ratios, all_agree
 
 
 def main() -> int:
@@ -91,12 +90,16 @@ def main() -> int:
     parser.add_argument("-k", dest="text", default="", help="only rows with this in their name")
     parser.add_argument("--libraries", nargs="+", choices=LIBRARIES, default=LIBRARIES)
     parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--chart", type=Path, help="an image file to draw the ratios in")
     options = parser.parse_args()
     if unknown := set(options.groups) - set(known):
         parser.error(f"there is no group {', '.join(unknown)}; choose from {', '.join(known)}")
     rows = [r for r in rows if r.group in (options.groups or known) and options.text in r.name]
     timings = measure(rows, options.libraries, options.rounds)
-    return 0 if report(rows, timings, options.libraries) else 1
+    ratios, all_agree = report(rows, timings, options.libraries)
+    if options.chart and ratios:
+        save_chart(ratios, options.chart)
+    return 0 if all_agree else 1
 
 
 if __name__ == "__main__":

@@ -41,7 +41,9 @@ class Layer(NamedTuple):
         kind = f"{self.kernel}x{self.kernel}" + f"/{self.stride}" * (self.stride > 1)
         name = f"{'x'.join(map(str, self.src))} to {self.outs}, {kind}"
         flops = 2.0 * np.prod(self.dst) * np.prod(self.weights[1:])
-        return Row(group, name + " depthwise" * (self.groups > 1), data, flops=flops, **libraries)
+        nbytes = 4 * sum(map(np.prod, (self.src, self.weights, self.dst)))
+        name += " depthwise" * (self.groups > 1)
+        return Row(group, name, data, flops=flops, nbytes=nbytes, **libraries)
 
 
 LAYERS = [

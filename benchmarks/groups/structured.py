@@ -105,9 +105,7 @@ def _scatter_add(count: int = 200_000, rows: int = 50_000, width: int = 64) -> R
         nbytes=4 * width * (count + 2 * rows),
         declops=lambda ops, *arrays: partial(ops.scatter_add, *arrays),
         torch=lambda torch, x, indices, updates: partial(torch.index_add, x, 0, indices, updates),
-        onnxruntime=lambda _, x, indices, updates: onnx_node(
-            "ScatterND", x, indices[:, None], updates, reduction="add"
-        ),
+        # ONNX Runtime's ScatterND gives other sums on several threads when indices repeat.
         jax=lambda jax, *arrays: jitted(lambda x, i, updates: x.at[i].add(updates), *arrays),
         numpy=lambda np, *arrays: partial(with_numpy, np, *arrays),
     )

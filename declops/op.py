@@ -210,9 +210,7 @@ class Op(Generic[_Result]):
             for operand, x in zip(operands, tensors, strict=True)
         ]
         results = self.call_planner(tensors, arguments)
-        for y in results:
-            if not isinstance(y, Tensor) and (y is not None or self.returns_one):
-                raise TypeError(f"the planner of {self.name} gave {type(y).__name__}, not a Tensor")
+        self._check_results(results)
         if common == dtypes.FLOAT16:
             return [_narrowed(y, common) if y and y.dtype == working else y for y in results]
         return results
@@ -224,7 +222,17 @@ class Op(Generic[_Result]):
         cut = len(inputs) - len(trailing)
         keywords = dict(zip(trailing, inputs[cut:], strict=True))
         results: Any = self.planner(*inputs[:cut], **keywords, **arguments)
-        return [results] if self.returns_one else list(results)
+        return [results] if self.returns_one or isinstance(results, Tensor) else list(results)
+
+    def _check_results(self, results: Sequence[Any]) -> None:
+        declared = self.descriptor.outputs
+        is_fixed = not any(each.optional or each.variadic for each in declared)
+        if is_fixed and len(results) != len(declared):
+            counts = f"{len(results)} result(s) for {len(declared)} outputs"
+            raise TypeError(f"the planner of {self.name} gave {counts}")
+        for y in results:
+            if not isinstance(y, Tensor) and (y is not None or self.returns_one):
+                raise TypeError(f"the planner of {self.name} gave {type(y).__name__}, not a Tensor")
 
     def _validate(self, operands: Sequence[Operand], tensors: Sequence[Tensor | None]) -> None:
         for validator in self.descriptor.validators:

@@ -107,6 +107,11 @@ class Tensor(View, Operators):
         recording, operands = Recording.current(), self._operands()
         recording.inputs_read |= operands
         recording.shapes_depend_on_values |= decides_shape and bool(operands)
+        if self.buffer.operand is not None and not self.offset:
+            whole = recording.arrays[self.buffer.operand]
+            layout = self.dtype, self.shape, tuple(s * self.dtype.itemsize for s in self.strides)
+            if whole is not None and (whole.dtype, whole.shape, whole.strides) == layout:
+                return whole.copy()  # an input as it came, which needs no plan
         evaluation = Recording(recording.arrays)
         evaluation.steps = self._steps()
         result: Array = Plan(evaluation, [self]).run(recording.arrays)[0]

@@ -94,6 +94,8 @@ class View:
         return type(self)(self.buffer, dtype, self.shape, self.strides, self.offset)
 
     def transpose(self, axes: Sequence[int]) -> Self:
+        if sorted([a + self.ndim if a < 0 else a for a in axes]) != list(range(self.ndim)):
+            raise OpError(Status.BAD_PARAMS, f"{tuple(axes)} is no order of {self.ndim} axes")
         return self.restrided([self.shape[a] for a in axes], [self.strides[a] for a in axes])
 
     def untranspose(self, axes: Sequence[int]) -> Self:

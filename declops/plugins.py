@@ -18,9 +18,13 @@ def load(group: str) -> list[str]:
     """
     from importlib.metadata import entry_points
 
+    try:
+        entries = sorted(entry_points(group=group), key=lambda entry: entry.name)
+    except Exception as error:  # any package's metadata may be damaged
+        return [f"no plug-in was loaded, since the entry points cannot be read: {error!r}"]
     token, complaints = _loading.set(True), []
     try:
-        for entry in sorted(entry_points(group=group), key=lambda entry: entry.name):
+        for entry in entries:
             try:
                 entry.load()
             except (Exception, SystemExit) as error:

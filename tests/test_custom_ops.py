@@ -465,6 +465,25 @@ def test_a_planner_must_give_a_tensor(result):
         forgetful(1.0)
 
 
+def test_a_planner_must_give_each_output():
+    @declare(outputs=["first", "second"])
+    def short(x: Floats):
+        return x
+
+    with pytest.raises(TypeError, match=r"gave 1 result\(s\) for 2 outputs"):
+        short([1.0, 2.0])
+
+
+@pytest.mark.parametrize("axes", [[1, 1], [1], [0, 2]])
+def test_a_planners_view_cannot_leave_its_array(axes):
+    @declare()
+    def turned(x: Floats):
+        return x.transpose(axes)
+
+    with pytest.raises(OpError, match="is no order of 2 axes"):
+        turned(np.ones((0, 3)))
+
+
 # Other packages
 
 
@@ -502,6 +521,12 @@ def test_plugins_load_when_they_are_needed(finds, plugins, python):
     """
     warnings = python(program, PYTHONPATH=plugins, PYTHONWARNINGS="always").stderr
     assert warnings.count("the plug-in broken (faulty) failed: AttributeError") == 1
+
+
+def test_damaged_metadata_leaves_the_registry_usable(plugins, tmp_path, python):
+    (tmp_path / "more_ops-1.0.dist-info" / "entry_points.txt").write_text("[declops.ops]\nwhat")
+    done = python("assert 'relu' in list(declops.registry)", PYTHONPATH=plugins)
+    assert "the entry points cannot be read" in done.stderr
 
 
 def test_threads_that_ask_at_once_all_find_a_plugin(plugins, python):

@@ -26,7 +26,7 @@ class Source:
 
     def __init__(self, code: str | os.PathLike[str]) -> None:
         if isinstance(code, os.PathLike):
-            self._code = compiling.Code(Path(code).read_bytes(), Path(code).absolute())
+            self._code = compiling.Code(Path(code).read_bytes(), Path(code).absolute(), 1)
         elif isinstance(code, str) and not (code.endswith(".c") and "\n" not in code):
             self._code = _locate(code, sys._getframe(1).f_code.co_filename)
         else:
@@ -85,8 +85,9 @@ class Source:
 
 
 def _locate(text: str, caller: str) -> compiling.Code:
-    """The code with its place in the caller's file, if it stands there as it is."""
-    before, found, _ = "".join(linecache.getlines(caller)).partition(text or "\0")
-    if found and os.path.isfile(caller):
-        return compiling.Code(text.encode(), Path(caller).absolute(), before.count("\n") + 1)
-    return compiling.Code(text.encode())
+    """The code with the caller's file, and its line if it stands there letter for letter."""
+    if not os.path.isfile(caller):
+        return compiling.Code(text.encode())
+    script = "".join(linecache.getlines(caller))
+    line = script.count("\n", 0, script.index(text)) + 1 if text in script else None
+    return compiling.Code(text.encode(), Path(caller).absolute(), line)

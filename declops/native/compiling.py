@@ -37,11 +37,11 @@ class BuildError(Exception):
 
 
 class Code(NamedTuple):
-    """C source, and the place where it stands, which the compiler's messages refer to."""
+    """C source. Its headers lie beside `file`, in which it starts at `line` if that is known."""
 
     text: bytes
     file: Path | None = None
-    line: int = 1
+    line: int | None = None
 
 
 def load(code: Code, element: str) -> object:
@@ -146,7 +146,7 @@ def _build(code: Code, command: list[str], folder: Path) -> Path:
 
 
 def _line_directive(code: Code) -> bytes:
-    if code.file is None:
+    if code.file is None or code.line is None:
         return b""
     escaped = b"".join(b"\\%03o" % byte for byte in os.fsencode(code.file))
     return b'#line %d "%s"\n' % (code.line, escaped)

@@ -11,6 +11,17 @@ def _example():
     return importlib.import_module("examples.custom_op")
 
 
+def _in_numpy(np, x):
+    """The usual expression, and the example's algebra, which needs only one exponential."""
+
+    def rational():
+        e = np.exp(np.minimum(x, 20))
+        n = e * (e + 2)
+        return x * n / (n + 2)
+
+    return [lambda: x * np.tanh(np.log1p(np.exp(x))), rational]
+
+
 def _rows(power: int) -> list[Row]:
     forward = Row(
         "custom",
@@ -21,7 +32,7 @@ def _rows(power: int) -> list[Row]:
         torch=lambda torch, x: partial(torch.nn.functional.mish, x),
         onnxruntime=lambda _, x: onnx_node("Mish", x),
         jax=lambda jax, x: jitted(jax.nn.mish, x),
-        numpy=lambda np, x: lambda: x * np.tanh(np.log1p(np.exp(x))),
+        numpy=_in_numpy,
     )
     backward = Row(
         "custom",

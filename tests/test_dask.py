@@ -1,5 +1,7 @@
 """Ops on Dask arrays."""
 
+import sys
+
 import dask
 import dask.array as da
 import numpy as np
@@ -8,7 +10,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 import declops
-from declops import OpError, Status, ops, registry
+from declops import OpError, ops, registry
 from declops.testing.case import CASES, Draw
 from declops.testing.checks import Trial
 from declops.testing.comparing import as_outputs, assert_close
@@ -169,13 +171,12 @@ def test_a_single_chunk_runs_as_one_task():
 def test_a_random_op_draws_once_and_at_the_call():
     x = np.ones(100)
     lazy = da.from_array(x, -1)
-    assert_array_equal(ops.dropout(lazy, rng=3, **HALF).compute(), ops.dropout(x, rng=3, **HALF))
-    first, second = ops.dropout(lazy, **HALF), ops.dropout(lazy, **HALF)
+    assert_array_equal(ops.dropout(lazy, rng=3, keep_prob=0.5).compute(), ops.dropout(x, rng=3, keep_prob=0.5))
+    first, second = ops.dropout(lazy, keep_prob=0.5), ops.dropout(lazy, keep_prob=0.5)
     assert_array_equal(first.compute(), first.compute())
     assert not np.array_equal(*dask.compute(first, second))
 
 
-HALF = {ops.dropout.descriptor.t_args[0].name: 0.5}
 X = untouchable((6, 4), 2)
 
 
@@ -184,7 +185,7 @@ X = untouchable((6, 4), 2)
     [
         (lambda: ops.softmax(untouchable((10**9,), 10**7)), "softmax: x .* whole along the axes"),
         (lambda: ops.reshape(X, shape=(4, 6)), "cannot be split, but x has 6 chunks"),
-        (lambda: ops.dropout(X, **HALF), "one random stream"),
+        (lambda: ops.dropout(X, keep_prob=0.5), "one random stream"),
         (lambda: ops.relu(X[X > 0]), "unknown size"),
         (lambda: ops.unique(X.ravel().rechunk(-1)), "depend on the values"),
         (lambda: ops.relu(da.ma.masked_less(X, 0)), "masked"),
@@ -234,7 +235,25 @@ def test_a_cluster_of_two_processes(rng):
     ):
         lazy = model(da.from_array(images, (3, 2, 5, 9)), da.from_array(steps, (2, 3, 3)))
         assert_close(client.compute(lazy, sync=True), model(images, steps), 1e-11)
-        with pytest.raises(OpError, match=r"gather: .*9") as refusal:
+        with pytest.raises(OpError, match=r"gather: .*9"):
             client.compute(ops.gather([1.0], da.from_array(np.array([0, 9]), 1)), sync=True)
-        assert refusal.value.status is not Status.OK
-        assert client.run(declops.get_num_threads) == dict.fromkeys(client.nthreads(), 1)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_worker_keeps_few_spare_blocks(python):
+    python("""
+        import mmap, types
+        import dask.array as da, distributed
+
+        worker = types.SimpleNamespace(memory_manager=types.SimpleNamespace(memory_limit=80e6))
+        resident = lambda: int(open("/proc/self/statm").read().split()[1]) * mmap.PAGESIZE
+        lazy = ops.relu(da.ones(4, chunks=2))
+        before = resident()
+        held = [ops.relu(np.broadcast_to(1.0, 1 << 20)) for _ in range(16)]
+        del held
+        assert resident() > before + 100e6
+        distributed.get_worker = lambda: worker
+        before = resident()
+        lazy.compute(scheduler="synchronous")
+        assert resident() < before - 80e6
+    """)

@@ -171,8 +171,10 @@ def test_a_single_chunk_runs_as_one_task():
 def test_a_random_op_draws_once_and_at_the_call():
     x = np.ones(100)
     lazy = da.from_array(x, -1)
-    assert_array_equal(ops.dropout(lazy, rng=3, keep_prob=0.5).compute(), ops.dropout(x, rng=3, keep_prob=0.5))
-    first, second = ops.dropout(lazy, keep_prob=0.5), ops.dropout(lazy, keep_prob=0.5)
+    assert_array_equal(
+        ops.dropout(lazy, rng=3, keep=0.5).compute(), ops.dropout(x, rng=3, keep=0.5)
+    )
+    first, second = ops.dropout(lazy, keep=0.5), ops.dropout(lazy, keep=0.5)
     assert_array_equal(first.compute(), first.compute())
     assert not np.array_equal(*dask.compute(first, second))
 
@@ -185,7 +187,7 @@ X = untouchable((6, 4), 2)
     [
         (lambda: ops.softmax(untouchable((10**9,), 10**7)), "softmax: x .* whole along the axes"),
         (lambda: ops.reshape(X, shape=(4, 6)), "cannot be split, but x has 6 chunks"),
-        (lambda: ops.dropout(X, keep_prob=0.5), "one random stream"),
+        (lambda: ops.dropout(X, keep=0.5), "one random stream"),
         (lambda: ops.relu(X[X > 0]), "unknown size"),
         (lambda: ops.unique(X.ravel().rechunk(-1)), "depend on the values"),
         (lambda: ops.relu(da.ma.masked_less(X, 0)), "masked"),

@@ -38,21 +38,14 @@ def _own_buffers(results: Sequence[View | None]) -> list[Storage | None]:
     return owned
 
 
-def _placement(view: View) -> tuple[object, ...]:
-    strides = layouts.moving_strides(view.shape, view.strides)
-    return view.offset, view.shape, strides, view.dtype.itemsize
-
-
 def _may_replace(steps: Sequence[Step], operand: int, output: Buffer) -> bool:
     """Whether the output may start at the address of that input, and so overwrite it."""
     written = False
     for step in steps:
         reads = [view for view in step.reads if view.buffer.operand == operand]
         writes = [view for view in step.writes if view.buffer is output]
-        if reads and (written or writes):
-            in_step = len({_placement(view) for view in reads + writes}) == 1
-            if written or not in_step or not all(view in step.replaceable for view in reads):
-                return False
+        if reads and (written or (writes and not step.may_overwrite(reads, writes))):
+            return False
         written = written or bool(writes)
     return True
 

@@ -20,6 +20,13 @@ def address_of(value: Array) -> int:
     return int(lib.address_of_array(id(value)))
 
 
+def _successor(step: Step, source: Buffer) -> Buffer | None:
+    """The buffer that the step writes, if that may be the very memory of `source`."""
+    reads = [view for view in step.reads if view.buffer is source]
+    is_safe = reads and len(step.writes) == 1 and step.may_overwrite(reads, step.writes)
+    return step.writes[0].buffer if is_safe else None
+
+
 def _place_temporaries(
     steps: Sequence[Step], outputs: Mapping[Buffer, int]
 ) -> tuple[dict[Buffer, int], int]:
@@ -38,6 +45,12 @@ def _place_temporaries(
                 if start + length <= taken:
                     break
                 start = max(start, taken_end)
+            # Writing over an operand that dies here touches half as much of the cache.
+            for taken, taken_end, other in live:
+                dies = last_use[other] == k and taken_end - taken == length
+                if dies and _successor(step, other) is buffer:
+                    live.remove((start := taken, taken_end, other))
+                    break
             offsets[buffer] = start
             live.append((start, start + length, buffer))
             size = max(size, start + length)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from declops.dtypes import Array
-from declops.layouts import Shape
+from declops.layouts import Shape, moving_strides
 from declops.planning.view import Buffer, View
 from declops.status import OpError, Status
 
@@ -33,6 +33,16 @@ class Step(NamedTuple):
     scratch_bytes: int
     fault: Fault | None
     owner: Any = None  # in a graph, its node
+
+    def may_overwrite(self, reads: Sequence[View], writes: Sequence[View]) -> bool:
+        """Whether it is right even if the buffers of these views start at one address."""
+        in_step = len({_placement(view) for view in (*reads, *writes)}) == 1
+        return in_step and all(view in self.replaceable for view in reads)
+
+
+def _placement(view: View) -> tuple[object, ...]:
+    strides = moving_strides(view.shape, view.strides)
+    return view.offset, view.shape, strides, view.dtype.itemsize
 
 
 class ValuesNeeded(OpError):

@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 # None for a leaf; otherwise (the container's type, a dict's keys, the children's structures).
 Structure: TypeAlias = tuple[Any, tuple[Any, ...], tuple["Structure", ...]] | None
 
+_CONTAINERS = list, tuple, dict
+
 
 def flatten(nest: Any) -> tuple[list[Any], Structure]:
     leaves: list[Any] = []
@@ -14,13 +16,21 @@ def flatten(nest: Any) -> tuple[list[Any], Structure]:
 
 
 def _gather(nest: Any, leaves: list[Any]) -> Structure:
-    if isinstance(nest, (list, tuple)):
-        return type(nest), (), tuple([_gather(child, leaves) for child in nest])
+    kind, keys = type(nest), ()
     if isinstance(nest, dict):
         kind = OrderedDict if isinstance(nest, OrderedDict) else dict
-        return kind, tuple(nest), tuple([_gather(child, leaves) for child in nest.values()])
-    leaves.append(nest)
-    return None
+        keys, nest = tuple(nest), nest.values()
+    elif not isinstance(nest, _CONTAINERS):
+        leaves.append(nest)
+        return None
+    children: list[Structure] = []
+    for child in nest:  # every compiled call comes here, so a leaf is spared the recursion
+        if isinstance(child, _CONTAINERS):
+            children.append(_gather(child, leaves))
+        else:
+            children.append(None)
+            leaves.append(child)
+    return kind, keys, tuple(children)
 
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
@@ -31,7 +41,7 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
     if structure is None:
         return next(leaves)
     kind, keys, children = structure
-    values = [_build(child, leaves) for child in children]
+    values = [_build(child, leaves) if child else next(leaves) for child in children]
     if issubclass(kind, dict):
         return kind(zip(keys, values, strict=True))
     return kind(*values) if hasattr(kind, "_fields") else kind(values)

@@ -1,6 +1,7 @@
 """`compile`: tracing, constants, fusion and what a graph refuses."""
 
 import pickle
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import declops
-from declops import OpError, RandomGenerator, compile, ops
+from declops import OpError, RandomGenerator, compile, grad, ops, value_and_grad
 
 X = np.array([[1.0, -2.0, 3.0], [-4.0, 5.0, 6.0]], np.float32)
 
@@ -26,6 +27,7 @@ X = np.array([[1.0, -2.0, 3.0], [-4.0, 5.0, 6.0]], np.float32)
         "x[0, 1]",
         "x[()]",
         "x[:, 5:]",
+        "x.sum() + x.mean(0) * x.sum(-1, keepdims=True) + x.mean((0, 1))",
         "sum(row for row in x)",
         "x.astype('int32').transpose(1, 0)",
     ],
@@ -205,3 +207,117 @@ def test_compiled_functions_nest_and_pickle():
     assert_array_equal(compile(lambda x: doubled(doubled(x)))(X), 4 * X)
     assert pickle.loads(pickle.dumps(doubled)) is doubled
     assert_array_equal(pickle.loads(pickle.dumps(compile(ops.relu)))(X), X.clip(0))
+
+
+def names_in(graph):
+    return re.findall(r"= (\w+)\(", str(graph))
+
+
+def test_a_repeated_call_is_made_once_but_a_random_one_is_not():
+    function = compile(lambda x: (ops.tanh(x) * 2, ops.tanh(x) * 2, ops.tanh(x) * -2))
+    assert names_in(function.graph(X)) == ["tanh", "multiply", "multiply"]
+    first, second, third = function(X)
+    assert_array_equal([first, second], [-third] * 2)
+    assert not np.shares_memory(first, second)
+    masks = compile(lambda x: [ops.dropout(x, keep=0.5) for _ in range(2)])(np.ones(100))
+    assert not np.array_equal(*masks)
+
+
+@pytest.mark.parametrize(
+    ("activation", "window", "is_moved"),
+    [
+        (ops.tanh, {"kernel_size": 2, "strides": 2}, True),
+        (ops.relu, {"kernel_size": 3, "strides": 2, "padding": "same"}, True),
+        (ops.silu, {"kernel_size": 2, "strides": 2}, False),
+        (ops.tanh, {"kernel_size": 2, "strides": 2, "padding": 2}, False),  # -inf in the corners
+    ],
+)
+def test_a_maximum_is_taken_before_a_rising_activation(rng, activation, window, is_moved):
+    def layer(x):
+        return ops.maxpool2d(activation(x), **window)
+
+    x, function = rng.standard_normal((2, 3, 7, 6)), compile(layer)
+    assert_array_equal(function(x), layer(x))
+    assert names_in(function.graph(x)).index("maxpool2d") == (not is_moved)
+
+
+@pytest.mark.parametrize("activation", ["relu", "tanh"])
+def test_a_gradient_convolves_once_and_keeps_the_channels_last(rng, activation):
+    def loss(w, x):
+        for _ in range(2):
+            x = ops.convolution_forward(x, w, padding=1, activation=activation)
+            x = ops.maxpool2d(x, kernel_size=2, strides=2)
+        return ops.reduce_sum(x)
+
+    w, x = rng.standard_normal((16, 16, 3, 3)) / 12, rng.standard_normal((2, 16, 16, 16))
+    graph = compile(grad(loss, 1)).graph(w, x := x.transpose(0, 3, 1, 2))
+    assert names_in(graph).count("convolution_forward") == 2
+    assert "transpose" not in kernels_of(graph, w, x)
+    step = 1e-6 * rng.standard_normal(x.shape)
+    assert_allclose(np.vdot(graph(w, x), 2 * step), loss(w, x + step) - loss(w, x - step), 1e-5)
+
+
+def kernels_of(graph, *arguments):
+    ((segment, reads, _),) = graph._executable.stages
+    return segment.lowered_for([arguments[k] for k in reads]).plan.kernels
+
+
+def test_constant_weights_are_packed_while_planning(rng):
+    x, w, u = (rng.standard_normal(s) for s in [(1, 4, 32, 32), (32, 4, 3, 3), (30, 64)])
+
+    def layers(x, w, u):
+        return ops.conv2d(x, w) @ u
+
+    assert any("pack" in name for name in kernels_of(compile(layers).graph(x, w, u), x, w, u))
+    assert not any(
+        "pack" in name for name in kernels_of(compile(lambda x: layers(x, w, u)).graph(x), x)
+    )
+
+
+def test_a_gradient_does_not_keep_a_layer_from_fusing():
+    function = compile(grad(lambda w, b: ops.reduce_sum(ops.relu(X @ w + b) ** 2)))
+    w, b = X.T, X[0, :2]
+    assert_allclose(function(w, b), X.T @ (2 * np.maximum(X @ w + b, 0)))
+    assert str(function.graph(w, b)).count("fused") == 2
+
+
+def test_the_gradient_of_an_lstm_runs_it_forwards_once(rng):
+    x, w = rng.standard_normal((3, 2, 5)), rng.standard_normal((1, 1, 5, 4, 5))
+    function = value_and_grad(lambda x, w: ops.reduce_sum(ops.lstm_forward(x, w, w)[0]))
+    assert kernels_of(compile(function).graph(x, w), x, w).count("lstm_forward") == 1
+    assert_allclose(compile(function)(x, w)[0], function(x, w)[0])
+
+
+# Each takes two images of one shape, weights and a bias.
+TANGLED_LAYERS = [
+    lambda x, y, w, b: ops.conv2d(x, w, padding=1),
+    lambda x, y, w, b: ops.convolution_forward(x, w, b, padding=1, activation="tanh"),
+    lambda x, y, w, b: x @ w[:, :, 0, 0],
+    lambda x, y, w, b: x + y,
+    lambda x, y, w, b: x + b,
+    lambda x, y, w, b: x + b[:, None, None],
+    lambda x, y, w, b: ops.relu(x),
+    lambda x, y, w, b: ops.tanh(x) * y,
+    lambda x, y, w, b: ops.softmax(x, axis=1),
+    lambda x, y, w, b: x.transpose(0, 2, 1, 3),
+    lambda x, y, w, b: x[:, ::-1] - x,
+    lambda x, y, w, b: ops.dropout(x, keep=0.75, rng=5),
+]
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_a_random_tangle_of_layers_compiles_to_what_it_computes(seed):
+    rng = np.random.default_rng(seed)
+    choices = rng.integers([len(TANGLED_LAYERS), 2, 4], size=(12, 3))
+    x, w, b, weights = (rng.standard_normal(s) / 3 for s in [(2, 4, 4, 4), (4, 4, 3, 3), 4, 128])
+
+    def loss(x, w, b):
+        made = [x] * 4
+        for layer, first, second in choices:
+            made.append(TANGLED_LAYERS[layer](made[-1 - first], made[-1 - second], w, b))
+        return (made[-1] * made[-2]).reshape(-1) @ weights
+
+    assert_allclose(compile(lambda x: loss(x, w, b))(x), loss(x, w, b), atol=1e-10)
+    both = value_and_grad(loss, (0, 1, 2))
+    for found, expected in zip(compile(both)(x, w, b)[1], both(x, w, b)[1], strict=True):
+        assert_allclose(found, expected, atol=1e-10)

@@ -9,7 +9,6 @@ import declops
 from benchmarks.peers import jitted, onnx_graph
 from benchmarks.row import Row, Variant
 
-BATCH = 64
 # The input and output channels of ResNet-18's blocks. One that widens also halves the image.
 BLOCKS = list(pairwise([64, 64, 64, 128, 128, 256, 256, 512, 512]))
 
@@ -124,16 +123,16 @@ def _jax_resnet(jax, x, *parameters):
     return jitted(network, *_jax_arrays(x, parameters))
 
 
-def _training_data(example, shapes, rng):
-    labels = np.eye(10, dtype="float32")[rng.integers(10, size=BATCH)]
-    return [rng.standard_normal((BATCH, *example), "float32"), labels, *_parameters(rng, shapes)]
+def _training_data(shape, layers, rng):
+    labels = np.eye(10, dtype="float32")[rng.integers(10, size=shape[0])]
+    return [rng.standard_normal(shape, "float32"), labels, *_parameters(rng, layers)]
 
 
 def _logits(parameters, x, *, conv, pool, dense, tanh):
     *hidden, last = _layers(parameters)
     for w, b in hidden:
         x = pool(tanh(conv(x, w, b))) if w.ndim == 4 else tanh(dense(x, w, b))
-    return dense(x.reshape(BATCH, -1), *last)
+    return dense(x.reshape(len(x), -1), *last)
 
 
 def _flat(result):
@@ -183,8 +182,8 @@ def _jax_training(jax, x, labels, *parameters):
         return jax.lax.reduce_window(x, -np.inf, jax.lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID")
 
     def by_reshaping(x):
-        _, height, width, channels = x.shape
-        return x.reshape(BATCH, height // 2, 2, width // 2, 2, channels).max((2, 4))
+        batch, height, width, channels = x.shape
+        return x.reshape(batch, height // 2, 2, width // 2, 2, channels).max((2, 4))
 
     def loss(parameters, x, labels, pool):
         logits = _logits(
@@ -228,10 +227,10 @@ ROWS = [
     ),
     _training_row(
         "convolutional network, loss and gradients",
-        partial(_training_data, (1, 28, 28), [(32, 1, 3, 3), (64, 32, 3, 3), (64 * 7 * 7, 10)]),
+        partial(_training_data, (64, 1, 28, 28), [(32, 1, 3, 3), (64, 32, 3, 3), (64 * 7 * 7, 10)]),
     ),
     _training_row(
         "perceptron, loss and gradients",
-        partial(_training_data, (784,), [(784, 128), (128, 64), (64, 10)]),
+        partial(_training_data, (64, 784), [(784, 128), (128, 64), (64, 10)]),
     ),
 ]

@@ -12,7 +12,7 @@ from declops.descriptor import InputKind
 from declops.generator import Replay, replayed, replaying
 from declops.gradients import input_gradients
 from declops.graph.nodes import Form, Operation, Value
-from declops.graph.tracing import Traced, apply, form_of
+from declops.graph.tracing import apply, form_of
 from declops.inputs import PYTHON_SCALARS, as_array, as_arrays, describe, operands_for
 from declops.memory import MemoryDesc
 from declops.op import Op
@@ -48,11 +48,11 @@ class Call(Operation):
         self.absent: list[bool] = []  # the optional inputs that were left out
         self.can_be_planned = False  # as part of a larger program, without values
 
-    def _split(self, inputs: Sequence[Any]) -> tuple[Sequence[Any], Any]:
+    def split_rng(self, inputs: Sequence[Any]) -> tuple[Sequence[Any], Any]:
         return (inputs[:-1], inputs[-1]) if self.op.descriptor.uses_rng else (inputs, None)
 
     def infer(self, inputs: Sequence[Any]) -> list[Form]:
-        inputs, rng = self._split(inputs)
+        inputs, rng = self.split_rng(inputs)
         given = [form_of(x) for x in inputs if x is not None]
         if all(form.shape is not None for form in given):
             forms, needs_no_values = self._infer_from_shapes(inputs)
@@ -63,13 +63,13 @@ class Call(Operation):
             form.may_be_absent for form in given
         )
         self.count, self.absent = len(forms), [x is None for x in inputs]
-        self.can_be_planned = needs_no_values and rng is None and not may_be_absent
+        self.can_be_planned = needs_no_values and not may_be_absent
         is_operator = self.op in registry.by_operator.values()
         extras = {"is_weak": is_weak and is_operator, "may_be_absent": may_be_absent}
         return [Form(form.shape, form.dtype, **extras) for form in forms]
 
     def _infer_from_shapes(self, inputs: Sequence[Any]) -> tuple[list[Form], bool]:
-        described = [MemoryDesc(x.shape, x.dtype) if isinstance(x, Traced) else x for x in inputs]
+        described = [x.form.desc if isinstance(x, Value) else x for x in inputs]
         described = as_arrays(self.op.descriptor, described, keep=MemoryDesc)
         key = self.op, repr(self.arguments), *[(type(x), describe(x)) for x in described]
         if found := _inferred.get(key):
@@ -79,7 +79,7 @@ class Call(Operation):
         except ValuesNeeded:
             return self._unknown_forms(), False
         forms = [Form(desc.shape, desc.dtype) if desc else Form() for desc in plan.outputs]
-        found = forms, not plan.lacks_values and None not in plan.outputs
+        found = forms, not plan.lacks_values
         if not plan.inputs_read:
             _inferred.put(key, found, 512 + 256 * (len(key) + len(forms)))
         return found
@@ -97,7 +97,7 @@ class Call(Operation):
     def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
         if self.lacks_inputs(inputs):
             return [None] * self.count
-        inputs, rng = self._split(inputs)
+        inputs, rng = self.split_rng(inputs)
         return executor.execute(self.op, list(inputs), (), (), self.arguments, rng=rng)
 
     def gradients(
@@ -121,7 +121,7 @@ class Call(Operation):
     def apply_rule(
         self, inputs: Sequence[Any], outputs: Sequence[Any], grads: Sequence[Any]
     ) -> Sequence[Any]:
-        inputs, rng = self._split(inputs)
+        inputs, rng = self.split_rng(inputs)
         arrays = as_arrays(self.op.descriptor, inputs, keep=Value) if _is_typed(inputs) else inputs
         with replaying(rng):
             found = input_gradients(self.op, arrays, self.arguments, outputs, grads)

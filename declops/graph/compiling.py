@@ -18,12 +18,12 @@ from declops.graph.running import Executable
 from declops.graph.segments import Segment
 from declops.graph.tracing import current_tracer, form_of, trace
 from declops.inputs import as_array
-from declops.memory import MemoryDesc
 from declops.nests import flatten, unflatten
 from declops.status import OpError, Status, require
 
 MAX_GRAPHS = 64  # of one function; the oldest goes first
 _PROFILED_RUNS = 5
+_PYTHON_FLOAT = form_of(0.0)
 
 _tracing = threading.RLock()
 
@@ -48,13 +48,10 @@ def _signature(args: Any, kwargs: Any) -> tuple[list[Any], Hashable, tuple[Any, 
     operands, described = [], []
     for leaf in leaves:
         if type(leaf) is np.ndarray and leaf.dtype.isnative:
-            description: Any = (
-                leaf.shape,
-                leaf.dtype,
-                False,
-                False,
-            )  # equal to its Form, and quicker
-        elif type(leaf) in (int, float):
+            description: Any = leaf.shape, leaf.dtype, False, False  # its Form, but quicker
+        elif type(leaf) is float:
+            description, leaf = _PYTHON_FLOAT, np.array(leaf)
+        elif type(leaf) is int:
             description, leaf = form_of(leaf), as_array(leaf, "an argument")
         elif isinstance(leaf, NDArrayList):
             description = Form()
@@ -105,10 +102,9 @@ class Graph:
 
     def _printer(self) -> Printer:
         fused_into: dict[Node, Node] = {}
-        for stage, _ in self._executable.stages:
+        for stage, *_ in self._executable.stages:
             if isinstance(stage, Segment):
-                descs = [MemoryDesc(x.form.shape or (), x.form.dtype) for x in stage.inputs]
-                fused_into |= stage.lower(descs).fused_into
+                fused_into |= stage.lower([x.form.desc for x in stage.arrays]).fused_into
         return Printer(fused_into)
 
     def __str__(self) -> str:
@@ -135,7 +131,7 @@ class Profile(list[tuple[str, float]]):
     def __repr__(self) -> str:
         total = sum(seconds for _, seconds in self)
         rows = [*self, ("total", total)]
-        return "\n".join(f"{s * 1e3:9.3f} ms {s / (total or 1):4.0%}  {text}" for text, s in rows)
+        return "\n".join(f"{s * 1e6:9.1f} µs {s / (total or 1):4.0%}  {text}" for text, s in rows)
 
 
 class Compiled:

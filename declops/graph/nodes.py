@@ -7,6 +7,7 @@ import attrs
 
 from declops.dtypes import DType
 from declops.layouts import Shape
+from declops.memory import MemoryDesc
 from declops.status import OpError, Status
 
 
@@ -21,6 +22,11 @@ class Form(NamedTuple):
     @property
     def is_static(self) -> bool:
         return self.shape is not None and not self.may_be_absent
+
+    @property
+    def desc(self) -> MemoryDesc:
+        assert self.shape is not None
+        return MemoryDesc(self.shape, self.dtype)
 
     def __str__(self) -> str:
         return "?" if self.shape is None else f"{self.dtype}{list(self.shape)}"

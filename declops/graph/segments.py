@@ -1,10 +1,11 @@
 """A run of nodes as one plan: one arena for the values in between, and one call into C."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from declops.generator import draw_keys
 from declops.graph.calls import Call
 from declops.graph.folding import fold_constants
 from declops.graph.fusing import FusingRecording
@@ -13,33 +14,33 @@ from declops.inputs import as_array
 from declops.memory import MemoryDesc, storage_of
 from declops.planning import Tensor
 from declops.planning.plan import Plan
-from declops.planning.recording import Recording, Step
+from declops.planning.recording import Step
 from declops.planning.storage import operand_tensor
 from declops.planning.view import Buffer
 
 _MAX_PLANS = 8  # one for each way that the inputs' strides have come
 
 
+Seeds: TypeAlias = tuple[int | None, ...]
+
+
 class Lowered(NamedTuple):
     plan: Plan
     fused_into: dict[Node, Node]
-
-
-class _Fusion(NamedTuple):
-    """A node that became part of the product that the node `host` began."""
-
-    absorbed: Buffer  # the input that need no longer exist
-    maker: Node  # of that input
-    host: Node
+    seeds: list[Seeds]  # of each random node
 
 
 class Segment:
+    """Its inputs are the arrays that its nodes need, and then an `rng` for each random node."""
+
     def __init__(self, nodes: Sequence[Node], needed_later: set[Value]) -> None:
         self.nodes = nodes
         made = [value for node in nodes for value in node.outputs]
-        used = dict.fromkeys(value for node in nodes for value in values_in(node.inputs))
+        parts = [_call_of(node).split_rng(node.inputs) for node in nodes]
+        used = dict.fromkeys(value for arrays, _ in parts for value in values_in(arrays))
         inside = set(made)
-        self.inputs = [value for value in used if value not in inside]
+        self.arrays = [value for value in used if value not in inside]
+        self.inputs = self.arrays + [rng for _, rng in parts if rng is not None]
         self.outputs = [value for value in made if value in needed_later]
         self._plans: dict[Any, Lowered] = {}
 
@@ -53,13 +54,19 @@ class Segment:
 
     def run(self, inputs: Sequence[Any], seconds: dict[Node | None, float] | None = None) -> Any:
         """The outputs. With `seconds`, each node's time is added there."""
-        arrays = [as_array(x, "an input of the graph") for x in inputs]
-        plan = self.lowered_for(arrays).plan
-        if seconds is None:
-            return plan.run(arrays)
+        count = len(self.arrays)
+        operands = [as_array(x, "an input of the graph") for x in inputs[:count]]
+        plan, _, seeds = self.lowered_for(operands)
+        if plan.seeds:
+            pairs = zip(inputs[count:], seeds, strict=True)
+            operands.append(np.concatenate([draw_keys(rng, own) for rng, own in pairs if own]))
         outputs = [allocate() for allocate in plan.allocators]
-        for owner, time in plan.program.time_steps((*arrays, *map(storage_of, outputs))):
-            seconds[owner] += time
+        operands += map(storage_of, outputs) if plan.has_blocks else outputs
+        if seconds is None:
+            plan.program.run(tuple(operands))
+        else:
+            for owner, time in plan.program.time_steps(tuple(operands)):
+                seconds[owner] += time
         return outputs
 
     def lower(self, descs: Sequence[MemoryDesc]) -> Lowered:
@@ -69,43 +76,60 @@ class Segment:
         """
         shared: set[Node] = set()
         while True:
-            recording, results, fusions = self._record(descs, shared)
-            views = [*results, *(y.storage.view for y in results if y.storage)]
+            with FusingRecording([None] * len(descs)) as recording:
+                inputs = {x: operand_tensor(descs[k], k) for k, x in enumerate(self.arrays)}
+                draft = _Draft(recording, inputs, shared)
+                for node in self.nodes:
+                    draft.add(node)
+            results = [draft.tensors[value] for value in self.outputs]
+            views = [y for y in results if y]
+            views += [y.storage.view for y in views if y.storage]
             steps = recording.steps_for(views)
             live = {view.buffer for step in steps for view in step.writes}
-            if not (repeated := {each.maker for each in fusions.values() if each.absorbed in live}):
+            if not (repeated := {draft.makers[buffer] for buffer in draft.absorbed & live}):
                 break
             shared |= repeated
         recording.steps = fold_constants(steps, views)
-        return Lowered(Plan(recording, results), {n: each.host for n, each in fusions.items()})
+        return Lowered(Plan(recording, results), draft.fused_into, draft.seeds)
 
-    def _record(
-        self, descs: Sequence[MemoryDesc], shared: set[Node]
-    ) -> tuple[Recording, list[Tensor], dict[Node, _Fusion]]:
-        """Plan every node, and fuse nothing into the results of those that are `shared`."""
-        recording = FusingRecording([None] * len(descs))
-        makers: dict[Buffer, Node] = {}
-        fusions: dict[Node, _Fusion] = {}
-        with recording:
-            tensors = {value: operand_tensor(descs[k], k) for k, value in enumerate(self.inputs)}
-            for node in self.nodes:
-                call, first_step, owner = node.operation, len(recording.steps), node
-                assert isinstance(call, Call)
-                inputs = [tensors[x] if isinstance(x, Value) else _constant(x) for x in node.inputs]
-                if fused := recording.fuse(call.op, inputs, call.arguments):
-                    absorbed, *results = fused
-                    maker = makers[absorbed.buffer]
-                    owner = fusions[maker].host if maker in fusions else maker
-                    fusions[node] = _Fusion(absorbed.buffer, maker, owner)
-                else:
-                    results = recording.inline(call.op, inputs, call.arguments)
-                for value, tensor in zip(node.outputs, results, strict=True):
-                    tensors[value] = tensor
-                    if makers.setdefault(tensor.buffer, node) in shared:
-                        recording.share(tensor)
-                steps = recording.steps
-                steps[first_step:] = [_owned(step, owner) for step in steps[first_step:]]
-        return recording, [tensors[value] for value in self.outputs], fusions
+
+class _Draft:
+    """Plans node after node, and fuses nothing into the results of those that are `shared`."""
+
+    def __init__(
+        self, recording: FusingRecording, inputs: dict[Value, Any], shared: set[Node]
+    ) -> None:
+        self.recording, self.tensors, self.shared = recording, inputs, shared
+        self.makers: dict[Buffer, Node] = {}
+        self.absorbed: set[Buffer] = set()  # the results that fusion should have made needless
+        self.fused_into: dict[Node, Node] = {}
+        self.seeds: list[Seeds] = []
+
+    def add(self, node: Node) -> None:
+        call, recording, owner = _call_of(node), self.recording, node
+        first_step, first_seed = len(recording.steps), len(recording.seeds)
+        arrays, rng = call.split_rng(node.inputs)
+        inputs = [self.tensors[x] if isinstance(x, Value) else _constant(x) for x in arrays]
+        if fused := recording.fuse(call.op, inputs, call.arguments):
+            absorbed, *results = fused
+            self.absorbed.add(absorbed.buffer)
+            maker = self.makers[absorbed.buffer]
+            owner = self.fused_into[node] = self.fused_into.get(maker, maker)
+        else:
+            results = recording.inline(call.op, inputs, call.arguments)
+        self.tensors.update(zip(node.outputs, results, strict=True))
+        for tensor in filter(None, results):
+            if self.makers.setdefault(tensor.buffer, node) in self.shared:
+                recording.share(tensor)
+        if rng is not None:
+            self.seeds.append(tuple(recording.seeds[first_seed:]))
+        steps = recording.steps
+        steps[first_step:] = [_owned(step, owner) for step in steps[first_step:]]
+
+
+def _call_of(node: Node) -> Call:
+    assert isinstance(node.operation, Call)
+    return node.operation
 
 
 def _constant(item: Any) -> Any:

@@ -6,9 +6,12 @@ from typing import Any
 
 import attrs
 
+from declops import dtypes
+from declops.arguments import resolve_arguments
 from declops.graph.calls import Call
 from declops.graph.nodes import Node, Trace, Value, values_in
 from declops.inputs import PYTHON_SCALARS
+from declops.registry import registry
 
 # Activations that never decrease, whatever their arguments.
 _RISING = {"relu", "relu6", "elu", "selu", "sigmoid", "hardsigmoid", "tanh", "hardtanh", "softplus"}
@@ -16,13 +19,36 @@ _MAX_POOLINGS = {"maxpool2d", "maxpool3dnew"}
 
 
 def simplified(trace: Trace) -> Trace:
-    return _pooling_first(_slopes_from_results(_without_repeats(trace)))
+    for rewrite in _activations_apart, _without_repeats, _slopes_from_results, _pooling_first:
+        trace = rewrite(trace)
+    return trace
 
 
 def _plain_call(node: Node) -> Call | None:
     """The node's operation, if that is an op whose results follow from its inputs alone."""
     call = node.operation
-    return call if isinstance(call, Call) and call.can_be_planned else None
+    if isinstance(call, Call) and call.can_be_planned and not call.op.descriptor.uses_rng:
+        return call
+    return None
+
+
+def _activations_apart(trace: Trace) -> Trace:
+    """A convolution's activation as a node of its own, whose gradient then finds its input at hand.
+    If nothing needs that input, the two are fused again."""
+    nodes = []
+    for node in trace.nodes:
+        call, y = _plain_call(node), node.outputs[:1]
+        name = call and call.name == "convolution_forward" and call.arguments["activation"]
+        if call and name and y[0].form.dtype != dtypes.FLOAT16:  # which would be rounded twice
+            op, sums = registry[name], Value(y[0].form, call.name)
+            convolution = Call(call.op, {**call.arguments, "activation": None})
+            activation = Call(op, resolve_arguments(op.descriptor, (), (), {}))
+            convolution.infer(node.inputs)
+            activation.infer([sums])
+            nodes.append(Node(convolution, node.inputs, [sums], node.scope))
+            node = Node(activation, [sums], y, node.scope)
+        nodes.append(node)
+    return Trace(trace.inputs, nodes, trace.outputs)
 
 
 def _job(call: Call, inputs: list[Any]) -> Hashable:

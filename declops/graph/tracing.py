@@ -72,6 +72,12 @@ class Traced(Value, Operators):
     def astype(self, dtype: Any) -> Any:
         return registry["cast"](self, dtype=dtype)
 
+    def sum(self, axis: Any = None, *, keepdims: bool = False) -> Any:
+        return registry["reduce_sum"](self, axis=axis, keepdims=keepdims)
+
+    def mean(self, axis: Any = None, *, keepdims: bool = False) -> Any:
+        return registry["reduce_mean"](self, axis=axis, keepdims=keepdims)
+
     def __getitem__(self, key: Any) -> Any:
         entries = key if isinstance(key, tuple) else (key,)
         return registry["strided_slice"].execute([self], (), _slice_arguments(entries))[0]

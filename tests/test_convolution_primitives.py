@@ -150,6 +150,12 @@ def test_random_geometries(seed):
     check_passes(random_layer(seed))
 
 
+@pytest.mark.parametrize("seed", range(500, 520))
+def test_the_definition_by_itself(seed, monkeypatch):
+    monkeypatch.setattr(passes, "_pick", lambda *_: None)
+    assert check_passes(random_layer(seed)) == {"definition"}
+
+
 @pytest.mark.parametrize("seed", range(1000, 1060))
 def test_non_finite_values_reach_only_their_own_sums(seed):
     layer, rng = random_layer(seed), np.random.default_rng(seed)
@@ -167,6 +173,7 @@ LARGE = {
     "pointwise": ((2, 256, 17, 17), (72, 256, 1, 1), {}),
     "depthwise": ((8, 67, 13, 14), (67, 1, 5, 5), {"padding": 2, "groups": 67}),
     "strided depthwise": ((7, 78, 15, 9), (78, 1, 3, 3), {"strides": 2, "groups": 78}),
+    "small groups": ((2, 24, 11, 10), (30, 4, 3, 3), {"padding": 1, "groups": 6}),
     "few planes": ((2, 3, 30, 29), (22, 3, 3, 3), {"padding": 1}),
     "long signal": ((1, 2, 5000), (2, 1, 9), {"strides": 2, "groups": 2}),
     "volume": ((1, 20, 5, 9, 9), (20, 20, 3, 3, 3), {"padding": 1}),
@@ -288,7 +295,7 @@ def test_any_activation_can_follow(activation):
         ([(1, 1, 6), (1, 1, 3)], {"strides": 4, "dilations": 3}, Status.BAD_SHAPE, "6 .* needs 7"),
         ([(1, 1, 4), (1, 1, 2)], {"strides": 0}, Status.BAD_PARAMS, "strides must be at least 1"),
         ([(1, 1, 4), (1, 1, 2)], {"strides": (1, 1)}, Status.BAD_PARAMS, "each of 1 axes"),
-        ([(1, 1, 4), (1, 1, 2)], {"padding": [(0, -1)]}, Status.BAD_PARAMS, "none negative"),
+        ([(1, 1, 4), (1, 1, 2)], {"padding": [(0, -1)]}, Status.BAD_PARAMS, "not be negative"),
         ([(1, 1, 4), (1, 1, 2)], {"padding": 1 << 62}, Status.BAD_PARAMS, r"more than 2\^61"),
         ([(1, 1, 4), (1, 1, 2)], {"padding": 1 << 58}, Status.BAD_SHAPE, "too large"),
         ([(1, 1, 4), (1, 1, 2)], {"activation": "rellu"}, Status.BAD_PARAMS, "did you mean relu"),

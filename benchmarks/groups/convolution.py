@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+import declops
 from benchmarks.peers import jitted, onnx_node
 from benchmarks.row import Row, Variant, normal
 
@@ -71,7 +72,8 @@ def _declops_forward(layer, ops, src, weights, bias):
     def convolve(x):
         return ops.convolution_forward(x, weights, bias, **layer.window)
 
-    return [partial(convolve, x) for (x,) in _numpy_layouts(src)]
+    calls = convolve, declops.compile(convolve)
+    return [partial(call, x) for call in calls for (x,) in _numpy_layouts(src)]
 
 
 def _declops_data(layer, ops, diff_dst, weights):

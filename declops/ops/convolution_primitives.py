@@ -3,7 +3,7 @@
 Data has the logical axes (batch, channels, *spatial) and weights have (output channels, input
 channels of a group, *kernel_size), however they lie in memory. Channels-last data, such as
 `images.transpose(0, 3, 1, 2)`, is fastest and gives a channels-last result; any other data gives a
-result in C order.
+result in C order. An array with one channel is both, and counts as being in C order.
 
 `strides` and `dilations` are an int, or one for each spatial axis; a dilation of 1 is dense.
 `padding` is an int, or for each axis an int or a (before, after) pair. Along an axis, tap k of
@@ -16,7 +16,7 @@ multiplied by 0, and a NaN or an infinity reaches only the sums that it is a ter
 the input and the output channels into that many independent convolutions. The batch may be empty,
 but the weights may not.
 
-In float32, 3×3 kernels of stride 1 may use Winograd's algorithm, whose error is up to about 1e-5 of
+In float32, 3×3 kernels of stride 1 may use Winograd's algorithm, whose error is a few millionths of
 the largest result. It does not give exact sums even of small integers.
 """
 

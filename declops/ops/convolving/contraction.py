@@ -9,6 +9,7 @@ from declops import dtypes, layouts
 from declops.dtypes import DType
 from declops.ops._gemm import lanes_of, round_up
 from declops.ops.convolving.definition import Finish
+from declops.ops.reductions import reduce_sum
 from declops.planning import Strided, Tensor, empty, launch
 
 _SCRATCH_BYTES = 256 << 10
@@ -116,12 +117,7 @@ def chunk_length(terms: int, tasks: int, shortest: int) -> int:
 
 def add_chunks(parts: Tensor) -> Tensor:
     """The sum over the first of two axes."""
-    chunks, count = parts.shape
-    if chunks == 1:
-        return parts[0]
-    total = empty([count], parts.dtype)
-    launch("add_chunks", parts.dtype, parts=parts, total=total, chunks=chunks, count=count)
-    return total
+    return parts[0] if parts.shape[0] == 1 else reduce_sum(parts, axis=0)
 
 
 def contract_in_chunks(

@@ -53,7 +53,7 @@ def evaluate(
     finish: Finish = PLAIN,
     doubts: Sequence[Tensor] | None = None,
 ) -> None:
-    """Fill the dense `arrays[role]` from the other two.
+    """Fill `arrays[role]` from the other two.
 
     With `doubts`, the flags that a faster algorithm sets if it leaves a NaN, only redo those NaNs.
     """

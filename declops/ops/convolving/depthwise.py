@@ -36,9 +36,9 @@ def cost(geometry: Geometry, x: Tensor, other: Tensor) -> float | None:
     if geometry.in_channels > 1:
         return None
     channels, lanes = geometry.groups * geometry.out_channels, lanes_of(x.dtype)
-    vectors = channels // _planes(x) * 2 + 3 * -(-(channels % _planes(x)) // lanes)
+    vectors = channels // lanes + 6 * (channels % lanes > 0)  # a partial one is that slow
     repeated = prod(geometry.src_shape) * geometry.out_channels
-    copied = 2 * repeated * (geometry.out_channels > 1)
+    copied = 3 * repeated * (geometry.out_channels > 1)
     if channels > 1 and not is_channels_last(x):
         copied += (repeated + prod(geometry.dst_shape)) * (1 if channels >= lanes else 3)
     return 1.3 * geometry.pixels * vectors * (geometry.taps + 4) + copied

@@ -59,9 +59,8 @@ def _padded(x: Tensor, spans: Sequence[range], channels_last: bool) -> Tensor:
     if kept.shape[2:] == lengths and (is_channels_last(x) or not channels_last):
         return kept
     # Pixels that are a multiple of 1 KiB apart would evict each other from the first cache.
-    spare = (
-        64 // x.dtype.itemsize if channels_last and channels * x.dtype.itemsize % 1024 == 0 else 0
-    )
+    collides = channels_last and channels * x.dtype.itemsize % 1024 == 0
+    spare = 64 // x.dtype.itemsize if collides else 0
     order = CHANNELS_LAST if channels_last else PLANAR
     rest = whole = empty([batch, channels + spare, *lengths], x.dtype, order)[:, :channels]
     for axis, span in enumerate(spans, 2):
@@ -157,9 +156,8 @@ def data(
     geometry: Geometry, diff_dst: Tensor, weights: Tensor, diff_src: Tensor
 ) -> list[Tensor | None]:
     if geometry.has_unit_strides:
-        return forward(
-            geometry.transposed(), diff_dst, transposed_weights(weights), diff_src, PLAIN
-        )
+        flipped = transposed_weights(weights)
+        return forward(geometry.transposed(), diff_dst, flipped, diff_src, PLAIN)
     groups, phases = geometry.groups, [list(_phases(axis)) for axis in geometry.axes]
     reached = tuple(sum(phase.axis.windows for phase in each) for each in phases)
     if reached != diff_src.shape[2:]:

@@ -106,8 +106,6 @@ class Geometry(NamedTuple):
 def read_padding(value: Any) -> Pairs:
     """(before, after) pairs from an int, or from an int or a pair for each axis."""
     pairs: Pairs = several(several(integer, 2))(value)
-    if any(amount < 0 for pair in pairs for amount in pair):
-        raise ValueError
     return pairs
 
 
@@ -161,6 +159,7 @@ def _fit_axis(
 ) -> Axis:
     padded, span = length + sum(padding), (taps - 1) * dilation + 1
     found = f"spatial axis {number} has length {length} and padding {padding}"
+    require(min(padding) >= 0, Status.BAD_PARAMS, f"{found}, which must not be negative")
     message = f"{found}, but a window of {taps} taps at dilation {dilation} needs {span} positions"
     require(span <= padded, Status.BAD_SHAPE, message)
     require(padded <= _MAX_PADDED_LENGTH, Status.BAD_PARAMS, f"{found}, more than 2^61 in all")

@@ -1,12 +1,13 @@
 """Winograd's algorithm for float32 and 3×3 taps at stride 1, with any taps along the depth.
 
-A tile of m×m windows takes (m + 2)² multiplications for each pair of channels, not 9m².
+A tile of m×m windows takes (m + 2)² multiplications for each pair of channels, not 9m². Groups too
+small to fill a vector are merged, with zeros for the weights between them.
 """
 
 from math import prod
 
 from declops import dtypes
-from declops.ops._gemm import lanes_of, round_up
+from declops.ops._gemm import lanes_of
 from declops.ops.convolving.contraction import (
     add_chunks,
     chunk_length,
@@ -19,14 +20,19 @@ from declops.ops.convolving.geometry import (
     CHANNELS_LAST,
     Axis,
     Geometry,
+    by_group,
     is_channels_last,
     transposed_weights,
 )
-from declops.planning import Strided, Tensor, empty, launch
+from declops.planning import Strided, Tensor, empty, full, launch
 
 _MAX_TERMS = 4096
+_MERGED_CHANNELS = 16
 _SKEW = 48  # the most that `skewed` of winograd.h adds
-_BLOCK = 64  # of channels
+_COLUMN_BLOCK = 64
+_TILE_BLOCKS = {2: 48, 4: 24}  # whose points about fill the second cache
+_PANEL_BYTES = 36 << 10
+_GRADIENT_BLOCK = 128  # of channels
 # For each point, 64 tiles of 128 channels from both images, and their 128 by 128 sums.
 _GRADIENT_SCRATCH_BYTES = 4 * 36 * (64 * (144 + 128) + 128 * 128 + 3 * _SKEW)
 
@@ -46,6 +52,31 @@ def _tiles(geometry: Geometry, m: int) -> int:
     return geometry.batch * depth.windows * along(down) * along(across)
 
 
+def _merged(geometry: Geometry) -> Geometry:
+    batch, groups, ins, outs, axes = geometry
+    most = _MERGED_CHANNELS // max(ins, outs)
+    count = max((k for k in range(1, most + 1) if groups % k == 0), default=1)
+    return Geometry(batch, groups // count, ins * count, outs * count, axes)
+
+
+def _diagonal(merged: Tensor, groups: int) -> Tensor:
+    """Of the weights of merged groups, the view (merged group, member, oc, ic, *taps)."""
+    count = groups // merged.shape[0]
+    blocks = by_group(by_group(merged, 2, count), 1, count)
+    shape, strides = list(blocks.shape), list(blocks.strides)
+    del shape[3]
+    strides[1] += strides.pop(3)
+    return blocks.restrided(shape, strides)
+
+
+def _block_diagonal(weights: Tensor, merged: Geometry) -> Tensor:
+    if weights.shape[0] == merged.groups:
+        return weights
+    blocks = by_group(full(merged.weights_shape, 0, weights.dtype), 0, merged.groups)
+    _diagonal(blocks, weights.shape[0]).assign(by_group(weights, 0, merged.groups))
+    return blocks
+
+
 def _transposing_cost(geometry: Geometry, x: Tensor) -> float:
     return 0 if is_channels_last(x) else prod(geometry.src_shape) + prod(geometry.dst_shape)
 
@@ -53,7 +84,7 @@ def _transposing_cost(geometry: Geometry, x: Tensor) -> float:
 def forward_cost(geometry: Geometry, src: Tensor, weights: Tensor, *, m: int) -> float | None:
     if not _applies(geometry, src):
         return None
-    _, groups, ins, outs, (depth, _, _) = geometry
+    _, groups, ins, outs, (depth, _, _) = _merged(geometry)
     in_vectors, out_vectors = (-(-channels // lanes_of(src.dtype)) for channels in (ins, outs))
     tiles, terms = _tiles(geometry, m), depth.taps * ins
     # With few tiles, reading or making the transformed weights takes longer than using them.
@@ -72,14 +103,12 @@ def data_cost(geometry: Geometry, diff_dst: Tensor, weights: Tensor, *, m: int) 
 def weights_cost(geometry: Geometry, src: Tensor, diff_dst: Tensor) -> float | None:
     if not _applies(geometry, src):
         return None
-    _, groups, ins, outs, (depth, _, _) = geometry
+    _, groups, ins, outs, (depth, _, _) = _merged(geometry)
     in_vectors, out_vectors = (-(-channels // lanes_of(src.dtype)) for channels in (ins, outs))
     tiles = _tiles(geometry, 4)
     products = (1.1 * tiles + 12) * ins * max(out_vectors, 1.4)
-    transforms = (10 * in_vectors + 8) * -(-outs // _BLOCK) + (8 * out_vectors + 4) * -(
-        -ins // _BLOCK
-    )
-    per_point = products + tiles * transforms
+    down, across = (-(-channels // _GRADIENT_BLOCK) for channels in (ins, outs))
+    per_point = products + tiles * ((10 * in_vectors + 8) * across + (8 * out_vectors + 4) * down)
     return groups * depth.taps * 36 * per_point + _transposing_cost(geometry, src)
 
 
@@ -99,7 +128,7 @@ def _transform_weights(weights: Tensor, m: int) -> Tensor:
         b_group=weights.strides[0],
         b_depth=walk(weights.moveaxis(3, 2), slice(2, None)),
         b_columns=walk(weights, slice(1, 2)),
-        scratch_bytes=36 << 10,
+        scratch_bytes=_PANEL_BYTES,
     )
     return points
 
@@ -107,9 +136,10 @@ def _transform_weights(weights: Tensor, m: int) -> Tensor:
 def forward(
     geometry: Geometry, src: Tensor, weights: Tensor, dst: Tensor, finish: Finish, *, m: int
 ) -> list[Tensor | None]:
-    pitch = round_up(geometry.axes[0].taps * geometry.in_channels, 16) + 16
-    tile_block = 24 if m == 4 else 48
-    plane = tile_block * (pitch + _BLOCK) + 2 * _SKEW
+    geometry = _merged(geometry)
+    weights = _block_diagonal(weights, geometry)
+    pitch = geometry.axes[0].taps * geometry.in_channels + lanes_of(src.dtype)
+    plane = _TILE_BLOCKS[m] * (pitch + _COLUMN_BLOCK) + 2 * _SKEW
     doubt = new_doubt()
     with channels_last_result(dst, finish) as (y, finish):
         launch(
@@ -120,7 +150,7 @@ def forward(
             dst=Strided(y),
             m=m,
             **geometry.fields,
-            tile_block=tile_block,
+            tile_block=_TILE_BLOCKS[m],
             **finish.fields,
             doubt=doubt,
             scratch_bytes=(m + 2) ** 2 * plane * src.dtype.itemsize,
@@ -139,10 +169,10 @@ def data(
 def weights(
     geometry: Geometry, src: Tensor, diff_dst: Tensor, diff_weights: Tensor
 ) -> tuple[Tensor, Tensor | None]:
-    _, groups, ins, outs, (depth, _, _) = geometry
-    tiles, size = _tiles(geometry, 4), diff_weights.size
-    tasks = groups * depth.taps * -(-ins // _BLOCK) * -(-outs // _BLOCK)
-    chunk = chunk_length(tiles, 4 * tasks, shortest=96)
+    _, groups, ins, outs, (depth, _, _) = merged = _merged(geometry)
+    tiles, size = _tiles(geometry, 4), groups * outs * ins * geometry.taps
+    tasks = groups * depth.taps * -(-ins // 32) * -(-outs // 32)
+    chunk = chunk_length(tiles, tasks, shortest=96)
     parts, doubt = empty([-(-tiles // chunk), size + groups * outs], src.dtype), new_doubt()
     launch(
         "winograd_weight_gradients",
@@ -151,12 +181,13 @@ def weights(
         diff_dst=Strided(diff_dst.laid_out(CHANNELS_LAST)),
         parts=parts,
         bias_parts=parts[0, size:],
-        **geometry.fields,
+        **merged.fields,
         chunk=chunk,
         part_size=parts.shape[1],
         doubt=doubt,
         scratch_bytes=_GRADIENT_SCRATCH_BYTES,
     )
-    sums, wanted = add_chunks(parts), diff_weights.moveaxis(1, -1)
-    wanted.assign(sums[:size].reshape(wanted.shape))
+    sums = add_chunks(parts)
+    found = sums[:size].reshape([groups, ins, depth.taps, 3, 3, outs]).moveaxis(-1, 1)
+    by_group(diff_weights, 0, groups).assign(_diagonal(found, geometry.groups))
     return sums[size:], doubt

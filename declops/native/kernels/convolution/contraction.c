@@ -80,7 +80,7 @@ static void unstage(const Gathered *end, const T *stage, i64 pitch, const i64 *o
 }
 
 // The pixels that follow the `count` at `offsets`, in `width` channels of a walk from the `first`.
-// Nothing, unless that is one run of memory or one for each channel.
+// That is one run of memory for each channel, for each pixel or in all; or else it is not fetched.
 static Stream stream_after(const T *array, const i64 *offsets, i64 count, const i64 *channels,
                            i64 first, i64 width, i64 turns) {
     const Walk *walk = as_walk(channels);
@@ -99,23 +99,22 @@ static Stream stream_after(const T *array, const i64 *offsets, i64 count, const 
 }
 
 // What the next block will read and write, or the next terms if they are the pixels.
-static void look_ahead(Stream streams[2], const Contraction *args, const Block *block,
+static void look_ahead(Stream next[2], const Contraction *args, const Block *block,
                        const Scratch *scratch, i64 depth, i64 turns) {
-    const T *a = args->a + block->group * args->a_group, *c = args->c + block->group * args->c_group;
+    const T *a = args->a + block->group * args->a_group;
     const T *b = args->b + block->group * args->b_group;
-    i64 rows = block->rows, columns = block->columns;
+    const T *c = args->c + block->group * args->c_group;
+    i64 row = block->row, rows = block->rows, column = block->column, columns = block->columns;
     if (args->pixels == ROWS) {
-        streams[0] = stream_after(a, scratch->a_rows, rows, args->a_depth, 0, args->depth, turns);
-        streams[1] =
-            stream_after(c, scratch->c_rows, rows, args->c_columns, block->column, columns, turns);
+        next[0] = stream_after(a, scratch->a_rows, rows, args->a_depth, 0, args->depth, turns);
+        next[1] = stream_after(c, scratch->c_rows, rows, args->c_columns, column, columns, turns);
     } else if (args->pixels == TERMS) {
-        streams[0] = stream_after(a, scratch->a_steps, depth, args->a_rows, block->row, rows, turns);
-        streams[1] =
-            stream_after(b, scratch->b_steps, depth, args->b_columns, block->column, columns, turns);
+        next[0] = stream_after(a, scratch->a_steps, depth, args->a_rows, row, rows, turns);
+        next[1] = stream_after(b, scratch->b_steps, depth, args->b_columns, column, columns, turns);
     } else {
         const i64 *pixels = scratch->b_columns;
-        streams[0] = stream_after(b, pixels, columns, args->b_depth, 0, args->depth, turns);
-        streams[1] = stream_after(c, pixels, columns, args->c_rows, block->row, rows, turns);
+        next[0] = stream_after(b, pixels, columns, args->b_depth, 0, args->depth, turns);
+        next[1] = stream_after(c, pixels, columns, args->c_rows, row, rows, turns);
     }
 }
 
@@ -249,7 +248,7 @@ KERNEL(contract, Contraction) {
     if (args->doubt) *args->doubt = 0;
     i64 layers = args->groups * ceil_div(args->depth, args->chunk), team = declops_team_size();
     i64 across = ceil_div(args->columns, MAX_COLUMNS), panels = ceil_div(args->columns, PANEL);
-    i64 down = ceil_div(args->rows, TILE_ROWS);  // counted in tiles until the height is settled
+    i64 down = ceil_div(args->rows, TILE_ROWS);  // `width` and `height` count tiles too
     i64 width = ceil_div(panels, across), height = STAGE_ELEMENTS / (width * PANEL) / TILE_ROWS;
     if (args->is_packed && args->depth >= 128) height = 16;  // a stays in the second cache
     if (!args->is_packed && is_run(as_walk(args->c_columns))) height = MAX_ROWS / TILE_ROWS;
@@ -268,59 +267,4 @@ KERNEL(contract, Contraction) {
     i64 cost = min(blocking.row_block, args->rows) * width * (min(args->chunk, args->depth) + 8);
     PARALLEL_FOR(layers * blocking.down * blocking.across, grain_for(2 * cost), contract_blocks,
                  &blocking);
-}
-
-// packed[g, panel, k, j] = b[g, k, panel * PANEL + j]
-ARGUMENTS(Packing, const T *b; T *packed; i64 groups; i64 depth; i64 columns; i64 b_group;
-          const i64 *b_depth; const i64 *b_columns);
-
-#define PACKED_TERMS 576
-
-static void pack_blocks(const Packing *args, i64 begin, i64 end) {
-    i64 panels = ceil_div(args->columns, PANEL), blocks = ceil_div(args->depth, PACKED_TERMS);
-    i64 steps[PACKED_TERMS], offsets[PANEL];
-    for (i64 item = begin; item < end; item++) {
-        i64 k = item % blocks * PACKED_TERMS, depth = min(PACKED_TERMS, args->depth - k);
-        i64 panel = item / blocks, j = panel % panels * PANEL;
-        i64 columns = min(PANEL, args->columns - j);
-        list_offsets(as_walk(args->b_depth), k, depth, steps);
-        list_offsets(as_walk(args->b_columns), j, columns, offsets);
-        pack_gathered(args->packed + (panel * args->depth + k) * PANEL,
-                      args->b + panel / panels * args->b_group, steps, depth, offsets, columns);
-    }
-}
-
-KERNEL(pack_panels, Packing) {
-    i64 items = args->groups * ceil_div(args->columns, PANEL) * ceil_div(args->depth, PACKED_TERMS);
-    PARALLEL_FOR(items, grain_for(PANEL * min(args->depth, PACKED_TERMS)), pack_blocks, args);
-}
-
-// Adds up the `chunks` rows of `parts`, pairwise.
-ARGUMENTS(Chunks, const T *parts; T *total; i64 chunks; i64 count);
-
-#define STRIP 8
-
-static void add_strip(Vec sums[STRIP], const T *parts, i64 chunks, i64 pitch, i64 left) {
-    if (chunks == 1) {
-        for (int v = 0; v < STRIP; v++)
-            sums[v] = v * LANES < left ? load_upto(parts + v * LANES, left - v * LANES, 0) : splat(0);
-        return;
-    }
-    Vec others[STRIP];
-    add_strip(sums, parts, chunks / 2, pitch, left);
-    add_strip(others, parts + chunks / 2 * pitch, chunks - chunks / 2, pitch, left);
-    for (int v = 0; v < STRIP; v++) sums[v] += others[v];
-}
-
-static void add_strips(const Chunks *args, i64 begin, i64 end) {
-    for (i64 at = begin; at < end; at += STRIP * LANES) {
-        Vec sums[STRIP];
-        add_strip(sums, args->parts + at, args->chunks, args->count, end - at);
-        for (i64 v = 0; v < STRIP && at + v * LANES < end; v++)
-            store_upto(args->total + at + v * LANES, end - at - v * LANES, sums[v]);
-    }
-}
-
-KERNEL(add_chunks, Chunks) {
-    PARALLEL_FOR(args->count, round_up(grain_for(args->chunks), STRIP * LANES), add_strips, args);
 }

@@ -9,8 +9,8 @@
 enum { SRC, WEIGHTS, DST, ROLES };
 
 // `result` plays `role`, and `factors` are the other two in their order. `strides` has five for
-// each role, and `residual` lies like the result. With `doubts`, only NaNs are recomputed, and only
-// if one of these flags is set.
+// each role, and `residual` lies like the result. With `doubts`, only strips with NaNs are redone,
+// and only if one of these flags is set.
 ARGUMENTS(Definition, const T *const *factors; T *result; i64 role; const i64 *shape;
           const i64 *strides; const i64 *axes; i64 batch; i64 in_channels; i64 out_channels;
           const T *bias; const T *residual; i64 relu; const i64 *const *doubts; i64 doubt_count);
@@ -22,79 +22,132 @@ typedef struct {
     i64 of[ROLES];
 } Offsets;
 
-// The innermost sum is over input channels, output channels or the batch.
+// Elements of the result that differ only in the channel, and so have one factor of each term in
+// common. The innermost sum is over input channels, output channels or the batch.
+#define STRIP 64
 typedef struct {
     const Definition *args;
-    const i64 *index;
-    i64 count;
+    i64 index[2 + SPATIAL];
+    i64 width, terms;
     Offsets step;
-} Element;
+    int common, own;
+    i64 own_stride;
+    f64 sums[STRIP];
+} Strip;
 
-static f64 sum_from(const Element *element, int along, Offsets at) {
-    const Definition *args = element->args;
-    f64 sum = 0;
-    if (along == SPATIAL) {
-        int first = args->role == SRC ? WEIGHTS : SRC, second = args->role == DST ? WEIGHTS : DST;
-        const T *x = args->factors[0] + at.of[first], *y = args->factors[1] + at.of[second];
-        for (i64 k = 0; k < element->count; k++)
-            sum += (f64)x[k * element->step.of[first]] * y[k * element->step.of[second]];
-        return sum;
+INLINE const T *factor(const Definition *args, int role) {
+    return args->factors[role - (role > args->role)];
+}
+
+static void add_terms(Strip *strip, Offsets at) {
+    const T *common = factor(strip->args, strip->common) + at.of[strip->common];
+    const T *own = factor(strip->args, strip->own) + at.of[strip->own];
+    for (i64 k = 0, width = strip->width, stride = strip->own_stride; k < strip->terms; k++) {
+        f64 x = common[k * strip->step.of[strip->common]];
+        const T *row = own + k * strip->step.of[strip->own];
+        if (stride == 1)
+            for (i64 j = 0; j < width; j++) strip->sums[j] += x * row[j];
+        else
+            for (i64 j = 0; j < width; j++) strip->sums[j] += x * row[j * stride];
     }
+}
+
+// Stopping once all sums are NaN keeps this quick when the data is full of them.
+static bool is_settled(const Strip *strip) {
+    for (i64 j = 0; j < strip->width; j++)
+        if (!isnan(strip->sums[j])) return false;
+    return true;
+}
+
+static void add_along(Strip *strip, int along, Offsets at) {
+    if (along == SPATIAL) {
+        add_terms(strip, at);
+        return;
+    }
+    const Definition *args = strip->args;
     const Axis *axis = (const Axis *)args->axes + along;
     const Strides *strides = (const Strides *)args->strides;
-    i64 own = element->index[2 + along], terms = args->role == WEIGHTS ? axis->windows : axis->taps;
-    // Stopping at the first NaN keeps this quick when the data is full of them.
-    for (i64 term = 0; term < terms && !isnan(sum); term++) {
+    i64 own = strip->index[2 + along], terms = args->role == WEIGHTS ? axis->windows : axis->taps;
+    for (i64 term = 0; term < terms && !is_settled(strip); term++) {
         i64 tap = args->role == WEIGHTS ? own : term;
         i64 window = args->role == SRC ? window_of(axis, own, tap) : args->role == DST ? own : term;
         i64 position = window < 0 ? -1 : position_of(axis, window, tap);
         if (position < 0) continue;
-        Offsets next = {{at.of[SRC] + position * strides[SRC][2 + along],
-                         at.of[WEIGHTS] + tap * strides[WEIGHTS][2 + along],
-                         at.of[DST] + window * strides[DST][2 + along]}};
-        sum += sum_from(element, along + 1, next);
+        add_along(strip, along + 1,
+                  (Offsets){{at.of[SRC] + position * strides[SRC][2 + along],
+                             at.of[WEIGHTS] + tap * strides[WEIGHTS][2 + along],
+                             at.of[DST] + window * strides[DST][2 + along]}});
     }
-    return sum;
 }
 
-static f64 sum_at(const Definition *args, const i64 *index) {
+static void sum_strip(Strip *strip) {
+    const Definition *args = strip->args;
     const Strides *strides = (const Strides *)args->strides;
     const i64 *src = strides[SRC], *weights = strides[WEIGHTS], *dst = strides[DST];
-    i64 ins = args->in_channels, outs = args->out_channels, sample = index[0], in, out;
-    Element element;
+    i64 ins = args->in_channels, outs = args->out_channels, sample = strip->index[0], in, out;
     if (args->role == SRC) {
-        in = index[1], out = in / ins * outs;
-        element = (Element){args, index, outs, {{0, weights[0], dst[1]}}};
+        in = strip->index[1], out = in / ins * outs;
+        strip->terms = outs, strip->step = (Offsets){{0, weights[0], dst[1]}};
+        strip->common = DST, strip->own = WEIGHTS, strip->own_stride = weights[1];
     } else if (args->role == DST) {
-        out = index[1], in = out / outs * ins;
-        element = (Element){args, index, ins, {{src[1], weights[1], 0}}};
+        out = strip->index[1], in = out / outs * ins;
+        strip->terms = ins, strip->step = (Offsets){{src[1], weights[1], 0}};
+        strip->common = SRC, strip->own = WEIGHTS, strip->own_stride = weights[0];
     } else {
-        sample = 0, out = index[0], in = out / outs * ins + index[1];
-        element = (Element){args, index, args->batch, {{src[0], 0, dst[0]}}};
+        sample = 0, out = strip->index[0], in = out / outs * ins + strip->index[1];
+        strip->terms = args->batch, strip->step = (Offsets){{src[0], 0, dst[0]}};
+        strip->common = SRC, strip->own = DST, strip->own_stride = dst[1];
     }
-    Offsets at = {{sample * src[0] + in * src[1], out * weights[0] + in % ins * weights[1],
-                   sample * dst[0] + out * dst[1]}};
-    return sum_from(&element, 0, at);
+    memset(strip->sums, 0, sizeof strip->sums);
+    add_along(strip, 0,
+              (Offsets){{sample * src[0] + in * src[1], out * weights[0] + in % ins * weights[1],
+                         sample * dst[0] + out * dst[1]}});
 }
 
-// The result is dense, so the items of the loop are its elements in the order of memory.
-static void define_elements(const Definition *args, i64 begin, i64 end) {
+INLINE int channel_axis(const Definition *args) { return args->role != WEIGHTS; }
+INLINE i64 group_size(const Definition *args) {
+    return args->role == SRC ? args->in_channels : args->out_channels;
+}
+
+// The strips along an axis of the result. None crosses from one group to the next.
+INLINE i64 strips_along(const Definition *args, int axis) {
+    i64 size = group_size(args), length = args->shape[axis];
+    return axis == channel_axis(args) ? length / size * ceil_div(size, STRIP) : length;
+}
+
+static void define_strips(const Definition *args, i64 begin, i64 end) {
     const i64 *strides = ((const Strides *)args->strides)[args->role];
-    for (i64 at = begin; at < end; at++) {
-        if (args->doubts && !isnan(args->result[at])) continue;
-        i64 index[2 + SPATIAL];
-        for (int k = 0; k < 2 + SPATIAL; k++) index[k] = at / max(strides[k], 1) % args->shape[k];
-        f64 sum = sum_at(args, index);
-        if (args->bias) sum += args->bias[index[1]];
-        if (args->residual) sum += args->residual[at];
-        args->result[at] = args->relu && sum < 0 ? 0 : (T)sum;
+    i64 size = group_size(args), per_group = ceil_div(size, STRIP);
+    Strip strip = {.args = args};
+    i64 *channel = strip.index + channel_axis(args), step = strides[channel_axis(args)];
+    for (i64 item = begin; item < end; item++) {
+        i64 at = 0;
+        for (i64 k = 1 + SPATIAL, rest = item; k >= 0; rest /= strips_along(args, k--))
+            strip.index[k] = rest % strips_along(args, k);
+        strip.width = min(STRIP, size - *channel % per_group * STRIP);
+        *channel = *channel / per_group * size + *channel % per_group * STRIP;
+        for (int k = 0; k < 2 + SPATIAL; k++) at += strip.index[k] * strides[k];
+        if (args->doubts) {
+            const T *result = args->result;
+            while (strip.width && !isnan(result[at])) strip.width--, ++*channel, at += step;
+            while (strip.width && !isnan(result[at + (strip.width - 1) * step])) strip.width--;
+            if (!strip.width) continue;
+        }
+        sum_strip(&strip);
+        for (i64 j = 0; j < strip.width; j++, at += step) {
+            f64 sum = strip.sums[j];
+            if (args->bias) sum += args->bias[*channel + j];
+            if (args->residual) sum += args->residual[at];
+            args->result[at] = args->relu && sum < 0 ? 0 : (T)sum;
+        }
     }
 }
 
 KERNEL(convolve_by_definition, Definition) {
     bool needed = !args->doubts;
     for (i64 k = 0; k < args->doubt_count; k++) needed |= *args->doubts[k] != 0;
+    if (!needed) return;
     i64 count = 1;
-    for (int k = 0; k < 2 + SPATIAL; k++) count *= args->shape[k];
-    if (needed) PARALLEL_FOR(count, 256, define_elements, args);
+    for (int k = 0; k < 2 + SPATIAL; k++) count *= strips_along(args, k);
+    PARALLEL_FOR(count, 16, define_strips, args);
 }

@@ -141,7 +141,8 @@ static void filter_stretches(const Depthwise *args, i64 begin, i64 end) {
 }
 
 static void filter_planes(const Depthwise *args, i64 begin, i64 end) {
-    i64 blocks = ceil_div(args->channels, PLANES), x_plane = x_pixels(args), y_plane = y_pixels(args);
+    i64 blocks = ceil_div(args->channels, PLANES);
+    i64 x_plane = x_pixels(args), y_plane = y_pixels(args);
     i64 list_size = round_up(tap_count((const Axis *)args->axes) * sizeof(Tap), CACHE_LINE);
     T *x = (T *)((char *)declops_thread_scratch() + list_size), *y = x + PLANES * x_plane;
     for (i64 item = begin; item < end; item++) {

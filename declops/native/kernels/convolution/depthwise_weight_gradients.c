@@ -64,15 +64,16 @@ static void add_stretch(const DepthwiseGradients *args, i64 item, T *sums, Strea
     i64 stretches = ceil_div(across->windows, args->stretch), channels = args->channels;
     i64 row = item / stretches, column = item % stretches * args->stretch;
     i64 plane = row / axes[HEIGHT].windows, sample = plane / axes[DEPTH].windows;
-    i64 pixel = row * across->windows + column, count = min(args->stretch, across->windows - column);
+    i64 pixel = row * across->windows + column;
+    i64 count = min(args->stretch, across->windows - column);
     i64 row_size = across->length * channels;
     Stream own[2];
     if (!streams) {
         i64 lead = axes[HEIGHT].taps / 2 * axes[HEIGHT].dilation * row_size;
         i64 turns = turns_for(axes, count, channels);
         streams = own;
-        own[0] = paced_stream(args->src, position_count(axes) * channels, lead, pixel + count, count,
-                              window_count(axes), turns);
+        own[0] = paced_stream(args->src, position_count(axes) * channels, lead, pixel + count,
+                              count, window_count(axes), turns);
         own[1] = stream_of(args->diff_dst, (pixel + count) * channels, count * channels, turns);
     }
     Meeting meeting = {.grads = args->diff_dst + pixel * channels, .count = count,
@@ -110,7 +111,8 @@ static void sum_chunks(const DepthwiseGradients *args, i64 begin, i64 end) {
     for (i64 chunk = begin; chunk < end; chunk++) {
         T *sums = cleared_part(args, chunk, 0, args->channels);
         i64 last = min((chunk + 1) * args->chunk, stretch_count(args));
-        for (i64 item = chunk * args->chunk; item < last; item++) add_stretch(args, item, sums, NULL);
+        for (i64 item = chunk * args->chunk; item < last; item++)
+            add_stretch(args, item, sums, NULL);
     }
 }
 
@@ -136,8 +138,7 @@ static void sum_planes(const DepthwiseGradients *args, i64 begin, i64 end) {
 
 KERNEL(depthwise_weight_gradients, DepthwiseGradients) {
     i64 chunks = ceil_div(stretch_count(args), args->chunk), cost = 4 * args->chunk * args->stretch;
-    if (args->planar)
-        PARALLEL_FOR(chunks * ceil_div(args->channels, PLANES), grain_for(cost * PLANES), sum_planes,
-                     args);
-    else PARALLEL_FOR(chunks, grain_for(cost * max(args->channels, LANES)), sum_chunks, args);
+    i64 blocks = ceil_div(args->channels, PLANES);
+    if (args->planar) PARALLEL_FOR(chunks * blocks, grain_for(cost * PLANES), sum_planes, args);
+    else PARALLEL_FOR(chunks, grain_for(cost * PLANES * blocks), sum_chunks, args);
 }

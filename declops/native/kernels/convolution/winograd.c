@@ -5,7 +5,9 @@
 #include "winograd.h"
 
 // The transformed weights are [group][point][panel][term][PANEL], where a term is (kd, ic).
-INLINE i64 weights_plane(i64 terms, i64 columns) { return skewed(terms * round_up(columns, PANEL)); }
+INLINE i64 weights_plane(i64 terms, i64 columns) {
+    return skewed(terms * round_up(columns, PANEL));
+}
 
 // `b_depth` walks over (kd, ic, kh, kw), and `b_columns` over the output channels of a group.
 ARGUMENTS(WinogradWeights, const T *b; T *points; i64 m; i64 groups; i64 terms; i64 columns;
@@ -45,7 +47,7 @@ KERNEL(winograd_weights, WinogradWeights) {
     PARALLEL_FOR(items, 4, transform_weight_blocks, args);
 }
 
-// The scratch has the points of at most `tile_block` tiles, for every term and COLUMN_BLOCK columns.
+// The scratch has the points of `tile_block` tiles, for every term and for COLUMN_BLOCK columns.
 ARGUMENTS(Winograd, const T *src; const T *weights; T *dst; const i64 *axes; i64 m; i64 batch;
           i64 groups; i64 in_channels; i64 out_channels; i64 tile_block; const T *bias;
           const T *residual; i64 relu; i64 *doubt);
@@ -93,7 +95,7 @@ INLINE Vec restore_tile(int m, const Winograd *args, const T *points, i64 plane,
     return probe;
 }
 
-static __attribute__((noinline)) void restore_tiles(const Winograd *args, const T *points, i64 plane, const Place *places,
+static void restore_tiles(const Winograd *args, const T *points, i64 plane, const Place *places,
                           i64 tiles, i64 channel, i64 count) {
     Vec probe = {0};
     for (i64 t = 0; t < tiles; t++, points += COLUMN_BLOCK)

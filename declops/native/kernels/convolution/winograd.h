@@ -1,5 +1,5 @@
-// Winograd's F(m×m, 3×3) for m of 2 or 4: a tile of m×m windows is A'((G w G') * (B' x B))A, which
-// has (m + 2)² products where the definition has 9m². Lanes hold channels.
+// Winograd's F(m, 3) in two dimensions, for m of 2 or 4. A tile of m by m windows is
+// A'((G w G') * (B' x B))A, with (m + 2)^2 products in place of 9m^2. Lanes hold channels.
 #ifndef DECLOPS_CONVOLUTION_WINOGRAD_H
 #define DECLOPS_CONVOLUTION_WINOGRAD_H
 
@@ -119,7 +119,8 @@ INLINE i64 tiles_along(const Axis *axis, i64 m) {
 }
 
 INLINE i64 tile_count(const Axis *axes, i64 batch, i64 m) {
-    return batch * axes[DEPTH].windows * tiles_along(axes + HEIGHT, m) * tiles_along(axes + WIDTH, m);
+    i64 slices = batch * axes[DEPTH].windows;
+    return slices * tiles_along(axes + HEIGHT, m) * tiles_along(axes + WIDTH, m);
 }
 
 // What `count` tiles from the `first` on add to those before them, in the source or the result.
@@ -133,7 +134,9 @@ INLINE Stream image_stream(const T *image, bool is_src, const Axis *axes, i64 ba
 }
 
 // Whether this many equal tasks keep the threads busy nearly all the time.
-INLINE bool shares_evenly(i64 tasks) { return 8 * tasks >= 7 * round_up(tasks, declops_team_size()); }
+INLINE bool shares_evenly(i64 tasks) {
+    return 8 * tasks >= 7 * round_up(tasks, declops_team_size());
+}
 
 #define place_tiles TYPED(place_tiles)
 void place_tiles(const Axis *axes, i64 m, i64 first, i64 count, Place *places);

@@ -54,7 +54,7 @@ static void transform_grads(const WinogradGradients *args, const Block *block, P
     }
 }
 
-static __attribute__((noinline)) void write_taps(const WinogradGradients *args, const Block *block) {
+static void write_taps(const WinogradGradients *args, const Block *block) {
     i64 depth = ((const Axis *)args->axes)[DEPTH].taps, outs = args->out_channels;
     i64 plane = block->sums_plane;
     Vec probe = {0};

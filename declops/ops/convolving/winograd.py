@@ -33,8 +33,7 @@ _COLUMN_BLOCK = 64
 _TILE_BLOCKS = {2: 48, 4: 24}  # whose points about fill the second cache
 _PANEL_BYTES = 36 << 10
 _GRADIENT_BLOCK = 128  # of channels
-# For each point, 64 tiles of 128 channels from both images, and their 128 by 128 sums.
-_GRADIENT_SCRATCH_BYTES = 4 * 36 * (64 * (144 + 128) + 128 * 128 + 3 * _SKEW)
+_GRADIENT_TILES = 64
 
 
 def _applies(geometry: Geometry, x: Tensor) -> bool:
@@ -166,6 +165,14 @@ def data(
     )
 
 
+def _gradient_scratch_bytes(geometry: Geometry, src: Tensor) -> int:
+    """For each point, a block of tiles of both images, and the sums of their products."""
+    rows = min(geometry.in_channels, _GRADIENT_BLOCK) + 32  # with the padding of their pitch
+    columns = panel_columns(min(geometry.out_channels, _GRADIENT_BLOCK), src.dtype)
+    plane = _GRADIENT_TILES * (rows + columns) + rows * columns + 3 * _SKEW
+    return 36 * plane * src.dtype.itemsize
+
+
 def weights(
     geometry: Geometry, src: Tensor, diff_dst: Tensor, diff_weights: Tensor
 ) -> tuple[Tensor, Tensor | None]:
@@ -185,7 +192,7 @@ def weights(
         chunk=chunk,
         part_size=parts.shape[1],
         doubt=doubt,
-        scratch_bytes=_GRADIENT_SCRATCH_BYTES,
+        scratch_bytes=_gradient_scratch_bytes(merged, src),
     )
     sums = add_chunks(parts)
     found = sums[:size].reshape([groups, ins, depth.taps, 3, 3, outs]).moveaxis(-1, 1)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from declops import dtypes
 from declops.layouts import broadcasts_to
 from declops.op import Op
-from declops.ops.convolving.passes import convolve
+from declops.ops.convolving.passes import convolve, data_gradient
 from declops.ops.products import multiply_matrices
 from declops.planning import Tensor
 from declops.planning.recording import Recording
@@ -43,6 +43,8 @@ class FusingRecording(Recording):
         if op.name == "convolution_forward":
             options = {**arguments, "bias": inputs[2], "channels_last": True}
             return [self._plan(convolve, inputs[:2], options, 1)]
+        if op.name == "convolution_backward_data":  # whose `diff_dst` may come from a dense layer
+            return [data_gradient(*inputs, **arguments, channels_last=True)]
         if op.name == "xw_plus_b" and inputs[0].ndim > 1:
             return [self._plan(multiply_matrices, inputs[:2], {"bias": inputs[2].ravel()}, -1)]
         if op.name == "matmul" and min(x.ndim for x in inputs) > 1 and not arguments["transpose_z"]:

@@ -55,7 +55,8 @@ void *declops_thread_scratch(void) { return team.scratch; }
 // Only the forking thread lives on in a child, which starts workers of its own when it needs them.
 static void forget_workers(void) {
     pool.taken = false;
-    pool.workers = pool.inside = 0;
+    pool.workers = 0;
+    pool.inside = 0;
     pool.epoch += pool.epoch % 2;
 }
 

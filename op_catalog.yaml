@@ -563,7 +563,7 @@ ops:
   inplace: false
   rng: false
   gradient: null
-  splittable: false
+  splittable: true
   kernel: native
 - name: betainc
   hash: 7284831492991859408
@@ -656,7 +656,7 @@ ops:
   inplace: false
   rng: false
   gradient: null
-  splittable: false
+  splittable: true
   kernel: native
 - name: bincount
   hash: 4139409059981466380
@@ -3235,7 +3235,7 @@ ops:
   inplace: false
   rng: false
   gradient: composite
-  splittable: false
+  splittable: true
   kernel: native
 - name: layer_norm
   hash: 7807402651421255526
@@ -3286,7 +3286,7 @@ ops:
   inplace: false
   rng: false
   gradient: null
-  splittable: false
+  splittable: true
   kernel: native
 - name: less
   hash: 5484196977525668316
@@ -3839,7 +3839,7 @@ ops:
   inplace: false
   rng: false
   gradient: composite
-  splittable: false
+  splittable: true
   kernel: native
 - name: matrix_diag_part
   hash: -8462951418639572204
@@ -3859,7 +3859,7 @@ ops:
   inplace: false
   rng: false
   gradient: composite
-  splittable: false
+  splittable: true
   kernel: native
 - name: matrix_inverse
   hash: 6359242548022914436
@@ -4666,7 +4666,7 @@ ops:
   inplace: false
   rng: false
   gradient: composite
-  splittable: false
+  splittable: true
   kernel: native
 - name: ones_as
   hash: 5179517524149332758
@@ -6060,7 +6060,7 @@ ops:
   inplace: true
   rng: false
   gradient: composite
-  splittable: false
+  splittable: true
   kernel: native
 - name: reshape
   hash: -299234276746112594
@@ -6192,7 +6192,7 @@ ops:
   inplace: false
   rng: false
   gradient: composite
-  splittable: false
+  splittable: true
   kernel: native
 - name: reversedivide
   hash: -7721916716092201800
@@ -8385,7 +8385,7 @@ ops:
   inplace: false
   rng: false
   gradient: tile_bp
-  splittable: false
+  splittable: true
   kernel: native
 - name: tile_bp
   hash: 4209895335704291183
@@ -8451,7 +8451,7 @@ ops:
   inplace: true
   rng: false
   gradient: null
-  splittable: false
+  splittable: true
   kernel: native
 - name: to_double
   hash: 3625903823418271959
@@ -9113,7 +9113,7 @@ ops:
   inplace: false
   rng: false
   gradient: composite
-  splittable: false
+  splittable: true
   kernel: composite
 - name: zeros_as
   hash: -8627353167003538695

@@ -71,7 +71,13 @@ class PrimitiveDesc:
     def _problem(self) -> str:
         """A text that two descriptors share exactly if they describe one problem."""
         descs = [desc and desc.identity for desc in (*self._arranged, *self.outputs)]
-        return repr((self.op.name, descs, sorted(self.arguments.items())))
+        arguments = [(name, _condensed(value)) for name, value in sorted(self.arguments.items())]
+        return repr((self.op.name, descs, arguments))
+
+
+def _condensed(value: Any) -> Any:
+    """One spelling for `strides=2` and `strides=(2, 2)`."""
+    return value[:1] if isinstance(value, tuple) and len(set(value)) == 1 else value
 
 
 def describe_primitive(

@@ -22,6 +22,11 @@ def is_float64(x: Any) -> bool:
     return x is not None and x.dtype == np.float64
 
 
+def _moved(a: Array, b: Array) -> Any:
+    """An output that stays infinite or NaN has no slope to add."""
+    return (a != b) & ~(np.isnan(a) & np.isnan(b))
+
+
 def slope_along(
     function: Callable[[Sequence[Any]], Any],
     inputs: Sequence[Any],
@@ -37,8 +42,7 @@ def slope_along(
 
     triples = zip(grads, outputs_at(STEP), outputs_at(-STEP), strict=False)
     with np.errstate(invalid="ignore"):
-        # An output that did not move adds nothing, even if it is infinite.
-        changes = [np.where(a == b, 0, g * (a - b)).sum() for g, a, b in triples if g is not None]
+        changes = [np.asarray(g * (a - b))[_moved(a, b)].sum() for g, a, b in triples if g is not None]
     return float(sum(changes)) / (2 * STEP)
 
 

@@ -6,6 +6,7 @@
 #define MAX_RANK 64
 #define ARRAYS (1 + MAX_OPERANDS)
 #define BLOCK_BYTES 4096
+#define SWEEP_BYTES 1024
 // A block runs on across shorter rows, which is cheaper than a call and a tail for each.
 #define LONG_ROW_BYTES 2048
 // An operand that repeats this soon is laid out once, for all blocks.
@@ -198,23 +199,34 @@ static void lay_out_periods(const Loop *loop, const Cursor *cursor, i64 longest)
         memcpy(cursor->buffer + filled, cursor->buffer, min(filled, wanted - filled));
 }
 
+// Runs along a row whose operands each lie adjacent or stay put, so that the buffers of the latter
+// can be short and are filled only once.
+INLINE void sweep(const Loop *loop, const Cursor *cursors, char *result, const void **operands,
+                  i64 count, i64 piece, bool streaming) {
+    for (; count > 0; count -= piece, result += piece * cursors[0].itemsize) {
+        ((Row)loop->row)(min(count, piece), result, operands, streaming);
+        for (i64 k = 0; k < loop->operand_count; k++)
+            operands[k] = (char *)operands[k] + piece * cursors[k + 1].strides[loop->rank - 1];
+    }
+}
+
 static void walk(const Loop *loop, i64 begin, i64 end) {
     _Alignas(CACHE_LINE) char buffers[ARRAYS][BLOCK_BYTES + PERIOD_BYTES + CACHE_LINE];
     Cursor cursors[ARRAYS], *output = &cursors[0];
     i64 arrays = 1 + loop->operand_count, narrowest = 8, widest = 1;
     i64 last = loop->rank - 1, length = loop->shape[last];
-    bool all_dense = true, has_column = false;
+    bool all_dense = true, all_steady = true;
     for (i64 k = 0; k < arrays; k++) {
         cursors[k] = open_cursor(loop, k, buffers[k]);
         narrowest = min(narrowest, cursors[k].itemsize);
         widest = max(widest, cursors[k].itemsize);
         all_dense &= cursors[k].dense;
-        has_column |= !cursors[k].period && cursors[k].strides[last] == 0;
+        i64 stride = cursors[k].strides[last];
+        all_steady &= cursors[k].period <= 1 && (stride == 0 || stride == cursors[k].itemsize);
     }
     bool by_rows = last == 0 || length * widest > LONG_ROW_BYTES;
-    // A column's buffer is filled anew for each row, so it should be a small part of one.
-    bool shorten = has_column && by_rows && length * widest < 4 * BLOCK_BYTES;
-    i64 room = BLOCK_BYTES / widest / (shorten ? 4 : 1), lanes = VECTOR_BYTES / narrowest;
+    bool sweeps = by_rows && all_steady;
+    i64 room = (sweeps ? SWEEP_BYTES : BLOCK_BYTES) / widest, lanes = VECTOR_BYTES / narrowest;
     i64 longest = min(all_dense ? end : room, by_rows ? length : end);
     longest = (min(longest, end - begin) + lanes - 1) & -lanes;
     for (i64 k = 1; k < arrays; k++)
@@ -238,6 +250,11 @@ static void walk(const Loop *loop, i64 begin, i64 end) {
         char *direct = in_place(loop, output, &block);
         bool streaming = large && direct && (uintptr_t)direct % VECTOR_BYTES == 0 &&
                          direct != operands[0];
+        if (direct && sweeps) {
+            block.count = left & -lanes;
+            sweep(loop, cursors, direct, operands, block.count, longest, streaming);
+            continue;
+        }
         ((Row)loop->row)(block.padded, direct ? direct : output->buffer, operands, streaming);
         if (!direct) scatter(loop, output, block.index, block.count);
     }

@@ -31,7 +31,8 @@ import itertools, os, signal, threading
 def job(k):
     # A new plan now and then, the pool, a temporary and a recycled block.
     x = np.full((600 + k % 50, 500), k % 7, np.float32)
-    return (ops.matmul(x, np.ones((500, 8))) == k % 7 * 500).all() and (ops.add(x, x) == 2 * x).all()
+    sums = ops.matmul(x, np.ones((500, 8)))
+    return (sums == k % 7 * 500).all() and (ops.add(x, x) == 2 * x).all()
 
 done, outcomes = threading.Event(), []
 

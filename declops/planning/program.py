@@ -59,13 +59,15 @@ def _place_temporaries(
 
 def _grants(steps: Sequence[Step], offsets: Mapping[Buffer, int]) -> Iterator[int]:
     """The fields of every `Grant`, for a sanitized build."""
-    seen = set()
+    seen: set[Buffer] = set()
     for k, step in enumerate(steps):
         yield from (k, lib.SCRATCH, 0, step.scratch_bytes)
-        for buffer in {view.buffer for view in (*step.reads, *step.writes)} & offsets.keys():
-            kind = lib.OLD_TEMPORARY if buffer in seen else lib.NEW_TEMPORARY
+        used = {view.buffer for view in (*step.reads, *step.writes)} & offsets.keys()
+        written = {offsets[buffer] for buffer in used & seen}  # a new one may take such a place
+        for buffer in used:
+            kind = lib.OLD_TEMPORARY if offsets[buffer] in written else lib.NEW_TEMPORARY
             yield from (k, kind, offsets[buffer], buffer.nbytes)
-            seen.add(buffer)
+        seen |= used
 
 
 class Program:

@@ -447,7 +447,7 @@ ops:
   named_args: []
   dtypes: [float16, float32, float64]
   validators: ['validate_input_dimensions_match(x, y)']
-  inplace: true
+  inplace: false
   rng: false
   gradient: composite
   splittable: true

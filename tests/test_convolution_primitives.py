@@ -8,7 +8,7 @@ import pytest
 import declops
 from declops import OpError, Status, ops
 from declops.arguments import resolve_arguments
-from declops.ops.convolving import passes
+from declops.ops._convolving import passes
 from declops.planning import Tensor
 from declops.planning.plan import Plan
 from declops.planning.recording import Recording

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from declops import dtypes
 from declops.layouts import broadcasts_to
 from declops.op import Op
-from declops.ops.convolving.passes import convolve, data_gradient
+from declops.ops._convolving.passes import convolve, data_gradient
 from declops.ops.products import multiply_matrices
 from declops.planning import Tensor
 from declops.planning.recording import Recording

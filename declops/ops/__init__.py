@@ -21,7 +21,7 @@ def __getattr__(name: str) -> _Any:
     if name == "__all__":
         return __dir__()
     # The import system and other tools probe for names, and should not make everything load.
-    if name.startswith("_") or name in _loading.TOPICS or name == "convolving":
+    if name.startswith("_") or name in _loading.TOPICS:
         raise AttributeError(f"module 'declops.ops' has no attribute {name!r}")
     op = _loading.builtin_named(name)
     if op:

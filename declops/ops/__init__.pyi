@@ -106,7 +106,7 @@ class _Op_avgpool3dnew_bp(Op[Any]):
 avgpool3dnew_bp: _Op_avgpool3dnew_bp
 
 class _Op_axpy(Op[Any]):
-    def __call__(self, /, x: ArrayLike, y: ArrayLike, alpha_input: ArrayLike | None = None, *, alpha: float = 1.0, out: Array | None = None, inplace: bool = False) -> Array:
+    def __call__(self, /, x: ArrayLike, y: ArrayLike, alpha_input: ArrayLike | None = None, *, alpha: float = 1.0, out: Array | None = None) -> Array:
         'A multiple of `x` plus `y`, which has the same shape.'
 axpy: _Op_axpy
 

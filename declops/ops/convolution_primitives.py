@@ -29,8 +29,8 @@ from declops import splitting
 from declops.arguments import resolve_arguments
 from declops.declaration import declare
 from declops.gradients import input_gradients
-from declops.ops.convolving import passes
-from declops.ops.convolving.geometry import Pairs, read_padding
+from declops.ops._convolving import passes
+from declops.ops._convolving.geometry import Pairs, read_padding
 from declops.planning import Tensor
 from declops.signature import Convert, Floats, Range
 from declops.status import Status, require

@@ -126,6 +126,7 @@ def _axpy_gradient(grad: Any, z: Any, x: Any, y: Any, alpha_input: Any, *, alpha
 
 @parametric(
     outputs=["z"],
+    inplace=False,
     validators=[on(validate_input_dimensions_match, "x", "y")],
     gradient=_axpy_gradient,
     split=splitting.of_first(2),

@@ -42,7 +42,9 @@ def slope_along(
 
     triples = zip(grads, outputs_at(STEP), outputs_at(-STEP), strict=False)
     with np.errstate(invalid="ignore"):
-        changes = [np.asarray(g * (a - b))[_moved(a, b)].sum() for g, a, b in triples if g is not None]
+        changes = [
+            np.asarray(g * (a - b))[_moved(a, b)].sum() for g, a, b in triples if g is not None
+        ]
     return float(sum(changes)) / (2 * STEP)
 
 

@@ -8,7 +8,7 @@
 
 #include <declops/kernel.h>
 
-// In the order of Fold in ops/folding.py.
+// In the order of Fold in ops/_folding.py.
 enum { SUM, PRODUCT, MAXIMUM, MINIMUM, NORM1, SQUARES, NORM2, NORM_MAX, MOMENTS };
 
 ARGUMENTS(Pass, const T *x; void *y; i64 fold; i64 planes; i64 plane; i64 piece; i64 width;

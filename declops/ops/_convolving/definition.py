@@ -5,7 +5,7 @@ import enum
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from declops.ops.convolving.geometry import CHANNELS_LAST, Geometry
+from declops.ops._convolving.geometry import CHANNELS_LAST, Geometry
 from declops.planning import Strided, Tensor, empty, launch
 
 

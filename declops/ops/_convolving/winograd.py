@@ -7,16 +7,15 @@ small to fill a vector are merged, with zeros for the weights between them.
 from math import prod
 
 from declops import dtypes
-from declops.ops._gemm import lanes_of
-from declops.ops.convolving.contraction import (
+from declops.ops._convolving.contraction import (
     add_chunks,
     chunk_length,
     new_doubt,
     panel_columns,
     walk,
 )
-from declops.ops.convolving.definition import PLAIN, Finish, channels_last_result
-from declops.ops.convolving.geometry import (
+from declops.ops._convolving.definition import PLAIN, Finish, channels_last_result
+from declops.ops._convolving.geometry import (
     CHANNELS_LAST,
     Axis,
     Geometry,
@@ -24,6 +23,7 @@ from declops.ops.convolving.geometry import (
     is_channels_last,
     transposed_weights,
 )
+from declops.ops._gemm import lanes_of
 from declops.planning import Strided, Tensor, empty, full, launch
 
 _MAX_TERMS = 4096

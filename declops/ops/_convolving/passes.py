@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from declops import splitting
 from declops.op import Op
-from declops.ops.convolving import definition, depthwise, direct, spreading, winograd
-from declops.ops.convolving.definition import PLAIN, Finish, Role
-from declops.ops.convolving.geometry import (
+from declops.ops._convolving import definition, depthwise, direct, spreading, winograd
+from declops.ops._convolving.definition import PLAIN, Finish, Role
+from declops.ops._convolving.geometry import (
     CHANNELS_LAST,
     PLANAR,
     Geometry,

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 from math import gcd, prod
 from typing import NamedTuple
 
-from declops.ops._gemm import lanes_of
-from declops.ops.convolving.contraction import Pixels, contract, contract_in_chunks, new_doubt
-from declops.ops.convolving.definition import PLAIN, Finish
-from declops.ops.convolving.geometry import (
+from declops.ops._convolving.contraction import Pixels, contract, contract_in_chunks, new_doubt
+from declops.ops._convolving.definition import PLAIN, Finish
+from declops.ops._convolving.geometry import (
     CHANNELS_LAST,
     PLANAR,
     Axis,
@@ -17,6 +16,7 @@ from declops.ops.convolving.geometry import (
     is_channels_last,
     transposed_weights,
 )
+from declops.ops._gemm import lanes_of
 from declops.planning import Tensor, empty
 
 _MAX_PHASES = 512

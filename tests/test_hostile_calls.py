@@ -1,0 +1,64 @@
+"""No call, however bad, ends in anything but a result, an OpError or a MemoryError.
+
+To search more widely: HOSTILE_EXAMPLES=1000 pytest tests/test_hostile_calls.py
+"""
+
+import faulthandler
+import os
+import resource
+import sys
+from pathlib import Path
+
+import hostile
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+EXAMPLES = int(os.environ.get("HOSTILE_EXAMPLES", 10))
+HEADROOM = 300 << 20
+HANG_SECONDS = 120
+
+
+@pytest.fixture(autouse=True)
+def little_memory(threads):
+    """A huge but valid result is then a MemoryError, and does not exhaust the machine."""
+    statm = Path("/proc/self/statm")
+    if not statm.exists():
+        pytest.skip("needs Linux's limit on address space")
+    threads(2)  # each has a stack
+    original = resource.getrlimit(resource.RLIMIT_AS)
+    used = int(statm.read_text().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (used + HEADROOM, original[1]))
+    yield
+    resource.setrlimit(resource.RLIMIT_AS, original)
+
+
+def check(call):
+    # Only another thread can end a loop in C.
+    faulthandler.dump_traceback_later(HANG_SECONDS, exit=True, file=sys.__stderr__)
+    try:
+        hostile.check(call)
+    except Exception as error:
+        error.add_note(f"The call was {call}")
+        raise
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+
+
+@pytest.mark.parametrize("name", hostile.OPS)
+def test_each_argument_at_each_extreme(name):
+    for call in hostile.extreme_arguments(max(hostile.valid_calls(name), key=lambda c: c.size)):
+        check(call)
+
+
+@pytest.mark.parametrize("name", hostile.OPS)
+@settings(max_examples=EXAMPLES, suppress_health_check=list(HealthCheck))
+@given(st.data())
+def test_mutated_samples(name, data):
+    def pick(options):
+        return options[data.draw(st.integers(0, len(options) - 1))]
+
+    call = pick(hostile.valid_calls(name)).copy()
+    for _ in range(pick([1, 2, 3])):
+        pick(hostile.MUTATIONS)(call, pick)
+    check(call)

@@ -35,6 +35,7 @@ Raw: TypeAlias = Annotated[Tensor, InputKind.RAW]
 Object: TypeAlias = Annotated[Any, InputKind.OBJECT]
 
 T_ARG, I_ARG, NAMED = "t_args", "i_args", "named_args"
+_MAX_VALUES = 1 << 20  # in a range or an array, which can stand for any number at no cost
 
 TArg: TypeAlias = Annotated[float, T_ARG]
 IArg: TypeAlias = Annotated[int, I_ARG]
@@ -93,10 +94,16 @@ def read_dtype(value: Any) -> dtypes.DType:
     return dtypes.as_dtype(value)
 
 
+def _count_of(values: dtypes.Array | range) -> int:
+    return len(values) if isinstance(values, range) else math.prod(filter(None, values.shape))
+
+
 def several(read: Callable[[Any], Any], count: int | None = None) -> Callable[[Any], Any]:
     """A reader of tuples, of `count` values or of any number. One value stands for all."""
 
     def convert(value: Any) -> tuple[Any, ...]:
+        if isinstance(value, np.ndarray | range) and _count_of(value) > _MAX_VALUES:
+            raise ValueError
         value = value.tolist() if isinstance(value, np.ndarray) else value
         if not isinstance(value, list | tuple | range):
             return (read(value),) * (count or 1)

@@ -10,9 +10,12 @@ import sys
 from pathlib import Path
 
 import hostile
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+
+from declops import OpError, ops
 
 EXAMPLES = int(os.environ.get("HOSTILE_EXAMPLES", 10))
 HEADROOM = 300 << 20
@@ -62,3 +65,17 @@ def test_mutated_samples(name, data):
     for _ in range(pick([1, 2, 3])):
         pick(hostile.MUTATIONS)(call, pick)
     check(call)
+
+
+ENDLESS = np.broadcast_to(1, 2**40)
+
+
+@pytest.mark.parametrize("values", [range(2**62), range(2**64), ENDLESS, np.ones((2**40, 0))])
+def test_an_argument_too_long_to_list_is_refused_unread(values):
+    with pytest.raises(OpError, match="axis must be"):
+        ops.reduce_sum([1.0], axis=values)
+
+
+def test_an_input_too_long_to_list_is_refused_unread():
+    with pytest.raises(OpError, match="at most"):
+        ops.reshape([1.0], ENDLESS)

@@ -57,3 +57,7 @@ def __getattr__(name: str) -> Any:
         module = "declops.primitive" if name == "Primitive" else "declops.graph"
         return getattr(importlib.import_module(module), name)
     raise AttributeError(f"module 'declops' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "authoring", "testing"]

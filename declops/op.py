@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
-from numpy import ndarray
+from numpy import generic, ndarray
 
 from declops import binding, dtypes, executor
 from declops.arguments import resolve_arguments
@@ -101,12 +101,21 @@ class Op(Generic[_Result]):
                 if not _run_on_arrays(plan.address, id(operands)):
                     return result
         inputs = () if x is _NO_INPUT else (x, *others)
+        if type(x) in (list, tuple) and not others and self._spreads(x):
+            inputs = tuple(x)
         out, inplace, rng = None, False, None
         if named:
             out, rng = named.pop("out", None), named.pop("rng", None)
             inplace = named.pop("inplace", False)
         results: Any = _execute(self, inputs, (), (), named, out, inplace, rng)
         return results[0] if self.returns_one else ResultSet(results)  # type: ignore[return-value]
+
+    def _spreads(self, listed: Sequence[Any]) -> bool:
+        """Whether this is NumPy's way to pass several arrays, as in `ops.concat([a, b])`."""
+        is_variadic = [operand.variadic for operand in self.descriptor.inputs] == [True]
+        return is_variadic and any(
+            hasattr(x, "shape") and not isinstance(x, generic) for x in listed
+        )
 
     def execute(
         self,

@@ -1,5 +1,6 @@
 """Writing results into arrays that the caller supplied, whatever they overlap."""
 
+from array import ArrayType
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from declops.status import OpError, Status, require
 
 # The exact test for overlap can take exponential time; past this effort, overlap is assumed.
 _OVERLAP_EFFORT = 100_000
+_SHARING = (np.ndarray, memoryview, ArrayType, bytearray)
 
 
 def requested_outputs(
@@ -25,6 +27,8 @@ def requested_outputs(
     if inplace:
         require(descriptor.allows_inplace, Status.BAD_OUTPUT, "this op cannot run in place")
         require(outputs is None, Status.BAD_OUTPUT, "give outputs or inplace=True, not both")
+        if descriptor.family == "divergent":  # whichever output is live
+            return [inputs[0]] * count
         return [*inputs, *[None] * count][:count]
     if outputs is None:
         return [None] * count
@@ -49,7 +53,7 @@ def as_target(value: Any, desc: MemoryDesc, label: str) -> Any:
     if isinstance(value, Memory):
         _check_fit(value, desc, label)
         return value
-    shares_memory = isinstance(value, np.ndarray | memoryview) or hasattr(value, "__dlpack__")
+    shares_memory = isinstance(value, _SHARING) or hasattr(value, "__dlpack__")
     if not shares_memory or hasattr(value, "mask"):
         raise OpError(Status.BAD_OUTPUT, f"{label} must be an array, not {type(value).__name__}")
     try:

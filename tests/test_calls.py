@@ -186,3 +186,9 @@ def test_binding_runs_nothing_and_checks_values_at_each_call():
 def test_a_call_whose_shape_depends_on_values_cannot_be_bound():
     with pytest.raises(OpError, match="cannot be bound"):
         ops.reshape.bind([np.zeros(6), np.array([2, 3])])
+
+
+def test_several_arrays_may_come_in_one_list():
+    assert_array_equal(ops.concat([X, [7]]), [-10, 5, 7])
+    assert_array_equal(declops.compile(lambda x: ops.stack((x, x), axis=1))(X), np.c_[X, X])
+    assert_array_equal(ops.mergeadd([1, 2]), [1, 2])  # numbers make one array

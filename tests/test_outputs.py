@@ -1,5 +1,7 @@
 """Supplied outputs, overlap and running in place."""
 
+import array
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -45,9 +47,9 @@ def test_any_overlap_does(x_view, y_view, out_view):
     assert_array_equal(ops.subtract(x, y, out=out), expected)
 
 
-def read_only(array):
-    array.flags.writeable = False
-    return array
+def read_only(x):
+    x.flags.writeable = False
+    return x
 
 
 @pytest.mark.parametrize(
@@ -113,3 +115,15 @@ def test_recycled_memory_is_never_that_of_a_living_view():
     for _ in range(3):
         ops.negative(x)
     assert (kept == 1).all()
+
+
+def test_a_buffer_can_be_written():
+    values = array.array("f", [-1, 2])
+    ops.relu(values, inplace=True)
+    assert list(values) == [0, 2]
+
+
+def test_a_switch_in_place_gives_its_data_and_spares_its_condition():
+    x, condition = np.array(5.0), np.array(1.0)
+    assert ops.Switch(x, condition, inplace=True)[1] is x
+    assert (x, condition) == (5, 1)

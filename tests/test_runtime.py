@@ -104,3 +104,15 @@ def test_the_cache_holds_no_array():
     references = sys.getrefcount(x)
     ops.relu(x), ops.reshape(np.ones(1), x)
     assert sys.getrefcount(x) == references
+
+
+def test_the_thread_count_changes_neither_a_long_sum_nor_a_seeded_mask(threads):
+    terms, ones = 1 / np.arange(1, 1_000_004, dtype=np.float32), np.ones(100_003, np.float32)
+    found = []
+    for count in 1, 2:
+        threads(count)
+        found.append((ops.reduce_sum(terms), declops.execute("dropout", [ones], [0.5], [42])[0]))
+    (total, kept), (total_again, kept_again) = found
+    assert total == total_again == pytest.approx(14.3927298, rel=2e-7)
+    assert np.array_equal(kept, kept_again)
+    assert set(kept) == {0, 2}

@@ -27,9 +27,10 @@ INLINE Vec add_up(const Merge *in, i64 at, i64 left, T scale, f64 divisor) {
 INLINE Vec sum_of(const Merge *in, i64 at, i64 left) {
     if (in->mode == SUM) return add_up(in, at, left, 1, 1);
     Vec mean = add_up(in, at, left, 1, in->array_count);
-    Mask overflowed = is_nan(mean - mean);
-    if (!IS_DOUBLE || !any_lane(overflowed)) return mean;
-    return choose(overflowed, add_up(in, at, left, 0x1p-64, in->array_count * 0x1p-64), mean);
+    if (!IS_DOUBLE || !any_lane(is_nan(mean - mean))) return mean;
+    // A mask of its own: under SSE2, GCC 12 crashes on one that both a branch and a choice use.
+    Vec rescaled = add_up(in, at, left, 0x1p-64, in->array_count * 0x1p-64);
+    return choose(absolute(mean) < HIGHEST, mean, rescaled);
 }
 #else
 INLINE Vec sum_of(const Merge *in, i64 at, i64 left) {

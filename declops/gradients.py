@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from declops.op import Op
 from declops.registry import registry
 
@@ -22,6 +24,7 @@ def input_gradients(
         found = iter(registry[rule].execute([*given, grads[0]], **arguments))
         return [None if x is None else next(found, None) for x in inputs]
     grad, output = (grads[0], outputs[0]) if op.returns_one else (tuple(grads), tuple(outputs))
-    result = rule(grad, output, *inputs, **arguments)
+    with np.errstate(all="ignore"):  # on arrays a rule's operators are NumPy's, which warn
+        result = rule(grad, output, *inputs, **arguments)
     listed = list(result) if isinstance(result, list | tuple) else [result]
     return listed + [None] * (len(inputs) - len(listed))

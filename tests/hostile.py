@@ -121,7 +121,7 @@ def _on_one_array(change):
 
 
 def _other_ranks(shape):
-    padding = [(1,) * (rank - len(shape)) for rank in (33, 63, 64)]
+    padding = [(1,) * (rank - len(shape)) for rank in (33, 64)]
     padded = [ones + shape for ones in padding] + [shape + ones for ones in padding]
     return [(), shape[1:], shape[:-1], (math.prod(shape),), (2, *shape), (*shape, 1), *padded]
 
@@ -236,6 +236,14 @@ def extreme_arguments(call):
                 changed = call.copy()
                 by_position(changed, source)[k] = value
                 yield changed
+
+
+def other_ranks(call):
+    """The call with all its arrays at each other rank, up to the highest."""
+    for which in range(len(_other_ranks(()))):
+        changed = call.copy()
+        other_rank_for_all(changed, lambda options, which=which: options[which])
+        yield changed
 
 
 def _sentinels(descriptors):

@@ -15,7 +15,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from declops import OpError, ops
+from declops import OpError, grad, ops
 
 EXAMPLES = int(os.environ.get("HOSTILE_EXAMPLES", 10))
 HEADROOM = 300 << 20
@@ -49,8 +49,9 @@ def check(call):
 
 
 @pytest.mark.parametrize("name", hostile.OPS)
-def test_each_argument_at_each_extreme(name):
-    for call in hostile.extreme_arguments(max(hostile.valid_calls(name), key=lambda c: c.size)):
+@pytest.mark.parametrize("variants", [hostile.extreme_arguments, hostile.other_ranks])
+def test_extremes(name, variants):
+    for call in variants(max(hostile.valid_calls(name), key=lambda c: c.size)):
         check(call)
 
 
@@ -79,3 +80,7 @@ def test_an_argument_too_long_to_list_is_refused_unread(values):
 def test_an_input_too_long_to_list_is_refused_unread():
     with pytest.raises(OpError, match="at most"):
         ops.reshape([1.0], ENDLESS)
+
+
+def test_a_gradient_that_overflows_does_not_warn():
+    assert grad(ops.log)(np.array(5e-324)) == np.inf

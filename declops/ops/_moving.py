@@ -66,7 +66,7 @@ def check_output_count(count: int) -> None:
 
 def zeros(shape: Sequence[int], like: Any) -> Any:
     """For gradient rules: zeros of the type of `like`, and traced if that is."""
-    zero = registry["pad"](like[None][:0].reshape((0,)), [0, 1])
+    zero = registry["pad"]((like if like.ndim else like[None])[:0].reshape((0,)), [0, 1])
     return registry["tile_to_shape"](zero.reshape(()), shape=shape)
 
 

@@ -165,6 +165,8 @@ def matrix_determinant(x: Floats) -> Tensor:
 
 
 def _decompose(x: dtypes.Array, *, full_matrices: bool, compute_uv: bool) -> list[dtypes.Array]:
+    batch = x.shape[:-2]
+    x = x.reshape(-1, *x.shape[-2:])  # NumPy's svd cannot take all of NumPy's ranks
     spoiled = ~np.isfinite(x).all((-2, -1))
     x[spoiled] = 0  # on which LAPACK would fail, or never return
     try:
@@ -178,7 +180,7 @@ def _decompose(x: dtypes.Array, *, full_matrices: bool, compute_uv: bool) -> lis
         raise OpError(Status.KERNEL_FAILURE, f"LAPACK failed: {error}") from None
     for result in results:
         result[spoiled] = np.nan
-    return results
+    return [result.reshape(batch + result.shape[1:]) for result in results]
 
 
 def _svd_gradient(grads: Any, outputs: Any, x: Any, *, compute_uv: bool, **arguments: Any) -> Any:

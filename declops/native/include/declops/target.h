@@ -41,8 +41,13 @@
 
 #define CACHE_LINE 64
 
+#ifdef DECLOPS_SANITIZE  // every copy of an access would get its own checks, and take long to build
+#define INLINE static inline __attribute__((unused))
+#define UNROLL
+#else
 #define INLINE static inline __attribute__((always_inline, unused))
 #define UNROLL _Pragma("GCC unroll 64")
+#endif
 #define PASTE_(a, b) a##b
 #define PASTE(a, b) PASTE_(a, b)
 

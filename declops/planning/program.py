@@ -13,7 +13,7 @@ from declops.status import OpError, Status, require
 
 _CACHE_LINE = 64
 _MAX_ARENA_BYTES = 1 << 56
-_GUARD_BYTES = lib.declops_guard_bytes()
+_GUARD_BYTES: int = lib.declops_guard_bytes()
 
 
 def address_of(value: Array) -> int:

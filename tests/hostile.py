@@ -6,6 +6,7 @@ A mutation takes a call and `pick`, which chooses one of a list, and changes the
 import contextlib
 import dataclasses
 import functools
+import itertools
 import math
 import warnings
 import zlib
@@ -243,6 +244,16 @@ def other_ranks(call):
     for which in range(len(_other_ranks(()))):
         changed = call.copy()
         other_rank_for_all(changed, lambda options, which=which: options[which])
+        yield changed
+
+
+def vast_emptiness(call):
+    """The call with each length at zero and each other one huge, so that there is nothing to do."""
+    lengths = sorted({n for x in call.arrays.values() for n in x.shape})
+    for zero, huge in itertools.permutations(lengths, 2):
+        changed, new = call.copy(), {zero: 0, huge: 2**36}
+        for k, x in call.arrays.items():
+            changed.inputs[k] = _resized(x, [new.get(n, n) for n in x.shape])
         yield changed
 
 

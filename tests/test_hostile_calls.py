@@ -49,7 +49,9 @@ def check(call):
 
 
 @pytest.mark.parametrize("name", hostile.OPS)
-@pytest.mark.parametrize("variants", [hostile.extreme_arguments, hostile.other_ranks])
+@pytest.mark.parametrize(
+    "variants", [hostile.extreme_arguments, hostile.other_ranks, hostile.vast_emptiness]
+)
 def test_extremes(name, variants):
     for call in variants(max(hostile.valid_calls(name), key=lambda c: c.size)):
         check(call)
@@ -84,3 +86,13 @@ def test_an_input_too_long_to_list_is_refused_unread():
 
 def test_a_gradient_that_overflows_does_not_warn():
     assert grad(ops.log)(np.array(5e-324)) == np.inf
+
+
+def test_a_gradient_takes_no_steps_through_an_empty_batch():
+    x, others = np.ones((0, 4, 2**40)), (np.ones((12, 4)), np.ones(8), np.ones((0, 4)))
+    assert grad(lambda x: ops.reduce_sum(ops.sru(x, *others)[0]))(x).shape == x.shape
+
+
+def test_a_convolution_visits_no_windows_of_an_empty_batch():
+    x, weights = np.ones((0, 3, 2**40)), np.ones((5, 3, 4))
+    assert not grad(lambda w: ops.reduce_sum(ops.convolution_forward(x, w)))(weights).any()

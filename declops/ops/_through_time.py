@@ -63,7 +63,7 @@ def _retrace(step: Callable[[int, Any], tuple[Any, Any]], carry: Any, like: Any)
     """Run `carry, result = step(t, carry)` from the last step to the first. Gives the final carry,
     and the results in order of time and in the shape of `like`."""
     results = []
-    for t in reversed(range(like.shape[0])):
+    for t in reversed(range(like.shape[0] if prod(like.shape) else 0)):
         carry, result = step(t, carry)
         results.append(result)
     return carry, registry["stack"](*results[::-1]) if results else like
@@ -118,11 +118,11 @@ def plain(
 
 
 def gru(grad_h: Any, h: Any, x: Any, h0: Any, wx: Any, wh: Any, b: Any) -> list[Any]:
-    units, h_prev, inputs = h.shape[2], _previous(h0, h), x @ wx + b
+    units, h_prev, inputs = h.shape[2], _previous(h0, h), matmul(x, wx) + b
     w_gates, w_candidate = wh[:, : 2 * units], wh[:, 2 * units :]
-    reset, update = _blocks(sigmoid(inputs[..., : 2 * units] + h_prev @ w_gates), 2)
+    reset, update = _blocks(sigmoid(inputs[..., : 2 * units] + matmul(h_prev, w_gates)), 2)
     exposed = reset * h_prev
-    candidate = tanh(inputs[..., 2 * units :] + exposed @ w_candidate)
+    candidate = tanh(inputs[..., 2 * units :] + matmul(exposed, w_candidate))
     to_candidate = (1 - update) * (1 - candidate * candidate)
     to_update, to_reset = (h_prev - candidate) * update * (1 - update), exposed * (1 - reset)
 
@@ -168,7 +168,7 @@ def lstm(
 ) -> list[Any]:
     (h, c), (grad_h, grad_c) = states, map(or_zeros, grads, states)
     h_prev, c_prev, width = _previous(h0, h), _previous(c0, c), 4 * c.shape[2]
-    z = x @ wx + h_prev @ wh + b
+    z = matmul(x, wx) + matmul(h_prev, wh) + b
     zi, zf, zg, zo = _blocks(z, 4)
     pi, pf, po = _blocks(wc, 3)
     if peephole:
@@ -232,7 +232,7 @@ def sru(
 
     masked = x if mask is None else x * mask
     scale = mask if bidirectional and mask is not None else 1
-    z, uf, ur = _blocks(masked @ w, 3)
+    z, uf, ur = _blocks(matmul(masked, w), 3)
     bf, br = _blocks(b.reshape(b.shape[-1:]), 2)
     f, r, squashed = sigmoid(uf + bf), sigmoid(ur + br), tanh(c)
     grad_h = or_zeros(grad_h, c)

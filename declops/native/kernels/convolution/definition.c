@@ -99,6 +99,7 @@ static void sum_strip(Strip *strip) {
         strip->common = SRC, strip->own = DST, strip->own_stride = dst[1];
     }
     memset(strip->sums, 0, sizeof strip->sums);
+    if (!strip->terms) return;  // an empty operand's other axes may be of any length
     add_along(strip, 0,
               (Offsets){{sample * src[0] + in * src[1], out * weights[0] + in % ins * weights[1],
                          sample * dst[0] + out * dst[1]}});

@@ -6,7 +6,7 @@ WITH_TOOLS := PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m pip
 INCREMENTAL := --no-build-isolation --config-settings=build-dir=$(VENV)/build
 NATIVE_SOURCES := CMakeLists.txt declops/native/flags.txt $(shell find declops/native -name '*.[ch]')
 
-.PHONY: demo test build lint docs bench wheel sanitize clean
+.PHONY: demo test build examples lint docs bench wheel sanitize clean
 
 demo: build
 	@$(BIN)/python examples/tour.py
@@ -15,6 +15,8 @@ test: build $(VENV)/with-test
 	$(BIN)/python -m pytest -q -n auto
 
 build: $(VENV)/built
+
+examples: build $(VENV)/with-examples $(VENV)/with-dask
 
 lint: build $(VENV)/with-lint
 	$(BIN)/ruff check .

@@ -99,7 +99,7 @@ def _section(op: Op[Any], level: str) -> Iterator[str]:
 
 
 def page(topic: Topic) -> str:
-    blocks = [f"<!-- {NOTICE} -->", f"# {topic.title}", *_markdown(topic.doc)]
+    blocks = [f"# {topic.title}", f"<!-- {NOTICE} -->", *_markdown(topic.doc)]
     for op in topic.ops:
         blocks += [] if op.descriptor.obscure else _section(op, "##")
     if obscure := [op for op in topic.ops if op.descriptor.obscure]:
@@ -111,8 +111,8 @@ def page(topic: Topic) -> str:
 def index(topics: Sequence[Topic]) -> str:
     count = sum(len(topic.ops) for topic in topics)
     blocks = [
-        f"<!-- {NOTICE} -->",
         "# Ops",
+        f"<!-- {NOTICE} -->",
         f"All {count} ops, by topic. [Calling ops](../calling.md) gives the rules that they share. "
         "The examples assume `import numpy as np`, `import declops` and `from declops import ops`.",
     ]

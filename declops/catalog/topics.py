@@ -21,7 +21,7 @@ class Topic(NamedTuple):
 
     @property
     def title(self) -> str:
-        words = ["LSTM" if word == "lstm" else word for word in self.name.split("_")]
+        words = [{"lstm": "LSTM", "rnns": "RNNs"}.get(word, word) for word in self.name.split("_")]
         return " ".join([words[0][0].upper() + words[0][1:], *words[1:]])
 
 

@@ -105,10 +105,12 @@ def test_a_false_claim_that_a_kernel_may_overwrite_its_input_is_caught():
     def square(draw):
         yield Sample(draw.normal(70, 70))
 
-    assert "fails 'inplace'" in examined(transposed, np.transpose, samples=square, inplace=True)
+    # A converted input is overwritten too, so the check of types may be the first to notice.
+    failures = examined(transposed, np.transpose, samples=square, inplace=True)
+    assert "fails 'inplace'" in failures or "fails 'dtypes': in float16" in failures
 
 
-def tampered_with(monkeypatch, tamper):
+def tampered_with(monkeypatch, tamper, **traits):
     """The sound op, with `tamper(outputs)` after each run into supplied or new arrays."""
     execute = declops.op.Op.execute
 
@@ -118,7 +120,7 @@ def tampered_with(monkeypatch, tamper):
         return results
 
     monkeypatch.setattr(declops.op.Op, "execute", faulty)
-    return examined(sound)
+    return examined(sound, **traits)
 
 
 def test_a_write_beside_the_output_is_caught(monkeypatch):
@@ -127,6 +129,13 @@ def test_a_write_beside_the_output_is_caught(monkeypatch):
             np.lib.stride_tricks.as_strided(y, [y.size + 1], [y.itemsize])[-1] = 0
 
     assert "memory beside an output" in tampered_with(monkeypatch, overrun)
+
+
+def test_another_result_in_place_is_caught(monkeypatch):
+    def spoil(y, options):
+        y += bool(options.get("inplace"))
+
+    assert "fails 'inplace'" in tampered_with(monkeypatch, spoil, inplace=True)
 
 
 def test_a_last_bit_that_depends_on_the_threads_is_caught(monkeypatch, threads):

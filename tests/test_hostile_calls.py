@@ -96,3 +96,7 @@ def test_a_gradient_takes_no_steps_through_an_empty_batch():
 def test_a_convolution_visits_no_windows_of_an_empty_batch():
     x, weights = np.ones((0, 3, 2**40)), np.ones((5, 3, 4))
     assert not grad(lambda w: ops.reduce_sum(ops.convolution_forward(x, w)))(weights).any()
+
+
+def test_an_empty_matrix_still_has_a_full_basis():
+    assert ops.svd(np.ones((2, 0, 3)), full_matrices=True, compute_uv=True)[2].shape == (2, 3, 3)

@@ -166,7 +166,7 @@ def matrix_determinant(x: Floats) -> Tensor:
 
 def _decompose(x: dtypes.Array, *, full_matrices: bool, compute_uv: bool) -> list[dtypes.Array]:
     batch = x.shape[:-2]
-    x = x.reshape(-1, *x.shape[-2:])  # NumPy's svd cannot take all of NumPy's ranks
+    x = x.reshape(prod(batch), *x.shape[-2:])  # NumPy's svd cannot take all of NumPy's ranks
     spoiled = ~np.isfinite(x).all((-2, -1))
     x[spoiled] = 0  # on which LAPACK would fail, or never return
     try:

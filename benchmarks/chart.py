@@ -22,5 +22,5 @@ def save_chart(ratios: Mapping[str, Sequence[float]], path: Path) -> None:
     axes.invert_yaxis()
     axes.grid(alpha=0.2)
     axes.set_xlabel("the fastest peer's time over ours; right of 1, declops is ahead")
-    axes.legend([rows, mean], ["a row", "geometric mean"], loc="lower right")
+    figure.legend([rows, mean], ["a row", "geometric mean"], loc="outside upper right", ncols=2)
     figure.savefig(path, dpi=110)

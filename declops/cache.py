@@ -3,8 +3,8 @@
 import collections
 import os
 import threading
-from collections.abc import Hashable
-from typing import Generic, TypeVar
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, TypeVar
 
 MAX_BYTES = 16 << 20
 
@@ -38,3 +38,18 @@ class Cache(Generic[_Value]):
                 oldest, size = self._ages.popleft()
                 del self._values[oldest]
                 self.nbytes -= size
+
+
+class cached_attribute(Generic[_Value]):
+    """`functools.cached_property` without the lock that it has in Python 3.11, which a forked
+    child can inherit held."""
+
+    def __init__(self, compute: Callable[[Any], _Value]) -> None:
+        self._compute = compute
+        self.__doc__ = compute.__doc__
+
+    def __get__(self, instance: Any, owner: object = None) -> _Value:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value: _Value = vars(instance).setdefault(self._compute.__name__, self._compute(instance))
+        return value

@@ -1,7 +1,6 @@
 """An op, and the ways to call it."""
 
 import contextlib
-import functools
 import importlib
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,6 +10,7 @@ from numpy import generic, ndarray
 
 from declops import binding, dtypes, executor
 from declops.arguments import resolve_arguments
+from declops.cache import cached_attribute
 from declops.context import Context, OpArgsHolder, ResultSet
 from declops.descriptor import InputKind, OpDescriptor, Operand
 from declops.dtypes import DType
@@ -61,12 +61,12 @@ class Op(Generic[_Result]):
     def hash(self) -> int:
         return name_hash(self.name)
 
-    @functools.cached_property
+    @cached_attribute
     def descriptor(self) -> OpDescriptor:
         """Read from the declaration at first use, which keeps the import quick."""
         return self._describe()
 
-    @functools.cached_property
+    @cached_attribute
     def input_names(self) -> frozenset[str]:
         return frozenset(operand.name for operand in self.descriptor.inputs)
 
@@ -77,7 +77,7 @@ class Op(Generic[_Result]):
     def __get__(self, instance: object, owner: object = None) -> Self:
         return self  # having this makes `help` show an op as a function
 
-    @functools.cached_property
+    @cached_attribute
     def absent_inputs(self) -> tuple[None, ...]:
         """None for each input, if a call that leaves some out leaves out the last ones."""
         inputs = self.descriptor.inputs

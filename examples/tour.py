@@ -18,7 +18,7 @@ print("  grad(ops.reduce_norm2)(x)".ljust(38), declops.grad(ops.reduce_norm2)(x)
 
 print("\nA call that cannot work says why, and changes nothing:")
 try:
-    ops.scatter_add(x, [3], [1.0], inplace=True)
+    ops.scatter_add(x, [3], x[:1], inplace=True)
 except declops.OpError as error:
     print(f"  {error.status.name}: {error}")
 

@@ -167,7 +167,7 @@ def test_a_bound_call_reads_present_contents_into_one_result_set(dtype):
     call = ops.relu.bind([x])
     first = call()
     x[0] = 7
-    x.shape = (1, 2)
+    x.resize((1, 2), refcheck=False)  # the same memory under another shape
     assert call() is first
     assert_array_equal(first[0], [7, 5])
 

@@ -83,6 +83,28 @@ def test_forks_while_others_call(run):
     run(BUSY_THREADS, program)
 
 
+def test_a_fork_while_another_thread_loads_a_topic(run):
+    program = """
+        import os, signal, sys, threading, time
+
+        class Stall:
+            def find_spec(self, name, path, target=None):
+                if name == "declops.ops.activations" and not loading.is_set():
+                    loading.set()
+                    time.sleep(0.2)
+
+        loading = threading.Event()
+        sys.meta_path.insert(0, Stall())
+        threading.Thread(target=lambda: ops.softmax).start()
+        loading.wait()
+        if (child := os.fork()) == 0:
+            signal.alarm(30)
+            os._exit(0 if ops.softmax([0.0]) == 1 else 1)
+        assert os.waitpid(child, 0)[1] == 0
+    """
+    run(program)
+
+
 def test_the_interpreter_exits_while_others_call(run):
     run(BUSY_THREADS, "while len(outcomes) < 10: done.wait(0.001)")
 

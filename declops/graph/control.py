@@ -9,6 +9,7 @@ import numpy as np
 
 from declops import executor
 from declops.array_list import NDArrayList
+from declops.cache import cached_attribute
 from declops.eager import EagerOp
 from declops.graph import calls
 from declops.graph.backward import pull_back
@@ -63,7 +64,7 @@ class _Nesting(Operation):
         self.traces = traces
         self.has_effects = any(each.has_effects for each in traces.values())
 
-    @functools.cached_property
+    @cached_attribute
     def executables(self) -> list[Executable]:
         return list(map(Executable, self.traces.values()))
 

@@ -8,6 +8,7 @@ import functools
 import importlib
 import keyword
 import os
+import threading
 from typing import Any
 
 from declops.op import Op
@@ -20,6 +21,12 @@ TOPICS = sorted(n[:-3] for n in os.listdir(_FOLDER) if n.endswith(".py") and n[0
 with open(os.path.join(_FOLDER, "index.txt"), encoding="utf-8") as _index:
     _lines = [line.split() for line in _index if not line.startswith("#")]
 _TOPIC_OF = {name: topic for topic, *names in _lines for name in names if topic in TOPICS}
+
+# A fork waits for this. A child that inherited a half-imported topic would wait for it for ever.
+_importing = threading.RLock()
+os.register_at_fork(
+    before=_importing.acquire, after_in_parent=_importing.release, after_in_child=_importing.release
+)
 
 
 def spellings(op: Op[Any]) -> set[str]:
@@ -37,10 +44,11 @@ def _load_all() -> None:
 
 def load_topics(name: str | None) -> None:
     """Import the topic that has this name or operator, or else all."""
-    if name in _TOPIC_OF:
-        importlib.import_module(f"declops.ops.{_TOPIC_OF[name]}")
-    else:
-        _load_all()
+    with _importing:
+        if name in _TOPIC_OF:
+            importlib.import_module(f"declops.ops.{_TOPIC_OF[name]}")
+        else:
+            _load_all()
 
 
 def builtin_named(name: str) -> Op[Any] | None:

@@ -12,6 +12,10 @@ MAX_RANK = 64  # NumPy's
 MAX_BYTES = 1 << 48  # beyond any address space, and far from overflowing an int64
 
 
+def round_up(length: int, unit: int) -> int:
+    return -(-length // unit) * unit
+
+
 def check_size(shape: Sequence[int], itemsize: int) -> None:
     """Refuse a shape that no array can have."""
     if len(shape) > MAX_RANK:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from declops import dtypes, layouts, native
 from declops.dtypes import DType
+from declops.layouts import round_up
 from declops.ops.reductions import reduce_sum
 from declops.planning import Strided, Tensor, empty, launch
 
@@ -53,10 +54,6 @@ def lanes_of(dtype: DType) -> int:
 def _panel_bound(dtype: DType) -> int:
     """A multiple of every instruction set's PANEL."""
     return 4 * lanes_of(dtype)
-
-
-def round_up(length: int, unit: int) -> int:
-    return -(-length // unit) * unit
 
 
 def _even_block(length: int, limit: int, unit: int) -> int:

@@ -7,6 +7,7 @@ from math import prod
 from typing import NamedTuple
 
 from declops.dtypes import DType
+from declops.layouts import round_up
 from declops.ops import _gemm
 from declops.ops._gemm import Blocking, Method
 from declops.ops.products import multiply_matrices
@@ -102,7 +103,7 @@ def _operand(b: Tensor | None, size: Geometry, *, has_gates: bool = False) -> _O
 
 
 def _padded_gates(cells: int, dtype: DType) -> int:
-    return GATES * _gemm.round_up(cells, _gemm.lanes_of(dtype))
+    return GATES * round_up(cells, _gemm.lanes_of(dtype))
 
 
 def _interleave(u: Tensor, blocking: Blocking) -> Tensor:

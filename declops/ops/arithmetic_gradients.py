@@ -23,7 +23,7 @@ Gradients: TypeAlias = tuple[Tensor, Tensor]
 backward = partial(
     declare,
     outputs=["grad_x", "grad_y"],
-    split=lambda *call: splitting.elementwise(*call)._replace(combine="add"),
+    split=splitting.elementwise_summed,
 )
 
 

@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal
 
 from declops import dtypes, splitting
 from declops.declaration import declare
-from declops.layouts import Shape
+from declops.layouts import Shape, round_up
 from declops.ops import _partials
 from declops.ops._folding import (
     as_rows,
@@ -131,7 +131,7 @@ def _selectable(x: Tensor) -> Tensor:
 
 def _room_for(length: int) -> int:
     """The bytes of one of the kernels' lists in scratch memory."""
-    return 8 * -(-length // 64) * 64
+    return 8 * round_up(length, 64)
 
 
 @declare(outputs=["values", "indices"], gradient="top_k_bp", split=splitting.except_last(1))

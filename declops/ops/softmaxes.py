@@ -12,7 +12,7 @@ from typing import Any
 
 from declops import dtypes, splitting
 from declops.declaration import declare
-from declops.layouts import resolve_axis
+from declops.layouts import resolve_axis, round_up
 from declops.ops.activations import check_gradient_shape
 from declops.planning import Tensor, empty, launch
 from declops.signature import Floats, IArg
@@ -41,7 +41,7 @@ def _bands(outer: int, length: int, inner: int) -> dict[str, Any]:
     count = min(length // _BAND_ROWS, length * inner // _BAND_ELEMENTS)
     if inner == 1 or count < _MIN_BANDS:
         return {}
-    lines = empty([outer, count, -(-inner // 16) * 16, 40], dtypes.UINT8)
+    lines = empty([outer, count, round_up(inner, 16), 40], dtypes.UINT8)
     return {"band": -(-length // count), "lines": lines}
 
 

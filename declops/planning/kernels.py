@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from declops import native
 from declops.dtypes import DType, c_name
+from declops.layouts import round_up
 from declops.planning.recording import Recording, Step
 from declops.planning.view import View
 
@@ -79,7 +80,7 @@ def record(
     if not all(view.buffer.is_temporary for view in writes):
         raise TypeError(f"the kernel {name} may write only to new tensors; inputs must be const")
     if fault or any(view.size for view in writes):
-        scratch_bytes = -(-scratch_bytes // 64) * 64
+        scratch_bytes = round_up(scratch_bytes, 64)
         step = Step(
             str(name), symbol.address, packed, reads, writes, replaceable, scratch_bytes, fault
         )

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from declops.dtypes import Array
+from declops.layouts import round_up
 from declops.native import ffi, lib
 from declops.planning.recording import Fault, Step
 from declops.planning.view import Buffer, View
@@ -40,7 +41,7 @@ def _place_temporaries(
         for buffer in (view.buffer for view in (*step.reads, *step.writes)):
             if not buffer.is_temporary or buffer in outputs or buffer in offsets:
                 continue
-            length, start = -(-buffer.nbytes // _CACHE_LINE) * _CACHE_LINE + _GUARD_BYTES, 0
+            length, start = round_up(buffer.nbytes, _CACHE_LINE) + _GUARD_BYTES, 0
             for taken, taken_end, _ in sorted(live, key=lambda entry: entry[:2]):
                 if start + length <= taken:
                     break

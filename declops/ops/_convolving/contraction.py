@@ -7,8 +7,9 @@ from typing import Any
 
 from declops import dtypes, layouts
 from declops.dtypes import DType
+from declops.layouts import round_up
 from declops.ops._convolving.definition import Finish
-from declops.ops._gemm import lanes_of, round_up
+from declops.ops._gemm import lanes_of
 from declops.ops.reductions import reduce_sum
 from declops.planning import Strided, Tensor, empty, launch
 

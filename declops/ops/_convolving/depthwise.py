@@ -2,10 +2,11 @@
 
 from math import prod
 
+from declops.layouts import round_up
 from declops.ops._convolving.contraction import add_chunks, chunk_length
 from declops.ops._convolving.definition import PLAIN, Finish, channels_last_result
 from declops.ops._convolving.geometry import CHANNELS_LAST, Geometry, by_group, is_channels_last
-from declops.ops._gemm import lanes_of, round_up
+from declops.ops._gemm import lanes_of
 from declops.ops.reductions import reduce_sum
 from declops.planning import Strided, Tensor, empty, launch
 

@@ -3,9 +3,10 @@
 from math import prod
 from typing import NamedTuple
 
+from declops.layouts import round_up
 from declops.ops._convolving.definition import PLAIN, Finish
 from declops.ops._convolving.geometry import Axis, Geometry, transposed_weights
-from declops.ops._gemm import lanes_of, round_up
+from declops.ops._gemm import lanes_of
 from declops.planning import Strided, Tensor, launch
 
 _PANEL_BYTES = 36 << 10

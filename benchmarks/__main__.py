@@ -83,17 +83,18 @@ def report(
 
 
 def main() -> int:
-    rows = all_rows()
-    known = list(dict.fromkeys(row.group for row in rows))
+    known = list(dict.fromkeys(row.group for row in all_rows()))
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("groups", nargs="*", help=f"of {', '.join(known)}; all if none")
     parser.add_argument("-k", dest="text", default="", help="only rows with this in their name")
+    parser.add_argument("--sweep", action="store_true", help="the same jobs on many other shapes")
     parser.add_argument("--libraries", nargs="+", choices=LIBRARIES, default=LIBRARIES)
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--chart", type=Path, help="an image file to draw the ratios in")
     options = parser.parse_args()
     if unknown := set(options.groups) - set(known):
         parser.error(f"there is no group {', '.join(unknown)}; choose from {', '.join(known)}")
+    rows = all_rows(options.sweep)
     rows = [r for r in rows if r.group in (options.groups or known) and options.text in r.name]
     timings = measure(rows, options.libraries, options.rounds)
     ratios, all_agree = report(rows, timings, options.libraries)

@@ -49,6 +49,8 @@ def normal(*shapes: Any, dtype: str = "float32") -> Callable[[np.random.Generato
     return lambda rng: [rng.standard_normal(shape, dtype) for shape in shapes]
 
 
-def all_rows() -> list[Row]:
+def all_rows(sweep: bool = False) -> list[Row]:
+    """Each module's ROWS, or its SWEEP: the same jobs on other shapes, to show up any cliff."""
     names = [module.name for module in pkgutil.iter_modules(groups.__path__)]
-    return [row for n in names for row in importlib.import_module(f"{groups.__name__}.{n}").ROWS]
+    modules = [importlib.import_module(f"{groups.__name__}.{name}") for name in names]
+    return [row for module in modules for row in getattr(module, "SWEEP" if sweep else "ROWS", [])]

@@ -46,7 +46,7 @@ def _excerpt(result: Any) -> list[tuple[tuple[int, ...], Any]]:
 def time_library(library: str, titles: Collection[str]) -> dict[str, Timing]:
     module, own_array = peers.load(library)
     timings = {}
-    for row in all_rows():
+    for row in {row.title: row for row in all_rows() + all_rows(sweep=True)}.values():
         if row.title in titles and library in row.libraries:
             arrays = map(own_array, row.data(np.random.default_rng(0)))
             made = row.libraries[library](module, *arrays)

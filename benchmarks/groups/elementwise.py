@@ -1,6 +1,5 @@
 """Activations, on arrays that fit a core's cache and on arrays beyond the last one."""
 
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -24,12 +23,16 @@ _NUMPY = {
 }
 
 
-def _activation(name: str, power: int, dtype: str = "float32") -> Row:
+def _spelled(length: int) -> str:
+    return f"2^{length.bit_length() - 1}" if length.bit_count() == 1 else str(length)
+
+
+def _activation(name: str, length: int, dtype: str = "float32") -> Row:
     return Row(
         "elementwise",
-        f"{name} 2^{power}" + f" {dtype}" * (dtype != "float32"),
-        normal(1 << power, dtype=dtype),
-        nbytes=2 * np.dtype(dtype).itemsize << power,
+        f"{name} {_spelled(length)}" + f" {dtype}" * (dtype != "float32"),
+        normal(length, dtype=dtype),
+        nbytes=2 * np.dtype(dtype).itemsize * length,
         declops=lambda ops, x: partial(getattr(ops, name), x),
         torch=lambda torch, x: partial(getattr(torch, name, torch.nn.functional.softplus), x),
         onnxruntime=lambda _, x: onnx_node(name.title(), x),
@@ -38,7 +41,7 @@ def _activation(name: str, power: int, dtype: str = "float32") -> Row:
     )
 
 
-def _tanh_gradient(power: int) -> Row:
+def _tanh_gradient(length: int) -> Row:
     nodes = [
         ("Tanh", ["x"], ["t"], {}),
         ("Mul", ["t", "t"], ["square"], {}),
@@ -48,9 +51,9 @@ def _tanh_gradient(power: int) -> Row:
     one = {"one": np.float32(1)}
     return Row(
         "elementwise",
-        f"tanh_bp 2^{power}",
-        normal(1 << power, 1 << power),
-        nbytes=12 << power,
+        f"tanh_bp {_spelled(length)}",
+        normal(length, length),
+        nbytes=12 * length,
         declops=lambda ops, x, grad: partial(ops.tanh_bp, x, grad),
         torch=lambda torch, x, grad: lambda: torch.ops.aten.tanh_backward(grad, torch.tanh(x)),
         onnxruntime=lambda _, x, grad: onnx_graph(nodes, {"x": x, "grad": grad}, one, ["y"]),
@@ -59,11 +62,12 @@ def _tanh_gradient(power: int) -> Row:
     )
 
 
-def _rows() -> Iterator[Row]:
-    for power in 16, 24:
-        yield from (_activation(name, power) for name in _NUMPY)
-        yield _tanh_gradient(power)
-    yield _activation("sigmoid", 20, "float64")
+def _rows(length: int) -> list[Row]:
+    return [*(_activation(name, length) for name in _NUMPY), _tanh_gradient(length)]
 
 
-ROWS = list(_rows())
+ROWS = [*_rows(1 << 16), *_rows(1 << 24), _activation("sigmoid", 1 << 20, "float64")]
+SWEEP = [
+    *(row for length in (3001, 20011, 200003, 2500009) for row in _rows(length)),
+    *(_activation("sigmoid", length, "float64") for length in (10007, 5000011)),
+]

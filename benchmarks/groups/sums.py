@@ -7,40 +7,44 @@ import numpy as np
 from benchmarks.peers import jitted, onnx_graph
 from benchmarks.row import Row, normal
 
-SCALES = (0.5, -1.5, 2.0, 0.25)
+SCALES = (0.5, -1.5, 2.0, 0.25, -0.75, 3.0, 1.25)
 
 
-def _expression(*arrays):
-    total = SCALES[0] * arrays[0]
-    for scale, x in zip(SCALES[1:], arrays[1:], strict=True):
+def _expression(first, *others):
+    total = SCALES[0] * first
+    for scale, x in zip(SCALES[1:], others, strict=False):
         total += scale * x
     return total
 
 
-def _torch(*arrays):
-    total = SCALES[0] * arrays[0]
-    for scale, x in zip(SCALES[1:], arrays[1:], strict=True):
+def _torch(first, *others):
+    total = SCALES[0] * first
+    for scale, x in zip(SCALES[1:], others, strict=False):
         total.add_(x, alpha=scale)
     return total
 
 
 def _onnx(_, *arrays):
-    nodes = [("Mul", [f"x{k}", f"s{k}"], [f"t{k}"], {}) for k in range(len(arrays))]
-    nodes.append(("Sum", [f"t{k}" for k in range(len(arrays))], ["y"], {}))
-    scales = {f"s{k}": np.float32(scale) for k, scale in enumerate(SCALES)}
-    return onnx_graph(nodes, {f"x{k}": x for k, x in enumerate(arrays)}, scales, ["y"])
+    numbers = range(len(arrays))
+    nodes = [("Mul", [f"x{k}", f"s{k}"], [f"t{k}"], {}) for k in numbers]
+    nodes.append(("Sum", [f"t{k}" for k in numbers], ["y"], {}))
+    scales = {f"s{k}": np.float32(SCALES[k]) for k in numbers}
+    return onnx_graph(nodes, {f"x{k}": arrays[k] for k in numbers}, scales, ["y"])
 
 
-ROWS = [
-    Row(
+def _sum(count: int, length: int) -> Row:
+    return Row(
         "dense",
-        "scaled_sum 4 x 2^22",
-        normal(*[1 << 22] * 4),
-        nbytes=20 << 22,
-        declops=lambda ops, *arrays: partial(ops.scaled_sum, *arrays, scales=SCALES),
+        f"scaled_sum of {count} x {length}",
+        normal(*[length] * count),
+        nbytes=4 * (count + 1) * length,
+        declops=lambda ops, *arrays: partial(ops.scaled_sum, *arrays, scales=SCALES[:count]),
         torch=lambda _, *arrays: partial(_torch, *arrays),
         onnxruntime=_onnx,
         jax=lambda _, *arrays: jitted(_expression, *arrays),
         numpy=lambda _, *arrays: partial(_expression, *arrays),
     )
-]
+
+
+ROWS = [_sum(4, 1 << 22)]
+SWEEP = [_sum(2, 10007), _sum(3, 500009), _sum(7, 3000017)]

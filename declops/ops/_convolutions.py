@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from declops.layouts import Shape, check_size
+from declops.ops._checks import check_rank, check_shape
 from declops.ops._pooling import has_channels_last, image_order
 from declops.ops._windows import (
     Axes,
@@ -12,8 +13,6 @@ from declops.ops._windows import (
     Window,
     channels_restored,
     channels_second,
-    check_rank,
-    check_shape,
     counts_of,
 )
 from declops.ops.convolution_primitives import (

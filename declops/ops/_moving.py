@@ -49,16 +49,6 @@ def along(axis: int, start: int | None, stop: int | None) -> tuple[slice, ...]:
     return (*[slice(None)] * axis, slice(start, stop))
 
 
-def check_rank(x: Tensor, least: int, name: str = "x") -> None:
-    message = f"{name} has shape {x.shape}, but must have rank {least} or more"
-    require(x.ndim >= least, Status.BAD_RANK, message)
-
-
-def check_grad(grad: Tensor, shape: Sequence[int]) -> None:
-    message = f"grad has shape {grad.shape}, but the forward result has shape {tuple(shape)}"
-    require(grad.shape == tuple(shape), Status.BAD_SHAPE, message)
-
-
 def check_output_count(count: int) -> None:
     message = f"the call would have {count} outputs; the limit is {MAX_OUTPUTS}"
     require(count <= MAX_OUTPUTS, Status.BAD_PARAMS, message)

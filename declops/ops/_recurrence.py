@@ -7,7 +7,7 @@ from typing import Any
 
 from declops.layouts import Shape
 from declops.ops import _gemm
-from declops.ops._windows import check_rank, check_shape
+from declops.ops._checks import check_rank, check_shape
 from declops.ops.products import multiply_matrices
 from declops.planning import Strided, Tensor, as_indices, empty, launch
 

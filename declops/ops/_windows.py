@@ -9,6 +9,7 @@ from declops import splitting
 from declops.arguments import deal
 from declops.descriptor import Unpack
 from declops.layouts import Shape
+from declops.ops._checks import check_rank
 from declops.planning import Tensor
 from declops.registry import registry
 from declops.signature import I_ARG, Convert, Range, integer, several
@@ -121,16 +122,6 @@ def for_kernels(axes: Axes) -> list[int]:
     *outer, last = axes
     filled = [*outer, *[Axis(1, 1)] * (2 - len(outer)), last]
     return [number for axis in filled for number in axis.simplified()]
-
-
-def check_rank(x: Tensor, rank: int, name: str = "x") -> None:
-    message = f"{name} has shape {x.shape}, but must have rank {rank}"
-    require(x.ndim == rank, Status.BAD_DIMENSIONS, message)
-
-
-def check_shape(x: Tensor, shape: Sequence[int], name: str) -> None:
-    message = f"{name} has shape {x.shape}, but must have shape {tuple(shape)}"
-    require(x.shape == tuple(shape), Status.BAD_SHAPE, message)
 
 
 def channels_second(x: Tensor, spatial_rank: int, channels_last: bool, name: str = "x") -> Tensor:

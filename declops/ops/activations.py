@@ -10,20 +10,15 @@ from functools import partial
 
 from declops import splitting
 from declops.declaration import declare
+from declops.ops._checks import check_gradient_shape
 from declops.planning import Tensor, elementwise
 from declops.signature import Floats, Numbers, TArg
-from declops.status import Status, require
 
 activation = partial(declare, family="configurable", inplace=True, split=splitting.elementwise)
 activation_bp = partial(activation, outputs=["grad_x"])
 
 # The time of a formula with an exponential in it, as a multiple of an addition's.
 TRANSCENDENTAL = 4
-
-
-def check_gradient_shape(x: Tensor, grad: Tensor) -> None:
-    message = f"grad has shape {grad.shape}, but must be 0-d or have the shape of x, {x.shape}"
-    require(grad.shape in (x.shape, ()), Status.BAD_SHAPE, message)
 
 
 def backward(formula: str, x: Tensor, grad: Tensor, *arguments: float, cost: int = 1) -> Tensor:

@@ -11,7 +11,8 @@ import numpy as np
 
 from declops.declaration import declare
 from declops.layouts import Shape
-from declops.ops._moving import Positive, check_rank, listed
+from declops.ops._checks import check_min_rank
+from declops.ops._moving import Positive, listed
 from declops.ops.indexing import scattered_back
 from declops.ops.padding import Margins, in_pairs, padded
 from declops.planning import Tensor, empty
@@ -45,7 +46,7 @@ def _blocks_and_margins(
     wanted = len(blocks), 2
     fits = len(counts) == prod(wanted) and (not inputs[1] or inputs[1].shape == wanted)
     require(fits, Status.BAD_SHAPE, f"{name} is {counts}, but must have the shape {wanted}")
-    check_rank(x, len(blocks) + 1)
+    check_min_rank(x, len(blocks) + 1)
     return blocks, in_pairs(counts, name)
 
 

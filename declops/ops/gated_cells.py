@@ -13,8 +13,8 @@ from typing import Annotated, Any, TypeAlias
 
 from declops.declaration import declare
 from declops.ops import _through_time
+from declops.ops._checks import check_rank
 from declops.ops._recurrence import check_shapes, run_gru, run_lstm, sizes_of
-from declops.ops._windows import check_rank
 from declops.planning import Tensor
 from declops.signature import Flag, Floats, Range, TArg
 from declops.splitting import by_batch

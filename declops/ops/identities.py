@@ -9,7 +9,7 @@ import numpy as np
 
 from declops import dtypes, splitting
 from declops.declaration import declare
-from declops.ops.activations import check_gradient_shape
+from declops.ops._checks import check_gradient_shape
 from declops.ops.elementary import no_gradient
 from declops.ops.parameters import first_element, first_element_gradient
 from declops.planning import Tensor, elementwise, empty

@@ -15,7 +15,8 @@ import numpy as np
 from declops.declaration import declare
 from declops.dtypes import INT64, bits_of
 from declops.layouts import Shape, resolve_axis
-from declops.ops._moving import check_rank, chosen_axis, whole, zeros
+from declops.ops._checks import check_min_rank
+from declops.ops._moving import chosen_axis, whole, zeros
 from declops.ops.reshaping import transpose
 from declops.planning import Fault, Strided, Tensor, as_indices, constant, empty, launch
 from declops.registry import registry
@@ -114,7 +115,7 @@ def embedding_lookup(table: Raw, indices: Raw, *, partition_mode: IArg = 0) -> T
            [3, 4],
            [1, 2]])
     """
-    check_rank(table, 1, "table")
+    check_min_rank(table, 1, "table")
     return gather(table, indices)
 
 
@@ -161,7 +162,7 @@ def gather_nd(x: Raw, indices: Raw) -> Tensor:
     >>> ops.gather_nd([[1, 2], [3, 4]], [[1, 0], [0, 1]])
     array([3, 2])
     """
-    check_rank(indices, 1, "indices")
+    check_min_rank(indices, 1, "indices")
     depth = indices.shape[-1]
     message = f"the rows of indices have {depth} elements, but x has only {x.ndim} axes"
     require(depth <= x.ndim, Status.BAD_SHAPE, message)

@@ -14,10 +14,10 @@ from typing import Any
 
 from declops.declaration import declare
 from declops.layouts import Shape, resolve_axes, resolve_axis
+from declops.ops._checks import check_shape
 from declops.ops._moving import (
     Positive,
     along,
-    check_grad,
     check_output_count,
     chosen_axis,
     or_zeros,
@@ -88,7 +88,7 @@ def concat_bp(*arrays: Raw, grad: Raw, axis: IArg = 0) -> list[Tensor]:
     [array([1]), array([2, 3])]
     """
     shape, axis = _joined_shape(arrays, axis)
-    check_grad(grad, shape)
+    check_shape(grad, shape, "grad")
     return _pieces(grad, axis, [x.shape[axis] for x in arrays])
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from declops import splitting
 from declops.declaration import declare
 from declops.layouts import resolve_axis
+from declops.ops._checks import check_min_rank
 from declops.ops.reductions import sum_to_shape
 from declops.planning import Tensor, elementwise, empty
 from declops.signature import Floats, Numbers
@@ -17,7 +18,7 @@ from declops.validators import on, validate_input_dimensions_match
 
 
 def _doubled(x: Tensor) -> tuple[int, ...]:
-    require(x.ndim, Status.BAD_RANK, "x is 0-d, but must have rank 1 or more")
+    check_min_rank(x, 1)
     return (*x.shape[:-1], 2 * x.shape[-1])
 
 

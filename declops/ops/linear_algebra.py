@@ -14,6 +14,7 @@ import numpy as np
 
 from declops import dtypes, splitting
 from declops.declaration import declare
+from declops.ops._checks import check_min_rank
 from declops.ops.identities import ones_as, zeros_as
 from declops.ops.products import matmul
 from declops.ops.scans import cumprod
@@ -44,7 +45,7 @@ on_matrices = partial(declare, split=_by_matrix)
 
 
 def _check_matrices(x: Tensor, *, square: bool = False) -> None:
-    require(x.ndim >= 2, Status.BAD_RANK, f"x has shape {x.shape}, but must have rank 2 or more")
+    check_min_rank(x, 2)
     message = f"x has shape {x.shape}, but its matrices must be square"
     require(not square or x.shape[-1] == x.shape[-2], Status.BAD_SHAPE, message)
 

@@ -24,6 +24,7 @@ from declops.dtypes import Array
 from declops.eager import EagerArrayOp, EagerOp
 from declops.inputs import as_array, as_list
 from declops.layouts import Shape, check_size
+from declops.ops._checks import check_min_rank
 from declops.planning.indices import whole_numbers
 from declops.signature import Flag, IArg, IArgs, Object, Range
 from declops.status import OpError, Status, require
@@ -79,7 +80,7 @@ def _index(index: int | None, index_input: Any) -> int:
 
 
 def _length(x: Array) -> int:
-    require(x.ndim, Status.BAD_RANK, "x is 0-d, but must have an axis to be cut along")
+    check_min_rank(x, 1)
     return len(x)
 
 

@@ -13,10 +13,10 @@ import numpy as np
 
 from declops import dtypes, ops, splitting
 from declops.declaration import declare
+from declops.ops._checks import check_min_rank
 from declops.ops._slices import slices_over
 from declops.planning import Tensor, launch
 from declops.signature import Floats, IArg, Range, TArg
-from declops.status import Status, require
 from declops.validators import validate_input_4d, validate_input_dimensions_match
 
 Radius: TypeAlias = Annotated[IArg, Range(0)]
@@ -144,7 +144,7 @@ def lrn_old(
     >>> ops.lrn_old([[3.0, 4.0]], bias=0)
     ResultSet([array([[0.6, 0.8]]), array([[25., 25.]]), array([[0.2, 0.2]])])
     """
-    require(x.ndim >= 2, Status.BAD_RANK, f"x has shape {x.shape}, but must have rank 2 or more")
+    check_min_rank(x, 2)
     depth = _radius(window_size, x.shape[1])
     results = _normalise(x, None, 1, depth, 3, bias=bias, alpha=alpha, beta=beta)
     return [each.laid_out(x.order) for each in results]

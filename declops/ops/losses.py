@@ -28,6 +28,7 @@ from declops import splitting
 from declops.declaration import declare
 from declops.layouts import resolve_axis
 from declops.ops import _weighting as weighting
+from declops.ops._checks import check_min_rank
 from declops.ops._weighting import Reduction, in_type_of, quotient_or_zero, weighted
 from declops.ops.activations import TRANSCENDENTAL, sigmoid
 from declops.ops.arithmetic import assign, divide, minimum, squaredsubtract
@@ -312,7 +313,7 @@ def softmax_cross_entropy_loss(
     >>> ops.softmax_cross_entropy_loss([[0, 1000], [0, 1000]], 1, [[1, 0], [0, 1]])
     array(500.)
     """
-    require(logits.ndim, Status.BAD_RANK, "logits is 0-d, but must have an axis of classes")
+    check_min_rank(logits, 1, "logits")
     labels = _smoothed(labels, label_smoothing, logits.shape[-1])
     losses = softmax_cross_entropy_loss_with_logits(logits, labels)
     return weighted(losses, _without_class_axis(weights, logits.ndim), reduction)
@@ -362,7 +363,7 @@ def mean_pairwssqerr_loss(predictions: Floats, weights: Floats, labels: Floats) 
     >>> ops.mean_pairwssqerr_loss([[1, 3], [5, 5]], 1, [[0, 0], [0, 0]])
     array(2.)
     """
-    require(predictions.ndim, Status.BAD_RANK, "predictions is 0-d, but must have a batch axis")
+    check_min_rank(predictions, 1, "predictions")
     weights = weighting.fitted(weights, predictions.shape)
     if not predictions.size:
         return full([], 0, predictions.dtype)

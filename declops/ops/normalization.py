@@ -14,8 +14,8 @@ from typing import Annotated, Any, Literal
 from declops import splitting
 from declops.declaration import declare
 from declops.layouts import Shape, broadcast_shapes
+from declops.ops._checks import check_gradient_shape, check_min_rank
 from declops.ops._folding import as_rows, fold_moments, from_rows, reduced_axes
-from declops.ops.activations import check_gradient_shape
 from declops.ops.reductions import sum_to_shape
 from declops.ops.statistics import moments, moments_bp, or_zero
 from declops.planning import Tensor, elementwise, empty, full, launch
@@ -248,7 +248,7 @@ def fused_batch_norm(
     >>> y.ravel(), mean, variance
     (array([-6.,  6.]), array([4.]), array([18.]))
     """
-    require(x.ndim >= 2, Status.BAD_RANK, f"x has shape {x.shape}, but must have rank 2 or more")
+    check_min_rank(x, 2)
     is_training = mean is None and variance is None if is_training is None else is_training
     message = "training takes neither mean nor variance, and inference needs both"
     require((mean is None) == (variance is None) == is_training, Status.BAD_INPUT, message)

@@ -12,8 +12,9 @@ from typing import Any
 from declops import splitting
 from declops.declaration import declare
 from declops.layouts import Shape
+from declops.ops._checks import check_rank
 from declops.ops._convolutions import Layer, TransposedLayer
-from declops.ops._windows import Natural3, Positive3, Window, check_rank, in_order_dwh
+from declops.ops._windows import Natural3, Positive3, Window, in_order_dwh
 from declops.ops.convolutions import conv3dnew_bp, convolution
 from declops.planning import Tensor, empty
 from declops.signature import Flag, Floats, Raw, TArg

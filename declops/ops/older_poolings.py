@@ -19,13 +19,12 @@ from typing import Any
 from declops import dtypes
 from declops.declaration import declare
 from declops.ops import _pooling
+from declops.ops._checks import check_rank, check_shape
 from declops.ops._windows import (
     Axes,
     Natural3,
     Positive3,
     Window,
-    check_rank,
-    check_shape,
     counts_of,
     for_kernels,
     in_order_dwh,

@@ -15,6 +15,7 @@ from declops import dtypes, splitting
 from declops.declaration import declare
 from declops.layouts import Shape, round_up
 from declops.ops import _partials
+from declops.ops._checks import check_min_rank
 from declops.ops._folding import (
     as_rows,
     dropped,
@@ -146,7 +147,7 @@ def top_k(x: Promoted, *, k: Count = 1, sorted: Flag = True) -> tuple[Tensor, Te
     >>> values, indices
     (array([9, 7]), array([2, 1]))
     """
-    require(x.ndim, Status.BAD_RANK, "x is 0-d, but must have rank 1 or more")
+    check_min_rank(x, 1)
     *batch, length = x.shape
     require(k <= length, Status.BAD_PARAMS, f"k is {k}, but the last axis has length {length}")
     keys = _selectable(x)

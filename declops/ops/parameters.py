@@ -15,7 +15,7 @@ import numpy as np
 from declops import splitting
 from declops.declaration import declare
 from declops.layouts import resolve_axes, resolve_axis
-from declops.ops.activations import check_gradient_shape
+from declops.ops._checks import check_gradient_shape
 from declops.ops.casts import cast
 from declops.ops.reductions import reduce_sum, sum_to_shape
 from declops.planning import Tensor, as_scalar, elementwise

@@ -14,6 +14,7 @@ from declops import dtypes, splitting
 from declops.declaration import declare
 from declops.layouts import Shape
 from declops.ops import _pooling
+from declops.ops._checks import check_rank, check_shape
 from declops.ops._windows import (
     Axes,
     Axis,
@@ -22,8 +23,6 @@ from declops.ops._windows import (
     Window,
     by_example_and_channel,
     channels_second,
-    check_rank,
-    check_shape,
     counts_of,
     for_kernels,
 )

@@ -24,6 +24,7 @@ import numpy as np
 from declops import dtypes, layouts
 from declops.declaration import declare
 from declops.dtypes import DType
+from declops.ops._checks import check_min_rank
 from declops.ops.identities import zeros_as
 from declops.ops.indexing import gather
 from declops.ops.scatters import scatter_upd
@@ -207,7 +208,7 @@ def random_shuffle(x: Raw) -> Tensor:
     >>> sorted(ops.random_shuffle([1, 2, 3]).tolist())
     [1, 2, 3]
     """
-    require(x.ndim, Status.BAD_RANK, "x is 0-d, but must have an axis to shuffle")
+    check_min_rank(x, 1)
     key = random_key()
     if not x.size:
         return x

@@ -22,6 +22,7 @@ import numpy as np
 from declops.declaration import declare
 from declops.layouts import Shape, broadcasts_to
 from declops.ops import _partials
+from declops.ops._checks import check_min_rank
 from declops.ops._folding import (
     Fold,
     as_rows,
@@ -291,6 +292,6 @@ def trace(x: Promoted) -> Tensor:
     >>> ops.trace([[1, 2, 3], [4, 50, 6]])
     array(51)
     """
-    require(x.ndim >= 2, Status.BAD_RANK, f"x has shape {x.shape}, but must have rank 2 or more")
+    check_min_rank(x, 2)
     shape, strides = (*x.shape[:-2], min(x.shape[-2:])), (*x.strides[:-2], sum(x.strides[-2:]))
     return folded(Fold.SUM, x.restrided(shape, strides), (-1,), keepdims=False)

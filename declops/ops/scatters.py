@@ -23,6 +23,7 @@ from declops import dtypes, splitting
 from declops.declaration import declare
 from declops.layouts import Shape, resolve_axes
 from declops.ops import _scatter_gradients as gradients
+from declops.ops._checks import check_min_rank
 from declops.planning import Tensor, as_indices, constant, empty, launch
 from declops.signature import I_ARG, Floats, IArgs, Numbers, Promoted, Raw
 from declops.status import Status, require
@@ -46,7 +47,7 @@ scatter = partial(declare, family="plain", inplace=True, split=_within_rows)
 
 
 def _scatter(mode: str, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
-    require(x.ndim, Status.BAD_RANK, "x is 0-d, but must have rows")
+    check_min_rank(x, 1)
     allowed = dict.fromkeys([indices.shape + x.shape[1:], (indices.size, *x.shape[1:])])
     message = f"updates has shape {updates.shape}, but must have {' or '.join(map(str, allowed))}"
     require(updates.shape in allowed, Status.BAD_SHAPE, message)

@@ -16,6 +16,7 @@ import numpy as np
 
 from declops import dtypes
 from declops.declaration import declare
+from declops.ops._checks import check_min_rank
 from declops.ops._folding import Fold, fold, sum_dtype
 from declops.planning import Tensor, as_indices, empty, launch
 from declops.registry import registry
@@ -45,7 +46,7 @@ def _count_segments(ids: Tensor) -> int:
 
 
 def _fold_segments(how: Fold, x: Tensor, segment_ids: Tensor, *, mean: bool = False) -> Tensor:
-    require(x.ndim, Status.BAD_RANK, "x is 0-d, but must have rank 1 or more")
+    check_min_rank(x, 1)
     rows, *rest = x.shape
     message = f"x has {rows} rows, but there are {segment_ids.size} segment_ids"
     require(segment_ids.size == rows, Status.BAD_SHAPE, message)

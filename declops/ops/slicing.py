@@ -13,7 +13,8 @@ from declops import splitting
 from declops.declaration import declare
 from declops.dtypes import INT64
 from declops.layouts import Shape, resolve_axes, resolve_axis
-from declops.ops._moving import check_grad, listed
+from declops.ops._checks import check_shape
+from declops.ops._moving import listed
 from declops.ops.indexing import take
 from declops.planning import Tensor, as_indices, empty, full, integers_in, launch, shapes_only
 from declops.planning.view import Index
@@ -35,7 +36,7 @@ def _dealt_evenly(values: Sequence[int], *names: str) -> dict[str, Any]:
 def _spread(grad: Tensor, shape: Shape, index: tuple[Index, ...]) -> Tensor:
     """Zeros, with `grad` at the index."""
     grad_x = full(shape, 0, grad.dtype)
-    check_grad(grad, grad_x[index].shape)
+    check_shape(grad, grad_x[index].shape, "grad")
     grad_x[index].assign(grad)
     return grad_x
 
@@ -228,7 +229,7 @@ def reverse_bp(x: Raw, axes: Raw | None, grad: Raw, *, axis: IArgs = ()) -> Tens
     >>> ops.reverse_bp(np.zeros(3), [1, 2, 3])
     array([3, 2, 1])
     """
-    check_grad(grad, x.shape)
+    check_shape(grad, x.shape, "grad")
     if axes and shapes_only() and not axes.is_known:
         return grad
     given = integers_in(axes, "axes", decides_shape=False) if axes else axis or range(x.ndim)

@@ -13,7 +13,7 @@ from typing import Any
 from declops import dtypes, splitting
 from declops.declaration import declare
 from declops.layouts import resolve_axis, round_up
-from declops.ops.activations import check_gradient_shape
+from declops.ops._checks import check_gradient_shape
 from declops.planning import Tensor, empty, launch
 from declops.signature import Floats, IArg
 

@@ -10,7 +10,8 @@ import numpy as np
 from declops import splitting
 from declops.declaration import declare
 from declops.layouts import Shape, broadcasts_to, resolve_axis
-from declops.ops._moving import check_grad, listed, whole
+from declops.ops._checks import check_shape
+from declops.ops._moving import listed, whole
 from declops.ops.indexing import scattered_back, take
 from declops.ops.reductions import sum_to_shape
 from declops.planning import Tensor, constant, empty, full, shapes_only
@@ -71,7 +72,7 @@ def tile_bp(x: Raw, reps_input: Raw | None, grad: Numbers, *, reps: IArgs | None
         lengths = zip(grad.shape + (0,) * x.ndim, x.shape, strict=False)
         reps = tuple(tiled // max(length, 1) for tiled, length in lengths)
     reps = listed(reps, reps_input, "reps")
-    check_grad(grad, _tiled_shape(x.shape, reps))
+    check_shape(grad, _tiled_shape(x.shape, reps), "grad")
     if not grad.size:
         return full(x.shape, 0, grad.dtype)
     before, after = _as_broadcast(x.shape, reps)

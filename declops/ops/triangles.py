@@ -12,7 +12,8 @@ import numpy as np
 from declops import splitting
 from declops.declaration import declare
 from declops.dtypes import FLOAT64, DType, bits_of
-from declops.ops._moving import Count, check_grad, check_rank
+from declops.ops._checks import check_min_rank, check_shape
+from declops.ops._moving import Count
 from declops.ops.creation import main_diagonal
 from declops.ops.padding import pad
 from declops.ops.reductions import sum_to_shape
@@ -68,7 +69,7 @@ def matrix_diag(x: Raw) -> Tensor:
     array([[[1, 0],
             [0, 2]]])
     """
-    check_rank(x, 1)
+    check_min_rank(x, 1)
     y = full((*x.shape, x.shape[-1]), 0, x.dtype)
     main_diagonal(y).assign(x)
     return y
@@ -86,7 +87,7 @@ def matrix_diag_part(x: Raw) -> Tensor:
     >>> ops.matrix_diag_part([[1, 2, 3], [4, 5, 6]])
     array([1, 5])
     """
-    check_rank(x, 2)
+    check_min_rank(x, 2)
     return main_diagonal(x)
 
 
@@ -116,7 +117,7 @@ def tri(
 
 
 def _as_matrices(x: Tensor) -> Tensor:
-    check_rank(x, 1)
+    check_min_rank(x, 1)
     return x.broadcast_to(x.shape * 2) if x.ndim == 1 else x
 
 
@@ -146,5 +147,5 @@ def triu_bp(x: Raw, grad: Raw, *, diagonal: IArg = 0) -> Tensor:
     >>> ops.triu_bp([0, 0], [[1, 2], [3, 4]])
     array([1, 6])
     """
-    check_grad(grad, _as_matrices(x).shape)
+    check_shape(grad, _as_matrices(x).shape, "grad")
     return sum_to_shape(triu(grad, diagonal=diagonal), x.shape)

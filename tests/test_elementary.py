@@ -5,7 +5,7 @@ import pytest
 from numpy import inf, nan
 from numpy.testing import assert_allclose, assert_array_equal
 
-from declops import OpError, ops
+from declops import OpError, grad, ops
 from declops.dtypes import BY_CODE
 
 FLOATS = ["float32", "float64"]
@@ -92,6 +92,11 @@ def test_prelu_gradients_keep_nan():
     grad_x, grad_alpha = ops.prelu_bp([[nan, -1.0], [1.0, -2.0]], [0.5, 0.5], 1.0)
     assert_array_equal(grad_x, [[nan, 0.5], [1, 0.5]])
     assert_array_equal(grad_alpha, [nan, -3])
+
+
+def test_the_gradient_of_clipping_keeps_nan_and_passes_at_the_bounds():
+    slope = grad(lambda x: ops.clipbyvalue(x, min_value=1, max_value=2).sum())
+    assert_array_equal(slope(np.array([0, 1, 2, 3, nan])), [0, 1, 1, 0, nan])
 
 
 def test_losses_at_extreme_logits():

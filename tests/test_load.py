@@ -89,7 +89,7 @@ def test_a_fork_while_another_thread_loads_a_topic(run):
 
         class Stall:
             def find_spec(self, name, path, target=None):
-                if name == "declops.ops.activations" and not loading.is_set():
+                if name == "declops.ops.rectified_activations" and not loading.is_set():
                     loading.set()
                     time.sleep(0.2)
 

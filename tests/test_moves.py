@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from declops import OpError, ops
+from declops import OpError, compile, execute, grad, ops
 
 HUGE = 2**63 - 1
 
@@ -51,3 +51,44 @@ def test_unique_joins_zeros_and_keeps_nans_apart():
 
 def test_triu_clears_nan():
     assert ops.triu(np.full((2, 2), np.nan))[1, 0] == 0
+
+
+def test_eye_joins_its_inputs_with_keywords_but_not_with_i_args():
+    assert ops.eye(2, cols=3, batch_shape=4).shape == (4, 2, 3)
+    assert execute("eye", [2], [], [5, 3, 4])[0].shape == (2, 2)
+
+
+@pytest.mark.parametrize(("flag", "shape"), [(1, (1, 1, 2, 24)), (2, (1, 8, 2, 3))])
+def test_only_1_means_channels_last(flag, shape):
+    assert execute("space_to_depth", [np.ones((1, 2, 4, 6))], [], [2, flag])[0].shape == shape
+
+
+def test_a_confusion_matrix_loses_no_weight():
+    zeros = np.zeros(256, int)
+    assert ops.confusion_matrix(zeros, zeros, np.ones(256, bool)).tolist() == [[True]]
+    weights = np.float32([2**24, *[1] * 254, 0])
+    assert ops.confusion_matrix(zeros, zeros, weights).tolist() == [[2**24 + 254]]
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        lambda x: ops.unstack(x)[0],
+        lambda x: ops.split(x, num_splits=3)[0],
+        lambda x: ops.tear(x[:, None], axis=1)[0],
+        lambda x: ops.dynamic_partition(x, [0, 1, 1], num_partitions=2)[0],
+    ],
+)
+def test_unused_pieces_have_no_gradient(first):
+    function = grad(lambda x: first(x).sum())
+    for each in function, compile(function):
+        assert each(np.ones(3)).tolist() == [1, 0, 0]
+
+
+def test_an_infinite_gradient_reaches_only_the_value_that_was_used():
+    def loss(on, off):
+        return (ops.onehot([0], 2, on, off) * np.array([np.inf, 3])).sum()
+
+    assert grad(loss, (0, 1))(np.array(1.0), np.array(1.0)) == (np.inf, 3)
+    of_value = grad(lambda value: ops.fill_as([0.0], value).sum() * np.inf)(np.ones(2))
+    assert of_value.tolist() == [np.inf, 0]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from declops import splitting
 from declops.catalog.topics import NOTICE
 from declops.dtypes import Array
 from declops.op import Op
@@ -17,7 +18,7 @@ _INK, _VALUE, _SLOPE = "#767676", "#1f77b4", "#d95f02"  # legible on a light pag
 
 def has_plot(op: Op[Any]) -> bool:
     about = op.descriptor
-    is_activation = about.topic.endswith("activations") and len(about.inputs) == 1
+    is_activation = about.topic.endswith("activations") and about.split is splitting.elementwise
     return is_activation and isinstance(about.gradient, str)
 
 
@@ -31,7 +32,7 @@ def _path(x: Array, y: Array) -> str:
 
 
 def plot(op: Op[Any]) -> str:
-    reach = {"relu6": 8, "cube": 2}.get(op.name, 4)
+    reach = 8 if op.name == "relu6" else 4
     x = np.linspace(-reach, reach, 200)
     curves = {_VALUE: op(x), _SLOPE: registry[str(op.descriptor.gradient)](x, 1.0)}
     low = math.floor(min(curve.min() for curve in curves.values()) + 0.05)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from declops.layouts import broadcast_shapes
 from declops.planning import Tensor
 from declops.status import Status, require
 
@@ -22,6 +23,8 @@ def check_shape(x: Tensor, shape: Sequence[int], name: str) -> None:
     require(x.shape == tuple(shape), Status.BAD_SHAPE, message)
 
 
-def check_gradient_shape(x: Tensor, grad: Tensor) -> None:
-    message = f"grad has shape {grad.shape}, but must be 0-d or have the shape of x, {x.shape}"
-    require(grad.shape in (x.shape, ()), Status.BAD_SHAPE, message)
+def check_grad(grad: Tensor, *operands: Tensor) -> None:
+    """For the gradient op of a function whose result has the broadcast shape of these operands."""
+    shape = broadcast_shapes(*[x.shape for x in operands])
+    message = f"grad has shape {grad.shape}, but must be 0-d or have the result's shape, {shape}"
+    require(grad.shape in (shape, ()), Status.BAD_SHAPE, message)

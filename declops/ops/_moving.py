@@ -9,14 +9,15 @@ import numpy as np
 
 from declops.layouts import Shape
 from declops.planning import Tensor, integer_in, integers_in
-from declops.registry import registry
-from declops.signature import I_ARG, Range
+from declops.signature import I_ARG, Convert, Range, integer
 from declops.splitting import Shapes, labelled
 from declops.status import Status, require
 
 Order: TypeAlias = Annotated[Literal["C", "F"], I_ARG]
 Count: TypeAlias = Annotated[int, I_ARG, Range(0)]
 Positive: TypeAlias = Annotated[int, I_ARG, Range(1)]
+# A flag that libnd4j compares with 1, so that any other number is false.
+IsOne: TypeAlias = Annotated[bool, I_ARG, Convert(lambda value: integer(value) == 1, "bool")]
 
 MAX_OUTPUTS = 1 << 16
 
@@ -38,10 +39,10 @@ def listed(argument: Shape | None, given: Any, name: str) -> Shape:
 
 
 def chosen_axis(argument: int | None, given: Any) -> int:
-    """The argument; else the scalar input that stands for it; else 0."""
-    if argument is None and isinstance(given, Tensor):
-        return integer_in(given, "the axis input")
-    return argument if argument is not None else (*listed(None, given, "axes"), 0)[0]
+    """The same for a single axis, which is 0 if neither is there."""
+    if argument is not None or given is None:
+        return argument or 0
+    return integer_in(given, "axis_input") if isinstance(given, Tensor) else int(given.item())
 
 
 def along(axis: int, start: int | None, stop: int | None) -> tuple[slice, ...]:
@@ -52,18 +53,6 @@ def along(axis: int, start: int | None, stop: int | None) -> tuple[slice, ...]:
 def check_output_count(count: int) -> None:
     message = f"the call would have {count} outputs; the limit is {MAX_OUTPUTS}"
     require(count <= MAX_OUTPUTS, Status.BAD_PARAMS, message)
-
-
-def zeros(shape: Sequence[int], like: Any) -> Any:
-    """For gradient rules: zeros of the type of `like`, and traced if that is."""
-    zero = registry["pad"]((like if like.ndim else like[None])[:0].reshape((0,)), [0, 1])
-    return registry["tile_to_shape"](zero.reshape(()), shape=shape)
-
-
-def or_zeros(grads: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
-    """The gradients of several outputs, with zeros for those that were not used."""
-    pairs = zip(grads, outputs, strict=True)
-    return [zeros(y.shape, y) if grad is None else grad for grad, y in pairs]
 
 
 def whole(shapes: Shapes) -> list[Any]:

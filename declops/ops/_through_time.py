@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from declops.ops.activations import sigmoid, tanh
 from declops.ops.conditions import select
 from declops.ops.products import matmul
 from declops.ops.reductions import reduce_sum
+from declops.ops.sigmoid_activations import sigmoid, tanh
 from declops.registry import registry
 
 

@@ -23,10 +23,10 @@ broadcasting = partial(declare, family="broadcastable", outputs=["z"], split=spl
 
 
 def _keeping_bools(formula: str, x: Tensor, y: Tensor) -> Tensor:
+    """For `Promoted` inputs, among which bool and float16 are not widened."""
     if x.dtype == dtypes.FLOAT16:
-        return elementwise(formula, x.astype(dtypes.FLOAT32), y.astype(dtypes.FLOAT32)).astype(
-            x.dtype
-        )
+        wide = elementwise(formula, x.astype(dtypes.FLOAT32), y.astype(dtypes.FLOAT32))
+        return wide.astype(x.dtype)
     # 1 + 1 is the only result on the bytes 0 and 1 that is neither.
     return elementwise("maximum" if formula == "add" and x.dtype == dtypes.BOOL else formula, x, y)
 

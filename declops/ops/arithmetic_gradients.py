@@ -12,19 +12,16 @@ from typing import TypeAlias
 from declops import splitting
 from declops.declaration import declare
 from declops.layouts import broadcast_shapes, broadcasts_to
+from declops.ops.identities import zeros_as
 from declops.ops.reductions import sum_to_shape
 from declops.ops.remainders import floordiv, truncatediv
-from declops.planning import Tensor, constant, elementwise
+from declops.planning import Tensor, elementwise
 from declops.signature import Floats
 from declops.status import Status, require
 
 Gradients: TypeAlias = tuple[Tensor, Tensor]
 
-backward = partial(
-    declare,
-    outputs=["grad_x", "grad_y"],
-    split=splitting.elementwise_summed,
-)
+backward = partial(declare, outputs=["grad_x", "grad_y"], split=splitting.elementwise_summed)
 
 
 def _spread(x: Tensor, y: Tensor, grad: Tensor) -> Tensor:
@@ -37,10 +34,6 @@ def _spread(x: Tensor, y: Tensor, grad: Tensor) -> Tensor:
 def _gathered(x: Tensor, y: Tensor, for_x: Tensor, for_y: Tensor) -> Gradients:
     """Each has steps of its own, so a plan that needs only one computes only that."""
     return sum_to_shape(for_x, x.shape), sum_to_shape(for_y, y.shape)
-
-
-def _zeros_like(x: Tensor) -> Tensor:
-    return constant(0, x.dtype).broadcast_to(x.shape)
 
 
 @backward()
@@ -191,7 +184,7 @@ def assign_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
     >>> ops.assign_bp([1, 2], 5, [10, 20])
     ResultSet([array([0., 0.]), array(30.)])
     """
-    return _zeros_like(x), sum_to_shape(_spread(x, y, grad), y.shape)
+    return zeros_as(x), sum_to_shape(_spread(x, y, grad), y.shape)
 
 
 @backward()
@@ -202,7 +195,7 @@ def floordiv_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
     ResultSet([array([0., 0.]), array(0.)])
     """
     _spread(x, y, grad)
-    return _zeros_like(x), _zeros_like(y)
+    return zeros_as(x), zeros_as(y)
 
 
 @backward()

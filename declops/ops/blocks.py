@@ -9,15 +9,15 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from declops import ops
 from declops.declaration import declare
 from declops.layouts import Shape
 from declops.ops._checks import check_min_rank
-from declops.ops._moving import Positive, listed
-from declops.ops.indexing import scattered_back
+from declops.ops._gradient_rules import scattered_back
+from declops.ops._moving import IsOne, Positive, listed
 from declops.ops.padding import Margins, in_pairs, padded
 from declops.planning import Tensor, empty
-from declops.registry import registry
-from declops.signature import I_ARG, Flag, IArg, IArgs, Range, Raw
+from declops.signature import I_ARG, Flag, IArgs, Range, Raw
 from declops.splitting import by_batch
 from declops.status import Status, require
 from declops.validators import validate_input_4d
@@ -59,39 +59,34 @@ def _offsets_first(space: Tensor, blocks: Shape) -> Tensor:
     return cut.transpose([*offsets, *[a for a in range(cut.ndim) if a not in offsets]])
 
 
-@declare(
-    unpack=partial(_unpack_blocks, "paddings"),
-    gradient=lambda grad, y, x, *lists, block_shape, paddings: registry["batch_to_space"](
-        grad,
-        block_shape_input=lists[0],
-        crops_input=lists[1],
-        block_shape=block_shape,
-        crops=paddings,
-    ),
-)
+def _to_batch_gradient(grad: Any, y: Any, x: Any, *lists: Any, padding: Shape, **named: Any) -> Any:
+    return batch_to_space(grad, *lists, crops=padding, **named)
+
+
+@declare(unpack=partial(_unpack_blocks, "padding"), gradient=_to_batch_gradient)
 def space_to_batch(
     x: Raw,
     block_shape_input: Raw | None = None,
-    paddings_input: Raw | None = None,
+    padding_input: Raw | None = None,
     *,
     block_shape: IArgs = (),
-    paddings: IArgs = (),
+    padding: IArgs = (),
 ) -> Tensor:
     """Pad the M axes after the batch with zeros, and make each offset in a block a batch.
 
         y[o * N + n, j, ...] = padded[n, j * block_shape + offset o, ...]
 
-    `paddings` holds a count before and after each axis: flat as an argument, [M, 2] as an input.
+    `padding` holds a count before and after each axis: flat as an argument, [M, 2] as an input.
     The inputs win. Each block length must divide its padded axis.
 
     Differs from libnd4j: it drops the remainder of an axis.
 
-    >>> ops.space_to_batch([[1, 2, 3]], block_shape=2, paddings=(0, 1))
+    >>> ops.space_to_batch([[1, 2, 3]], block_shape=2, padding=(0, 1))
     array([[1, 3],
            [2, 0]])
     """
-    inputs = block_shape_input, paddings_input
-    blocks, margins = _blocks_and_margins(x, "paddings", (block_shape, paddings), inputs)
+    inputs = block_shape_input, padding_input
+    blocks, margins = _blocks_and_margins(x, "padding", (block_shape, padding), inputs)
     space = padded(x, [(0, 0), *margins] + [(0, 0)] * (x.ndim - len(blocks) - 1))
     message = f"block_shape is {blocks}, which does not divide the padded shape {space.shape}"
     pairs = zip(space.shape[1:], blocks, strict=False)
@@ -100,16 +95,11 @@ def space_to_batch(
     return moved.reshape((prod(blocks) * x.shape[0], *moved.shape[len(blocks) + 1 :]))
 
 
-@declare(
-    unpack=partial(_unpack_blocks, "crops"),
-    gradient=lambda grad, y, x, *lists, block_shape, crops: space_to_batch(
-        grad,
-        block_shape_input=lists[0],
-        paddings_input=lists[1],
-        block_shape=block_shape,
-        paddings=crops,
-    ),
-)
+def _to_space_gradient(grad: Any, y: Any, x: Any, *lists: Any, crops: Shape, **named: Any) -> Any:
+    return space_to_batch(grad, *lists, padding=crops, **named)
+
+
+@declare(unpack=partial(_unpack_blocks, "crops"), gradient=_to_space_gradient)
 def batch_to_space(
     x: Raw,
     block_shape_input: Raw | None = None,
@@ -138,44 +128,49 @@ def batch_to_space(
     return space[(slice(None), *kept)]
 
 
-def _swap_blocks(x: Tensor, block: int, is_nhwc: bool, *, to_depth: bool) -> Tensor:
-    order = (0, 1, 2, 3) if is_nhwc else (0, 2, 3, 1)
-    n, h, w, c = x.transpose(order).shape
-    divisible = h % block == w % block == 0 if to_depth else c % block**2 == 0
-    what = f"it must divide {h} and {w}" if to_depth else f"its square must divide {c}"
-    require(divisible, Status.BAD_SHAPE, f"block_size is {block}, but {what}")
-    h, w, c = (h // block, w // block, c) if to_depth else (h, w, c // block**2)
-    space, depth = (n, h * block, w * block, c), (n, h, w, block * block * c)
-    spread, packed = (n, h, block, w, block, c), (n, h, w, block, block, c)
-    y = empty([(depth if to_depth else space)[order.index(a)] for a in range(4)], x.dtype)
-    source = x.transpose(order).reshape(spread if to_depth else packed)
-    y.transpose(order).reshape(packed if to_depth else spread).assign(source.moveaxis(2, 3))
+def _swap_blocks(x: Tensor, block: int, channels_last: bool, *, to_depth: bool) -> Tensor:
+    nhwc = (0, 1, 2, 3) if channels_last else (0, 2, 3, 1)
+    n, h, w, c = x.transpose(nhwc).shape
+    if to_depth:
+        message = f"block_size is {block}, but must divide the height {h} and the width {w}"
+        require(h % block == w % block == 0, Status.BAD_SHAPE, message)
+        cut = n, h // block, block, w // block, block, c
+        shape = n, h // block, w // block, c * block**2
+    else:
+        message = f"block_size is {block}, but its square must divide the {c} channels"
+        require(c % block**2 == 0, Status.BAD_SHAPE, message)
+        cut = n, h, w, block, block, c // block**2
+        shape = n, h * block, w * block, c // block**2
+    swapped = x.transpose(nhwc).reshape(cut).moveaxis(2, 3)
+    y = empty([shape[nhwc.index(axis)] for axis in range(4)], x.dtype)
+    y.transpose(nhwc).reshape(swapped.shape).assign(swapped)
     return y
 
 
-@of_images(gradient=lambda grad, y, x, **arguments: registry["depth_to_space"](grad, **arguments))
-def space_to_depth(x: Raw, *, block_size: Positive, is_nhwc: IArg = 1) -> Tensor:
+@of_images(gradient=lambda grad, y, x, **arguments: ops.depth_to_space(grad, **arguments))
+def space_to_depth(x: Raw, *, block_size: Positive, channels_last: IsOne = True) -> Tensor:
     """Make each square block of pixels one pixel, with all their channels.
 
         y[n, h, w, (u * b + v) * C + c] = x[n, h * b + u, w * b + v, c]
 
-    Unless `is_nhwc` is 1, the channels are axis 1, and are numbered in the same way.
+    Without `channels_last` the channels are axis 1, and are numbered in the same way. As an i_arg,
+    only 1 is true.
 
     >>> ops.space_to_depth([[[[1], [2]], [[3], [4]]]], block_size=2)
     array([[[[1, 2, 3, 4]]]])
     """
-    return _swap_blocks(x, block_size, is_nhwc == 1, to_depth=True)
+    return _swap_blocks(x, block_size, channels_last, to_depth=True)
 
 
 @of_images(gradient=lambda grad, y, x, **arguments: space_to_depth(grad, **arguments))
-def depth_to_space(x: Raw, *, block_size: Positive, is_nhwc: IArg = 1) -> Tensor:
+def depth_to_space(x: Raw, *, block_size: Positive, channels_last: IsOne = True) -> Tensor:
     """The inverse of `space_to_depth`.
 
     >>> ops.depth_to_space([[[[1, 2, 3, 4]]]], block_size=2)[0, :, :, 0]
     array([[1, 2],
            [3, 4]])
     """
-    return _swap_blocks(x, block_size, is_nhwc == 1, to_depth=False)
+    return _swap_blocks(x, block_size, channels_last, to_depth=False)
 
 
 def _patches_gradient(grad: Any, y: Any, x: Any, **window: Any) -> Any:

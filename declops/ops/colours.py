@@ -15,9 +15,11 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 
 from declops import dtypes, ops, splitting
 from declops.declaration import declare
+from declops.ops._gradient_rules import first_element_gradient
 from declops.ops._slices import slices_over
 from declops.planning import Fault, Tensor, as_scalar, constant, launch
 from declops.signature import FINITE, Flag, Floats, Raw, TArg
+from declops.splitting import Shapes, Split
 from declops.status import Status, require
 
 Amount: TypeAlias = Annotated[TArg | None, FINITE]
@@ -27,12 +29,9 @@ def _channel_axis(channels_last: bool) -> int:
     return -1 if channels_last else -3
 
 
-def _by_pixel(
-    inputs: splitting.Shapes, outputs: splitting.Shapes, arguments: Mapping[str, Any]
-) -> splitting.Split:
-    axis = {"axis": _channel_axis(arguments["channels_last"])}
-    split = splitting.except_axis(inputs[:1], outputs, axis)
-    return split._replace(inputs=[*split.inputs, *splitting.labelled(inputs[1:], lambda *_: None)])
+def _by_pixel(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
+    rule = splitting.of_first(1, splitting.except_axis)
+    return rule(inputs, outputs, {"axis": _channel_axis(arguments["channels_last"])})
 
 
 adjustment = partial(declare, family="configurable", inplace=True, split=_by_pixel)
@@ -114,8 +113,8 @@ def _hue_gradient(
     grad_image = before.combine(grad, pull * before.lean, before.total(grad), by_chroma)
     if delta_input is None or delta is not None:
         return grad_image, None
-    grad_delta = 6 * ops.reduce_sum(pull * before.chroma * (1 - before.is_grey))
-    return grad_image, grad_delta.reshape(delta_input.shape)
+    by_delta = 6 * pull * before.chroma * (1 - before.is_grey)
+    return grad_image, first_element_gradient(delta_input, by_delta)
 
 
 @adjustment(gradient=_hue_gradient)
@@ -155,7 +154,7 @@ def _saturation_gradient(
     grad_image = pixels.combine(grad, grad * stretch, by_value, -by_limit * limit)
     if not uses_input:
         return grad_image, None
-    return grad_image, ops.reduce_sum(by_stretch * (limit >= wanted)).reshape(factor_input.shape)
+    return grad_image, first_element_gradient(factor_input, by_stretch * (limit >= wanted))
 
 
 @adjustment(gradient=_saturation_gradient)

@@ -13,10 +13,10 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
 
-from declops import dtypes, splitting
+from declops import dtypes, ops, splitting
 from declops.declaration import declare
 from declops.layouts import broadcast_shapes, broadcasts_to
-from declops.ops.arithmetic import assign, maximum
+from declops.ops._gradient_rules import first_element_gradient, scattered_back
 from declops.ops.comparisons import (
     boolean_or,
     equals,
@@ -26,8 +26,7 @@ from declops.ops.comparisons import (
     less_equal,
     not_equals,
 )
-from declops.planning import Fault, Tensor, constant, empty, launch, loops
-from declops.registry import registry
+from declops.planning import Fault, Tensor, as_scalar, constant, empty, launch, loops, shapes_only
 from declops.signature import I_ARG, Compared, Promoted, Raw, TArg
 from declops.status import Status, require
 from declops.validators import on, validate_input_dimensions_match
@@ -36,8 +35,8 @@ from declops.validators import on, validate_input_dimensions_match
 _BLOCK = 4096
 
 
-def blend(mask: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    """`numpy.where` for planners: a bool mask and two tensors of one type, all broadcast."""
+def _blend(mask: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """`numpy.where` of a bool mask and two tensors of one type, all broadcast."""
     shape = broadcast_shapes(mask.shape, x.shape, y.shape)
     leader = next((each for each in (x, y, mask) if each.shape == shape and each.is_dense), None)
     z = empty(shape, x.dtype, leader.order if leader else None)
@@ -74,18 +73,11 @@ def _settled(condition: Tensor) -> tuple[Tensor, int]:
     return constant(values), int(np.count_nonzero(values))
 
 
-def _zeros_like(x: Any) -> Any:
-    return assign(x, 0)
-
-
 def _select_gradient(grad: Any, z: Any, condition: Any, x: Any, y: Any) -> tuple[Any, ...]:
     if x is None:
         return ()
-    return (
-        None,
-        select(condition, grad, _zeros_like(grad)),
-        select(condition, _zeros_like(grad), grad),
-    )
+    zeros = ops.zeros_as(grad)
+    return None, select(condition, grad, zeros), select(condition, zeros, grad)
 
 
 def _select_split(
@@ -125,7 +117,7 @@ def select(condition: Raw, x: Promoted, y: Promoted) -> Tensor:
         )
         require(mask.size in (1, *x.shape[:1]), Status.BAD_SHAPE, message)
         mask = mask.reshape([mask.size, *[1] * x.ndim][: x.ndim])
-    return blend(mask, x, y)
+    return _blend(mask, x, y)
 
 
 def _require_both(x: Tensor | None, y: Tensor | None) -> None:
@@ -169,15 +161,11 @@ def _where_np_gradient(grad: Any, z: Any, condition: Any, x: Any, y: Any) -> tup
     if x is None or condition.shape != x.shape:
         return _select_gradient(grad, z, condition, x, y)
     _, replaced, kept = _select_gradient(grad, z, condition, x, y)
-    count = prod(y.shape)
-    if count == 1:
-        return None, kept, registry["reduce_sum"](replaced).reshape(y.shape)
-    if count == 0:
-        return None, kept, np.zeros(y.shape, grad.dtype)
-    flat = (prod(x.shape),)
-    sources = where_np(condition.reshape(flat), np.zeros(flat, np.int64), np.arange(count))
-    gathered = registry["scatter_add"](np.zeros(count, grad.dtype), sources, replaced.reshape(flat))
-    return None, kept, gathered.reshape(y.shape)
+    if y.size <= 1:
+        return None, kept, first_element_gradient(y, replaced) if y.size else None
+    # Where in y each element came from. Those that were kept add their 0 to the first.
+    sources = where_np(condition, np.zeros(x.shape, np.int64), np.arange(y.size))
+    return None, kept, scattered_back(replaced, sources, 0, y.size).reshape(y.shape)
 
 
 @declare(outputs=["z"], gradient=_where_np_gradient)
@@ -205,7 +193,7 @@ def where_np(condition: Raw, x: Promoted | None = None, y: Promoted | None = Non
         return select(condition, x, y)
     mask = condition.astype(dtypes.BOOL)
     if y.size == 1:
-        return blend(mask, y.reshape([]), x)
+        return _blend(mask, y.reshape([]), x)
     mask, supply, z = mask.contiguous(), y.size, empty(x.shape, x.dtype)
     fault = Fault(
         Status.BAD_LENGTH,
@@ -227,22 +215,21 @@ _CLOSE = 1e-5
 
 
 def _magnitude(x: Any) -> Any:
-    if x.dtype.kind in "ub":
-        return x
-    size = maximum(x, -x)
-    # The lowest integer is its own negative, whose bits are right when read as unsigned.
-    return size.reinterpret(dtypes.bits_of(x.dtype)) if x.dtype.kind == "i" else size
+    size = abs(x)
+    # The lowest integer is its own magnitude, whose bits are right when read as unsigned.
+    return size.reinterpret(dtypes.bits_of(size.dtype)) if size.dtype.kind == "i" else size
 
 
 def _passing(x: Any, y: Any, value: float, mode: Test) -> Any:
     """The mask of `choose`."""
+    are_whole = x.dtype.kind != "f" and (value % 1 == 0 if y is None else y.dtype.kind != "f")
     if y is None:
-        y = int(value) if x.dtype.kind != "f" and value % 1 == 0 else value
-    elif prod(y.shape) == 1:
+        y = int(value) if are_whole else value
+    elif y.size == 1:
         y = y.reshape(())
     if mode in ("close", "not close"):
         close = equals(x, y)
-        if x.dtype.kind == "f" or type(y) is float or (type(y) is not int and y.dtype.kind == "f"):
+        if not are_whole:
             close = boolean_or(close, less_equal(_magnitude(x - y), _CLOSE))
         return close if mode == "close" else equals(close, False)
     if mode == "inf":
@@ -253,7 +240,7 @@ def _passing(x: Any, y: Any, value: float, mode: Test) -> Any:
 
 
 def _choose_gradient(grads: Any, outputs: Any, x: Any, y: Any, *, value: float, mode: Test) -> Any:
-    return where_np(_passing(x, y, value, mode), _zeros_like(x), grads[0])
+    return where_np(_passing(x, y, value, mode), ops.zeros_as(x), grads[0])
 
 
 @declare(outputs=["chosen", "count"], gradient=_choose_gradient)
@@ -278,11 +265,38 @@ def choose(
     ResultSet([array([4, 7]), array(2)])
     """
     if y:
-        message = (
-            f"y has shape {y.shape}, but must be a scalar or broadcast to that of x, {x.shape}"
-        )
+        message = f"y has shape {y.shape}, but must be a scalar or broadcast to {x.shape}"
         require(y.size == 1 or broadcasts_to(y.shape, x.shape), Status.BAD_SHAPE, message)
     mask, found = _settled(_passing(x, y, value, mode))
     chosen = empty([found], x.dtype)
     _walk("compress", mask, count_true(mask), x=x, y=chosen)
     return chosen, constant(found, dtypes.INT64)
+
+
+def _switch_gradient(grads: Any, outputs: Any, x: Any, condition: Any) -> Any:
+    return grads[outputs[0] is None]
+
+
+@declare(
+    "Switch",
+    aliases=["switch", "if"],
+    family="divergent",
+    outputs=["if_false?", "if_true?"],
+    inplace=True,
+    gradient=_switch_gradient,
+)
+def switch(x: Raw, condition: Raw) -> list[Tensor | None]:
+    """A copy of `x` in one of two outputs: the first if `condition` is zero, and else the second.
+
+    The other output is None, and an array that is supplied for it is left as it was. `condition`
+    has one element, and NaN is true. Shape inference describes both outputs.
+
+    Differs from libnd4j: it reads the first element of a longer `condition`.
+
+    >>> ops.Switch([1, 2], True)
+    ResultSet([None, array([1, 2])])
+    """
+    condition = as_scalar(condition, "condition")
+    if shapes_only():
+        return [x, x]
+    return [None, x] if condition.values() else [x, None]

@@ -6,31 +6,19 @@ No float is refused: outside a function's domain the result is NaN. Results are 
 from __future__ import annotations
 
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from declops import splitting
+from declops import ops, splitting
 from declops.declaration import declare
-from declops.layouts import broadcast_shapes
-from declops.ops.activations import TRANSCENDENTAL, backward
+from declops.ops._checks import check_grad
+from declops.ops._elementwise import TRANSCENDENTAL, activation, activation_bp, backward, function
+from declops.ops._gradient_rules import no_gradient
 from declops.ops.reductions import sum_to_shape
 from declops.planning import Tensor, as_indices, elementwise
 from declops.signature import Floats, Numbers, TArg
 from declops.status import Status, require
-
-function = partial(declare, inplace=True, split=splitting.elementwise)
-
-
-def check_broadcast_gradient(grad: Tensor, *inputs: Tensor) -> None:
-    shape = broadcast_shapes(*[x.shape for x in inputs])
-    message = f"grad has shape {grad.shape}, but must be 0-d or have the result's shape, {shape}"
-    require(grad.shape in (shape, ()), Status.BAD_SHAPE, message)
-
-
-def no_gradient(*_: Any, **__: Any) -> None:
-    """The gradient rule of an op whose result is piecewise constant."""
 
 
 @function(family="plain", gradient=lambda grad, y, x: grad * (x + x))
@@ -43,6 +31,30 @@ def square(x: Numbers) -> Tensor:
     array([4, 9])
     """
     return elementwise("multiply", x, x)
+
+
+@activation(gradient="cube_bp")
+def cube(x: Numbers) -> Tensor:
+    """The third power.
+
+        y = x³
+
+    >>> ops.cube([-2, 3])
+    array([-8, 27])
+    """
+    return elementwise("cube", x)
+
+
+@activation_bp()
+def cube_bp(x: Floats, grad: Floats) -> Tensor:
+    """The gradient of `cube`.
+
+        grad_x = grad * 3x²
+
+    >>> ops.cube_bp([-2.0, 3.0], 1.0)
+    array([12., 27.])
+    """
+    return backward("cube_bp", x, grad)
 
 
 @function("Floor", aliases=["floor"], family="plain", gradient=no_gradient)
@@ -66,7 +78,7 @@ def rint(x: Numbers) -> Tensor:
 
 
 def _clip_gradient(grad: Any, y: Any, x: Any, *, min_value: float, max_value: float) -> Any:
-    return grad * (x >= min_value) * (x <= max_value)
+    return ops.minimum_bp(x, max_value, ops.maximum_bp(x, min_value, grad)[0])[0]
 
 
 @function(aliases=["ClipByValue"], family="configurable", gradient=_clip_gradient)
@@ -195,7 +207,7 @@ def power_bp(x: Floats, y: Floats, grad: Floats) -> tuple[Tensor, Tensor]:
     >>> list(ops.power_bp([0.0, 1.0], 3.0, 1.0))
     [array([0., 3.]), array(0.)]
     """
-    check_broadcast_gradient(grad, x, y)
+    check_grad(grad, x, y)
     by_x = elementwise("power_base_bp", x, y, grad, cost=4 * TRANSCENDENTAL)
     by_y = elementwise("power_exponent_bp", x, y, grad, cost=4 * TRANSCENDENTAL)
     return sum_to_shape(by_x, x.shape), sum_to_shape(by_y, y.shape)
@@ -248,7 +260,7 @@ def tf_atan2_bp(y: Floats, x: Floats, grad: Floats) -> tuple[Tensor, Tensor]:
     >>> list(ops.tf_atan2_bp([1.0], [2.0], 5.0))
     [array([2.]), array([-1.])]
     """
-    check_broadcast_gradient(grad, y, x)
+    check_grad(grad, y, x)
     by_y = elementwise("atan2_bp", y, x, grad, cost=TRANSCENDENTAL)
     by_x = elementwise("atan2_bp", x, y, -grad, cost=TRANSCENDENTAL)
     return sum_to_shape(by_y, y.shape), sum_to_shape(by_x, x.shape)

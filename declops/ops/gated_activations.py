@@ -8,8 +8,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from declops.ops.activations import TRANSCENDENTAL, backward
-from declops.ops.elementary import function
+from declops.ops._elementwise import TRANSCENDENTAL, backward, function
 from declops.planning import Tensor, elementwise
 from declops.signature import Floats
 

@@ -9,12 +9,13 @@ import numpy as np
 
 from declops import dtypes, splitting
 from declops.declaration import declare
-from declops.ops._checks import check_gradient_shape
-from declops.ops.elementary import no_gradient
-from declops.ops.parameters import first_element, first_element_gradient
+from declops.ops._checks import check_grad
+from declops.ops._gradient_rules import first_element_gradient, no_gradient
+from declops.ops.parameters import first_element
 from declops.planning import Tensor, elementwise, empty
 from declops.signature import Floats, Raw, TArg
 from declops.status import Status, require
+from declops.validators import validate_non_empty_input
 
 plain = partial(declare, family="plain", inplace=True)
 by_element = partial(plain, split=splitting.elementwise)
@@ -41,7 +42,7 @@ def identity_bp(x: Floats, grad: Floats) -> Tensor:
     >>> ops.identity_bp([np.nan, 1.0], 5.0)
     array([5., 5.])
     """
-    check_gradient_shape(x, grad)
+    check_grad(grad, x)
     return _filled(x, grad)
 
 
@@ -53,6 +54,23 @@ def stop_gradient(x: Raw) -> Tensor:
     array([1., 2.])
     """
     return x
+
+
+@declare(
+    aliases=["Enter", "enter"],
+    outputs=["*copies"],
+    validators=[validate_non_empty_input],
+    inplace=True,
+    gradient=lambda grads, copies, *arrays: grads,
+    obscure=True,
+)
+def expose(*arrays: Raw) -> list[Tensor]:
+    """A copy of each input. It marks the entry to a loop in libnd4j's graphs.
+
+    >>> list(ops.expose([1, 2], 0.5))
+    [array([1, 2]), array(0.5)]
+    """
+    return list(arrays)
 
 
 @by_element(inplace=False, gradient=no_gradient)
@@ -98,7 +116,7 @@ def fill_as(x: Raw, value_input: Raw | None = None, *, value: TArg = 0.0) -> Ten
     return _filled(x, value)
 
 
-@plain(outputs=["*flipped"])
+@plain(outputs=["*flipped"], validators=[validate_non_empty_input])
 def toggle_bits(*arrays: Raw) -> list[Tensor]:
     """Each of one or more integer or bool arrays with every bit flipped, as by `~x`.
 
@@ -109,7 +127,6 @@ def toggle_bits(*arrays: Raw) -> list[Tensor]:
     >>> list(ops.toggle_bits([0, 5], [True, False]))
     [array([-1, -6]), array([False,  True])]
     """
-    require(bool(arrays), Status.BAD_INPUT, "at least one input is needed")
     flipped = []
     for k, x in enumerate(arrays):
         message = f"input {k} is {x.dtype}, but must hold integers or bools"
@@ -130,29 +147,3 @@ def noop(*arrays: Raw) -> list[Tensor]:
     0
     """
     return []
-
-
-@plain(obscure=True, gradient=lambda grad, y, x: grad.reshape(x.shape))
-def test_output_reshape(x: Raw) -> Tensor:
-    """A copy of `x`, flattened in C order.
-
-    >>> ops.test_output_reshape([[1, 2], [3, 4]])
-    array([1, 2, 3, 4])
-    """
-    return x.ravel()
-
-
-@plain(
-    aliases=["TestOp2i2o"],
-    outputs=["x_plus_1", "y_plus_2"],
-    kernel="composite",
-    obscure=True,
-    gradient=lambda grads, outputs, x, y: grads,
-)
-def testop2i2o(x: Raw, y: Raw) -> tuple[Tensor, Tensor]:
-    """`x + 1` and `y + 2`, for arrays of unrelated shapes and types.
-
-    >>> list(ops.testop2i2o([0, 10], [0.5]))
-    [array([ 1, 11]), array([2.5])]
-    """
-    return x + 1, y + 2

@@ -16,10 +16,9 @@ from declops.declaration import declare
 from declops.dtypes import INT64, bits_of
 from declops.layouts import Shape, resolve_axis
 from declops.ops._checks import check_min_rank
-from declops.ops._moving import chosen_axis, whole, zeros
-from declops.ops.reshaping import transpose
+from declops.ops._gradient_rules import scattered_back
+from declops.ops._moving import chosen_axis, whole
 from declops.planning import Fault, Strided, Tensor, as_indices, constant, empty, launch
-from declops.registry import registry
 from declops.signature import IArg, IArgs, Raw
 from declops.splitting import Shapes, Split
 from declops.status import Status, require
@@ -49,20 +48,10 @@ def take(x: Tensor, indices: Tensor, axis: int = 0, axes: int = 1) -> Tensor:
     return y
 
 
-def scattered_back(grad: Any, indices: Any, axis: int, length: int) -> Any:
-    """For gradient rules: the gradient of taking `indices` along an axis of this length."""
-    before, after = grad.shape[:axis], grad.shape[axis + indices.ndim :]
-    outer, count, inner = prod(before), prod(indices.shape), prod(after)
-    updates = transpose(grad.reshape((outer, count, inner)), axis=(1, 0, 2))
-    total = zeros((length, outer, inner), grad)
-    total = registry["scatter_add"](total, indices.reshape((count,)), updates)
-    return transpose(total, axis=(1, 0, 2)).reshape((*before, length, *after))
-
-
 def _gather_gradient(
-    grad: Any, y: Any, x: Any, indices: Any, axes: Any, *, axis: int, fixed_indices: Shape
+    grad: Any, y: Any, x: Any, indices: Any, axis_input: Any, *, axis: int, fixed_indices: Shape
 ) -> Any:
-    axis = chosen_axis(axis if axes is None else None, axes) % x.ndim
+    axis = chosen_axis(axis if axis_input is None else None, axis_input) % x.ndim
     indices = np.array(fixed_indices) if indices is None else indices
     return scattered_back(grad, indices, axis, x.shape[axis])
 
@@ -80,7 +69,7 @@ def _split_gather(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any])
 def gather(
     x: Raw,
     indices: Raw | None = None,
-    axes: Raw | None = None,
+    axis_input: Raw | None = None,
     *,
     axis: IArg = 0,
     fixed_indices: IArgs = (),
@@ -97,7 +86,7 @@ def gather(
            [6, 4]])
     """
     require(indices or fixed_indices, Status.BAD_INPUT, "the input indices is missing")
-    axis = resolve_axis(chosen_axis(None if axes else axis, axes), x.ndim)
+    axis = resolve_axis(chosen_axis(None if axis_input else axis, axis_input), x.ndim)
     indices = indices or constant(fixed_indices, INT64)
     return take(x, as_indices(indices, "indices", 0, x.shape[axis] - 1), axis)
 

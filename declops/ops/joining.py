@@ -12,22 +12,15 @@ from itertools import accumulate, pairwise, product
 from math import prod
 from typing import Any
 
+from declops import ops
 from declops.declaration import declare
 from declops.layouts import Shape, resolve_axes, resolve_axis
 from declops.ops._checks import check_shape
-from declops.ops._moving import (
-    Positive,
-    along,
-    check_output_count,
-    chosen_axis,
-    or_zeros,
-    whole,
-)
+from declops.ops._moving import Positive, along, check_output_count, chosen_axis, whole
 from declops.ops.reshaping import transpose
 from declops.planning import Tensor, empty, integers_in
-from declops.registry import registry
 from declops.signature import IArg, IArgs, Promoted, Raw
-from declops.splitting import Labels, Shapes, Split, labelled
+from declops.splitting import Labels, Shapes, Split, except_axis
 from declops.status import Status, require
 from declops.validators import validate_input_dimensions_match, validate_non_empty_input
 
@@ -49,13 +42,6 @@ def _joined_shape(arrays: Sequence[Tensor], axis: int) -> tuple[Shape, int]:
     return (*before, sum(x.shape[axis] for x in arrays), *after), axis
 
 
-def _split_other_axes(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
-    def label(axis: int, rank: int) -> int | None:
-        return None if axis == arguments["axis"] % rank else axis
-
-    return Split(labelled(inputs, label), labelled(outputs, label))
-
-
 def _concat_gradient(grad: Any, y: Any, *arrays: Any, axis: int) -> list[Any]:
     return _pieces(grad, axis % y.ndim, [x.shape[axis] for x in arrays])
 
@@ -63,7 +49,7 @@ def _concat_gradient(grad: Any, y: Any, *arrays: Any, axis: int) -> list[Any]:
 @declare(
     aliases=["ParallelConcat", "concat_v2", "concatv2"],
     gradient=_concat_gradient,
-    split=_split_other_axes,
+    split=except_axis,
 )
 def concat(*arrays: Promoted, axis: IArg = 0) -> Tensor:
     """Join arrays along an axis that they have. Their other lengths must agree.
@@ -80,7 +66,7 @@ def concat(*arrays: Promoted, axis: IArg = 0) -> Tensor:
     return y
 
 
-@declare(outputs=["*grad_arrays"], split=_split_other_axes)
+@declare(outputs=["*grad_arrays"], split=except_axis)
 def concat_bp(*arrays: Raw, grad: Raw, axis: IArg = 0) -> list[Tensor]:
     """The gradients of `concat`: the piece of `grad` that each array filled.
 
@@ -111,7 +97,7 @@ def _split_unstack(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]
 stacking = partial(
     declare,
     validators=[validate_non_empty_input, validate_input_dimensions_match],
-    gradient=lambda grad, y, *arrays, axis=0: list(registry["unstack"](grad, axis=axis)),
+    gradient=lambda grad, y, *arrays, axis=0: list(ops.unstack(grad, axis=axis)),
     split=_split_stack,
 )
 
@@ -144,11 +130,12 @@ def parallel_stack(*arrays: Promoted) -> Tensor:
     return stack(*arrays)
 
 
-def _unstack_gradient(grads: Any, layers: Any, x: Any, *, axis: int) -> Any:
-    return stack(*or_zeros(grads, layers), axis=axis) if layers else None
-
-
-@declare(aliases=["unpack"], outputs=["*layers"], gradient=_unstack_gradient, split=_split_unstack)
+@declare(
+    aliases=["unpack"],
+    outputs=["*layers"],
+    gradient=lambda grads, layers, x, axis: stack(*grads, axis=axis),
+    split=_split_unstack,
+)
 def unstack(x: Raw, *, axis: IArg = 0) -> list[Tensor]:
     """The slices of `x` along an axis, each without that axis.
 
@@ -163,15 +150,14 @@ def unstack(x: Raw, *, axis: IArg = 0) -> list[Tensor]:
 def _split_cutting(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
     if (arguments["axis"] is None and inputs[-1] is not None) or not inputs[0]:
         return Split(whole(inputs), whole(outputs))
-    cut = _split_other_axes(inputs[:1], outputs, {"axis": arguments["axis"] or 0})
+    cut = except_axis(inputs[:1], outputs, {"axis": arguments["axis"] or 0})
     return Split([*cut.inputs, *whole(inputs[1:])], cut.outputs)
 
 
 def _split_gradient(grads: Any, parts: Any, x: Any, *lists: Any, axis: Any, **_: Any) -> Any:
-    joined = partial(concat, *or_zeros(grads, parts))
     if x.ndim == 0:  # the axis came first
-        return None, joined(axis=chosen_axis(axis, x))
-    return joined(axis=chosen_axis(axis, lists[-1]))
+        return None, concat(*grads, axis=chosen_axis(axis, x))
+    return concat(*grads, axis=chosen_axis(axis, lists[-1]))
 
 
 cutting = partial(declare, outputs=["*parts"], gradient=_split_gradient, split=_split_cutting)
@@ -179,7 +165,7 @@ cutting = partial(declare, outputs=["*parts"], gradient=_split_gradient, split=_
 
 @cutting()
 def split(
-    x: Raw, axes: Raw | None = None, *, num_splits: Positive, axis: IArg | None = None
+    x: Raw, axis_input: Raw | None = None, *, num_splits: Positive, axis: IArg | None = None
 ) -> list[Tensor]:
     """Cut an axis, by default the first, into `num_splits` parts of equal length.
 
@@ -190,9 +176,9 @@ def split(
     >>> list(ops.split([1, 2, 3, 4], num_splits=2))
     [array([1, 2]), array([3, 4])]
     """
-    if axes and x.ndim == 0:
-        x, axes = axes, x
-    axis = resolve_axis(chosen_axis(axis, axes), x.ndim)
+    if axis_input and x.ndim == 0:
+        x, axis_input = axis_input, x
+    axis = resolve_axis(chosen_axis(axis, axis_input), x.ndim)
     length = x.shape[axis]
     message = f"num_splits is {num_splits}, which does not divide the length {length}"
     require(length % num_splits == 0, Status.BAD_PARAMS, message)
@@ -202,7 +188,7 @@ def split(
 
 @cutting()
 def split_v(
-    x: Raw, sizes: Raw, axes: Raw | None = None, *, axis: IArg | None = None
+    x: Raw, sizes: Raw, axis_input: Raw | None = None, *, axis: IArg | None = None
 ) -> list[Tensor]:
     """Cut an axis, by default the first, into parts of the given sizes.
 
@@ -213,7 +199,7 @@ def split_v(
     >>> list(ops.split_v([1, 2, 3, 4], [1, -1]))
     [array([1]), array([2, 3, 4])]
     """
-    axis = resolve_axis(chosen_axis(axis, axes), x.ndim)
+    axis = resolve_axis(chosen_axis(axis, axis_input), x.ndim)
     check_output_count(sizes.size)
     given, length = integers_in(sizes, "sizes"), x.shape[axis]
     lengths = list(given)
@@ -232,10 +218,8 @@ def _kept_last(kept: Shape, rank: int) -> tuple[list[int], int]:
 
 
 def _tear_gradient(grads: Any, pieces: Any, x: Any, *, axis: Shape) -> Any:
-    if not pieces:
-        return None
     order, _ = _kept_last(axis, x.ndim)
-    joined = stack(*or_zeros(grads, pieces)).reshape(tuple(x.shape[a] for a in order))
+    joined = stack(*grads).reshape(tuple(x.shape[a] for a in order))
     return transpose(joined, axis=tuple(map(order.index, range(x.ndim))))
 
 

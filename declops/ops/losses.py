@@ -29,13 +29,14 @@ from declops.declaration import declare
 from declops.layouts import resolve_axis
 from declops.ops import _weighting as weighting
 from declops.ops._checks import check_min_rank
+from declops.ops._elementwise import TRANSCENDENTAL
 from declops.ops._weighting import Reduction, in_type_of, quotient_or_zero, weighted
-from declops.ops.activations import TRANSCENDENTAL, sigmoid
 from declops.ops.arithmetic import assign, divide, minimum, squaredsubtract
 from declops.ops.arithmetic_gradients import minimum_bp, multiply_bp, squaredsubtract_bp
 from declops.ops.conditions import select
 from declops.ops.elementary import abs_bp, log
 from declops.ops.reductions import reduce_mean, reduce_sum
+from declops.ops.sigmoid_activations import sigmoid
 from declops.ops.softmaxes import lines_along, log_softmax, log_softmax_bp
 from declops.planning import Tensor, elementwise, empty, full, launch
 from declops.signature import Floats, IArg, TArg

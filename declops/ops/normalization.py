@@ -14,7 +14,7 @@ from typing import Annotated, Any, Literal
 from declops import splitting
 from declops.declaration import declare
 from declops.layouts import Shape, broadcast_shapes
-from declops.ops._checks import check_gradient_shape, check_min_rank
+from declops.ops._checks import check_grad, check_min_rank
 from declops.ops._folding import as_rows, fold_moments, from_rows, reduced_axes
 from declops.ops.reductions import sum_to_shape
 from declops.ops.statistics import moments, moments_bp, or_zero
@@ -356,7 +356,7 @@ def layer_norm_bp(
     >>> ops.layer_norm_bp([1.0, 5.0], [1.0, 1.0], [3.0, 4.0], epsilon=0)[1]
     array([-3.,  4.])
     """
-    check_gradient_shape(x, grad)
+    check_grad(grad, x)
     axes = reduced_axes(axis, x.ndim)
     shape = _layer_parameter("bias", bias, 0, x, axes).shape
     rows = as_rows(x, axes)

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from functools import partial
-from math import prod
 from typing import Any
 
 import numpy as np
 
-from declops import dtypes
+from declops import dtypes, ops
 from declops.declaration import declare
 from declops.layouts import resolve_axes
+from declops.ops._gradient_rules import first_element_gradient, no_gradient
 from declops.ops.arithmetic import assign
 from declops.ops.comparisons import equals
-from declops.ops.conditions import select, where_np
-from declops.ops.elementary import no_gradient
+from declops.ops.conditions import select
 from declops.ops.reductions import reduce_sum
 from declops.ops.scans import cumsum
 from declops.planning import Fault, Tensor, empty, full, launch
@@ -27,11 +26,7 @@ oddity = partial(declare, obscure=True)
 _ALL_AXES = (2**31 - 1,)
 
 
-def _first_gradient(grad: Any, y: Any, x: Any) -> Any:
-    return where_np(np.arange(prod(x.shape)).reshape(x.shape) == 0, assign(x, 0), grad)
-
-
-@oddity(kernel="composite", gradient=_first_gradient)
+@oddity(kernel="composite", gradient=lambda grad, y, x: first_element_gradient(x, grad))
 def test_scalar(x: Floats) -> Tensor:
     """The first element plus 2, in the shape `[1, 1]`.
 
@@ -40,6 +35,33 @@ def test_scalar(x: Floats) -> Tensor:
     """
     require(x.size, Status.BAD_SHAPE, f"x has shape {x.shape}, but must not be empty")
     return x[(0,) * x.ndim].reshape([1, 1]) + 2
+
+
+@oddity(family="plain", inplace=True, gradient=lambda grad, y, x: grad.reshape(x.shape))
+def test_output_reshape(x: Raw) -> Tensor:
+    """A copy of `x`, flattened in C order.
+
+    >>> ops.test_output_reshape([[1, 2], [3, 4]])
+    array([1, 2, 3, 4])
+    """
+    return x.ravel()
+
+
+@oddity(
+    aliases=["TestOp2i2o"],
+    family="plain",
+    inplace=True,
+    outputs=["x_plus_1", "y_plus_2"],
+    kernel="composite",
+    gradient=lambda grads, outputs, x, y: grads,
+)
+def testop2i2o(x: Raw, y: Raw) -> tuple[Tensor, Tensor]:
+    """`x + 1` and `y + 2`, for arrays of unrelated shapes and types.
+
+    >>> list(ops.testop2i2o([0, 10], [0.5]))
+    [array([ 1, 11]), array([2.5])]
+    """
+    return x + 1, y + 2
 
 
 @oddity(gradient=no_gradient)
@@ -66,18 +88,20 @@ def testreduction(x: Raw, *, axis: IArgs | None = None) -> Tensor:
 
 
 def _first_columns(ids: tuple[int, ...]) -> dict[int, int]:
-    return dict(sorted({id_: column for column, id_ in reversed(list(enumerate(ids)))}.items()))
+    """The first column that has each id, in ascending order of the ids."""
+    columns: dict[int, int] = {}
+    for column, id_ in enumerate(ids):
+        columns.setdefault(id_, column)
+    return dict(sorted(columns.items()))
 
 
 def _sparse_gradient(grad: Any, y: Any, x: Any, *, ids: tuple[int, ...]) -> Any:
     keys, columns = x[:, ::2, None], _first_columns(ids)
     table = np.array([each if columns[each] == k else np.nan for k, each in enumerate(ids)])
-    matches = equals(keys, table) * equals(cumsum(keys < 0, axis=1), 0)
+    matches = equals(keys, table) * equals(cumsum(keys < 0, axis=1), 0)  # [rows, pairs, ids]
     spread = assign(matches, grad[:, None, :])
-    summed = reduce_sum(select(matches, spread, assign(spread, 0)), axis=2, keepdims=True)
-    pairs = assign(np.zeros(2, grad.dtype), summed)
-    is_value = assign(pairs, np.arange(2, dtype=grad.dtype))
-    return select(is_value, pairs, is_value).reshape(x.shape)
+    of_values = reduce_sum(select(matches, spread, ops.zeros_as(spread)), axis=2)
+    return ops.stack(ops.zeros_as(of_values), of_values, axis=2).reshape(x.shape)
 
 
 @oddity(validators=[validate_input_2d], gradient=_sparse_gradient)

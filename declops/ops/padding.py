@@ -1,6 +1,6 @@
 """Padding an array of any type.
 
-Row a of `paddings`, which has shape [rank, 2], says how many elements to add before and after
+Row a of `padding`, which has shape [rank, 2], says how many elements to add before and after
 axis a. For a vector, any two numbers will do. The modes are those of `numpy.pad`:
 
 | mode | `[a, b, c]` padded by 2 and 1 | the most that a side of an axis of length n takes |
@@ -19,8 +19,8 @@ import numpy as np
 
 from declops.declaration import declare
 from declops.layouts import Shape
+from declops.ops._gradient_rules import scattered_back
 from declops.ops._moving import along, listed
-from declops.ops.indexing import scattered_back
 from declops.planning import Tensor, empty
 from declops.signature import I_ARG, Flag, Raw, TArg
 from declops.status import Status, require
@@ -56,12 +56,12 @@ def padded(x: Tensor, margins: Margins, mode: str = "constant", value: float = 0
     return y
 
 
-def _margins(shape: Shape, paddings: Any, mode: str) -> Margins:
+def _margins(shape: Shape, padding: Any, mode: str) -> Margins:
     rank = len(shape)
-    fits = paddings.shape == (rank, 2) or (rank < 2 and np.prod(paddings.shape) == 2 * rank)
-    message = f"paddings has shape {paddings.shape}, but must have the shape {(rank, 2)}"
+    fits = padding.shape == (rank, 2) or (rank < 2 and padding.size == 2 * rank)
+    message = f"padding has shape {padding.shape}, but must have the shape {(rank, 2)}"
     require(fits, Status.BAD_SHAPE, message)
-    margins = in_pairs(listed(None, paddings, "paddings"), "paddings")
+    margins = in_pairs(listed(None, padding, "padding"), "padding")
     for axis, (length, margin) in enumerate(zip(shape, margins, strict=True)):
         limit = max(length - (mode == "reflect"), 0)
         message = f"axis {axis} is padded by {margin}, but in {mode} mode its limit is {limit}"
@@ -69,8 +69,8 @@ def _margins(shape: Shape, paddings: Any, mode: str) -> Margins:
     return margins
 
 
-def _pad_gradient(grad: Any, y: Any, x: Any, paddings: Any, *, mode: Any, **_: Any) -> Any:
-    margins = _margins(x.shape, paddings, mode)
+def _pad_gradient(grad: Any, y: Any, x: Any, padding: Any, *, mode: Any, **_: Any) -> Any:
+    margins = _margins(x.shape, padding, mode)
     for axis, (length, margin) in enumerate(zip(x.shape, margins, strict=True)):
         if mode == "constant":
             grad = grad[along(axis, margin[0], margin[0] + length)]
@@ -80,7 +80,7 @@ def _pad_gradient(grad: Any, y: Any, x: Any, paddings: Any, *, mode: Any, **_: A
 
 
 @declare(gradient=_pad_gradient)
-def pad(x: Raw, paddings: Raw, *, value: TArg = 0, mode: Mode = "constant") -> Tensor:
+def pad(x: Raw, padding: Raw, *, value: TArg = 0, mode: Mode = "constant") -> Tensor:
     """Add elements around `x`: copies of `value`, or a mirror image of its edge.
 
     Differs from libnd4j: it fails on vectors and many other sizes, and has no `value`.
@@ -88,7 +88,7 @@ def pad(x: Raw, paddings: Raw, *, value: TArg = 0, mode: Mode = "constant") -> T
     >>> ops.pad([1, 2, 3], [2, 1], mode="reflect")
     array([3, 2, 1, 2, 3, 2])
     """
-    return padded(x, _margins(x.shape, paddings, mode), mode, value)
+    return padded(x, _margins(x.shape, padding, mode), mode, value)
 
 
 def _mirror_mode(symmetric: bool) -> str:
@@ -99,7 +99,7 @@ def _mirror_mode(symmetric: bool) -> str:
     kernel="composite",
     gradient=lambda *arrays, symmetric: _pad_gradient(*arrays, mode=_mirror_mode(symmetric)),
 )
-def mirror_pad(x: Raw, paddings: Raw, *, symmetric: Flag = False) -> Tensor:
+def mirror_pad(x: Raw, padding: Raw, *, symmetric: Flag = False) -> Tensor:
     """`pad` in the reflect mode, or in the symmetric one.
 
     Differs from libnd4j: it is wrong on some vectors whose two counts differ.
@@ -107,4 +107,4 @@ def mirror_pad(x: Raw, paddings: Raw, *, symmetric: Flag = False) -> Tensor:
     >>> ops.mirror_pad([1, 2, 3], [2, 1], symmetric=True)
     array([2, 1, 1, 2, 3, 3])
     """
-    return pad(x, paddings, mode=_mirror_mode(symmetric))
+    return pad(x, padding, mode=_mirror_mode(symmetric))

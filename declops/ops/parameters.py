@@ -7,20 +7,19 @@ change without a new plan being made, and its type never widens the result.
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from declops import splitting
+from declops import ops, splitting
 from declops.declaration import declare
-from declops.layouts import resolve_axes, resolve_axis
-from declops.ops._checks import check_gradient_shape
-from declops.ops.casts import cast
+from declops.layouts import Shape, resolve_axes, resolve_axis
+from declops.ops._checks import check_grad
+from declops.ops._gradient_rules import first_element_gradient
 from declops.ops.reductions import reduce_sum, sum_to_shape
 from declops.planning import Tensor, as_scalar, elementwise
-from declops.registry import registry
 from declops.signature import Floats, IArgs, Numbers, Raw, TArg
+from declops.splitting import Shapes, Split
 from declops.status import OpError, Status, require
 from declops.validators import on, validate_input_dimensions_match
 
@@ -30,14 +29,6 @@ parametric = partial(declare, family="configurable", inplace=True)
 def first_element(x: Tensor, name: str) -> Tensor:
     require(x.size > 0, Status.BAD_SHAPE, f"{name} has shape {x.shape}; it must hold a value")
     return x[(0,) * x.ndim]
-
-
-def first_element_gradient(x: Any, terms: Any) -> Any:
-    """The gradient of an optional input of which only the first element was used, in `terms`."""
-    if x is None or x.dtype.kind != "f":
-        return None
-    is_first = np.arange(math.prod(x.shape)).reshape(x.shape) == 0
-    return cast(reduce_sum(terms), dtype=x.dtype) * is_first
 
 
 def _slopes(x: Tensor, alpha: Tensor, shared_axes: tuple[int, ...]) -> Tensor:
@@ -80,10 +71,22 @@ def prelu_bp(
     >>> list(ops.prelu_bp([-2.0, -3.0, 4.0], [0.5], 1.0))
     [array([0.5, 0.5, 1. ]), array([-5.])]
     """
-    check_gradient_shape(x, grad)
+    check_grad(grad, x)
     slopes = _slopes(x, alpha, shared_axes)
     grad_slopes = sum_to_shape(elementwise("lrelu_alpha_bp", x, grad), slopes.shape)
     return elementwise("lrelu_bp", x, grad, slopes), grad_slopes.reshape(alpha.shape)
+
+
+def _bias_shape(x: Tensor, bias: Tensor, axis: int) -> Shape:
+    """The shape in which `bias` broadcasts against `x`."""
+    axis = resolve_axis(axis, x.ndim)
+    length = x.shape[axis]
+    fits = (bias.shape or (1,)) in [(length,), (1, length), (length, 1)]
+    message = (
+        f"bias has shape {bias.shape}, but must be a vector of {length}, like axis {axis} of x"
+    )
+    require(fits, Status.BAD_SHAPE, message)
+    return (length,) + (1,) * (x.ndim - 1 - axis)
 
 
 def _biasadd_gradient(grad: Any, y: Any, x: Any, bias: Any, *, axis: int) -> tuple[Any, Any]:
@@ -109,18 +112,36 @@ def biasadd(x: Numbers, bias: Numbers, *, axis: int = -1) -> Tensor:
     array([[10, 11],
            [22, 23]])
     """
-    axis = resolve_axis(axis, x.ndim)
-    length = x.shape[axis]
-    fits = (bias.shape or (1,)) in [(length,), (1, length), (length, 1)]
-    message = (
-        f"bias has shape {bias.shape}, but must be a vector of {length}, as axis {axis} of x is"
-    )
-    require(fits, Status.BAD_SHAPE, message)
-    return elementwise("add", x, bias.reshape([length] + [1] * (x.ndim - 1 - axis)))
+    return elementwise("add", x, bias.reshape(_bias_shape(x, bias, axis)))
+
+
+def _around_bias(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
+    (x, bias), _, _ = splitting.of_first(1, splitting.except_axis)(inputs[:2], (), arguments)
+    return Split([x, bias, x], [x, bias], "add")
+
+
+@declare(
+    aliases=["BiasAddGrad"],
+    split=_around_bias,
+    outputs=["grad_x", "grad_bias"],
+    validators=[on(validate_input_dimensions_match, "x", "grad")],
+)
+def biasadd_bp(x: Floats, bias: Floats, grad: Floats, *, axis: int = -1) -> tuple[Tensor, Tensor]:
+    """The gradients of `biasadd`: a copy of `grad`, and its sum over all axes but `axis`.
+
+    `bias` is a vector, a row or a column with the length of that axis. Only its shape and that of
+    `x` matter.
+
+    Differs from libnd4j: it takes axis 1 at rank 4, and has no `grad_bias` at ranks but 2 and 4.
+
+    >>> ops.biasadd_bp(np.zeros((2, 2)), np.zeros(2), [[1.0, 2.0], [30.0, 40.0]])[1]
+    array([31., 42.])
+    """
+    return grad, sum_to_shape(grad, _bias_shape(x, bias, axis)).reshape(bias.shape)
 
 
 def _axpy_gradient(grad: Any, z: Any, x: Any, y: Any, alpha_input: Any, *, alpha: float) -> Any:
-    scaled = axpy(grad, registry["zeros_as"](grad), alpha_input, alpha=alpha)
+    scaled = axpy(grad, ops.zeros_as(grad), alpha_input, alpha=alpha)
     return scaled, grad, first_element_gradient(alpha_input, grad * x)
 
 
@@ -147,30 +168,28 @@ def axpy(x: Floats, y: Floats, alpha_input: Raw | None = None, *, alpha: TArg = 
     return elementwise("axpy", x, y, factor)
 
 
-def _sgd_gradient(
-    grad: Any, y: Any, parameters: Any, gradients: Any, rate: Any, **named: Any
-) -> Any:
-    scaled = apply_sgd(registry["zeros_as"](grad), grad, rate, **named)
-    return grad, scaled, first_element_gradient(rate, -grad * gradients)
+def _sgd_gradient(outer: Any, y: Any, parameters: Any, grad: Any, rate: Any, **named: Any) -> Any:
+    scaled = apply_sgd(ops.zeros_as(outer), outer, rate, **named)
+    return outer, scaled, first_element_gradient(rate, -outer * grad)
 
 
 @parametric(
     aliases=["ApplyGradientDescent"],
     outputs=["updated"],
-    validators=[on(validate_input_dimensions_match, "parameters", "gradients")],
+    validators=[on(validate_input_dimensions_match, "parameters", "grad")],
     gradient=_sgd_gradient,
     split=splitting.of_first(2),
 )
 def apply_sgd(
     parameters: Floats,
-    gradients: Floats,
+    grad: Floats,
     learning_rate_input: Raw | None = None,
     *,
     learning_rate: TArg | None = None,
 ) -> Tensor:
     """One step of gradient descent. `inplace=True` takes it in the parameters' own array.
 
-        updated = parameters - learning_rate * gradients
+        updated = parameters - learning_rate * grad
 
     The two arrays have one shape. The first element of `learning_rate_input` overrides
     `learning_rate`, and one of the two must be given.
@@ -180,7 +199,7 @@ def apply_sgd(
     """
     if learning_rate_input:
         rate = first_element(learning_rate_input, "learning_rate_input").astype(parameters.dtype)
-        return elementwise("axpy", gradients, parameters, -rate)
+        return elementwise("axpy", grad, parameters, -rate)
     if learning_rate is None:
         raise OpError(Status.BAD_PARAMS, "learning_rate is needed, as an argument or a third input")
-    return elementwise("axpy", gradients, parameters, -learning_rate)
+    return elementwise("axpy", grad, parameters, -learning_rate)

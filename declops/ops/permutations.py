@@ -4,24 +4,28 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from declops import dtypes, splitting
+from declops import ops, splitting
 from declops.declaration import declare
+from declops.dtypes import INT64
 from declops.layouts import resolve_axes, resolve_axis
+from declops.ops._checks import check_shape
 from declops.ops._slices import axes_in, except_axis_argument
+from declops.ops.indexing import take
 from declops.ops.reductions import Axes
 from declops.planning import Fault, Tensor, as_indices, empty, launch
 from declops.signature import IArg, Raw
-from declops.status import Status
+from declops.splitting import Shapes, Split
+from declops.status import Status, require
 
 # Each rolled axis doubles the number of blocks to copy, so more than this take another pass.
 _AXES_PER_PASS = 4
 
 
-def _reverse_gradient(grad: Any, y: Any, x: Any, axes: Any, *, axis: Axes) -> Any:
-    return reverse(grad, axes, axis=axis)
+def _reverse_gradient(grad: Any, y: Any, x: Any, axis_input: Any, *, axis: Axes) -> Any:
+    return reverse(grad, axis_input, axis=axis)
 
 
 @declare(
@@ -31,10 +35,10 @@ def _reverse_gradient(grad: Any, y: Any, x: Any, axes: Any, *, axis: Axes) -> An
     split=except_axis_argument(1),
     gradient=_reverse_gradient,
 )
-def reverse(x: Raw, axes: Raw | None = None, *, axis: Axes = None) -> Tensor:
+def reverse(x: Raw, axis_input: Raw | None = None, *, axis: Axes = None) -> Tensor:
     """The elements in the opposite order along each listed axis, as `numpy.flip` gives them.
 
-    With no axes every axis is flipped. The input `axes`, a list, takes the place of `axis`, and
+    With no axes every axis is flipped. `axis_input`, a list, takes the place of `axis`, and
     flips none if it is empty. An axis out of range or listed twice is refused.
 
     Differs from libnd4j: it flips the axes that are not listed, unless all or none are.
@@ -43,8 +47,64 @@ def reverse(x: Raw, axes: Raw | None = None, *, axis: Axes = None) -> Tensor:
     array([[2, 1],
            [4, 3]])
     """
-    flipped = resolve_axes(axes_in(axes) if axes else axis or range(x.ndim), x.ndim)
+    flipped = resolve_axes(axes_in(axis_input) if axis_input else axis or range(x.ndim), x.ndim)
     return x[tuple(slice(None, None, -1 if a in flipped else 1) for a in range(x.ndim))].copy()
+
+
+@declare(outputs=["grad_x"], kernel="composite")
+def reverse_bp(x: Raw, axis_input: Raw | None, grad: Raw, *, axis: Axes = None) -> Tensor:
+    """The gradient of `reverse`: `grad`, reversed along the same axes.
+
+    Differs from libnd4j: it reverses the axes that are not listed.
+
+    >>> ops.reverse_bp(np.zeros(3), [1, 2, 3])
+    array([3, 2, 1])
+    """
+    check_shape(grad, x.shape, "grad")
+    return reverse(grad, axis_input, axis=axis)
+
+
+def _split_sequences(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
+    (x,), _, _ = splitting.except_axis(inputs[:1], (), {"axis": arguments["seq_axis"]})
+    return Split([x, (resolve_axis(arguments["batch_axis"], len(x or ())),)], [x])
+
+
+@declare(
+    gradient=lambda grad, y, x, lengths, **axes: ops.reverse_sequence(grad, lengths, **axes),
+    split=_split_sequences,
+)
+def reverse_sequence(x: Raw, lengths: Raw, *, seq_axis: IArg, batch_axis: IArg = 0) -> Tensor:
+    """Reverse the first `lengths[b]` steps of each sequence b, and keep the rest in place.
+
+    There is one length for each position along `batch_axis`, from 0 to that of `seq_axis`.
+
+    Differs from libnd4j: it is wrong on some matrices, and accepts negative lengths.
+
+    >>> ops.reverse_sequence([[1, 2, 3], [4, 5, 6]], [2, 3], seq_axis=1)
+    array([[2, 1, 3],
+           [6, 5, 4]])
+    """
+    seq_axis = resolve_axis(seq_axis, x.ndim, "seq_axis")
+    batch_axis = resolve_axis(batch_axis, x.ndim, "batch_axis")
+    message = f"seq_axis and batch_axis are both {seq_axis}, but must differ"
+    require(seq_axis != batch_axis, Status.BAD_PARAMS, message)
+    steps, batch = x.shape[seq_axis], x.shape[batch_axis]
+    check_shape(lengths, [batch], "lengths")
+    # With the two axes side by side, it is a gather of their pairs of positions.
+    first, second = sorted((seq_axis, batch_axis))
+    sources = empty((x.shape[first], x.shape[second]), INT64)
+    batch_stride, step_stride = sources.strides[:: 1 if batch_axis == first else -1]
+    launch(
+        "reversed_positions",
+        INT64,
+        lengths=as_indices(lengths, "lengths", 0, steps),
+        positions=sources,
+        batch=batch,
+        steps=steps,
+        batch_stride=batch_stride,
+        step_stride=step_stride,
+    )
+    return take(x.moveaxis(second, first + 1), sources, first, 2).moveaxis(first + 1, second)
 
 
 def _roll_axes(x: Tensor, shifts: Sequence[tuple[int, int]]) -> Tensor:
@@ -105,7 +165,7 @@ def invert_permutation(p: Raw) -> Tensor:
     def repeated(position: int, value: int) -> str:
         return f"p holds {value} again at position {position}; each value must come once"
 
-    y, p = empty(p.shape, dtypes.INT64), as_indices(p, "p", 0, p.size - 1)
+    y, p = empty(p.shape, INT64), as_indices(p, "p", 0, p.size - 1)
     fault = Fault(Status.BAD_INPUT, repeated)
-    launch("invert_permutation", dtypes.INT64, p=p, y=y, count=p.size, fault=fault)
+    launch("invert_permutation", INT64, p=p, y=y, count=p.size, fault=fault)
     return y

@@ -7,9 +7,11 @@ from typing import Any
 
 from declops import splitting
 from declops.declaration import declare
-from declops.ops.activations import TRANSCENDENTAL, sigmoid, softplus
+from declops.ops._elementwise import TRANSCENDENTAL
 from declops.ops.elementary import exp, log
+from declops.ops.rectified_activations import softplus
 from declops.ops.reductions import reduce_sum
+from declops.ops.sigmoid_activations import sigmoid
 from declops.planning import Tensor, elementwise
 from declops.signature import Flag, Floats
 from declops.status import Status, require

@@ -15,7 +15,7 @@ from typing import Annotated, Any
 from declops.declaration import declare
 from declops.layouts import Shape, broadcast_shapes, resolve_axis
 from declops.ops import _gemm
-from declops.ops.activations import relu, relu_bp
+from declops.ops.rectified_activations import relu, relu_bp
 from declops.ops.reductions import reduce_sum
 from declops.planning import Tensor, full
 from declops.registry import registry

@@ -10,6 +10,7 @@ Differs from libnd4j: its `truncatediv`, `mod` and `reversemod` first cut both i
 from __future__ import annotations
 
 from declops import dtypes
+from declops.ops._gradient_rules import no_gradient
 from declops.ops.arithmetic import broadcasting
 from declops.planning import Fault, Tensor, elementwise, launch
 from declops.signature import Numbers
@@ -32,7 +33,7 @@ def _divide(formula: str, dividend: Tensor, divisor: Tensor, divisor_name: str =
     return elementwise(formula, dividend, divisor, cost=4)
 
 
-@broadcasting(gradient=lambda grad, z, x, y: None)
+@broadcasting(gradient=no_gradient)
 def floordiv(x: Numbers, y: Numbers) -> Tensor:
     """The quotient, rounded down.
 
@@ -47,7 +48,7 @@ def floordiv(x: Numbers, y: Numbers) -> Tensor:
     return _divide("floordiv", x, y)
 
 
-@broadcasting(gradient=lambda grad, z, x, y: None)
+@broadcasting(gradient=no_gradient)
 def truncatediv(x: Numbers, y: Numbers) -> Tensor:
     """The quotient, rounded towards zero.
 

@@ -1,4 +1,4 @@
-"""Asking for a shape, and changing it.
+"""Changing the shape of an array, or the order of its axes.
 
 These ops take any type, and a result is always a new array. Inside a compiled function or another
 op, changing a shape or the order of the axes copies nothing where strides can express it.
@@ -16,79 +16,12 @@ from typing import Any
 
 from declops import splitting
 from declops.declaration import declare
-from declops.dtypes import INT64
-from declops.layouts import Shape, broadcast_shapes, resolve_axes, resolve_axis
-from declops.ops._moving import Order, chosen_axis, listed, take_order_marker, whole
-from declops.planning import Tensor, constant, empty, integers_in
+from declops.layouts import Shape, resolve_axes, resolve_axis
+from declops.ops._moving import IsOne, Order, chosen_axis, listed, take_order_marker, whole
+from declops.planning import Tensor, empty, integers_in
 from declops.signature import IArg, IArgs, Raw
 from declops.splitting import Shapes, Split
 from declops.status import Status, require
-from declops.validators import validate_non_empty_input
-
-
-@declare(aliases=["shape"], outputs=["shape"])
-def shape_of(x: Raw) -> Tensor:
-    """The length of each axis, as an int64 vector.
-
-    >>> ops.shape_of(np.zeros((2, 3)))
-    array([2, 3])
-    """
-    return constant(x.shape, INT64)
-
-
-@declare(aliases=["shape_n"], outputs=["*shapes"], validators=[validate_non_empty_input])
-def shapes_of(*arrays: Raw) -> list[Tensor]:
-    """`shape_of` for each of several arrays.
-
-    >>> list(ops.shapes_of(np.zeros((2, 3)), np.zeros(4)))
-    [array([2, 3]), array([4])]
-    """
-    return [constant(x.shape, INT64) for x in arrays]
-
-
-@declare()
-def size_at(x: Raw, *, axis: IArg = 0) -> Tensor:
-    """The length of one axis, as a 0-d int64.
-
-    >>> ops.size_at(np.zeros((2, 3)), axis=-1)
-    array(3)
-    """
-    return constant(x.shape[resolve_axis(axis, x.ndim)], INT64)
-
-
-@declare()
-def rank(x: Raw) -> Tensor:
-    """The number of axes, as a 0-d int64.
-
-    >>> ops.rank(np.zeros((4, 3)))
-    array(2)
-    """
-    return constant(x.ndim, INT64)
-
-
-@declare()
-def size(x: Raw) -> Tensor:
-    """The number of elements, as a 0-d int64.
-
-    >>> ops.size(np.zeros((4, 3)))
-    array(12)
-    """
-    return constant(x.size, INT64)
-
-
-@declare(outputs=["shape"])
-def broadcast_dynamic_shape(x_shape: Raw, y_shape: Raw) -> Tensor:
-    """The shape that arrays of two shapes broadcast to, as an int64 vector.
-
-    Differs from libnd4j: it aligns the shapes at the left, and refuses most pairs.
-
-    >>> ops.broadcast_dynamic_shape([5, 1, 3], [4, 1])
-    array([5, 4, 3])
-    """
-    shapes = integers_in(x_shape, "x_shape"), integers_in(y_shape, "y_shape")
-    for shape in shapes:
-        require(min(shape, default=0) >= 0, Status.BAD_INPUT, f"{shape} has a negative length")
-    return constant(broadcast_shapes(*shapes), INT64)
 
 
 def _unpack_reshape(t_args: Sequence[float], i_args: Sequence[int]) -> dict[str, Any]:
@@ -162,7 +95,7 @@ def _split_long_axes(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, An
 
 
 @reshaping(split=_split_long_axes)
-def expand_dims(x: Raw, axes: Raw | None = None, *, axis: IArg | None = None) -> Tensor:
+def expand_dims(x: Raw, axis_input: Raw | None = None, *, axis: IArg | None = None) -> Tensor:
     """Insert an axis of length 1, which is `axis` of the result.
 
     Without the argument, the axis is the one element of the second input, or else 0.
@@ -171,11 +104,11 @@ def expand_dims(x: Raw, axes: Raw | None = None, *, axis: IArg | None = None) ->
     array([[1],
            [2]])
     """
-    return x[None].moveaxis(0, resolve_axis(chosen_axis(axis, axes), x.ndim + 1))
+    return x[None].moveaxis(0, resolve_axis(chosen_axis(axis, axis_input), x.ndim + 1))
 
 
 @reshaping(inplace=True, split=_split_long_axes)
-def squeeze(x: Raw, axes: Raw | None = None, *, axis: IArgs | None = None) -> Tensor:
+def squeeze(x: Raw, axis_input: Raw | None = None, *, axis: IArgs | None = None) -> Tensor:
     """Remove the axes listed, which must have length 1; if none are, all that have length 1.
 
     `axis` wins over the input.
@@ -185,25 +118,24 @@ def squeeze(x: Raw, axes: Raw | None = None, *, axis: IArgs | None = None) -> Te
     >>> ops.squeeze([[[1], [2]]], axis=0).shape
     (2, 1)
     """
-    removed = resolve_axes(listed(axis, axes, "axes"), x.ndim)
+    removed = resolve_axes(listed(axis, axis_input, "axis_input"), x.ndim)
     for a in removed:
         message = f"axis {a} of the shape {x.shape} must have length 1 to be removed"
         require(x.shape[a] == 1, Status.BAD_SHAPE, message)
-    return x.reshape(
-        [n for a, n in enumerate(x.shape) if (a not in removed if removed else n != 1)]
-    )
+    removed = removed or tuple(a for a, length in enumerate(x.shape) if length == 1)
+    return x.reshape([length for a, length in enumerate(x.shape) if a not in removed])
 
 
-def _permutation(axis: Shape | None, axes: Any, ndim: int) -> Shape:
-    given = listed(axis, axes, "axes") or tuple(reversed(range(ndim)))
+def _permutation(axis: Shape | None, axis_input: Any, ndim: int) -> Shape:
+    given = listed(axis, axis_input, "axis_input") or tuple(reversed(range(ndim)))
     resolved = tuple(resolve_axis(a, ndim) for a in given)
     message = f"the axes {given} must name each of the {ndim} axes of x once"
     require(sorted(resolved) == list(range(ndim)), Status.BAD_PARAMS, message)
     return resolved
 
 
-def _permute_back(grad: Any, y: Any, x: Any, axes: Any, *, axis: Shape | None) -> Any:
-    forward = _permutation(axis, axes, x.ndim)
+def _permute_back(grad: Any, y: Any, x: Any, axis_input: Any, *, axis: Shape | None) -> Any:
+    forward = _permutation(axis, axis_input, x.ndim)
     return transpose(grad, axis=tuple(map(forward.index, range(x.ndim))))
 
 
@@ -218,10 +150,10 @@ permuting = partial(declare, inplace=True, gradient=_permute_back, split=_split_
 
 
 @permuting()
-def transpose(x: Raw, axes: Raw | None = None, *, axis: IArgs | None = None) -> Tensor:
-    """Reorder the axes: axis k of the result is `axes[k]` of `x`. By default they are reversed.
+def transpose(x: Raw, axis_input: Raw | None = None, *, axis: IArgs | None = None) -> Tensor:
+    """Reorder the axes: axis k of the result is `axis[k]` of `x`. By default they are reversed.
 
-    The result is a copy in C order. `axis` is the same list as an argument, and wins.
+    The result is a copy in C order. The list may also be the second input, over which `axis` wins.
 
     Differs from libnd4j: it ignores the i_args, and mishandles some negative axes.
 
@@ -230,11 +162,11 @@ def transpose(x: Raw, axes: Raw | None = None, *, axis: IArgs | None = None) -> 
            [2, 5],
            [3, 6]])
     """
-    return x.transpose(_permutation(axis, axes, x.ndim))
+    return x.transpose(_permutation(axis, axis_input, x.ndim))
 
 
 @permuting(kernel="composite")
-def permute(x: Raw, axes: Raw | None = None, *, axis: IArgs | None = None) -> Tensor:
+def permute(x: Raw, axis_input: Raw | None = None, *, axis: IArgs | None = None) -> Tensor:
     """`transpose` under another name.
 
     Differs from libnd4j: it mishandles some negative axes, and a list that is given both ways.
@@ -242,31 +174,16 @@ def permute(x: Raw, axes: Raw | None = None, *, axis: IArgs | None = None) -> Te
     >>> ops.permute(np.zeros((2, 3, 4)), (1, 2, 0)).shape
     (3, 4, 2)
     """
-    return transpose(x, axes, axis=axis)
+    return transpose(x, axis_input, axis=axis)
 
 
 @declare(gradient=lambda grad, y, x, fortran: grad, split=splitting.elementwise)
-def order(x: Raw, *, fortran: IArg = 0) -> Tensor:
-    """A copy that lies in Fortran order if `fortran` is 1, and otherwise in C order.
+def order(x: Raw, *, fortran: IsOne = False) -> Tensor:
+    """A copy that lies in Fortran order if `fortran`, and otherwise in C order.
+
+    As an i_arg, only 1 is true.
 
     >>> ops.order(np.zeros((2, 3)), fortran=True).flags.f_contiguous
     True
     """
-    return empty(x.shape, x.dtype, range(x.ndim)[:: -1 if fortran == 1 else 1]).assign(x)
-
-
-@declare(
-    aliases=["Enter", "enter"],
-    outputs=["*copies"],
-    validators=[validate_non_empty_input],
-    inplace=True,
-    gradient=lambda grads, copies, *arrays: grads,
-    obscure=True,
-)
-def expose(*arrays: Raw) -> list[Tensor]:
-    """A copy of each input. It marks the entry to a loop in libnd4j's graphs.
-
-    >>> list(ops.expose([1, 2], 0.5))
-    [array([1, 2]), array(0.5)]
-    """
-    return list(arrays)
+    return empty(x.shape, x.dtype, range(x.ndim)[:: -1 if fortran else 1]).assign(x)

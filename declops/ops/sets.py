@@ -9,19 +9,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import pairwise
-from math import prod
 from typing import Any
 
 import numpy as np
 
 from declops.declaration import declare
 from declops.dtypes import FLOAT64, INT64, Array
-from declops.ops._moving import Positive, check_output_count, or_zeros
-from declops.ops.creation import length_to_hold, progression, range_
-from declops.ops.indexing import scattered_back, take
+from declops.op import Op
+from declops.ops._checks import check_shape
+from declops.ops._gradient_rules import scattered_back
+from declops.ops._moving import Positive, check_output_count
+from declops.ops.creation import progression, range_
+from declops.ops.encodings import length_to_hold
+from declops.ops.indexing import take
 from declops.ops.joining import concat, split_v
+from declops.ops.scatters import scatter_add, scatter_upd
 from declops.planning import Tensor, as_indices, constant, empty, full, launch
-from declops.registry import registry
 from declops.signature import Promoted, Raw
 from declops.status import Status, require
 
@@ -37,14 +40,12 @@ def _first_occurrences(x: Tensor) -> Array:
 
 
 def _back_to(x: Any, grad: Any, positions: Any) -> Any:
-    if grad is None:
-        return None
-    return scattered_back(grad, positions, 0, prod(x.shape)).reshape(x.shape)
+    return scattered_back(grad, positions, 0, x.size).reshape(x.shape)
 
 
 def _unique_gradient(grads: Any, outputs: Any, x: Any) -> Any:
     # The last write wins, so going backwards leaves each value's first position.
-    firsts = dynamic_stitch(outputs[1][::-1], range_(stop=prod(x.shape))[::-1])
+    firsts = dynamic_stitch(outputs[1][::-1], range_(stop=x.size)[::-1])
     return _back_to(x, grads[0], firsts)
 
 
@@ -63,13 +64,13 @@ def unique(x: Raw) -> tuple[Tensor, Tensor]:
     return take(x.ravel(), constant(positions)), take(numbers, constant(firsts))
 
 
-def _scattered(length: int, indices: Tensor, rows: Tensor, op: str = "scatter_upd") -> Tensor:
-    result: Tensor = registry[op](full((length, *rows.shape[1:]), 0, rows.dtype), indices, rows)
-    return result.astype(rows.dtype)
+def _scattered(length: int, indices: Tensor, rows: Tensor, op: Op[Tensor] = scatter_upd) -> Tensor:
+    """`length` rows of zeros, with `rows` put in at the indices."""
+    return op(full((length, *rows.shape[1:]), 0, rows.dtype), indices, rows).astype(rows.dtype)
 
 
 def _histogram(keys: Tensor, length: int) -> Tensor:
-    return _scattered(length, keys, constant(1, INT64).broadcast_to(keys.shape), "scatter_add")
+    return _scattered(length, keys, constant(1, INT64).broadcast_to(keys.shape), scatter_add)
 
 
 @declare(outputs=["values", "inverse", "counts"], kernel="composite", gradient=_unique_gradient)
@@ -103,9 +104,9 @@ def listdiff(x: Promoted, exclude: Promoted) -> tuple[Tensor, Tensor]:
 
 
 def _partition_gradient(grads: Any, parts: Any, x: Any, keys: Any, *, num_partitions: int) -> Any:
-    positions = range_(stop=prod(keys.shape)).reshape(keys.shape)
+    positions = range_(stop=keys.size).reshape(keys.shape)
     origins = dynamic_partition(positions, keys, num_partitions=num_partitions)
-    return dynamic_stitch(*origins, *or_zeros(grads, parts)).reshape(x.shape)
+    return dynamic_stitch(*origins, *grads).reshape(x.shape)
 
 
 @declare(outputs=["*parts"], gradient=_partition_gradient)
@@ -132,7 +133,7 @@ def dynamic_partition(x: Raw, partitions: Raw, *, num_partitions: Positive) -> l
 
 def _stitch_gradient(grad: Any, y: Any, *arrays: Any) -> Sequence[Any]:
     indices, data = arrays[: len(arrays) // 2], arrays[len(arrays) // 2 :]
-    sizes = [prod(each.shape) for each in indices]
+    sizes = [each.size for each in indices]
     joined = concat(*[each.reshape((n,)) for each, n in zip(indices, sizes, strict=True)])
     # Each row's last writer is numbered from 1, which leaves 0 for the rows that have none.
     writers = dynamic_stitch(joined, range_(start=1, stop=sum(sizes) + 1))
@@ -159,8 +160,8 @@ def dynamic_stitch(*arrays: Raw) -> Tensor:
     tail = arrays[half].shape[arrays[0].ndim :]
     places, rows = [], []
     for k, (indices, data) in enumerate(zip(arrays[:half], arrays[half:], strict=True)):
-        message = f"data {k} has shape {data.shape}, but must have {indices.shape + tail}"
-        require(data.shape == indices.shape + tail, Status.BAD_SHAPE, message)
+        check_shape(data, indices.shape + tail, f"data {k}")
         places.append(as_indices(indices.ravel(), f"indices {k}", 0))
         rows.append(data.reshape((indices.size, *tail)))
-    return _scattered(length_to_hold(concat(*places)), concat(*places), concat(*rows))
+    targets = concat(*places)
+    return _scattered(length_to_hold(targets), targets, concat(*rows))

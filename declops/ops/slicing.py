@@ -1,26 +1,21 @@
-"""Slices of an array, their gradients, and reversals. These ops take any type.
+"""Slices of an array of any type, and their gradients.
 
 The bounds of a slice can be given by name, or as inputs of integers or whole floats.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from declops import splitting
 from declops.declaration import declare
-from declops.dtypes import INT64
-from declops.layouts import Shape, resolve_axes, resolve_axis
+from declops.layouts import Shape
 from declops.ops._checks import check_shape
 from declops.ops._moving import listed
-from declops.ops.indexing import take
-from declops.planning import Tensor, as_indices, empty, full, integers_in, launch, shapes_only
+from declops.planning import Tensor, full, integers_in
 from declops.planning.view import Index
-from declops.registry import registry
 from declops.signature import IArg, IArgs, Raw
-from declops.splitting import Shapes, Split
 from declops.status import Status, require
 
 _MASKS = ("begin_mask", "ellipsis_mask", "end_mask", "new_axis_mask", "shrink_axis_mask")
@@ -216,68 +211,3 @@ def strided_slice_bp(
     masks = begin_mask, ellipsis_mask, end_mask, new_axis_mask, shrink_axis_mask
     entries = _entries(masks, (begin, end, strides), (begin_input, end_input, strides_input))
     return _spread(grad, x.shape, _checked(entries, x.shape))
-
-
-@declare(outputs=["grad_x"])
-def reverse_bp(x: Raw, axes: Raw | None, grad: Raw, *, axis: IArgs = ()) -> Tensor:
-    """The gradient of `reverse`: `grad`, reversed along the same axes.
-
-    The input wins over `axis`. No `axis` means all axes, but an empty input means none.
-
-    Differs from libnd4j: it reverses the axes that are not listed.
-
-    >>> ops.reverse_bp(np.zeros(3), [1, 2, 3])
-    array([3, 2, 1])
-    """
-    check_shape(grad, x.shape, "grad")
-    if axes and shapes_only() and not axes.is_known:
-        return grad
-    given = integers_in(axes, "axes", decides_shape=False) if axes else axis or range(x.ndim)
-    flipped = resolve_axes(given, x.ndim)
-    return grad[tuple(slice(None, None, -1 if a in flipped else 1) for a in range(x.ndim))]
-
-
-def _split_sequences(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
-    (x,), _, _ = splitting.except_axis(inputs[:1], (), {"axis": arguments["seq_axis"]})
-    return Split([x, (resolve_axis(arguments["batch_axis"], len(x or ())),)], [x])
-
-
-@declare(
-    gradient=lambda grad, y, x, lengths, **axes: registry["reverse_sequence"](
-        grad, lengths, **axes
-    ),
-    split=_split_sequences,
-)
-def reverse_sequence(x: Raw, lengths: Raw, *, seq_axis: IArg, batch_axis: IArg = 0) -> Tensor:
-    """Reverse the first `lengths[b]` steps of each sequence b, and keep the rest in place.
-
-    There is one length for each position along `batch_axis`, from 0 to that of `seq_axis`.
-
-    Differs from libnd4j: it is wrong on some matrices, and accepts negative lengths.
-
-    >>> ops.reverse_sequence([[1, 2, 3], [4, 5, 6]], [2, 3], seq_axis=1)
-    array([[2, 1, 3],
-           [6, 5, 4]])
-    """
-    seq_axis = resolve_axis(seq_axis, x.ndim, "seq_axis")
-    batch_axis = resolve_axis(batch_axis, x.ndim, "batch_axis")
-    require(
-        seq_axis != batch_axis, Status.BAD_PARAMS, f"both axes are {seq_axis}; they must differ"
-    )
-    steps, batch = x.shape[seq_axis], x.shape[batch_axis]
-    message = f"lengths has shape {lengths.shape}, but must have the shape {(batch,)}"
-    require(lengths.shape == (batch,), Status.BAD_SHAPE, message)
-    first, second = sorted((seq_axis, batch_axis))
-    sources = empty((x.shape[first], x.shape[second]), INT64)
-    batch_stride, step_stride = sources.strides[:: 1 if batch_axis == first else -1]
-    launch(
-        "reversed_positions",
-        INT64,
-        lengths=as_indices(lengths, "lengths", 0, steps),
-        positions=sources,
-        batch=batch,
-        steps=steps,
-        batch_stride=batch_stride,
-        step_stride=step_stride,
-    )
-    return take(x.moveaxis(second, first + 1), sources, first, 2).moveaxis(first + 1, second)

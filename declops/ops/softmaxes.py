@@ -13,7 +13,7 @@ from typing import Any
 from declops import dtypes, splitting
 from declops.declaration import declare
 from declops.layouts import resolve_axis, round_up
-from declops.ops._checks import check_gradient_shape
+from declops.ops._checks import check_grad
 from declops.planning import Tensor, empty, launch
 from declops.signature import Floats, IArg
 
@@ -47,7 +47,7 @@ def _bands(outer: int, length: int, inner: int) -> dict[str, Any]:
 
 def _normalise(x: Tensor, grad: Tensor | None, axis: int, *, logarithm: bool) -> Tensor:
     if grad is not None:
-        check_gradient_shape(x, grad)
+        check_grad(grad, x)
     order, geometry = lines_along(x, resolve_axis(axis, max(x.ndim, 1)))
     y = empty(x.shape, x.dtype, order)
     bands = _bands(**geometry)

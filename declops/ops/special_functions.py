@@ -16,8 +16,9 @@ from typing import Any
 from declops import splitting
 from declops.declaration import declare
 from declops.dtypes import FLOAT64
+from declops.ops._checks import check_grad
 from declops.ops.casts import to_double
-from declops.ops.elementary import check_broadcast_gradient, rint, sqrt
+from declops.ops.elementary import rint, sqrt
 from declops.ops.reductions import sum_to_shape
 from declops.ops.tiling import tile_to_shape_bp
 from declops.planning import Tensor, elementwise
@@ -74,7 +75,7 @@ def betainc_bp(a: Floats, b: Floats, x: Floats, grad: Floats) -> tuple[Tensor, T
     >>> ops.betainc_bp(2.0, 1.0, [0.25, 0.5], 1.0)[2]
     array([0.5, 1. ])
     """
-    check_broadcast_gradient(grad, a, b, x)
+    check_grad(grad, a, b, x)
     a, b, x = (each.astype(FLOAT64) for each in (a, b, x))
     # Differences of the smaller tail keep their digits.
     complement = rint(betainc(a, b, x))
@@ -110,7 +111,7 @@ def zeta_bp(x: Floats, q: Floats, grad: Floats) -> tuple[Tensor, Tensor]:
     >>> ops.zeta_bp(3.0, [1.0], 30.0)[1] / np.pi**4
     array([-1.])
     """
-    check_broadcast_gradient(grad, x, q)
+    check_grad(grad, x, q)
     x, q = x.astype(FLOAT64), q.astype(FLOAT64)
     by_x = _slope(lambda x: zeta(x, q), x, 1 - 1 / x)
     return _chained(grad, by_x, x), _chained(grad, -x * zeta(x + 1, q), q)

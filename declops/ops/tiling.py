@@ -11,8 +11,9 @@ from declops import splitting
 from declops.declaration import declare
 from declops.layouts import Shape, broadcasts_to, resolve_axis
 from declops.ops._checks import check_shape
+from declops.ops._gradient_rules import scattered_back
 from declops.ops._moving import listed, whole
-from declops.ops.indexing import scattered_back, take
+from declops.ops.indexing import take
 from declops.ops.reductions import sum_to_shape
 from declops.planning import Tensor, constant, empty, full, shapes_only
 from declops.signature import IArg, IArgs, Numbers, Range, Raw
@@ -137,9 +138,7 @@ def repeat(x: Raw, *, repeats: Annotated[IArgs, Range(0)] = (1,), axis: IArg) ->
     """
     axis = resolve_axis(axis, x.ndim)
     before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    message = (
-        f"repeats holds {len(repeats)} counts, but must hold 1 or {length}, one for each slice"
-    )
+    message = f"repeats holds {len(repeats)} counts, but must hold 1 or {length}"
     require(len(repeats) in (1, length), Status.BAD_PARAMS, message)
     uniform = len(repeats) == 1
     y = empty((*before, length * repeats[0] if uniform else sum(repeats), *after), x.dtype)

@@ -5,22 +5,21 @@ Values are moved and never multiplied by a mask, so a NaN does not spread into t
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from declops import splitting
+from declops import ops, splitting
 from declops.declaration import declare
 from declops.dtypes import FLOAT64, DType, bits_of
 from declops.ops._checks import check_min_rank, check_shape
-from declops.ops._moving import Count
-from declops.ops.creation import main_diagonal
+from declops.ops._moving import Count, Order, take_order_marker
 from declops.ops.padding import pad
 from declops.ops.reductions import sum_to_shape
-from declops.planning import Tensor, elementwise, empty, full
-from declops.registry import registry
-from declops.signature import IArg, Raw
-from declops.status import Status, require
+from declops.planning import Tensor, elementwise, empty, full, integers_in
+from declops.signature import IArg, IArgs, Raw
+from declops.status import OpError, Status, require
 
 
 def _paired_axes(x: Tensor) -> Tensor:
@@ -29,9 +28,14 @@ def _paired_axes(x: Tensor) -> Tensor:
     return x.restrided(x.shape[:half], [x.strides[a] + x.strides[half + a] for a in range(half)])
 
 
+def _main_diagonal(x: Tensor) -> Tensor:
+    """A view of the diagonal of each matrix."""
+    return x.restrided((*x.shape[:-2], min(x.shape[-2:])), (*x.strides[:-2], sum(x.strides[-2:])))
+
+
 @declare(
     aliases=["MatrixDiag"],
-    gradient=lambda grad, y, x: registry["diag_part"](grad) if x.ndim else grad,
+    gradient=lambda grad, y, x: ops.diag_part(grad) if x.ndim else grad,
 )
 def diag(x: Raw) -> Tensor:
     """Zeros of the shape `x.shape + x.shape`, with `y[I, I] = x[I]` for every index I.
@@ -61,7 +65,7 @@ def diag_part(x: Raw) -> Tensor:
     return _paired_axes(x)
 
 
-@declare(gradient=lambda grad, y, x: registry["matrix_diag_part"](grad), split=splitting.leading(1))
+@declare(gradient=lambda grad, y, x: ops.matrix_diag_part(grad), split=splitting.leading(1))
 def matrix_diag(x: Raw) -> Tensor:
     """A diagonal matrix for each vector along the last axis.
 
@@ -71,7 +75,7 @@ def matrix_diag(x: Raw) -> Tensor:
     """
     check_min_rank(x, 1)
     y = full((*x.shape, x.shape[-1]), 0, x.dtype)
-    main_diagonal(y).assign(x)
+    _main_diagonal(y).assign(x)
     return y
 
 
@@ -88,7 +92,47 @@ def matrix_diag_part(x: Raw) -> Tensor:
     array([1, 5])
     """
     check_min_rank(x, 2)
-    return main_diagonal(x)
+    return _main_diagonal(x)
+
+
+def _unpack_eye(t_args: Sequence[float], i_args: Sequence[int]) -> dict[str, Any]:
+    arguments, sizes = take_order_marker(i_args)
+    arguments |= dict(zip(["rows", "cols"], sizes, strict=False))
+    return arguments | ({"batch_shape": sizes[2:]} if sizes[2:] else {})
+
+
+@declare(unpack=_unpack_eye)
+def eye(
+    *sizes: Raw,
+    order: Order = "C",
+    rows: IArg | None = None,
+    cols: IArg | None = None,
+    batch_shape: IArgs = (),
+    dtype: DType = FLOAT64,
+) -> Tensor:
+    """Identity matrices, of shape `batch_shape + (rows, cols)`; `cols` defaults to `rows`.
+
+    Among the i_args the memory order is an optional first value: -99 for C, -102 for F. If there
+    are inputs, their elements replace the i_args.
+
+    Differs from libnd4j: it misplaces the ones if a batch axis has length 1.
+
+    >>> ops.eye(2, 3)
+    array([[1., 0., 0.],
+           [0., 1., 0.]])
+    """
+    if sizes:
+        if rows is not None:  # the i_args had sizes of their own, which all give way
+            cols, batch_shape = None, ()
+        given = _unpack_eye((), [size for x in sizes for size in integers_in(x, "sizes")])
+        rows, cols = given.get("rows"), given.get("cols", cols)
+        order, batch_shape = given.get("order", order), given.get("batch_shape", batch_shape)
+    if rows is None:
+        raise OpError(Status.BAD_PARAMS, "rows is needed, as an argument or as an input")
+    shape = (*batch_shape, rows, rows if cols is None else cols)
+    y = empty(shape, dtype, range(len(shape))[:: 1 if order == "C" else -1]).assign(0)
+    _main_diagonal(y).assign(1)
+    return y
 
 
 def _staircase(rows: int, cols: int, diagonal: int, below: int, above: int, dtype: DType) -> Tensor:

@@ -12,6 +12,7 @@ FORMULA(minimum, x, y) { return minimum(x, y); }
 
 #if IS_FLOAT
 FORMULA(divide, x, y) { return x / y; }
+FORMULA(axpy, x, y, alpha) { return mul_add(alpha, x, y); }
 
 // Dividing twice keeps y * y from leaving the range of T.
 FORMULA(divisor_bp, x, y, grad) { return -grad * (x / y) / y; }

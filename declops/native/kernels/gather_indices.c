@@ -39,3 +39,18 @@ static void reverse_starts(const Reversed *args, i64 begin, i64 end) {
 KERNEL(reversed_positions, Reversed) {
     PARALLEL_FOR(args->batch, grain_for(args->steps), reverse_starts, args);
 }
+
+// Every p[k] is known to be below `count`. Reports the second place that holds some value.
+ARGUMENTS(Inversion, const i64 *p; i64 *y; i64 count; Fault *fault);
+
+KERNEL(invert_permutation, Inversion) {
+    for (i64 k = 0; k < args->count; k++) args->y[k] = -1;
+    for (i64 k = 0; k < args->count; k++) {
+        i64 *slot = args->y + args->p[k];
+        if (*slot >= 0) {
+            declops_report(args->fault, k, args->p[k]);
+            return;
+        }
+        *slot = k;
+    }
+}

@@ -7,6 +7,7 @@ import numpy as np
 
 from declops.dtypes import Array, cast_scalar
 from declops.testing.case import ELEMENTWISE_SHAPES, each_shape, reference
+from declops.testing.differences import gradient_of
 
 SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
@@ -72,3 +73,11 @@ activation("rectifiedtanh", lambda x: np.tanh(x).clip(0), lambda x: (x > 0) * np
 activation("rationaltanh", lambda x: _rational_tanh(x)[0], lambda x: _rational_tanh(x)[1])
 activation("softplus", lambda x: np.logaddexp(0, x), sigmoid)
 activation("softsign", lambda x: x / (1 + abs(x)), lambda x: (1 + abs(x)) ** -2)
+
+
+@reference(samples=each_shape(ELEMENTWISE_SHAPES[1:]))
+def crelu(x: Array) -> Any:
+    return np.concatenate([np.where(x > 0, x, 0), np.where(x < 0, -x, 0)], -1)
+
+
+gradient_of("crelu")

@@ -15,29 +15,6 @@ define(
     ({"start": 0.5, "stop": 3.1, "step": 0.25},),
 )
 define(
-    "onehot",
-    lambda indices, _, on_input, off_input, axis, depth, **__: np.moveaxis(
-        np.where(indices[..., None] == np.arange(depth), on_input, off_input), -1, axis
-    ),
-    ([[0, 2, -1], [5, 1, 1]], None, (), (), {"depth": 3, "axis": 1}),
-    (MANY, None, (), (), {"depth": 20}),
-)
-define(
-    "sequence_mask",
-    lambda lengths, _, max_length: np.arange(max_length or lengths.max()) < lengths[..., None],
-    ([[1, -1], [4, 2]],),
-    (MANY, {"max_length": 50}),
-)
-
-
-def _confusion_matrix(labels: Any, predictions: Any, weights: Any, num_classes: int) -> Any:
-    y = np.zeros((num_classes, num_classes), weights.dtype)
-    np.add.at(y, (labels, predictions), weights)
-    return y
-
-
-define("confusion_matrix", _confusion_matrix, ([0, 1, 1], [2, 0, 1], (3,), {"num_classes": 3}))
-define(
     "eye",
     lambda rows, cols, batch_shape, **_: np.eye(rows, cols) * np.ones((*batch_shape, 1, 1)),
     ({"rows": 2, "cols": 3, "batch_shape": (1, 2), "order": "F"},),
@@ -94,8 +71,8 @@ define(
 define("dynamic_stitch", _stitch, ([4, 0], [[0], [2], [5]], (2, 7), (3, 1, 7)))
 
 
-def _space_to_batch(x: Any, *_: Any, block_shape: Any, paddings: Any) -> Any:
-    x, (h, w) = np.pad(x, [(0, 0), paddings[:2], paddings[2:], (0, 0)]), block_shape
+def _space_to_batch(x: Any, *_: Any, block_shape: Any, padding: Any) -> Any:
+    x, (h, w) = np.pad(x, [(0, 0), padding[:2], padding[2:], (0, 0)]), block_shape
     return np.concatenate([x[:, u::h, v::w] for u, v in np.ndindex(h, w)])
 
 
@@ -107,16 +84,16 @@ def _batch_to_space(x: Any, *_: Any, block_shape: Any, crops: Any) -> Any:
     return y[:, top : y.shape[1] - bottom, left : y.shape[2] - right]
 
 
-def _space_to_depth(x: Any, block_size: int, is_nhwc: int) -> Any:
-    x, b = x if is_nhwc else np.moveaxis(x, 1, 3), block_size
+def _space_to_depth(x: Any, block_size: int, channels_last: bool) -> Any:
+    x, b = x if channels_last else np.moveaxis(x, 1, 3), block_size
     y = np.concatenate([x[:, u::b, v::b] for u, v in np.ndindex(b, b)], 3)
-    return y if is_nhwc else np.moveaxis(y, 3, 1)
+    return y if channels_last else np.moveaxis(y, 3, 1)
 
 
-def _depth_to_space(x: Any, block_size: int, is_nhwc: int) -> Any:
-    x, b = x if is_nhwc else np.moveaxis(x, 1, 3), block_size
+def _depth_to_space(x: Any, block_size: int, channels_last: bool) -> Any:
+    x, b = x if channels_last else np.moveaxis(x, 1, 3), block_size
     y = _batch_to_space(np.concatenate(np.split(x, b * b, 3)), block_shape=(b, b), crops=(0,) * 4)
-    return y if is_nhwc else np.moveaxis(y, 3, 1)
+    return y if channels_last else np.moveaxis(y, 3, 1)
 
 
 def _patches(x: Any, kernel_size: Any, strides: Any, dilations: Any, same: bool) -> Any:
@@ -131,9 +108,9 @@ def _patches(x: Any, kernel_size: Any, strides: Any, dilations: Any, same: bool)
 
 
 _BLOCKS, _MARGINS = {"block_shape": (2, 3)}, (1, 0, 1, 1)
-define("space_to_batch", _space_to_batch, ((2, 3, 4, 2), _BLOCKS | {"paddings": _MARGINS}))
+define("space_to_batch", _space_to_batch, ((2, 3, 4, 2), _BLOCKS | {"padding": _MARGINS}))
 define("batch_to_space", _batch_to_space, ((12, 2, 2, 3), _BLOCKS | {"crops": _MARGINS}))
-_LAYOUTS = [((2, 4, 6, 8), {"block_size": 2, "is_nhwc": flag}) for flag in (0, 1)]
+_LAYOUTS = [((2, 4, 6, 8), {"block_size": 2, "channels_last": flag}) for flag in (0, 1)]
 define("space_to_depth", _space_to_depth, *_LAYOUTS)
 define("depth_to_space", _depth_to_space, *_LAYOUTS)
 _WINDOW = {"kernel_size": (2, 3), "strides": (2, 1), "dilations": (1, 2)}

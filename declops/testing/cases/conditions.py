@@ -84,3 +84,12 @@ def choose(x: Array, y: Array | None, *, value: float, mode: str) -> Any:
     bound = value if y is None else y.item() if y.size == 1 else y
     chosen = x[_TESTS[mode](x.astype(np.float64), bound)]
     return chosen, chosen.size
+
+
+def _switch_samples(draw: Draw) -> Iterator[Sample]:
+    yield from (Sample(draw.normal(3, 4), condition) for condition in (False, [[-2]], 0))
+
+
+@reference("Switch", samples=_switch_samples)
+def switch(x: Array, condition: Array) -> Any:
+    return [None, x] if condition.item() else [x, None]

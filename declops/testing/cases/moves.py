@@ -1,10 +1,11 @@
 """Reshaping, joining, slicing, padding, tiling and indexing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from declops.dtypes import Array
 from declops.testing.case import Draw, Sample, reference
 from declops.testing.differences import gradient_of
 
@@ -133,8 +134,8 @@ define(
 )
 
 
-def _pad(x: Any, paddings: Any, mode: Any, value: float = 0) -> Any:
-    return np.pad(x, paddings, mode, **{"constant_values": value} if mode == "constant" else {})
+def _pad(x: Any, padding: Any, mode: Any, value: float = 0) -> Any:
+    return np.pad(x, padding, mode, **{"constant_values": value} if mode == "constant" else {})
 
 
 _MARGINS = [[1, 0], [2, 2], [0, 3]]
@@ -146,7 +147,7 @@ define(
 )
 define(
     "mirror_pad",
-    lambda x, paddings, symmetric: _pad(x, paddings, "symmetric" if symmetric else "reflect"),
+    lambda x, padding, symmetric: _pad(x, padding, "symmetric" if symmetric else "reflect"),
     (SMALL, _MARGINS),
     (SMALL, _MARGINS, {"symmetric": True}),
 )
@@ -176,3 +177,16 @@ define(
     (SMALL, [[1, 2]]),
     (LARGE, MANY.reshape(-1, 3)[:, :1]),
 )
+
+
+def _shape_pairs(draw: Draw) -> Iterator[Sample]:
+    for pair in [((2, 3, 1), (4,)), ((), (1, 5)), ((1, 0, 1), (3, 1, 1)), ((2,), (2,))]:
+        yield Sample(*[np.array(shape, int) for shape in pair])
+
+
+@reference(samples=_shape_pairs)
+def broadcastgradientargs(x_shape: Array, y_shape: Array) -> Any:
+    shapes = [shape.ravel().tolist() for shape in (x_shape, y_shape)]
+    result = np.broadcast_shapes(*shapes)
+    padded = [[-1] * (len(result) - len(shape)) + shape for shape in shapes]
+    return [np.flatnonzero(np.not_equal(shape, result)) for shape in padded]

@@ -39,6 +39,17 @@ def biasadd(x: Array, bias: Array, *, axis: int) -> Any:
     return np.moveaxis(np.moveaxis(x, axis, -1) + bias.ravel(), -1, axis)
 
 
+def biases_and_grads(draw: Draw) -> Iterator[Sample]:
+    for shape, bias, axis in ((5,), (5, 1), 0), ((2, 3, 4), (3,), 1), ((900, 40), (1, 40), -1):
+        yield Sample(draw.normal(*shape), draw.normal(*bias), draw.normal(*shape), axis=axis)
+
+
+@reference(samples=biases_and_grads)
+def biasadd_bp(x: Array, bias: Array, grad: Array, *, axis: int) -> Any:
+    others = tuple(a for a in range(x.ndim) if a != axis % x.ndim)
+    return grad, grad.sum(others, float).reshape(bias.shape)
+
+
 def axpy_samples(draw: Draw) -> Iterator[Sample]:
     yield from each_shape(ELEMENTWISE_SHAPES, 2, {"alpha": -1.5})(draw)
     yield Sample(draw.normal(5), draw.normal(5), draw.normal(1, 1))
@@ -55,5 +66,5 @@ def steps(draw: Draw) -> Iterator[Sample]:
 
 
 @reference(samples=steps)
-def apply_sgd(x: Array, gradients: Array, rate: Array | None, *, learning_rate: Any) -> Any:
-    return x - (learning_rate if rate is None else rate.flat[0]) * gradients
+def apply_sgd(x: Array, grad: Array, rate: Array | None, *, learning_rate: Any) -> Any:
+    return x - (learning_rate if rate is None else rate.flat[0]) * grad

@@ -1,0 +1,30 @@
+"""Parts of gradient rules. A rule's operands are arrays or traced values, never tensors."""
+
+from math import prod
+from typing import Any
+
+from declops import ops
+
+
+def no_gradient(*_: Any, **__: Any) -> None:
+    """The rule of an op whose result is piecewise constant."""
+
+
+def first_element_gradient(x: Any, terms: Any) -> Any:
+    """The gradient of an optional input of which only the first element was read: there it is the
+    sum of `terms`, and elsewhere 0."""
+    if x is None:
+        return None
+    corner = (1,) * x.ndim
+    return ops.slice_bp(x, ops.reduce_sum(terms).reshape(corner), begin=(0,) * x.ndim, size=corner)
+
+
+def scattered_back(grad: Any, indices: Any, axis: int, length: int) -> Any:
+    """The gradient of taking `indices` along an axis of this length."""
+    before, after = grad.shape[:axis], grad.shape[axis + indices.ndim :]
+    outer, inner = prod(before), prod(after)
+    updates = grad.reshape((outer, indices.size, inner)).transpose((1, 0, 2))
+    # A sum of nothing: a zero that is traced if `grad` is, so that a graph stores no table of them.
+    zeros = ops.tile_to_shape(updates[:0].sum(), shape=(length, outer, inner))
+    total: Any = ops.scatter_add(zeros, indices.reshape((indices.size,)), updates)
+    return total.transpose((1, 0, 2)).reshape((*before, length, *after))

@@ -43,7 +43,8 @@ class Layer(NamedTuple):
         name = f"{'x'.join(map(str, self.src))} to {self.outs}, {kind}"
         flops = 2.0 * np.prod(self.dst) * np.prod(self.weights[1:])
         nbytes = 4 * sum(map(np.prod, (self.src, self.weights, self.dst)))
-        name += " depthwise" * (self.groups > 1)
+        if self.groups > 1:
+            name += " depthwise" if self.groups == self.ins else f" in {self.groups} groups"
         return Row(group, name, data, flops=flops, nbytes=nbytes, **libraries)
 
 
@@ -54,6 +55,25 @@ LAYERS = [
     Layer(8, 1, 256, 64, 56, 1, 1, 0),
     Layer(8, 128, 128, 128, 56, 3, 2, 1),
     Layer(64, 1, 1, 20, 28, 5, 1, 0),
+]
+OTHER_LAYERS = [
+    Layer(1, 1, 3, 64, 224, 7, 2, 3),
+    Layer(8, 1, 3, 32, 199, 3, 2, 1),
+    Layer(4, 1, 3, 96, 227, 11, 4, 0),
+    Layer(4, 1, 50, 70, 37, 3, 1, 1),
+    Layer(1, 1, 512, 512, 7, 3, 1, 1),
+    Layer(8, 1, 64, 128, 56, 3, 2, 1),
+    Layer(8, 1, 128, 512, 28, 1, 1, 0),
+    Layer(4, 1, 100, 36, 45, 1, 1, 0),
+    Layer(1, 1, 1024, 256, 14, 1, 1, 0),
+    Layer(8, 1, 256, 512, 28, 1, 2, 0),
+    Layer(8, 96, 96, 96, 56, 3, 1, 1),
+    Layer(4, 60, 60, 60, 29, 5, 1, 2),
+    Layer(8, 32, 128, 128, 28, 3, 1, 1),
+    Layer(16, 1, 20, 50, 12, 5, 1, 0),
+    Layer(32, 1, 3, 16, 32, 3, 1, 1),
+    Layer(128, 1, 1, 6, 28, 5, 1, 2),
+    Layer(64, 1, 1, 32, 28, 3, 1, 0),
 ]
 
 
@@ -215,3 +235,4 @@ def rows_of(layer: Layer) -> Iterator[Row]:
 
 
 ROWS = [row for layer in LAYERS for row in rows_of(layer)]
+SWEEP = [row for layer in OTHER_LAYERS for row in rows_of(layer)]

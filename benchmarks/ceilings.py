@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from benchmarks.row import Row
-from benchmarks.worker import seconds_per_call
+from benchmarks.timing import seconds_per_call
 
 # Twelve independent sums hide the latency of a multiply-add on any current core.
 _MULTIPLY_ADDS = """

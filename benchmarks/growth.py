@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.worker import seconds_per_call
+from benchmarks.timing import seconds_per_call
 from declops import ops
 
 _rng = np.random.default_rng(0)

@@ -109,8 +109,8 @@ def test_top_k_agrees_with_a_stable_sort_on_awkward_rows(k):
         (lambda: ops.segment_sum([1, 2], [1, 0]), "must not decrease"),
         (lambda: ops.segment_sum([1], [1 << 62]), "too large"),
         (lambda: ops.bincount([1, NAN]), "finite"),
-        (lambda: ops.layer_norm(np.ones((2, 3)), np.ones(2)), "weight has shape"),
-        (lambda: ops.fused_batch_norm([[1.0]], [1.0], [0.0], is_training=False), "inference"),
+        (lambda: ops.layer_norm(np.ones((2, 3)), np.ones(2)), "scale has shape"),
+        (lambda: ops.fused_batch_norm([[1.0]], [1.0], [0.0], training=False), "inference"),
     ],
 )
 def test_refusals(call, message):

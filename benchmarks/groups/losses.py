@@ -38,3 +38,7 @@ def _cross_entropy(rows: int, classes: int) -> Row:
 
 
 ROWS = [_cross_entropy(2048, 1024)]
+SWEEP = [
+    _cross_entropy(*shape)
+    for shape in [(64, 10), (100_000, 10), (20_000, 49), (700, 517), (130, 50_257)]
+]

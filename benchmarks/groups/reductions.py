@@ -1,6 +1,7 @@
 """Reductions, selections and normalisations that every model has."""
 
 from functools import partial
+from math import prod
 
 import numpy as np
 
@@ -8,23 +9,35 @@ from benchmarks.peers import jitted, onnx_graph, onnx_node
 from benchmarks.row import Row, Variant, normal
 
 _MATRIX = 2048, 1024
-_IMAGES = 8, 64, 112, 112
 _EPSILON = 1e-3
 
 
-def _matrix_row(name: str, **libraries) -> Row:
-    nbytes = 4 * _MATRIX[0] * _MATRIX[1]
-    return Row("everyday", f"{name} 2048x1024", normal(_MATRIX), nbytes=nbytes, **libraries)
+def _matrix_row(name: str, shape: tuple[int, int], **libraries) -> Row:
+    name += f" {shape[0]}x{shape[1]}"
+    return Row("everyday", name, normal(shape), nbytes=4 * prod(shape), **libraries)
 
 
-def _sum(axis: int) -> Row:
+def _sum(shape: tuple[int, int], axis: int) -> Row:
     return _matrix_row(
         f"reduce_sum axis {axis}",
+        shape,
         declops=lambda ops, x: partial(ops.reduce_sum, x, axis=axis),
         torch=lambda torch, x: partial(torch.sum, x, axis),
         onnxruntime=lambda _, x: onnx_node("ReduceSum", x, constants=[[axis]], keepdims=0),
         jax=lambda jax, x: jitted(lambda x: x.sum(axis), x),
         numpy=lambda np, x: partial(np.sum, x, axis),
+    )
+
+
+def _argmax(shape: tuple[int, int]) -> Row:
+    return _matrix_row(
+        "argmax",
+        shape,
+        declops=lambda ops, x: partial(ops.argmax, x, axis=1),
+        torch=lambda torch, x: partial(torch.argmax, x, 1),
+        onnxruntime=lambda _, x: onnx_node("ArgMax", x, axis=1, keepdims=0),
+        jax=lambda jax, x: jitted(lambda x: x.argmax(1), x),
+        numpy=lambda np, x: partial(np.argmax, x, 1),
     )
 
 
@@ -48,13 +61,37 @@ def _torch_moments(torch, x):
     return [lambda: torch.var_mean(x, 1, correction=0)[::-1], in_two_passes]
 
 
-def _numpy_top(np, x, k=10):
+def _moments(shape: tuple[int, int]) -> Row:
+    return _matrix_row(
+        "moments",
+        shape,
+        declops=lambda ops, x: partial(ops.moments, x, axis=1),
+        torch=_torch_moments,
+        onnxruntime=_onnx_moments,
+        jax=lambda jax, x: jitted(lambda x: (x.mean(1), x.var(1)), x),
+        numpy=lambda _, x: lambda: (x.mean(1), x.var(1)),
+    )
+
+
+def _numpy_top(np, x, k):
     def call():
         chosen = np.argpartition(x, -k)[:, -k:]
         indices = np.take_along_axis(chosen, np.argsort(-np.take_along_axis(x, chosen, 1)), 1)
         return np.take_along_axis(x, indices, 1), indices
 
     return call
+
+
+def _top(shape: tuple[int, int], k: int) -> Row:
+    return _matrix_row(
+        f"top_k {k}",
+        shape,
+        declops=lambda ops, x: partial(ops.top_k, x, k=k),
+        torch=lambda torch, x: partial(torch.topk, x, k),
+        onnxruntime=lambda _, x: onnx_node("TopK", x, constants=[[k]], outputs=2),
+        jax=lambda jax, x: jitted(lambda x: jax.lax.top_k(x, k), x),
+        numpy=partial(_numpy_top, k=k),
+    )
 
 
 def _first(results):
@@ -69,7 +106,7 @@ def _declops_batch_norm(ops, x, scale, offset):
     call = partial(ops.fused_batch_norm, epsilon=_EPSILON)
     interleaved = np.moveaxis(x, 1, -1).copy()
     return [
-        Variant(partial(call, x, scale, offset, data_format="NCHW"), _first),
+        Variant(partial(call, x, scale, offset, channels_last=False), _first),
         Variant(partial(call, interleaved, scale, offset), lambda results: _planar(results[0])),
     ]
 
@@ -100,42 +137,39 @@ def _jax_batch_norm(jax, x, *vectors):
     ]
 
 
-ROWS = [
-    _sum(0),
-    _sum(1),
-    _matrix_row(
-        "argmax",
-        declops=lambda ops, x: partial(ops.argmax, x, axis=1),
-        torch=lambda torch, x: partial(torch.argmax, x, 1),
-        onnxruntime=lambda _, x: onnx_node("ArgMax", x, axis=1, keepdims=0),
-        jax=lambda jax, x: jitted(lambda x: x.argmax(1), x),
-        numpy=lambda np, x: partial(np.argmax, x, 1),
-    ),
-    _matrix_row(
-        "moments",
-        declops=lambda ops, x: partial(ops.moments, x, axis=1),
-        torch=_torch_moments,
-        onnxruntime=_onnx_moments,
-        jax=lambda jax, x: jitted(lambda x: (x.mean(1), x.var(1)), x),
-        numpy=lambda _, x: lambda: (x.mean(1), x.var(1)),
-    ),
-    _matrix_row(
-        "top_k 10",
-        declops=lambda ops, x: partial(ops.top_k, x, k=10),
-        torch=lambda torch, x: partial(torch.topk, x, 10),
-        onnxruntime=lambda _, x: onnx_node("TopK", x, constants=[[10]], outputs=2),
-        jax=lambda jax, x: jitted(lambda x: jax.lax.top_k(x, 10), x),
-        numpy=_numpy_top,
-    ),
-    Row(
+def _batch_norm(*shape: int) -> Row:
+    return Row(
         "everyday",
-        "fused_batch_norm 8x64x112x112",
-        normal(_IMAGES, _IMAGES[1], _IMAGES[1]),
-        nbytes=8 * np.prod(_IMAGES).item(),
+        f"fused_batch_norm {'x'.join(map(str, shape))}",
+        normal(shape, shape[1], shape[1]),
+        nbytes=8 * prod(shape),
         declops=_declops_batch_norm,
         torch=_torch_batch_norm,
         onnxruntime=_onnx_batch_norm,
         jax=_jax_batch_norm,
         numpy=lambda _, *arrays: partial(_by_definition, (0, 2, 3), *arrays),
-    ),
+    )
+
+
+ROWS = [
+    _sum(_MATRIX, 0),
+    _sum(_MATRIX, 1),
+    _argmax(_MATRIX),
+    _moments(_MATRIX),
+    _top(_MATRIX, 10),
+    _batch_norm(8, 64, 112, 112),
+]
+
+_MATRICES = [(32, 100), (100_000, 10), (20_000, 49), (700, 517), (3000, 4001), (3, 700_001)]
+
+SWEEP = [
+    *(_sum(shape, axis) for axis in (0, 1) for shape in _MATRICES),
+    *(make(shape) for make in (_argmax, _moments) for shape in _MATRICES),
+    *(_top(shape, 5) for shape in _MATRICES),
+    _top((1, 1_000_003), 100),
+    _top((700, 517), 100),
+    _batch_norm(4, 16, 8, 8),
+    _batch_norm(32, 3, 65, 65),
+    _batch_norm(16, 100, 27, 27),
+    _batch_norm(32, 512, 7, 7),
 ]

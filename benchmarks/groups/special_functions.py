@@ -5,10 +5,8 @@ from functools import partial
 from benchmarks.peers import jitted
 from benchmarks.row import Row
 
-COUNT = 100_000
 
-
-def _special(name: str, *ranges: tuple[float, float], **others) -> Row:
+def _special(name: str, count: int, *ranges: tuple[float, float], **others) -> Row:
     def in_scipy(_, *arrays):
         from scipy import special
 
@@ -16,8 +14,8 @@ def _special(name: str, *ranges: tuple[float, float], **others) -> Row:
 
     return Row(
         "structured",
-        f"{name} {COUNT} float64",
-        lambda rng: [rng.uniform(low, high, COUNT) for low, high in ranges],
+        f"{name} {count} float64",
+        lambda rng: [rng.uniform(low, high, count) for low, high in ranges],
         tolerance=1e-9,
         declops=lambda ops, *arrays: partial(getattr(ops, name), *arrays),
         jax=lambda jax, *arrays: jitted(getattr(jax.scipy.special, name), *arrays),
@@ -26,7 +24,15 @@ def _special(name: str, *ranges: tuple[float, float], **others) -> Row:
     )
 
 
-ROWS = [
-    _special("betainc", (0.5, 20), (0.5, 20), (0, 1)),
-    _special("zeta", (1.5, 8), (0.5, 20), torch=lambda torch, *x: partial(torch.special.zeta, *x)),
-]
+def _betainc(count: int) -> Row:
+    return _special("betainc", count, (0.5, 20), (0.5, 20), (0, 1))
+
+
+def _zeta(count: int) -> Row:
+    return _special(
+        "zeta", count, (1.5, 8), (0.5, 20), torch=lambda torch, *x: partial(torch.special.zeta, *x)
+    )
+
+
+ROWS = [_betainc(100_000), _zeta(100_000)]
+SWEEP = [make(count) for make in (_betainc, _zeta) for count in (101, 10_001)]

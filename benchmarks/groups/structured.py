@@ -1,7 +1,7 @@
 """Ops with a structure of their own: along an axis, at indices, by matrix, or at random."""
 
-from collections.abc import Iterator
 from functools import partial
+from math import prod
 
 import numpy as np
 
@@ -9,7 +9,11 @@ from benchmarks.peers import jitted, onnx_graph, onnx_node
 from benchmarks.row import Row, normal
 
 _SHAPE = (4096, 1000)
-_on_matrix = partial(Row, "structured", data=normal(_SHAPE), nbytes=8 * np.prod(_SHAPE))
+
+
+def _on_array(name: str, shape: tuple[int, ...], axis: int | None, **libraries) -> Row:
+    name += f" {'x'.join(map(str, shape))}" + f", axis {axis}" * (axis is not None)
+    return Row("structured", name, normal(shape), nbytes=8 * prod(shape), **libraries)
 
 
 def _scipy(name):
@@ -18,12 +22,11 @@ def _scipy(name):
     return getattr(special, name)
 
 
-def _softmax(name: str, shape: tuple[int, int], axis: int) -> Row:
-    return Row(
-        "structured",
-        f"{name} {shape[0]}x{shape[1]}, axis {axis}",
-        normal(shape),
-        nbytes=8 * np.prod(shape),
+def _softmax(shape: tuple[int, ...], axis: int, name: str = "softmax") -> Row:
+    return _on_array(
+        name,
+        shape,
+        axis,
         declops=lambda ops, x: partial(getattr(ops, name), x, axis=axis),
         torch=lambda torch, x: partial(getattr(torch, name), x, axis),
         onnxruntime=lambda _, x: onnx_node(name.title().replace("_", ""), x, axis=axis),
@@ -32,9 +35,11 @@ def _softmax(name: str, shape: tuple[int, int], axis: int) -> Row:
     )
 
 
-def _cumsum(axis: int) -> Row:
-    return _on_matrix(
-        f"cumsum 4096x1000, axis {axis}",
+def _cumsum(shape: tuple[int, ...], axis: int) -> Row:
+    return _on_array(
+        "cumsum",
+        shape,
+        axis,
         declops=lambda ops, x: partial(ops.cumsum, x, axis=axis),
         torch=lambda torch, x: partial(torch.cumsum, x, axis),
         onnxruntime=lambda _, x: onnx_node("CumSum", x, constants=[np.int64(axis)]),
@@ -43,7 +48,7 @@ def _cumsum(axis: int) -> Row:
     )
 
 
-def _clip(axis: int | None) -> Row:
+def _clip(shape: tuple[int, ...], axis: int | None) -> Row:
     nodes = [
         ("ReduceL2", ["x"] + ["axes"] * (axis is not None), ["norm"], {}),
         ("Max", ["norm", "one"], ["divisor"], {}),
@@ -54,8 +59,10 @@ def _clip(axis: int | None) -> Row:
     def clipped(library, x):
         return x * (1 / library.linalg.norm(x, axis=axis, keepdims=True).clip(min=1))
 
-    return _on_matrix(
-        "clipbynorm 4096x1000" + f", axis {axis}" * (axis is not None),
+    return _on_array(
+        "clipbynorm",
+        shape,
+        axis,
         declops=lambda ops, x: partial(ops.clipbynorm, x, norm=1.0, axis=axis),
         torch=lambda torch, x: partial(clipped, torch, x),
         onnxruntime=lambda _, x: onnx_graph(nodes, {"x": x}, constants, ["y"]),
@@ -64,7 +71,7 @@ def _clip(axis: int | None) -> Row:
     )
 
 
-def _dropout(keep: float = 0.8) -> Row:
+def _dropout(shape: tuple[int, ...], keep: float = 0.8) -> Row:
     def with_jax(jax, x):
         def drop(key, x):
             kept = jax.random.bernoulli(key, np.float32(keep), x.shape)
@@ -77,8 +84,10 @@ def _dropout(keep: float = 0.8) -> Row:
         return lambda: x * (rng.random(x.shape, np.float32) < keep) / keep
 
     training = [np.float32(1 - keep), np.True_]
-    return _on_matrix(
-        "dropout 4096x1000",
+    return _on_array(
+        "dropout",
+        shape,
+        None,
         tolerance=None,
         declops=lambda ops, x: partial(ops.dropout, x, keep=keep),
         torch=lambda torch, x: partial(torch.nn.functional.dropout, x, 1 - keep),
@@ -88,7 +97,7 @@ def _dropout(keep: float = 0.8) -> Row:
     )
 
 
-def _scatter_add(count: int = 200_000, rows: int = 50_000, width: int = 64) -> Row:
+def _scatter_add(count: int, rows: int, width: int) -> Row:
     def data(rng):
         x, updates = normal((rows, width), (count, width))(rng)
         return x, rng.integers(0, rows, count), updates
@@ -111,7 +120,7 @@ def _scatter_add(count: int = 200_000, rows: int = 50_000, width: int = 64) -> R
     )
 
 
-def _inverse(count: int = 20_000, n: int = 4) -> Row:
+def _inverse(count: int, n: int) -> Row:
     return Row(
         "structured",
         f"matrix_inverse {count}x{n}x{n}",
@@ -125,15 +134,30 @@ def _inverse(count: int = 20_000, n: int = 4) -> Row:
     )
 
 
-def _rows() -> Iterator[Row]:
-    for axis in 1, 0:
-        yield _softmax("softmax", _SHAPE, axis)
-        yield _cumsum(axis)
-    yield from (_clip(axis) for axis in (None, 1))
-    yield _dropout()
-    yield _softmax("log_softmax", (102_400, 10), 1)
-    yield _scatter_add()
-    yield _inverse()
+ROWS = [
+    *(make(_SHAPE, axis) for axis in (1, 0) for make in (_softmax, _cumsum)),
+    *(_clip(_SHAPE, axis) for axis in (None, 1)),
+    _dropout(_SHAPE),
+    _softmax((102_400, 10), 1, "log_softmax"),
+    _scatter_add(200_000, 50_000, 64),
+    _inverse(20_000, 4),
+]
 
+_ROWS = [(32, 100), (20_000, 49), (700, 517), (300, 32_003), (1, 2_000_003)]
+_COLUMNS = [(100, 32), (517, 700), (100_000, 19), (49, 200_000)]
+_LINES = [(shape, 1) for shape in _ROWS] + [(shape, 0) for shape in _COLUMNS]
 
-ROWS = list(_rows())
+SWEEP = [
+    *(make(*lines) for make in (_softmax, _cumsum) for lines in _LINES),
+    *(_softmax(shape, 1, "log_softmax") for shape in [(64, 10), (300_000, 3), (40_000, 21)]),
+    _softmax((2000, 1531), 1, "log_softmax"),
+    *(_clip(shape, None) for shape in [(32, 100), (700, 517), (3000, 4001)]),
+    *(_clip(*lines) for lines in [((100_000, 19), 1), ((700, 517), 1), ((3000, 1001), 0)]),
+    *(_dropout(shape) for shape in [(32, 100), (700, 517), (3000, 4001)]),
+    _scatter_add(300, 100, 16),
+    _scatter_add(1_000_000, 100_000, 1),
+    _scatter_add(300_000, 1000, 19),
+    _scatter_add(100_000, 30_000, 100),
+    _scatter_add(10_000, 10_000, 777),
+    *(_inverse(*sizes) for sizes in [(50, 3), (30_001, 3), (5000, 7), (1000, 12), (40, 70)]),
+]

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from math import prod
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from declops import splitting
 from declops.declaration import declare
@@ -19,7 +19,7 @@ from declops.ops._folding import as_rows, fold_moments, from_rows, reduced_axes
 from declops.ops.reductions import sum_to_shape
 from declops.ops.statistics import moments, moments_bp, or_zero
 from declops.planning import Tensor, elementwise, empty, full, launch
-from declops.signature import I_ARG, Convert, Floats, IArgs, TArg, integer
+from declops.signature import I_ARG, Flag, Floats, IArgs, TArg
 from declops.splitting import Shapes, Split, labelled
 from declops.status import Status, require
 
@@ -69,22 +69,22 @@ def _standardise(x: Tensor, centre: Tensor, factor: Tensor, offset: Tensor) -> T
 
 
 def _places(count: int, apply_scale: bool | None, apply_offset: bool | None) -> tuple[bool, bool]:
-    """Whether gamma and beta are among `count` inputs. A flag not given is on if one is left."""
-    has_gamma = count > 0 if apply_scale is None else apply_scale
-    return has_gamma, count > has_gamma if apply_offset is None else apply_offset
+    """Whether scale and offset are among `count` inputs. A flag not given is on if one is left."""
+    has_scale = count > 0 if apply_scale is None else apply_scale
+    return has_scale, count > has_scale if apply_offset is None else apply_offset
 
 
-def _gamma_and_beta(
+def _scale_and_offset(
     given: Sequence[Tensor | None], apply_scale: bool | None, apply_offset: bool | None
 ) -> tuple[Tensor | None, Tensor | None]:
-    if apply_scale is None and given[0] is None:  # beta alone, by name
+    if apply_scale is None and given[0] is None:  # offset alone, by name
         return None, given[1] if apply_offset is not False else None
     present = [each for each in given if each]
-    has_gamma, has_beta = _places(len(present), apply_scale, apply_offset)
-    wanted = has_gamma + has_beta
+    has_scale, has_offset = _places(len(present), apply_scale, apply_offset)
+    wanted = has_scale + has_offset
     message = f"the flags ask for {wanted} inputs after variance, but {len(present)} came"
     require(len(present) >= wanted, Status.BAD_INPUT, message)
-    return present[0] if has_gamma else None, present[has_gamma] if has_beta else None
+    return present[0] if has_scale else None, present[has_scale] if has_offset else None
 
 
 def _batchnorm_gradient(grad: Any, y: Any, *inputs: Any, **arguments: Any) -> Any:
@@ -92,9 +92,9 @@ def _batchnorm_gradient(grad: Any, y: Any, *inputs: Any, **arguments: Any) -> An
     if inputs[3] is None and flags[0] is None:
         flags = False, flags[1]
     given = [k for k, each in enumerate(inputs) if each is not None]
-    has_gamma, has_beta = _places(len(given) - 3, *flags)
-    used = given[: 3 + has_gamma + has_beta]
-    arguments |= {"apply_scale": has_gamma, "apply_offset": has_beta}
+    has_scale, has_offset = _places(len(given) - 3, *flags)
+    used = given[: 3 + has_scale + has_offset]
+    arguments |= {"apply_scale": has_scale, "apply_offset": has_offset}
     found = dict(
         zip(used, batchnorm_bp(*[inputs[k] for k in used], grad, **arguments), strict=True)
     )
@@ -106,8 +106,8 @@ def batchnorm(
     x: Floats,
     mean: Floats,
     variance: Floats,
-    gamma: Floats | None = None,
-    beta: Floats | None = None,
+    scale: Floats | None = None,
+    offset: Floats | None = None,
     *,
     epsilon: TArg = 1e-5,
     apply_scale: Switch = None,
@@ -115,17 +115,17 @@ def batchnorm(
 ) -> Tensor:
     """Normalisation by given statistics. There is no channel axis: all inputs broadcast.
 
-        y = (x - mean) / sqrt(variance + epsilon) * gamma + beta
+        y = (x - mean) / sqrt(variance + epsilon) * scale + offset
 
     A flag that is not given is on if there is an input for it. With `apply_scale=False` the
-    fourth input is beta. An input that the flags do not ask for is ignored.
+    fourth input is offset. An input that the flags do not ask for is ignored.
 
     >>> ops.batchnorm([1.0, 5.0], 3.0, 4.0, 10.0, epsilon=0)
     array([-10.,  10.])
     """
-    gamma, beta = _gamma_and_beta([gamma, beta], apply_scale, apply_offset)
-    factor = elementwise("over_deviation", gamma or 1, variance, epsilon)
-    return _standardise(x, mean, factor, beta or full((), 0, x.dtype))
+    scale, offset = _scale_and_offset([scale, offset], apply_scale, apply_offset)
+    factor = elementwise("over_deviation", scale or 1, variance, epsilon)
+    return _standardise(x, mean, factor, offset or full((), 0, x.dtype))
 
 
 @declare(
@@ -136,8 +136,8 @@ def batchnorm_bp(
     x: Floats,
     mean: Floats,
     variance: Floats,
-    gamma: Floats | None,
-    beta: Floats | None,
+    scale: Floats | None,
+    offset: Floats | None,
     grad: Floats,
     *,
     epsilon: TArg = 1e-5,
@@ -151,9 +151,9 @@ def batchnorm_bp(
     >>> [each.item() for each in ops.batchnorm_bp(5.0, 3.0, 4.0, 1.0, epsilon=0)]
     [0.5, -0.5, -0.125]
     """
-    given = [gamma, beta]
-    gamma, beta = _gamma_and_beta(given, apply_scale, apply_offset)
-    parameters = [each for each in (mean, variance, gamma, beta) if each]
+    given = [scale, offset]
+    scale, offset = _scale_and_offset(given, apply_scale, apply_offset)
+    parameters = [each for each in (mean, variance, scale, offset) if each]
     message = "an input came that the flags apply_scale and apply_offset do not ask for"
     require(len(parameters) == 2 + sum(map(bool, given)), Status.BAD_INPUT, message)
     shared = broadcast_shapes(*[each.shape for each in parameters])
@@ -163,37 +163,34 @@ def batchnorm_bp(
     grad_sum = sum_to_shape(grad, shared)
     moment = sum_to_shape(elementwise("deviation_times", x, mean, 0, grad, 0), shared)
     reciprocal, zero = elementwise("over_deviation", 1, variance, epsilon), full((), 0, x.dtype)
-    factor = reciprocal * gamma if gamma else reciprocal
+    factor = reciprocal * scale if scale else reciprocal
     pairs = [
         (x, _standardise(grad, zero, factor, zero)),
         (mean, -grad_sum * factor),
         (variance, -0.5 * moment * factor * reciprocal * reciprocal),
-        (gamma, moment * reciprocal),
-        (beta, grad_sum),
+        (scale, moment * reciprocal),
+        (offset, grad_sum),
     ]
     return [sum_to_shape(gradient, each.shape) for each, gradient in pairs if each]
 
 
-def _data_format(value: Any) -> str:
-    if isinstance(value, str):
-        return {"NHWC": "NHWC", "NCHW": "NCHW"}[value]
-    return "NCHW" if integer(value) else "NHWC"
+def _unpack_fused(t_args: Sequence[float], i_args: Sequence[int]) -> dict[str, Any]:
+    flags = [not flag for flag in i_args[:1]] + list(i_args[1:])
+    positions = zip(["epsilon"], t_args, strict=False)
+    return dict([*positions, *zip(["channels_last", "training"], flags, strict=False)])
 
 
-DataFormat = Annotated[Literal["NHWC", "NCHW"], I_ARG, Convert(_data_format, "'NHWC' | 'NCHW'")]
-
-
-def _around_channels(shape: Shape, data_format: str) -> tuple[Shape, Shape]:
+def _around_channels(shape: Shape, channels_last: bool) -> tuple[Shape, Shape]:
     """The axes other than the channels', and the shape in which a channel vector broadcasts."""
-    channel_axis = 1 if data_format == "NCHW" else len(shape) - 1
+    channel_axis = len(shape) - 1 if channels_last else 1
     others = tuple(a for a in range(len(shape)) if a != channel_axis)
     return others, tuple(1 if a in others else length for a, length in enumerate(shape))
 
 
 def _fused_gradient(
-    grads: Any, outputs: Any, x: Any, *vectors: Any, epsilon: float, data_format: str, **_: Any
+    grads: Any, outputs: Any, x: Any, *vectors: Any, epsilon: float, channels_last: bool, **_: Any
 ) -> Any:
-    axes, shape = _around_channels(x.shape, data_format)
+    axes, shape = _around_channels(x.shape, channels_last)
     scale, offset, *given = [each.reshape(shape) for each in vectors if each is not None]
     statistics = given or moments(x, axis=axes, keepdims=True)
     grad_x, *rest = batchnorm_bp(
@@ -209,7 +206,7 @@ def _fused_gradient(
 
 
 def _by_channels(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
-    others, _ = _around_channels(inputs[0] or (), arguments["data_format"])
+    others, _ = _around_channels(inputs[0] or (), arguments["channels_last"])
 
     def label(axis: int, rank: int) -> str | None:
         return "channel" if rank == 1 or axis not in others else None
@@ -218,7 +215,10 @@ def _by_channels(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) 
 
 
 @declare(
-    outputs=["y", "batch_mean", "batch_variance"], gradient=_fused_gradient, split=_by_channels
+    outputs=["y", "batch_mean", "batch_variance"],
+    unpack=_unpack_fused,
+    gradient=_fused_gradient,
+    split=_by_channels,
 )
 def fused_batch_norm(
     x: Floats,
@@ -228,15 +228,16 @@ def fused_batch_norm(
     variance: Floats | None = None,
     *,
     epsilon: TArg = 0.001,
-    data_format: DataFormat = "NHWC",
-    is_training: Switch = None,
+    channels_last: Flag = True,
+    training: Switch = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Batch normalisation, channel by channel, as in TensorFlow.
 
         y = (x - mean) / sqrt(variance + epsilon) * scale + offset
 
-    `x` has rank 2 or more, with the channels last ("NHWC") or on axis 1 ("NCHW"); the other inputs
-    have one value for each channel. `epsilon` is raised to 1.001e-5 if it is smaller.
+    `x` has rank 2 or more, with the channels last or else on axis 1; the other inputs have one
+    value for each channel. `epsilon` is raised to 1.001e-5 if it is smaller. The first i_arg is
+    the opposite of `channels_last`: 0 for NHWC and 1 for NCHW.
 
     In training `mean` and `variance` are left out, and are those of each channel's n values.
     `batch_mean` is that mean, and `batch_variance` the variance times `n / max(n - 1, 1)`. In
@@ -249,17 +250,13 @@ def fused_batch_norm(
     (array([-6.,  6.]), array([4.]), array([18.]))
     """
     check_min_rank(x, 2)
-    is_training = mean is None and variance is None if is_training is None else is_training
+    training = mean is None and variance is None if training is None else training
     message = "training takes neither mean nor variance, and inference needs both"
-    require((mean is None) == (variance is None) == is_training, Status.BAD_INPUT, message)
-    axes, shape = _around_channels(x.shape, data_format)
+    require((mean is None) == (variance is None) == training, Status.BAD_INPUT, message)
+    axes, shape = _around_channels(x.shape, channels_last)
     channels, epsilon = (prod(shape),), max(epsilon, _MIN_EPSILON)
-    for name, each in {
-        "scale": scale,
-        "offset": offset,
-        "mean": mean,
-        "variance": variance,
-    }.items():
+    vectors = {"scale": scale, "offset": offset, "mean": mean, "variance": variance}
+    for name, each in vectors.items():
         message = f"{name} has shape {each and each.shape}, but x has {channels[0]} channels"
         require(each is None or each.shape == channels, Status.BAD_SHAPE, message)
     scale, offset = scale.reshape(shape), offset.reshape(shape)
@@ -297,19 +294,19 @@ def _layer_gradient(grad: Any, y: Any, *inputs: Any, **arguments: Any) -> Any:
 @declare(kind="layer_normalization", inplace=True, gradient=_layer_gradient, split=_by_rows)
 def layer_norm(
     x: Floats,
-    weight: Floats | None = None,
-    bias: Floats | None = None,
+    scale: Floats | None = None,
+    offset: Floats | None = None,
     *,
     axis: IArgs = (-1,),
     epsilon: TArg = 1e-5,
 ) -> Tensor:
     """Normalisation of each group along `axis` by its own mean and variance, as in PyTorch.
 
-        y = (x - mean(x)) / sqrt(variance(x) + epsilon) * weight + bias
+        y = (x - mean(x)) / sqrt(variance(x) + epsilon) * scale + offset
 
-    `weight` and `bias` have the lengths of those axes, in ascending order of the axes.
+    `scale` and `offset` have the lengths of those axes, in ascending order of the axes.
 
-    >>> ops.layer_norm([[1.0, 5.0], [20.0, 0.0]], bias=[0.0, 100.0], epsilon=0)
+    >>> ops.layer_norm([[1.0, 5.0], [20.0, 0.0]], offset=[0.0, 100.0], epsilon=0)
     array([[ -1., 101.],
            [  1.,  99.]])
     """
@@ -320,8 +317,8 @@ def layer_norm(
         "layer_norm",
         x.dtype,
         x=rows,
-        weight=_layer_parameter("weight", weight, 1, x, axes),
-        bias=_layer_parameter("bias", bias, 0, x, axes),
+        scale=_layer_parameter("scale", scale, 1, x, axes),
+        offset=_layer_parameter("offset", offset, 0, x, axes),
         y=y,
         rows=rows.shape[0],
         length=rows.shape[1],
@@ -337,11 +334,11 @@ def _by_rows_summed(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any
     return Split([*forward.inputs, grad], forward.inputs, "add")
 
 
-@declare(outputs=["grad_x", "grad_weight?", "grad_bias?"], split=_by_rows_summed)
+@declare(outputs=["grad_x", "grad_scale?", "grad_offset?"], split=_by_rows_summed)
 def layer_norm_bp(
     x: Floats,
-    weight: Floats | None,
-    bias: Floats | None,
+    scale: Floats | None,
+    offset: Floats | None,
     grad: Floats,
     *,
     axis: IArgs = (-1,),
@@ -351,14 +348,14 @@ def layer_norm_bp(
 
         grad_x = (g - mean(g) - z * mean(g * z)) / sqrt(variance(x) + epsilon)
 
-    Here `z` is the normalised `x`, and `g = grad * weight`.
+    Here `z` is the normalised `x`, and `g = grad * scale`.
 
     >>> ops.layer_norm_bp([1.0, 5.0], [1.0, 1.0], [3.0, 4.0], epsilon=0)[1]
     array([-3.,  4.])
     """
     check_grad(grad, x)
     axes = reduced_axes(axis, x.ndim)
-    shape = _layer_parameter("bias", bias, 0, x, axes).shape
+    shape = _layer_parameter("offset", offset, 0, x, axes).shape
     rows = as_rows(x, axes)
     grad_x = empty(rows.shape, x.dtype)
     sums = [empty((-(-rows.shape[0] // _GRADIENT_PIECE), rows.shape[1]), x.dtype) for _ in range(2)]
@@ -366,15 +363,15 @@ def layer_norm_bp(
         "layer_norm_bp",
         x.dtype,
         x=rows,
-        weight=_layer_parameter("weight", weight, 1, x, axes),
+        scale=_layer_parameter("scale", scale, 1, x, axes),
         grad=as_rows(grad.broadcast_to(x.shape), axes),
         grad_x=grad_x,
-        weight_sums=sums[0],
-        bias_sums=sums[1],
+        scale_sums=sums[0],
+        offset_sums=sums[1],
         rows=rows.shape[0],
         length=rows.shape[1],
         piece=_GRADIENT_PIECE,
         epsilon=epsilon,
     )
-    grad_weight, grad_bias = (sum_to_shape(each, rows.shape[1:]).reshape(shape) for each in sums)
-    return from_rows(grad_x, x.shape, axes), weight and grad_weight, bias and grad_bias
+    grad_scale, grad_offset = (sum_to_shape(each, rows.shape[1:]).reshape(shape) for each in sums)
+    return from_rows(grad_x, x.shape, axes), scale and grad_scale, offset and grad_offset

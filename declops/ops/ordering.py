@@ -188,15 +188,15 @@ def top_k_bp(x: Floats, grad: Floats, *, k: Count = 1, sorted: Flag = True) -> T
     inplace=True,
     validators=[
         on(validate_input_2d, "predictions"),
-        on(validate_input_dimensions, "targets", rank=1),
+        on(validate_input_dimensions, "labels", rank=1),
     ],
     split=splitting.by_batch({0: 0, 1: 0}, {0: 0}),
 )
-def in_top_k(predictions: Promoted, targets: Raw, *, k: Count) -> Tensor:
-    """Whether fewer than `k` classes have a higher prediction than each row's target.
+def in_top_k(predictions: Promoted, labels: Raw, *, k: Count) -> Tensor:
+    """Whether fewer than `k` classes have a higher prediction than each row's label.
 
-    `predictions` is [batch, classes] and `targets` [batch]. All classes that tie at the boundary
-    are in. The answer is false for a target that is no class, and for a row that holds a NaN.
+    `predictions` is [batch, classes] and `labels` [batch]. All classes that tie at the boundary
+    are in. The answer is false for a label that is no class, and for a row that holds a NaN.
 
     Differs from libnd4j: it admits at most `k` classes, however they tie.
 
@@ -204,14 +204,11 @@ def in_top_k(predictions: Promoted, targets: Raw, *, k: Count) -> Tensor:
     array([ True, False])
     """
     rows, length = predictions.shape
-    message = f"predictions has {rows} rows, but there are {targets.size} targets"
-    require(targets.size == rows, Status.BAD_SHAPE, message)
-    x, targets, y = (
-        _selectable(predictions),
-        as_indices(targets, "targets"),
-        empty([rows], dtypes.BOOL),
-    )
-    launch("in_top_k", x.dtype, x=x, targets=targets, y=y, rows=rows, length=length, k=k)
+    message = f"predictions has {rows} rows, but there are {labels.size} labels"
+    require(labels.size == rows, Status.BAD_SHAPE, message)
+    x, labels = _selectable(predictions), as_indices(labels, "labels")
+    y = empty([rows], dtypes.BOOL)
+    launch("in_top_k", x.dtype, x=x, labels=labels, y=y, rows=rows, length=length, k=k)
     return y
 
 

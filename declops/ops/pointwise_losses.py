@@ -1,4 +1,4 @@
-"""Losses with one value for each element. Nothing is summed, so `targets` gives the shape."""
+"""Losses with one value for each element. Nothing is summed, so `labels` gives the shape."""
 
 from __future__ import annotations
 
@@ -19,10 +19,10 @@ from declops.validators import on, validate_input_dimensions_match
 
 
 def _poisson_gradient(
-    grad: Any, loss: Any, targets: Any, log_input: Any, *, compute_full_loss: bool
+    grad: Any, loss: Any, labels: Any, log_rates: Any, *, compute_full_loss: bool
 ) -> tuple[Any, Any]:
-    by_targets = log(targets) + 0.5 / targets - log_input if compute_full_loss else -log_input
-    return grad * by_targets, grad * (exp(log_input) - targets)
+    by_labels = log(labels) + 0.5 / labels - log_rates if compute_full_loss else -log_rates
+    return grad * by_labels, grad * (exp(log_rates) - labels)
 
 
 @declare(
@@ -34,34 +34,34 @@ def _poisson_gradient(
     split=splitting.elementwise,
 )
 def log_poison_loss(
-    targets: Floats, log_input: Floats, *, compute_full_loss: Flag = False
+    labels: Floats, log_rates: Floats, *, compute_full_loss: Flag = False
 ) -> Tensor:
     """The Poisson negative log-likelihood of counts, given the logarithms of their rates.
 
-        loss = exp(log_input) - targets * log_input
+        loss = exp(log_rates) - labels * log_rates
 
-    The full loss adds Stirling's estimate of `log(z!)` for each target `z`, which is
+    The full loss adds Stirling's estimate of `log(z!)` for each label `z`, which is
     `z log(z) - z + log(2πz) / 2`; that is taken as 0 at `z = 0`, and is NaN below.
 
-    Differs from libnd4j: its full loss is NaN where a target is 0.
+    Differs from libnd4j: its full loss is NaN where a label is 0.
 
     >>> ops.log_poison_loss([0.0, 3.0], [0.0, 0.0])
     array([1., 1.])
     """
-    loss = elementwise("poisson_loss", targets, log_input, cost=TRANSCENDENTAL)
+    loss = elementwise("poisson_loss", labels, log_rates, cost=TRANSCENDENTAL)
     if compute_full_loss:
-        return loss + elementwise("stirling", targets, cost=TRANSCENDENTAL)
+        return loss + elementwise("stirling", labels, cost=TRANSCENDENTAL)
     return loss
 
 
 def _cross_entropy_gradient(
-    grad: Any, loss: Any, targets: Any, logits: Any, pos_weight: Any
+    grad: Any, loss: Any, labels: Any, logits: Any, pos_weight: Any
 ) -> tuple[Any, Any, Any]:
     count = math.prod(pos_weight.shape)
     weight = pos_weight.reshape(() if count == 1 else (count,))
     if_positive = softplus(-logits)
-    by_logits = (1 - targets) * sigmoid(logits) - weight * targets * sigmoid(-logits)
-    terms = (grad * targets * if_positive).reshape((math.prod(grad.shape) // max(count, 1), count))
+    by_logits = (1 - labels) * sigmoid(logits) - weight * labels * sigmoid(-logits)
+    terms = (grad * labels * if_positive).reshape((math.prod(grad.shape) // max(count, 1), count))
     grad_weight = reduce_sum(terms, axis=0).reshape(pos_weight.shape)
     return grad * (weight * if_positive - softplus(logits)), grad * by_logits, grad_weight
 
@@ -69,17 +69,17 @@ def _cross_entropy_gradient(
 @declare(
     family="plain",
     outputs=["loss"],
-    validators=[on(validate_input_dimensions_match, "targets", "logits")],
+    validators=[on(validate_input_dimensions_match, "labels", "logits")],
     inplace=True,
     gradient=_cross_entropy_gradient,
     split=splitting.of_first(2, splitting.except_last(1)),
 )
 def weighted_cross_entropy_with_logits(
-    targets: Floats, logits: Floats, pos_weight: Floats
+    labels: Floats, logits: Floats, pos_weight: Floats
 ) -> Tensor:
     """Binary cross entropy in which the positive class has a weight.
 
-        loss = (1 - targets) * softplus(logits) + pos_weight * targets * softplus(-logits)
+        loss = (1 - labels) * softplus(logits) + pos_weight * labels * softplus(-logits)
 
     `pos_weight` has one element, or one for each position along the last axis. Nothing overflows
     on the way to a finite loss.
@@ -87,8 +87,8 @@ def weighted_cross_entropy_with_logits(
     >>> ops.weighted_cross_entropy_with_logits([0.0, 1.0], [1000.0, -1000.0], 3.0)
     array([1000., 3000.])
     """
-    length = targets.shape[-1] if targets.ndim else 1
+    length = labels.shape[-1] if labels.ndim else 1
     message = f"pos_weight has {pos_weight.size} elements, but must have 1 or {length}"
     require(pos_weight.size in (1, length), Status.BAD_SHAPE, message)
     weight = pos_weight.reshape([]) if pos_weight.size == 1 else pos_weight.ravel()
-    return elementwise("weighted_cross_entropy", targets, logits, weight, cost=2 * TRANSCENDENTAL)
+    return elementwise("weighted_cross_entropy", labels, logits, weight, cost=2 * TRANSCENDENTAL)

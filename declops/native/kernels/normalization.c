@@ -52,12 +52,12 @@ KERNEL(standardise, Standardise) {
     PARALLEL_FOR(args->count, grain_for(1), standardise_range, args);
 }
 
-ARGUMENTS(LayerNorm, const T *x; const T *weight; const T *bias; T *y; i64 rows; i64 length;
+ARGUMENTS(LayerNorm, const T *x; const T *scale; const T *offset; T *y; i64 rows; i64 length;
           f64 epsilon);
 
-// Each piece of rows gives one row of `weight_sums` and of `bias_sums`.
-ARGUMENTS(LayerGradient, const T *x; const T *weight; const T *grad; T *grad_x; T *weight_sums;
-          T *bias_sums; i64 rows; i64 length; i64 piece; f64 epsilon);
+// Each piece of rows gives one row of `scale_sums` and of `offset_sums`.
+ARGUMENTS(LayerGradient, const T *x; const T *scale; const T *grad; T *grad_x; T *scale_sums;
+          T *offset_sums; i64 rows; i64 length; i64 piece; f64 epsilon);
 
 // Two means over a row at once: of `first` and `second`, as expressions of `at` and `left` that
 // are 0 in spare lanes. Short sums in T, which overlap in time, go into wide ones.
@@ -107,8 +107,8 @@ static void normalise_rows(const LayerNorm *args, i64 begin, i64 end) {
         Normaliser row = measure(x, in.length, in.epsilon);
         for (i64 at = 0, left = in.length; left > 0; at += LANES, left -= LANES) {
             __builtin_prefetch(x + in.length + at);
-            Vec y = mul_add(normalised(row, x + at, left), load_upto(in.weight + at, left, 0),
-                            load_upto(in.bias + at, left, 0));
+            Vec y = mul_add(normalised(row, x + at, left), load_upto(in.scale + at, left, 0),
+                            load_upto(in.offset + at, left, 0));
             store_upto(in.y + start + at, left, y);
         }
     }
@@ -118,30 +118,30 @@ KERNEL(layer_norm, LayerNorm) {
     PARALLEL_FOR(args->rows, grain_for(2 * args->length + 64), normalise_rows, args);
 }
 
-INLINE void differentiate_row(const LayerGradient *in, i64 start, T *weight_sums, T *bias_sums) {
+INLINE void differentiate_row(const LayerGradient *in, i64 start, T *scale_sums, T *offset_sums) {
     const T *x = in->x + start, *grad = in->grad + start;
     Normaliser row = measure(x, in->length, in->epsilon);
     f64 means[2];
-#define WEIGHTED (load_upto(grad + at, left, 0) * load_upto(in->weight + at, left, 0))
-    ROW_MEANS(means, in->length, WEIGHTED, WEIGHTED * normalised(row, x + at, left));
+#define SCALED_GRAD (load_upto(grad + at, left, 0) * load_upto(in->scale + at, left, 0))
+    ROW_MEANS(means, in->length, SCALED_GRAD, SCALED_GRAD * normalised(row, x + at, left));
     for (i64 at = 0, left = in->length; left > 0; at += LANES, left -= LANES) {
         __builtin_prefetch(x + in->length + at);
         __builtin_prefetch(grad + in->length + at);
         Vec z = normalised(row, x + at, left), g = load_upto(grad + at, left, 0);
-        Vec projected = mul_add(z, splat(-means[1]), WEIGHTED - (T)means[0]);
+        Vec projected = mul_add(z, splat(-means[1]), SCALED_GRAD - (T)means[0]);
         store_upto(in->grad_x + start + at, left, projected * row.factor);
-        store_upto(weight_sums + at, left, mul_add(g, z, load_upto(weight_sums + at, left, 0)));
-        store_upto(bias_sums + at, left, g + load_upto(bias_sums + at, left, 0));
+        store_upto(scale_sums + at, left, mul_add(g, z, load_upto(scale_sums + at, left, 0)));
+        store_upto(offset_sums + at, left, g + load_upto(offset_sums + at, left, 0));
     }
 }
 
 static void differentiate_pieces(const LayerGradient *args, i64 begin, i64 end) {
     const LayerGradient in = *args;
     for (i64 piece = begin; piece < end; piece++) {
-        T *weight_sums = memset(in.weight_sums + piece * in.length, 0, in.length * sizeof(T));
-        T *bias_sums = memset(in.bias_sums + piece * in.length, 0, in.length * sizeof(T));
+        T *scale_sums = memset(in.scale_sums + piece * in.length, 0, in.length * sizeof(T));
+        T *offset_sums = memset(in.offset_sums + piece * in.length, 0, in.length * sizeof(T));
         for (i64 row = piece * in.piece; row < min((piece + 1) * in.piece, in.rows); row++)
-            differentiate_row(&in, row * in.length, weight_sums, bias_sums);
+            differentiate_row(&in, row * in.length, scale_sums, offset_sums);
     }
 }
 

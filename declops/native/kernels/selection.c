@@ -196,25 +196,25 @@ KERNEL(select_by_rank, Select) {
     PARALLEL_FOR(args->rows, grain_for(16 * args->length), select_in_rows, args);
 }
 
-ARGUMENTS(InTopK, const T *x; const i64 *targets; u8 *y; i64 rows; i64 length; i64 k);
+ARGUMENTS(InTopK, const T *x; const i64 *labels; u8 *y; i64 rows; i64 length; i64 k);
 
-static void rank_targets(const InTopK *args, i64 begin, i64 end) {
+static void rank_labels(const InTopK *args, i64 begin, i64 end) {
     for (i64 row = begin, length = args->length; row < end; row++) {
         const T *x = args->x + row * length;
-        i64 target = args->targets[row], above = 0;
+        i64 label = args->labels[row], above = 0;
         args->y[row] = false;
-        if (target < 0 || target >= length) continue;
+        if (label < 0 || label >= length) continue;
         Mask nans = {0};
         for (i64 at = 0; at < length; at += LANES) {
             Vec v = load_upto(x + at, length - at, LOWEST);
-            above += __builtin_popcountll(lane_bits(v > x[target]));
+            above += __builtin_popcountll(lane_bits(v > x[label]));
             nans |= is_nan(v);
         }
         args->y[row] = above < args->k && !any_lane(nans);
     }
 }
 
-KERNEL(in_top_k, InTopK) { PARALLEL_FOR(args->rows, grain_for(args->length), rank_targets, args); }
+KERNEL(in_top_k, InTopK) { PARALLEL_FOR(args->rows, grain_for(args->length), rank_labels, args); }
 
 #if IS_FLOAT
 // The gradient of top_k: each row of y is 0 but for `values` at `indices`.

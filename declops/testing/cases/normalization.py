@@ -25,11 +25,11 @@ def _batchnorm_samples(draw: Draw) -> Iterator[Sample]:
 
 @reference(samples=_batchnorm_samples)
 def batchnorm(
-    x: Array, mean: Array, variance: Array, gamma: Any, beta: Any, *, epsilon: float, **flags: Any
+    x: Array, mean: Array, variance: Array, scale: Any, offset: Any, *, epsilon: float, **flags: Any
 ) -> Any:
-    gamma, beta = (None, gamma) if flags["apply_scale"] is False else (gamma, beta)
+    scale, offset = (None, scale) if flags["apply_scale"] is False else (scale, offset)
     y = (x.astype(float) - mean) / np.sqrt(variance + epsilon)
-    return y * (1 if gamma is None else gamma) + (0 if beta is None else beta)
+    return y * (1 if scale is None else scale) + (0 if offset is None else offset)
 
 
 gradient_of("batchnorm")
@@ -37,17 +37,23 @@ gradient_of("batchnorm")
 
 def _fused_samples(draw: Draw) -> Iterator[Sample]:
     for shape in (6, 3), (2, 3, 7, 5), (4, 9, 40, 33):
-        for data_format, channels in ("NHWC", shape[-1]), ("NCHW", shape[1]):
+        for channels_last, channels in (True, shape[-1]), (False, shape[1]):
             inputs = 2 + 3 * draw.normal(*shape), *draw.normal(2, channels)
-            yield Sample(*inputs, data_format=data_format, epsilon=0.25)
+            yield Sample(*inputs, channels_last=channels_last, epsilon=0.25)
     yield Sample(draw.normal(5, 4, 3), *draw.normal(3, 3), draw.uniform(1, 3, 3))
 
 
 @reference(samples=_fused_samples)
 def fused_batch_norm(
-    x: Array, scale: Array, offset: Array, *given: Any, epsilon: float, data_format: str, **_: Any
+    x: Array,
+    scale: Array,
+    offset: Array,
+    *given: Any,
+    epsilon: float,
+    channels_last: bool,
+    **_: Any,
 ) -> Any:
-    channel_axis = 1 if data_format == "NCHW" else -1
+    channel_axis = -1 if channels_last else 1
     x = np.moveaxis(x, channel_axis, -1).astype(float)
     axes = tuple(range(x.ndim - 1))
     statistics = [np.zeros(scale.shape)] * 2
@@ -66,12 +72,12 @@ def _layer_samples(draw: Draw) -> Iterator[Sample]:
 
 
 @reference(samples=_layer_samples)
-def layer_norm(x: Array, weight: Any, bias: Any, *, axis: Any, epsilon: float) -> Any:
+def layer_norm(x: Array, scale: Any, offset: Any, *, axis: Any, epsilon: float) -> Any:
     axes = distinct_axes(axis, x)
     shape = [n if a in axes else 1 for a, n in enumerate(x.shape)]
     y = (x - mean(x, axes)) / np.sqrt(variance(x, axes) + epsilon)
-    y = y if weight is None else y * weight.reshape(shape)
-    return y if bias is None else y + bias.reshape(shape)
+    y = y if scale is None else y * scale.reshape(shape)
+    return y if offset is None else y + offset.reshape(shape)
 
 
 def _layer_gradients(draw: Draw) -> Iterator[Sample]:
@@ -83,8 +89,8 @@ def _layer_gradients(draw: Draw) -> Iterator[Sample]:
 
 @reference(samples=_layer_gradients, tolerance=4, integers=False)
 def layer_norm_bp(
-    x: Array, weight: Array, bias: Array, grad: Array, *, axis: Any, epsilon: float
+    x: Array, scale: Array, offset: Array, grad: Array, *, axis: Any, epsilon: float
 ) -> Any:
     deviation = np.sqrt(variance(x, axis) + epsilon)
-    z, g = (x - mean(x, axis)) / deviation, grad * weight
+    z, g = (x - mean(x, axis)) / deviation, grad * scale
     return (g - mean(g, axis) - z * mean(g * z, axis)) / deviation, (grad * z).sum(0), grad.sum(0)

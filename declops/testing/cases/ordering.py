@@ -46,14 +46,14 @@ def top_k(x: Array, *, k: int, sorted: bool) -> Any:
 gradient_of("top_k")
 
 
-def _targets(draw: Draw) -> Iterator[Sample]:
+def _labels(draw: Draw) -> Iterator[Sample]:
     for rows, classes, k in (9, 5, 2), (20, 37, 20), (400, 100, 30):
         yield Sample(draw.normal(rows, classes), draw.integers(-1, classes + 1, rows), k=k)
 
 
-@reference(samples=_targets)
-def in_top_k(predictions: Array, targets: Array, *, k: int) -> Any:
-    pairs = zip(predictions, targets, strict=True)
+@reference(samples=_labels)
+def in_top_k(predictions: Array, labels: Array, *, k: int) -> Any:
+    pairs = zip(predictions, labels, strict=True)
     return np.array([0 <= t < row.size and np.sum(row > row[t]) < k for row, t in pairs], bool)
 
 

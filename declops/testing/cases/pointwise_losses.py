@@ -16,16 +16,16 @@ def counts(draw: Draw) -> Iterator[Sample]:
 
 
 @reference(samples=counts)
-def log_poison_loss(z: Array, log_input: Array, *, compute_full_loss: bool) -> Any:
+def log_poison_loss(z: Array, log_rates: Array, *, compute_full_loss: bool) -> Any:
     stirling = np.where(z == 0, 0, z * np.log(z) - z + np.log(2 * np.pi * z) / 2)
-    return np.exp(log_input) - z * log_input + compute_full_loss * stirling
+    return np.exp(log_rates) - z * log_rates + compute_full_loss * stirling
 
 
 def weighted_labels(draw: Draw) -> Iterator[Sample]:
     for shape in ELEMENTWISE_SHAPES:
         for weights in (1, 1), shape[-1:]:
-            targets, logits = draw.uniform(0, 1, *shape), 3 * draw.normal(*shape)
-            yield Sample(targets, logits, draw.uniform(0, 3, *weights))
+            labels, logits = draw.uniform(0, 1, *shape), 3 * draw.normal(*shape)
+            yield Sample(labels, logits, draw.uniform(0, 3, *weights))
 
 
 @reference(samples=weighted_labels)

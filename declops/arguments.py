@@ -41,8 +41,8 @@ def _listed(values: Any, read: Callable[[Any], Any], letter: str) -> Sequence[An
 def _by_position(
     descriptor: OpDescriptor, t_args: Sequence[float], i_args: Sequence[int]
 ) -> dict[str, Any]:
-    if descriptor.unpack:
-        return dict(descriptor.unpack(t_args, i_args))
+    if descriptor._unpack:
+        return dict(descriptor._unpack(t_args, i_args))
     return dict(deal(descriptor.t_args, t_args)) | dict(deal(descriptor.i_args, i_args))
 
 
@@ -66,7 +66,7 @@ def _checked(argument: Argument, given: Mapping[str, Any]) -> Any:
     if raw is None and argument.type.endswith("None"):
         return None
     try:
-        value = argument.convert(raw)
+        value = argument._convert(raw)
     except (TypeError, ValueError, LookupError, OverflowError):
         raise _refusal(argument, argument.type, raw) from None
     low, high = argument.minimum, argument.maximum

@@ -1,47 +1,38 @@
 """A call that is fixed to its arrays, so that repeating it costs only the kernel."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from declops.arguments import resolve_arguments
-from declops.context import ResultSet
+from declops.context import Request, ResultSet
 from declops.executor import deliver, execute, find_plan, make_plan
 from declops.generator import check_rng
 from declops.inputs import arrange, as_arrays
 from declops.memory import storage_of
 from declops.native import lib
-from declops.status import Status, require
+from declops.status import Status, naming, require
 
 if TYPE_CHECKING:
     from declops.op import Op
 
 
-def bind(
-    op: "Op[Any]",
-    inputs: Any,
-    t_args: Any,
-    i_args: Any,
-    named: Mapping[str, Any],
-    outputs: Any,
-    inplace: Any,
-    rng: Any,
-) -> Callable[[], ResultSet]:
+def bind(op: "Op[Any]", request: Request) -> Callable[[], ResultSet]:
     """A function that runs this call again on the arrays' present contents."""
-    values, named = arrange(op.descriptor, inputs, named)
-    check_rng(rng)
+    values, named = arrange(op.descriptor, request.inputs, request.named)
+    check_rng(request.rng)
     # Views of their own, so that reshaping one of the caller's arrays does not reach the call.
     held = [x.view() if isinstance(x, np.ndarray) else x for x in values]
     arrays = as_arrays(op.descriptor, held)
-    arguments = resolve_arguments(op.descriptor, t_args, i_args, named)
+    arguments = resolve_arguments(op.descriptor, request.t_args, request.i_args, named)
     # Planning in full would call a user's function, on arrays that may not be filled yet.
     plan = make_plan(op, arrays, arguments, shapes_only=True)
     if plan.lacks_values and plan.is_reusable:
-        plan = find_plan(op, arrays, t_args, i_args, named)
+        plan = find_plan(op, arrays, (), (), arguments)
     message = "cannot be bound, since the outputs' shapes depend on the inputs' values"
     require(not plan.shapes_depend_on_values, Status.BAD_INPUT, message)
-    delivery = deliver(op, plan, values, arrays, outputs, inplace)
+    delivery = deliver(op, plan, values, arrays, request.outputs, request.inplace)
     results = ResultSet(delivery.results)
 
     converted = any(
@@ -51,7 +42,7 @@ def bind(
     if converted or not plan.is_reusable or plan.inputs_read or plan.seeds or delivery.copies:
 
         def call_in_full() -> ResultSet:
-            execute(op, held, (), (), arguments, results, False, rng)
+            execute(op, held, (), (), arguments, results, rng=request.rng)
             return results
 
         return call_in_full
@@ -62,7 +53,7 @@ def bind(
 
     def call() -> ResultSet:
         if outcome := run(program_address, operands_address):
-            with op.naming_errors():
+            with naming(op.name):
                 raise program.error_for(outcome)
         return results
 

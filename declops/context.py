@@ -1,7 +1,7 @@
 """What goes into a call and what comes out of it."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -63,7 +63,20 @@ class Context:
     def outputs(self, supplied: Sequence[Any] | None) -> None:
         self._outputs = self._supplied = supplied
 
-    def refuse(self, status: Status, message: str) -> Status:
-        """Record why a validator or a run failed."""
-        self.message = message
-        return status
+
+def refuse(ctx: Context, status: Status, message: str) -> Status:
+    """Record why a validator or a run failed."""
+    ctx.message = message
+    return status
+
+
+class Request(NamedTuple):
+    """A call as it came through any of the doors, with nothing checked yet."""
+
+    inputs: Any
+    t_args: Any
+    i_args: Any
+    named: Mapping[str, Any]
+    outputs: Any
+    inplace: Any
+    rng: Any

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from declops.descriptor import Family, GradientRule, KernelKind, OpDescriptor, Unpack
 from declops.op import Op
-from declops.registry import name_hash, registry
+from declops.registry import name_hash, op_table
 from declops.signature import I_ARG, NAMED, T_ARG, read_output, read_parameters
 from declops.splitting import SplitRule
 from declops.validators import Validator
@@ -90,20 +90,20 @@ class declare:
         name = self._name or planner.__name__.removesuffix("_")
         returns_one = len(self._outputs) == 1 and self._outputs[0].isidentifier()
         op: Op[_Result] = self._op_type(planner, name, lambda: self._describe(op), returns_one)
-        if not op.is_builtin:  # the tests vet those, which keeps the import quick
+        if not op._is_builtin:  # the tests vet those, which keeps the import quick
             from declops.vetting import vet
 
-            registry.load_builtins(None)  # so that a clash with any of them shows now
+            op_table.load_builtins(None)  # so that a clash with any of them shows now
             vet(op)
-        if self._operator in registry.by_operator:
+        if self._operator in op_table.by_operator:
             raise ValueError(f"cannot declare {name!r}: the operator {self._operator} is taken")
-        registry.add(op, self._traits["aliases"])
+        op_table.add(op, self._traits["aliases"])
         if self._operator:
-            registry.by_operator[self._operator] = op
+            op_table.by_operator[self._operator] = op
         return op
 
     def _describe(self, op: Op[Any]) -> OpDescriptor:
-        planner, name = op.planner, op.name
+        planner, name = op._planner, op.name
         parameters = list(read_parameters(planner))
         lists: dict[str, Any] = {
             wanted: tuple(parameter for source, parameter in parameters if source == wanted)
@@ -113,7 +113,7 @@ class declare:
         return OpDescriptor(
             name=name,
             hash=name_hash(name),
-            topic=planner.__module__.rpartition(".")[2] if op.is_builtin else "custom",
+            topic=planner.__module__.rpartition(".")[2] if op._is_builtin else "custom",
             kind=self._kind or name,
             outputs=tuple(map(read_output, self._outputs)),
             doc=inspect.cleandoc(planner.__doc__ or ""),

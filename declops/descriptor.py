@@ -60,7 +60,7 @@ class Argument:
     count: int | None  # the positions that it takes; None is all that remain
     minimum: float | None
     maximum: float | None
-    convert: Callable[[Any], Any] = attrs.field(repr=False, eq=False)
+    _convert: Callable[[Any], Any] = attrs.field(repr=False, eq=False)
     choices: tuple[Any, ...] = ()
 
     @property
@@ -89,8 +89,8 @@ class OpDescriptor:
     uses_rng: bool
     kernel: KernelKind
     gradient: str | GradientRule | None
-    split: "SplitRule | None" = attrs.field(repr=False)
-    unpack: Unpack | None = attrs.field(repr=False)
-    dtype_kinds: str | None = attrs.field(repr=False)
+    _split: "SplitRule | None" = attrs.field(repr=False)
+    _unpack: Unpack | None = attrs.field(repr=False)
+    _dtype_kinds: str | None = attrs.field(repr=False)
     obscure: bool
     doc: str = attrs.field(repr=False)

@@ -1,15 +1,17 @@
 """Ops that have no plan, because their inputs or results are lists and functions."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from declops import executor
 from declops.arguments import resolve_arguments
+from declops.context import Request
+from declops.expansion import call_planner
 from declops.generator import check_rng
 from declops.inputs import arrange, as_arrays
-from declops.memory import Memory, MemoryDesc
+from declops.memory import Memory, MemoryDesc, desc_of
 from declops.op import Op
 from declops.outputs import as_target, copy_into, requested_outputs
 from declops.status import OpError, Status, require
@@ -22,68 +24,56 @@ class EagerOp(Op[_Result]):
     any other as an ndarray. Its results need not be arrays, so they cannot be described or
     written to `out=`."""
 
-    gives_arrays = False
+    _has_plan = False
+    _gives_arrays = False
 
-    def arrange(self, inputs: Any, named: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    def _arrange(self, inputs: Any, named: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         return arrange(self.descriptor, inputs, named)
 
-    def find_handler(self, values: Sequence[Any]) -> Callable[..., Sequence[Any]] | None:
+    def _find_handler(self, values: Sequence[Any]) -> Callable[..., Sequence[Any]] | None:
         """What takes the call over, if anything does: see `executor.find_handler`."""
         return executor.find_handler(values, is_stateful=True)
 
-    def compute(self, values: Sequence[Any], arguments: Mapping[str, Any]) -> list[Any]:
+    def _compute(self, values: Sequence[Any], arguments: Mapping[str, Any]) -> list[Any]:
         """The body's outputs for arranged inputs."""
         arrays = as_arrays(self.descriptor, values)
-        return self.call_planner(
-            [np.asarray(x) if type(x) is Memory else x for x in arrays], arguments
+        return call_planner(
+            self, [np.asarray(x) if type(x) is Memory else x for x in arrays], arguments
         )
 
-    def run(
-        self,
-        inputs: Any,
-        t_args: Any,
-        i_args: Any,
-        named: Mapping[str, Any],
-        outputs: Any,
-        inplace: Any,
-        rng: Any,
-    ) -> Sequence[Any]:
-        values, named = self.arrange(inputs, named)
+    def _run(self, request: Request) -> Sequence[Any]:
+        inputs, t_args, i_args, named, outputs, inplace, rng = request
+        values, named = self._arrange(inputs, named)
         arguments = resolve_arguments(self.descriptor, t_args, i_args, named)
         check_rng(rng)
-        handler = self.find_handler(values)
+        handler = self._find_handler(values)
         require(not inplace, Status.BAD_OUTPUT, "this op cannot run in place")
-        if outputs is not None and (handler or not self.gives_arrays):
+        if outputs is not None and (handler or not self._gives_arrays):
             raise OpError(Status.BAD_OUTPUT, "out= is only for results that are plain arrays")
         if handler:
             return handler(self, values, arguments, rng)
-        results = self.compute(values, arguments)
+        results = self._compute(values, arguments)
         return results if outputs is None else self._deliver(results, outputs)
 
     def _deliver(self, results: Sequence[Any], outputs: Any) -> list[Any]:
         wishes = requested_outputs(self.descriptor, len(results), (), outputs, False)
         targets = [
-            y if wish is None else as_target(wish, MemoryDesc.of(y), f"output {k}")
+            y if wish is None else as_target(wish, desc_of(y), f"output {k}")
             for k, (y, wish) in enumerate(zip(results, wishes, strict=True))
         ]
         return list(map(copy_into, targets, results))
 
-    def infer(self, inputs: Sequence[Any], arguments: Mapping[str, Any]) -> list[MemoryDesc | None]:
+    def _infer(
+        self, inputs: Sequence[Any], arguments: Mapping[str, Any]
+    ) -> list[MemoryDesc | None]:
         message = "its result need not be an array, and so has no descriptor"
-        require(self.gives_arrays, Status.BAD_OUTPUT, message)
+        require(self._gives_arrays, Status.BAD_OUTPUT, message)
         message = "the shapes depend on the inputs' values, so pass those and not descriptors"
         require(not any(isinstance(x, MemoryDesc) for x in inputs), Status.BAD_INPUT, message)
-        return [MemoryDesc.of(y) for y in self.compute(inputs, arguments)]
-
-    def _refuse_planning(self, *_: Any, **__: Any) -> NoReturn:
-        with self.naming_errors():
-            message = "this op has no plan, so it cannot be bound, or be a primitive or part of one"
-            raise OpError(Status.BAD_INPUT, message)
-
-    bind = primitive_desc = expand = _refuse_planning
+        return [desc_of(y) for y in self._compute(inputs, arguments)]
 
 
 class EagerArrayOp(EagerOp[_Result]):
     """An eager op that changes nothing and gives only arrays."""
 
-    gives_arrays = True
+    _gives_arrays = True

@@ -10,6 +10,8 @@ import numpy as np
 
 from declops.arguments import resolve_arguments
 from declops.cache import Cache
+from declops.context import Request
+from declops.expansion import expand
 from declops.foreign import handler_of
 from declops.generator import check_rng
 from declops.inputs import arrange, as_arrays, describe
@@ -19,7 +21,7 @@ from declops.outputs import Delivery, direct_output, requested_outputs
 from declops.planning.plan import Plan
 from declops.planning.recording import Recording
 from declops.planning.storage import operand_tensor, stored_as
-from declops.status import OpError, Status, require
+from declops.status import OpError, Status, naming, require
 
 if TYPE_CHECKING:
     from declops.op import Op
@@ -56,7 +58,7 @@ def _call_key(op: "Op[Any]", inputs: Any, t_args: Any, i_args: Any, named: Any) 
                 return None
     if t_args is i_args is _NO_ARGS and not named:
         return key
-    if named and not op.input_names.isdisjoint(named):
+    if named and not op._input_names.isdisjoint(named):
         return None
     try:
         return key, marshal.dumps((t_args, i_args, named), 2)
@@ -77,7 +79,7 @@ def execute(
     """Run one call. A repeated one on ndarrays is a look-up, an allocation and one C call."""
     try:
         if rng is None and type(inputs) in _SEQUENCES:
-            given = (*inputs, *op.absent_inputs[len(inputs) :]) if op.absent_inputs else inputs
+            given = (*inputs, *op._absent_inputs[len(inputs) :]) if op._absent_inputs else inputs
             plan = _cached_plan(_call_key(op, given, t_args, i_args, named))
             if plan is not None and (allocate := plan.allocate_sole_output) is not None:
                 if outputs is None and not inplace:
@@ -93,23 +95,15 @@ def execute(
                 operands = (*given, *results)
                 if not plan.has_blocks and not _run_on_arrays(plan.address, id(operands)):
                     return results
-        return op.run(inputs, t_args, i_args, named, outputs, inplace, rng)
+        return op._run(Request(inputs, t_args, i_args, named, outputs, inplace, rng))
     except OpError as error:
-        error.op_name = error.op_name or op.name
+        error._op_name = error._op_name or op.name
         raise
 
 
-def run(
-    op: "Op[Any]",
-    inputs: Any,
-    t_args: Any,
-    i_args: Any,
-    named: Mapping[str, Any],
-    outputs: Any,
-    inplace: Any,
-    rng: Any,
-) -> Sequence[Any]:
+def run(op: "Op[Any]", request: Request) -> Sequence[Any]:
     """`execute`, for any inputs and options."""
+    inputs, t_args, i_args, named, outputs, inplace, rng = request
     descriptor = op.descriptor
     values, named = arrange(descriptor, inputs, named)
     if rng is not None:
@@ -219,10 +213,10 @@ def make_plan(
     arrays = [None if isinstance(x, MemoryDesc) else storage_of(x) for x in inputs]
     recording, (choices, wanted) = Recording(arrays, shapes_only), steering or Steering()
     recording.overrides = dict(choices)
-    with op.naming_errors():
+    with naming(op.name):
         with recording:
             descs = enumerate(map(describe, inputs))
-            results = op.expand([desc and operand_tensor(desc, k) for k, desc in descs], arguments)
+            results = expand(op, [desc and operand_tensor(desc, k) for k, desc in descs], arguments)
             for k, desc in enumerate(wanted):
                 if (result := results[k]) and desc:
                     results[k] = stored_as(result, desc)

@@ -28,9 +28,9 @@ class RandomGenerator:
     _draws: int
 
     def __init__(self, seed: int | None = None) -> None:
-        self.reseed(seed)
+        self._reseed(seed)
 
-    def reseed(self, seed: int | None) -> None:
+    def _reseed(self, seed: int | None) -> None:
         """Go back to the state of a new `RandomGenerator(seed)`."""
         if seed is None:
             seed = int.from_bytes(os.urandom(8), signed=True)
@@ -38,10 +38,6 @@ class RandomGenerator:
             raise OpError(Status.BAD_RNG, f"a seed must be an integer of 64 bits, not {seed!r}")
         with RandomGenerator._lock:
             self._seed, self._draws = int(seed), 0
-
-    @property
-    def seed(self) -> int:
-        return self._seed
 
     def _take_keys(self, count: int) -> list[tuple[int, int]]:
         with RandomGenerator._lock:
@@ -57,7 +53,7 @@ default_generator = RandomGenerator()
 
 def _restart_in_child() -> None:
     RandomGenerator._lock = threading.Lock()
-    default_generator.reseed(None)  # or every worker of a pool would draw the same numbers
+    default_generator._reseed(None)  # or every worker of a pool would draw the same numbers
 
 
 os.register_at_fork(after_in_child=_restart_in_child)

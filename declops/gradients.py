@@ -23,7 +23,7 @@ def input_gradients(
         given = [x for x in inputs if x is not None]
         found = iter(registry[rule].execute([*given, grads[0]], **arguments))
         return [None if x is None else next(found, None) for x in inputs]
-    grad, output = (grads[0], outputs[0]) if op.returns_one else (tuple(grads), tuple(outputs))
+    grad, output = (grads[0], outputs[0]) if op._returns_one else (tuple(grads), tuple(outputs))
     with np.errstate(all="ignore"):  # on arrays a rule's operators are NumPy's, which warn
         result = rule(grad, output, *inputs, **arguments)
     listed = list(result) if isinstance(result, list | tuple) else [result]

@@ -13,7 +13,7 @@ from declops import dtypes
 from declops.descriptor import InputKind, OpDescriptor, Operand
 from declops.dtypes import Array, DType
 from declops.foreign import handler_of
-from declops.memory import Memory, MemoryDesc
+from declops.memory import Memory, MemoryDesc, desc_of
 from declops.status import OpError, Status
 
 PYTHON_SCALARS = (bool, int, float)
@@ -219,4 +219,4 @@ def _weak_scalar(value: float, dtype: DType, name: str) -> Array:
 
 
 def describe(value: Any) -> MemoryDesc | None:
-    return value if value is None or isinstance(value, MemoryDesc) else MemoryDesc.of(value)
+    return value if value is None or isinstance(value, MemoryDesc) else desc_of(value)

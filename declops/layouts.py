@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 from declops.status import OpError, Status, require
 
@@ -10,6 +10,25 @@ Shape: TypeAlias = tuple[int, ...]
 
 MAX_RANK = 64  # NumPy's
 MAX_BYTES = 1 << 48  # beyond any address space, and far from overflowing an int64
+
+
+class _HasShape(Protocol):
+    @property
+    def shape(self) -> Shape: ...
+
+
+class Shaped:
+    """NumPy's `ndim` and `size`, for whatever has a `shape`."""
+
+    __slots__ = ()
+
+    @property
+    def ndim(self: _HasShape) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self: _HasShape) -> int:
+        return math.prod(self.shape)
 
 
 def round_up(length: int, unit: int) -> int:

@@ -19,13 +19,15 @@ Layout: TypeAlias = str | Shape
 
 def as_integers(values: Any, name: str) -> Shape:
     try:
-        return tuple(map(operator.index, [values] if isinstance(values, int) else values))
+        return tuple(
+            map(operator.index, [values] if isinstance(values, int | np.integer) else values)
+        )
     except TypeError:
         raise OpError(Status.BAD_PARAMS, f"{name} must hold integers, not {values!r}") from None
 
 
 @attrs.frozen(init=False, repr=False)
-class MemoryDesc:
+class MemoryDesc(layouts.Shaped):
     """The logical shape, the type and the layout of an array.
 
     `layout` is "c", "f", a oneDNN tag, a tuple of strides in elements, or "any" to let a
@@ -39,7 +41,7 @@ class MemoryDesc:
     dtype: DType
     layout: Layout = attrs.field(eq=False)
     strides: Shape | None = attrs.field(eq=False)  # of a plain layout
-    blocking: Tag | None  # of a blocked one
+    _blocking: Tag | None  # of a blocked one
     _placement: Shape | None
 
     def __init__(
@@ -63,34 +65,6 @@ class MemoryDesc:
         placement = None if strides is None else layouts.moving_strides(shape, strides)
         self.__attrs_init__(shape, dtype, layout, strides, blocking, placement)
 
-    @classmethod
-    def of(cls, array: "Array | Memory") -> "MemoryDesc":
-        """The descriptor of an array."""
-        if isinstance(array, Memory):
-            return array.desc
-        strides = tuple(stride // array.itemsize for stride in array.strides)
-        return cls.from_strides(array.shape, array.dtype, strides)
-
-    @classmethod
-    def from_strides(cls, shape: Shape, dtype: DType, strides: Shape) -> Self:
-        """The descriptor, under the simplest name that its layout has."""
-        for tag in "c", "f":
-            named = layouts.dense_strides(shape, parse_tag(tag, len(shape)).order)
-            if layouts.same_layout(shape, strides, named):
-                return cls(shape, dtype, tag)
-        if len(shape) <= len(GENERIC_NAMES) and layouts.is_dense(shape, strides):
-            order = layouts.memory_order(shape, strides)
-            return cls(shape, dtype, "".join(GENERIC_NAMES[axis] for axis in order))
-        return cls(shape, dtype, strides)
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
     @property
     def is_layout_fixed(self) -> bool:
         return self.layout != "any"
@@ -98,17 +72,22 @@ class MemoryDesc:
     @property
     def nbytes(self) -> int:
         """The bytes that the elements and their padding span. "any" is no memory, and has 0."""
-        if self.blocking:
-            return math.prod(self.blocking.buffer_shape(self.shape)) * self.dtype.itemsize
+        if self._blocking:
+            return math.prod(self._blocking.buffer_shape(self.shape)) * self.dtype.itemsize
         if self.strides is None or self.size == 0:
             return 0
         reach = sum(abs(step) * (n - 1) for step, n in zip(self.strides, self.shape, strict=True))
         return (reach + 1) * self.dtype.itemsize
 
     @property
-    def identity(self) -> tuple[Any, ...]:
+    def _identity(self) -> tuple[Any, ...]:
         """Plain values that equal descriptors share, however their layout was spelt."""
-        return self.shape, self.dtype.name, self._placement, self.blocking and tuple(self.blocking)
+        return (
+            self.shape,
+            self.dtype.name,
+            self._placement,
+            self._blocking and tuple(self._blocking),
+        )
 
     def with_shape(self, shape: Sequence[int]) -> Self:
         return type(self)(shape, self.dtype, self.layout)
@@ -130,10 +109,10 @@ class Memory:
     __slots__ = ("_buffer", "_desc")
 
     def __init__(self, desc: MemoryDesc, buffer: Array | None = None) -> None:
-        if not isinstance(desc, MemoryDesc) or not desc.blocking:
+        if not isinstance(desc, MemoryDesc) or not desc._blocking:
             message = f"a Memory needs a blocked descriptor, not {desc}; a plain one is an ndarray"
             raise OpError(Status.BAD_PARAMS, message)
-        shape = desc.blocking.buffer_shape(desc.shape)
+        shape = desc._blocking.buffer_shape(desc.shape)
         buffer = np.zeros(shape, desc.dtype) if buffer is None else buffer
         fits = isinstance(buffer, np.ndarray) and buffer.dtype == desc.dtype
         if not (fits and buffer.nbytes == desc.nbytes and buffer.flags.carray):
@@ -160,13 +139,32 @@ class Memory:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError("a blocked layout cannot be viewed as an ndarray without a copy")
-        tag = self._desc.blocking
+        tag = self._desc._blocking
         assert tag
         padded = self._buffer.transpose(tag.logical_axes()).reshape(tag.padded_shape(self.shape))
         return np.array(padded[tuple(map(slice, self.shape))], dtype)
 
     def __repr__(self) -> str:
         return f"Memory({self._desc})"
+
+
+def desc_of(array: Array | Memory) -> MemoryDesc:
+    if isinstance(array, Memory):
+        return array.desc
+    strides = tuple(stride // array.itemsize for stride in array.strides)
+    return strided_desc(array.shape, array.dtype, strides)
+
+
+def strided_desc(shape: Shape, dtype: DType, strides: Shape) -> MemoryDesc:
+    """The descriptor, under the simplest name that its layout has."""
+    for tag in "c", "f":
+        named = layouts.dense_strides(shape, parse_tag(tag, len(shape)).order)
+        if layouts.same_layout(shape, strides, named):
+            return MemoryDesc(shape, dtype, tag)
+    if len(shape) <= len(GENERIC_NAMES) and layouts.is_dense(shape, strides):
+        order = layouts.memory_order(shape, strides)
+        return MemoryDesc(shape, dtype, "".join(GENERIC_NAMES[axis] for axis in order))
+    return MemoryDesc(shape, dtype, strides)
 
 
 def storage_of(value: Any) -> Any:

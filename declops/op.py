@@ -1,29 +1,25 @@
 """An op, and the ways to call it."""
 
-import contextlib
 import importlib
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from numpy import generic, ndarray
 
-from declops import binding, dtypes, executor
+from declops import binding, executor
 from declops.arguments import resolve_arguments
 from declops.cache import cached_attribute
-from declops.context import Context, OpArgsHolder, ResultSet
-from declops.descriptor import InputKind, OpDescriptor, Operand
-from declops.dtypes import DType
+from declops.context import Context, OpArgsHolder, Request, ResultSet, refuse
+from declops.descriptor import OpDescriptor
 from declops.executor import _cached_plan, _run_on_arrays
 from declops.executor import execute as _execute
-from declops.inputs import PROMOTING, arrange, as_arrays, common_dtype, operands_for
+from declops.expansion import expand, require_plan
+from declops.inputs import arrange, as_arrays
 from declops.introspection import public_signature
 from declops.memory import MemoryDesc
-from declops.planning import Tensor, constant
-from declops.planning.storage import stored_as
 from declops.registry import name_hash, registry
-from declops.status import OpError, Status
-from declops.validators import NamedContext
+from declops.status import OpError, Status, naming
 
 if TYPE_CHECKING:
     from declops.primitive import PrimitiveDesc
@@ -46,15 +42,15 @@ class Op(Generic[_Result]):
         returns_one: bool,
     ) -> None:
         self.name = name
-        self.planner = planner
-        self.returns_one = returns_one
+        self._planner = planner
+        self._returns_one = returns_one
         self._describe = describe
         self.__name__ = self.__qualname__ = planner.__name__
         self.__doc__ = planner.__doc__
         self.__module__ = planner.__module__
 
     @property
-    def is_builtin(self) -> bool:
+    def _is_builtin(self) -> bool:
         return str(self.__module__).startswith("declops.ops.")
 
     @property
@@ -67,18 +63,18 @@ class Op(Generic[_Result]):
         return self._describe()
 
     @cached_attribute
-    def input_names(self) -> frozenset[str]:
+    def _input_names(self) -> frozenset[str]:
         return frozenset(operand.name for operand in self.descriptor.inputs)
 
     @property
     def __signature__(self) -> inspect.Signature:
-        return public_signature(self.descriptor, self.returns_one)
+        return public_signature(self.descriptor, self._returns_one)
 
     def __get__(self, instance: object, owner: object = None) -> Self:
         return self  # having this makes `help` show an op as a function
 
     @cached_attribute
-    def absent_inputs(self) -> tuple[None, ...]:
+    def _absent_inputs(self) -> tuple[None, ...]:
         """None for each input, if a call that leaves some out leaves out the last ones."""
         inputs = self.descriptor.inputs
         optional = [operand.optional for operand in inputs]
@@ -95,7 +91,7 @@ class Op(Generic[_Result]):
         # The commonest call is the executor's short path written out, which saves a third.
         if type(x) is ndarray and not others and not named:
             plan = _cached_plan((self, x.shape, x.strides, x.dtype))
-            if plan is not None and (allocate := plan.allocate_sole_output) and self.returns_one:
+            if plan is not None and (allocate := plan.allocate_sole_output) and self._returns_one:
                 result: _Result = allocate()
                 operands = x, result
                 if not _run_on_arrays(plan.address, id(operands)):
@@ -108,7 +104,7 @@ class Op(Generic[_Result]):
             out, rng = named.pop("out", None), named.pop("rng", None)
             inplace = named.pop("inplace", False)
         results: Any = _execute(self, inputs, (), (), named, out, inplace, rng)
-        return results[0] if self.returns_one else ResultSet(results)  # type: ignore[return-value]
+        return results[0] if self._returns_one else ResultSet(results)  # type: ignore[return-value]
 
     def _spreads(self, listed: Sequence[Any]) -> bool:
         """Whether this is NumPy's way to pass several arrays, as in `ops.concat([a, b])`."""
@@ -140,17 +136,17 @@ class Op(Generic[_Result]):
             ctx._outputs = ResultSet(_execute(self, *call))
         except OpError as error:
             ctx._outputs = ctx._supplied
-            return ctx.refuse(error.status, str(error))
+            return refuse(ctx, error.status, str(error))
         ctx.message = ""
         return Status.OK
 
     def validate_arguments(self, ctx: Context) -> Status:
         """Whether the context has the arguments that this op needs, with values that it takes."""
-        named = {name: value for name, value in ctx.named.items() if name not in self.input_names}
+        named = {name: value for name, value in ctx.named.items() if name not in self._input_names}
         try:
             resolve_arguments(self.descriptor, ctx.t_args, ctx.i_args, named)
         except OpError as error:
-            return ctx.refuse(error.status, f"{self.name}: {error}")
+            return refuse(ctx, error.status, f"{self.name}: {error}")
         return Status.OK
 
     def calculate_output_shape(
@@ -161,13 +157,10 @@ class Op(Generic[_Result]):
         **named: Any,
     ) -> list[MemoryDesc | None]:
         """The outputs' descriptors, from arrays or from descriptors."""
-        with self.naming_errors():
+        with naming(self.name):
             values, named = arrange(self.descriptor, inputs, named)
             arguments = resolve_arguments(self.descriptor, t_args, i_args, named)
-            return self.infer(as_arrays(self.descriptor, values, keep=MemoryDesc), arguments)
-
-    def infer(self, inputs: Sequence[Any], arguments: Mapping[str, Any]) -> list[MemoryDesc | None]:
-        return list(executor.make_plan(self, inputs, arguments, shapes_only=True).outputs)
+            return self._infer(as_arrays(self.descriptor, values, keep=MemoryDesc), arguments)
 
     def bind(
         self,
@@ -182,8 +175,9 @@ class Op(Generic[_Result]):
     ) -> Callable[[], ResultSet]:
         """A function that runs this call on the arrays' contents of the moment, always into the
         same `ResultSet`. Binding itself runs nothing."""
-        with self.naming_errors():
-            return binding.bind(self, inputs, t_args, i_args, named, outputs, inplace, rng)
+        with naming(self.name):
+            require_plan(self)
+            return binding.bind(self, Request(inputs, t_args, i_args, named, outputs, inplace, rng))
 
     def primitive_desc(
         self, inputs: Sequence[Any], outputs: Any = None, *, tune: bool = False, **named: Any
@@ -192,76 +186,21 @@ class Op(Generic[_Result]):
         algorithms instead of trusting the heuristic."""
         from declops.primitive import describe_primitive
 
-        with self.naming_errors():
+        with naming(self.name):
+            require_plan(self)
             return describe_primitive(self, inputs, outputs, tune, named)
 
-    run = executor.run
+    _expand = expand  # for `Recording`, which cannot import it
 
-    @contextlib.contextmanager
-    def naming_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except OpError as error:
-            error.op_name = self.name
-            raise
+    # What an op with a way of running of its own overrides.
 
-    def expand(self, inputs: Sequence[Any], arguments: Mapping[str, Any]) -> list[Tensor | None]:
-        """Add this op's steps to the plan that is being recorded, and give its outputs."""
-        operands = operands_for(self.descriptor, len(inputs))
-        arrays = as_arrays(self.descriptor, inputs, keep=Tensor)
-        tensors = [x if x is None or isinstance(x, Tensor) else constant(x) for x in arrays]
-        self._validate(operands, tensors)
+    _has_plan = True
+    _run = executor.run
 
-        common = common_dtype(operands, tensors)
-        working = _working_dtype(common, {operand.kind for operand in operands})
-        tensors = [
-            x.astype(working) if x and operand.kind in PROMOTING else x
-            for operand, x in zip(operands, tensors, strict=True)
-        ]
-        results = self.call_planner(tensors, arguments)
-        self._check_results(results)
-        if common == dtypes.FLOAT16:
-            return [_narrowed(y, common) if y and y.dtype == working else y for y in results]
-        return results
-
-    def call_planner(self, inputs: Sequence[Any], arguments: Mapping[str, Any]) -> list[Any]:
-        declared = self.descriptor.inputs
-        variadic = next((k for k, each in enumerate(declared) if each.variadic), len(declared))
-        trailing = [operand.name for operand in declared[variadic + 1 :]]
-        cut = len(inputs) - len(trailing)
-        keywords = dict(zip(trailing, inputs[cut:], strict=True))
-        results: Any = self.planner(*inputs[:cut], **keywords, **arguments)
-        return [results] if self.returns_one or isinstance(results, Tensor) else list(results)
-
-    def _check_results(self, results: Sequence[Any]) -> None:
-        declared = self.descriptor.outputs
-        is_fixed = not any(each.optional or each.variadic for each in declared)
-        if is_fixed and len(results) != len(declared):
-            counts = f"{len(results)} result(s) for {len(declared)} outputs"
-            raise TypeError(f"the planner of {self.name} gave {counts}")
-        for y in results:
-            if not isinstance(y, Tensor) and (y is not None or self.returns_one):
-                raise TypeError(f"the planner of {self.name} gave {type(y).__name__}, not a Tensor")
-
-    def _validate(self, operands: Sequence[Operand], tensors: Sequence[Tensor | None]) -> None:
-        for validator in self.descriptor.validators:
-            pairs = zip(operands, tensors, strict=True)
-            ctx = NamedContext([(operand.name, x) for operand, x in pairs if x])
-            if status := validator(ctx):
-                raise OpError(status, ctx.message)
-
-
-def _working_dtype(common: DType, kinds: set[InputKind]) -> DType:
-    """The type that kernels compute in, for inputs that promote to `common`."""
-    if InputKind.FLOATS in kinds or InputKind.NUMBERS in kinds:
-        return {dtypes.FLOAT16: dtypes.FLOAT32, dtypes.BOOL: dtypes.INT8}.get(common, common)
-    return common
-
-
-def _narrowed(y: Tensor, dtype: DType) -> Tensor:
-    if y.storage and y.storage.view.buffer.is_temporary:
-        return stored_as(y, MemoryDesc(y.shape, dtype, y.storage.desc.layout))
-    return y.astype(dtype)
+    def _infer(
+        self, inputs: Sequence[Any], arguments: Mapping[str, Any]
+    ) -> list[MemoryDesc | None]:
+        return list(executor.make_plan(self, inputs, arguments, shapes_only=True).outputs)
 
 
 def _look_up(name: str, module: str) -> Op[Any]:

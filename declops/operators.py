@@ -3,21 +3,21 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from declops.registry import registry
+from declops.registry import op_table
 
 _Self = TypeVar("_Self")
 
 
 def _forward(symbol: str) -> Callable[[_Self, Any], _Self]:
-    return lambda self, other: registry.for_operator(symbol)(self, other)
+    return lambda self, other: op_table.for_operator(symbol)(self, other)
 
 
 def _reflected(symbol: str) -> Callable[[_Self, Any], _Self]:
-    return lambda self, other: registry.for_operator(symbol)(other, self)
+    return lambda self, other: op_table.for_operator(symbol)(other, self)
 
 
 def _unary(symbol: str) -> Callable[[_Self], _Self]:
-    return lambda self: registry.for_operator(symbol)(self)
+    return lambda self: op_table.for_operator(symbol)(self)
 
 
 class Operators:

@@ -91,7 +91,7 @@ def _overlap(first: Array, second: Array) -> bool:
 def copy_into(target: Any, source: Any) -> Any:
     """Copy between arrays of one shape and type, in any layouts."""
     if isinstance(target, Memory):
-        tag, buffer = target.desc.blocking, target.buffer
+        tag, buffer = target.desc._blocking, target.buffer
         assert tag
         padded = np.zeros(tag.padded_shape(target.shape), target.dtype)
         padded[tuple(map(slice, target.shape))] = source

@@ -13,11 +13,11 @@ from declops.executor import Steering, deliver, find_plan, make_plan
 from declops.generator import check_rng
 from declops.inputs import arrange, as_arrays, as_list, describe, operands_for
 from declops.layouts import dense_strides
-from declops.memory import MemoryDesc
+from declops.memory import MemoryDesc, strided_desc
 from declops.outputs import copy_into, is_as_described
 from declops.planning.allocation import allocator
 from declops.planning.plan import Plan
-from declops.status import OpError, Status, require
+from declops.status import OpError, Status, naming, require
 from declops.tuning import fastest_choices
 
 if TYPE_CHECKING:
@@ -28,8 +28,8 @@ if TYPE_CHECKING:
 class PrimitiveDesc:
     """A problem and the plan chosen for it. `inputs` has an entry for each one that was given."""
 
-    op: "Op[Any]"
-    arguments: Mapping[str, Any] = attrs.field(hash=False)
+    _op: "Op[Any]"
+    _arguments: Mapping[str, Any] = attrs.field(hash=False)
     outputs: tuple[MemoryDesc | None, ...]
     _arranged: tuple[MemoryDesc | None, ...]
     _plan: Plan = attrs.field(eq=False, repr=False)
@@ -44,7 +44,7 @@ class PrimitiveDesc:
 
     @property
     def kind(self) -> str:
-        return self.op.descriptor.kind
+        return self._op.descriptor.kind
 
     @property
     def implementation(self) -> str:
@@ -65,14 +65,14 @@ class PrimitiveDesc:
 
     def _with_choices(self, choices: Mapping[str, str]) -> "PrimitiveDesc":
         steering = Steering(tuple(choices.items()), self.outputs)
-        plan = make_plan(self.op, self._stand_ins, self.arguments, steering, shapes_only=True)
+        plan = make_plan(self._op, self._stand_ins, self._arguments, steering, shapes_only=True)
         return attrs.evolve(self, plan=plan)
 
     def _problem(self) -> str:
         """A text that two descriptors share exactly if they describe one problem."""
-        descs = [desc and desc.identity for desc in (*self._arranged, *self.outputs)]
-        arguments = [(name, _condensed(value)) for name, value in sorted(self.arguments.items())]
-        return repr((self.op.name, descs, arguments))
+        descs = [desc and desc._identity for desc in (*self._arranged, *self.outputs)]
+        arguments = [(name, _condensed(value)) for name, value in sorted(self._arguments.items())]
+        return repr((self._op.name, descs, arguments))
 
 
 def _condensed(value: Any) -> Any:
@@ -86,7 +86,6 @@ def describe_primitive(
     values, named = arrange(op.descriptor, inputs, named)
     arguments = resolve_arguments(op.descriptor, (), (), named)
     values = as_arrays(op.descriptor, values, keep=MemoryDesc)
-    op.infer(values, arguments)  # an op that has no plans refuses here
     preferred = make_plan(op, values, arguments, shapes_only=True).preferred_orders
     values = [_resolved(op, x, preferred.get(k)) for k, x in enumerate(values)]
     plan = make_plan(op, values, arguments, shapes_only=True)
@@ -101,7 +100,7 @@ def _resolved(op: "Op[Any]", value: Any, order: Sequence[int] | None) -> Any:
     message = "a source cannot have the layout 'any', since it is what decides the result's"
     require(op.descriptor.kind not in ("sum", "reorder"), Status.BAD_INPUT, message)
     order = order if order and len(order) == value.ndim else None
-    return MemoryDesc.from_strides(value.shape, value.dtype, dense_strides(value.shape, order))
+    return strided_desc(value.shape, value.dtype, dense_strides(value.shape, order))
 
 
 def _wanted_outputs(
@@ -129,32 +128,36 @@ class Primitive:
     from another instruction set or version, a warning says so and the descriptor's plan stays.
     """
 
-    def __init__(self, desc: PrimitiveDesc, cache_blob: bytes | None = None) -> None:
-        if not isinstance(desc, PrimitiveDesc):
-            message = f"a Primitive is made from op.primitive_desc(...), not {type(desc).__name__}"
+    def __init__(self, pd: PrimitiveDesc, cache_blob: bytes | None = None) -> None:
+        if not isinstance(pd, PrimitiveDesc):
+            message = f"a Primitive is made from op.primitive_desc(...), not {type(pd).__name__}"
             raise OpError(Status.BAD_PARAMS, message)
-        with desc.op.naming_errors():
-            self.desc = desc if cache_blob is None else _replanned(desc, cache_blob)
+        with naming(pd._op.name):
+            self._desc = pd if cache_blob is None else _replanned(pd, cache_blob)
         self._plan: Plan | None = None
+
+    @property
+    def desc(self) -> PrimitiveDesc:
+        return self._desc
 
     @property
     def kind(self) -> str:
         return self.desc.kind
 
     def cache_blob(self) -> bytes:
-        """The chosen plan, for `Primitive(desc, cache_blob)` in this or another process."""
+        """The chosen plan, for `Primitive(pd, cache_blob)` in this or another process."""
         return blobs.encode(self.desc._problem(), dict(self.desc._steering.choices))
 
     def execute(self, inputs: Sequence[Any], outputs: Any = None, *, rng: Any = None) -> ResultSet:
         """Run on arrays of the described shapes and types. One in another layout is reordered."""
-        desc, op = self.desc, self.desc.op
-        with op.naming_errors():
+        desc, op = self.desc, self.desc._op
+        with naming(op.name):
             check_rng(rng)
             values = self._arrange(inputs)
             operands = operands_for(op.descriptor, len(values))
             triples = zip(operands, as_arrays(op.descriptor, values), desc._arranged, strict=True)
             arrays = [_conformed(operand.name, x, wanted) for operand, x, wanted in triples]
-            plan = self._plan or find_plan(op, arrays, (), (), desc.arguments, desc._steering)
+            plan = self._plan or find_plan(op, arrays, (), (), desc._arguments, desc._steering)
             self._plan = plan if plan.is_reusable and not plan.inputs_read else None
             delivery = deliver(op, plan, values, arrays, outputs, False)
             plan.run_into(arrays, delivery.written, rng)

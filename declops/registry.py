@@ -47,13 +47,13 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     return f"; did you mean {' or '.join(near)}?" if near else ""
 
 
-class Registry(Mapping[Any, "Op[Any]"]):
-    """A mapping from a name, an alias or the hash of either to the op. It iterates over names."""
+class OpTable:
+    """The ops that have been declared, and the means to load the others."""
 
     def __init__(self) -> None:
         self._by_hash: dict[int, Op[Any]] = {}
-        self._by_name: dict[str, Op[Any]] = {}  # spares the hashing on a call by name
-        self._names: list[str] = []
+        self.by_name: dict[str, Op[Any]] = {}  # spares the hashing on a call by name
+        self.names: list[str] = []
         self.by_operator: dict[str, Op[Any]] = {}
         self.reserved: set[str] = set()  # what `ops` holds, so that no user's op is hidden there
         # Declares the built-in op of a name or an operator or, for any other value, all of them.
@@ -64,7 +64,7 @@ class Registry(Mapping[Any, "Op[Any]"]):
         """Load the entry points of this group when an op is not found, or all are listed."""
         self._unloaded_groups.append(group)
 
-    def _load_all(self) -> None:
+    def load_all(self) -> None:
         self.load_builtins(None)
         if (groups := self._unloaded_groups.copy()) and not plugins.is_loading():
             complaints = [complaint for group in groups for complaint in plugins.load(group)]
@@ -82,14 +82,14 @@ class Registry(Mapping[Any, "Op[Any]"]):
                 raise ValueError(f"cannot register {name!r}: its hash {key} belongs to {owner!r}")
             hashes[key] = name
         self._by_hash.update(dict.fromkeys(hashes, op))
-        self._by_name.update(dict.fromkeys(hashes.values(), op))
-        self._names.append(op.name)
+        self.by_name.update(dict.fromkeys(hashes.values(), op))
+        self.names.append(op.name)
 
     def find(self, key: object) -> "Op[Any] | None":
-        if isinstance(key, str) and key not in self._by_name:
+        if isinstance(key, str) and key not in self.by_name:
             self.load_builtins(key)
         if self._find_loaded(key) is None:
-            self._load_all()
+            self.load_all()
         return self._find_loaded(key)
 
     def for_operator(self, symbol: str) -> "Op[Any]":
@@ -99,33 +99,38 @@ class Registry(Mapping[Any, "Op[Any]"]):
 
     def loaded(self) -> list["Op[Any]"]:
         """The ops that have been declared so far."""
-        return [self._by_name[name] for name in self._names.copy()]
+        return [self.by_name[name] for name in self.names.copy()]
 
     def _find_loaded(self, key: object) -> "Op[Any] | None":
         if isinstance(key, str):
-            return self._by_name.get(key)
+            return self.by_name.get(key)
         return self._by_hash.get(int(key)) if isinstance(key, numbers.Integral) else None
 
+
+class Registry(Mapping[Any, "Op[Any]"]):
+    """A mapping from a name, an alias or the hash of either to the op. It iterates over names."""
+
     def __getitem__(self, key: str | int) -> "Op[Any]":
-        op = self._by_name.get(key) if type(key) is str else None
-        if op is None and (op := self.find(key)) is None:
-            hint = did_you_mean(key, self._by_name) if isinstance(key, str) else ""
+        op = op_table.by_name.get(key) if type(key) is str else None
+        if op is None and (op := op_table.find(key)) is None:
+            hint = did_you_mean(key, op_table.by_name) if isinstance(key, str) else ""
             raise KeyError(f"there is no op {key!r}{hint}")
         return op
 
     def __contains__(self, key: object) -> bool:
-        return self.find(key) is not None
+        return op_table.find(key) is not None
 
     def __iter__(self) -> Iterator[str]:
-        self._load_all()
-        return iter(sorted(self._names, key=str.lower))
+        op_table.load_all()
+        return iter(sorted(op_table.names, key=str.lower))
 
     def __len__(self) -> int:
-        self._load_all()
-        return len(self._names)
+        op_table.load_all()
+        return len(op_table.names)
 
     def __repr__(self) -> str:
         return f"<registry of {len(self)} ops>"
 
 
+op_table = OpTable()
 registry = Registry()

@@ -1,6 +1,8 @@
 """libnd4j's status codes, and the error that carries one."""
 
+import contextlib
 import enum
+from collections.abc import Iterator
 
 
 class Status(enum.IntEnum):
@@ -36,14 +38,24 @@ class OpError(ValueError):
     def __init__(self, status: Status, message: str) -> None:
         super().__init__(status, message)
         self.status = status
-        self.message = message
-        self.op_name: str | None = None
+        self._reason = message
+        self._op_name: str | None = None
 
     def __str__(self) -> str:
-        return f"{self.op_name}: {self.message}" if self.op_name else self.message
+        return f"{self._op_name}: {self._reason}" if self._op_name else self._reason
 
 
 def require(holds: object, status: Status, message: str) -> None:
     """Refuse the call unless `holds`. The executor adds the op's name to the message."""
     if not holds:
         raise OpError(status, message)
+
+
+@contextlib.contextmanager
+def naming(op_name: str) -> Iterator[None]:
+    """Put a refusal down to this op, whichever op it was that made it."""
+    try:
+        yield
+    except OpError as error:
+        error._op_name = op_name
+        raise

@@ -5,16 +5,15 @@ its inputs or, through `on`, for some.
 """
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import attrs
 
 from declops import layouts
-from declops.context import Context
+from declops.context import Context, refuse
 from declops.inputs import as_array, as_list
-from declops.memory import MemoryDesc
+from declops.memory import MemoryDesc, desc_of
 from declops.planning import Tensor
 from declops.status import OpError, Status
 
@@ -51,7 +50,7 @@ def _present_inputs(ctx: Context) -> _Inputs:
         if isinstance(value, MemoryDesc | Tensor):
             present[label] = value
         elif value is not None:
-            present[label] = MemoryDesc.of(as_array(value, label))
+            present[label] = desc_of(as_array(value, label))
     return present
 
 
@@ -59,8 +58,8 @@ def _validate(ctx: Context, status: Status, find_fault: Callable[[_Inputs], str 
     try:
         fault = find_fault(_present_inputs(ctx))
     except OpError as error:
-        return ctx.refuse(error.status, error.message)
-    return ctx.refuse(status, fault) if fault else Status.OK
+        return refuse(ctx, error.status, str(error))
+    return refuse(ctx, status, fault) if fault else Status.OK
 
 
 def _disagreement(what: str, measure: Callable[[Any], object], inputs: _Inputs) -> str | None:
@@ -116,7 +115,7 @@ def validate_input_dimensions_match(ctx: Context) -> Status:
 
 def validate_input_length_match(ctx: Context) -> Status:
     """The inputs have one number of elements."""
-    find_fault = functools.partial(_disagreement, "size", lambda x: math.prod(x.shape))
+    find_fault = functools.partial(_disagreement, "size", lambda x: x.size)
     return _validate(ctx, Status.BAD_LENGTH, find_fault)
 
 
@@ -148,21 +147,21 @@ class on:
     `on(validate_input_dimensions, "x", "weights", rank=5)`
     """
 
-    validator: Callable[..., Status]
-    inputs: tuple[str, ...]
-    options: tuple[tuple[str, Any], ...]
+    _validator: Callable[..., Status]
+    _inputs: tuple[str, ...]
+    _options: tuple[tuple[str, Any], ...]
 
     def __init__(self, validator: Callable[..., Status], *inputs: str, **options: Any) -> None:
         self.__attrs_init__(validator, inputs, tuple(options.items()))
 
     def __call__(self, ctx: Context) -> Status:
         chosen = ctx
-        if self.inputs and isinstance(ctx, NamedContext):
+        if self._inputs and isinstance(ctx, NamedContext):
             pairs = zip(ctx.names, ctx.inputs, strict=True)
-            chosen = NamedContext([pair for pair in pairs if pair[0] in self.inputs])
-        return ctx.refuse(self.validator(chosen, **dict(self.options)), chosen.message)
+            chosen = NamedContext([pair for pair in pairs if pair[0] in self._inputs])
+        return refuse(ctx, self._validator(chosen, **dict(self._options)), chosen.message)
 
     @property
     def __name__(self) -> str:
-        details = [*self.inputs, *(f"{name}={value}" for name, value in self.options)]
-        return f"{self.validator.__name__}({', '.join(details)})"
+        details = [*self._inputs, *(f"{name}={value}" for name, value in self._options)]
+        return f"{self._validator.__name__}({', '.join(details)})"

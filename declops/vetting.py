@@ -5,7 +5,7 @@ from typing import Any
 
 from declops.descriptor import Argument, Family, KernelKind, OpDescriptor
 from declops.op import Op
-from declops.registry import did_you_mean, registry
+from declops.registry import did_you_mean, op_table, registry
 
 # The parameters of the ways to call an op, which an input or an argument could not be told from.
 _RESERVED = {
@@ -41,7 +41,7 @@ def _check_names(about: OpDescriptor) -> None:
     for name in about.name, *about.aliases, *(each.name for each in about.outputs):
         if not isinstance(name, str) or not name.isidentifier():
             raise ValueError(f"the name {name!r} is not an identifier")
-    if about.name in registry.reserved:
+    if about.name in op_table.reserved:
         raise ValueError(f"the name ops.{about.name} is taken")
     by_keyword = [each.name for each in about.inputs if not each.variadic]
     for name in by_keyword + [each.name for each in about.arguments]:
@@ -54,7 +54,7 @@ def _check_traits(about: OpDescriptor) -> None:
         if (value := getattr(about, trait)) not in (choices := typing.get_args(kind)):
             raise ValueError(f"{trait} must be one of {', '.join(choices)}, not {value!r}")
     rule = None if isinstance(about.gradient, str) else about.gradient
-    functions = [("gradient", rule), ("split", about.split), ("unpack", about.unpack)]
+    functions = [("gradient", rule), ("split", about._split), ("unpack", about._unpack)]
     for trait, value in functions + [("a validator", each) for each in about.validators]:
         if value is not None and not callable(value):
             raise TypeError(f"{trait} must be a function, not {value!r}")
@@ -64,7 +64,7 @@ def _check_default(argument: Argument) -> None:
     if argument.required or (argument.default is None and argument.type.endswith("None")):
         return
     try:
-        argument.convert(argument.default)
+        argument._convert(argument.default)
     except (TypeError, ValueError, LookupError, OverflowError):
         message = f"{argument.name} is {argument.type}, but its default is {argument.default!r}"
         raise TypeError(message) from None

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import settings
 
 import declops
+from declops.registry import op_table
 from declops.testing.case import CASES
 from declops.testing.suite import load_builtin_cases
 
@@ -52,10 +53,10 @@ def python():
 def own_registry():
     """Forgets, after the test, the ops that it declared and their cases."""
     load_builtin_cases()
-    declops.registry.load_builtins(None)  # or a topic that loads in the test is forgotten too
-    state, cases = {k: copy.copy(v) for k, v in vars(declops.registry).items()}, CASES.copy()
+    op_table.load_builtins(None)  # or a topic that loads in the test is forgotten too
+    state, cases = {k: copy.copy(v) for k, v in vars(op_table).items()}, CASES.copy()
     yield
-    vars(declops.registry).update(state)
+    vars(op_table).update(state)
     CASES.clear()
     CASES.update(cases)
 

@@ -258,7 +258,7 @@ def vast_emptiness(call):
 
 
 def _sentinels(descriptors):
-    if any(desc and (desc.size > 100 * SMALL or desc.blocking) for desc in descriptors):
+    if any(desc and (desc.size > 100 * SMALL or desc._blocking) for desc in descriptors):
         return None
     outputs = [desc and np.empty(desc.shape, desc.dtype) for desc in descriptors]
     for y in outputs:

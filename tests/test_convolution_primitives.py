@@ -8,6 +8,7 @@ import pytest
 import declops
 from declops import OpError, Status, ops
 from declops.arguments import resolve_arguments
+from declops.expansion import expand
 from declops.ops._convolving import passes
 from declops.planning import Tensor
 from declops.planning.plan import Plan
@@ -129,7 +130,7 @@ def calls_of(layer):
 
 
 def results_of(op, inputs, arguments):
-    return by_each_algorithm(lambda *tensors: op.expand(tensors, arguments), *inputs)
+    return by_each_algorithm(lambda *tensors: expand(op, tensors, arguments), *inputs)
 
 
 def check_passes(layer):
@@ -140,7 +141,7 @@ def check_passes(layer):
             wanted = getattr(exact, op.name)(*[x.astype(float) for x in inputs], **arguments)
         for name, results in results_of(op, inputs, arguments).items():
             tried.add(name)
-            for got, expected in zip(results, [wanted] if op.returns_one else wanted, strict=True):
+            for got, expected in zip(results, [wanted] if op._returns_one else wanted, strict=True):
                 assert_matches(f"{op.name} by {name}", got, expected)
     return tried
 

@@ -16,7 +16,7 @@ from declops.testing.checks import Trial
 from declops.testing.comparing import as_outputs, assert_close
 from declops.testing.suite import load_builtin_cases
 
-SPLITTABLE = [name for name in registry if registry[name].descriptor.split]
+SPLITTABLE = [name for name in registry if registry[name].descriptor._split]
 
 
 @pytest.fixture(autouse=True)
@@ -164,7 +164,7 @@ def test_shrunken_chunks_give_the_same(rng):
 
 def test_a_single_chunk_runs_as_one_task():
     x = np.arange(6).reshape(2, 3)
-    assert ops.reshape.descriptor.split is None
+    assert ops.reshape.descriptor._split is None
     assert_array_equal(ops.reshape(da.from_array(x, -1), shape=(3, 2)).compute(), x.reshape(3, 2))
 
 

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from declops import Memory, MemoryDesc, OpError, ops
+from declops.memory import desc_of
 
 SHAPE = (2, 17, 5, 4)
 LAYOUTS = ["nchw", "nhwc", "chwn", "f", "nChw8c", "nChw16c"]
@@ -79,7 +80,7 @@ def test_reorder_keeps_every_element(rng, first, second):
     x = rng.standard_normal(SHAPE, np.float32)
     source = ops.reorder(x, layout=first)
     result = ops.reorder(source, layout=second)
-    assert MemoryDesc.of(result) == MemoryDesc(SHAPE, layout=second)
+    assert desc_of(result) == MemoryDesc(SHAPE, layout=second)
     assert isinstance(result, Memory) == ("C" in second)
     assert_array_equal(np.asarray(result), x)
 
@@ -120,7 +121,7 @@ def test_the_sum_over_mixed_layouts(rng, shape, first, second):
     sources = ops.reorder(x, layout=first), ops.reorder(y, layout=second)
     result = ops.scaled_sum(*sources, scales=(2, -3))
     layout = second if "C" in second and "C" not in first else first
-    assert MemoryDesc.of(result) == MemoryDesc(shape, "float64", layout)
+    assert desc_of(result) == MemoryDesc(shape, "float64", layout)
     assert_allclose(np.asarray(result), 2 * x - 3 * y, atol=1e-14)
     assert ops.scaled_sum(*sources, scales=(2, -3), inplace=True) is sources[0]
     assert_array_equal(np.asarray(sources[0]), np.asarray(result))

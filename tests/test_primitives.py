@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from declops import Memory, MemoryDesc, OpError, Primitive, native, ops, registry
 from declops.eager import EagerOp
+from declops.memory import desc_of
 from declops.testing import Draw
 from declops.testing.case import CASES
 from declops.testing.comparing import assert_identical
@@ -44,7 +45,7 @@ def test_any_is_resolved_and_the_queries_answer(arrays):
     assert desc.scratchpad_size > 0
     reordered = [ops.reorder(x, layout=each) for x, each in zip(arrays, desc.inputs, strict=True)]
     (result,) = Primitive(desc).execute(reordered)
-    assert MemoryDesc.of(result) == desc.outputs[0]
+    assert desc_of(result) == desc.outputs[0]
     assert_allclose(result, by_definition(*arrays), atol=1e-3)
 
 

@@ -7,7 +7,7 @@ import pytest
 import declops
 from declops import name_hash, ops, registry
 from declops.ops import _loading
-from declops.registry import Registry
+from declops.registry import OpTable
 
 
 @pytest.mark.parametrize(
@@ -49,12 +49,12 @@ def test_aliases_stay_out_of_ops_but_pythons_spelling_is_there():
 
 
 def test_a_clash_registers_nothing():
-    own = Registry()
+    own = OpTable()
     own.add(ops.relu, ["rectifier"])
     with pytest.raises(ValueError, match="belongs to 'relu'"):
         own.add(ops.tanh, ["hyperbolic", "rectifier"])
-    assert list(own) == ["relu"]
-    assert "hyperbolic" not in own
+    assert own.names == ["relu"]
+    assert own.find("hyperbolic") is None
 
 
 def test_ops_pickle_by_name():

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 
-from declops import Context, MemoryDesc, Status, ops, validators
+from declops import Context, Status, ops, validators
+from declops.memory import desc_of
 
 C, F = np.zeros((2, 3)), np.zeros((2, 3), order="F")
 
 
-@pytest.mark.parametrize("describe", [np.asarray, MemoryDesc.of])
+@pytest.mark.parametrize("describe", [np.asarray, desc_of])
 @pytest.mark.parametrize(
     ("name", "good", "bad", "status"),
     [

@@ -62,7 +62,7 @@ def entry(op: Op[Any]) -> dict[str, Any]:
         "inplace": about.allows_inplace,
         "rng": about.uses_rng,
         "gradient": gradient_of(op),
-        "splittable": about.split is not None,
+        "splittable": about._split is not None,
         "kernel": about.kernel,
     }
 

@@ -46,9 +46,9 @@ def call_text(op: Op[Any]) -> str:
 
 def _positions(argument: Argument, about: OpDescriptor) -> str:
     if argument.position is None:
-        return "see the text" if about.unpack else "by name only"
+        return "see the text" if about._unpack else "by name only"
     first, source = argument.position, "t_args" if argument in about.t_args else "i_args"
-    if about.unpack:
+    if about._unpack:
         return f"in `{source}`"
     end = "" if argument.count is None else first + argument.count
     return f"`{source}[{first}]`" if argument.count == 1 else f"`{source}[{first}:{end}]`"

@@ -18,7 +18,7 @@ _INK, _VALUE, _SLOPE = "#767676", "#1f77b4", "#d95f02"  # legible on a light pag
 
 def has_plot(op: Op[Any]) -> bool:
     about = op.descriptor
-    is_activation = about.topic.endswith("activations") and about.split is splitting.elementwise
+    is_activation = about.topic.endswith("activations") and about._split is splitting.elementwise
     return is_activation and isinstance(about.gradient, str)
 
 

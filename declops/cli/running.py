@@ -72,7 +72,7 @@ def _parse(op: Op[Any], words: Sequence[str]) -> tuple[list[Any], dict[str, Any]
                 f"{option} is given twice" if name in named else f"there is no {option}"
             )
         else:
-            named[name] = _input(value) if name in op.input_names else _literal(value)
+            named[name] = _input(value) if name in op._input_names else _literal(value)
     return inputs, named, paths
 
 

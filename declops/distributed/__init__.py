@@ -78,7 +78,7 @@ def _plan(op: Op[Any], described: Sequence[Any], arguments: Mapping[str, Any]) -
     except ValuesNeeded:
         message = "the shapes depend on the values of a Dask array, so compute that first"
         raise OpError(Status.BAD_INPUT, message) from None
-    is_blocked = any(y and y.blocking for y in plan.outputs)
+    is_blocked = any(y and y._blocking for y in plan.outputs)
     require(not is_blocked, Status.BAD_OUTPUT, "a Dask array cannot have a blocked layout")
     return plan
 

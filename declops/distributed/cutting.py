@@ -61,8 +61,8 @@ def choose_grid(
 ) -> Grid:
     """Keep the inputs' chunks where the op allows it, and let no chunk grow out of bounds."""
     shapes = [[None if x is None else x.shape for x in each] for each in (inputs, outputs)]
-    if op.descriptor.split and not is_random:
-        split = op.descriptor.split(shapes[0], shapes[1], arguments)
+    if op.descriptor._split and not is_random:
+        split = op.descriptor._split(shapes[0], shapes[1], arguments)
     else:
         _require_single_chunks(inputs, names, is_random)
         split = Split(labelled(shapes[0], lambda *_: None), labelled(shapes[1], lambda *_: None))

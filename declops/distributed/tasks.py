@@ -17,6 +17,7 @@ from declops.layouts import Shape
 from declops.native import lib
 from declops.op import Op
 from declops.splitting import Combine, Partial, Piece, partials
+from declops.status import naming
 
 _SPARE_SHARE = 1 / 8  # of a worker's memory limit
 
@@ -39,7 +40,7 @@ class Job:
         inputs = list(self.constants)
         for k, chunk in zip(self.lazy, chunks, strict=True):
             inputs[k] = chunk
-        with self.op.naming_errors():
+        with naming(self.op.name):
             inputs = as_arrays(self.op.descriptor, inputs)
         piece = Piece(self.op, inputs, self.arguments, start, self.whole)
         if self.combine:

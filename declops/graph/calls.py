@@ -17,7 +17,7 @@ from declops.inputs import PYTHON_SCALARS, as_array, as_arrays, describe, operan
 from declops.memory import MemoryDesc
 from declops.op import Op
 from declops.planning.recording import ValuesNeeded
-from declops.registry import registry
+from declops.registry import op_table
 from declops.status import OpError, Status, require
 
 _inferred: Cache[tuple[list[Form], bool]] = Cache(1 << 21)
@@ -64,7 +64,7 @@ class Call(Operation):
         )
         self.count, self.absent = len(forms), [x is None for x in inputs]
         self.can_be_planned = needs_no_values and not may_be_absent
-        is_operator = self.op in registry.by_operator.values()
+        is_operator = self.op in op_table.by_operator.values()
         extras = {"is_weak": is_weak and is_operator, "may_be_absent": may_be_absent}
         return [Form(form.shape, form.dtype, **extras) for form in forms]
 
@@ -170,7 +170,7 @@ def call(
     try:
         return apply(Call(op, arguments), inputs)
     except OpError as error:
-        error.op_name = op.name
+        error._op_name = op.name
         raise
 
 

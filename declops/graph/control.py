@@ -300,7 +300,7 @@ _LOGIC: dict[str, Callable[..., Any]] = {
     "Conditional": _conditional,
     "While": _while,
     "Scope": _scope,
-    "Return": registry["Return"].planner,
+    "Return": registry["Return"]._planner,
 }
 
 

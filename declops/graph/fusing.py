@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from declops import dtypes
+from declops.expansion import expand
 from declops.layouts import broadcasts_to
 from declops.op import Op
 from declops.ops._convolving.passes import convolve, data_gradient
@@ -35,7 +36,7 @@ class FusingRecording(Recording):
         self.products: dict[Buffer, _Product] = {}
 
     def inline(self, op: Op[Any], inputs: Sequence[Any], arguments: Mapping[str, Any]) -> Any:
-        results = op.expand(inputs, arguments)  # which also checks the call
+        results = expand(op, inputs, arguments)  # which also checks the call
         given = [x for x in inputs if x is not None]
         types = {x.dtype if isinstance(x, Tensor) else None for x in given}
         if types not in ({dtypes.FLOAT32}, {dtypes.FLOAT64}):

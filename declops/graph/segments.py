@@ -11,7 +11,7 @@ from declops.graph.folding import fold_constants
 from declops.graph.fusing import FusingRecording
 from declops.graph.nodes import Node, Value, values_in
 from declops.inputs import as_array
-from declops.memory import MemoryDesc, storage_of
+from declops.memory import MemoryDesc, desc_of, storage_of
 from declops.planning import Tensor
 from declops.planning.plan import Plan
 from declops.planning.recording import Step
@@ -48,7 +48,7 @@ class Segment:
         key = tuple([(x.shape, x.strides, x.dtype) for x in arrays])
         lowered = self._plans.get(key)
         if lowered is None:
-            lowered = self.lower(list(map(MemoryDesc.of, arrays)))
+            lowered = self.lower(list(map(desc_of, arrays)))
             self._plans = dict(list(self._plans.items())[1 - _MAX_PLANS :]) | {key: lowered}
         return lowered
 

@@ -1,7 +1,6 @@
 """Running a function on traced values, and noting the operations that it applies."""
 
 import contextlib
-import math
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
@@ -12,14 +11,14 @@ from declops import executor
 from declops.dtypes import DType
 from declops.graph.nodes import Form, Node, Operation, Trace, Value, look_up, values_in
 from declops.inputs import PYTHON_SCALARS
-from declops.layouts import Shape
+from declops.layouts import Shape, Shaped
 from declops.op import Op
 from declops.operators import Operators
 from declops.registry import registry
 from declops.status import OpError, Status, require
 
 
-class Traced(Value, Operators):
+class Traced(Value, Operators, Shaped):
     """What a function gets in place of an array while it is compiled or differentiated."""
 
     __slots__ = ("tracer",)
@@ -50,14 +49,6 @@ class Traced(Value, Operators):
     def dtype(self) -> DType:
         assert self.shape is not None and self.form.dtype is not None
         return self.form.dtype
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
 
     @property
     def T(self) -> Any:

@@ -7,10 +7,11 @@ from typing import Any as _Any
 
 from declops.ops import _loading
 from declops.registry import did_you_mean as _did_you_mean
+from declops.registry import op_table as _op_table
 from declops.registry import registry as _registry
 
-_registry.load_builtins = _loading.load_topics
-_registry.accept_plugins("declops.ops")
+_op_table.load_builtins = _loading.load_topics
+_op_table.accept_plugins("declops.ops")
 
 
 def __dir__() -> list[str]:
@@ -27,7 +28,7 @@ def __getattr__(name: str) -> _Any:
     if op:
         globals()[name] = op
         return op
-    op = _registry.find(name)
+    op = _op_table.find(name)
     if op and op.name == name:
         return op
     hint = f"; it is an alias of ops.{op.name}" if op else _did_you_mean(name, __dir__())

@@ -12,7 +12,7 @@ import threading
 from typing import Any
 
 from declops.op import Op
-from declops.registry import registry
+from declops.registry import op_table
 
 _FOLDER = os.path.dirname(__file__)
 
@@ -31,7 +31,7 @@ os.register_at_fork(
 
 def spellings(op: Op[Any]) -> set[str]:
     """Its names in `ops`: its own, and Python's spelling of it."""
-    names = {op.name, op.__name__.removesuffix("_")} if op.is_builtin else {op.name}
+    names = {op.name, op.__name__.removesuffix("_")} if op._is_builtin else {op.name}
     return {name for name in names if not keyword.iskeyword(name)}
 
 
@@ -39,7 +39,7 @@ def spellings(op: Op[Any]) -> set[str]:
 def _load_all() -> None:
     for topic in TOPICS:
         importlib.import_module(f"declops.ops.{topic}")
-    registry.reserved.update(TOPICS, *[spellings(op) for op in registry.loaded() if op.is_builtin])
+    op_table.reserved.update(TOPICS, *[spellings(op) for op in op_table.loaded() if op._is_builtin])
 
 
 def load_topics(name: str | None) -> None:
@@ -53,4 +53,4 @@ def load_topics(name: str | None) -> None:
 
 def builtin_named(name: str) -> Op[Any] | None:
     load_topics(name)
-    return next((op for op in registry.loaded() if op.is_builtin and name in spellings(op)), None)
+    return next((op for op in op_table.loaded() if op._is_builtin and name in spellings(op)), None)

@@ -37,12 +37,12 @@ _MAX_SLOTS = 1 << 24
 
 
 class _WriteOp(EagerOp[NDArrayList]):
-    def arrange(self, inputs: Any, named: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    def _arrange(self, inputs: Any, named: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         """Of three inputs the last is the index, though `flow` is the first optional one."""
         values = as_list(inputs)
-        if len(values) == 3 and self.input_names.isdisjoint(named):
+        if len(values) == 3 and self._input_names.isdisjoint(named):
             values.insert(1, None)
-        return super().arrange(values, named)
+        return super()._arrange(values, named)
 
 
 list_op = partial(declare, family="list", kernel="numpy")

@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from declops.context import Request
 from declops.declaration import declare
 from declops.eager import EagerOp
 from declops.inputs import as_array
@@ -28,10 +29,10 @@ from declops.status import OpError, Status, require
 class LogicOp(EagerOp[Any]):
     """Its body gives one nest of results. So does a handler, as its only output."""
 
-    def find_handler(self, values: Sequence[Any]) -> Callable[..., Sequence[Any]] | None:
-        return super().find_handler(leaves(values))
+    def _find_handler(self, values: Sequence[Any]) -> Callable[..., Sequence[Any]] | None:
+        return super()._find_handler(leaves(values))
 
-    def compute(self, values: Sequence[Any], arguments: Mapping[str, Any]) -> list[Any]:
+    def _compute(self, values: Sequence[Any], arguments: Mapping[str, Any]) -> list[Any]:
         operands = [x for x in leaves(values) if isinstance(x, np.ndarray)]
 
         def unshared(y: Any) -> Any:
@@ -39,19 +40,19 @@ class LogicOp(EagerOp[Any]):
             shared = is_array and any(y is x or np.may_share_memory(y, x) for x in operands)
             return y.copy() if shared else y
 
-        return [map_leaves(unshared, self.planner(*values))]
+        return [map_leaves(unshared, self._planner(*values))]
 
     def __call__(
-        self, *inputs: Any, out: Any = None, inplace: bool = False, rng: Any = None, **named: Any
+        self, /, *inputs: Any, out: Any = None, inplace: bool = False, rng: Any = None, **named: Any
     ) -> Any:
         try:
-            return super().run(inputs, (), (), named, out, inplace, rng)[0]
-        except OpError as error:
-            error.op_name = error.op_name or self.name
+            return super()._run(Request(inputs, (), (), named, out, inplace, rng))[0]
+        except OpError as error:  # one from within the functions keeps its own op's name
+            error._op_name = error._op_name or self.name
             raise
 
-    def run(self, *call: Any) -> Sequence[Any]:
-        (result,) = super().run(*call)
+    def _run(self, request: Request) -> Sequence[Any]:
+        (result,) = super()._run(request)
         return result if isinstance(result, tuple) else [result]
 
 

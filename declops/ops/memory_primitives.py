@@ -80,7 +80,7 @@ def scaled_sum(*srcs: Floats, scales: Annotated[tuple[float, ...] | None, T_ARG]
     if layout is None:
         return _sum_into(empty(first.shape, first.dtype, first.order), srcs, scales)
     desc = MemoryDesc(first.shape, first.dtype, layout)
-    if not desc.blocking or not all(map(math.isfinite, scales)):  # padding must stay zero
+    if not desc._blocking or not all(map(math.isfinite, scales)):  # padding must stay zero
         return stored_as(_sum_into(empty(first.shape, first.dtype), srcs, scales), desc)
     blocks = [as_blocks(x, desc) for x in srcs]
     return from_blocks(_sum_into(empty(blocks[0].shape, first.dtype), blocks, scales), desc)

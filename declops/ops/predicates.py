@@ -21,7 +21,7 @@ from declops.ops.comparisons import equals, greater, greater_equal, less, less_e
 from declops.ops.conditions import count_true
 from declops.planning import Tensor, as_scalar, constant
 from declops.signature import Compared, Raw
-from declops.status import Status, require
+from declops.status import Status, naming, require
 
 
 class BooleanOp(Op[Any]):
@@ -29,7 +29,7 @@ class BooleanOp(Op[Any]):
         """The op's answer for these inputs."""
         answer = self.execute(inputs)[0]
         message = "the answer is lazy; call the op itself, and compute its result"
-        with self.naming_errors():
+        with naming(self.name):
             require(not handler_of(type(answer)), Status.BAD_INPUT, message)
         return bool(answer)
 

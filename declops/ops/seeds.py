@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from declops import dtypes
+from declops.context import Request
 from declops.declaration import declare
 from declops.eager import EagerArrayOp
 from declops.generator import RandomGenerator, default_generator
@@ -25,31 +26,26 @@ from declops.status import OpError, Status, require
 class _SeedOp(EagerArrayOp[Any]):
     """An op whose body gives the generator's new seed, or None to leave it as it is."""
 
-    def run(
-        self,
-        inputs: Any,
-        t_args: Any,
-        i_args: Any,
-        named: Mapping[str, Any],
-        outputs: Any,
-        inplace: Any,
-        rng: Any,
-    ) -> Sequence[Any]:
+    def _run(self, request: Request) -> Sequence[Any]:
+        rng = request.rng
         generator = default_generator if rng is None else rng
         message = f"rng must be a RandomGenerator, not {type(rng).__name__}"
         require(isinstance(generator, RandomGenerator), Status.BAD_RNG, message)
-        (new_seed,) = super().run(inputs, t_args, i_args, named, None, inplace, rng)
+        (new_seed,) = super()._run(request._replace(outputs=None))
         message = "a generator's seed cannot be set or read by way of traced or lazy values"
         require(new_seed is None or isinstance(new_seed, int), Status.BAD_INPUT, message)
-        seed = generator.seed if new_seed is None else new_seed
-        results = self._deliver([np.array(seed % (1 << 64), np.uint64).astype(np.int64)], outputs)
+        seed = generator._seed if new_seed is None else new_seed
+        result = np.array(seed % (1 << 64), np.uint64).astype(np.int64)
+        results = self._deliver([result], request.outputs)
         if new_seed is not None:  # only now, when nothing can be refused any more
-            generator.reseed(new_seed)
+            generator._reseed(new_seed)
         return results
 
-    def infer(self, inputs: Sequence[Any], arguments: Mapping[str, Any]) -> list[MemoryDesc | None]:
+    def _infer(
+        self, inputs: Sequence[Any], arguments: Mapping[str, Any]
+    ) -> list[MemoryDesc | None]:
         if not any(isinstance(x, MemoryDesc) for x in inputs):
-            self.compute(inputs, arguments)
+            self._compute(inputs, arguments)
         return [MemoryDesc((), dtypes.INT64)]
 
 

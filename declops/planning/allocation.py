@@ -18,8 +18,8 @@ _RECYCLED_BYTES = 1 << 20
 def allocator(desc: MemoryDesc) -> Callable[[], Array | Memory]:
     """A function that makes an array, with its elements unset, as the descriptor describes it."""
     shape, dtype, nbytes = desc.shape, desc.dtype, desc.nbytes
-    if desc.blocking:
-        allocate_buffer: Any = allocator(MemoryDesc(desc.blocking.buffer_shape(shape), dtype))
+    if desc._blocking:
+        allocate_buffer: Any = allocator(MemoryDesc(desc._blocking.buffer_shape(shape), dtype))
         return lambda: Memory(desc, allocate_buffer())
     strides = desc.strides or ()
     byte_strides = tuple(stride * dtype.itemsize for stride in strides)

@@ -5,7 +5,7 @@ from typing import Any
 
 from declops import layouts
 from declops.generator import draw_keys
-from declops.memory import MemoryDesc, storage_of
+from declops.memory import storage_of, strided_desc
 from declops.planning import loops
 from declops.planning.allocation import allocator
 from declops.planning.program import Program
@@ -32,7 +32,7 @@ def _own_buffers(results: Sequence[View | None]) -> list[Storage | None]:
                     Buffer(view.size * view.dtype.itemsize), view.dtype, view.shape, strides
                 )
                 loops.copy(view, source)
-            stored = Storage(MemoryDesc.from_strides(view.shape, view.dtype, view.strides), view)
+            stored = Storage(strided_desc(view.shape, view.dtype, view.strides), view)
         taken.add(stored.view.buffer)
         owned.append(stored)
     return owned
@@ -76,7 +76,7 @@ class Plan:
         self.allocators: tuple[Callable[[], Any], ...] = tuple(
             allocator(desc) if desc else type(None) for desc in self.outputs
         )
-        self.has_blocks = recording.has_blocks or any(d and d.blocking for d in self.outputs)
+        self.has_blocks = recording.has_blocks or any(d and d._blocking for d in self.outputs)
         is_simple = len(owned) == 1 and not self.seeds and not self.has_blocks
         self.allocate_sole_output = self.allocators[0] if is_simple else None
 

@@ -162,5 +162,5 @@ class Program:
         assert outcome > 0 and fault
         details = lib.declops_fault_position(), lib.declops_fault_value()
         error = OpError(fault.status, fault.message(*details))
-        error.op_name = fault.op_name
+        error._op_name = fault.op_name
         return error

@@ -90,7 +90,7 @@ class Recording:
 
     def inline(self, op: "Op[Any]", inputs: Sequence[Any], arguments: Mapping[str, Any]) -> Any:
         """Plan an op that a planner calls."""
-        return op.expand(inputs, arguments)
+        return op._expand(inputs, arguments)
 
     def steps_for(self, results: Sequence[View], *, all_checks: bool = True) -> list[Step]:
         """The steps that `results` depend on, with the checks of what those read, or all checks."""

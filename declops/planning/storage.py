@@ -10,16 +10,16 @@ from declops.status import Status, require
 
 def operand_tensor(desc: MemoryDesc, operand: int) -> Tensor:
     """An input of the call. One in a blocked layout is unblocked by the first step to read it."""
-    shape = desc.blocking.buffer_shape(desc.shape) if desc.blocking else desc.shape
+    shape = desc._blocking.buffer_shape(desc.shape) if desc._blocking else desc.shape
     strides = desc.strides or layouts.dense_strides(shape)
     stored = Tensor(Buffer(operand=operand), desc.dtype, shape, strides)
-    Recording.current().has_blocks |= bool(desc.blocking)
-    return from_blocks(stored, desc) if desc.blocking else stored
+    Recording.current().has_blocks |= bool(desc._blocking)
+    return from_blocks(stored, desc) if desc._blocking else stored
 
 
 def from_blocks(blocks: Tensor, desc: MemoryDesc) -> Tensor:
     """The logical tensor of a buffer. A result that it makes comes as a `Memory`."""
-    tag = desc.blocking
+    tag = desc._blocking
     assert tag
     # Blocked axes go last, where the elements of a block stay together.
     order = sorted(tag.order, key=lambda axis: axis in dict(tag.blocks))
@@ -33,7 +33,7 @@ def from_blocks(blocks: Tensor, desc: MemoryDesc) -> Tensor:
 
 def as_blocks(x: Tensor, desc: MemoryDesc) -> Tensor:
     """`x` in the shape of the buffer of `desc`, with any strides. Only padding needs a copy."""
-    tag = desc.blocking
+    tag = desc._blocking
     assert tag
     if x.storage and x.storage.desc == desc:
         assert isinstance(x.storage.view, Tensor)
@@ -48,7 +48,7 @@ def as_blocks(x: Tensor, desc: MemoryDesc) -> Tensor:
 
 def stored_as(x: Tensor, desc: MemoryDesc) -> Tensor:
     """`x` as a result with the type and layout of `desc`."""
-    if desc.blocking:
+    if desc._blocking:
         blocks = as_blocks(x, desc)
         return from_blocks(empty(blocks.shape, desc.dtype).assign(blocks), desc)
     assert desc.strides is not None

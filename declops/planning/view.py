@@ -1,6 +1,5 @@
 """Strided views of memory that does not exist yet. Making one costs nothing at run time."""
 
-import math
 from collections.abc import Sequence
 from types import EllipsisType
 from typing import NamedTuple, Self, TypeAlias
@@ -36,7 +35,7 @@ class Storage(NamedTuple):
     view: "View"
 
 
-class View:
+class View(layouts.Shaped):
     """Where the elements of an array lie in a buffer. The offset and strides count elements."""
 
     __slots__ = ("buffer", "dtype", "offset", "shape", "storage", "strides")
@@ -53,14 +52,6 @@ class View:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.dtype}{list(self.shape)}, strides {self.strides}>"
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
 
     @property
     def order(self) -> Shape:

@@ -14,7 +14,7 @@ from declops.dtypes import Array
 from declops.generator import replaying
 from declops.gradients import input_gradients
 from declops.inputs import PROMOTING, arrange, as_arrays, common_dtype, operands_for
-from declops.memory import MemoryDesc
+from declops.memory import desc_of
 from declops.op import Op
 from declops.splitting import Piece, partials
 from declops.status import OpError
@@ -93,16 +93,14 @@ def check_values(trial: Trial) -> None:
 def check_shapes(trial: Trial) -> None:
     inferred = [trial.op.calculate_output_shape(trial.inputs, **trial.arguments)]
     try:
-        inferred += [trial.op.calculate_output_shape(trial.each(MemoryDesc.of), **trial.arguments)]
+        inferred += [trial.op.calculate_output_shape(trial.each(desc_of), **trial.arguments)]
     except OpError as error:
         expect("depend on" in str(error), f"descriptors were refused: {error}")
     for descriptors in inferred:
         expect(len(descriptors) == len(trial.results), f"{len(descriptors)} outputs were inferred")
         for desc, y in zip(descriptors, trial.results, strict=True):
             agrees = y is None or (desc and (desc.shape, desc.dtype) == (y.shape, y.dtype))
-            expect(
-                agrees, f"inferred {desc}, but the result is {y is not None and MemoryDesc.of(y)}"
-            )
+            expect(agrees, f"inferred {desc}, but the result is {y is not None and desc_of(y)}")
 
 
 def _retyped(trial: Trial, dtype: str) -> list[Any]:
@@ -245,7 +243,7 @@ def _emptied(x: Any, length: int) -> Any:
 
 def check_split(trial: Trial) -> bool:
     """Cut in two along each axis that is declared independent, the op gives the same."""
-    rule = trial.op.descriptor.split
+    rule = trial.op.descriptor._split
     if rule is None:
         return False
     split = rule(trial.each(np.shape), trial.each(np.shape, trial.results), trial.arguments)

@@ -53,7 +53,7 @@ def evaluate(name: str, inputs: Sequence[Any], arguments: Mapping[str, Any]) -> 
     descriptor = registry[name].descriptor
     defaults = {each.name: each.default for each in descriptor.arguments}
     converted = {
-        each.name: each.convert(arguments[each.name])
+        each.name: each._convert(arguments[each.name])
         for each in descriptor.arguments
         if arguments.get(each.name) is not None
     }

@@ -81,7 +81,7 @@ class EagerTrial:
     def verify(self, change: Callable[[Array], Array]) -> None:
         models, inputs = self.inputs(change)
         results = list(self.op.execute(inputs, **self.sample.arguments))
-        arranged, named = self.op.arrange(copy.deepcopy(models), self.sample.arguments)
+        arranged, named = self.op._arrange(copy.deepcopy(models), self.sample.arguments)
         arguments = resolve_arguments(self.op.descriptor, (), (), named)
         expected = self.case.reference(*arranged, **arguments)
         _assert_same(_modelled(results), list(expected) if type(expected) is tuple else [expected])
@@ -106,7 +106,7 @@ def check_outputs(trial: EagerTrial) -> None:
     """Arrays can be described and written to `out=`; for anything else both are refused."""
     op, inputs, arguments = trial.op, trial.inputs()[1], trial.sample.arguments
     results = op.execute(trial.inputs()[1], **arguments)
-    if not op.gives_arrays:
+    if not op._gives_arrays:
         try:
             op.execute(inputs, outputs=[np.empty(0)] * len(results), **arguments)
         except OpError:

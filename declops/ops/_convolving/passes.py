@@ -95,10 +95,10 @@ def find_activation(name: str) -> Op[Tensor]:
     except KeyError as error:
         raise OpError(Status.BAD_PARAMS, f"activation: {error.args[0]}") from None
     about = op.descriptor
-    is_unary = len(about.inputs) == 1 and op.returns_one and not about.uses_rng
+    is_unary = len(about.inputs) == 1 and op._returns_one and not about.uses_rng
     has_defaults = not any(argument.required for argument in about.arguments)
     message = f"activation is {name!r}, but must be an elementwise op of one array, like 'relu'"
-    is_elementwise = about.split is splitting.elementwise
+    is_elementwise = about._split is splitting.elementwise
     require(is_unary and has_defaults and is_elementwise, Status.BAD_PARAMS, message)
     return op
 

@@ -23,4 +23,4 @@ def set_seed(seed_input: Any, *, seed: Any) -> Any:
 
 @reference(samples=lambda draw: [Sample(), Sample(draw.normal(3))])
 def get_seed(*ignored: Any) -> Any:
-    return np.array(default_generator.seed).astype(np.int64)
+    return np.array(default_generator._seed).astype(np.int64)

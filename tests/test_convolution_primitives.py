@@ -239,17 +239,10 @@ def test_results_lie_like_the_data():
 
 def test_long_weight_sums_stay_accurate():
     src = np.full((16, 2, 1 << 16), 0.3, np.float32)
+    op = ops.convolution_backward_weights
     for groups in 1, 2:
-        call = (
-            [src, src],
-            resolve_arguments(
-                ops.convolution_backward_weights.descriptor,
-                (),
-                (),
-                {"kernel_size": 1, "groups": groups},
-            ),
-        )
-        for diff_weights, diff_bias in results_of(ops.convolution_backward_weights, *call).values():
+        arguments = resolve_arguments(op.descriptor, (), (), {"kernel_size": 1, "groups": groups})
+        for diff_weights, diff_bias in results_of(op, [src, src], arguments).values():
             np.testing.assert_allclose(diff_weights, 0.09 * (1 << 20), 1e-5)
             np.testing.assert_allclose(diff_bias, 0.3 * (1 << 20), 1e-5)
 
@@ -297,7 +290,7 @@ def test_any_activation_can_follow(activation):
         ([(1, 1, 4), (1, 1, 2)], {"strides": 0}, Status.BAD_PARAMS, "strides must be at least 1"),
         ([(1, 1, 4), (1, 1, 2)], {"strides": (1, 1)}, Status.BAD_PARAMS, "each of 1 axes"),
         ([(1, 1, 4), (1, 1, 2)], {"padding": [(0, -1)]}, Status.BAD_PARAMS, "not be negative"),
-        ([(1, 1, 4), (1, 1, 2)], {"padding": 1 << 62}, Status.BAD_PARAMS, r"more than 2\^61"),
+        ([(1, 1, 4), (1, 1, 2)], {"padding": 1 << 62}, Status.BAD_PARAMS, r"limit is 2\^61"),
         ([(1, 1, 4), (1, 1, 2)], {"padding": 1 << 58}, Status.BAD_SHAPE, "too large"),
         ([(1, 1, 4), (1, 1, 2)], {"activation": "rellu"}, Status.BAD_PARAMS, "did you mean relu"),
         ([(1, 1, 4), (1, 1, 2)], {"activation": "softmax"}, Status.BAD_PARAMS, "elementwise"),

@@ -58,7 +58,7 @@ def test_results_keep_the_layout(layout):
     y = ops.maxpool2d(x, kernel_size=2, strides=2)
     assert y.strides == layout(y).strides == ops.pnormpool2d(x, kernel_size=4).strides
     assert ops.maxpool2d_bp(x, y, kernel_size=2, strides=2).strides == x.strides
-    assert ops.upsampling2d(y, channels_first=True).strides == x.strides
+    assert ops.upsampling2d(y, channels_last=False).strides == x.strides
 
 
 @pytest.mark.parametrize("dtype", ["int8", "int32", "int64", "uint32", "uint64"])
@@ -72,8 +72,21 @@ def test_integer_maxima_are_exact_and_empty_windows_are_lowest(dtype):
 @pytest.mark.parametrize("layout", [planar, channels_last])
 def test_upsampling_copies_special_values(layout):
     x = layout(np.array([-0.0, NAN, INF, 1e-44], "float32").reshape(1, 2, 1, 2))
-    y = ops.upsampling2d(x, factors=(1, 3), channels_first=True)
+    y = ops.upsampling2d(x, factors=(1, 3), channels_last=False)
     assert y.tobytes() == x.repeat(3, 3).tobytes()
+
+
+def test_upsampling_takes_the_opposite_flag_by_position():
+    x = np.zeros((1, 2, 3, 4))
+    assert ops.upsampling2d.execute([x], [], [2, 3])[0].shape == (1, 4, 9, 4)
+    assert ops.upsampling2d.execute([x], [], [2, 3, 0])[0].shape == (1, 4, 9, 4)
+    assert ops.upsampling2d.execute([x], [], [2, 3, 1])[0].shape == (1, 2, 6, 12)
+
+
+@pytest.mark.parametrize(("dtype", "wanted"), [("uint8", 255), ("int32", 2**31 - 1), ("uint64", 0)])
+def test_dilation_of_integers_at_the_end_of_their_range(dtype, wanted):
+    x = row(np.iinfo(dtype).max, dtype=dtype)
+    assert ops.dilation2d(x, np.ones((1, 1, 1), dtype)).item() == wanted
 
 
 def test_the_mean_of_a_whole_image():

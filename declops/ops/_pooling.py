@@ -9,8 +9,15 @@ import numpy as np
 
 from declops import dtypes, native
 from declops.dtypes import DType
-from declops.layouts import Shape
-from declops.ops._windows import MAX_POSITION, Axes, counts_of, for_kernels
+from declops.layouts import Shape, round_up
+from declops.ops._windows import (
+    MAX_POSITION,
+    Axes,
+    counts_of,
+    for_kernels,
+    image_order,
+    is_channels_last,
+)
 from declops.ops.reductions import reduce_mean, reduce_sum
 from declops.planning import Tensor, empty, launch
 
@@ -22,28 +29,22 @@ _LONG_ROW = 32
 # A running float32 total is good for this many terms.
 _MAX_FLOAT32_TERMS = 256
 
-
-def has_channels_last(x: Tensor) -> bool:
-    """Whether the channels of a pixel are neighbours in memory."""
-    return [axis for axis in x.order if x.shape[axis] > 1][-1:] == [1]
-
-
-def image_order(rank: int, channels_last: bool) -> Shape:
-    return (0, *range(2, rank), 1) if channels_last else tuple(range(rank))
+# A mean counts the taps that lie within a margin, on each axis, of the input.
+REAL_TAPS, ALL_TAPS = (0, 0, 0), (MAX_POSITION * 2,) * 3
 
 
 def _line_length(axes: Axes) -> int:
     """The room that the padded line of planar data needs, or 0 if that is out of proportion."""
     across = axes[-1].simplified()
-    length = across.span + across.extent + _MAX_LANES * (across.stride + 1)
-    fits = across.windows and length <= 4 * (across.size + across.windows) + 1024
-    return -(-length // _MAX_LANES) * _MAX_LANES if fits else 0
+    length = across.reach + across.extent + _MAX_LANES * (across.stride + 1)
+    fits = across.windows and length <= 4 * (across.length + across.windows) + 1024
+    return round_up(length, _MAX_LANES) if fits else 0
 
 
 def _staged_planes(planes: int, axes: Axes, dtype: DType) -> tuple[int, int]:
     """How many planes to transpose at a time, and the scratch bytes for that; or zeros."""
     lanes = native.vector_bytes // dtype.itemsize
-    pixels = prod(axis.size for axis in axes) + prod(counts_of(axes)) + 2 * lanes
+    pixels = prod(axis.length for axis in axes) + prod(counts_of(axes)) + 2 * lanes
     for vectors, limit in (4, _NEAR_BYTES), (1, _FAR_BYTES):
         nbytes = vectors * native.vector_bytes * pixels
         if nbytes <= limit and 2 * planes >= vectors * lanes:
@@ -53,7 +54,7 @@ def _staged_planes(planes: int, axes: Axes, dtype: DType) -> tuple[int, int]:
 
 def _tiles(axes: Axes) -> bool:
     return all(
-        axis.pad == 0 and axis.extent == axis.kernel == axis.stride and axis.span == axis.size
+        axis.before == 0 and axis.extent == axis.taps == axis.stride and axis.reach == axis.length
         for axis in axes
     )
 
@@ -66,6 +67,7 @@ def _run(
     *,
     grad: Tensor | None = None,
     weights: Tensor | None = None,
+    margins: Shape | None = None,
     power: int = 0,
     with_winners: bool = False,
 ) -> list[Tensor]:
@@ -73,7 +75,7 @@ def _run(
     examples, channels = x.shape[:2]
     shape = x.shape if grad else (examples, channels, *counts_of(axes))
     line = staged = staging_bytes = 0
-    if not has_channels_last(x) and weights is None:
+    if not is_channels_last(x) and weights is None:
         staged, staging_bytes = _staged_planes(examples * channels, axes, dtype)
         is_long = axes[-1].windows >= _LONG_ROW and kernel != "max_pool_bp"
         if (is_long or not staged) and not kernel.startswith("norm"):
@@ -99,11 +101,12 @@ def _run(
         channels=1 if is_planar else channels,
         staged=staged,
         line=line,
+        margins=margins,
         power=power,
         tiled=_tiles(axes) and not (line and kernel == "max_pool_bp"),
         scratch_bytes=4 * line * dtype.itemsize or staging_bytes,
     )
-    return [y.laid_out(image_order(x.ndim, has_channels_last(x))) for y in results]
+    return [y.laid_out(image_order(x.ndim, is_channels_last(x))) for y in results]
 
 
 def _for_comparing(x: Tensor) -> DType:
@@ -119,12 +122,12 @@ def _for_adding(dtype: DType, terms: int) -> DType:
 
 
 def _most_taps(axes: Axes) -> int:
-    return prod(min(axis.kernel, axis.size) for axis in axes)
+    return prod(min(axis.taps, axis.length) for axis in axes)
 
 
 def for_gradient(dtype: DType, axes: Axes) -> DType:
     """The type in which to add up what all the windows over one position pass back."""
-    overlaps = (min(axis.kernel, axis.windows, -(-axis.extent // axis.stride)) for axis in axes)
+    overlaps = (min(axis.taps, axis.windows, -(-axis.extent // axis.stride)) for axis in axes)
     return _for_adding(dtype, prod(overlaps))
 
 
@@ -158,20 +161,17 @@ def dilated(x: Tensor, weights: Tensor, axes: Axes) -> Tensor:
     return _compare("greyscale_dilation", x, axes, weights=weights)[0]
 
 
-def counting_all_taps(axes: Axes) -> Axes:
-    return [axis._replace(margin=2 * MAX_POSITION) for axis in axes]
-
-
-def sums(x: Tensor, axes: Axes, *, mean: bool = False) -> Tensor:
-    if all(a.windows == 1 and a.pad == 0 and a.kernel == a.extent == a.size for a in axes):
-        return (reduce_mean if mean else reduce_sum)(x, axis=range(2, x.ndim), keepdims=True)
+def sums(x: Tensor, axes: Axes, margins: Shape | None = None) -> Tensor:
+    """With `margins`, the means."""
+    if all(a.windows == 1 and a.before == 0 and a.taps == a.extent == a.length for a in axes):
+        return (reduce_mean if margins else reduce_sum)(x, axis=range(2, x.ndim), keepdims=True)
     dtype = _for_adding(x.dtype, _most_taps(axes))
-    return _run("sum_pool", x, axes, dtype, power=mean)[0].astype(x.dtype)
+    return _run("sum_pool", x, axes, dtype, margins=margins)[0].astype(x.dtype)
 
 
-def sums_bp(x: Tensor, grad: Tensor, axes: Axes, *, mean: bool = False) -> Tensor:
+def sums_bp(x: Tensor, grad: Tensor, axes: Axes, margins: Shape | None = None) -> Tensor:
     dtype = for_gradient(x.dtype, axes)
-    return _run("sum_pool_bp", x, axes, dtype, grad=grad, power=mean)[0].astype(x.dtype)
+    return _run("sum_pool_bp", x, axes, dtype, grad=grad, margins=margins)[0].astype(x.dtype)
 
 
 def norms(x: Tensor, axes: Axes, p: int) -> Tensor:

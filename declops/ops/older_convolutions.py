@@ -13,7 +13,7 @@ from declops import splitting
 from declops.declaration import declare
 from declops.layouts import Shape
 from declops.ops._checks import check_rank
-from declops.ops._convolutions import Layer, TransposedLayer
+from declops.ops._convolution_layers import Layer, TransposedLayer
 from declops.ops._windows import Natural3, Positive3, Window, in_order_dwh
 from declops.ops.convolutions import conv3dnew_bp, convolution
 from declops.planning import Tensor, empty
@@ -190,14 +190,13 @@ def fullconv3d_grad(
     window = Window((1, 1, 1), strides, padding, dilations)
     kernel_size = []
     for axis, extra in zip(window.axes(grad.shape[2:], x.shape[2:]), output_padding, strict=True):
-        gaps, rest = divmod(axis.size + 2 * axis.pad - extra - axis.span, axis.dilation)
+        gaps, rest = divmod(axis.length + 2 * axis.before - extra - axis.reach, axis.dilation)
         message = f"no kernel size takes x, of shape {x.shape}, to grad, of shape {grad.shape}"
         require(gaps >= 0 and not rest, Status.BAD_SHAPE, message)
         kernel_size.append(gaps + 1)
     unread_weights = empty([x.shape[1], grad.shape[1], *kernel_size], x.dtype)
     unread_bias = empty([grad.shape[1]], x.dtype)
     window = window._replace(kernel_size=_ANY_KERNEL)
-    _, *gradients = _transposed(x, unread_weights, unread_bias, window, output_padding).backward(
-        grad
-    )
+    layer = _transposed(x, unread_weights, unread_bias, window, output_padding)
+    _, *gradients = layer.backward(grad)
     return [each if scale == 1 else each * float(scale) for each in gradients]

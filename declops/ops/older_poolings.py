@@ -43,23 +43,18 @@ def _axes(x: Tensor, window: Window, ceil_mode: bool) -> Axes:
     check_rank(x, 5)
     counts = []
     for axis in window.axes(x.shape[2:], x.shape[2:]):
-        room = axis.size + 2 * axis.pad - axis.extent
+        room = axis.length + 2 * axis.before - axis.extent
         count = (-(-room // axis.stride) if ceil_mode else room // axis.stride) + 1
-        count -= (count - 1) * axis.stride >= axis.size + axis.pad
+        count -= (count - 1) * axis.stride >= axis.length + axis.before
         require(count >= 1, Status.BAD_SHAPE, axis.describe_misfit())
         counts.append(count)
     return window.axes(x.shape[2:], tuple(counts))
 
 
-def _mean_axes(x: Tensor, window: Window, ceil_mode: bool, count_include_pad: bool) -> Axes:
-    axes = _axes(x, window, ceil_mode)
-    return [axis._replace(margin=axis.pad * count_include_pad) for axis in axes]
-
-
 def _maximum_axes(x: Tensor, window: Window, ceil_mode: bool) -> Axes:
     axes = _axes(x, window, ceil_mode)
     message = f"padding is {window.padding}, over half of kernel_size, {window.kernel_size}"
-    require(all(axis.pad <= axis.kernel // 2 for axis in axes), Status.BAD_PARAMS, message)
+    require(all(axis.before <= axis.taps // 2 for axis in axes), Status.BAD_PARAMS, message)
     message = f"kernel_size is {window.kernel_size}, which has more taps than int64 can number"
     require(prod(window.kernel_size) < 1 << 63, Status.BAD_PARAMS, message)
     return axes
@@ -83,8 +78,8 @@ def avgpool3d(
     >>> ops.avgpool3d([[[[[2.0, 4.0, 8.0]]]]], kernel_size=(1, 1, 2), strides=2, ceil_mode=True)
     array([[[[[3., 8.]]]]])
     """
-    window = Window(kernel_size, strides, padding, (1, 1, 1))
-    return _pooling.sums(x, _mean_axes(x, window, ceil_mode, count_include_pad), mean=True)
+    axes = _axes(x, Window(kernel_size, strides, padding, (1, 1, 1)), ceil_mode)
+    return _pooling.sums(x, axes, padding if count_include_pad else _pooling.REAL_TAPS)
 
 
 @_older("avgpool3d_bp", outputs=["grad_x"])
@@ -105,10 +100,9 @@ def avgpool3d_bp(
     >>> ops.avgpool3d_bp(np.zeros((1, 1, 1, 1, 3)), [[[[[2.0, 4.0]]]]], kernel_size=(1, 1, 2))
     array([[[[[1., 3., 2.]]]]])
     """
-    window = Window(kernel_size, strides, padding, (1, 1, 1))
-    axes = _mean_axes(x, window, ceil_mode, count_include_pad)
+    axes = _axes(x, Window(kernel_size, strides, padding, (1, 1, 1)), ceil_mode)
     check_shape(grad, x.shape[:2] + counts_of(axes), "grad")
-    return _pooling.sums_bp(x, grad, axes, mean=True)
+    return _pooling.sums_bp(x, grad, axes, padding if count_include_pad else _pooling.REAL_TAPS)
 
 
 def _gradient_of_maxima(grads: Any, outputs: Any, x: Any, **arguments: Any) -> Any:

@@ -21,10 +21,10 @@ from declops.ops._windows import (
     Padding2,
     Positive2,
     Window,
-    by_example_and_channel,
     channels_second,
     counts_of,
     for_kernels,
+    per_channel,
 )
 from declops.ops.poolings import avgpool2d_bp, maxpool2d_bp, pnormpool2d_bp
 from declops.planning import Tensor, constant, empty, integers_in, launch
@@ -45,8 +45,6 @@ from declops.signature import (
 )
 from declops.status import Status, require
 
-per_channel = partial(declare, split=by_example_and_channel)
-
 
 def _axes(x: Tensor, window: Window, same_count: bool) -> Axes:
     check_rank(x, 4)
@@ -55,14 +53,14 @@ def _axes(x: Tensor, window: Window, same_count: bool) -> Axes:
 
 
 def _columns_shape(x: Tensor, axes: Axes) -> Shape:
-    return (*x.shape[:2], *(axis.kernel for axis in axes), *counts_of(axes))
+    return (*x.shape[:2], *(axis.taps for axis in axes), *counts_of(axes))
 
 
 def _fold(columns: Tensor, axes: Axes) -> Tensor:
     is_float = columns.dtype.kind == "f"
     dtype = _pooling.for_gradient(columns.dtype, axes) if is_float else dtypes.UINT64
     examples, channels = columns.shape[:2]
-    y = empty((examples, channels, *(axis.size for axis in axes)), dtype)
+    y = empty((examples, channels, *(axis.length for axis in axes)), dtype)
     geometry: dict[str, Any] = {"axes": for_kernels(axes), "planes": examples * channels}
     launch("col2im", dtype, columns=columns.astype(dtype), y=y, **geometry)
     return y.astype(columns.dtype)
@@ -129,7 +127,7 @@ def _gradient_of_col2im(
     if 0 in columns.shape:
         return None
     axes = Window(kernel_size, strides, padding, dilations).axes(grad.shape[2:], counts)
-    growth = [(0, max(axis.span - axis.size - 2 * axis.pad, 0)) for axis in axes]
+    growth = [(0, max(axis.reach - axis.length - 2 * axis.before, 0)) for axis in axes]
     grown = registry["pad"](grad, [(0, 0), (0, 0), *growth])
     taps = im2col(
         grown, kernel_size=kernel_size, strides=strides, padding=padding, dilations=dilations
@@ -204,7 +202,7 @@ def pooling2d(
     window = Window(kernel_size, strides, padding, dilations)
     axes, floats = _axes(x, window, same_count), x.astype(dtypes.floating(x.dtype))
     if mode == "mean":
-        return _pooling.sums(floats, _pooling.counting_all_taps(axes), mean=True)
+        return _pooling.sums(floats, axes, _pooling.ALL_TAPS)
     if mode == "pnorm":
         require(p >= 1, Status.BAD_PARAMS, f"p must be at least 1, not {p}")
         return _pooling.norms(floats, axes, p)
@@ -223,7 +221,7 @@ def pooling2d(
 
 
 def _dilation_axes(sizes: Shape, window: Window) -> Axes:
-    return [axis._replace(pad=max(axis.pad, 0)) for axis in window.over(sizes)]
+    return [axis._replace(before=max(axis.before, 0)) for axis in window.over(sizes)]
 
 
 def _spatial_entries(x: Tensor, name: str) -> tuple[int, int]:
@@ -268,7 +266,7 @@ def _gradient_of_dilation(
     window: dict[str, Any] = {
         "kernel_size": kernel_size,
         "strides": strides,
-        "padding": [axis.pad for axis in axes],
+        "padding": [axis.before for axis in axes],
         "dilations": dilations,
         "same_count": same,
     }
@@ -278,9 +276,8 @@ def _gradient_of_dilation(
     grad = grad.reshape([*taps.shape[:2], 1, taps.shape[3]])
     routed = maxpool2d_bp(taps, grad, kernel_size=(taps.shape[2], 1)).reshape(columns.shape)
     grad_weights = registry["reduce_sum"](routed, axis=(0, 4, 5))
-    return permute(im2col_bp(x, routed, **window), axis=(0, 2, 3, 1)), permute(
-        grad_weights, axis=(1, 2, 0)
-    )
+    grad_x = im2col_bp(x, routed, **window)
+    return permute(grad_x, axis=(0, 2, 3, 1)), permute(grad_weights, axis=(1, 2, 0))
 
 
 @declare(
@@ -305,6 +302,8 @@ def dilation2d(
     There is no padding without `same`, and with it the pad is never negative. The i_args are
     `same`, then four dilations, then four strides, in the order N, H, W, C, of which N and C are
     ignored. The last two inputs, given together and in that form, replace those arguments.
+
+    Integers of up to 32 bits saturate where a sum leaves their range; those of 64 bits wrap.
 
     >>> x, weights = np.reshape([1, 5, 2], (1, 1, 3, 1)), np.reshape([10, 0], (1, 2, 1))
     >>> ops.dilation2d(x, weights).ravel()

@@ -25,7 +25,7 @@ from functools import partial
 from typing import Annotated, Any, TypeAlias
 
 from declops import dtypes, splitting
-from declops.declaration import declare
+from declops.layouts import Shape
 from declops.ops import _pooling
 from declops.ops._windows import (
     Axes,
@@ -34,23 +34,23 @@ from declops.ops._windows import (
     Positive2,
     Positive3,
     Window,
-    by_example_and_channel,
     channels_restored,
     channels_second,
     for_kernels,
+    per_channel,
 )
 from declops.planning import Tensor, empty, launch
 from declops.signature import I_ARG, Flag, Floats, IArg, Numbers, Range, TArg
 from declops.status import Status, require
 
-pooling = partial(declare, kind="pooling", split=by_example_and_channel)
+pooling = partial(per_channel, kind="pooling")
 pooling_bp = partial(pooling, outputs=["grad_x"])
 
 Power: TypeAlias = Annotated[int, I_ARG, Range(1)]
 
 
 def _forward(
-    pool: Callable[..., Tensor], x: Tensor, window: Window, channels_last: bool, *options: int
+    pool: Callable[..., Tensor], x: Tensor, window: Window, channels_last: bool, *options: Any
 ) -> Tensor:
     x = channels_second(x, len(window.strides), channels_last)
     return channels_restored(pool(x, window.over(x.shape[2:]), *options), channels_last)
@@ -62,7 +62,7 @@ def _backward(
     grad: Tensor,
     window: Window,
     channels_last: bool,
-    *options: int,
+    *options: Any,
 ) -> Tensor:
     message = f"grad has shape {grad.shape}, but needs the batch and channels of x, {x.shape}"
     x = channels_second(x, len(window.strides), channels_last)
@@ -72,14 +72,8 @@ def _backward(
     return channels_restored(pool_bp(x, grad, axes, *options), channels_last)
 
 
-def _means(x: Tensor, axes: Axes, divisor_mode: int) -> Tensor:
-    axes = _pooling.counting_all_taps(axes) if divisor_mode else axes
-    return _pooling.sums(x, axes, mean=divisor_mode in (0, 1))
-
-
-def _means_bp(x: Tensor, grad: Tensor, axes: Axes, divisor_mode: int) -> Tensor:
-    axes = _pooling.counting_all_taps(axes) if divisor_mode else axes
-    return _pooling.sums_bp(x, grad, axes, mean=divisor_mode in (0, 1))
+def _margins(divisor_mode: int) -> Shape | None:
+    return {0: _pooling.REAL_TAPS, 1: _pooling.ALL_TAPS}.get(divisor_mode)
 
 
 @pooling(aliases=["MaxPool2D", "MaxPool", "maxpool"], gradient="maxpool2d_bp")
@@ -147,7 +141,7 @@ def avgpool2d(
     array([[[[3., 6., 8.]]]])
     """
     window = Window(kernel_size, strides, padding, dilations, same)
-    return _forward(_means, x, window, channels_last, divisor_mode)
+    return _forward(_pooling.sums, x, window, channels_last, _margins(divisor_mode))
 
 
 @pooling_bp()
@@ -169,7 +163,7 @@ def avgpool2d_bp(
     array([[[[1., 3., 2.]]]])
     """
     window = Window(kernel_size, strides, padding, dilations, same)
-    return _backward(_means_bp, x, grad, window, channels_last, divisor_mode)
+    return _backward(_pooling.sums_bp, x, grad, window, channels_last, _margins(divisor_mode))
 
 
 @pooling(aliases=["PnormPool2D", "PnormPool", "pnormpool"], gradient="pnormpool2d_bp")
@@ -284,7 +278,7 @@ def avgpool3dnew(
     3.5
     """
     window = Window(kernel_size, strides, padding, dilations, same)
-    return _forward(_means, x, window, channels_last, divisor_mode)
+    return _forward(_pooling.sums, x, window, channels_last, _margins(divisor_mode))
 
 
 @pooling_bp()
@@ -306,7 +300,7 @@ def avgpool3dnew_bp(
     array([[[[[1., 3., 2.]]]]])
     """
     window = Window(kernel_size, strides, padding, dilations, same)
-    return _backward(_means_bp, x, grad, window, channels_last, divisor_mode)
+    return _backward(_pooling.sums_bp, x, grad, window, channels_last, _margins(divisor_mode))
 
 
 def _gradient_of_maxima(grads: Any, outputs: Any, x: Any, **arguments: Any) -> Any:

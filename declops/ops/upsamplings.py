@@ -1,6 +1,7 @@
 """Upsampling by repetition, and its gradient.
 
-The layout flag here is `channels_first`, so the default is [N, H, W, C], or [N, D, H, W, C]. The
+Images are [N, H, W, C] and volumes [N, D, H, W, C]; without `channels_last` the channels are axis
+1. The i_args are the factors, if the op has any, and then **the opposite of `channels_last`**. The
 result lies in memory as the input does. A gradient op finds the factors by dividing the sizes of
 `grad` by those of `x`, and refuses a size that is not a positive multiple.
 
@@ -9,7 +10,6 @@ Differs from libnd4j: it rounds such a quotient down and ignores the rest of `gr
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 from declops import dtypes
@@ -20,92 +20,109 @@ from declops.ops._windows import (
     Axis,
     Positive2,
     Positive3,
-    by_example_and_channel,
     channels_restored,
     channels_second,
+    for_kernels,
+    image_order,
+    is_channels_last,
+    per_channel,
+    unpacked_with,
 )
-from declops.planning import Tensor, empty
+from declops.planning import Tensor, empty, launch
 from declops.signature import Flag, Floats, Promoted
 from declops.status import Status, require
 
-per_channel = partial(declare, split=by_example_and_channel)
+
+def _upsampling(name: str, **traits: Any) -> declare:
+    def invert_flag(key: str, value: Any) -> Any:
+        return not value if key == "channels_last" else value
+
+    return per_channel(name, unpack=unpacked_with(name, invert_flag), **traits)
 
 
-def _repeat(x: Tensor, factors: Shape, channels_first: bool) -> Tensor:
-    x = channels_second(x, len(factors), not channels_first)
-    blocks = list(zip(x.shape[2:], factors, strict=True))
-    shape = [*x.shape[:2], *(size * factor for size, factor in blocks)]
-    y = empty(shape, x.dtype, _pooling.image_order(x.ndim, _pooling.has_channels_last(x)))
-    if x.dtype in (dtypes.FLOAT32, dtypes.FLOAT64) and _pooling.has_channels_last(x):
-        # Sharing out a sum is the same copy, and stays quick when a pixel has few channels.
-        axes = [Axis(size * factor, size, factor, factor) for size, factor in blocks]
-        y = _pooling.sums_bp(y, x, axes)
-    elif y.size:
-        copies = y.reshape([*x.shape[:2], *(length for block in blocks for length in block)])
-        copies.assign(x[(slice(None), slice(None), *(slice(None), None) * len(factors))])
-    return channels_restored(y, not channels_first)
+def _blocks(size: int, factor: int) -> Axis:
+    """An upsampled axis, with a window for the copies of each pixel."""
+    return Axis(size * factor, size, taps=factor, stride=factor)
 
 
-def _sum_blocks(x: Tensor, grad: Tensor, rank: int, channels_first: bool) -> Tensor:
+def _repeat(x: Tensor, factors: Shape, channels_last: bool) -> Tensor:
+    x = channels_second(x, len(factors), channels_last)
+    (examples, channels), axes = x.shape[:2], list(map(_blocks, x.shape[2:], factors))
+    # A single pixel lies in both ways, and then the flag decides.
+    interleaved = is_channels_last(x) or (channels_last and x.size == examples * channels)
+    order = image_order(x.ndim, interleaved)
+    y = empty([examples, channels, *(axis.length for axis in axes)], x.dtype, order)
+    if y.size:
+        launch(
+            "upsample",
+            dtypes.UINT8,
+            x=x.transpose(order),
+            y=y.transpose(order),
+            axes=for_kernels(axes),
+            planes=examples if interleaved else examples * channels,
+            pixel_bytes=x.dtype.itemsize * (channels if interleaved else 1),
+        )
+    return channels_restored(y, channels_last)
+
+
+def _sum_blocks(x: Tensor, grad: Tensor, rank: int, channels_last: bool) -> Tensor:
     message = f"grad has shape {grad.shape}, which is not that of x, {x.shape}, upsampled"
-    x = channels_second(x, rank, not channels_first)
-    grad = channels_second(grad, rank, not channels_first, "grad")
+    x = channels_second(x, rank, channels_last)
+    grad = channels_second(grad, rank, channels_last, "grad")
     require(grad.shape[:2] == x.shape[:2], Status.BAD_SHAPE, message)
     axes = []
     for size, upsampled in zip(x.shape[2:], grad.shape[2:], strict=True):
         factor = max(upsampled // max(size, 1), 1)
         require(size * factor == upsampled, Status.BAD_SHAPE, message)
-        axes.append(Axis(upsampled, size, kernel=factor, stride=factor))
-    return channels_restored(_pooling.sums(grad, axes), not channels_first)
+        axes.append(_blocks(size, factor))
+    return channels_restored(_pooling.sums(grad, axes), channels_last)
 
 
-def _gradient(grad: Any, y: Any, x: Any, *, factors: Shape, channels_first: bool) -> Any:
+def _gradient(grad: Any, y: Any, x: Any, *, factors: Shape, channels_last: bool) -> Any:
     backward = upsampling2d_bp if len(factors) == 2 else upsampling3d_bp
-    return backward(x, grad, channels_first=channels_first)
+    return backward(x, grad, channels_last=channels_last)
 
 
-@per_channel(aliases=["upsampling"], gradient=_gradient)
-def upsampling2d(
-    x: Promoted, *, factors: Positive2 = (2, 2), channels_first: Flag = False
-) -> Tensor:
+@_upsampling("upsampling2d", aliases=["upsampling"], gradient=_gradient)
+def upsampling2d(x: Promoted, *, factors: Positive2 = (2, 2), channels_last: Flag = True) -> Tensor:
     """Each pixel of an image, repeated along the height and the width.
 
         y[h, w] = x[h // factors[0], w // factors[1]]
 
-    >>> ops.upsampling2d([[[[1, 2]]]], channels_first=True)[0, 0]
+    >>> ops.upsampling2d([[[[1, 2]]]], channels_last=False)[0, 0]
     array([[1, 1, 2, 2],
            [1, 1, 2, 2]])
     """
-    return _repeat(x, factors, channels_first)
+    return _repeat(x, factors, channels_last)
 
 
-@per_channel(aliases=["upsampling_bp"], outputs=["grad_x"])
-def upsampling2d_bp(x: Floats, grad: Floats, *, channels_first: Flag = False) -> Tensor:
+@_upsampling("upsampling2d_bp", aliases=["upsampling_bp"], outputs=["grad_x"])
+def upsampling2d_bp(x: Floats, grad: Floats, *, channels_last: Flag = True) -> Tensor:
     """The gradient of `upsampling2d`: the sum of `grad` over the copies of each pixel.
 
     >>> ops.upsampling2d_bp(np.zeros((1, 1, 1, 1)), np.ones((1, 2, 3, 1))).item()
     6.0
     """
-    return _sum_blocks(x, grad, 2, channels_first)
+    return _sum_blocks(x, grad, 2, channels_last)
 
 
-@per_channel(gradient=_gradient)
+@_upsampling("upsampling3d", gradient=_gradient)
 def upsampling3d(
-    x: Promoted, *, factors: Positive3 = (2, 2, 2), channels_first: Flag = False
+    x: Promoted, *, factors: Positive3 = (2, 2, 2), channels_last: Flag = True
 ) -> Tensor:
     """Each voxel of a volume, repeated along the depth, the height and the width.
 
     >>> ops.upsampling3d(np.zeros((1, 1, 2, 3, 4)), factors=(3, 2, 1)).shape
     (1, 3, 4, 3, 4)
     """
-    return _repeat(x, factors, channels_first)
+    return _repeat(x, factors, channels_last)
 
 
-@per_channel(outputs=["grad_x"])
-def upsampling3d_bp(x: Floats, grad: Floats, *, channels_first: Flag = False) -> Tensor:
+@_upsampling("upsampling3d_bp", outputs=["grad_x"])
+def upsampling3d_bp(x: Floats, grad: Floats, *, channels_last: Flag = True) -> Tensor:
     """The gradient of `upsampling3d`: the sum of `grad` over the copies of each voxel.
 
     >>> ops.upsampling3d_bp(np.zeros((1, 1, 1, 1, 1)), np.ones((1, 2, 2, 2, 1))).item()
     8.0
     """
-    return _sum_blocks(x, grad, 3, channels_first)
+    return _sum_blocks(x, grad, 3, channels_last)

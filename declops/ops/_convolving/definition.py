@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from declops.ops._convolving.geometry import CHANNELS_LAST, Geometry
+from declops.ops._windows import for_kernels
 from declops.planning import Strided, Tensor, empty, launch
 
 
@@ -66,7 +67,7 @@ def evaluate(
         role=role,
         shape=result.shape,
         strides=[stride for x in arrays for stride in x.strides],
-        axes=geometry.packed_axes,
+        axes=for_kernels(geometry.axes),
         batch=geometry.batch,
         in_channels=geometry.in_channels,
         out_channels=geometry.out_channels,

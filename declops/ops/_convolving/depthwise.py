@@ -5,8 +5,9 @@ from math import prod
 from declops.layouts import round_up
 from declops.ops._convolving.contraction import add_chunks, chunk_length
 from declops.ops._convolving.definition import PLAIN, Finish, channels_last_result
-from declops.ops._convolving.geometry import CHANNELS_LAST, Geometry, by_group, is_channels_last
+from declops.ops._convolving.geometry import CHANNELS_LAST, Geometry, by_group
 from declops.ops._gemm import lanes_of
+from declops.ops._windows import for_kernels, is_channels_last
 from declops.ops.reductions import reduce_sum
 from declops.planning import Strided, Tensor, empty, launch
 
@@ -68,7 +69,7 @@ def _filter(
             x=Strided(x),
             weights=weights.transpose(_TAPS_FIRST),
             y=Strided(y),
-            axes=geometry.packed_axes,
+            axes=for_kernels(geometry.axes),
             batch=geometry.batch,
             channels=y.shape[1],
             pitch=y.shape[1],
@@ -122,7 +123,7 @@ def weights(
         src=Strided(src),
         diff_dst=Strided(diff_dst),
         parts=parts,
-        axes=geometry.packed_axes,
+        axes=for_kernels(geometry.axes),
         batch=geometry.batch,
         channels=channels,
         pitch=channels,

@@ -8,15 +8,12 @@ from typing import NamedTuple
 from declops.ops._convolving.contraction import Pixels, contract, contract_in_chunks, new_doubt
 from declops.ops._convolving.definition import PLAIN, Finish
 from declops.ops._convolving.geometry import (
-    CHANNELS_LAST,
-    PLANAR,
-    Axis,
     Geometry,
     by_group,
-    is_channels_last,
     transposed_weights,
 )
 from declops.ops._gemm import lanes_of
+from declops.ops._windows import Axis, image_order, is_channels_last
 from declops.planning import Tensor, empty
 
 _MAX_PHASES = 512
@@ -61,7 +58,7 @@ def _padded(x: Tensor, spans: Sequence[range], channels_last: bool) -> Tensor:
     # Pixels that are a multiple of 1 KiB apart would evict each other from the first cache.
     collides = channels_last and channels * x.dtype.itemsize % 1024 == 0
     spare = 64 // x.dtype.itemsize if collides else 0
-    order = CHANNELS_LAST if channels_last else PLANAR
+    order = image_order(x.ndim, channels_last)
     rest = whole = empty([batch, channels + spare, *lengths], x.dtype, order)[:, :channels]
     for axis, span in enumerate(spans, 2):
         start = max(-span.start, 0)

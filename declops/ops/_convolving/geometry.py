@@ -1,10 +1,11 @@
-"""Where the windows of a convolution lie, and which arguments and shapes describe one."""
+"""The sizes of a convolution, and which arguments and shapes describe one."""
 
 from collections.abc import Sequence
 from math import prod
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from declops.layouts import Shape
+from declops.ops._windows import Axis, for_kernels, image_order
 from declops.planning import Tensor
 from declops.signature import integer, several
 from declops.status import Status, require
@@ -14,34 +15,7 @@ _Value = TypeVar("_Value")
 
 # Algorithms see three spatial axes, of which the leading ones may have length 1.
 SPATIAL = 3
-PLANAR, CHANNELS_LAST = (0, 1, 2, 3, 4), (0, 2, 3, 4, 1)
-# No position that a kernel computes is beyond the padded length, so none overflows.
-_MAX_PADDED_LENGTH = 1 << 61
-
-
-class Axis(NamedTuple):
-    """Tap k of window o reads position `o * stride + k * dilation - before`. As in geometry.h."""
-
-    length: int = 1
-    windows: int = 1
-    taps: int = 1
-    stride: int = 1
-    dilation: int = 1
-    before: int = 0
-
-    @property
-    def reach(self) -> int:
-        """The positions from the first tap of the first window to the last tap of the last."""
-        return (self.windows - 1) * self.stride + (self.taps - 1) * self.dilation + 1
-
-    @property
-    def is_padded(self) -> bool:
-        return self.before > 0 or self.reach - self.before > self.length
-
-    def transposed(self) -> "Axis":
-        """At stride 1, the axis on which windows and positions trade places; taps are reversed."""
-        before = (self.taps - 1) * self.dilation - self.before
-        return self._replace(length=self.windows, windows=self.length, before=before)
+CHANNELS_LAST = image_order(2 + SPATIAL, channels_last=True)
 
 
 class Geometry(NamedTuple):
@@ -94,13 +68,8 @@ class Geometry(NamedTuple):
         return Geometry(self.batch, self.groups, self.out_channels, self.in_channels, axes)
 
     @property
-    def packed_axes(self) -> list[int]:
-        """The axes as kernels take them."""
-        return [number for axis in self.axes for number in axis]
-
-    @property
     def fields(self) -> dict[str, Any]:
-        return self._asdict() | {"axes": self.packed_axes}
+        return self._asdict() | {"axes": for_kernels(self.axes)}
 
 
 def read_padding(value: Any) -> Pairs:
@@ -157,16 +126,13 @@ def geometry_of(
 def _fit_axis(
     number: int, length: int, taps: int, stride: int, dilation: int, padding: tuple[int, int]
 ) -> Axis:
-    padded, span = length + sum(padding), (taps - 1) * dilation + 1
+    axis = Axis(length, 1, taps, stride, dilation, padding[0])
     found = f"spatial axis {number} has length {length} and padding {padding}"
     require(min(padding) >= 0, Status.BAD_PARAMS, f"{found}, which must not be negative")
-    message = f"{found}, but a window of {taps} taps at dilation {dilation} needs {span} positions"
-    require(span <= padded, Status.BAD_SHAPE, message)
-    require(padded <= _MAX_PADDED_LENGTH, Status.BAD_PARAMS, f"{found}, more than 2^61 in all")
-    windows = (padded - span) // stride + 1
-    # A step that is never taken may be of any size.
-    stride, dilation = stride if windows > 1 else 1, dilation if taps > 1 else 1
-    return Axis(length, windows, taps, stride, dilation, padding[0])
+    room = length + sum(padding) - axis.extent
+    window = f"a window of {taps} taps at dilation {dilation}"
+    require(room >= 0, Status.BAD_SHAPE, f"{found}, but {window} needs {axis.extent} positions")
+    return axis._replace(windows=room // stride + 1).simplified()
 
 
 def as_volume(x: Tensor) -> Tensor:
@@ -187,9 +153,3 @@ def by_group(x: Tensor, axis: int, groups: int) -> Tensor:
 def transposed_weights(grouped: Tensor) -> Tensor:
     """(group, oc, ic, *taps) with the roles of the channels swapped and the taps reversed."""
     return grouped.moveaxis(1, 2)[..., ::-1, ::-1, ::-1]
-
-
-def is_channels_last(x: Tensor) -> bool:
-    """Whether channels lie closer together than pixels do."""
-    pixel_steps = [abs(x.strides[axis]) for axis in range(2, x.ndim) if x.shape[axis] > 1]
-    return 0 < abs(x.strides[1]) <= min(pixel_steps, default=0)

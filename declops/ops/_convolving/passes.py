@@ -9,19 +9,18 @@ from declops.op import Op
 from declops.ops._convolving import definition, depthwise, direct, spreading, winograd
 from declops.ops._convolving.definition import PLAIN, Finish, Role
 from declops.ops._convolving.geometry import (
-    CHANNELS_LAST,
-    PLANAR,
+    SPATIAL,
     Geometry,
     Pairs,
     as_volume,
     by_group,
     channels_per_group,
     geometry_of,
-    is_channels_last,
     per_axis,
     spatial_rank,
     with_rank,
 )
+from declops.ops._windows import image_order, is_channels_last
 from declops.ops.reductions import reduce_sum
 from declops.planning import Tensor, choose, empty
 from declops.registry import registry
@@ -131,12 +130,11 @@ def convolve(
     if residual is not None:
         residual = as_volume(residual.broadcast_to(with_rank(dst, rank).shape)).laid_out(order)
     finish = Finish(bias, residual, function is not None and function.name == "relu")
-    arrays = src, weights, _ = _preferably_channels_last(src), as_volume(weights), dst
-    grouped = by_group(weights, 0, groups)
+    src, weights = _preferably_channels_last(src), as_volume(weights)
+    arrays, grouped = (src, weights, dst), by_group(weights, 0, groups)
     if algorithm := _pick(_FORWARD, geometry, src, grouped):
-        _mend(
-            geometry, Role.DST, arrays, algorithm.run(geometry, src, grouped, dst, finish), finish
-        )
+        doubts = algorithm.run(geometry, src, grouped, dst, finish)
+        _mend(geometry, Role.DST, arrays, doubts, finish)
     else:
         definition.evaluate(geometry, Role.DST, arrays, finish)
     result = with_rank(dst, rank)
@@ -165,12 +163,8 @@ def data_gradient(
     geometry = geometry_of(shape, weights.shape, strides, padding, dilations, groups)
     _check_diff_dst(diff_dst, geometry)
     diff_src = empty(geometry.src_shape, diff_dst.dtype, _result_order(diff_dst, channels_last))
-    arrays = _, weights, diff_dst = (
-        diff_src,
-        as_volume(weights),
-        _preferably_channels_last(diff_dst),
-    )
-    grouped = by_group(weights, 0, groups)
+    weights, diff_dst = as_volume(weights), _preferably_channels_last(diff_dst)
+    arrays, grouped = (diff_src, weights, diff_dst), by_group(weights, 0, groups)
     if algorithm := _pick(_DATA, geometry, diff_dst, grouped):
         _mend(geometry, Role.SRC, arrays, algorithm.run(geometry, diff_dst, grouped, diff_src))
     else:
@@ -208,12 +202,14 @@ def weight_gradients(
 
 def _preferably_channels_last(data: Tensor) -> Tensor:
     """`data` as a volume, as it lies; but a layout of "any" is told to become channels-last."""
-    data.laid_out([0, *range(2, data.ndim), 1])  # a copy that nothing reads is dropped
+    data.laid_out(
+        image_order(data.ndim, channels_last=True)
+    )  # a copy that nothing reads is dropped
     return as_volume(data)
 
 
 def _result_order(data: Tensor, channels_last: bool) -> Sequence[int]:
-    return CHANNELS_LAST if channels_last or is_channels_last(data) else PLANAR
+    return image_order(2 + SPATIAL, channels_last or is_channels_last(data))
 
 
 def _check_diff_dst(diff_dst: Tensor, geometry: Geometry) -> None:

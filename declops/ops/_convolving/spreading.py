@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from declops.layouts import round_up
 from declops.ops._convolving.definition import PLAIN, Finish
-from declops.ops._convolving.geometry import Axis, Geometry, transposed_weights
+from declops.ops._convolving.geometry import Geometry, transposed_weights
 from declops.ops._gemm import lanes_of
+from declops.ops._windows import Axis
 from declops.planning import Strided, Tensor, launch
 
 _PANEL_BYTES = 36 << 10
@@ -26,7 +27,7 @@ class _Patch(NamedTuple):
 
 
 def _halo(axis: Axis) -> int:
-    return (axis.taps - 1) * axis.dilation
+    return axis.extent - 1
 
 
 def _room(axis: Axis, positions: int) -> int:

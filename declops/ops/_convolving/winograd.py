@@ -17,13 +17,12 @@ from declops.ops._convolving.contraction import (
 from declops.ops._convolving.definition import PLAIN, Finish, channels_last_result
 from declops.ops._convolving.geometry import (
     CHANNELS_LAST,
-    Axis,
     Geometry,
     by_group,
-    is_channels_last,
     transposed_weights,
 )
 from declops.ops._gemm import lanes_of
+from declops.ops._windows import Axis, is_channels_last
 from declops.planning import Strided, Tensor, empty, full, launch
 
 _MAX_TERMS = 4096

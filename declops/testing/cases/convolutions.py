@@ -214,11 +214,9 @@ def fullconv3d_grad(
     x: Array, grad: Array, *_: Any, scale: float, output_padding: Any, use_bias: bool, **window: Any
 ) -> Any:
     sizes = grad.shape[2:]
-    taps = (sizes - _grown(x.shape[2:], (1, 1, 1), **window) - output_padding) // window[
-        "dilations"
-    ] + 1
+    excess = sizes - _grown(x.shape[2:], (1, 1, 1), **window) - output_padding
+    taps = excess // window["dilations"] + 1
     pixels = pixel_numbers(sizes, positions(sizes, taps, **window, counts=x.shape[2:]))
     grad_weights = np.einsum("ncdhw,notdhw->cot", x, gather(grad, pixels))
-    return scale * grad_weights.reshape(*grad_weights.shape[:2], *taps), scale * grad.sum(
-        (0, 2, 3, 4)
-    )
+    grad_bias = grad.sum((0, 2, 3, 4))
+    return scale * grad_weights.reshape(*grad_weights.shape[:2], *taps), scale * grad_bias

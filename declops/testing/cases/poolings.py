@@ -96,10 +96,8 @@ def _define(
     def pool(
         x: Array, grad: Array | None = None, *, channels_last: bool, unused: int = 0, **window: Any
     ) -> Array:
-        x, options = (
-            first(x, channels_last),
-            [window.pop(k) for k in ("p", "divisor_mode") if k in window],
-        )
+        x = first(x, channels_last)
+        options = [window.pop(k) for k in ("p", "divisor_mode") if k in window]
         if grad is None:
             pixels = pixel_numbers(x.shape[2:], positions(x.shape[2:], **window))
             return restored(values(x, pixels, *options), channels_last)
@@ -240,25 +238,26 @@ def dilation2d(
 def _upsampling_samples(draw: Draw, rank: int) -> Iterator[Sample]:
     yield Sample(draw.normal(2, *(2, 3, 4)[:rank], 5))
     yield Sample(
-        draw.normal(2, 3, *(2, 3, 19)[-rank:]), factors=(2, 1, 3)[-rank:], channels_first=True
+        draw.normal(2, 3, *(2, 3, 19)[-rank:]), factors=(2, 1, 3)[-rank:], channels_last=False
     )
-    yield Sample(draw.normal(2, 8, *(2, 30, 45)[-rank:]), channels_first=True)
+    yield Sample(draw.normal(2, 8, *(2, 30, 45)[-rank:]), channels_last=False)
+    yield Sample(draw.normal(2, *(2, 3, 41)[-rank:], 3), factors=(1, 3, 2)[-rank:])
 
 
-def _upsampled(x: Array, *, factors: tuple[int, ...], channels_first: bool) -> Array:
-    for axis, factor in enumerate(factors, 1 + channels_first):
+def _upsampled(x: Array, *, factors: tuple[int, ...], channels_last: bool) -> Array:
+    for axis, factor in enumerate(factors, 2 - channels_last):
         x = x.repeat(factor, axis)
     return x
 
 
-def _block_sums(x: Array, grad: Array, *, channels_first: bool) -> Any:
+def _block_sums(x: Array, grad: Array, *, channels_last: bool) -> Any:
     pairs = [(n, whole // max(n, 1)) for n, whole in zip(x.shape, grad.shape, strict=True)]
     return grad.reshape([n for pair in pairs for n in pair]).sum(tuple(range(1, 2 * x.ndim, 2)))
 
 
 def _block_samples(draw: Draw, forward: str) -> Iterator[Sample]:
     for sample in _with_grad(forward)(draw):
-        yield Sample(*sample.inputs, channels_first="channels_first" in sample.arguments)
+        yield Sample(*sample.inputs, channels_last="channels_last" not in sample.arguments)
 
 
 for _rank in 2, 3:

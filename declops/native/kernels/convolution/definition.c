@@ -3,7 +3,7 @@
 // Faster algorithms multiply by padding or mix neighbouring windows, and so can spread a NaN or an
 // infinity too far. They leave NaN wherever that may have happened, and this kernel mends it.
 // Types: floats
-#include "geometry.h"
+#include "../windows.h"
 
 // Each pass sums products of two of these to get the third.
 enum { SRC, WEIGHTS, DST, ROLES };

@@ -3,7 +3,7 @@
 #ifndef DECLOPS_CONVOLUTION_DEPTHWISE_H
 #define DECLOPS_CONVOLUTION_DEPTHWISE_H
 
-#include "geometry.h"
+#include "../windows.h"
 #include "streams.h"
 
 #define VECTORS 2
@@ -32,16 +32,6 @@ static inline void turn(T *to, i64 to_pitch, const T *from, i64 from_pitch, i64 
             UNROLL for (int k = 0; k < LANES; k++)
                 store(to + (column + k) * to_pitch + row, square[k]);
         }
-}
-
-INLINE i64 position_count(const Axis *axes) {
-    return axes[DEPTH].length * axes[HEIGHT].length * axes[WIDTH].length;
-}
-INLINE i64 window_count(const Axis *axes) {
-    return axes[DEPTH].windows * axes[HEIGHT].windows * axes[WIDTH].windows;
-}
-INLINE i64 tap_count(const Axis *axes) {
-    return axes[DEPTH].taps * axes[HEIGHT].taps * axes[WIDTH].taps;
 }
 
 #endif

@@ -1,8 +1,8 @@
 // A transposed convolution onto few channels. Lanes hold neighbouring windows, each row of the
 // product is one tap of one channel, and it is added to the positions that this tap reads.
 // Types: floats
+#include "../windows.h"
 #include "gathered.h"
-#include "geometry.h"
 
 // x[n, ic, p] gets the sum of y[n, oc, o] * weights[group, oc, ic, k].
 // A task makes a patch of x, in scratch laid out as [ic][row][column % stride][column / stride], so
@@ -17,19 +17,19 @@ ARGUMENTS(Spreading, const T *y; const T *weights; T *x; const i64 *y_strides; i
 // with the first of these windows, `skipped` positions before the patch.
 typedef struct {
     i64 position, positions, window, windows, skipped;
-} Span;
+} Side;
 
 typedef struct {
     i64 sample, group, slice;
-    Span down, across;
+    Side down, across;
 } Patch;
 
-static Span span_of(const Axis *axis, i64 number, i64 size) {
+static Side side_of(const Axis *axis, i64 number, i64 size) {
     i64 position = number * size, positions = min(size, axis->length - position);
     i64 padded = position + axis->before, reach = (axis->taps - 1) * axis->dilation;
     i64 window = min(ceil_div(max(padded - reach, 0), axis->stride), padded / axis->stride);
     i64 end = min((padded + positions - 1) / axis->stride + 1, axis->windows);
-    return (Span){position, positions, window, end - window, padded - window * axis->stride};
+    return (Side){position, positions, window, end - window, padded - window * axis->stride};
 }
 
 // The panel after the next, which the one under way gives time to arrive.
@@ -121,8 +121,8 @@ static void spread_patches(const Spreading *args, i64 begin, i64 end) {
     for (i64 item = begin; item < end; item++) {
         i64 layer = item / across / down, image = layer / axes[DEPTH].length;
         Patch patch = {image / args->groups, image % args->groups, layer % axes[DEPTH].length,
-                       span_of(axes + HEIGHT, item / across % down, args->patch_height),
-                       span_of(axes + WIDTH, item % across, args->patch_width)};
+                       side_of(axes + HEIGHT, item / across % down, args->patch_height),
+                       side_of(axes + WIDTH, item % across, args->patch_width)};
         memset(sums, 0, args->in_channels * args->plane * sizeof(T));
         add_windows(args, &patch, sums);
         write_patch(args, &patch, sums);

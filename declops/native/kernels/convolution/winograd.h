@@ -3,8 +3,8 @@
 #ifndef DECLOPS_CONVOLUTION_WINOGRAD_H
 #define DECLOPS_CONVOLUTION_WINOGRAD_H
 
+#include "../windows.h"
 #include "gathered.h"
-#include "geometry.h"
 
 #define MAX_SIDE 6
 #define MAX_POINTS (MAX_SIDE * MAX_SIDE)

@@ -1,14 +1,9 @@
 // im2col and col2im, between [planes, H, W] and [planes, kH, kW, oH, oW].
 // Types: floats bits
-#include "window.h"
+#include "../windows.h"
 
 ARGUMENTS(Unfolding, const T *x; const T *pad_value; T *columns; const i64 *axes; i64 planes);
 ARGUMENTS(Folding, const T *columns; T *y; const i64 *axes; i64 planes);
-
-// The windows in which tap number `tap` is real.
-INLINE Span windows_reading(const Axis *axis, i64 tap) {
-    return clip(tap * axis->dilation - axis->pad, axis->stride, axis->windows, 0, axis->size);
-}
 
 #if !IS_FLOAT
 
@@ -18,14 +13,14 @@ static void unfold(const Unfolding *args, i64 begin, i64 end) {
     const T pad_value = *args->pad_value;
     const i64 area = down.windows * across.windows, stride = across.stride;
     for (i64 item = begin; item < end; item++) {
-        Span columns = windows_reading(&across, item % across.kernel);
-        Span rows = windows_reading(&down, item / across.kernel % down.kernel);
-        const T *plane = args->x + item / across.kernel / down.kernel * down.size * across.size;
+        Span columns = windows_reading(&across, item % across.taps);
+        Span rows = windows_reading(&down, item / across.taps % down.taps);
+        const T *plane = args->x + item / across.taps / down.taps * down.length * across.length;
         T *image = args->columns + item * area;
         if (rows.count * columns.count < area)
             for (i64 i = 0; i < area; i++) image[i] = pad_value;
         for (i64 r = 0; columns.count && r < rows.count; r++) {
-            const T *from = plane + (rows.position + r * down.stride) * across.size;
+            const T *from = plane + (rows.position + r * down.stride) * across.length;
             T *to = image + (rows.first + r) * across.windows + columns.first;
             i64 j = 0;
             // The last window is left to the scalar loop, since a vector reads on past it.
@@ -38,7 +33,7 @@ static void unfold(const Unfolding *args, i64 begin, i64 end) {
 
 KERNEL(im2col, Unfolding) {
     const Axis *axes = (const Axis *)args->axes;
-    i64 images = args->planes * axes[0].kernel * axes[2].kernel;
+    i64 images = args->planes * axes[0].taps * axes[2].taps;
     PARALLEL_FOR(images, grain_for(axes[0].windows * axes[2].windows + 32), unfold, args);
 }
 
@@ -47,17 +42,17 @@ KERNEL(im2col, Unfolding) {
 
 static void fold(const Folding *args, i64 begin, i64 end) {
     const Axis down = ((const Axis *)args->axes)[0], across = ((const Axis *)args->axes)[2];
-    const i64 area = down.windows * across.windows, taps = area ? down.kernel * across.kernel : 0;
+    const i64 area = down.windows * across.windows, taps = area ? down.taps * across.taps : 0;
     for (i64 plane = begin; plane < end; plane++) {
-        T *y = args->y + plane * down.size * across.size;
-        memset(y, 0, down.size * across.size * sizeof(T));
+        T *y = args->y + plane * down.length * across.length;
+        memset(y, 0, down.length * across.length * sizeof(T));
         for (i64 tap = 0; tap < taps; tap++) {
-            Span columns = windows_reading(&across, tap % across.kernel);
-            Span rows = windows_reading(&down, tap / across.kernel);
+            Span columns = windows_reading(&across, tap % across.taps);
+            Span rows = windows_reading(&down, tap / across.taps);
             const T *image = args->columns + (plane * taps + tap) * area;
             for (i64 r = 0; columns.count && r < rows.count; r++) {
                 const T *from = image + (rows.first + r) * across.windows + columns.first;
-                T *to = y + (rows.position + r * down.stride) * across.size + columns.position;
+                T *to = y + (rows.position + r * down.stride) * across.length + columns.position;
                 i64 j = 0;
                 for (; across.stride == 1 && j + LANES <= columns.count; j += LANES)
                     store(to + j, load(to + j) + load(from + j));
@@ -69,8 +64,8 @@ static void fold(const Folding *args, i64 begin, i64 end) {
 
 KERNEL(col2im, Folding) {
     const Axis *axes = (const Axis *)args->axes;
-    i64 cost = axes[0].kernel * axes[2].kernel * axes[0].windows * axes[2].windows;
-    PARALLEL_FOR(args->planes, grain_for(cost + axes[0].size * axes[2].size), fold, args);
+    i64 cost = axes[0].taps * axes[2].taps * axes[0].windows * axes[2].windows;
+    PARALLEL_FOR(args->planes, grain_for(cost + axes[0].length * axes[2].length), fold, args);
 }
 
 #endif

@@ -8,14 +8,14 @@
 #ifndef DECLOPS_POOLING_ENGINE_H
 #define DECLOPS_POOLING_ENGINE_H
 
-#include "window.h"
+#include "../windows.h"
 
 // `operand` is the gradient, or the weights of a dilation. Planar data has either `staged`, the
-// number of planes to transpose at a time, or `line`, the length of the padded line. `power` is
-// that of a norm; sums are means if it is 1. `tiled` promises that every input position is a tap
-// of exactly one window.
+// number of planes to transpose at a time, or `line`, the length of the padded line. With `margins`
+// sums are means, of the taps that lie no further than that outside each axis. `power` is that of
+// a norm. `tiled` promises that every input position is a tap of exactly one window.
 ARGUMENTS(Pooling, const T *x; const T *operand; T *y; void *winners; const i64 *axes; i64 planes;
-          i64 channels; i64 staged; i64 line; i64 power; i64 tiled);
+          i64 channels; i64 staged; i64 line; const i64 *margins; i64 power; i64 tiled);
 
 INLINE const Axis *axis_of(const Pooling *args, int k) { return (const Axis *)args->axes + k; }
 INLINE T *scratch_line(const Pooling *args, int k) {
@@ -46,13 +46,13 @@ INLINE Taps at_one_column(Taps rows, i64 column) {
     return at_columns(rows, (Span){0, column, 1}, 0);
 }
 INLINE Taps along_line(const Axis *across) {
-    return (Taps){0, {1, 1, across->kernel}, {0, 0, across->dilation}};
+    return (Taps){0, {1, 1, across->taps}, {0, 0, across->dilation}};
 }
 
 // The part of the padded line that is input: `count` columns from `position`, at line[first].
 INLINE Span real_columns(const Axis *across) {
     i64 length = (across->windows - 1) * across->stride + extent_of(across);
-    Span columns = clip(-across->pad, 1, length, 0, across->size);
+    Span columns = clip(-across->before, 1, length, 0, across->length);
     return columns.count ? columns : (Span){0};
 }
 
@@ -89,7 +89,7 @@ INLINE Block adjacent(int vectors, i64 lane, i64 left) {
 INLINE i64 run_at(const Axis *across, i64 window, i64 channels) {
     if (channels >= BLOCK * LANES || window + BLOCK > across->windows) return 1;
     i64 end = origin_of(across, window + BLOCK - 1) + extent_of(across);
-    return origin_of(across, window) >= 0 && end <= across->size ? BLOCK : 1;
+    return origin_of(across, window) >= 0 && end <= across->length ? BLOCK : 1;
 }
 
 // Calls step(..., block) so as to cover the channels of such a run.
@@ -125,7 +125,7 @@ typedef struct {
 typedef void (*Visit)(const Pooling *args, const Row *row);
 
 INLINE Taps rows_of(const Pooling *args, Span a, Span b) {
-    i64 width = axis_of(args, 2)->size, slab = axis_of(args, 1)->size * width;
+    i64 width = axis_of(args, 2)->length, slab = axis_of(args, 1)->length * width;
     i64 start = a.position * slab + b.position * width;
     i64 step_a = axis_of(args, 0)->dilation * slab, step_b = axis_of(args, 1)->dilation * width;
     // A loop of one turn costs least outermost.
@@ -136,7 +136,7 @@ INLINE Taps rows_of(const Pooling *args, Span a, Span b) {
 INLINE Row row_at(const Pooling *args, i64 plane, i64 a, i64 b) {
     const Axis *axes = axis_of(args, 0);
     i64 number = (plane * axes[0].windows + a) * axes[1].windows + b;
-    return (Row){.input = plane * axes[0].size * axes[1].size * axes[2].size * args->channels,
+    return (Row){.input = plane * position_count(axes) * args->channels,
                  .output = number * axes[2].windows * args->channels,
                  .a = a,
                  .b = b,
@@ -160,12 +160,13 @@ INLINE void visit_rows(const Pooling *args, i64 begin, i64 end, Visit visit) {
 // the order of the additions does not depend on where the slabs were cut.
 INLINE void visit_slabs(const Pooling *args, i64 begin, i64 end, Visit visit) {
     const Axis *lead = axis_of(args, 0), *middle = axis_of(args, 1);
-    i64 pixels = middle->size * axis_of(args, 2)->size, slab = pixels * args->channels;
-    for (i64 plane = begin / lead->size; plane * lead->size < end; plane++) {
-        i64 low = max(begin - plane * lead->size, 0);
-        i64 high = min(end - plane * lead->size, lead->size), cleared = args->tiled ? high : low;
-        T *slabs = args->y + plane * lead->size * slab;
-        Span windows = clip(-lead->pad, lead->stride, lead->windows, low - extent_of(lead) + 1,
+    i64 pixels = middle->length * axis_of(args, 2)->length, slab = pixels * args->channels;
+    for (i64 plane = begin / lead->length; plane * lead->length < end; plane++) {
+        i64 low = max(begin - plane * lead->length, 0);
+        i64 high = min(end - plane * lead->length, lead->length);
+        i64 cleared = args->tiled ? high : low;
+        T *slabs = args->y + plane * lead->length * slab;
+        Span windows = clip(-lead->before, lead->stride, lead->windows, low - extent_of(lead) + 1,
                             high);
         for (i64 a = windows.first; a < windows.first + windows.count; a++) {
             i64 reach = min(origin_of(lead, a) + extent_of(lead), high);

@@ -92,7 +92,7 @@ static void settle_columns(const Pooling *args, const Row *row, T *y, T *winners
                   columns.count, true);
     for (i64 j = 0; j < across.windows; j += LANES) {
         Vec best = splat(LOWEST), winner = pixel_bits(NO_WINNER);
-        for (i64 t = 0, at = j * across.stride; t < across.kernel; t++, at += across.dilation) {
+        for (i64 t = 0, at = j * across.stride; t < across.taps; t++, at += across.dilation) {
             Vec x = load_strided(values + at, across.stride);
             Vec pixel = load_strided(pixels + at, across.stride);
             Mask wins = beats(x, best) | (~beats(best, x) & ((Bits)pixel < (Bits)winner));
@@ -143,9 +143,9 @@ static void dilate_row(const Pooling *args, const Row *row) {
     for (i64 j = 0; j < across.windows; j++, y += channels) {
         Span columns = real_taps(&across, j);
         Taps taps = at_columns(row->taps, columns, across.dilation);
-        i64 first_tap = is_empty(taps) ? 0 : first_row * across.kernel + columns.first;
+        i64 first_tap = is_empty(taps) ? 0 : first_row * across.taps + columns.first;
         Source weights = {args->operand + first_tap * channels, channels, 1};
-        IN_BLOCKS(channels, dilation_block, y, x, weights, taps, across.kernel);
+        IN_BLOCKS(channels, dilation_block, y, x, weights, taps, across.taps);
     }
 }
 

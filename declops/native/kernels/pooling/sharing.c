@@ -15,7 +15,7 @@ INLINE i64 rows_in_plane(const Pooling *args) {
 // The work of a row of windows, in the units of grain_for.
 static i64 row_cost(const Pooling *args, i64 channels) {
     f64 cost = (f64)axis_of(args, 2)->windows * channels / 2;
-    for (int k = 0; k < 3; k++) cost *= min(axis_of(args, k)->kernel, axis_of(args, k)->size);
+    for (int k = 0; k < 3; k++) cost *= min(axis_of(args, k)->taps, axis_of(args, k)->length);
     return cost < 1e9 ? (i64)cost + 64 : 1000000000;
 }
 
@@ -51,7 +51,7 @@ static void to_planes(T *to, i64 planes, i64 pixels, const T *from, i64 channels
 static void pool_groups(const Staging *staging, i64 begin, i64 end) {
     const Pooling *args = staging->args;
     const Axis *axes = axis_of(args, 0);
-    const i64 pixels = pixels_in(axes), windows = windows_in(axes), width = args->staged;
+    const i64 pixels = position_count(axes), windows = window_count(axes), width = args->staged;
     T *x = declops_thread_scratch(), *grad_x = x + round_up(pixels, LANES) * width;
     T *y = grad_x + round_up(pixels, LANES) * width;
     T *winners = y + round_up(windows, LANES) * width;
@@ -64,7 +64,7 @@ static void pool_groups(const Staging *staging, i64 begin, i64 end) {
         if (args->x) to_channels(x, channels, args->x + first * pixels, planes, pixels);
         if (staging->backward) {
             to_channels(y, channels, args->operand + first * windows, planes, windows);
-            staging->task(&group, 0, axes[0].size);
+            staging->task(&group, 0, axes[0].length);
             to_planes(args->y + first * pixels, planes, pixels, grad_x, channels);
         } else {
             staging->task(&group, 0, rows_in_plane(args));
@@ -89,7 +89,7 @@ void TYPED(pool_forward)(PoolingTask task, const Pooling *args) {
 
 // Windows that straddle a cut are visited twice, so planes stay whole if there are enough.
 void TYPED(pool_backward)(PoolingTask task, const Pooling *args) {
-    const i64 size = axis_of(args, 0)->size, step = min(axis_of(args, 0)->stride, size);
+    const i64 size = axis_of(args, 0)->length, step = min(axis_of(args, 0)->stride, size);
     i64 grain = step * max(grain_for(2 * row_cost(args, args->channels)), ceil_div(size, 4 * step));
     if (args->planes >= 4 * declops_team_size()) grain = round_up(grain, size);
     if (args->staged) pool_staged((Staging){task, args, true});

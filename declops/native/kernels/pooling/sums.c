@@ -2,17 +2,19 @@
 // Types: floats
 #include "engine.h"
 
-INLINE f64 counted_taps(const Axis *axis, i64 window) {
-    return (f64)taps_within(axis, window, -axis->margin, axis->size + axis->margin).count;
+INLINE f64 counted_taps(const Pooling *args, int along, i64 window) {
+    if (!args->margins) return 1;
+    const Axis *axis = axis_of(args, along);
+    i64 margin = args->margins[along];
+    return (f64)taps_within(axis, window, -margin, axis->length + margin).count;
 }
 
 // The divisor of a window is the product of these two.
 INLINE T row_divisor(const Pooling *args, const Row *row) {
-    if (!args->power) return 1;
-    return (T)(counted_taps(axis_of(args, 0), row->a) * counted_taps(axis_of(args, 1), row->b));
+    return (T)(counted_taps(args, 0, row->a) * counted_taps(args, 1, row->b));
 }
-INLINE T column_divisor(const Pooling *args, const Axis *across, i64 window) {
-    return args->power ? (T)counted_taps(across, window) : 1;
+INLINE T column_divisor(const Pooling *args, i64 window) {
+    return (T)counted_taps(args, 2, window);
 }
 
 // Lane i is divided by `common` times each[i], if there is an `each`.
@@ -46,7 +48,7 @@ static void sums_by_channels(const Pooling *args, const Row *row) {
     T *y = args->y + row->output;
     for (i64 j = 0, run; j < across.windows; j += run, y += run * channels) {
         Taps taps = taps_of(rows, &across, j);
-        Divisor by = {true, divisor * column_divisor(args, &across, j), NULL};
+        Divisor by = {true, divisor * column_divisor(args, j), NULL};
         run = run_at(&across, j, channels);
         IN_RUN(run, across, channels, sum_block, y, x, taps, by);
     }
@@ -76,7 +78,7 @@ static void prepare_lines(const Pooling *args) {
     T *divisors = scratch_line(args, 1);
     fill(scratch_line(args, 0), args->line, 0);
     fill(divisors + across->windows, LANES, 1);
-    for (i64 j = 0; j < across->windows; j++) divisors[j] = column_divisor(args, across, j);
+    for (i64 j = 0; j < across->windows; j++) divisors[j] = column_divisor(args, j);
 }
 
 static void sums_task(const Pooling *args, i64 begin, i64 end) {
@@ -104,7 +106,7 @@ static void spread_by_channels(const Pooling *args, const Row *row) {
     T *grad_x = args->y + row->input;
     for (i64 j = 0, run; j < across.windows; j += run, grad += run * channels) {
         Taps taps = taps_of(rows, &across, j);
-        Divisor by = {true, divisor * column_divisor(args, &across, j), NULL};
+        Divisor by = {true, divisor * column_divisor(args, j), NULL};
         run = run_at(&across, j, channels);
         IN_RUN(run, across, channels, spreading_block, grad_x, channels, grad, taps, by, tiled);
     }

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from declops.layouts import Shape, check_size
 from declops.ops._checks import check_rank, check_shape
-from declops.ops._pooling import has_channels_last, image_order
 from declops.ops._windows import (
     Axes,
     Axis,
@@ -14,6 +13,8 @@ from declops.ops._windows import (
     channels_restored,
     channels_second,
     counts_of,
+    image_order,
+    is_channels_last,
 )
 from declops.ops.convolution_primitives import (
     convolution_backward_data,
@@ -28,7 +29,7 @@ from declops.status import Status, require
 def _read_part(axis: Axis) -> range:
     """The positions that the primitives get to see: without those that a negative pad skips, and
     without room for a further window."""
-    return range(max(-axis.pad, 0), min(axis.size, axis.span + axis.stride - 1 - axis.pad))
+    return range(max(-axis.before, 0), min(axis.length, axis.reach + axis.stride - 1 - axis.before))
 
 
 class Convolution(NamedTuple):
@@ -47,7 +48,7 @@ class Convolution(NamedTuple):
     def _arguments(self) -> dict[str, Any]:
         return {
             "strides": [axis.stride for axis in self.axes],
-            "padding": [(max(a.pad, 0), max(a.span - a.pad - a.size, 0)) for a in self.axes],
+            "padding": [(max(a.before, 0), max(a.after, 0)) for a in self.axes],
             "dilations": [axis.dilation for axis in self.axes],
             "groups": self.groups,
         }
@@ -55,12 +56,11 @@ class Convolution(NamedTuple):
     def forward(self, x: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
         if self._has_terms(x, weights):
             return convolution_forward(self._cropped(x), weights, bias, **self._arguments)
-        return add_bias(
-            full((x.shape[0], weights.shape[0], *counts_of(self.axes)), 0, x.dtype), bias
-        )
+        shape = (x.shape[0], weights.shape[0], *counts_of(self.axes))
+        return _add_bias(full(shape, 0, x.dtype), bias)
 
     def backward_data(self, grad: Tensor, weights: Tensor) -> Tensor:
-        shape = (grad.shape[0], self.groups * weights.shape[1], *(a.size for a in self.axes))
+        shape = (grad.shape[0], self.groups * weights.shape[1], *(a.length for a in self.axes))
         check_size(shape, grad.dtype.itemsize)
         if not self._has_terms(grad, weights):
             return full(shape, 0, grad.dtype)
@@ -68,30 +68,30 @@ class Convolution(NamedTuple):
         part = convolution_backward_data(grad, weights, src_size=sizes, **self._arguments)
         if part.shape == shape:
             return part
-        whole = empty(shape, part.dtype, image_order(part.ndim, has_channels_last(part))).assign(0)
+        whole = empty(shape, part.dtype, image_order(part.ndim, is_channels_last(part))).assign(0)
         self._cropped(whole).assign(part)
         return whole
 
     def backward_weights(self, x: Tensor, grad: Tensor) -> tuple[Tensor, Tensor]:
         """The gradients of the weights and of the bias."""
-        kernel_size = [axis.kernel for axis in self.axes]
+        kernel_size = [axis.taps for axis in self.axes]
         if self._has_terms(x, grad):
             return convolution_backward_weights(
                 self._cropped(x), grad, kernel_size=kernel_size, **self._arguments
             )
         shape = (grad.shape[1], x.shape[1] // self.groups, *kernel_size)
-        return full(shape, 0, x.dtype), channel_sums(grad)
+        return full(shape, 0, x.dtype), _channel_sums(grad)
 
 
-def add_bias(y: Tensor, bias: Tensor | None) -> Tensor:
+def _add_bias(y: Tensor, bias: Tensor | None) -> Tensor:
     return y + bias[:, *[None] * (y.ndim - 2)] if bias else y
 
 
-def channel_sums(x: Tensor) -> Tensor:
+def _channel_sums(x: Tensor) -> Tensor:
     return reduce_sum(x, axis=(0, *range(2, x.ndim)))
 
 
-def bias_vector(bias: Tensor | None, channels: int) -> Tensor | None:
+def _bias_vector(bias: Tensor | None, channels: int) -> Tensor | None:
     if bias is None:
         return None
     message = f"bias has shape {bias.shape}, but must be a vector of {channels} output channels"
@@ -99,11 +99,13 @@ def bias_vector(bias: Tensor | None, channels: int) -> Tensor | None:
     return bias.ravel()
 
 
-def transposed_axes(window: Window, counts: Shape, output_padding: Shape = (0, 0)) -> Axes:
+def _transposed_axes(window: Window, counts: Shape, output_padding: Shape = (0, 0)) -> Axes:
     """The geometry of the convolution whose data gradient, on `counts` positions, is wanted."""
     sizes = []
     for axis, extra in zip(window.axes(counts, counts), output_padding, strict=True):
-        size = axis.windows * axis.stride if window.is_same else axis.span - 2 * axis.pad + extra
+        size = (
+            axis.windows * axis.stride if window.is_same else axis.reach - 2 * axis.before + extra
+        )
         message = (
             f"an input size of {axis.windows} gives an output size of {size}, which is below 1"
         )
@@ -142,7 +144,7 @@ class Layer:
         takes, gives = self._channels()
         message = f"weights have {takes} input channels but x has {self.x.shape[1]}"
         require(takes == self.x.shape[1], Status.BAD_SHAPE, message)
-        self.bias = bias_vector(bias, gives)
+        self.bias = _bias_vector(bias, gives)
         self.convolution, sizes = self._geometry()
         self.y_shape = (x.shape[0], *sizes, gives) if channels_last else (x.shape[0], gives, *sizes)
 
@@ -200,11 +202,8 @@ class DepthwiseLayer(Layer):
 
     def _backward(self, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         grad_x, grad_filters, grad_bias = super()._backward(grad)
-        return (
-            grad_x,
-            grad_filters.reshape(self.weights.moveaxis(1, 0).shape).moveaxis(0, 1),
-            grad_bias,
-        )
+        by_channel = grad_filters.reshape(self.weights.moveaxis(1, 0).shape)
+        return grad_x, by_channel.moveaxis(0, 1), grad_bias
 
 
 class TransposedLayer(Layer):
@@ -218,12 +217,12 @@ class TransposedLayer(Layer):
         return self.weights.shape[0], self.weights.shape[1]
 
     def _geometry(self) -> tuple[Convolution, Shape]:
-        axes = transposed_axes(self.window, self.x.shape[2:], self.output_padding)
-        return Convolution(axes), tuple(axis.size for axis in axes)
+        axes = _transposed_axes(self.window, self.x.shape[2:], self.output_padding)
+        return Convolution(axes), tuple(axis.length for axis in axes)
 
     def _forward(self) -> Tensor:
-        return add_bias(self.convolution.backward_data(self.x, self.weights), self.bias)
+        return _add_bias(self.convolution.backward_data(self.x, self.weights), self.bias)
 
     def _backward(self, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         grad_weights, _ = self.convolution.backward_weights(grad, self.x)
-        return self.convolution.forward(grad, self.weights), grad_weights, channel_sums(grad)
+        return self.convolution.forward(grad, self.weights), grad_weights, _channel_sums(grad)

@@ -1,7 +1,9 @@
 // The thread pool. It runs one loop at a time; a caller that finds it taken works alone.
 //
 // A loop is cut into one share per thread. Each thread works through its own share and then takes
-// from the others', so a worker that wakes late, or never, delays nobody.
+// from the others', so a worker that wakes late, or never, delays nobody. A cache line can take as
+// long to pass between cores as a thousand elements take to compute, so all that a thread must
+// learn and report of a share lies in one line.
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -11,11 +13,25 @@
 
 // Waking a sleeper takes tens of microseconds, so a worker first waits this long for the next loop.
 #define SPIN_NANOSECONDS 200000
-#define PIECES_PER_SHARE 4
+// A kernel's arguments point to lists beside them, which are better fetched all at once.
+#define ARGUMENT_LINES 5
 
+// Part of a loop, up to `end`.
 typedef struct {
-    _Alignas(CACHE_LINE) _Atomic int64_t next;
-    int64_t end;
+    Task task;
+    const void *args;
+    int64_t end, grain;
+    char *scratch;
+    int64_t scratch_bytes;
+} Range;
+
+// `offer` holds the number of grains that are unclaimed, and below it the size of the team. Only a
+// claim makes the range safe to read: the loop cannot end while any of its grains is unfinished.
+#define TEAM_BITS 9
+typedef struct {
+    _Alignas(2 * CACHE_LINE) _Atomic int64_t offer;  // processors fetch lines in pairs
+    _Atomic int64_t unfinished;
+    Range range;
 } Share;
 
 typedef struct {
@@ -27,16 +43,6 @@ typedef struct {
 static struct {
     _Alignas(CACHE_LINE) atomic_bool taken;
     int workers;
-
-    // Odd while a loop is open. A worker counts itself in `inside` before it trusts the loop.
-    _Alignas(CACHE_LINE) atomic_uint epoch;
-    atomic_int helpers_wanted;
-    Task task;
-    const void *args;
-    int64_t piece;
-    Team team;
-
-    _Alignas(CACHE_LINE) atomic_int inside;
     Share shares[MAX_THREADS];
     Bed beds[MAX_THREADS];
 } pool;
@@ -56,8 +62,7 @@ void *declops_thread_scratch(void) { return team.scratch; }
 static void forget_workers(void) {
     pool.taken = false;
     pool.workers = 0;
-    pool.inside = 0;
-    pool.epoch += pool.epoch % 2;
+    for (int member = 0; member < MAX_THREADS; member++) pool.shares[member].offer = 0;
 }
 
 __attribute__((constructor)) static void guard_against_fork(void) {
@@ -74,48 +79,56 @@ static void relax(unsigned turn) {
 #endif
 }
 
+static int64_t grains_in(int64_t offer) { return offer >> TEAM_BITS; }
+static int members_in(int64_t offer) { return offer & ((1 << TEAM_BITS) - 1); }
+
+static int64_t grains_up_to(int64_t end, int64_t grain) { return (end + grain - 1) / grain; }
+
+// Runs the first `grains` of the `left` that a range ends with.
+static void run_piece(Range range, int64_t left, int64_t grains, int member) {
+    for (int line = 0; line < ARGUMENT_LINES; line++)
+        __builtin_prefetch((const char *)range.args + line * CACHE_LINE);
+    int64_t begin = (grains_up_to(range.end, range.grain) - left) * range.grain;
+    team = (Team){1, range.scratch + member * range.scratch_bytes, 0};
+    range.task(range.args, begin, grains < left ? begin + grains * range.grain : range.end);
+}
+
+// Each piece is half of what is left, so that there are few, and yet the last ones are small.
+static void drain(Share *share, int member) {
+    for (int64_t offer; offer = share->offer, grains_in(offer) && member < members_in(offer);) {
+        int64_t left = grains_in(offer), grains = (left + 1) / 2;
+        if (!atomic_compare_exchange_weak(&share->offer, &offer, offer - (grains << TEAM_BITS)))
+            continue;
+        run_piece(share->range, left, grains, member);
+        share->unfinished -= grains;
+    }
+}
+
 static void work(int member) {
-    team = (Team){1, pool.team.scratch + member * pool.team.scratch_bytes, 0};
-    for (int k = 0; k < pool.team.size; k++) {
-        Share *share = &pool.shares[(member + k) % pool.team.size];
-        while (share->next < share->end) {
-            int64_t begin = atomic_fetch_add(&share->next, pool.piece), end = begin + pool.piece;
-            if (begin >= share->end) break;
-            pool.task(pool.args, begin, end < share->end ? end : share->end);
-        }
-    }
+    int members = members_in(pool.shares[member].offer);
+    for (int k = 0; k < members; k++) drain(&pool.shares[(member + k) % members], member);
 }
 
-static bool is_wanted(int member, unsigned epoch, unsigned last_epoch) {
-    return epoch % 2 && epoch != last_epoch && member <= pool.helpers_wanted;
-}
-
-// Gives the epoch of the next loop that wants this member.
-static unsigned await_loop(int member, unsigned last_epoch) {
-    for (;;) {
-        int64_t deadline = nanoseconds() + SPIN_NANOSECONDS;
-        for (unsigned turn = 1; turn % 64 || nanoseconds() < deadline; turn++) {
-            unsigned epoch = pool.epoch;
-            if (is_wanted(member, epoch, last_epoch)) return epoch;
-            relax(turn);
-        }
-        // A sleeper that wakes too late for its loop spins again: more loops tend to follow.
-        Bed *bed = &pool.beds[member];
-        pthread_mutex_lock(&bed->lock);
-        bed->asleep = true;
-        if (!is_wanted(member, pool.epoch, last_epoch)) pthread_cond_wait(&bed->wake, &bed->lock);
-        bed->asleep = false;
-        pthread_mutex_unlock(&bed->lock);
+// Returns when the member's share has work, or after a sleep, when the others' may still have.
+static void await_loop(int member) {
+    const Share *share = &pool.shares[member];
+    int64_t deadline = nanoseconds() + SPIN_NANOSECONDS;
+    for (unsigned turn = 1; turn % 64 || nanoseconds() < deadline; turn++) {
+        if (grains_in(share->offer)) return;
+        relax(turn);
     }
+    Bed *bed = &pool.beds[member];
+    pthread_mutex_lock(&bed->lock);
+    bed->asleep = true;
+    if (!grains_in(share->offer)) pthread_cond_wait(&bed->wake, &bed->lock);
+    bed->asleep = false;
+    pthread_mutex_unlock(&bed->lock);
 }
 
 static void *serve(void *number) {
-    int member = (int)(intptr_t)number;
-    for (unsigned epoch = 0;;) {
-        epoch = await_loop(member, epoch);
-        pool.inside++;
-        if (pool.epoch == epoch) work(member);
-        pool.inside--;
+    for (int member = (int)(intptr_t)number;;) {
+        await_loop(member);
+        work(member);
     }
     return NULL;
 }
@@ -141,14 +154,18 @@ static void wake(Bed *bed) {
     pthread_cond_signal(&bed->wake);
 }
 
-static void cut_into_shares(int64_t count, int64_t grain, int members) {
-    int64_t grains = (count + grain - 1) / grain, begin = 0;
-    pool.piece = (1 + (grains - 1) / (members * PIECES_PER_SHARE)) * grain;
-    for (int member = 0; member < members; member++) {
-        int64_t end = begin + (grains / members + (member < grains % members)) * grain;
-        atomic_store_explicit(&pool.shares[member].next, begin, memory_order_relaxed);
-        pool.shares[member].end = end < count ? end : count;
-        begin = end;
+// The caller's own share is last, and its store orders every offer before the look at the beds.
+static void offer_shares(Range range, int64_t grains, int members) {
+    int64_t even = grains / members, spare = grains % members;
+    for (int member = members - 1; member >= 0; member--) {
+        Share *share = &pool.shares[member];
+        int64_t size = even + (member < spare), offer = size << TEAM_BITS | members;
+        share->range = range;
+        atomic_store_explicit(&share->unfinished, size, memory_order_relaxed);
+        if (member) atomic_store_explicit(&share->offer, offer, memory_order_release);
+        else share->offer = offer;
+        grains -= size;
+        range.end = grains * range.grain;
     }
 }
 
@@ -159,21 +176,15 @@ void declops_parallel_for(int64_t count, int64_t grain, Task task, const void *a
         task(args, 0, count);
         return;
     }
-    int64_t grains = (count + grain - 1) / grain;
+    int64_t grains = grains_up_to(count, grain);
     int members = grains < own.size ? (int)grains : own.size;
     if (pool.workers < members - 1) start_workers(members - 1);
-    cut_into_shares(count, grain, members);
-    pool.task = task;
-    pool.args = args;
-    pool.team = (Team){members, own.scratch, own.scratch_bytes};
-    atomic_store_explicit(&pool.helpers_wanted, members - 1, memory_order_relaxed);
-
-    pool.epoch++;
+    offer_shares((Range){task, args, count, grain, own.scratch, own.scratch_bytes}, grains, members);
     for (int member = 1; member < members && member <= pool.workers; member++)
         if (pool.beds[member].asleep) wake(&pool.beds[member]);
     work(0);
-    pool.epoch++;
-    for (unsigned turn = 1; pool.inside; turn++) relax(turn);
+    for (int member = 0; member < members; member++)
+        for (unsigned turn = 1; pool.shares[member].unfinished; turn++) relax(turn);
 
     team = own;
     atomic_store_explicit(&pool.taken, false, memory_order_release);

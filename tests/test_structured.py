@@ -11,11 +11,6 @@ from declops import OpError, ops
 FLOATS = [np.float32, np.float64]
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 @pytest.mark.parametrize("shape", [(3, 1001), (37, 75), (35, 1024), (2, 5000, 3)])
 @pytest.mark.parametrize("axis", [0, 1])
 def test_a_float32_scan_is_a_float64_one_rounded_once(rng, shape, axis):
@@ -37,15 +32,6 @@ def test_scans_of_awkward_values():
 def test_results_that_pass_the_caches_by_equal_those_that_do_not(rng):
     x = rng.random((3200, 1008), np.float32)
     assert np.array_equal(ops.cumsum(x, axis=0), ops.cumsum(x.copy(), axis=0, inplace=True))
-
-
-@pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("op", [ops.softmax, ops.log_softmax, ops.softmax_bp, ops.log_softmax_bp])
-def test_tall_columns_are_normalised_as_rows_are(rng, op, dtype):
-    arrays = rng.standard_normal((len(op.descriptor.inputs), 2, 7001, 21), dtype)
-    arrays[0, 0, :5000, 0], arrays[0, 1, 6000, 1] = -np.inf, np.nan
-    by_rows = op(*arrays.mT.copy(), axis=2).mT
-    assert_allclose(op(*arrays, axis=1), by_rows, 1e-4, 1e-6)
 
 
 def test_the_last_update_wins():

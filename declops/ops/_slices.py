@@ -16,6 +16,7 @@ class Slices(NamedTuple):
     """An array seen as `[outer, length, inner]`, with one slice along the middle axis."""
 
     shape: Shape
+    axes: Shape
     order: Shape
     outer: int
     length: int
@@ -33,6 +34,12 @@ class Slices(NamedTuple):
     def unfold(self, folded: Tensor) -> Tensor:
         return folded.reshape([self.shape[axis] for axis in self.order]).untranspose(self.order)
 
+    @property
+    def reduced(self) -> Slices:
+        """The same for a result that has one element for each slice, and keeps the axes."""
+        shape = tuple(1 if axis in self.axes else length for axis, length in enumerate(self.shape))
+        return self._replace(shape=shape, length=1)
+
     def empty(self, dtype: DType) -> Tensor:
         return empty([self.outer, self.length, self.inner], dtype)
 
@@ -48,7 +55,7 @@ def slices_over(x: Tensor, axes: Sequence[int] | None, *, as_rows: bool = False)
         order, start = [axis for axis in order if axis not in long] + long, x.ndim - len(long)
     lengths, stop = [x.shape[axis] for axis in order], start + len(long)
     sizes = prod(lengths[:start]), prod(lengths[start:stop]), prod(lengths[stop:])
-    return Slices(x.shape, tuple(order), *sizes)
+    return Slices(x.shape, chosen, tuple(order), *sizes)
 
 
 def axes_in(axes: Tensor) -> Shape:

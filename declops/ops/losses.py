@@ -37,8 +37,8 @@ from declops.ops.conditions import select
 from declops.ops.elementary import abs_bp, log
 from declops.ops.reductions import reduce_mean, reduce_sum
 from declops.ops.sigmoid_activations import sigmoid
-from declops.ops.softmaxes import lines_along, log_softmax, log_softmax_bp
-from declops.planning import Tensor, elementwise, empty, full, launch
+from declops.ops.softmaxes import Variant, along_lines, log_softmax, log_softmax_bp
+from declops.planning import Tensor, elementwise, full
 from declops.signature import Floats, IArg, TArg
 from declops.splitting import Labels, Shapes, Split
 from declops.status import Status, require
@@ -262,15 +262,7 @@ def softmax_cross_entropy_loss_with_logits(
     >>> ops.softmax_cross_entropy_loss_with_logits([[0, 1000], [0, 1000]], [[1, 0], [0, 1]])
     array([1000.,    0.])
     """
-    axis = resolve_axis(axis, logits.ndim)
-    order, geometry = lines_along(logits, axis)
-    shape = [1 if a == axis else length for a, length in enumerate(logits.shape)]
-    if not logits.size:
-        return full(shape, 0, logits.dtype).moveaxis(axis, 0)[0]
-    losses = empty(shape, logits.dtype, order)
-    x, z, y = (each.transpose(order) for each in (logits, labels, losses))
-    launch("cross_entropy", x.dtype, x=x, labels=z, loss=y, **geometry)
-    return losses.moveaxis(axis, 0)[0]
+    return along_lines(Variant.CROSS_ENTROPY, logits, axis, labels).moveaxis(axis, 0)[0]
 
 
 def _without_class_axis(weights: Any, rank: int) -> Any:

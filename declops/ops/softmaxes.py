@@ -6,63 +6,70 @@ An element at -inf has probability 0. A line along the axis that holds a NaN or 
 
 from __future__ import annotations
 
+import enum
 from functools import partial
-from math import prod
-from typing import Any
 
 from declops import dtypes, splitting
 from declops.declaration import declare
-from declops.layouts import resolve_axis, round_up
+from declops.layouts import round_up
 from declops.ops._checks import check_grad
-from declops.planning import Tensor, empty, launch
+from declops.ops._slices import slices_over
+from declops.planning import Tensor, empty, full, launch
 from declops.signature import Floats, IArg
 
 along_axis = partial(declare, family="configurable", inplace=True, split=splitting.except_axis)
 
 # With fewer columns than this most lanes would idle, and transposing the data is cheaper.
 _MIN_COLUMNS = 4
-# Columns are cut into bands of at least this many rows and elements, if that makes enough of them.
+# Lines are cut into bands of at least this many rows and elements, if that makes enough of them.
 _BAND_ROWS, _BAND_ELEMENTS, _MIN_BANDS = 256, 1 << 15, 4
+# This many rows occupy the threads as they are, and a whole row stays in a cache between passes.
+_ENOUGH_ROWS = 32
+_NOTE_BYTES = 56  # what the kernel knows of each band of a line
 
 
-def lines_along(x: Tensor, axis: int) -> tuple[list[int], dict[str, Any]]:
-    """An order of the axes in which `x` is [outer, length, inner], and those three numbers."""
-    order = list(x.order)
-    inner = prod(x.shape[a] for a in order[order.index(axis) + 1 :]) if order else 1
-    if 1 < inner < _MIN_COLUMNS:
-        order.sort(key=lambda a: a == axis)
-        inner = 1
-    length = x.shape[axis] if order else 1
-    return order, {"outer": x.size // max(length * inner, 1), "length": length, "inner": inner}
+class Variant(enum.IntEnum):
+    """What the softmax kernel computes."""
+
+    SOFTMAX = 0
+    LOG_SOFTMAX = 1
+    SOFTMAX_BP = 2
+    LOG_SOFTMAX_BP = 3
+    CROSS_ENTROPY = 4
 
 
-def _bands(outer: int, length: int, inner: int) -> dict[str, Any]:
-    """The further fields of the kernel for tall columns, or none if these are not tall."""
-    count = min(length // _BAND_ROWS, length * inner // _BAND_ELEMENTS)
-    if inner == 1 or count < _MIN_BANDS:
-        return {}
-    lines = empty([outer, count, round_up(inner, 16), 40], dtypes.UINT8)
-    return {"band": -(-length // count), "lines": lines}
-
-
-def _normalise(x: Tensor, grad: Tensor | None, axis: int, *, logarithm: bool) -> Tensor:
-    if grad is not None:
-        check_grad(grad, x)
-    order, geometry = lines_along(x, resolve_axis(axis, max(x.ndim, 1)))
-    y = empty(x.shape, x.dtype, order)
-    bands = _bands(**geometry)
+def along_lines(variant: Variant, x: Tensor, axis: int, weights: Tensor | None = None) -> Tensor:
+    """`weights` is the gradient or the labels. Cross entropy keeps `axis`, at length 1."""
+    lines = slices_over(x, [axis])
+    if 1 < lines.inner < _MIN_COLUMNS:
+        lines = slices_over(x, [axis], as_rows=True)
+    results = lines.reduced if variant == Variant.CROSS_ENTROPY else lines
+    if x.size == 0:
+        return full(results.shape, 0, x.dtype)
+    bands = min(lines.length // _BAND_ROWS, lines.length * lines.inner // _BAND_ELEMENTS)
+    notes = None
+    if bands >= _MIN_BANDS and (lines.inner > 1 or lines.outer < _ENOUGH_ROWS):
+        notes = empty([lines.outer, bands, round_up(lines.inner, 16), _NOTE_BYTES], dtypes.UINT8)
+    y = results.empty(x.dtype)
     launch(
-        "tall_softmax" if bands else "softmax",
+        "softmax",
         x.dtype,
-        x=x.transpose(order),
-        grad=grad and grad.broadcast_to(x.shape).transpose(order),
-        y=y.transpose(order),
-        logarithm=logarithm,
-        may_overwrite=["x"],
-        **geometry,
-        **bands,
+        x=lines.fold(x),
+        weights=weights and lines.fold(weights.broadcast_to(x.shape)),
+        y=y,
+        variant=variant,
+        band=-(-lines.length // max(bands, 1)),
+        notes=notes,
+        may_overwrite=["x"] if results is lines else [],
+        **lines.lengths,
     )
-    return y
+    return results.unfold(y)
+
+
+def _normalise(variant: Variant, x: Tensor, axis: int, grad: Tensor | None = None) -> Tensor:
+    if grad:
+        check_grad(grad, x)
+    return along_lines(variant, x if x.ndim else x[None], axis, grad).reshape(x.shape)
 
 
 @along_axis(gradient="softmax_bp")
@@ -76,7 +83,7 @@ def softmax(x: Floats, *, axis: IArg = -1) -> Tensor:
     >>> ops.softmax([1000.0, 1000.0 + np.log(3)])
     array([0.25, 0.75])
     """
-    return _normalise(x, None, axis, logarithm=False)
+    return _normalise(Variant.SOFTMAX, x, axis)
 
 
 @along_axis(outputs=["grad_x"])
@@ -88,7 +95,7 @@ def softmax_bp(x: Floats, grad: Floats, *, axis: IArg = -1) -> Tensor:
     >>> ops.softmax_bp([0.0, 0.0], [1.0, 0.0])
     array([ 0.25, -0.25])
     """
-    return _normalise(x, grad, axis, logarithm=False)
+    return _normalise(Variant.SOFTMAX_BP, x, axis, grad)
 
 
 @along_axis(gradient="log_softmax_bp")
@@ -102,7 +109,7 @@ def log_softmax(x: Floats, *, axis: IArg = -1) -> Tensor:
     >>> ops.log_softmax([0.0, -1000.0])
     array([    0., -1000.])
     """
-    return _normalise(x, None, axis, logarithm=True)
+    return _normalise(Variant.LOG_SOFTMAX, x, axis)
 
 
 @along_axis(outputs=["grad_x"])
@@ -116,4 +123,4 @@ def log_softmax_bp(x: Floats, grad: Floats, *, axis: IArg = -1) -> Tensor:
     >>> ops.log_softmax_bp([0.0, 0.0], [1.0, 0.0])
     array([ 0.5, -0.5])
     """
-    return _normalise(x, grad, axis, logarithm=True)
+    return _normalise(Variant.LOG_SOFTMAX_BP, x, axis, grad)

@@ -95,9 +95,9 @@ INLINE void take_determinants(Vec *a, int n, T *y, i64 count) {
 INLINE void invert_range(const Matrices *in, int n, i64 begin, i64 end) {
     for (Vec a[MAX_ORDER * MAX_ORDER]; begin < end; begin += LANES) {
         i64 count = min(LANES, end - begin), lane = 0;
-        rows_to_lanes(a, in->x + begin * n * n, count, n * n);
+        rows_to_lanes(a, 1, in->x + begin * n * n, count, n * n);
         Mask singular = invert(a, n);
-        lanes_to_rows(in->y + begin * n * n, a, count, n * n);
+        lanes_to_rows(in->y + begin * n * n, a, 1, count, n * n);
         if (!any_lane(singular)) continue;
         while (!singular[lane]) lane++;
         declops_report(in->fault, begin + lane, 0);
@@ -115,7 +115,7 @@ static void invert_matrices(const Matrices *in, i64 begin, i64 end) {
 static void measure_matrices(const Matrices *in, i64 begin, i64 end) {
     for (Vec a[MAX_ORDER * MAX_ORDER]; begin < end; begin += LANES) {
         i64 count = min(LANES, end - begin);
-        rows_to_lanes(a, in->x + begin * in->n * in->n, count, in->n * in->n);
+        rows_to_lanes(a, 1, in->x + begin * in->n * in->n, count, in->n * in->n);
         take_determinants(a, in->n, in->y + begin, count);
     }
 }

@@ -12,6 +12,7 @@ from declops.testing.case import Draw, Sample, reference
 # Short and long rows, few and many columns, and enough of each to be shared among threads.
 _GEOMETRIES = [
     ((), 0), ((0, 3), 1), ((5, 1), -1), ((19, 10), -1), ((3, 77), 1), ((9, 2), 0),
+    ((70, 19), 1), ((2, 700), 1),
     ((2, 5, 19), 1), ((2, 3, 4, 5), -4), ((1500, 7), 1), ((40, 301), 1), ((31, 1100), 0),
 ]  # fmt: skip
 

@@ -51,6 +51,48 @@ def test_normalisations_are_accurate_beside_a_large_mean():
     assert_allclose(y.T, wanted, atol=1e-5)
 
 
+@pytest.mark.parametrize(("dtype", "exponent"), [("f", 62), ("f", 124), ("d", 510), ("d", 1020)])
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("shape", [(20, 37), (3, 40_001), (9001, 3)])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_spreads_survive_where_their_squares_do_not(rng, dtype, exponent, sign, shape, axis):
+    plain = rng.uniform(1, 6, shape).astype(dtype).astype(float)
+    x, unit = np.ldexp(plain, sign * exponent).astype(dtype), 2.0 ** (sign * exponent)
+    stdev = plain.std(axis, keepdims=True)
+    z = (plain - plain.mean(axis, keepdims=True)) / stdev
+    assert_allclose(ops.reduce_stdev(x, axis=axis, keepdims=True), stdev * unit, 1e-5, 1e-44)
+    assert_allclose(ops.layer_norm(x, axis=axis, epsilon=0), z, atol=1e-5)
+    if exponent in (62, 510):
+        assert_allclose(
+            ops.moments(x, axis=axis, keepdims=True)[1], (stdev * unit) ** 2, 1e-5, 1e-44
+        )
+        assert_allclose(ops.reduce_stdev_bp(x, shape[axis], axis=axis), z, atol=1e-5)
+        grad = rng.standard_normal(shape, dtype)
+        slope = grad - grad.mean(axis, keepdims=True) - z * (grad * z).mean(axis, keepdims=True)
+        found = ops.layer_norm_bp(x, grad, axis=axis, epsilon=0)[0]
+        assert_allclose(found * stdev * unit, slope, atol=1e-4)
+    if sign > 0:
+        ones = np.ones(shape[1 - axis], dtype)
+        y = ops.fused_batch_norm(np.moveaxis(x, axis, 0), ones, 0 * ones)[0]
+        assert_allclose(np.moveaxis(y, 0, axis), z, atol=1e-5)
+
+
+def test_spreads_of_elements_at_both_ends_of_the_range():
+    for count in 1, 20_000:
+        x = np.repeat(f32([3e38, -3e38, -3e38, -3e38]), count)
+        assert_allclose(ops.reduce_stdev(x), 1.5e38 * 3**0.5, 1e-6)
+        assert_allclose(ops.layer_norm(x)[[0, -1]], [3**0.5, -(3**-0.5)], 1e-6)
+        assert not ops.layer_norm(abs(x)).any()
+
+
+@pytest.mark.parametrize("value", [0, 1e-30, 0.3, 1e6 + 0.1, 3e38])
+@pytest.mark.parametrize("length", [7, 50_001])
+def test_equal_elements_have_no_spread(value, length):
+    x = np.full(length, value, "f")
+    assert list(ops.moments(x)) == [x[0], 0]
+    assert not ops.reduce_stdev_bp(x, 1).any()
+
+
 @pytest.mark.parametrize("axis", [0, 1])
 def test_a_nan_is_found_wherever_it_lies_and_stays_in_its_group(axis):
     x = np.ones((141, 141), "f")

@@ -11,7 +11,7 @@ import enum
 import itertools
 from collections.abc import Collection, Sequence
 from math import prod, sqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from declops import dtypes
 from declops.dtypes import DType
@@ -61,22 +61,6 @@ def dropped(y: Tensor, axes: Collection[int], keepdims: bool = False) -> Tensor:
     return y if keepdims else y[tuple(0 if a in axes else slice(None) for a in range(y.ndim))]
 
 
-def _groups_last(rank: int, axes: Shape) -> Shape:
-    return (*(a for a in range(rank) if a not in axes), *axes)
-
-
-def as_rows(x: Tensor, axes: Shape) -> Tensor:
-    """A matrix with a row for each group, both in C order."""
-    shape = prod(kept_shape(x.shape, axes)), group_size(x.shape, axes)
-    return x.transpose(_groups_last(x.ndim, axes)).reshape(shape)
-
-
-def from_rows(rows: Tensor, shape: Shape, axes: Shape) -> Tensor:
-    """Undo `as_rows` of a tensor of this shape."""
-    order = _groups_last(len(shape), axes)
-    return rows.reshape([shape[a] for a in order]).untranspose(order)
-
-
 def sum_dtype(dtype: DType) -> DType:
     """The type of `numpy.sum`."""
     return {"f": dtype, "u": dtypes.UINT64}.get(dtype.kind, dtypes.INT64)
@@ -117,34 +101,43 @@ class Moments(NamedTuple):
 
     centre: Tensor
     distance: Tensor  # from the centre to the mean
-    squares: Tensor  # the sum of the squared deviations from the mean
+    squares: Tensor  # the sum of the squares of the deviations from the mean, each times `scale`
+    scale: Tensor  # 1, or a power of two that keeps that sum in range
 
     @property
     def mean(self) -> Tensor:
         return self.centre + self.distance
+
+    def variance(self, divisor: float) -> Tensor:
+        return elementwise("variance", self.squares, self.scale, divisor)
+
+    def stdev(self, divisor: float) -> Tensor:
+        return elementwise("stdev", self.squares, self.scale, divisor)
 
     def deviations_times(self, x: Tensor, factor: Tensor, offset: Tensor | float = 0) -> Tensor:
         """(x - mean) * factor + offset"""
         return elementwise("deviation_times", x, self.centre, self.distance, factor, offset)
 
 
+# The kernel gives the fields of Moments for each piece, and then its number of elements.
+_MOMENT_PARTS = len(Moments._fields) + 1
+
+
 def fold_moments(x: Tensor, axes: Shape) -> Moments:
     """The moments of a float32 or float64 tensor, for one reading of it from memory."""
     if x.size == 0:
         undefined = full(kept_shape(x.shape, axes), float("nan"), x.dtype)
-        return Moments(undefined, undefined, undefined)
+        return Moments(undefined, undefined, undefined, undefined)
     runs = _Runs(x, axes)
     parts = runs.shorten(Fold.MOMENTS, runs.tensor, 1)
-    count, centre, distance, squares = (parts[k] for k in range(4))
-    if not runs.is_reduced(centre):
-        # Chan's rule: the spread within the pieces plus that between their means.
-        share = elementwise("divide", count, runs.group_size)
-        common = fold(Fold.SUM, share * centre, runs.reduced)
-        apart = elementwise("distance_from", common, centre, distance)
-        centre, distance = common, fold(Fold.SUM, share * apart, runs.reduced)
-        squares = elementwise("pooled_squares", squares, count, apart, distance)
-        squares = fold(Fold.SUM, squares, runs.reduced)
-    return Moments(*map(runs.restore, (centre, distance, squares)))
+    if not runs.is_reduced(parts[0]):
+        kept = [k for k in range(runs.tensor.ndim) if k not in runs.reduced]
+        by_piece = parts.transpose([0, *(1 + k for k in (*runs.reduced, *kept))])
+        pieces, groups = (group_size(parts.shape[1:], each) for each in (runs.reduced, kept))
+        parts = empty([len(Moments._fields), groups], x.dtype)
+        sizes: dict[str, Any] = {"pieces": pieces, "groups": groups, "count": runs.group_size}
+        launch("pool_moments", x.dtype, x=by_piece, y=parts, **sizes)
+    return Moments(*(runs.restore(parts[k]) for k in range(len(Moments._fields))))
 
 
 def _without_copies(x: Tensor, axes: Shape) -> tuple[Tensor, int]:
@@ -183,7 +176,7 @@ class _Runs:
         abreast, rows = _cut(length, columns)
         shape = (*x.shape[:run], -(-length // (abreast * rows)) * abreast, *x.shape[run + 1 :])
         dtype = x.dtype if how in (Fold.MAXIMUM, Fold.MINIMUM) else sum_dtype(x.dtype)
-        y = empty((4, *shape) if how == Fold.MOMENTS else shape, dtype)
+        y = empty((_MOMENT_PARTS, *shape) if how == Fold.MOMENTS else shape, dtype)
         # Partial sums are divided by a power of two, which keeps them in range and is exact.
         is_last = group_size(shape, self.reduced) == 1
         now = divisor if is_last or divisor == 1 else 1 << (rows - 1).bit_length()

@@ -6,6 +6,7 @@ The notes are small, and are kept in float64 wherever joining them rounds.
 from __future__ import annotations
 
 from collections.abc import Mapping
+from math import sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,12 +50,13 @@ def mean(piece: Piece) -> list[Partial]:
 
 
 class Spread(NamedTuple):
-    """The mean of part of each group, in two terms to be finer than a float, and its variance."""
+    """The mean of part of each group, in two terms to be finer than a float, and its standard
+    deviation, which stays in range where the variance would not."""
 
     size: int
     centre: Array
     distance: Array
-    variance: Array
+    stdev: Array
     factor: float = 1.0  # Bessel's correction
     takes_root: bool = False
 
@@ -64,27 +66,28 @@ class Spread(NamedTuple):
         ours, theirs = self.size / max(size, 1), other.size / max(size, 1)
         with np.errstate(all="ignore"):
             apart = (other.centre - self.centre) + (other.distance - self.distance)
-            between = (ours * apart) * (theirs * apart)
-            variance = ours * self.variance + theirs * other.variance + between
-            return self._replace(
-                size=size, distance=self.distance + theirs * apart, variance=variance
-            )
+            within = np.hypot(sqrt(ours) * self.stdev, sqrt(theirs) * other.stdev)
+            stdev = np.hypot(within, sqrt(ours * theirs) * apart)
+            return self._replace(size=size, distance=self.distance + theirs * apart, stdev=stdev)
 
     def result(self) -> Array:
-        variance = self.variance * self.factor
-        return np.sqrt(variance) if self.takes_root else variance
+        with np.errstate(all="ignore"):
+            return (
+                self.stdev * sqrt(self.factor) if self.takes_root else self.stdev**2 * self.factor
+            )
 
 
 def _spread(piece: Piece) -> Spread:
     x, axes = piece.inputs[0], _axes(piece)
     centre = registry["reduce_mean"](x, axis=axes, keepdims=True)
     deviations = registry["subtract"](x, centre)
-    found = registry["moments"](deviations, axis=axes, keepdims=piece.arguments["keepdims"])
-    distance, variance = (y.astype(np.float64) for y in found)
+    distance, stdev = (
+        registry[name](deviations, axis=axes, keepdims=piece.arguments["keepdims"]).astype(float)
+        for name in ("reduce_mean", "reduce_stdev")
+    )
     count = group_size(piece.whole, axes)
     factor = count / max(count - 1, 1) if piece.arguments.get("bias_corrected") else 1.0
-    centre = centre.astype(np.float64).reshape(variance.shape)
-    return Spread(_count(piece), centre, distance, variance, factor)
+    return Spread(_count(piece), centre.astype(float).reshape(stdev.shape), distance, stdev, factor)
 
 
 def variance(piece: Piece) -> list[Partial]:

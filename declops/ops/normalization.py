@@ -1,8 +1,8 @@
 """Batch and layer normalisation, and their gradients.
 
 Means and variances that these ops find themselves stay accurate when the mean is large beside the
-spread. Inputs in any memory order are read as they lie, so channels-last data may keep its planar
-shape.
+spread, and such a variance need not fit the type. Inputs in any memory order are read as they lie,
+so channels-last data may keep its planar shape.
 """
 
 from __future__ import annotations
@@ -15,9 +15,10 @@ from declops import splitting
 from declops.declaration import declare
 from declops.layouts import Shape, broadcast_shapes
 from declops.ops._checks import check_grad, check_min_rank
-from declops.ops._folding import as_rows, fold_moments, from_rows, reduced_axes
+from declops.ops._folding import fold_moments, reduced_axes
+from declops.ops._slices import slices_over
 from declops.ops.reductions import sum_to_shape
-from declops.ops.statistics import moments, moments_bp, or_zero
+from declops.ops.statistics import moments, moments_bp
 from declops.planning import Tensor, elementwise, empty, full, launch
 from declops.signature import I_ARG, Flag, Floats, IArgs, TArg
 from declops.splitting import Shapes, Split, labelled
@@ -118,7 +119,7 @@ def batchnorm(
         y = (x - mean) / sqrt(variance + epsilon) * scale + offset
 
     A flag that is not given is on if there is an input for it. With `apply_scale=False` the
-    fourth input is offset. An input that the flags do not ask for is ignored.
+    fourth input is `offset`. An input that the flags do not ask for is ignored.
 
     >>> ops.batchnorm([1.0, 5.0], 3.0, 4.0, 10.0, epsilon=0)
     array([-10.,  10.])
@@ -194,14 +195,14 @@ def _fused_gradient(
     scale, offset, *given = [each.reshape(shape) for each in vectors if each is not None]
     statistics = given or moments(x, axis=axes, keepdims=True)
     grad_x, *rest = batchnorm_bp(
-        x, *statistics, scale, offset, or_zero(grads[0]), epsilon=max(epsilon, _MIN_EPSILON)
+        x, *statistics, scale, offset, grads[0], epsilon=max(epsilon, _MIN_EPSILON)
     )
     grad_mean, grad_variance, grad_scale, grad_offset = (g.reshape(vectors[0].shape) for g in rest)
     if given:
         return grad_x, grad_scale, grad_offset, grad_mean, grad_variance
     count = prod(x.shape[a] for a in axes)
-    grad_mean = grad_mean + or_zero(grads[1])
-    grad_variance = grad_variance + or_zero(grads[2]) * (count / max(count - 1, 1))
+    grad_mean = grad_mean + grads[1]
+    grad_variance = grad_variance + grads[2] * (count / max(count - 1, 1))
     return grad_x + moments_bp(x, grad_mean, grad_variance, axis=axes), grad_scale, grad_offset
 
 
@@ -267,9 +268,9 @@ def fused_batch_norm(
         )
         return y, full(channels, 0, x.dtype), full(channels, 0, x.dtype)
     found, count = fold_moments(x, axes), prod(x.shape[a] for a in axes)
-    factor = elementwise("over_deviation", scale, found.squares / count, epsilon)
+    factor = elementwise("over_found_deviation", scale, found.squares, found.scale, count, epsilon)
     y = _standardise(x, found.centre, factor, offset - found.distance * factor)
-    return y, found.mean.reshape(channels), (found.squares / max(count - 1, 1)).reshape(channels)
+    return y, found.mean.reshape(channels), found.variance(max(count - 1, 1)).reshape(channels)
 
 
 def _layer_parameter(
@@ -311,21 +312,21 @@ def layer_norm(
            [  1.,  99.]])
     """
     axes = reduced_axes(axis, x.ndim)
-    rows = as_rows(x, axes)
-    y = empty(rows.shape, x.dtype)
+    rows = slices_over(x, axes, as_rows=True)
+    y = rows.empty(x.dtype)
     launch(
         "layer_norm",
         x.dtype,
-        x=rows,
+        x=rows.fold(x),
         scale=_layer_parameter("scale", scale, 1, x, axes),
         offset=_layer_parameter("offset", offset, 0, x, axes),
         y=y,
-        rows=rows.shape[0],
-        length=rows.shape[1],
+        rows=rows.outer,
+        length=rows.length,
         epsilon=epsilon,
         may_overwrite=["x"],
     )
-    return from_rows(y, x.shape, axes)
+    return rows.unfold(y)
 
 
 def _by_rows_summed(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
@@ -356,22 +357,22 @@ def layer_norm_bp(
     check_grad(grad, x)
     axes = reduced_axes(axis, x.ndim)
     shape = _layer_parameter("offset", offset, 0, x, axes).shape
-    rows = as_rows(x, axes)
-    grad_x = empty(rows.shape, x.dtype)
-    sums = [empty((-(-rows.shape[0] // _GRADIENT_PIECE), rows.shape[1]), x.dtype) for _ in range(2)]
+    rows = slices_over(x, axes, as_rows=True)
+    grad_x = rows.empty(x.dtype)
+    sums = [empty((-(-rows.outer // _GRADIENT_PIECE), rows.length), x.dtype) for _ in range(2)]
     launch(
         "layer_norm_bp",
         x.dtype,
-        x=rows,
+        x=rows.fold(x),
         scale=_layer_parameter("scale", scale, 1, x, axes),
-        grad=as_rows(grad.broadcast_to(x.shape), axes),
+        grad=rows.fold(grad.broadcast_to(x.shape)),
         grad_x=grad_x,
         scale_sums=sums[0],
         offset_sums=sums[1],
-        rows=rows.shape[0],
-        length=rows.shape[1],
+        rows=rows.outer,
+        length=rows.length,
         piece=_GRADIENT_PIECE,
         epsilon=epsilon,
     )
-    grad_scale, grad_offset = (sum_to_shape(each, rows.shape[1:]).reshape(shape) for each in sums)
-    return from_rows(grad_x, x.shape, axes), scale and grad_scale, offset and grad_offset
+    grad_scale, grad_offset = (sum_to_shape(each, [rows.length]).reshape(shape) for each in sums)
+    return rows.unfold(grad_x), scale and grad_scale, offset and grad_offset

@@ -16,14 +16,8 @@ from declops.declaration import declare
 from declops.layouts import Shape, round_up
 from declops.ops import _partials
 from declops.ops._checks import check_min_rank
-from declops.ops._folding import (
-    as_rows,
-    dropped,
-    group_size,
-    kept_shape,
-    reduced_axes,
-    require_members,
-)
+from declops.ops._folding import dropped, reduced_axes, require_members
+from declops.ops._slices import slices_over
 from declops.ops.reductions import Axes, KeepDims, by_groups, count_ties, listed_axes, per_group
 from declops.planning import Tensor, as_indices, elementwise, empty, launch
 from declops.signature import I_ARG, T_ARG, Flag, Floats, Promoted, Range, Raw
@@ -40,22 +34,13 @@ _ROW_PIECE = 1 << 13  # elements, which the second look at a piece finds in the 
 _COLUMN_PIECE = 127  # rows, whose numbers must fit a lane of any type
 
 
-def _as_planes(x: Tensor, axes: Shape) -> tuple[Tensor, Shape]:
-    """`x` as [planes, group, columns], and the order of the axes that this stands for."""
-    cut = next((k for k, a in enumerate(x.order) if a in axes and x.shape[a] > 1), x.ndim)
-    slower, faster = ([a for a in part if a not in axes] for part in (x.order[:cut], x.order[cut:]))
-    order = (*slower, *axes, *faster)
-    return x.transpose(order).reshape(
-        [group_size(x.shape, each) for each in (slower, axes, faster)]
-    ), order
-
-
 def _find_extremes(
     x: Tensor, axes: Tensor | None, axis: Shape | None, keepdims: bool, *, largest: bool
 ) -> Tensor:
     over = listed_axes(None if axis else axes, None if axis == _EVERY_AXIS else axis, x.ndim)
     require_members(x, over)
-    winners, order = _as_planes(x.astype(dtypes.FLOAT32) if x.dtype == dtypes.FLOAT16 else x, over)
+    groups = slices_over(x, over)
+    winners = groups.fold(x.astype(dtypes.FLOAT32) if x.dtype == dtypes.FLOAT16 else x)
     planes, length, columns = winners.shape
     positions = None
     while positions is None or length > 1:
@@ -77,8 +62,7 @@ def _find_extremes(
             piece=piece,
         )
         length = shape[1]
-    kept = kept_shape(x.shape, over)
-    return dropped(positions.reshape([kept[a] for a in order]).untranspose(order), over, keepdims)
+    return dropped(groups.reduced.unfold(positions), over, keepdims)
 
 
 def _searched_axes(arguments: Mapping[str, Any]) -> Shape | None:
@@ -235,22 +219,21 @@ def percentile(
     """
     axes = reduced_axes(axis, x.ndim)
     require_members(x, axes)
-    rows = as_rows(_selectable(x), axes)
-    count, length = rows.shape
-    h = (length - 1) * q / 100
+    rows, keys = slices_over(x, axes, as_rows=True), _selectable(x)
+    h = (rows.length - 1) * q / 100
     position = {"lower": math.floor(h), "higher": math.ceil(h), "nearest": math.ceil(h - 0.5)}
-    y = empty(kept_shape(x.shape, axes), rows.dtype)
+    y = rows.reduced.empty(keys.dtype)
     launch(
         "select_by_rank",
-        rows.dtype,
-        x=rows,
+        keys.dtype,
+        x=rows.fold(keys),
         y=y,
-        rows=count,
-        length=length,
-        rank=max(length - 1 - position[interpolation], 0),
-        scratch_bytes=_room_for(length),
+        rows=rows.outer,
+        length=rows.length,
+        rank=max(rows.length - 1 - position[interpolation], 0),
+        scratch_bytes=_room_for(rows.length),
     )
-    return dropped(y.astype(x.dtype), axes, keepdims)
+    return dropped(rows.reduced.unfold(y).astype(x.dtype), axes, keepdims)
 
 
 @declare(outputs=["grad_x"], split=by_groups())

@@ -25,15 +25,14 @@ from declops.ops import _partials
 from declops.ops._checks import check_min_rank
 from declops.ops._folding import (
     Fold,
-    as_rows,
     dropped,
     fold,
-    from_rows,
     group_size,
     kept_shape,
     reduced_axes,
 )
-from declops.planning import Tensor, elementwise, empty, integers_in, launch
+from declops.ops._slices import slices_over
+from declops.planning import Tensor, elementwise, integers_in, launch
 from declops.signature import T_ARG, Floats, IArgs, Promoted
 from declops.splitting import Combine, Labels, Shapes, Split, SplitRule
 from declops.status import Status, require
@@ -186,11 +185,10 @@ def reduce_prod_bp(
     """
     axes = reduced_axes(axis, x.ndim)
     grad = per_group(grad, x, axes)
-    rows = as_rows(x, axes)
-    others = empty(rows.shape, x.dtype)
-    count, length = rows.shape
-    launch("product_of_others", x.dtype, x=rows, y=others, rows=count, length=length)
-    return from_rows(others, x.shape, axes) * grad
+    rows = slices_over(x, axes, as_rows=True)
+    y = rows.empty(x.dtype)
+    launch("product_of_others", x.dtype, x=rows.fold(x), y=y, rows=rows.outer, length=rows.length)
+    return rows.unfold(y) * grad
 
 
 def count_ties(x: Tensor, chosen: Tensor, axes: Shape) -> Tensor:

@@ -40,11 +40,6 @@ def _divisor(x: Tensor, axes: Shape, bias_corrected: bool = False) -> float:
     return float(max(group_size(x.shape, axes) - bias_corrected, 1))
 
 
-def or_zero(grad: Any) -> Any:
-    """For a gradient rule: 0 in place of the gradient of an output that nothing used."""
-    return 0.0 if grad is None else grad
-
-
 @reduction(gradient="reduce_variance_bp", split=by_groups(_partials.variance))
 def reduce_variance(
     x: Floats, *, axis: Axes = None, keepdims: KeepDims = False, bias_corrected: Corrected = False
@@ -57,9 +52,8 @@ def reduce_variance(
     (array(4.), array(8.))
     """
     axes = reduced_axes(axis, x.ndim)
-    return dropped(
-        fold_moments(x, axes).squares / _divisor(x, axes, bias_corrected), axes, keepdims
-    )
+    variance = fold_moments(x, axes).variance(_divisor(x, axes, bias_corrected))
+    return dropped(variance, axes, keepdims)
 
 
 @reduction_gradient()
@@ -89,13 +83,14 @@ def reduce_variance_bp(
 def reduce_stdev(
     x: Floats, *, axis: Axes = None, keepdims: KeepDims = False, bias_corrected: Corrected = False
 ) -> Tensor:
-    """The standard deviation of each group: the root of `reduce_variance`.
+    """The standard deviation of each group: the root of its variance, which need not fit the type.
 
     >>> ops.reduce_stdev([1.0, 5.0])
     array(2.)
     """
-    variance = reduce_variance(x, axis=axis, keepdims=keepdims, bias_corrected=bias_corrected)
-    return elementwise("sqrt", variance)
+    axes = reduced_axes(axis, x.ndim)
+    stdev = fold_moments(x, axes).stdev(_divisor(x, axes, bias_corrected))
+    return dropped(stdev, axes, keepdims)
 
 
 @reduction_gradient()
@@ -118,12 +113,12 @@ def reduce_stdev_bp(
     """
     axes = reduced_axes(axis, x.ndim)
     found, divisor = fold_moments(x, axes), _divisor(x, axes, bias_corrected)
-    grad, y = per_group(grad, x, axes), elementwise("sqrt", found.squares / divisor)
+    grad, y = per_group(grad, x, axes), found.stdev(divisor)
     return found.deviations_times(x, elementwise("slope_of_norm", 1 / divisor, y, grad))
 
 
 def _moments_gradient(grads: Any, outputs: Any, x: Any, axes: Any, **arguments: Any) -> Any:
-    return moments_bp(x, axes, *map(or_zero, grads), **arguments)
+    return moments_bp(x, axes, *grads, **arguments)
 
 
 @declare(
@@ -144,7 +139,7 @@ def moments(
     """
     over = listed_axes(None if axis else axes, axis, x.ndim)
     found = fold_moments(x, over)
-    variance = found.squares / _divisor(x, over)
+    variance = found.variance(_divisor(x, over))
     return dropped(found.mean, over, keepdims), dropped(variance, over, keepdims)
 
 
@@ -172,7 +167,7 @@ def moments_bp(
 
 
 def _statistics_gradient(grads: Any, outputs: Any, x: Any, axes: Any, **arguments: Any) -> Any:
-    return sufficient_statistics_bp(x, axes, *map(or_zero, grads[1:3]), **arguments)
+    return sufficient_statistics_bp(x, axes, *grads[1:3], **arguments)
 
 
 @declare(outputs=["count", "sums", "squares", "*shift"], gradient=_statistics_gradient)
@@ -224,7 +219,7 @@ def _normalize_gradient(
 ) -> Any:
     is_single = all(length == 1 for length in counts.shape)
     n = counts.reshape(()) if is_single else counts
-    grad_mean, grad_variance = (0 * sums if grad is None else grad for grad in grads)
+    grad_mean, grad_variance = grads
     grad_sums, grad_squares = (grad_mean - 2 * grad_variance * sums / n) / n, grad_variance / n
     grad_n = registry["tile_to_shape_bp"](n, -(grad_sums * sums + grad_squares * squares) / n)
     return grad_n.reshape(counts.shape), grad_sums, grad_squares

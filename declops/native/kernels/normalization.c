@@ -3,7 +3,15 @@
 #include <declops/formula.h>
 #include <declops/wide.h>
 
+#include "rescaling.h"
+
 FORMULA(over_deviation, scale, variance, epsilon) { return scale / vsqrt(variance + epsilon); }
+// The same from the squares of `count` deviations times `rescaling`; the variance may overflow.
+FORMULA(over_found_deviation, scale, squares, rescaling, count, epsilon) {
+    Vec variance = squares / count / rescaling / rescaling;
+    return choose(variance < HIGHEST, over_deviation_of(scale, variance, epsilon),
+                  scale / (vsqrt(squares / count) / rescaling));
+}
 FORMULA(crelu_bp, x, grad_positive, grad_negative) {
     return nan_where(x, choose(x > 0, grad_positive, zero_unless(x < 0, -grad_negative)));
 }
@@ -79,25 +87,48 @@ ARGUMENTS(LayerGradient, const T *x; const T *scale; const T *grad; T *grad_x; T
         UNROLL for (int k = 0; k < 2; k++) means[k] = wide_lane_sum(totals[k]) * (1.0 / length); \
     } while (0)
 
-// A row is normalised as (x - centre) * factor + shift, which holds its mean finer than T does.
+// A row is normalised as (x - centre) * rescaling * factor + shift, which holds its mean finer than
+// T does. The rescaling is 1, unless the squares of the deviations would leave the range.
 typedef struct {
-    T centre, factor, shift;
+    T centre, rescaling, factor, shift;
 } Normaliser;
 
-INLINE Normaliser measure(const T *x, i64 length, f64 epsilon) {
+INLINE Vec deviation(Normaliser row, const T *x, i64 left) {
+    Vec own = load_upto(x, left, row.centre);
+    return mul_add(own, splat(row.rescaling), splat(-row.centre * row.rescaling));
+}
+
+// Finds the centre, and gives the variance and the mean of the rescaled deviations from it.
+INLINE f64 find_variance(Normaliser *row, const T *x, i64 length, f64 *mean) {
     f64 means[2];
-    ROW_MEANS(means, length, load_upto(x + at, left, 0), splat(0));
-    T centre = means[0];
-#define DEVIATION (load_upto(x + at, left, centre) - centre)
+    ROW_MEANS(means, length, load_upto(x + at, left, 0) * row->rescaling, splat(0));
+    row->centre = means[0] / row->rescaling;
+#define DEVIATION deviation(*row, x + at, left)
     ROW_MEANS(means, length, DEVIATION, DEVIATION * DEVIATION);
     f64 variance = means[1] - means[0] * means[0];
-    f64 factor = 1 / sqrt((variance < 0 ? 0 : variance) + epsilon);
-    return (Normaliser){centre, factor, -means[0] * factor};
+    *mean = means[0];
+    return variance < 0 ? 0 : variance;
+}
+
+static Normaliser measure_rescaled(const T *x, i64 length, f64 epsilon, T rescaling) {
+    Normaliser row = {.rescaling = rescaling};
+    f64 mean, variance = find_variance(&row, x, length, &mean);
+    f64 factor = 1 / hypot(sqrt(variance), sqrt(epsilon) * rescaling);
+    return (Normaliser){row.centre, rescaling, factor, -mean * factor};
+}
+
+INLINE Normaliser measure(const T *x, i64 length, f64 epsilon) {
+    Normaliser row = {.rescaling = 1};
+    f64 mean, variance = find_variance(&row, x, length, &mean) + epsilon;
+    if (!isfinite(variance)) return measure_rescaled(x, length, epsilon, 1 / RESCALING);
+    if (variance < SAFE_SQUARES && fabs(row.centre) < 1)
+        return measure_rescaled(x, length, epsilon, RESCALING);
+    f64 factor = 1 / sqrt(variance);
+    return (Normaliser){row.centre, 1, factor, -mean * factor};
 }
 
 INLINE Vec normalised(Normaliser row, const T *x, i64 left) {
-    Vec deviation = load_upto(x, left, row.centre) - row.centre;
-    return mul_add(deviation, splat(row.factor), splat(row.shift));
+    return mul_add(deviation(row, x, left), splat(row.factor), splat(row.shift));
 }
 
 static void normalise_rows(const LayerNorm *args, i64 begin, i64 end) {
@@ -129,7 +160,7 @@ INLINE void differentiate_row(const LayerGradient *in, i64 start, T *scale_sums,
         __builtin_prefetch(grad + in->length + at);
         Vec z = normalised(row, x + at, left), g = load_upto(grad + at, left, 0);
         Vec projected = mul_add(z, splat(-means[1]), SCALED_GRAD - (T)means[0]);
-        store_upto(in->grad_x + start + at, left, projected * row.factor);
+        store_upto(in->grad_x + start + at, left, projected * (row.factor * row.rescaling));
         store_upto(scale_sums + at, left, mul_add(g, z, load_upto(scale_sums + at, left, 0)));
         store_upto(offset_sums + at, left, g + load_upto(offset_sums + at, left, 0));
     }

@@ -2,14 +2,9 @@
 // Types: floats
 #include <declops/formula.h>
 
-// Pooling the moments of pieces. An infinite mean stays so, and its variance is already NaN.
-FORMULA(distance_from, common, centre, distance) {
-    Vec apart = (centre - common) + distance;
-    return zero_unless(absolute(common) < HIGHEST, apart);
-}
-FORMULA(pooled_squares, squares, count, apart, distance) {
-    return mul_add(count * (apart - distance), apart - distance, squares);
-}
+// From the squares of deviations that were multiplied by `scale`.
+FORMULA(variance, squares, scale, divisor) { return squares / divisor / scale / scale; }
+FORMULA(stdev, squares, scale, divisor) { return vsqrt(squares / divisor) / scale; }
 
 FORMULA(where_tied, x, extreme, value) {
     return nan_where(extreme, zero_unless(x == extreme, value));

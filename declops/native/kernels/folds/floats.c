@@ -3,14 +3,11 @@
 // Types: floats
 #include <declops/vector_math.h>
 
+#include "../rescaling.h"
 #include "total.h"
 
 #define TILE_VECTORS (TILE_GROUPS / LANES)
 #define BLOCK 8
-
-// Scaled by this or its inverse, elements whose sum or squares left the float range are safe.
-#define RESCUE BY_PRECISION(0x1p88f, 0x1p600)
-#define SAFE_SQUARES BY_PRECISION(0x1p-80f, 0x1p-900)
 
 // SUM and SQUARES see each element of a group as x * scale + shift.
 typedef struct {
@@ -137,15 +134,22 @@ static void walk(int fold, const Pass *pass, Tile tile, const Affine *affine, Ve
     }
 }
 
+// The scale at which a sum must be taken again; 1 if it is safe. A small sum of the squares of
+// x + shift is safe too if the shift is not small, for then its terms are all 0.
+INLINE Vec scale_for(int fold, Vec sum, Vec shift) {
+    Mask too_small = (sum < splat(fold == SQUARES ? SAFE_SQUARES : LOWEST)) & (absolute(shift) < 1);
+    Vec scale = choose(too_small, splat(RESCALING), splat(1));
+    return choose(is_finite(sum), scale, splat(1 / RESCALING));
+}
+
 // Walks again, with a scale, if any result has left the safe range. Gives whether it did.
 static bool rescue(int fold, const Pass *pass, Tile tile, Affine *affine, Vec *results) {
     Mask unsafe = {0};
     for (i64 k = 0; k * LANES < tile.groups; k++) {
-        Vec small = splat(fold == SQUARES ? SAFE_SQUARES : LOWEST);
-        Vec scale = choose(results[k] < small, splat(RESCUE), splat(1));
-        scale = choose(is_finite(results[k]), scale, splat(1 / RESCUE));
+        Vec shift = load(affine->shift + k * LANES), scale = scale_for(fold, results[k], shift);
         scale = choose(first_lanes(min(tile.groups - k * LANES, LANES)), scale, splat(1));
         store(affine->scale + k * LANES, scale);
+        store(affine->shift + k * LANES, shift * scale);
         unsafe |= scale != 1;
     }
     if (any_lane(unsafe)) walk(fold, pass, tile, affine, results);
@@ -170,29 +174,47 @@ static void count_members(const Pass *pass, Tile tile, T *counts) {
     for (i64 g = 0; g < min(longer, groups); g++) counts[g]++;
 }
 
-// Writes four arrays, `stride` apart: the count, a centre near the mean, the mean's distance from
-// that centre, and the sum of the squared deviations from the mean.
+// The arrays that describe a group, in the order of Moments in ops/_folding.py: a centre near the
+// mean, the mean's distance from it, the sum of the squares of the scaled deviations from the mean,
+// that scale, and the number of elements.
+enum { CENTRES, DISTANCES, DEVIATIONS, SCALES, COUNTS };
+
+// The rounding error of a centre matters only if that is large beside the spread.
+INLINE Mask needs_distance(Vec shift, Vec squares, Vec count) {
+    return shift * shift * count > 4 * squares;
+}
+
+// The arrays lie `stride` apart.
 static void find_moments(const Pass *pass, Tile tile, Affine *affine, T *y, i64 stride) {
     Vec counts[TILE_VECTORS], centres[TILE_VECTORS], sums[TILE_VECTORS], squares[TILE_VECTORS];
+    Vec *scale = (Vec *)affine->scale, *shift = (Vec *)affine->shift;
     i64 vectors = ceil_div(tile.groups, LANES);
     count_members(pass, tile, (T *)counts);
-    memcpy(y, counts, tile.groups * sizeof(T));
+    memcpy(y + COUNTS * stride, counts, tile.groups * sizeof(T));
     for (i64 k = 0; k < vectors; k++) counts[k] = at_least(counts[k], splat(1));
 
     walk(SUM, pass, tile, affine, centres);
     rescue(SUM, pass, tile, affine, centres);
     unscale(tile, affine, counts, 1, centres);
-    for (i64 k = 0; k < vectors; k++) store(affine->shift + k * LANES, -centres[k]);
-    walk(SUM, pass, tile, affine, sums);
+    for (i64 k = 0; k < vectors; k++) shift[k] = -centres[k];
     walk(SQUARES, pass, tile, affine, squares);
+    rescue(SQUARES, pass, tile, affine, squares);
+    Mask needed = {0};
+    for (i64 k = 0; k < vectors; k++)
+        needed |= needs_distance(shift[k], squares[k], counts[k]) &
+                  first_lanes(min(tile.groups - k * LANES, LANES));
+    if (any_lane(needed)) walk(SUM, pass, tile, affine, sums);
+
     for (i64 k = 0; k < vectors; k++) {
         i64 at = k * LANES, left = tile.groups - at;
-        Vec sum = zero_unless(is_finite(sums[k]), sums[k]), distance = sum / counts[k];
-        Vec excess = zero_unless(is_finite(squares[k]), sum * distance);
-        store_upto(y + stride + at, left, centres[k]);
-        store_upto(y + 2 * stride + at, left, distance);
-        store_upto(y + 3 * stride + at, left, at_least(squares[k] - excess, splat(0)));
-        store(affine->shift + at, splat(0));
+        Vec sum = any_lane(needed) ? sums[k] : splat(0);
+        sum = zero_unless(needs_distance(shift[k], squares[k], counts[k]), sum);
+        Vec distance = sum / counts[k], deviations = squares[k] - sum * distance;
+        store_upto(y + CENTRES * stride + at, left, centres[k]);
+        store_upto(y + DISTANCES * stride + at, left, distance / scale[k]);
+        store_upto(y + DEVIATIONS * stride + at, left, at_least(deviations, splat(0)));
+        store_upto(y + SCALES * stride + at, left, scale[k]);
+        scale[k] = splat(1), shift[k] = splat(0);
     }
 }
 
@@ -223,3 +245,54 @@ static void fold_groups(const Pass *pass, i64 group, i64 end) {
 }
 
 KERNEL(fold, Pass) { PARALLEL_FOR(group_count(args), group_grain(args), fold_groups, args); }
+
+// Joins the moments of pieces. x is [COUNTS + 1, pieces, groups], and y is [COUNTS, groups].
+ARGUMENTS(Pool, const T *x; T *y; i64 pieces; i64 groups; f64 count);
+
+INLINE Vec part(const Pool *in, int array, i64 piece, i64 group) {
+    return load_upto(in->x + (array * in->pieces + piece) * in->groups + group, in->groups - group,
+                     1);
+}
+
+// From `centre` to the mean of a piece, times `scale`.
+INLINE Vec apart(const Pool *in, i64 piece, i64 group, Vec centre, Vec scale) {
+    Vec between_centres = part(in, CENTRES, piece, group) * scale - centre * scale;
+    return mul_add(part(in, DISTANCES, piece, group), scale, between_centres);
+}
+
+// Chan's rule: the spread within the pieces plus that between their means.
+static Vec pool_squares(const Pool *in, i64 group, Vec centre, Vec scale, Vec *distance) {
+    Total sum = start(SUM), squares = start(SUM);
+    for (i64 k = 0; k < in->pieces; k++)
+        sum = absorb(SUM, sum, part(in, COUNTS, k, group) * apart(in, k, group, centre, scale));
+    *distance = conclude(SUM, sum, splat(0)) / (T)in->count;
+    for (i64 k = 0; k < in->pieces; k++) {
+        Vec gap = apart(in, k, group, centre, scale) - *distance;
+        Vec ratio = scale / part(in, SCALES, k, group);
+        Vec within = part(in, DEVIATIONS, k, group) * ratio * ratio;
+        squares = absorb(SUM, squares, mul_add(part(in, COUNTS, k, group) * gap, gap, within));
+    }
+    return conclude(SUM, squares, splat(0));
+}
+
+static void pool_groups(const Pool *in, i64 group, i64 end) {
+    for (; group < end; group += LANES) {
+        Total means = start(SUM);
+        for (i64 k = 0; k < in->pieces; k++) {
+            Vec share = part(in, COUNTS, k, group) / (T)in->count;
+            means = absorb(SUM, means, share * part(in, CENTRES, k, group));
+        }
+        Vec centre = conclude(SUM, means, splat(0)), distance;
+        Vec squares = pool_squares(in, group, centre, splat(1), &distance);
+        Vec scale = scale_for(SQUARES, squares, centre);
+        if (any_lane(scale != 1)) squares = pool_squares(in, group, centre, scale, &distance);
+        // An infinite mean stays so.
+        Vec found[] = {centre, zero_unless(is_finite(centre), distance / scale), squares, scale};
+        for (int array = 0; array < COUNTS; array++)
+            store_upto(in->y + array * in->groups + group, end - group, found[array]);
+    }
+}
+
+KERNEL(pool_moments, Pool) {
+    PARALLEL_FOR(args->groups, round_up(grain_for(16 * args->pieces), LANES), pool_groups, args);
+}

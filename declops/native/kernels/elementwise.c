@@ -84,11 +84,10 @@ INLINE void move_pieces(Patch patch, char *buffer, i64 itemsize, bool gather, co
 
 INLINE void move_patch(Patch patch, char *buffer, i64 itemsize, bool gather) {
     if (patch.stride == itemsize) {
-        UNROLL for (int piece = VECTOR_BYTES; piece > 0; piece /= 2) {
-            if (patch.length * itemsize < piece) continue;
-            move_pieces(patch, buffer, itemsize, gather, piece);
-            return;
-        }
+        // A `return` would take the call out of the unrolled loop, and `piece` be no constant.
+        u64 longest = min(patch.length * itemsize, VECTOR_BYTES);
+        UNROLL for (int piece = VECTOR_BYTES; piece > 0; piece /= 2)
+            if (longest / piece == 1) move_pieces(patch, buffer, itemsize, gather, piece);
     } else if (gather && patch.stride == 0) {
         spread(patch, buffer, itemsize);
     } else {

@@ -1,11 +1,40 @@
-"""Refusals and extreme arguments of the ops that move elements."""
+"""The ops that move elements: their kernels' edges, refusals and extreme arguments."""
+
+import itertools
 
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 
 from declops import OpError, compile, execute, grad, ops
 
 HUGE = 2**63 - 1
+WIDTHS = ["uint8", "uint16", "uint32", "uint64"]
+
+
+@pytest.mark.parametrize("dtype", WIDTHS)
+def test_transposes_at_every_kind_of_edge(rng, dtype):
+    room = rng.integers(0, 256, (2, 4200, 150), dtype)
+    sides = [2, 3, 4, 7, 9, 15, 16, 17, 33, 64, 65, 143]
+    for rows, columns in [*itertools.product(sides, sides), *itertools.product([4200], sides[:8])]:
+        part = room[:, :rows, :columns]
+        for x in part, part.copy(), part.swapaxes(1, 2).copy():
+            assert_array_equal(ops.transpose(x, axis=(0, 2, 1)), x.swapaxes(1, 2), strict=True)
+
+
+@pytest.mark.parametrize("dtype", WIDTHS)
+def test_rows_of_every_short_length(rng, dtype):
+    room, indices = rng.integers(0, 256, (50, 140), dtype), rng.integers(0, 50, 70)
+    for x in (room[:, :length] for length in [*range(1, 20), 31, 32, 33, 63, 64, 65, 129]):
+        assert_array_equal(ops.gather(x, indices), x[indices], strict=True)
+        assert_array_equal(ops.concat(x, x[::-1], axis=1), np.hstack([x, x[::-1]]), strict=True)
+
+
+def test_results_so_large_that_they_pass_the_caches_by(rng):
+    x = rng.integers(0, 2**32, (2064, 3077), "uint32")
+    assert np.array_equal(ops.transpose(x), x.T)
+    indices = rng.integers(0, len(x), 100_000)
+    assert np.array_equal(ops.gather(x[:, :64], indices), x[indices, :64])
 
 
 @pytest.mark.parametrize("index", [3, -4, 2**32])

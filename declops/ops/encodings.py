@@ -39,7 +39,7 @@ def _onehot_gradient(
     grad: Any, y: Any, indices: Any, depth_input: Any, on_input: Any, off_input: Any, **named: Any
 ) -> Any:
     axis, zeros = named["axis"], ops.zeros_as(grad)
-    is_on = onehot(indices, axis=axis, depth=y.shape[axis], dtype=BOOL)
+    is_on: Any = onehot(indices, axis=axis, depth=y.shape[axis], dtype=BOOL)
     of_on = first_element_gradient(on_input, ops.select(is_on, grad, zeros))
     return None, None, of_on, first_element_gradient(off_input, ops.select(is_on, zeros, grad))
 

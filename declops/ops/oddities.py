@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from declops.ops.identities import zeros_as
+from declops.ops.joining import stack
 from declops import dtypes, ops
 from declops.declaration import declare
 from declops.layouts import resolve_axes
@@ -100,8 +102,8 @@ def _sparse_gradient(grad: Any, y: Any, x: Any, *, ids: tuple[int, ...]) -> Any:
     table = np.array([each if columns[each] == k else np.nan for k, each in enumerate(ids)])
     matches = equals(keys, table) * equals(cumsum(keys < 0, axis=1), 0)  # [rows, pairs, ids]
     spread = assign(matches, grad[:, None, :])
-    of_values = reduce_sum(select(matches, spread, ops.zeros_as(spread)), axis=2)
-    return ops.stack(ops.zeros_as(of_values), of_values, axis=2).reshape(x.shape)
+    of_values = reduce_sum(select(matches, spread, zeros_as(spread)), axis=2)
+    return stack(zeros_as(of_values), of_values, axis=2).reshape(x.shape)
 
 
 @oddity(validators=[validate_input_2d], gradient=_sparse_gradient)

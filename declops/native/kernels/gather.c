@@ -11,47 +11,53 @@ ARGUMENTS(Gather, const T *x; const i64 *strides; const i64 *indices; T *y; i64 
 // Longer rows are cut into pieces for the threads, and the hardware follows each by itself.
 #define PIECE_BYTES 16384
 
-// Moves `width` to 2 * `width` bytes, as two blocks that may overlap.
-INLINE void move_ends(char *to, const char *from, i64 bytes, const i64 width) {
-    memcpy(to, from, width);
-    memcpy(to + bytes - width, from + bytes - width, width);
+// `width` is the largest power of two of bytes that the row holds, up to a vector's. The last
+// piece of that width steps back to overlap its neighbour.
+INLINE void move_row(T *to, const T *from, i64 length, const i64 width) {
+    i64 last = length - width / ELEMENT_BYTES;
+    if (width == VECTOR_BYTES) {
+        for (i64 i = 0; i < last; i += LANES) store(to + i, load(from + i));
+        store(to + last, load(from + last));
+    } else {
+        memcpy(to, from, width);
+        memcpy(to + last, from + last, width);
+    }
 }
 
-INLINE void move_vectors(char *to, const char *from, i64 bytes) {
-    for (i64 k = 0; k < bytes - VECTOR_BYTES; k += VECTOR_BYTES)
-        store((T *)(to + k), load((const T *)(from + k)));
-    store((T *)(to + bytes - VECTOR_BYTES), load((const T *)(from + bytes - VECTOR_BYTES)));
-}
-
-// `width` is the largest power of two that `bytes` holds, up to a vector's.
-INLINE void move_rows(const T *x, i64 pitch, const i64 *indices, i64 count, char *y, i64 bytes,
-                      const i64 width) {
-    i64 requested = min(bytes, LINES_AHEAD / 2 * CACHE_LINE);
+INLINE void pick_rows(const T *x, i64 pitch, const i64 *indices, i64 count, T *y, i64 length,
+                      bool streaming, const i64 width) {
+    i64 requested = min(length * ELEMENT_BYTES, LINES_AHEAD / 2 * CACHE_LINE);
     i64 ahead = LINES_AHEAD / ceil_div(requested, CACHE_LINE);
-    for (i64 k = 0; k < count; k++, y += bytes) {
+    for (i64 k = 0; k < count; k++, y += length) {
         const char *next = (const char *)(x + indices[min(k + ahead, count - 1)] * pitch);
-        for (i64 at = 0; at < requested; at += CACHE_LINE) __builtin_prefetch(next + at);
+        __builtin_prefetch(next);
+        if (width == VECTOR_BYTES)
+            for (i64 at = CACHE_LINE; at < requested; at += CACHE_LINE)
+                __builtin_prefetch(next + at);
         __builtin_prefetch(next + requested - 1);
-        const char *row = (const char *)(x + indices[k] * pitch);
-        if (width == VECTOR_BYTES) move_vectors(y, row, bytes);
-        else move_ends(y, row, bytes, width);
+        const T *row = x + indices[k] * pitch;
+        if (width == VECTOR_BYTES && streaming)
+            for (i64 i = 0; i < length; i += LANES) stream(y + i, load(row + i));
+        else move_row(y, row, length, width);
     }
 }
 
 static void pick(const Gather *args, const T *x, const i64 *indices, i64 count, T *y) {
     i64 inner = args->inner, pitch = args->strides[1], step = args->strides[2];
-    i64 bytes = inner * sizeof(T);
     if (inner == 1) {
         for (i64 k = 0; k < count; k++) y[k] = x[indices[k] * pitch];
     } else if (step != 1) {
         for (i64 k = 0; k < count; k++)
             for (i64 i = 0; i < inner; i++) *y++ = x[indices[k] * pitch + i * step];
     } else {
-        UNROLL for (i64 width = VECTOR_BYTES; width > ELEMENT_BYTES; width /= 2) {
-            if (bytes < width) continue;
-            move_rows(x, pitch, indices, count, (char *)y, bytes, width);
-            break;
-        }
+        i64 bytes = inner * ELEMENT_BYTES;
+        bool large = args->outer * args->count * bytes >= STREAMING_BYTES;
+        bool streaming = large && inner % LANES == 0 && (uintptr_t)y % VECTOR_BYTES == 0;
+        // A `break` would take the call out of the unrolled loop, and `width` would be no constant.
+        UNROLL for (i64 width = VECTOR_BYTES; width > ELEMENT_BYTES; width /= 2)
+            if (min(bytes, VECTOR_BYTES) / width == 1)
+                pick_rows(x, pitch, indices, count, y, inner, streaming, width);
+        if (streaming) finish_streaming();
     }
 }
 

@@ -147,6 +147,10 @@ def _part_depth(a: Tensor, b: Tensor) -> int | None:
     something to share and to keep the running totals from growing far beyond their terms."""
     k, results = a.shape[-1], prod(a.shape[:-1]) * b.shape[-1]
     parts = min(k // max(1024, (1 << 15) // results), (1 << 16) // results, 1024)
+    # Few rows against a large B only stream it, and that is quickest by whole rows to a thread.
+    is_streamed = prod(a.shape[:-1]) <= 16 and b.size * b.dtype.itemsize >= 4 * _BLOCK_BYTES
+    if is_streamed and _has_rows(b) and not b.is_constant:
+        parts = max(parts, min(k // 64, 8))
     if parts < 4 or a.dtype.kind != "f":
         return None
     return round_up(-(-k // (1 << parts.bit_length() - 1)), 64)

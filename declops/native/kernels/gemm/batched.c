@@ -19,6 +19,9 @@ typedef struct {
 // fetching an element of A as long as multiplying it by this many columns.
 #define COST_OF_B 8
 #define COST_OF_A 8
+// Two threads that write one row of C prefetch each other's lines, and pass them back and forth.
+// This is what that costs for each row, in multiply-adds of single elements.
+#define COST_OF_SHARED_ROW 4000.0
 
 static Product product_at(const Job *job, i64 index) {
     const Gemm *args = job->args;
@@ -84,6 +87,7 @@ static void choose_cuts(Job *job, i64 pieces, i64 block_width) {
         f64 columns = min(ceil_div(panels, across) * PANEL, round_up(job->args->n, LANES));
         f64 passes = ceil(columns / block_width);
         f64 time = rows * columns + COST_OF_B * columns + COST_OF_A * rows * passes;
+        if (across > 1) time += rows * COST_OF_SHARED_ROW / job->args->part_depth;
         if (time < best) best = time, job->row_cuts = down, job->column_cuts = across;
     }
 }

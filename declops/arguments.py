@@ -29,8 +29,10 @@ def resolve_arguments(
 
 
 def _listed(values: Any, read: Callable[[Any], Any], letter: str) -> Sequence[Any]:
+    if values is None or (type(values) is tuple and not values):
+        return ()
     try:
-        listed: Sequence[Any] = () if values is None else several(read)(values)
+        listed: Sequence[Any] = several(read)(values)
     except (TypeError, ValueError, OverflowError):
         expected = "numbers" if read is real else "integers within int64"
         message = f"{letter}_args must be a list of {expected}, not {reprlib.repr(values)}"
@@ -43,6 +45,8 @@ def _by_position(
 ) -> dict[str, Any]:
     if descriptor._unpack:
         return dict(descriptor._unpack(t_args, i_args))
+    if not t_args and not i_args:
+        return {}
     return dict(deal(descriptor.t_args, t_args)) | dict(deal(descriptor.i_args, i_args))
 
 

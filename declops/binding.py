@@ -42,7 +42,7 @@ def bind(op: "Op[Any]", request: Request) -> Callable[[], ResultSet]:
     if converted or not plan.is_reusable or plan.inputs_read or plan.seeds or delivery.copies:
 
         def call_in_full() -> ResultSet:
-            execute(op, held, (), (), arguments, results, rng=request.rng)
+            execute(op, held, (), (), arguments, delivery.results, rng=request.rng)
             return results
 
         return call_in_full

@@ -18,9 +18,9 @@ class Cache(Generic[_Value]):
     def __init__(self, max_bytes: int = MAX_BYTES) -> None:
         self.max_bytes = max_bytes
         self.nbytes = 0
-        self._values: dict[Hashable, _Value] = {}
+        self.entries: dict[Hashable, _Value] = {}
         self._ages: collections.deque[tuple[Hashable, int]] = collections.deque()
-        self.get = self._values.get
+        self.get = self.entries.get
         self._renew_lock()
         os.register_at_fork(after_in_child=self._renew_lock)
 
@@ -29,14 +29,14 @@ class Cache(Generic[_Value]):
 
     def put(self, key: Hashable, value: _Value, nbytes: int) -> None:
         with self._lock:
-            if key in self._values or nbytes > self.max_bytes // 16:
+            if key in self.entries or nbytes > self.max_bytes // 16:
                 return
-            self._values[key] = value
+            self.entries[key] = value
             self._ages.append((key, nbytes))
             self.nbytes += nbytes
             while self.nbytes > self.max_bytes:
                 oldest, size = self._ages.popleft()
-                del self._values[oldest]
+                del self.entries[oldest]
                 self.nbytes -= size
 
 

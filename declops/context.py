@@ -80,3 +80,4 @@ class Request(NamedTuple):
     outputs: Any
     inplace: Any
     rng: Any
+    key: bytes | None = None  # under which its shortcut is wanted

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from declops import executor
+from declops import foreign
 from declops.arguments import resolve_arguments
 from declops.context import Request
 from declops.expansion import call_planner
@@ -31,8 +31,8 @@ class EagerOp(Op[_Result]):
         return arrange(self.descriptor, inputs, named)
 
     def _find_handler(self, values: Sequence[Any]) -> Callable[..., Sequence[Any]] | None:
-        """What takes the call over, if anything does: see `executor.find_handler`."""
-        return executor.find_handler(values, is_stateful=True)
+        """What takes the call over, if anything does: see `foreign.find_handler`."""
+        return foreign.find_handler(values, is_stateful=True)
 
     def _compute(self, values: Sequence[Any], arguments: Mapping[str, Any]) -> list[Any]:
         """The body's outputs for arranged inputs."""
@@ -42,7 +42,7 @@ class EagerOp(Op[_Result]):
         )
 
     def _run(self, request: Request) -> Sequence[Any]:
-        inputs, t_args, i_args, named, outputs, inplace, rng = request
+        inputs, t_args, i_args, named, outputs, inplace, rng, _ = request
         values, named = self._arrange(inputs, named)
         arguments = resolve_arguments(self.descriptor, t_args, i_args, named)
         check_rng(rng)

@@ -18,7 +18,7 @@ from declops.status import OpError, Status
 
 PYTHON_SCALARS = (bool, int, float)
 PROMOTING = (InputKind.FLOATS, InputKind.NUMBERS, InputKind.PROMOTED)
-_NESTS = (list, tuple)
+_NESTS, _SCALARS = (list, tuple), (*PYTHON_SCALARS, np.generic)
 
 
 def as_list(inputs: Any) -> list[Any]:
@@ -101,7 +101,8 @@ def as_array(value: Any, name: str) -> Array:
     """An aligned ndarray of a supported type in native byte order, copied only if it must be."""
     if _is_ready(value):
         return value  # type: ignore[no-any-return]
-    _refuse_misread(value, name)
+    if not isinstance(value, _SCALARS):
+        _refuse_misread(value, name)
     try:
         array = view_of(value)
     except (TypeError, ValueError, BufferError, RuntimeError) as error:

@@ -5,27 +5,26 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
-from numpy import generic, ndarray
+from numpy import generic
 
 from declops import binding, executor
 from declops.arguments import resolve_arguments
 from declops.cache import cached_attribute
 from declops.context import Context, OpArgsHolder, Request, ResultSet, refuse
 from declops.descriptor import OpDescriptor
-from declops.executor import _cached_plan, _run_on_arrays
 from declops.executor import execute as _execute
 from declops.expansion import expand, require_plan
 from declops.inputs import arrange, as_arrays
 from declops.introspection import public_signature
 from declops.memory import MemoryDesc
 from declops.registry import name_hash, registry
+from declops.shortcuts import repeat_call
 from declops.status import OpError, Status, naming
 
 if TYPE_CHECKING:
     from declops.primitive import PrimitiveDesc
 
 _Result = TypeVar("_Result", covariant=True)
-_NO_INPUT = object()
 
 
 class Op(Generic[_Result]):
@@ -74,12 +73,8 @@ class Op(Generic[_Result]):
         return self  # having this makes `help` show an op as a function
 
     @cached_attribute
-    def _absent_inputs(self) -> tuple[None, ...]:
-        """None for each input, if a call that leaves some out leaves out the last ones."""
-        inputs = self.descriptor.inputs
-        optional = [operand.optional for operand in inputs]
-        are_last = any(optional) and optional == sorted(optional)
-        return (None,) * len(inputs) if are_last and not any(x.variadic for x in inputs) else ()
+    def _is_variadic(self) -> bool:
+        return [operand.variadic for operand in self.descriptor.inputs] == [True]
 
     def __repr__(self) -> str:
         return f"<op {self.name}>"
@@ -87,29 +82,20 @@ class Op(Generic[_Result]):
     def __reduce__(self) -> tuple[Any, ...]:
         return _look_up, (self.name, self.__module__)
 
-    def __call__(self, x: Any = _NO_INPUT, /, *others: Any, **named: Any) -> _Result:
-        # The commonest call is the executor's short path written out, which saves a third.
-        if type(x) is ndarray and not others and not named:
-            plan = _cached_plan((self, x.shape, x.strides, x.dtype))
-            if plan is not None and (allocate := plan.allocate_sole_output) and self._returns_one:
-                result: _Result = allocate()
-                operands = x, result
-                if not _run_on_arrays(plan.address, id(operands)):
-                    return result
-        inputs = () if x is _NO_INPUT else (x, *others)
-        if type(x) in (list, tuple) and not others and self._spreads(x):
-            inputs = tuple(x)
-        out, inplace, rng = None, False, None
-        if named:
+    def __call__(self, /, *inputs: Any, **named: Any) -> _Result:
+        call: list[Any] = [self, inputs]
+        if not named and repeat_call(id(call)):  # the commonest call, spared a third of its time
+            results: Any = call[0]
+        else:
+            if len(inputs) == 1 and type(inputs[0]) in (list, tuple) and self._spreads(inputs[0]):
+                inputs = inputs[0]
             out, rng = named.pop("out", None), named.pop("rng", None)
-            inplace = named.pop("inplace", False)
-        results: Any = _execute(self, inputs, (), (), named, out, inplace, rng)
+            results = _execute(self, inputs, (), (), named, out, named.pop("inplace", False), rng)
         return results[0] if self._returns_one else ResultSet(results)  # type: ignore[return-value]
 
     def _spreads(self, listed: Sequence[Any]) -> bool:
         """Whether this is NumPy's way to pass several arrays, as in `ops.concat([a, b])`."""
-        is_variadic = [operand.variadic for operand in self.descriptor.inputs] == [True]
-        return is_variadic and any(
+        return self._is_variadic and any(
             hasattr(x, "shape") and not isinstance(x, generic) for x in listed
         )
 

@@ -20,6 +20,11 @@ _OVERLAP_EFFORT = 100_000
 _SHARING = (np.ndarray, memoryview, ArrayType, bytearray)
 
 
+def as_sequence(outputs: Any) -> list[Any]:
+    """A sole output may come bare."""
+    return list(outputs) if isinstance(outputs, list | tuple) else [outputs]
+
+
 def requested_outputs(
     descriptor: OpDescriptor, count: int, inputs: Sequence[Any], outputs: Any, inplace: Any
 ) -> list[Any]:
@@ -32,20 +37,11 @@ def requested_outputs(
         return [*inputs, *[None] * count][:count]
     if outputs is None:
         return [None] * count
-    supplied = list(outputs) if isinstance(outputs, list | tuple) else [outputs]
+    supplied = as_sequence(outputs)
     if len(supplied) != count:
         message = f"the call has {count} output(s), but {len(supplied)} were supplied"
         raise OpError(Status.BAD_OUTPUT, message)
     return supplied
-
-
-def direct_output(
-    descriptor: OpDescriptor, plan: Plan, inputs: Sequence[Any], outputs: Any, inplace: Any
-) -> Array | None:
-    """The one array requested, in the usual case that the kernels can simply write to it."""
-    (wish,), (desc,) = requested_outputs(descriptor, 1, inputs, outputs, inplace), plan.outputs
-    fits = desc and type(wish) is np.ndarray and wish.shape == desc.shape and wish.flags.writeable
-    return wish if desc and fits and _is_direct(plan, inputs, 0, wish, desc) else None
 
 
 def as_target(value: Any, desc: MemoryDesc, label: str) -> Any:

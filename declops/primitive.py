@@ -14,7 +14,7 @@ from declops.generator import check_rng
 from declops.inputs import arrange, as_arrays, as_list, describe, operands_for
 from declops.layouts import dense_strides
 from declops.memory import MemoryDesc, strided_desc
-from declops.outputs import copy_into, is_as_described
+from declops.outputs import as_sequence, copy_into, is_as_described
 from declops.planning.allocation import allocator
 from declops.planning.plan import Plan
 from declops.status import OpError, Status, naming, require
@@ -108,7 +108,7 @@ def _wanted_outputs(
 ) -> tuple[MemoryDesc | None, ...]:
     if given is None:
         return tuple(natural)
-    given = list(given) if isinstance(given, list | tuple) else [given]
+    given = as_sequence(given)
     message = f"the op has {len(natural)} output(s), but {len(given)} were described"
     require(len(given) == len(natural), Status.BAD_OUTPUT, message)
     wanted = list(natural)

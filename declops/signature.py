@@ -68,8 +68,7 @@ def _unwrapped(value: Any) -> Any:
 
 def real(value: Any) -> float:
     """A float; or an int if a float would round it, so that int64 ops stay exact."""
-    value = _unwrapped(value)
-    if not isinstance(value, numbers.Real):
+    if type(value) not in (float, int) and not isinstance(value := _unwrapped(value), numbers.Real):
         raise TypeError
     return value if isinstance(value, int) and float(value) != value else float(value)
 

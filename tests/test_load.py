@@ -178,8 +178,9 @@ def test_ctrl_c_ends_a_loop_in_a_graph_which_then_runs_again(run):
 @on_linux
 def test_memory_stays_flat_while_shapes_keep_changing(run):
     program = """
-        from declops import executor
-        executor._plans.max_bytes = executor._inputs_read.max_bytes = 1 << 18  # to be full early
+        from declops import executor, shortcuts
+        for cache in executor._plans, executor._inputs_read, shortcuts._shortcuts:
+            cache.max_bytes = 1 << 18  # to be full early
         room = np.ones(1 << 19, np.float32)
 
         def call(first, last):

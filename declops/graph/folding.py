@@ -34,16 +34,15 @@ def _constant_buffers(steps: Sequence[Step], results: set[Buffer]) -> set[Buffer
             read_bytes[view.buffer] += sum(source.buffer.nbytes for source in step.reads)
     folded = {b for b, read in read_bytes.items() if b.nbytes <= _MAX_GROWTH * read + _SMALL_BYTES}
     folded -= results
+    # What a check guards must not run before it.
+    guarded = {view.buffer for step in steps if step.fault for view in step.reads}
     while True:
         count = len(folded)
         for step in steps:
-            varying = [v for v in step.reads if v.buffer.value is None and v.buffer not in folded]
-            if varying or step.fault or any(view.buffer not in folded for view in step.writes):
-                folded.difference_update(view.buffer for view in step.writes)
-            if step.fault:  # what it guards must not run before it
-                guarded = {view.buffer for view in step.reads}
-                readers = [s for s in steps if any(view.buffer in guarded for view in s.reads)]
-                folded.difference_update(view.buffer for s in readers for view in s.writes)
+            reads, writes = ({view.buffer for view in each} for each in (step.reads, step.writes))
+            is_constant = all(buffer.value is not None or buffer in folded for buffer in reads)
+            if step.fault or not (is_constant and guarded.isdisjoint(reads) and writes <= folded):
+                folded -= writes
         if len(folded) == count:
             return folded
 

@@ -7,6 +7,7 @@ simply planned again with the addition; the steps of the first attempt are then 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from declops.splitting import elementwise
 from declops import dtypes
 from declops.expansion import expand
 from declops.layouts import broadcasts_to
@@ -106,8 +107,9 @@ def _addition(
     axes: Sequence[int],
 ) -> dict[str, Any] | None:
     """The option that makes the product do the op's work."""
-    if op.descriptor.topic == "activations" and not others:
-        has_defaults = all(arguments[each.name] == each.default for each in op.descriptor.arguments)
+    about = op.descriptor
+    if about.topic.endswith("activations") and about._split is elementwise and not others:
+        has_defaults = all(arguments[each.name] == each.default for each in about.arguments)
         return {"activation": op.name} if has_defaults else None
     if op.name not in ("add", "biasadd") or product.options.get("residual"):
         return None

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from declops import executor
+from declops import foreign
 from declops.dtypes import DType
 from declops.graph.nodes import Form, Node, Operation, Trace, Value, look_up, values_in
 from declops.inputs import PYTHON_SCALARS
@@ -195,7 +195,7 @@ def _frozen(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
 
 
 def current_tracer() -> Tracer | None:
-    tracer: Tracer | None = executor.ambient.get()
+    tracer: Tracer | None = foreign.ambient.get()
     return tracer
 
 
@@ -222,11 +222,11 @@ def trace(
     used, which the trace takes as further inputs."""
     tracer = Tracer()
     inputs = [Traced(form, "an argument", tracer) for form in forms]
-    token = executor.ambient.set(tracer)
+    token = foreign.ambient.set(tracer)
     try:
         outputs = list(map(tracer.own, function(inputs)))
     finally:
-        executor.ambient.reset(token)
+        foreign.ambient.reset(token)
     whole = Trace([*inputs, *tracer.captured.values()], tracer.nodes, outputs)
     return whole.pruned(), list(tracer.captured)
 

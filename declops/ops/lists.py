@@ -80,7 +80,7 @@ def _index(index: int | None, index_input: Any) -> int:
 
 
 def _length(x: Array) -> int:
-    check_min_rank(x, 1)
+    require(x.ndim, Status.BAD_RANK, "x is 0-d, but must have an axis to be cut along")
     return len(x)
 
 

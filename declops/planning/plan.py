@@ -71,14 +71,11 @@ class Plan:
         first = len(recording.arrays) + bool(self.seeds)
         operands = {view.buffer: first + k for k, view in present.items()}
         self.program = Program(steps, operands, first + len(owned))
-        self.address = self.program.address
         self.outputs = tuple(each.desc if each else None for each in owned)
         self.allocators: tuple[Callable[[], Any], ...] = tuple(
             allocator(desc) if desc else type(None) for desc in self.outputs
         )
         self.has_blocks = recording.has_blocks or any(d and d._blocking for d in self.outputs)
-        is_simple = len(owned) == 1 and not self.seeds and not self.has_blocks
-        self.allocate_sole_output = self.allocators[0] if is_simple else None
 
         # What decides whether a supplied output can be written directly.
         self.replaceable = frozenset(

@@ -1,6 +1,8 @@
 """Linking recorded steps into a program that the runtime executes in one call."""
 
 import array
+import bisect
+import math
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -23,9 +25,37 @@ def address_of(value: Array) -> int:
 
 def _successor(step: Step, source: Buffer) -> Buffer | None:
     """The buffer that the step writes, if that may be the very memory of `source`."""
+    if len(step.writes) != 1 or not step.replaceable:
+        return None
     reads = [view for view in step.reads if view.buffer is source]
-    is_safe = reads and len(step.writes) == 1 and step.may_overwrite(reads, step.writes)
-    return step.writes[0].buffer if is_safe else None
+    return step.writes[0].buffer if reads and step.may_overwrite(reads, step.writes) else None
+
+
+class _Arena:
+    """Hands out the first gap that is long enough. The last gap has no end."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._gaps: list[tuple[int, float]] = [(0, math.inf)]
+
+    def take(self, length: int) -> int:
+        k = next(k for k, (start, end) in enumerate(self._gaps) if start + length <= end)
+        start, end = self._gaps[k]
+        self._gaps[k : k + 1] = [(start + length, end)] if start + length < end else []
+        self.size = max(self.size, start + length)
+        return start
+
+    def release(self, start: int, length: int) -> None:
+        gaps, k = self._gaps, bisect.bisect(self._gaps, (start,))
+        end = gaps.pop(k)[1] if gaps[k][0] == start + length else start + length
+        if k and gaps[k - 1][1] == start:
+            gaps[k - 1] = gaps[k - 1][0], end
+        else:
+            gaps.insert(k, (start, end))
+
+
+def _room_for(buffer: Buffer) -> int:
+    return round_up(max(buffer.nbytes, 1), _CACHE_LINE) + _GUARD_BYTES
 
 
 def _place_temporaries(
@@ -34,28 +64,20 @@ def _place_temporaries(
     """An arena offset for each temporary, and the arena's size. Dead ones' room is reused."""
     last_use = {view.buffer: k for k, s in enumerate(steps) for view in (*s.reads, *s.writes)}
     offsets: dict[Buffer, int] = {}
-    live: list[tuple[int, int, Buffer]] = []
-    size = 0
+    arena = _Arena()
     for k, step in enumerate(steps):
-        live = [entry for entry in live if last_use[entry[2]] >= k]
-        for buffer in (view.buffer for view in (*step.reads, *step.writes)):
-            if not buffer.is_temporary or buffer in outputs or buffer in offsets:
-                continue
-            length, start = round_up(buffer.nbytes, _CACHE_LINE) + _GUARD_BYTES, 0
-            for taken, taken_end, _ in sorted(live, key=lambda entry: entry[:2]):
-                if start + length <= taken:
-                    break
-                start = max(start, taken_end)
+        buffers = dict.fromkeys(view.buffer for view in (*step.reads, *step.writes))
+        used = [buffer for buffer in buffers if buffer.is_temporary and buffer not in outputs]
+        dying = [buffer for buffer in used if last_use[buffer] == k]
+        for buffer in (buffer for buffer in used if buffer not in offsets):
             # Writing over an operand that dies here touches half as much of the cache.
-            for taken, taken_end, other in live:
-                dies = last_use[other] == k and taken_end - taken == length
-                if dies and _successor(step, other) is buffer:
-                    live.remove((start := taken, taken_end, other))
-                    break
-            offsets[buffer] = start
-            live.append((start, start + length, buffer))
-            size = max(size, start + length)
-    return offsets, size
+            fitting = (x for x in dying if x in offsets and _room_for(x) == _room_for(buffer))
+            if source := next((x for x in fitting if _successor(step, x) is buffer), None):
+                dying.remove(source)
+            offsets[buffer] = offsets[source] if source else arena.take(_room_for(buffer))
+        for buffer in dying:
+            arena.release(offsets[buffer], _room_for(buffer))
+    return offsets, arena.size
 
 
 def _grants(steps: Sequence[Step], offsets: Mapping[Buffer, int]) -> Iterator[int]:

@@ -42,6 +42,12 @@ typedef enum { RUN_UNALIGNED = -2, RUN_NO_MEMORY = -1, RUN_OK = 0 } Outcome;
 int run_on_arrays(intptr_t program, intptr_t arrays);
 uintptr_t address_of_array(uintptr_t array);
 
+// Runs a call by its shortcut, if it has one, and tells whether that went well. `call` is the id()
+// of a list of the op and a Request's fields, of which only the inputs must be there. The first
+// item becomes the results, or else the key if the cache lacks it.
+int repeat_call(intptr_t call);
+void prepare_shortcuts(intptr_t cache_dict);
+
 int declops_run(const Program *program, char *const *operands);
 // The details of the last fault of a program that this thread ran.
 int64_t declops_fault_position(void);

@@ -6,6 +6,13 @@
 
 #include "api.h"
 
+// cffi would release the GIL around every function below and in shortcuts.c. They use Python's
+// objects, so they keep it and may raise. `run_on_arrays` releases it for as long as kernels run.
+#undef Py_BEGIN_ALLOW_THREADS
+#undef Py_END_ALLOW_THREADS
+#define Py_BEGIN_ALLOW_THREADS {
+#define Py_END_ALLOW_THREADS } if (PyErr_Occurred()) return NULL;
+
 void *open_library(const char *path) { return dlopen(path, RTLD_NOW); }
 const Export *find_in_library(void *library, const char *name) { return dlsym(library, name); }
 const char *library_error(void) { return dlerror(); }
@@ -16,7 +23,6 @@ uintptr_t address_of_array(uintptr_t array) {
     return (uintptr_t)PyArray_DATA((PyArrayObject *)array);
 }
 
-// This runs without the GIL. It only reads objects that the caller holds, and counts no references.
 int run_on_arrays(intptr_t address, intptr_t arrays) {
     const Program *program = (const Program *)address;
     char *few[32];
@@ -30,7 +36,9 @@ int run_on_arrays(intptr_t address, intptr_t arrays) {
         operands[k] = absent ? NULL : PyArray_DATA(array);
         if (!absent && !PyArray_ISALIGNED(array)) outcome = RUN_UNALIGNED;
     }
+    PyThreadState *thread = PyEval_SaveThread();
     if (outcome == RUN_OK) outcome = declops_run(program, operands);
+    PyEval_RestoreThread(thread);
     if (operands != few) free(operands);
     return outcome;
 }

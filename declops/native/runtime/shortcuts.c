@@ -1,0 +1,226 @@
+// A repeated call, from its Python arguments to its results. It is described by a key, and the
+// cache has under that key what shortcuts.py recorded: the program, and where each operand comes
+// from. Building such a key in Python takes longer than all the rest of a small call.
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#include <Python.h>
+#include <numpy/arrayobject.h>
+#include <stdbool.h>
+#include <string.h>
+
+#include "api.h"
+
+// A call with more than these has no key.
+#define MAX_WORDS 512
+#define MAX_LEAVES 64
+
+// The items of a call's list, and the fields of a `Shortcut` and of a `Source`.
+enum { OP, INPUTS, T_ARGS, I_ARGS, NAMED, OUTPUTS, INPLACE, RNG };
+enum { PROGRAM, SOURCES, FIRST_OUTPUT };
+enum { LEAF, MAKE };
+
+static PyObject *cache, *input_names;
+
+void prepare_shortcuts(intptr_t cache_dict) {
+    cache = Py_NewRef((PyObject *)cache_dict);
+    input_names = PyUnicode_InternFromString("_input_names");
+    _import_array();
+}
+
+// A leaf is a value that the key describes but does not hold: an input, an output or the rng.
+typedef struct {
+    int word_count, leaf_count;
+    int64_t words[MAX_WORDS];
+    PyObject *leaves[MAX_LEAVES];
+} Key;
+
+// Each of these adds to the key, and is false if the call can have none.
+
+static bool add_word(Key *key, int64_t word) {
+    if (key->word_count == MAX_WORDS) return false;
+    key->words[key->word_count++] = word;
+    return true;
+}
+
+static bool add_bytes(Key *key, const void *bytes, Py_ssize_t length) {
+    if (!add_word(key, length) || length / 8 >= MAX_WORDS - key->word_count) return false;
+    key->words[key->word_count + length / 8] = 0;
+    memcpy(key->words + key->word_count, bytes, length);
+    key->word_count += (length + 7) / 8;
+    return true;
+}
+
+static bool is_sequence(PyObject *value) {
+    return PyTuple_CheckExact(value) || PyList_CheckExact(value);
+}
+
+static bool add_each(Key *key, PyObject *sequence, bool (*add)(Key *, PyObject *)) {
+    if (!is_sequence(sequence) || !add_word(key, Py_SIZE(sequence))) return false;
+    PyObject *(*item)(PyObject *, Py_ssize_t) =
+        PyTuple_CheckExact(sequence) ? PyTuple_GetItem : PyList_GetItem;
+    for (Py_ssize_t k = 0; k < Py_SIZE(sequence); k++)
+        if (!add(key, item(sequence, k))) return false;
+    return true;
+}
+
+// A float counts by its bits, since 0.0 and -0.0 are equal but need different plans.
+static bool add_argument(Key *key, PyObject *value) {
+    if (!add_word(key, (intptr_t)Py_TYPE(value))) return false;
+    if (is_sequence(value)) return add_each(key, value, add_argument);
+    if (value == Py_None || PyBool_Check(value)) return add_word(key, value == Py_True);
+    if (PyLong_CheckExact(value)) {
+        int overflow;
+        return add_word(key, PyLong_AsLongLongAndOverflow(value, &overflow)) && !overflow;
+    }
+    if (PyFloat_CheckExact(value)) return add_bytes(key, &(double){PyFloat_AsDouble(value)}, 8);
+    if (PyArray_DescrCheck(value)) return add_word(key, ((PyArray_Descr *)value)->type_num);
+    if (PyType_Check(value)) {  // such as numpy.float32, whose address is never another's
+        bool is_static = !(PyType_GetFlags((PyTypeObject *)value) & Py_TPFLAGS_HEAPTYPE);
+        return is_static && add_word(key, (intptr_t)value);
+    }
+    if (!PyUnicode_CheckExact(value)) return false;
+    Py_ssize_t length;
+    const char *text = PyUnicode_AsUTF8AndSize(value, &length);
+    if (!text) PyErr_Clear();
+    return text && add_bytes(key, text, length);
+}
+
+static bool add_leaf(Key *key, PyObject *value) {
+    if (key->leaf_count == MAX_LEAVES || !add_word(key, (intptr_t)Py_TYPE(value))) return false;
+    key->leaves[key->leaf_count++] = Py_NewRef(value);
+    if (!PyArray_CheckExact(value)) return true;
+    PyArrayObject *array = (PyArrayObject *)value;
+    int flags = PyArray_FLAGS(array) & (NPY_ARRAY_ALIGNED | NPY_ARRAY_WRITEABLE);
+    bool fits = add_word(key, (int64_t)PyArray_TYPE(array) << 32 | PyArray_NDIM(array) << 24 |
+                                  PyArray_DESCR(array)->byteorder << 16 | flags);
+    for (int k = 0; fits && k < PyArray_NDIM(array); k++)
+        fits = add_word(key, PyArray_DIM(array, k)) && add_word(key, PyArray_STRIDE(array, k));
+    return fits;
+}
+
+static bool add_keywords(Key *key, PyObject *named, PyObject *op) {
+    PyObject *inputs = PyObject_GetAttr(op, input_names), *name, *value;
+    bool fits = inputs && add_word(key, PyDict_Size(named));
+    for (Py_ssize_t position = 0; fits && PyDict_Next(named, &position, &name, &value);) {
+        fits = PyUnicode_CheckExact(name) && add_argument(key, name) &&
+               (PySet_Contains(inputs, name) ? add_leaf(key, value) : add_argument(key, value));
+    }
+    Py_XDECREF(inputs);
+    return fits;
+}
+
+// The addresses that an array's elements lie between.
+typedef struct {
+    char *data;
+    uintptr_t first, end;
+} Span;
+
+static Span span_of(PyObject *leaf) {
+    if (!PyArray_CheckExact(leaf)) return (Span){0};
+    PyArrayObject *array = (PyArrayObject *)leaf;
+    Span span = {PyArray_DATA(array), (uintptr_t)PyArray_DATA(array), 0};
+    span.end = span.first + PyArray_ITEMSIZE(array);
+    for (int axis = 0; axis < PyArray_NDIM(array); axis++) {
+        if (PyArray_DIM(array, axis) == 0) return (Span){0};
+        uintptr_t reach = (uintptr_t)PyArray_STRIDE(array, axis) * (PyArray_DIM(array, axis) - 1);
+        *(PyArray_STRIDE(array, axis) < 0 ? &span.first : &span.end) += reach;
+    }
+    return span;
+}
+
+// Which leaves start at one address. With any other overlap, the long way has to judge each call.
+static bool add_overlaps(Key *key) {
+    Span spans[MAX_LEAVES];
+    for (int k = 0; k < key->leaf_count; k++) {
+        spans[k] = span_of(key->leaves[k]);
+        for (int other = 0; other < k; other++) {
+            if (spans[k].first >= spans[other].end || spans[other].first >= spans[k].end) continue;
+            if (spans[k].data != spans[other].data || !add_word(key, -k * MAX_LEAVES - other))
+                return false;
+        }
+    }
+    return true;
+}
+
+// An item that has its default adds nothing, and so the list may as well end before it.
+static bool add_item(Key *key, PyObject *call, int item) {
+    PyObject *value = PyList_GetItem(call, item);
+    switch (item) {
+    case T_ARGS:
+    case I_ARGS:
+        if (is_sequence(value) && Py_SIZE(value) == 0) return true;
+        return add_word(key, item) && add_argument(key, value);
+    case NAMED:
+        if (!PyDict_CheckExact(value)) return false;
+        if (PyDict_Size(value) == 0) return true;
+        return add_word(key, item) && add_keywords(key, value, PyList_GetItem(call, OP));
+    case OUTPUTS:
+        if (value == Py_None) return true;
+        if (!add_word(key, item)) return false;
+        if (PyArray_CheckExact(value)) return add_leaf(key, value) && add_overlaps(key);
+        return add_each(key, value, add_leaf) && add_overlaps(key);
+    case INPLACE:
+        return value == Py_False || (value == Py_True && add_word(key, item) && add_overlaps(key));
+    default:
+        return value == Py_None || (add_word(key, RNG) && add_leaf(key, value));
+    }
+}
+
+static bool add_call(Key *key, PyObject *call) {
+    bool fits = add_word(key, (intptr_t)PyList_GetItem(call, OP)) &&
+                add_each(key, PyList_GetItem(call, INPUTS), add_leaf);
+    for (int item = T_ARGS; fits && item < Py_SIZE(call); item++) fits = add_item(key, call, item);
+    return fits;
+}
+
+static PyObject *empty_like(PyArrayObject *model) {
+    PyArray_Descr *dtype = (PyArray_Descr *)Py_NewRef((PyObject *)PyArray_DESCR(model));
+    return PyArray_NewFromDescr(&PyArray_Type, dtype, PyArray_NDIM(model), PyArray_DIMS(model),
+                                PyArray_STRIDES(model), NULL, 0, NULL);
+}
+
+static PyObject *operand_from(PyObject *source, const Key *key) {
+    PyObject *number = PyTuple_GetItem(source, LEAF), *make = PyTuple_GetItem(source, MAKE);
+    if (PyArray_CheckExact(make)) return empty_like((PyArrayObject *)make);
+    if (number == Py_None) return PyObject_CallNoArgs(make);
+    PyObject *leaf = key->leaves[PyLong_AsSsize_t(number)];
+    return make == Py_None ? Py_NewRef(leaf) : PyObject_CallFunctionObjArgs(make, leaf, NULL);
+}
+
+// The results; or null if a source raised or declined, or the program did not run through.
+static PyObject *follow(PyObject *shortcut, const Key *key) {
+    PyObject *sources = PyTuple_GetItem(shortcut, SOURCES), *results = NULL;
+    PyObject *operands = PyTuple_New(Py_SIZE(sources));
+    for (Py_ssize_t k = 0; operands && k < Py_SIZE(sources); k++) {
+        PyObject *operand = operand_from(PyTuple_GetItem(sources, k), key);
+        if (operand) PyTuple_SetItem(operands, k, operand);
+        if (!operand || operand == Py_NotImplemented) Py_CLEAR(operands);
+    }
+    intptr_t program = PyLong_AsSsize_t(PyTuple_GetItem(shortcut, PROGRAM));
+    Py_ssize_t first_output = PyLong_AsSsize_t(PyTuple_GetItem(shortcut, FIRST_OUTPUT));
+    if (operands && run_on_arrays(program, (intptr_t)operands) == RUN_OK)
+        results = PyTuple_GetSlice(operands, first_output, Py_SIZE(operands));
+    Py_XDECREF(operands);
+    return results;
+}
+
+// The results; the key, if the cache lacks it; or null.
+static PyObject *look_up(const Key *key) {
+    PyObject *bytes = PyBytes_FromStringAndSize((const char *)key->words, 8 * key->word_count);
+    PyObject *shortcut = bytes ? PyDict_GetItemWithError(cache, bytes) : NULL;
+    if (!shortcut) return bytes;
+    Py_DECREF(bytes);
+    if (shortcut == Py_None) return NULL;
+    Py_INCREF(shortcut);  // another thread may evict it meanwhile
+    PyObject *results = follow(shortcut, key);
+    Py_DECREF(shortcut);
+    return results;
+}
+
+int repeat_call(intptr_t call) {
+    Key key;
+    key.word_count = key.leaf_count = 0;
+    PyObject *answer = add_call(&key, (PyObject *)call) ? look_up(&key) : NULL;
+    for (int k = 0; k < key.leaf_count; k++) Py_DECREF(key.leaves[k]);
+    if (answer) PyList_SetItem((PyObject *)call, OP, answer);
+    return answer && PyTuple_CheckExact(answer);
+}

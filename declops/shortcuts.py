@@ -1,0 +1,129 @@
+"""Recording how a call ran, so that native/runtime/shortcuts.c can repeat it without Python.
+
+That file gives a call its key. The key holds the arguments, and describes the call's *leaves*: its
+inputs by position, those by keyword, the outputs that it supplies, and its `rng`. It has each one's
+type, an ndarray's layout and flags, and which arrays coincide. So all calls with one key pass the
+same checks and have the same plan, unless that depends on values.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from declops.cache import Cache
+from declops.context import Request
+from declops.dtypes import Array, DType
+from declops.foreign import ambient
+from declops.generator import draw_keys
+from declops.inputs import PYTHON_SCALARS, arrange, as_arrays
+from declops.memory import MemoryDesc
+from declops.native import lib
+from declops.outputs import as_sequence, requested_outputs
+from declops.planning.plan import Plan
+
+if TYPE_CHECKING:
+    from declops.op import Op
+
+_ENTRY_BYTES = 1024
+# A result up to this size is allocated after a model, which is quicker than a call of NumPy's.
+_MAX_MODEL_BYTES = 1024
+
+
+class Source(NamedTuple):
+    """An operand: a leaf, `make(leaf)` or `make()`, which declines by giving NotImplemented. If
+    `make` is an array, the operand is a new one like it."""
+
+    leaf: int | None
+    make: Callable[..., Any] | Array | None
+
+
+class Shortcut(NamedTuple):
+    program: int
+    sources: tuple[Source, ...]
+    first_output: int
+    owners: Any  # of the addresses here and in the key
+
+
+# None stands for calls that have to go the long way.
+_shortcuts: Cache[Shortcut | None] = Cache()
+lib.prepare_shortcuts(id(_shortcuts.entries))
+repeat_call: Callable[[int], int] = lib.repeat_call
+
+
+def remember(
+    op: "Op[Any]", request: Request, arrays: Sequence[Any], plan: Plan, *, has_copies: bool
+) -> None:
+    """Note a call that ran on these arranged arrays, and `has_copies` to make into its outputs."""
+    assert request.key
+    leaves: list[Any] = []
+
+    def numbered(value: Any) -> int | None:
+        leaves.append(value)
+        return None if value is None else len(leaves) - 1
+
+    positional = list(map(numbered, request.inputs))
+    keywords = {name: numbered(x) for name, x in request.named.items() if name in op._input_names}
+    supplied = None if request.outputs is None else [*map(numbered, as_sequence(request.outputs))]
+    rng = numbered(request.rng)
+    inputs = arrange(op.descriptor, positional, keywords)[0]
+    outputs = requested_outputs(op.descriptor, len(plan.outputs), inputs, supplied, request.inplace)
+
+    values = [None if k is None else leaves[k] for k in inputs]
+    targets = [leaves[k] for k in outputs if k is not None]
+    is_fixed = plan.is_reusable and not plan.inputs_read and not plan.has_blocks
+    is_direct = not has_copies and all(type(y) is np.ndarray for y in targets)
+    is_plain = all(map(_is_plain, values, arrays)) and (request.rng is None or plan.seeds)
+    if not (is_fixed and is_direct and is_plain):
+        _shortcuts.put(request.key, None, _ENTRY_BYTES + len(request.key))
+    elif _has_usual_types(op, values, arrays):
+        sources = list(map(_input_source, inputs, values, arrays))
+        if plan.seeds:
+            sources.append(Source(rng, _key_maker(plan.seeds)))
+        sources += map(_output_source, outputs, plan.outputs, plan.allocators)
+        owners = op, plan, set(map(type, leaves))
+        shortcut = Shortcut(plan.program.address, (*sources,), len(sources) - len(outputs), owners)
+        _shortcuts.put(request.key, shortcut, _ENTRY_BYTES + len(request.key) + plan.nbytes)
+
+
+def _is_plain(value: Any, array: Any) -> bool:
+    """Whether the key tells all about the array that the value became."""
+    return value is array or type(value) in PYTHON_SCALARS or isinstance(value, np.generic)
+
+
+def _has_usual_types(op: "Op[Any]", values: Sequence[Any], arrays: Sequence[Any]) -> bool:
+    """False if a Python number was too large for the type that others would be given."""
+    usual = as_arrays(
+        op.descriptor, [type(x)() if type(x) in PYTHON_SCALARS else x for x in values]
+    )
+    return all(x is y or x.dtype == y.dtype for x, y in zip(usual, arrays, strict=True))
+
+
+def _input_source(leaf: int | None, value: Any, array: Any) -> Source:
+    if leaf is None:
+        return Source(None, type(None))
+    if type(value) in PYTHON_SCALARS:
+        return Source(leaf, _scalar_maker(array.dtype))
+    return Source(leaf, None if value is array else np.asarray)
+
+
+def _output_source(
+    leaf: int | None, desc: MemoryDesc | None, allocate: Callable[[], Any]
+) -> Source:
+    if desc and leaf is not None:
+        return Source(leaf, None)
+    is_small = desc and desc.layout == "c" and desc.nbytes <= _MAX_MODEL_BYTES
+    return Source(None, allocate() if is_small else allocate)
+
+
+def _scalar_maker(dtype: DType) -> Callable[[float], Any]:
+    if dtype.kind == "f":
+        low, high = float(np.finfo(dtype).min), float(np.finfo(dtype).max)
+    else:
+        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return lambda number: np.array(number, dtype) if low <= number <= high else NotImplemented
+
+
+def _key_maker(seeds: tuple[int | None, ...]) -> Callable[..., Any]:
+    """While a function is traced, its random calls are the tracer's, even those on constants."""
+    return lambda rng=None: NotImplemented if ambient.get() else draw_keys(rng, seeds)

@@ -20,7 +20,8 @@ def input_gradients(
     rule = op.descriptor.gradient
     assert rule is not None
     if isinstance(rule, str):
-        given = [x for x in inputs if x is not None]
+        # A gap stays, or the optional inputs after it would move up into the wrong places.
+        given = inputs[: max(k + 1 for k, x in enumerate(inputs) if x is not None)]
         found = iter(registry[rule].execute([*given, grads[0]], **arguments))
         return [None if x is None else next(found, None) for x in inputs]
     grad, output = (grads[0], outputs[0]) if op._returns_one else (tuple(grads), tuple(outputs))

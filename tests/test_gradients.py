@@ -51,6 +51,19 @@ def test_slices_and_repeated_uses_add_up(differentiate):
     assert_array_equal(found, [-1, 4, -2])
 
 
+def test_an_optional_input_keeps_its_place_behind_an_absent_one(differentiate):
+    _, found = differentiate(lambda x: ops.slice(x, size_input=[2], begin=1).sum())(X)
+    assert_array_equal(found, [0, 1, 1])
+
+
+def test_a_python_scalar_beside_a_result_whose_type_the_trace_cannot_know(differentiate):
+    def function(x):
+        values = ops.unique(x)[0]
+        return ops.axpy(values, values, 2.0).sum()
+
+    assert_array_equal(differentiate(function)(X)[1], [3, 3, 3])
+
+
 def test_dropouts_gradient_has_the_mask_of_its_value(differentiate):
     function = differentiate(lambda x: ops.reduce_sum(ops.dropout(x, keep=0.5)))
     x = 2.0 ** np.arange(40)

@@ -109,7 +109,7 @@ class Call(Operation):
     ) -> Sequence[Any]:
         if self.op.descriptor.gradient is None:
             return super().gradients(inputs, outputs, grads, wanted)
-        if self.op.descriptor.family != "divergent":
+        if self.op.descriptor.family != "divergent" and _is_typed(inputs):
             try:
                 return self.apply_rule(inputs, outputs, grads)
             except OpError as error:
@@ -122,7 +122,7 @@ class Call(Operation):
         self, inputs: Sequence[Any], outputs: Sequence[Any], grads: Sequence[Any]
     ) -> Sequence[Any]:
         inputs, rng = self.split_rng(inputs)
-        arrays = as_arrays(self.op.descriptor, inputs, keep=Value) if _is_typed(inputs) else inputs
+        arrays = as_arrays(self.op.descriptor, inputs, keep=Value)
         with replaying(rng):
             found = input_gradients(self.op, arrays, self.arguments, outputs, grads)
         return [*found, None] if rng is not None else found

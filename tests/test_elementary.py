@@ -59,6 +59,10 @@ def test_the_base_of_a_power_has_a_gradient_at_zero_and_below():
     assert_array_equal(grad_x, [0, 0, 12])
 
 
+def test_the_gradient_of_a_square_is_finite_where_it_can_be():
+    assert grad(lambda x: ops.square(x) / 4)(np.float32(2**127)) == 2**126
+
+
 def test_softplus_far_from_zero():
     x = np.float32([95, 3e38, -30, -5e7])
     assert_allclose(ops.softplus(x), [95, 3e38, 9.357623e-14, 0], rtol=3e-7)

@@ -72,6 +72,12 @@ def test_range_is_exact_across_int64():
     assert ops.range(start=-HUGE, stop=HUGE, step=HUGE).tolist() == [-HUGE, 0]
 
 
+def test_range_takes_each_bound_once():
+    assert ops.range(1, 6, step=2).tolist() == [1, 3, 5]
+    with pytest.raises(OpError, match="start came both"):
+        ops.range(1, 6, start=2)
+
+
 def test_unique_joins_zeros_and_keeps_nans_apart():
     values, inverse = ops.unique([-0.0, np.nan, 0.0, np.nan])
     assert inverse.tolist() == [0, 1, 0, 2]

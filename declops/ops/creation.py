@@ -13,14 +13,7 @@ from declops.declaration import declare
 from declops.dtypes import FLOAT64, INT64, DType, floating
 from declops.layouts import Shape
 from declops.ops._gradient_rules import first_element_gradient
-from declops.planning import (
-    Tensor,
-    as_scalar,
-    constant,
-    empty,
-    integers_in,
-    launch,
-)
+from declops.planning import Tensor, as_scalar, constant, empty, integers_in, launch
 from declops.signature import I_ARG, Convert, Flag, Promoted, Raw, TArg, integer, real
 from declops.status import Status, require
 from declops.validators import validate_non_empty_input
@@ -100,7 +93,10 @@ def range_(
     given: dict[str, Any] = {"start": start, "stop": stop, "step": step}
     given = {name: value for name, value in given.items() if value is not None}
     if bounds and stop is None:
-        given |= _name_bounds([as_scalar(x, "a bound").values().item() for x in bounds])
+        read = _name_bounds([as_scalar(x, "a bound").values().item() for x in bounds])
+        twice = " and ".join(name for name in given if name in read)
+        require(not twice, Status.BAD_PARAMS, f"{twice} came both by position and by name")
+        given |= read
         if all(isinstance(value, int) for value in given.values()) or bounds[0].dtype.kind == "f":
             dtype = dtype or bounds[0].dtype
     require("stop" in given, Status.BAD_PARAMS, "stop is needed, as an argument or as an input")

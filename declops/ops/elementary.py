@@ -21,7 +21,7 @@ from declops.signature import Floats, Numbers, TArg
 from declops.status import Status, require
 
 
-@function(family="plain", gradient=lambda grad, y, x: grad * (x + x))
+@function(family="plain", gradient=lambda grad, y, x: 2 * (grad * x))
 def square(x: Numbers) -> Tensor:
     """The second power. Integers wrap on overflow.
 

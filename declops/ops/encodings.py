@@ -78,7 +78,8 @@ def onehot(
     axis, typed = resolve_axis(axis, indices.ndim + 1), on_input or off_input
     dtype = dtype or (typed.dtype if typed else floating(indices.dtype))
     y = empty((*indices.shape[:axis], depth, *indices.shape[axis:]), dtype)
-    y.assign(as_scalar(off_input, "off") if off_input else 0 if on_input else off)
+    off = 0 if on_input else off
+    y.assign(as_scalar(off_input, "off") if off_input else off)
     mark = empty([], dtype).assign(as_scalar(on_input, "on") if on_input else on)
     bits = bits_of(dtype)
     launch(

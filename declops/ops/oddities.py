@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from declops.ops.identities import zeros_as
-from declops.ops.joining import stack
-from declops import dtypes, ops
+from declops import dtypes
 from declops.declaration import declare
 from declops.layouts import resolve_axes
 from declops.ops._gradient_rules import first_element_gradient, no_gradient
 from declops.ops.arithmetic import assign
 from declops.ops.comparisons import equals
 from declops.ops.conditions import select
+from declops.ops.identities import zeros_as
+from declops.ops.joining import stack
 from declops.ops.reductions import reduce_sum
 from declops.ops.scans import cumsum
 from declops.planning import Fault, Tensor, empty, full, launch

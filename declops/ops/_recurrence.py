@@ -1,20 +1,20 @@
-"""Planners of the loops over time in kernels/recurrent/cells.c. Sequences are [T, B, ...]."""
+"""What the recurrent ops share, and the planners of the loops over time in
+kernels/recurrent/cells.c. Sequences are [T, B, ...]."""
 
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
+from declops.declaration import declare
 from declops.layouts import Shape
 from declops.ops import _gemm
-from declops.ops._checks import check_rank, check_shape
+from declops.ops._checks import check_shape
 from declops.ops.products import multiply_matrices
 from declops.planning import Strided, Tensor, as_indices, empty, launch
 
-
-def sizes_of(x: Tensor, rank: int, name: str) -> Shape:
-    check_rank(x, rank, name)
-    return x.shape
+recurrent = partial(declare, kind="rnn")
 
 
 def check_shapes(**expected: tuple[Tensor | None, Shape]) -> None:

@@ -6,33 +6,25 @@ linear recurrence of the gradients goes step by step.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from math import prod
 from typing import Any
 
 import numpy as np
 
+from declops.ops._moving import or_zeros
 from declops.ops.conditions import select
+from declops.ops.identities import zeros_as
+from declops.ops.joining import concat, stack
 from declops.ops.products import matmul
 from declops.ops.reductions import reduce_sum
+from declops.ops.reshaping import permute
 from declops.ops.sigmoid_activations import sigmoid, tanh
-from declops.registry import registry
 
 
-def concat(arrays: Sequence[Any], axis: int) -> Any:
-    return registry["concat"](*arrays, axis=axis)
-
-
-def permute(x: Any, *axes: int) -> Any:
-    return x if x is None else registry["permute"](x, axis=axes)
-
-
-def zeros_as(x: Any) -> Any:
-    return registry["zeros_as"](x)
-
-
-def or_zeros(grad: Any, like: Any) -> Any:
-    return zeros_as(like) if grad is None else grad
+def permuted(x: Any, *axes: int) -> Any:
+    """`permute`, for a gradient that may be None."""
+    return None if x is None else permute(x, axis=axes)
 
 
 def _blocks(x: Any, count: int) -> list[Any]:
@@ -42,7 +34,7 @@ def _blocks(x: Any, count: int) -> list[Any]:
 
 def _previous(first: Any, states: Any) -> Any:
     """The state before each step."""
-    return concat([first[None], states], 0)[:-1]
+    return concat(first[None], states, axis=0)[:-1]
 
 
 def _times_transposed(grad: Any, w: Any) -> Any:
@@ -66,7 +58,7 @@ def _retrace(step: Callable[[int, Any], tuple[Any, Any]], carry: Any, like: Any)
     for t in reversed(range(like.shape[0] if prod(like.shape) else 0)):
         carry, result = step(t, carry)
         results.append(result)
-    return carry, registry["stack"](*results[::-1]) if results else like
+    return carry, stack(*results[::-1]) if results else like
 
 
 def _where_running(running: Any, sequence: Any) -> Any:
@@ -89,8 +81,9 @@ def plain(
 ) -> list[Any]:
     """The gradients of x, wx, wh, b and h0."""
     time = slice(None, None, -1 if backward else 1)
-    h, x, grad_h = h[time], x[time], or_zeros(grad_h, h)[time]
     zeros = zeros_as(reduce_sum(h, axis=0))
+    grad_h, grad_final = or_zeros([grad_h, grad_final], [h, zeros])
+    h, x, grad_h = h[time], x[time], grad_h[time]
     first = zeros if h0 is None else h0
     running, states = None, h
     if lengths is not None:
@@ -107,12 +100,12 @@ def plain(
         grad_z = select(running[t], grad_z, zeros)
         return select(running[t], _times_transposed(grad_z, wh), carry), grad_z
 
-    grad_h0, grad_z = _retrace(step, or_zeros(grad_final, first), h)
+    grad_h0, grad_z = _retrace(step, grad_final, h)
     return [
         _times_transposed(grad_z, wx)[time],
         _outer_sum(x, grad_z),
         _outer_sum(_previous(first, states), grad_z),
-        concat([_total(grad_z)] * 2, 0),
+        concat(*[_total(grad_z)] * 2),
         None if h0 is None else grad_h0,
     ]
 
@@ -130,9 +123,9 @@ def gru(grad_h: Any, h: Any, x: Any, h0: Any, wx: Any, wh: Any, b: Any) -> list[
         grad = grad_h[t] + carry
         grad_candidate = grad * to_candidate[t]
         grad_exposed = _times_transposed(grad_candidate, w_candidate)
-        grad_gates = concat([grad_exposed * to_reset[t], grad * to_update[t]], 1)
+        grad_gates = concat(grad_exposed * to_reset[t], grad * to_update[t], axis=1)
         carry = grad * update[t] + grad_exposed * reset[t] + _times_transposed(grad_gates, w_gates)
-        return carry, concat([grad_gates, grad_candidate], 1)
+        return carry, concat(grad_gates, grad_candidate, axis=1)
 
     grad_h0, grad_z = _retrace(step, zeros_as(h0), inputs)
     parts = (
@@ -143,7 +136,7 @@ def gru(grad_h: Any, h: Any, x: Any, h0: Any, wx: Any, wh: Any, b: Any) -> list[
         _times_transposed(grad_z, wx),
         grad_h0,
         _outer_sum(x, grad_z),
-        concat(parts, 1),
+        concat(*parts, axis=1),
         _total(grad_z),
     ]
 
@@ -166,7 +159,8 @@ def lstm(
     peephole: bool,
     projection: bool,
 ) -> list[Any]:
-    (h, c), (grad_h, grad_c) = states, map(or_zeros, grads, states)
+    """`to_a` is a slope with respect to a, known for all steps; `of_a` is a's gradient at one."""
+    (h, c), (grad_h, grad_c) = states, or_zeros(grads, states)
     h_prev, c_prev, width = _previous(h0, h), _previous(c0, c), 4 * c.shape[2]
     z = matmul(x, wx) + matmul(h_prev, wh) + b
     zi, zf, zg, zo = _blocks(z, 4)
@@ -186,19 +180,23 @@ def lstm(
             of_shown = _times_transposed(of_h, wp)
         of_c = grad_c[t] + carry[1] + of_shown * to_c[t]
         of_c = of_c * (abs(c[t]) < abs(cell_clip)) if cell_clip else of_c
-        of_z = concat([of_c * to_zi[t], of_c * to_zf[t], of_c * to_zg[t], of_shown * to_zo[t]], 1)
-        return (_times_transposed(of_z, wh), of_c * to_c_prev[t]), concat([of_z, of_h], 1)
+        of_gates = of_c * to_zi[t], of_c * to_zf[t], of_c * to_zg[t], of_shown * to_zo[t]
+        of_z = concat(*of_gates, axis=1)
+        return (_times_transposed(of_z, wh), of_c * to_c_prev[t]), concat(of_z, of_h, axis=1)
 
-    (grad_h0, grad_c0), found = _retrace(step, (zeros_as(h0), zeros_as(c0)), concat([z, h], 2))
+    (grad_h0, grad_c0), found = _retrace(step, (zeros_as(h0), zeros_as(c0)), concat(z, h, axis=2))
     grad_z, grad_projected = found[..., :width], found[..., width:]
     grad_zi, grad_zf, _, grad_zo = _blocks(grad_z, 4)
+    grad_wc = None
+    if peephole:
+        grad_wc = _total(concat(grad_zi * c_prev, grad_zf * c_prev, grad_zo * c, axis=2))
     return [
         _times_transposed(grad_z, wx),
         grad_h0,
         grad_c0,
         _outer_sum(x, grad_z),
         _outer_sum(h_prev, grad_z),
-        _total(concat([grad_zi * c_prev, grad_zf * c_prev, grad_zo * c], 2)) if peephole else None,
+        grad_wc,
         _outer_sum(o * squashed, grad_projected) if projection else None,
         _total(grad_z),
     ]
@@ -224,19 +222,17 @@ def sru(
 
     def in_own_order(sequence: Any) -> Any:
         """Between the order of time and that in which each feature is computed."""
-        return (
-            concat([sequence[..., :half], sequence[::-1, :, half:]], 2)
-            if bidirectional
-            else sequence
-        )
+        if not bidirectional:
+            return sequence
+        return concat(sequence[..., :half], sequence[::-1, :, half:], axis=2)
 
     masked = x if mask is None else x * mask
     scale = mask if bidirectional and mask is not None else 1
     z, uf, ur = _blocks(matmul(masked, w), 3)
     bf, br = _blocks(b.reshape(b.shape[-1:]), 2)
     f, r, squashed = sigmoid(uf + bf), sigmoid(ur + br), tanh(c)
-    grad_h = or_zeros(grad_h, c)
-    arriving = in_own_order(or_zeros(grad_c, c) + grad_h * r * scale * (1 - squashed * squashed))
+    grad_h, grad_c = or_zeros([grad_h, grad_c], [c, c])
+    arriving = in_own_order(grad_c + grad_h * r * scale * (1 - squashed * squashed))
     kept = in_own_order(f)
 
     def step(t: int, carry: Any) -> tuple[Any, Any]:
@@ -246,8 +242,9 @@ def sru(
     grad_c0, totals = _retrace(step, zeros_as(c0), c)
     grad_z, highway = in_own_order(totals) * (1 - f), grad_h * (1 - r)
     c_prev = in_own_order(_previous(c0, in_own_order(c)))
-    grad_gates = concat([grad_z * f * (c_prev - z), highway * r * (scale * squashed - masked)], 2)
-    grad_maps = concat([grad_z, grad_gates], 2)
+    grad_uf, grad_ur = grad_z * f * (c_prev - z), highway * r * (scale * squashed - masked)
+    grad_gates = concat(grad_uf, grad_ur, axis=2)
+    grad_maps = concat(grad_z, grad_gates, axis=2)
     grad_x = highway + _times_transposed(grad_maps, w)
     shared = [_outer_sum(masked, grad_maps), _total(grad_gates).reshape(b.shape), grad_c0]
     if mask is None:

@@ -8,19 +8,15 @@ the batch are independent, so a NaN stays in its own row.
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import Annotated, Any, TypeAlias
 
-from declops.declaration import declare
 from declops.ops import _through_time
-from declops.ops._checks import check_rank
-from declops.ops._recurrence import check_shapes, run_gru, run_lstm, sizes_of
+from declops.ops._checks import check_rank, check_shape
+from declops.ops._recurrence import check_shapes, recurrent, run_gru, run_lstm
 from declops.planning import Tensor
 from declops.signature import Flag, Floats, Range, TArg
 from declops.splitting import by_batch
 from declops.status import Status, require
-
-recurrent = partial(declare, kind="rnn")
 
 Clip: TypeAlias = Annotated[TArg, Range()]
 
@@ -40,6 +36,12 @@ def _as_one_step(rule: Callable[..., list[Any]]) -> Callable[..., list[Any]]:
     return cell_rule
 
 
+def _width_of(state: Tensor, batch: int, name: str) -> int:
+    check_rank(state, 2, name)
+    check_shape(state, (batch, state.shape[1]), name)
+    return state.shape[1]
+
+
 def _lstm(
     x: Tensor,
     states: dict[str, Tensor],
@@ -53,9 +55,8 @@ def _lstm(
     **numbers: float,
 ) -> tuple[Tensor, Tensor]:
     _, batch, features = x.shape
-    outputs, units = (sizes_of(state, 2, name)[1] for name, state in states.items())
+    outputs, units = (_width_of(state, batch, name) for name, state in states.items())
     check_shapes(
-        **{name: (state, (batch, state.shape[1])) for name, state in states.items()},
         wx=(wx, (features, 4 * units)),
         wh=(wh, (outputs, 4 * units)),
         wc=(wc, (3 * units,)),
@@ -176,9 +177,9 @@ def lstm(
 
 
 def _gru(x: Tensor, name: str, state: Tensor, wx: Tensor, wh: Tensor, b: Tensor) -> Tensor:
-    (_, batch, features), units = x.shape, sizes_of(state, 2, name)[1]
+    _, batch, features = x.shape
+    units = _width_of(state, batch, name)
     check_shapes(
-        **{name: (state, (batch, units))},
         wx=(wx, (features, 3 * units)),
         wh=(wh, (units, 3 * units)),
         b=(b, (3 * units,)),

@@ -20,9 +20,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from declops.ops import _through_time
-from declops.ops._recurrence import check_shapes, run_plain, sizes_of
-from declops.ops._through_time import permute
-from declops.ops.gated_cells import recurrent
+from declops.ops._checks import check_rank
+from declops.ops._recurrence import check_shapes, recurrent, run_plain
+from declops.ops._through_time import permuted
 from declops.planning import Tensor, empty
 from declops.signature import Flag, Floats, Raw
 from declops.splitting import Shapes, Split, SplitRule, by_batch
@@ -58,11 +58,13 @@ def _run(
 ) -> list[Tensor]:
     """The sequences, side by side if `joined`, and then the final states."""
     directions, lengths = _sort_inputs(inputs)
-    *leading, features = sizes_of(x, 3, "x")
+    check_rank(x, 3)
+    *leading, features = x.shape
     time_first = (0, 1, 2) if time_major else (1, 0, 2)
     batch, widths = leading[time_major], []
     for suffix, wx, wh, b, h0 in directions:
-        units = sizes_of(wx, 2, f"wx{suffix}")[1]
+        check_rank(wx, 2, f"wx{suffix}")
+        units = wx.shape[1]
         expected = {
             "wx": (wx, (features, units)),
             "wh": (wh, (units, units)),
@@ -92,26 +94,20 @@ def _gradients(
     grads: Any, outputs: Any, x: Any, *inputs: Any, time_major: bool = True
 ) -> list[Any]:
     def time_first(sequence: Any) -> Any:
-        return sequence if time_major else permute(sequence, 1, 0, 2)
+        return sequence if time_major else permuted(sequence, 1, 0, 2)
 
     def of_direction(sequences: Any, k: int) -> Any:
-        if len(outputs) != 3:
+        if not is_joined:
             return time_first(sequences[k])
-        units = outputs[1].shape[1]
-        return (
-            None
-            if sequences[0] is None
-            else sequences[0][..., slice(units, None) if k else slice(units)]
-        )
+        both, units = sequences[0], directions[0].wx.shape[1]
+        return None if both is None else (both[..., units:] if k else both[..., :units])
 
     directions, lengths = _sort_inputs(inputs)
+    is_joined = len(outputs) < 2 * len(directions)
     of_x, of_weights, of_states = [], [], []
     for k, (_, wx, wh, _, h0) in enumerate(directions):
-        grad_h, h, grad_final = (
-            of_direction(grads, k),
-            of_direction(outputs, k),
-            grads[k - len(directions)],
-        )
+        grad_h, h = of_direction(grads, k), of_direction(outputs, k)
+        grad_final = grads[k - len(directions)]
         found = _through_time.plain(
             grad_h, grad_final, h, time_first(x), wx, wh, h0, lengths, backward=k == 1
         )

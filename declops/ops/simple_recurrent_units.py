@@ -16,9 +16,9 @@ from functools import partial
 from typing import Any
 
 from declops.ops import _through_time
-from declops.ops._recurrence import check_shapes, sizes_of
-from declops.ops._through_time import permute
-from declops.ops.gated_cells import recurrent
+from declops.ops._checks import check_rank
+from declops.ops._recurrence import check_shapes, recurrent
+from declops.ops._through_time import permuted
 from declops.ops.products import multiply_matrices
 from declops.ops.reductions import reduce_sum
 from declops.planning import Tensor, empty, full, launch
@@ -105,37 +105,39 @@ def sru_cell(x: Floats, c_prev: Floats, w: Floats, b: Floats) -> tuple[Tensor, T
     >>> ops.sru_cell([[2.0]], [[8.0]], [[1.0, 0.0, 0.0]], [0.0, 0.0])[1]
     array([[5.]])
     """
-    _, features = sizes_of(x, 2, "x")
+    check_rank(x, 2)
+    features = x.shape[1]
     check_shapes(c_prev=(c_prev, x.shape), w=(w, (features, 3 * features)))
     h, c = _Sequence(x[None], w, b, c_prev, None).run()
     return h[0], c[0]
 
 
 def _time_last(x: Tensor, w: Tensor, b: Tensor, c0: Tensor, mask: Tensor | None) -> _Sequence:
-    _, features, _ = sizes_of(x, 3, "x")
+    check_rank(x, 3)
+    features = x.shape[1]
     check_shapes(w=(w, (3 * features, features)))
     return _Sequence(x.moveaxis(2, 0), w.mT, b, c0, mask)
 
 
 def _gradient_of_sru(grads: Any, outputs: Any, x: Any, w: Any, *others: Any) -> Any:
-    grad_h, grad_c, c, x = (permute(each, 2, 0, 1) for each in (*grads, outputs[1], x))
-    grad_x, grad_w, *rest = _through_time.sru(grad_h, grad_c, c, x, permute(w, 1, 0), *others)
-    return permute(grad_x, 1, 2, 0), permute(grad_w, 1, 0), *rest
+    grad_h, grad_c, c, x = (permuted(each, 2, 0, 1) for each in (*grads, outputs[1], x))
+    grad_x, grad_w, *rest = _through_time.sru(grad_h, grad_c, c, x, permuted(w, 1, 0), *others)
+    return permuted(grad_x, 1, 2, 0), permuted(grad_w, 1, 0), *rest
 
 
-forward = partial(
+_forward = partial(
     recurrent,
     outputs=["h", "c"],
     gradient=_gradient_of_sru,
     split=by_batch({0: 0, 3: 0, 4: 0}, {0: 0, 1: 0}),
 )
-backward = partial(recurrent, outputs=["grad_x", "grad_w", "grad_b", "grad_c0"], inplace=True)
+_backward = partial(recurrent, outputs=["grad_x", "grad_w", "grad_b", "grad_c0"], inplace=True)
 _split_backward = by_batch(
     {0: 0} | dict.fromkeys(range(3, 8), 0), {0: 0, 1: 0, 3: 0}, combine="add"
 )
 
 
-@forward()
+@_forward()
 def sru(
     x: Floats, w: Floats, b: Floats, c0: Floats, mask: Floats | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -150,7 +152,7 @@ def sru(
     return h.moveaxis(0, 2).contiguous(), c.moveaxis(0, 2).contiguous()
 
 
-@forward(kernel="composite", obscure=True)
+@_forward(kernel="composite", obscure=True)
 def sru_old(
     x: Floats, w: Floats, b: Floats, c0: Floats, mask: Floats | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -164,7 +166,7 @@ def sru_old(
     return sru(x, w, b, c0, mask)
 
 
-@forward(kernel="composite", obscure=True)
+@_forward(kernel="composite", obscure=True)
 def sru_logic(
     x: Floats, w: Floats, b: Floats, c0: Floats, mask: Floats | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -178,7 +180,7 @@ def sru_logic(
     return sru(x, w, b, c0, mask)
 
 
-@backward(split=_split_backward)
+@_backward(split=_split_backward)
 def sru_bp(
     x: Floats,
     w: Floats,
@@ -207,7 +209,7 @@ def sru_bp(
     return [grad_x.moveaxis(0, 2).contiguous(), grad_w, *rest]
 
 
-@backward(split=_split_backward, kernel="composite", obscure=True)
+@_backward(split=_split_backward, kernel="composite", obscure=True)
 def sru_bp_logic(
     x: Floats,
     w: Floats,
@@ -228,7 +230,8 @@ def sru_bp_logic(
 
 
 def _bidirectional(x: Tensor, w: Tensor, b: Tensor, c0: Tensor, mask: Tensor | None) -> _Sequence:
-    _, _, features = sizes_of(x, 3, "x")
+    check_rank(x, 3)
+    features = x.shape[2]
     message = f"x has {features} features, but needs an even number, half for each direction"
     require(features % 2 == 0, Status.BAD_SHAPE, message)
     check_shapes(w=(w, (features, 3 * features)))
@@ -237,7 +240,7 @@ def _bidirectional(x: Tensor, w: Tensor, b: Tensor, c0: Tensor, mask: Tensor | N
 
 def _gradient_of_sru_bi(grads: Any, outputs: Any, x: Any, w: Any, *others: Any) -> Any:
     def regrouped(matrix: Any, *groups: int) -> Any:
-        return permute(matrix.reshape((features, *groups)), 0, 2, 1).reshape(w.shape)
+        return permuted(matrix.reshape((features, *groups)), 0, 2, 1).reshape(w.shape)
 
     (grad_h, grad_c), features = grads, x.shape[2]
     grad_x, grad_w, *rest = _through_time.sru(
@@ -246,7 +249,7 @@ def _gradient_of_sru_bi(grads: Any, outputs: Any, x: Any, w: Any, *others: Any) 
     return grad_x, regrouped(grad_w, 3, features), *rest
 
 
-@forward(
+@_forward(
     inplace=True, gradient=_gradient_of_sru_bi, split=by_batch({0: 1, 3: 0, 4: 0}, {0: 1, 1: 1})
 )
 def sru_bi(
@@ -267,7 +270,7 @@ def sru_bi(
     return _bidirectional(x, w, b, c0, mask).run()
 
 
-@backward(split=by_batch({0: 1, 3: 0, 4: 1, 5: 0, 6: 1, 7: 0}, {0: 1, 3: 0}, combine="add"))
+@_backward(split=by_batch({0: 1, 3: 0, 4: 1, 5: 0, 6: 1, 7: 0}, {0: 1, 3: 0}, combine="add"))
 def sru_bi_bp(
     x: Floats,
     w: Floats,

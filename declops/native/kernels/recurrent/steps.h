@@ -8,7 +8,7 @@
 #include "../gemm/gemm.h"
 #include "units.h"
 
-// How a matrix of weights lies, as `_factor` in ops/_recurrence.py lists it.
+// How a matrix of weights lies, as `_factors` in ops/_recurrence.py lists it.
 typedef struct {
     i64 k, n, row_stride, column_stride;
     Blocking blocking;

@@ -138,6 +138,15 @@ def test_another_result_in_place_is_caught(monkeypatch):
     assert "fails 'inplace'" in tampered_with(monkeypatch, spoil, inplace=True)
 
 
+def test_a_zero_of_the_other_sign_in_place_is_caught(monkeypatch):
+    def flip(y, options):
+        if options.get("inplace"):
+            y[0] = -0.0
+
+    failures = tampered_with(monkeypatch, flip, inplace=True, samples=lambda _: [Sample([0.0])])
+    assert "other sign" in failures
+
+
 def test_a_last_bit_that_depends_on_the_threads_is_caught(monkeypatch, threads):
     def nudge(y, _):
         if declops.get_num_threads() > 2:

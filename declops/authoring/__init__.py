@@ -1,4 +1,7 @@
-"""What the author of an op needs beside `declops.declare`. See docs/writing-ops.md."""
+"""What the author of an op needs beside `declops.declare`. See docs/writing-ops.md.
+
+The names in `__all__` are public. The modules of this package are not.
+"""
 
 from declops.authoring.numpy_calls import call_numpy
 from declops.authoring.source import Source

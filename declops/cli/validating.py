@@ -16,7 +16,9 @@ def validate(names: Sequence[str], seed: int) -> int:
     if seed < 0:
         raise UsageError("the seed must not be negative")
     ops = list(map(find_op, names)) or list(registry.values())
-    reports = [testing.examine(op, seed) for op in tqdm(ops, unit="op", leave=False, disable=None)]
+    reports = [
+        testing.examine(op, seed=seed) for op in tqdm(ops, unit="op", leave=False, disable=None)
+    ]
     checks = list(dict.fromkeys([*CHECKS, *(check for each in reports for check in each.passed)]))
     rows = [["op", *checks, ""]]
     for report in reports:

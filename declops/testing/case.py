@@ -25,7 +25,7 @@ class Sample:
 
 
 class Draw:
-    """Seeded random arrays for samples."""
+    """Seeded random arrays for samples. `rng` is the NumPy generator behind them."""
 
     def __init__(self, seed: int) -> None:
         self.rng = np.random.default_rng(seed)

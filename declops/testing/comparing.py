@@ -48,4 +48,10 @@ def _close(got: Array, wanted: Array, tolerance: float) -> Any:
 
 
 def assert_identical(results: Sequence[Any], expected: Sequence[Any]) -> None:
+    """The same types and bits, except that any NaN stands for any other."""
     assert_close(results, expected, 0)
+    for k, (got, wanted) in enumerate(zip(as_outputs(results), as_outputs(expected), strict=True)):
+        if got is not None:
+            expect(got.dtype == wanted.dtype, f"output {k} is {got.dtype}, expected {wanted.dtype}")
+            signs_agree = np.signbit(got[got == 0]) == np.signbit(wanted[got == 0])
+            expect(signs_agree.all(), f"output {k} has a zero of the other sign")

@@ -30,14 +30,18 @@ class Report:
     passed: collections.Counter[str] = attrs.Factory(collections.Counter)
     failures: list[str] = attrs.Factory(list)
 
-    def attempt(self, check: str, subject: object, function: Any, *arguments: Any) -> None:
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", RuntimeWarning)  # NumPy's, as on an empty mean
-                self.passed[check] += function(*arguments) is not False
-        except Exception as error:
-            kind = "" if isinstance(error, AssertionError) else f"{type(error).__name__}: "
-            self.failures.append(f"{self.name}{subject} fails '{check}': {kind}{error}")
+
+def _attempt(report: Report, name: str, check: Any, subject: Any, sample: object = "") -> bool:
+    """Run a check and note how it went. Gives False if it failed."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", RuntimeWarning)  # NumPy's, as on an empty mean
+            report.passed[name] += check(subject) is not False
+    except Exception as error:
+        kind = "" if isinstance(error, AssertionError) else f"{type(error).__name__}: "
+        report.failures.append(f"{report.name}{sample} fails '{name}': {kind}{error}")
+        return False
+    return True
 
 
 def load_builtin_cases() -> None:
@@ -55,12 +59,13 @@ def check_example(op: Op[Any]) -> None:
     expect(not complaints, "".join(complaints))
 
 
-def examine(op: Op[Any] | str, seed: int = 0) -> Report:
+def examine(op: Op[Any] | str, *, seed: int = 0) -> Report:
     """Run every check on every sample of an op."""
-    load_builtin_cases()
     op = registry[op] if isinstance(op, str) else op
+    if op.is_builtin:
+        load_builtin_cases()
     report, case = Report(op.name), CASES.get(op.name)
-    report.attempt("example", "", check_example, op)
+    _attempt(report, "example", check_example, op)
     samples = list(case.samples(Draw(seed + zlib.crc32(op.name.encode())))) if case else []
     if case is None or not samples:
         report.failures.append(f"{op.name} has no {'samples' if case else 'reference'}")
@@ -70,15 +75,14 @@ def examine(op: Op[Any] | str, seed: int = 0) -> Report:
     )
     trial_type, checks = harness
     for sample in samples:
-        trial, failures = trial_type(op, case, sample), len(report.failures)
+        trial = trial_type(op, case, sample)
         for name, check in checks.items():
-            report.attempt(name, sample, check, trial)
-            if len(report.failures) > failures:
+            if not _attempt(report, name, check, trial, sample):
                 break
     return report
 
 
-def validate(op: Op[Any] | str, seed: int = 0) -> None:
+def validate(op: Op[Any] | str, *, seed: int = 0) -> None:
     """Raise AssertionError unless the op passes every check."""
-    failures = examine(op, seed).failures
+    failures = examine(op, seed=seed).failures
     expect(not failures, "\n".join(failures))

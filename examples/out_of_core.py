@@ -1,9 +1,10 @@
-"""Statistics of more data than the workers can hold: `python examples/out_of_core.py [GB]`.
+"""Statistics of more data than the workers can hold.
 
 Two workers of 400 MB push generated rows through a dense layer and a softmax. No array is ever
 whole, and the results are checked against what the distribution says they must be.
 """
 
+import argparse
 import resource
 import sys
 import time
@@ -19,12 +20,18 @@ FEATURES, CLASSES, CHUNK_ROWS = 256, 10, 16_384  # a chunk is 17 MB
 MEAN = 1000.0  # far from 0, where the textbook formula for a float32 variance has no digit right
 
 
-def peak_megabytes() -> float:
+def peak_megabytes():
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak / 1e6 * (1 if sys.platform == "darwin" else 1024)
 
 
-def main(gigabytes: float = 3.0) -> None:
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("gigabytes", nargs="?", type=float, default=3.0)
+    gigabytes = parser.parse_args().gigabytes
+    if not 0.001 <= gigabytes <= 1000:
+        parser.error("gigabytes must be from 0.001 to 1000")
+
     shape = int(gigabytes * 1e9) // (4 * FEATURES), FEATURES
     uniform = da.random.default_rng(0).random(shape, np.float32, chunks=(CHUNK_ROWS, FEATURES))
     weights = np.linalg.qr(np.random.default_rng(0).normal(size=(FEATURES, CLASSES)))[0]
@@ -57,4 +64,4 @@ def main(gigabytes: float = 3.0) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(float, sys.argv[1:]))
+    main()

@@ -89,6 +89,23 @@ def test_an_error_is_one_line_and_changes_no_file(declops, line, message):
     assert Path("x.npy").read_bytes() == before
 
 
+def test_a_pipe_is_not_replaced_by_an_output(declops):
+    os.mkfifo("pipe")
+    assert "regular file" in declops("run relu x.npy --out pipe", status=1)
+    assert Path("pipe").is_fifo()
+
+
+@pytest.mark.parametrize("line", ["--vers", "validate relu --see 1"])
+def test_options_cannot_be_abbreviated(declops, line):
+    with pytest.raises(SystemExit, match="2"):
+        declops(line)
+
+
+def test_the_manual_prints_in_any_encoding(python):
+    program = "from declops.cli import main; main(['doc', 'gru_cell'])"
+    assert "gated recurrent unit" in python(program, PYTHONIOENCODING="ascii").stdout
+
+
 def test_list_filters_by_name_alias_and_topic(declops):
     def listed(text):
         return [line.split()[0] for line in declops(f"list {text}").splitlines()]

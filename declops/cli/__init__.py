@@ -2,15 +2,24 @@
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from declops.cli import browsing, running
 from declops.cli.errors import UsageError
 from declops.config import __version__, show_config
 from declops.status import OpError
+
+
+class _Parser(argparse.ArgumentParser):
+    """Takes no abbreviated options, which a later option could make ambiguous."""
+
+    def __init__(self, prog: str, **options: Any) -> None:
+        super().__init__(prog, allow_abbrev=False, **options)
 
 
 def _validate(options: argparse.Namespace) -> int:
@@ -30,7 +39,7 @@ def _import(modules: Sequence[str]) -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("declops", description="Fast CPU ops for NumPy arrays.")
+    parser = _Parser("declops", description="Fast CPU ops for NumPy arrays.")
     parser.add_argument("--version", action="version", version=f"declops {__version__}")
     parser.add_argument(
         "--import",
@@ -77,6 +86,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # the manual has Greek letters
     try:
         _import(options.modules)
         status = options.action(options) or 0

@@ -1,4 +1,4 @@
-"""Run an op, and print each output as a line of JSON.
+"""Run an op, and print each output as a line of JSON (with NaN and Infinity).
 
   declops run softmax "[1, 2, 3]"
   declops run lrelu x.npy --alpha 0.1 --out y.npy
@@ -44,7 +44,8 @@ def _input(word: str) -> Any:
         try:
             return np.lib.format.read_array(file, allow_pickle=False)
         except (ValueError, EOFError, SyntaxError) as error:
-            raise UsageError(f"{word} is not a .npy file of numbers: {error}") from None
+            message = f"{word} is not a .npy file of numbers, as numpy.save writes: {error}"
+            raise UsageError(message) from None
 
 
 def _parse(op: Op[Any], words: Sequence[str]) -> tuple[list[Any], dict[str, Any], list[Path]]:
@@ -67,10 +68,10 @@ def _parse(op: Op[Any], words: Sequence[str]) -> tuple[list[Any], dict[str, Any]
                 value = pending.pop(0)
         if name == "out":
             paths.append(Path(value))
-        elif name in named or name in ("inputs", "outputs", "inplace", "self"):
-            raise UsageError(
-                f"{option} is given twice" if name in named else f"there is no {option}"
-            )
+        elif name in named:
+            raise UsageError(f"{option} is given twice")
+        elif name in ("self", "inputs", "outputs", "inplace"):  # parameters of `execute` itself
+            raise UsageError(f"there is no {option}")
         else:
             named[name] = _input(value) if name in op._input_names else _literal(value)
     return inputs, named, paths
@@ -85,10 +86,9 @@ def _save(results: Sequence[Any], paths: Sequence[Path]) -> None:
     with contextlib.ExitStack() as stack:
         drafts = {}
         for result, path in zip(results, paths, strict=True):
-            if path.is_dir() or not path.parent.is_dir():
-                raise UsageError(
-                    f"{path} cannot be written: it must be a file in an existing folder"
-                )
+            # A device or a pipe would be replaced, not written to.
+            if (path.exists() and not path.is_file()) or not path.parent.is_dir():
+                raise UsageError(f"--out {path} must be a regular file in an existing folder")
             if result is not None:
                 folder = stack.enter_context(tempfile.TemporaryDirectory(dir=path.resolve().parent))
                 drafts[path] = Path(folder, "draft.npy")

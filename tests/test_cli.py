@@ -69,6 +69,7 @@ def test_a_seed_fixes_a_random_op(declops):
         ("run relu pickled.npy", "not a .npy file of numbers"),
         ("run relu table.csv", "not a .npy file of numbers"),
         ("run relu short.npy", "not a .npy file of numbers"),
+        ("run relu garbled.npy", "not a .npy file of numbers"),
         ("run relu '[[1], [2, 3]]'", "not an array of numbers"),
         ("run lrelu x.npy --alpah 1", "did you mean alpha"),
         ("run lrelu x.npy --alpha", "needs a value"),
@@ -84,6 +85,7 @@ def test_an_error_is_one_line_and_changes_no_file(declops, line, message):
     np.save("pickled.npy", np.array([{}]), allow_pickle=True)
     Path("table.csv").write_text("1,2\n3,4\n")
     Path("short.npy").write_bytes(before[:-3])
+    Path("garbled.npy").write_bytes(before.replace(b"}", b"("))
     (complaint,) = declops(line, status=1).splitlines()
     assert message in complaint
     assert Path("x.npy").read_bytes() == before

@@ -17,6 +17,7 @@ import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -35,15 +36,15 @@ def _literal(word: str) -> Any:
 
 
 def _input(word: str) -> Any:
-    value = _literal(word)
-    if not isinstance(value, str):
-        return value
-    if not word.lower().endswith(".npy") and not os.path.exists(word):
-        raise UsageError(f'{word!r} is neither a file nor JSON such as "[[1, 2], [3, 4]]"')
+    if not word.lower().endswith(".npy"):
+        if not isinstance(value := _literal(word), str):
+            return value
+        if not os.path.exists(word):
+            raise UsageError(f'{word!r} is neither a file nor JSON such as "[[1, 2], [3, 4]]"')
     with open(word, "rb") as file:
         try:
             return np.lib.format.read_array(file, allow_pickle=False)
-        except (ValueError, EOFError, SyntaxError) as error:
+        except (ValueError, TypeError, EOFError, SyntaxError, TokenError) as error:
             message = f"{word} is not a .npy file of numbers, as numpy.save writes: {error}"
             raise UsageError(message) from None
 

@@ -42,7 +42,7 @@ def show_doc(name: str) -> None:
     facts = [[f"{label}:", text.replace("`", "")] for label, text in pages.facts(op).items()]
     blocks.append("\n".join(aligned(facts)))
     shared = getattr(sys.modules.get(op.__module__), "__doc__", None)
-    if shared and op.is_builtin and "\n\n" in shared:
+    if shared and op._is_builtin and "\n\n" in shared:
         blocks.append(f"About its topic:\n\n{shared.strip()}")
     print("\n\n".join(blocks))
 

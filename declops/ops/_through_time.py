@@ -12,19 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from declops.ops._moving import or_zeros
 from declops.ops.conditions import select
 from declops.ops.identities import zeros_as
 from declops.ops.joining import concat, stack
 from declops.ops.products import matmul
 from declops.ops.reductions import reduce_sum
-from declops.ops.reshaping import permute
 from declops.ops.sigmoid_activations import sigmoid, tanh
-
-
-def permuted(x: Any, *axes: int) -> Any:
-    """`permute`, for a gradient that may be None."""
-    return None if x is None else permute(x, axis=axes)
 
 
 def _blocks(x: Any, count: int) -> list[Any]:
@@ -82,7 +75,6 @@ def plain(
     """The gradients of x, wx, wh, b and h0."""
     time = slice(None, None, -1 if backward else 1)
     zeros = zeros_as(reduce_sum(h, axis=0))
-    grad_h, grad_final = or_zeros([grad_h, grad_final], [h, zeros])
     h, x, grad_h = h[time], x[time], grad_h[time]
     first = zeros if h0 is None else h0
     running, states = None, h
@@ -160,7 +152,7 @@ def lstm(
     projection: bool,
 ) -> list[Any]:
     """`to_a` is a slope with respect to a, known for all steps; `of_a` is a's gradient at one."""
-    (h, c), (grad_h, grad_c) = states, or_zeros(grads, states)
+    (h, c), (grad_h, grad_c) = states, grads
     h_prev, c_prev, width = _previous(h0, h), _previous(c0, c), 4 * c.shape[2]
     z = matmul(x, wx) + matmul(h_prev, wh) + b
     zi, zf, zg, zo = _blocks(z, 4)
@@ -231,7 +223,6 @@ def sru(
     z, uf, ur = _blocks(matmul(masked, w), 3)
     bf, br = _blocks(b.reshape(b.shape[-1:]), 2)
     f, r, squashed = sigmoid(uf + bf), sigmoid(ur + br), tanh(c)
-    grad_h, grad_c = or_zeros([grad_h, grad_c], [c, c])
     arriving = in_own_order(grad_c + grad_h * r * scale * (1 - squashed * squashed))
     kept = in_own_order(f)
 

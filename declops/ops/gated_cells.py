@@ -25,9 +25,7 @@ def _as_one_step(rule: Callable[..., list[Any]]) -> Callable[..., list[Any]]:
     """The gradient rule of a cell, from that of its sequence."""
 
     def lifted(value: Any) -> Any:
-        if isinstance(value, tuple):
-            return tuple(map(lifted, value))
-        return value if value is None else value[None]
+        return tuple(map(lifted, value)) if isinstance(value, tuple) else value[None]
 
     def cell_rule(grad: Any, output: Any, x: Any, *others: Any, **arguments: Any) -> list[Any]:
         grad_x, *rest = rule(lifted(grad), lifted(output), x[None], *others, **arguments)

@@ -22,7 +22,7 @@ import numpy as np
 from declops.ops import _through_time
 from declops.ops._checks import check_rank
 from declops.ops._recurrence import check_shapes, recurrent, run_plain
-from declops.ops._through_time import permuted
+from declops.ops.reshaping import permute
 from declops.planning import Tensor, empty
 from declops.signature import Flag, Floats, Raw
 from declops.splitting import Shapes, Split, SplitRule, by_batch
@@ -94,13 +94,13 @@ def _gradients(
     grads: Any, outputs: Any, x: Any, *inputs: Any, time_major: bool = True
 ) -> list[Any]:
     def time_first(sequence: Any) -> Any:
-        return sequence if time_major else permuted(sequence, 1, 0, 2)
+        return sequence if time_major else permute(sequence, axis=(1, 0, 2))
 
     def of_direction(sequences: Any, k: int) -> Any:
         if not is_joined:
             return time_first(sequences[k])
         both, units = sequences[0], directions[0].wx.shape[1]
-        return None if both is None else (both[..., units:] if k else both[..., :units])
+        return both[..., units:] if k else both[..., :units]
 
     directions, lengths = _sort_inputs(inputs)
     is_joined = len(outputs) < 2 * len(directions)

@@ -18,9 +18,9 @@ from typing import Any
 from declops.ops import _through_time
 from declops.ops._checks import check_rank
 from declops.ops._recurrence import check_shapes, recurrent
-from declops.ops._through_time import permuted
 from declops.ops.products import multiply_matrices
 from declops.ops.reductions import reduce_sum
+from declops.ops.reshaping import permute
 from declops.planning import Tensor, empty, full, launch
 from declops.signature import Floats
 from declops.splitting import by_batch
@@ -86,7 +86,7 @@ class _Sequence:
 
 
 def _gradient_of_cell(grads: Any, outputs: Any, x: Any, c_prev: Any, w: Any, b: Any) -> Any:
-    grad_h, grad_c = (None if grad is None else grad[None] for grad in grads)
+    grad_h, grad_c = (grad[None] for grad in grads)
     grad_x, grad_w, grad_b, grad_c_prev = _through_time.sru(
         grad_h, grad_c, outputs[1][None], x[None], w, b, c_prev, None
     )
@@ -120,9 +120,9 @@ def _time_last(x: Tensor, w: Tensor, b: Tensor, c0: Tensor, mask: Tensor | None)
 
 
 def _gradient_of_sru(grads: Any, outputs: Any, x: Any, w: Any, *others: Any) -> Any:
-    grad_h, grad_c, c, x = (permuted(each, 2, 0, 1) for each in (*grads, outputs[1], x))
-    grad_x, grad_w, *rest = _through_time.sru(grad_h, grad_c, c, x, permuted(w, 1, 0), *others)
-    return permuted(grad_x, 1, 2, 0), permuted(grad_w, 1, 0), *rest
+    grad_h, grad_c, c, x = (permute(each, axis=(2, 0, 1)) for each in (*grads, outputs[1], x))
+    grad_x, grad_w, *rest = _through_time.sru(grad_h, grad_c, c, x, w.T, *others)
+    return permute(grad_x, axis=(1, 2, 0)), grad_w.T, *rest
 
 
 _forward = partial(
@@ -240,7 +240,7 @@ def _bidirectional(x: Tensor, w: Tensor, b: Tensor, c0: Tensor, mask: Tensor | N
 
 def _gradient_of_sru_bi(grads: Any, outputs: Any, x: Any, w: Any, *others: Any) -> Any:
     def regrouped(matrix: Any, *groups: int) -> Any:
-        return permuted(matrix.reshape((features, *groups)), 0, 2, 1).reshape(w.shape)
+        return permute(matrix.reshape((features, *groups)), axis=(0, 2, 1)).reshape(w.shape)
 
     (grad_h, grad_c), features = grads, x.shape[2]
     grad_x, grad_w, *rest = _through_time.sru(

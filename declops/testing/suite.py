@@ -62,7 +62,7 @@ def check_example(op: Op[Any]) -> None:
 def examine(op: Op[Any] | str, *, seed: int = 0) -> Report:
     """Run every check on every sample of an op."""
     op = registry[op] if isinstance(op, str) else op
-    if op.is_builtin:
+    if op._is_builtin:
         load_builtin_cases()
     report, case = Report(op.name), CASES.get(op.name)
     _attempt(report, "example", check_example, op)

@@ -9,8 +9,10 @@ import declops
 from benchmarks.peers import jitted, onnx_graph
 from benchmarks.row import Row, Variant
 
-# The input and output channels of ResNet-18's blocks. One that widens also halves the image.
-BLOCKS = list(pairwise([64, 64, 64, 128, 128, 256, 256, 512, 512]))
+
+def _blocks(width=1):
+    """The input and output channels of each block. One that widens also halves the image."""
+    return pairwise(width * factor for factor in [1, 1, 1, 2, 2, 4, 4, 8, 8])
 
 
 def _parameters(rng, shapes):
@@ -29,19 +31,19 @@ def _channels_last(x):
     return np.ascontiguousarray(x.transpose(0, 2, 3, 1))
 
 
-def _resnet_data(rng):
-    shapes = [(64, 3, 7, 7)]
-    for ins, outs in BLOCKS:
+def _resnet_data(batch, side, width, rng):
+    shapes = [(width, 3, 7, 7)]
+    for ins, outs in _blocks(width):
         shapes += [(outs, ins, 3, 3), (outs, outs, 3, 3), *[(outs, ins, 1, 1)] * (ins != outs)]
-    image = rng.standard_normal((1, 3, 224, 224), "float32")
-    return [image, *_parameters(rng, [*shapes, (512, 1000)])]
+    image = rng.standard_normal((batch, 3, side, side), "float32")
+    return [image, *_parameters(rng, [*shapes, (8 * width, 1000)])]
 
 
 def _resnet(x, parameters, *, conv, relu, pool, head, add=lambda x, y: x + y):
     """The network, in terms of one library's layers."""
     layers = iter(_layers(parameters))
     x = pool(relu(conv(x, *next(layers), 2, 3)))
-    for ins, outs in BLOCKS:
+    for ins, outs in _blocks():
         y = relu(conv(x, *next(layers), outs // ins, 1))
         y = conv(y, *next(layers), 1, 1)
         x = relu(add(y, x if ins == outs else conv(x, *next(layers), 2, 0)))
@@ -210,27 +212,65 @@ def _jax_training(jax, x, labels, *parameters):
     return [Variant(jitted(step, parameters, x, labels), view) for step in steps]
 
 
-_training_row = partial(
-    Row, "models", declops=_declops_training, torch=_torch_training, jax=_jax_training
-)
-
-ROWS = [
-    Row(
+def _resnet_row(name, batch, side, width, flops=0):
+    return Row(
         "models",
-        "ResNet-18, one image",
-        _resnet_data,
-        flops=3.63e9,
+        name,
+        partial(_resnet_data, batch, side, width),
+        flops=flops,
         declops=_declops_resnet,
         torch=_torch_resnet,
         onnxruntime=_onnxruntime_resnet,
         jax=_jax_resnet,
+    )
+
+
+def _training_row(name, shape, layers):
+    data = partial(_training_data, shape, layers)
+    libraries = {"declops": _declops_training, "torch": _torch_training, "jax": _jax_training}
+    return Row("models", f"{name}, loss and gradients", data, **libraries)
+
+
+def _convolutional_row(name, batch, side, channels):
+    layers = [(outs, ins, 3, 3) for ins, outs in pairwise(channels)]
+    features = channels[-1] * (side >> len(layers)) ** 2
+    return _training_row(name, (batch, channels[0], side, side), [*layers, (features, 10)])
+
+
+def _perceptron_row(name, batch, widths):
+    return _training_row(name, (batch, widths[0]), list(pairwise([*widths, 10])))
+
+
+ROWS = [
+    _resnet_row("ResNet-18, one image", 1, 224, 64, flops=3.63e9),
+    _convolutional_row("convolutional network", 64, 28, [1, 32, 64]),
+    _perceptron_row("perceptron", 64, [784, 128, 64]),
+]
+
+SWEEP = [
+    *(
+        _resnet_row(f"ResNet-18, {batch}x{side}x{side}, width {width}", batch, side, width)
+        for batch, side, width in [(4, 160, 64), (1, 64, 64), (1, 299, 24), (16, 32, 16)]
     ),
-    _training_row(
-        "convolutional network, loss and gradients",
-        partial(_training_data, (64, 1, 28, 28), [(32, 1, 3, 3), (64, 32, 3, 3), (64 * 7 * 7, 10)]),
+    *(
+        _convolutional_row(
+            f"convolutional {batch}x{side}x{side}, {channels}", batch, side, channels
+        )
+        for batch, side, channels in [
+            (1, 28, [1, 32, 64]),
+            (100, 8, [1, 6, 16]),
+            (37, 32, [3, 20, 50]),
+            (16, 64, [3, 16, 32, 64]),
+        ]
     ),
-    _training_row(
-        "perceptron, loss and gradients",
-        partial(_training_data, (64, 784), [(784, 128), (128, 64), (64, 10)]),
+    *(
+        _perceptron_row(f"perceptron {batch}, {widths}", batch, widths)
+        for batch, widths in [
+            (1, [784, 128, 64]),
+            (16, [20, 32, 32]),
+            (100, [300, 100, 50]),
+            (32, [3072, 512, 256]),
+            (1024, [784, 256, 128]),
+        ]
     ),
 ]

@@ -12,7 +12,7 @@ from declops.context import ResultSet
 from declops.executor import Steering, deliver, find_plan, make_plan
 from declops.generator import check_rng
 from declops.inputs import arrange, as_arrays, as_list, describe, operands_for
-from declops.layouts import dense_strides
+from declops.layouts import dense_strides, is_dense
 from declops.memory import MemoryDesc, strided_desc
 from declops.outputs import as_sequence, copy_into, is_as_described
 from declops.planning.allocation import allocator
@@ -122,7 +122,7 @@ def _wanted_outputs(
 
 
 class Primitive:
-    """A primitive descriptor made ready to execute. It holds no array.
+    """A primitive descriptor made ready to execute.
 
     A `cache_blob` from another primitive of the same problem brings that one's plan. If it comes
     from another instruction set or version, a warning says so and the descriptor's plan stays.
@@ -157,11 +157,20 @@ class Primitive:
             operands = operands_for(op.descriptor, len(values))
             triples = zip(operands, as_arrays(op.descriptor, values), desc._arranged, strict=True)
             arrays = [_conformed(operand.name, x, wanted) for operand, x, wanted in triples]
-            plan = self._plan or find_plan(op, arrays, (), (), desc._arguments, desc._steering)
-            self._plan = plan if plan.is_reusable and not plan.inputs_read else None
+            plan = self._plan_for(arrays)
             delivery = deliver(op, plan, values, arrays, outputs, False)
             plan.run_into(arrays, delivery.written, rng)
             return ResultSet(delivery.finish())
+
+    def _plan_for(self, arrays: Sequence[Any]) -> Plan:
+        if self._plan:
+            return self._plan
+        desc = self._desc
+        plan = find_plan(desc._op, arrays, (), (), desc._arguments, desc._steering)
+        is_fixed = all(each is None or _is_compact(each) for each in desc._arranged)
+        if is_fixed and plan.is_reusable and not plan.inputs_read:
+            self._plan = plan
+        return plan
 
     def _arrange(self, inputs: Any) -> list[Any]:
         """Absent inputs may be left out, since the descriptor knows which they are."""
@@ -179,7 +188,14 @@ def _conformed(name: str, x: Any, wanted: MemoryDesc | None) -> Any:
     if (x.shape, x.dtype) != (wanted.shape, wanted.dtype):
         found, expected = (f"{each.dtype} of shape {each.shape}" for each in (x, wanted))
         raise OpError(Status.BAD_INPUT, f"{name} is {found}, but the primitive is for {expected}")
-    return x if is_as_described(x, wanted) else copy_into(allocator(wanted)(), x)
+    is_ready = not _is_compact(wanted) or is_as_described(x, wanted)
+    return x if is_ready else copy_into(allocator(wanted)(), x)
+
+
+def _is_compact(desc: MemoryDesc) -> bool:
+    """Whether an input is reordered into this layout. One that is broadcast could not hold it, so
+    for any with gaps, repeats or reversals the input is planned for as it lies."""
+    return desc.strides is None or is_dense(desc.shape, desc.strides)
 
 
 def _replanned(desc: PrimitiveDesc, blob: Any) -> PrimitiveDesc:

@@ -46,6 +46,11 @@ def test_nothing_flows_through_stop_gradient_or_a_comparison(differentiate):
     assert_array_equal(found, [1, 0, 3])
 
 
+def test_nothing_flows_below_a_floor_that_its_type_rounds_up(differentiate):
+    _, found = differentiate(lambda x: ops.reduce_sum(ops.relu(x, min_value=0.3)))(np.float16(X))
+    assert_array_equal(found, [1, 0, 1])
+
+
 def test_slices_and_repeated_uses_add_up(differentiate):
     _, found = differentiate(lambda x: ops.reduce_sum(x[1:] * x[:-1]) + x[0])(X)
     assert_array_equal(found, [-1, 4, -2])
@@ -93,6 +98,7 @@ def test_an_eager_gradient_sees_the_present_contents_of_what_it_closes_over():
         (lambda: grad(lambda x: (x[0], x[1]))(X), "not tuple"),
         (lambda: grad(ops.reduce_sum)(np.arange(3)), "only floats have gradients"),
         (lambda: grad(ops.reduce_sum, 1)(X), "1 argument"),
+        (lambda: grad(X), "needs a function"),
         (lambda: grad(ops.reduce_sum, "x"), "argnums must be"),
     ],
 )

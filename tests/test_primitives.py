@@ -62,6 +62,27 @@ def test_blocked_data_in_and_out(arrays):
     assert results[0] is supplied
 
 
+@pytest.mark.parametrize("layout", [(0, 1), (1, 1), (-3, 1), (8, 2)])
+def test_any_described_strides_take_an_array_in_another_layout(layout):
+    x = np.arange(6.0).reshape(2, 3)
+    primitive = Primitive(ops.negative.primitive_desc([MemoryDesc(x.shape, x.dtype, layout)]))
+    for each in x, np.asfortranarray(x), np.broadcast_to(x[1], x.shape):
+        assert_array_equal(primitive.execute([each])[0], -each)
+
+
+def test_reversed_strides_can_be_tuned_for(arrays):
+    arrays[0] = arrays[0][:, ::-1]
+    descs = [desc_of(x) for x in arrays]
+    primitive = Primitive(ops.convolution_forward.primitive_desc(descs, padding=1, tune=True))
+    assert_allclose(primitive.execute(arrays)[0], by_definition(*arrays), atol=1e-3)
+
+
+def test_an_op_without_a_plan_says_so():
+    for refused in ops.read_list.bind, ops.While.primitive_desc, ops.get_seed.bind:
+        with pytest.raises(OpError, match=f"{refused.__self__.name}: .*no plan.*call it directly"):
+            refused([])
+
+
 def test_arrays_that_do_not_match_are_refused(arrays):
     primitive, (src, weights) = Primitive(described()), arrays
     for inputs in [src], [src[:1], weights], [src.astype(float), weights]:

@@ -97,7 +97,7 @@ class Graph:
     def _run(self, operands: Sequence[Any]) -> Any:
         return unflatten(self._result_structure, self._executable(operands))
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._run(self._operands(args, kwargs))
 
     def _printer(self) -> Printer:
@@ -112,7 +112,7 @@ class Graph:
 
     __repr__ = __str__
 
-    def profile(self, *args: Any, **kwargs: Any) -> "Profile":
+    def profile(self, /, *args: Any, **kwargs: Any) -> "Profile":
         """Run a few times, and give each node's best time."""
         operands, nodes = self._operands(args, kwargs), self._executable.trace.nodes
         runs = [collections.defaultdict[Node | None, float](float) for _ in range(_PROFILED_RUNS)]
@@ -142,7 +142,7 @@ class Compiled:
         self._fn = fn
         self._graphs: dict[Hashable, Graph] = {}
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if current_tracer():
             return self._fn(*args, **kwargs)  # it becomes part of the enclosing graph
         operands, structure, described = _signature(args, kwargs)
@@ -157,11 +157,11 @@ class Compiled:
         is_global = getattr(sys.modules.get(self.__module__), name, None) is self
         return name if is_global else (Compiled, (self._fn,))
 
-    def graph(self, *args: Any, **kwargs: Any) -> Graph:
+    def graph(self, /, *args: Any, **kwargs: Any) -> Graph:
         """The graph for these arguments, which is traced if it must be, but not run."""
         return self._graph_for(*_signature(args, kwargs)[1:])
 
-    def profile(self, *args: Any, **kwargs: Any) -> Profile:
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
         return self.graph(*args, **kwargs).profile(*args, **kwargs)
 
     def _graph_for(self, structure: Hashable, described: tuple[Any, ...]) -> Graph:

@@ -27,11 +27,12 @@ def value_and_grad(
     >>> value_and_grad(lambda x, y: x * x * y, argnums=(0, 1))(3.0, 2.0)
     (array(18.), (array(12.), array(9.)))
     """
+    require(callable(fn), Status.BAD_INPUT, f"grad needs a function, not {type(fn).__name__}")
     numbers = (argnums,) if isinstance(argnums, int) else argnums
     is_valid = isinstance(numbers, list | tuple) and all(type(k) is int for k in numbers)
     require(is_valid, Status.BAD_PARAMS, f"argnums must be an int or a tuple, not {argnums!r}")
 
-    @functools.wraps(fn)
+    @functools.wraps(fn, updated=())
     def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         fits = all(-len(args) <= k < len(args) for k in numbers)
         require(fits, Status.BAD_PARAMS, f"argnums is {argnums}, but {len(args)} argument(s) came")
@@ -62,7 +63,7 @@ def grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[.
     array(1.)
     """
     both = value_and_grad(fn, argnums)
-    return functools.wraps(fn)(lambda *args, **kwargs: both(*args, **kwargs)[1])
+    return functools.wraps(fn, updated=())(lambda *args, **kwargs: both(*args, **kwargs)[1])
 
 
 def _differentiable(leaf: Any) -> Any:

@@ -7,7 +7,6 @@ simply planned again with the addition; the steps of the first attempt are then 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from declops.splitting import elementwise
 from declops import dtypes
 from declops.expansion import expand
 from declops.layouts import broadcasts_to
@@ -17,6 +16,7 @@ from declops.ops.products import multiply_matrices
 from declops.planning import Tensor
 from declops.planning.recording import Recording
 from declops.planning.view import Buffer
+from declops.splitting import elementwise
 
 
 class _Product(NamedTuple):

@@ -83,17 +83,18 @@ def _without_repeats(trace: Trace) -> Trace:
 
 
 def _slopes_from_results(trace: Trace) -> Trace:
-    """`relu_bp` is as well served by the result of `relu`, whose input can then be fused away."""
-    rectified: dict[Hashable, Value] = {}
+    """`relu_bp` is as well served by the result of `relu`, whose input can then be fused away.
+    That holds for a `min_value` of 0; another may be rounded up in the result."""
+    rectified: dict[int, Value] = {}
     nodes = []
     for node in trace.nodes:
-        if (call := _plain_call(node)) and call.name in ("relu", "relu_bp"):
+        call = _plain_call(node)
+        if call and call.name in ("relu", "relu_bp") and call.arguments["min_value"] == 0:
             x, *grad = node.inputs
-            key = id(x), call.arguments["min_value"]
             if not grad and x.form.dtype.kind == "f":
-                rectified[key] = node.outputs[0]
-            elif grad and key in rectified:
-                node = attrs.evolve(node, inputs=[rectified[key], *grad])
+                rectified[id(x)] = node.outputs[0]
+            elif grad and id(x) in rectified:
+                node = attrs.evolve(node, inputs=[rectified[id(x)], *grad])
         nodes.append(node)
     return Trace(trace.inputs, nodes, trace.outputs)
 

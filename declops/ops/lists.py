@@ -24,7 +24,6 @@ from declops.dtypes import Array
 from declops.eager import EagerArrayOp, EagerOp
 from declops.inputs import as_array, as_list
 from declops.layouts import Shape, check_size
-from declops.ops._checks import check_min_rank
 from declops.planning.indices import whole_numbers
 from declops.signature import Flag, IArg, IArgs, Object, Range
 from declops.status import OpError, Status, require

@@ -24,7 +24,9 @@ def allocator(desc: MemoryDesc) -> Callable[[], Array | Memory]:
     strides = desc.strides or ()
     byte_strides = tuple(stride * dtype.itemsize for stride in strides)
     if not layouts.is_dense(shape, strides):
-        return lambda: np.ndarray(shape, dtype, np.zeros(nbytes, np.uint8), 0, byte_strides)
+        pairs = zip(shape, byte_strides, strict=True)
+        start = sum(-stride * (length - 1) for length, stride in pairs if stride < 0)
+        return lambda: np.ndarray(shape, dtype, np.zeros(nbytes, np.uint8), start, byte_strides)
     if nbytes >= _RECYCLED_BYTES:
         return lambda: np.ndarray(shape, dtype, _recycled_block(nbytes), 0, byte_strides)
     if desc.layout == "c":

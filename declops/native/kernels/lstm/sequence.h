@@ -96,6 +96,10 @@ INLINE void prefetch_range(const T *from, i64 count) {
 
 // Times are in cycles, roughly.
 #define MEETING_TIME 1200
+// What a team loses on each further sample, whose state its members pass between their caches.
+#define SHARED_SAMPLE_TIME 1500
+// For a member's part of a step this long, it pays to let the pool even out the load at each round.
+#define LONG_STEP_TIME 200000
 #define CACHED_WEIGHT_BYTES (448 << 10)
 
 // Of a product with so many weights, which for few rows is that of reading them.
@@ -116,6 +120,10 @@ INLINE f64 step_weights(Geometry size) {
 INLINE void share_columns(Moment *now, void (*task)(const Moment *, i64, i64), i64 columns,
                           i64 unit) {
     Member *member = &now->member;
+    if (!member->pieces) {
+        PARALLEL_FOR(columns, unit, task, now);
+        return;
+    }
     i64 share = round_up(ceil_div(columns, member->size), unit);
     for (i64 k = 0, index = member->own; k < member->size; k++) {
         if (take_or_await(member, index)) {
@@ -141,9 +149,13 @@ static void join_team(const Team *team, i64 begin, i64 end) {
 }
 
 // Calls `run`, which does all its work through `share_columns`, on as many threads as pay.
-static void run_as_team(const Moment *now, void (*run)(Moment *)) {
-    i64 size = threads_for(product_time(now->last - now->first, step_weights(now->size)));
-    size = min(min(size, MAX_MEMBERS), max(1, now->size.cells / LANES));
+static void run_as_team(Moment *now, void (*run)(Moment *)) {
+    f64 time = product_time(now->last - now->first, step_weights(now->size));
+    i64 size = min(min(threads_for(time), MAX_MEMBERS), max(1, now->size.cells / LANES));
+    if (time > size * LONG_STEP_TIME) {
+        run(now);
+        return;
+    }
     Piece pieces[MAX_MEMBERS];
     for (i64 k = 0; k < size; k++) {
         atomic_init(&pieces[k].claimed, 0);
@@ -178,7 +190,8 @@ static void run_sequences(const void *args, const i64 *geometry, const i64 *leng
     f64 weights = step_weights(size), step = product_time(size.batch, weights);
     i64 team = threads_for(step), threads = threads_for(step * size.steps * size.directions);
     i64 groups = min(size.batch, ceil_div(threads, size.directions));
-    f64 together = product_time(size.batch, weights / team) + MEETING_TIME * (team > 1);
+    f64 meeting = team > 1 ? MEETING_TIME + SHARED_SAMPLE_TIME * (size.batch - 1.0) : 0;
+    f64 together = product_time(size.batch, weights / team) + meeting;
     f64 apart = product_time(ceil_div(size.batch, groups), weights) *
                 ceil_div(groups * size.directions, threads);
 

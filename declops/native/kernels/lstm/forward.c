@@ -28,7 +28,8 @@ INLINE const T *z_of(const Moment *now, i64 sample) {
     return z + (now->time * now->size.batch + sample) * GATES * now->size.cells;
 }
 
-// These are touched once in the whole loop, and so are in no near cache.
+// z and y are touched once in the whole loop, and so are in no near cache. A step's first sample is
+// fetched here, and each fetches the next as it goes: a burst would overflow the queue of misses.
 INLINE void prefetch_sample(const Moment *now, i64 sample, i64 begin, i64 end) {
     for (i64 gate = 0; gate < GATES; gate++)
         prefetch_range(z_of(now, sample) + gate * now->size.cells + begin, end - begin);
@@ -44,14 +45,21 @@ INLINE bool is_interleaved(const Forward *args) {
 
 INLINE i64 hu_width(const Moment *now) { return GATES * round_up(now->size.cells, LANES); }
 
+#define SPAN_BYTES (128 << 10)
+
 static void multiply_state(const Moment *now, i64 begin, i64 end) {
     const Forward *args = now->args;
     const i64 k = now->size.outputs, n = hu_width(now);
     const T *h = state_in(now, args->h, now->before, k);
     T *hu = args->hu + row_in(now, 1, 0, 0) * n;
     if (is_interleaved(args)) {
-        i64 columns = GATES * round_up(end - begin, LANES);
-        multiply_active(now, hu, h, k, n, args->u, args->u_layout, GATES * begin, columns);
+        // Going to and fro by turns, a step starts with the weights that are still in the cache.
+        i64 span = round_up(ceil_div(SPAN_BYTES, GATES * k * sizeof(T)), 2 * CACHE_LINE / sizeof(T));
+        for (i64 done = 0, last = ceil_div(end - begin, span) - 1; done <= last; done++) {
+            i64 first = begin + span * (now->time % 2 ? last - done : done);
+            i64 columns = GATES * round_up(min(span, end - first), LANES);
+            multiply_active(now, hu, h, k, n, args->u, args->u_layout, GATES * first, columns);
+        }
         return;
     }
     for (i64 gate = 0; gate < GATES; gate++) {
@@ -64,10 +72,11 @@ static void multiply_state(const Moment *now, i64 begin, i64 end) {
 typedef struct {
     const T *z, *hu, *peephole, *old_c;
     T *c, *m, *gates, *y;
-    i64 cells, hu_gate_stride, hu_spread;
+    i64 cells, y_stride, hu_gate_stride, hu_spread;
 } Cells;
 
 INLINE Vec gate_input(const Cells *row, int gate, i64 j, i64 left) {
+    __builtin_prefetch(row->z + (GATES + gate) * row->cells + j);
     return load_upto(row->z + gate * row->cells + j, left, 0) +
            load_upto(row->hu + gate * row->hu_gate_stride + j * row->hu_spread, left, 0);
 }
@@ -97,7 +106,10 @@ INLINE void emit_cells(const Cells *row, i64 j, i64 left) {
     Vec o = vsigmoid(peeping(row, 2, gate_input(row, OUTPUT, j, left), c, j, left));
     Vec m = o * vtanh(c);
     store_upto(row->m + j, left, m);
-    if (row->y) store_upto(row->y + j, left, m);
+    if (row->y) {
+        __builtin_prefetch(row->y + row->y_stride + j);
+        store_upto(row->y + j, left, m);
+    }
     keep_gate(row, OUTPUT, o, j, left);
 }
 
@@ -130,7 +142,6 @@ static void step_cells(const Moment *now, i64 begin, i64 end) {
     T *m = args->r ? args->m + row_in(now, 1, 0, 0) * cells
                    : state_in(now, args->h, now->after, cells);
     for (i64 n = now->first; n < now->last; n++) {
-        if (n + 1 < now->last) prefetch_sample(now, n + 1, begin, end);
         Cells row = {
             .z = z_of(now, n),
             .hu = args->hu + row_in(now, 1, 0, n) * hu_width(now),
@@ -141,6 +152,7 @@ static void step_cells(const Moment *now, i64 begin, i64 end) {
             .gates = args->gates ? args->gates + row_now(now, n) * GATES * cells : NULL,
             .y = args->r ? NULL : output_of(now, n),
             .cells = cells,
+            .y_stride = args->y_strides[2],
             .hu_gate_stride = is_interleaved(args) ? LANES : cells,
             .hu_spread = is_interleaved(args) ? GATES : 1,
         };

@@ -59,14 +59,14 @@ def slices_over(x: Tensor, axes: Sequence[int] | None, *, as_rows: bool = False)
 
 
 def axes_in(axes: Tensor) -> Shape:
-    """The values of an `axes` input on which no shape depends."""
+    """The values of an `axis_input` on which no shape depends."""
     if shapes_only() and not axes.is_known:
         return ()
-    return integers_in(axes, "axes", decides_shape=False)
+    return integers_in(axes, "axis_input", decides_shape=False)
 
 
 def except_axis_argument(data_inputs: int) -> splitting.SplitRule:
-    """`splitting.except_axis` for an op with an optional `axes` input beside its data inputs.
+    """`splitting.except_axis` for an op with an optional `axis_input` beside its data inputs.
     The rule cannot see the values of that input, so with it nothing is split."""
 
     def rule(

@@ -187,14 +187,14 @@ def _p_norm_gradient(x: Tensor, grad: Tensor, axes: Shape, p: float) -> Tensor:
 @declare(family="reduction", gradient="norm_bp", split=by_groups(_partials.norm, axes_input=True))
 def norm(
     x: Floats,
-    axes: Raw | None = None,
+    axis_input: Raw | None = None,
     *,
     mode: Mode,
     p: Exponent = None,
     axis: Axes = None,
     keepdims: bool = False,
 ) -> Tensor:
-    """A vector norm of each group, chosen by `mode`. The input `axes` overrides `axis`.
+    """A vector norm of each group, chosen by `mode`. `axis_input` overrides `axis`.
 
         0      sqrt(sum(x²)), over exactly two axes (Frobenius)
         1, 3   sqrt(sum(x²))
@@ -211,14 +211,14 @@ def norm(
     >>> ops.norm([9.0, -16.0], mode=5, p=0.5)
     array(49.)
     """
-    over = listed_axes(axes, axis, x.ndim)
+    over = listed_axes(axis_input, axis, x.ndim)
     return dropped(_p_norm(x, over, _exponent(mode, p, over)), over, keepdims)
 
 
 @declare(outputs=["grad_x"], split=by_groups(axes_input=True))
 def norm_bp(
     x: Floats,
-    axes: Raw | None,
+    axis_input: Raw | None,
     grad: Floats,
     *,
     mode: Mode,
@@ -233,5 +233,5 @@ def norm_bp(
     >>> ops.norm_bp([3.0, -4.0], 1.0, mode=1)
     array([ 0.6, -0.8])
     """
-    over = listed_axes(axes, axis, x.ndim)
+    over = listed_axes(axis_input, axis, x.ndim)
     return _p_norm_gradient(x, grad, over, _exponent(mode, p, over))

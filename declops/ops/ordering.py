@@ -35,9 +35,9 @@ _COLUMN_PIECE = 127  # rows, whose numbers must fit a lane of any type
 
 
 def _find_extremes(
-    x: Tensor, axes: Tensor | None, axis: Shape | None, keepdims: bool, *, largest: bool
+    x: Tensor, axis_input: Tensor | None, axis: Shape | None, keepdims: bool, *, largest: bool
 ) -> Tensor:
-    over = listed_axes(None if axis else axes, None if axis == _EVERY_AXIS else axis, x.ndim)
+    over = listed_axes(None if axis else axis_input, None if axis == _EVERY_AXIS else axis, x.ndim)
     require_members(x, over)
     groups = slices_over(x, over)
     winners = groups.fold(x.astype(dtypes.FLOAT32) if x.dtype == dtypes.FLOAT16 else x)
@@ -79,22 +79,22 @@ def _by_searched_groups(inputs: Shapes, outputs: Shapes, arguments: Mapping[str,
 
 @declare(outputs=["indices"], split=_by_searched_groups)
 def argmax(
-    x: Promoted, axes: Raw | None = None, *, axis: Axes = None, keepdims: bool = False
+    x: Promoted, axis_input: Raw | None = None, *, axis: Axes = None, keepdims: bool = False
 ) -> Tensor:
     """The position of the largest element within each group, or of its first NaN.
 
-    Over several axes it is a flat position among those, in C order. The input `axes` is used if
+    Over several axes it is a flat position among those, in C order. `axis_input` is used if
     `axis` names none. Empty groups are refused.
 
     >>> ops.argmax([[3, 7, 7], [9, 1, 2]], axis=1)
     array([1, 0])
     """
-    return _find_extremes(x, axes, axis, keepdims, largest=True)
+    return _find_extremes(x, axis_input, axis, keepdims, largest=True)
 
 
 @declare(family="reduction", outputs=["indices"], split=_by_searched_groups)
 def argmin(
-    x: Promoted, axes: Raw | None = None, *, axis: Axes = None, keepdims: bool = False
+    x: Promoted, axis_input: Raw | None = None, *, axis: Axes = None, keepdims: bool = False
 ) -> Tensor:
     """The position of the smallest element within each group, or of its first NaN.
 
@@ -105,7 +105,7 @@ def argmin(
     >>> ops.argmin([[3, 7, 7], [9, 1, 2]], axis=1)
     array([0, 1])
     """
-    return _find_extremes(x, axes, axis, keepdims, largest=False)
+    return _find_extremes(x, axis_input, axis, keepdims, largest=False)
 
 
 def _selectable(x: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """Running sums and products, and their gradients.
 
 Each slice over `axis` is scanned as one sequence in C order, so several axes make one scan and not
-one scan each. No axes means all axes, and the result still has the shape of `x`. The input `axes`,
+one scan each. No axes means all axes, and the result still has the shape of `x`. `axis_input`,
 a list, takes the place of `axis`; an axis out of range or listed twice is refused.
 
 `exclusive` leaves each element out of its own result, and `reverse` runs from the end. The running
@@ -33,8 +33,8 @@ scan_bp = partial(
 )
 
 
-def _slices(x: Tensor, axes: Tensor | None, axis: Axes) -> Slices:
-    return slices_over(x, axes_in(axes) if axes else axis)
+def _slices(x: Tensor, axis_input: Tensor | None, axis: Axes) -> Slices:
+    return slices_over(x, axes_in(axis_input) if axis_input else axis)
 
 
 def _scan_lines(x: Tensor, slices: Slices, **options: bool) -> Tensor:
@@ -54,24 +54,24 @@ def _scan(x: Tensor, slices: Slices, **options: bool) -> Tensor:
     return slices.unfold(_scan_lines(lines, slices, **options).reinterpret(working).astype(dtype))
 
 
-def _with_axes_gradient(grad_x: Tensor, axes: Tensor | None) -> list[Tensor]:
-    return [grad_x, full(axes.shape, 1, grad_x.dtype)] if axes else [grad_x]
+def _with_axes_gradient(grad_x: Tensor, axis_input: Tensor | None) -> list[Tensor]:
+    return [grad_x, full(axis_input.shape, 1, grad_x.dtype)] if axis_input else [grad_x]
 
 
 def _cumsum_gradient(
-    grad: Any, y: Any, x: Any, axes: Any, *, reverse: bool, **options: Any
+    grad: Any, y: Any, x: Any, axis_input: Any, *, reverse: bool, **options: Any
 ) -> list[Any]:
-    return [cumsum(grad, axes, reverse=not reverse, **options)]
+    return [cumsum(grad, axis_input, reverse=not reverse, **options)]
 
 
-def _cumprod_gradient(grad: Any, y: Any, x: Any, axes: Any, **options: Any) -> list[Any]:
-    return [cumprod_bp(x, axes, grad, **options)[0]]
+def _cumprod_gradient(grad: Any, y: Any, x: Any, axis_input: Any, **options: Any) -> list[Any]:
+    return [cumprod_bp(x, axis_input, grad, **options)[0]]
 
 
 @scan(gradient=_cumsum_gradient)
 def cumsum(
     x: Promoted,
-    axes: Raw | None = None,
+    axis_input: Raw | None = None,
     *,
     exclusive: Flag = False,
     reverse: Flag = False,
@@ -91,13 +91,14 @@ def cumsum(
     >>> ops.cumsum([1, 2, 3], exclusive=True, reverse=True)
     array([5, 3, 0])
     """
-    return _scan(x, _slices(x, axes, axis), product=False, exclusive=exclusive, reverse=reverse)
+    slices = _slices(x, axis_input, axis)
+    return _scan(x, slices, product=False, exclusive=exclusive, reverse=reverse)
 
 
 @scan_bp(inplace=True)
 def cumsum_bp(
     x: Floats,
-    axes: Raw | None,
+    axis_input: Raw | None,
     grad: Floats,
     *,
     exclusive: Flag = False,
@@ -106,20 +107,20 @@ def cumsum_bp(
 ) -> list[Tensor]:
     """The gradient of `cumsum`: the running sum of `grad` in the opposite direction.
 
-    `grad` has the shape of `x`. With an `axes` input there is a second output, of ones.
+    `grad` has the shape of `x`. With `axis_input` there is a second output, of ones.
 
     >>> ops.cumsum_bp([0.0, 0.0, 0.0], [1.0, 2.0, 3.0])[0]
     array([6., 5., 3.])
     """
-    slices = _slices(grad, axes, axis)
+    slices = _slices(grad, axis_input, axis)
     grad_x = _scan(grad, slices, product=False, exclusive=exclusive, reverse=not reverse)
-    return _with_axes_gradient(grad_x, axes)
+    return _with_axes_gradient(grad_x, axis_input)
 
 
 @scan(gradient=_cumprod_gradient)
 def cumprod(
     x: Promoted,
-    axes: Raw | None = None,
+    axis_input: Raw | None = None,
     *,
     exclusive: Flag = False,
     reverse: Flag = False,
@@ -138,13 +139,14 @@ def cumprod(
     array([[1, 2],
            [3, 8]])
     """
-    return _scan(x, _slices(x, axes, axis), product=True, exclusive=exclusive, reverse=reverse)
+    slices = _slices(x, axis_input, axis)
+    return _scan(x, slices, product=True, exclusive=exclusive, reverse=reverse)
 
 
 @scan_bp()
 def cumprod_bp(
     x: Floats,
-    axes: Raw | None,
+    axis_input: Raw | None,
     grad: Floats,
     *,
     exclusive: Flag = False,
@@ -155,14 +157,14 @@ def cumprod_bp(
 
         grad_x[k] = sum over j >= k of grad[j] * (the product of x[0..j] without x[k])
 
-    `grad` has the shape of `x`. With an `axes` input there is a second output, of ones.
+    `grad` has the shape of `x`. With `axis_input` there is a second output, of ones.
 
     Differs from libnd4j: it divides by `x`, and in some modes sums in the wrong direction.
 
     >>> ops.cumprod_bp([2.0, 0.0, 5.0], [1.0, 1.0, 1.0])[0]
     array([ 1., 12.,  0.])
     """
-    slices = _slices(x, axes, axis)
+    slices = _slices(x, axis_input, axis)
     lines = slices.fold(x)
     wide = lines.astype(dtypes.FLOAT64)
     grad_x = slices.empty(x.dtype)
@@ -177,4 +179,4 @@ def cumprod_bp(
         reverse=reverse,
         **slices.lengths,
     )
-    return _with_axes_gradient(slices.unfold(grad_x), axes)
+    return _with_axes_gradient(slices.unfold(grad_x), axis_input)

@@ -117,8 +117,8 @@ def reduce_stdev_bp(
     return found.deviations_times(x, elementwise("slope_of_norm", 1 / divisor, y, grad))
 
 
-def _moments_gradient(grads: Any, outputs: Any, x: Any, axes: Any, **arguments: Any) -> Any:
-    return moments_bp(x, axes, *grads, **arguments)
+def _moments_gradient(grads: Any, outputs: Any, x: Any, axis_input: Any, **arguments: Any) -> Any:
+    return moments_bp(x, axis_input, *grads, **arguments)
 
 
 @declare(
@@ -127,17 +127,17 @@ def _moments_gradient(grads: Any, outputs: Any, x: Any, axes: Any, **arguments: 
     split=by_groups(_partials.moments, axes_input=True),
 )
 def moments(
-    x: Floats, axes: Raw | None = None, *, axis: Axes = None, keepdims: KeepDims = False
+    x: Floats, axis_input: Raw | None = None, *, axis: Axes = None, keepdims: KeepDims = False
 ) -> tuple[Tensor, Tensor]:
     """The mean and the variance of each group, for one reading of `x`.
 
-    The input `axes` is used if `axis` names none.
+    `axis_input` is used if `axis` names none.
 
     >>> mean, variance = ops.moments([[1.0, 5.0], [2.0, 2.0]], axis=1)
     >>> mean, variance
     (array([3., 2.]), array([4., 0.]))
     """
-    over = listed_axes(None if axis else axes, axis, x.ndim)
+    over = listed_axes(None if axis else axis_input, axis, x.ndim)
     found = fold_moments(x, over)
     variance = found.variance(_divisor(x, over))
     return dropped(found.mean, over, keepdims), dropped(variance, over, keepdims)
@@ -146,7 +146,7 @@ def moments(
 @declare(outputs=["grad_x"], split=by_groups(axes_input=True))
 def moments_bp(
     x: Floats,
-    axes: Raw | None,
+    axis_input: Raw | None,
     grad_mean: Floats,
     grad_variance: Floats,
     *,
@@ -160,7 +160,7 @@ def moments_bp(
     >>> ops.moments_bp([1.0, 5.0], 1.0, 1.0)
     array([-1.5,  2.5])
     """
-    over = listed_axes(None if axis else axes, axis, x.ndim)
+    over = listed_axes(None if axis else axis_input, axis, x.ndim)
     count = _divisor(x, over)
     factor = per_group(grad_variance, x, over) / (count / 2)
     return fold_moments(x, over).deviations_times(x, factor, per_group(grad_mean, x, over) / count)

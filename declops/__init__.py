@@ -1,4 +1,7 @@
-"""Small, fast CPU ops for NumPy arrays, each declared once."""
+"""Small, fast CPU ops for NumPy arrays, each declared once.
+
+The names in `__all__` are public, and docs/api.md lists their members. Other modules are internal.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -15,6 +18,7 @@ from declops.registry import name_hash, registry
 from declops.status import OpError, Status
 
 if TYPE_CHECKING:
+    from declops import authoring, testing
     from declops.graph import Graph, compile, grad, value_and_grad
     from declops.primitive import Primitive
 
@@ -31,6 +35,7 @@ __all__ = [
     "ResultSet",
     "Status",
     "__version__",
+    "authoring",
     "compile",
     "declare",
     "execute",
@@ -41,6 +46,7 @@ __all__ = [
     "registry",
     "set_num_threads",
     "show_config",
+    "testing",
     "validators",
     "value_and_grad",
 ]
@@ -53,11 +59,13 @@ def __getattr__(name: str) -> Any:
     """Graphs, primitives and the validation suite load at first use, to keep the import quick."""
     if name in ("authoring", "testing"):
         return importlib.import_module(f"declops.{name}")
-    if name in __all__:
-        module = "declops.primitive" if name == "Primitive" else "declops.graph"
-        return getattr(importlib.import_module(module), name)
-    raise AttributeError(f"module 'declops' has no attribute {name!r}")
+    if name not in __all__:
+        raise AttributeError(f"module 'declops' has no attribute {name!r}")
+    module = importlib.import_module(
+        "declops.primitive" if name == "Primitive" else "declops.graph"
+    )
+    return globals().setdefault(name, getattr(module, name))
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "authoring", "testing"]
+    return __all__

@@ -7,8 +7,7 @@ import numpy as np
 
 from declops.arguments import resolve_arguments
 from declops.context import Request, ResultSet
-from declops.executor import deliver, execute, find_plan, make_plan
-from declops.generator import check_rng
+from declops.executor import check_options, deliver, execute, find_plan, make_plan
 from declops.inputs import arrange, as_arrays
 from declops.memory import storage_of
 from declops.native import lib
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 def bind(op: "Op[Any]", request: Request) -> Callable[[], ResultSet]:
     """A function that runs this call again on the arrays' present contents."""
     values, named = arrange(op.descriptor, request.inputs, request.named)
-    check_rng(request.rng)
+    check_options(request)
     # Views of their own, so that reshaping one of the caller's arrays does not reach the call.
     held = [x.view() if isinstance(x, np.ndarray) else x for x in values]
     arrays = as_arrays(op.descriptor, held)

@@ -23,19 +23,21 @@ class declare:
     Args:
         name: the op's name, if that is not the function's.
         aliases: other names that the registry knows it by.
-        family: libnd4j's class of op.
-        kind: oneDNN's kind of primitive, if it has one for this op.
         outputs: their names; "y?" may be absent and "*pieces" is any number. The planner returns
             one tensor if there is exactly one plain name, and otherwise a sequence.
         validators: checks that run before the planner.
         inplace: whether `inplace=True` may write the results over the first inputs.
-        rng: whether it draws random numbers.
         kernel: "native" if it launches C code of its own, "composite" if it only calls other ops,
             "numpy" if NumPy does the work.
         gradient: an op, or the name of one already declared, that takes this op's inputs, then the
             output's gradient, and the same arguments; or a rule `(grad, output, *inputs,
             **arguments)`. Either gives the gradients of the inputs, in their order.
         split: along which axes the op can be cut into independent calls.
+
+    The others are for the built-in ops, and are not public:
+        family: libnd4j's class of op.
+        kind: oneDNN's kind of primitive, if it has one for this op.
+        rng: whether it draws random numbers.
         unpack: how t_args and i_args map to names, if they do not simply follow each other.
         operator: the Python operator that means this op on symbolic arrays.
         dtype_kinds: NumPy's letters for the types it works in, if its inputs' kinds do not say.

@@ -28,7 +28,7 @@ GradientRule: TypeAlias = Callable[..., Any]
 Unpack: TypeAlias = Callable[[Sequence[float], Sequence[int]], Mapping[str, Any]]
 
 
-class InputKind(enum.Enum):
+class InputKind(enum.StrEnum):
     """How an input's type is settled before the planner sees it."""
 
     FLOATS = "floats"  # promoted; integers and bool become float64, float16 is computed in float32

@@ -8,8 +8,8 @@ import numpy as np
 from declops import foreign
 from declops.arguments import resolve_arguments
 from declops.context import Request
+from declops.executor import check_options
 from declops.expansion import call_planner
-from declops.generator import check_rng
 from declops.inputs import arrange, as_arrays
 from declops.memory import Memory, MemoryDesc, desc_of
 from declops.op import Op
@@ -45,7 +45,7 @@ class EagerOp(Op[_Result]):
         inputs, t_args, i_args, named, outputs, inplace, rng, _ = request
         values, named = self._arrange(inputs, named)
         arguments = resolve_arguments(self.descriptor, t_args, i_args, named)
-        check_rng(rng)
+        check_options(request)
         handler = self._find_handler(values)
         require(not inplace, Status.BAD_OUTPUT, "this op cannot run in place")
         if outputs is not None and (handler or not self._gives_arrays):

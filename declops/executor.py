@@ -1,7 +1,10 @@
 """The one path of every call: arrange the inputs, find or make a plan, run it."""
 
+import operator
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from declops import shortcuts
 from declops.arguments import resolve_arguments
@@ -55,15 +58,16 @@ def execute(
 def run(op: "Op[Any]", request: Request) -> Sequence[Any]:
     """The long way, for any inputs and options."""
     inputs, t_args, i_args, named, outputs, inplace, rng, key = request
+    check_options(request)
     descriptor, allocates = op.descriptor, outputs is None and not inplace
     values, named = arrange(descriptor, inputs, named)
-    if rng is not None:
-        check_rng(rng)
     if handler := find_handler(values, is_stateful=descriptor.uses_rng):
         message = "out= and inplace= need plain arrays, and these are traced or lazy"
         require(allocates, Status.BAD_OUTPUT, message)
         return handler(op, values, resolve_arguments(descriptor, t_args, i_args, named), rng)
     arrays = as_arrays(descriptor, values)
+    if allocates and not key and any(map(operator.is_not, values, arrays)):
+        return execute(op, arrays, t_args, i_args, named, rng=rng)  # which may have a shortcut
     plan = find_plan(op, arrays, t_args, i_args, named)
     if allocates:
         results, has_copies = plan.run(arrays, rng), False
@@ -74,6 +78,13 @@ def run(op: "Op[Any]", request: Request) -> Sequence[Any]:
     if key:
         shortcuts.remember(op, request, arrays, plan, has_copies=has_copies)
     return results
+
+
+def check_options(request: Request) -> None:
+    if request.rng is not None:
+        check_rng(request.rng)
+    if not isinstance(request.inplace, int | np.bool_ | None):  # "no" would be true
+        raise OpError(Status.BAD_OUTPUT, f"inplace must be a bool, not {request.inplace!r}")
 
 
 def deliver(
@@ -148,5 +159,7 @@ def make_plan(
             results = expand(op, [desc and operand_tensor(desc, k) for k, desc in descs], arguments)
             for k, desc in enumerate(wanted):
                 if (result := results[k]) and desc:
+                    message = f"output {k} is described as {desc}, but has shape {result.shape}"
+                    require(result.shape == desc.shape, Status.BAD_INPUT, message)
                     results[k] = stored_as(result, desc)
         return Plan(recording, results)

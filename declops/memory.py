@@ -90,7 +90,12 @@ class MemoryDesc(layouts.Shaped):
         )
 
     def with_shape(self, shape: Sequence[int]) -> Self:
-        return type(self)(shape, self.dtype, self.layout)
+        """The same type and layout. Strides without gaps stand for their order of the axes."""
+        layout, shape = self.layout, as_integers(shape, "the shape")
+        fits = len(shape) == self.ndim
+        if fits and isinstance(layout, tuple) and layouts.is_dense(self.shape, layout):
+            layout = layouts.dense_strides(shape, layouts.memory_order(self.shape, layout))
+        return type(self)(shape, self.dtype, layout)
 
     def with_layout(self, layout: str | Sequence[int]) -> Self:
         return type(self)(self.shape, self.dtype, layout)

@@ -19,7 +19,7 @@ from declops.introspection import public_signature
 from declops.memory import MemoryDesc
 from declops.registry import name_hash, registry
 from declops.shortcuts import repeat_call
-from declops.status import OpError, Status, naming
+from declops.status import OpError, Status, naming, require
 
 if TYPE_CHECKING:
     from declops.primitive import PrimitiveDesc
@@ -83,8 +83,10 @@ class Op(Generic[_Result]):
         return _look_up, (self.name, self.__module__)
 
     def __call__(self, /, *inputs: Any, **named: Any) -> _Result:
-        call: list[Any] = [self, inputs]
-        if not named and repeat_call(id(call)):  # the commonest call, spared a third of its time
+        # Most calls are repeated here, which spares them a third of their time. One with `out`,
+        # `inplace` or `rng` among its keywords has its shortcut under another key.
+        call: list[Any] = [self, inputs, (), (), named] if named else [self, inputs]
+        if repeat_call(id(call)):
             results: Any = call[0]
         else:
             if len(inputs) == 1 and type(inputs[0]) in (list, tuple) and self._spreads(inputs[0]):
@@ -112,7 +114,7 @@ class Op(Generic[_Result]):
     ) -> ResultSet:
         """Run on a list of inputs, with arguments at libnd4j's positions or by name."""
         if isinstance(inputs, OpArgsHolder):
-            t_args, i_args, inputs = inputs.t_args, inputs.i_args, inputs.inputs
+            inputs, t_args, i_args = _unpacked(inputs, t_args, i_args)
         return ResultSet(_execute(self, inputs, t_args, i_args, named, outputs, inplace, rng))
 
     def execute_context(self, ctx: Context) -> Status:
@@ -189,6 +191,12 @@ class Op(Generic[_Result]):
         return list(executor.make_plan(self, inputs, arguments, shapes_only=True).outputs)
 
 
+def _unpacked(holder: OpArgsHolder, t_args: Any, i_args: Any) -> tuple[Any, Any, Any]:
+    is_alone = all(isinstance(each, list | tuple | None) and not each for each in (t_args, i_args))
+    require(is_alone, Status.BAD_PARAMS, "t_args and i_args go in the OpArgsHolder, not beside it")
+    return holder.inputs, holder.t_args, holder.i_args
+
+
 def _look_up(name: str, module: str) -> Op[Any]:
     if name not in registry:  # a user's op, in a worker that has not imported it yet
         importlib.import_module(module)
@@ -212,5 +220,5 @@ def execute(
     array([-1.,  5.])
     """
     if isinstance(inputs, OpArgsHolder):
-        t_args, i_args, inputs = inputs.t_args, inputs.i_args, inputs.inputs
+        inputs, t_args, i_args = _unpacked(inputs, t_args, i_args)
     return ResultSet(_execute(registry[name], inputs, t_args, i_args, named, outputs, inplace, rng))

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from declops.op import Op
 
 
-@attrs.frozen
+@attrs.frozen(repr=False)
 class PrimitiveDesc:
     """A problem and the plan chosen for it. `inputs` has an entry for each one that was given."""
 
@@ -32,10 +32,13 @@ class PrimitiveDesc:
     _arguments: Mapping[str, Any] = attrs.field(hash=False)
     outputs: tuple[MemoryDesc | None, ...]
     _arranged: tuple[MemoryDesc | None, ...]
-    _plan: Plan = attrs.field(eq=False, repr=False)
-    _stand_ins: tuple[Any, ...] = attrs.field(eq=False, repr=False)  # what was planned on
+    _plan: Plan = attrs.field(eq=False)
+    _stand_ins: tuple[Any, ...] = attrs.field(eq=False)  # what was planned on
 
     engine = "cpu"
+
+    def __repr__(self) -> str:
+        return f"<PrimitiveDesc of {self._op.name}: {list(self.inputs)} -> {list(self.outputs)}>"
 
     @property
     def inputs(self) -> tuple[MemoryDesc | None, ...]:
@@ -188,7 +191,7 @@ def _conformed(name: str, x: Any, wanted: MemoryDesc | None) -> Any:
     if (x.shape, x.dtype) != (wanted.shape, wanted.dtype):
         found, expected = (f"{each.dtype} of shape {each.shape}" for each in (x, wanted))
         raise OpError(Status.BAD_INPUT, f"{name} is {found}, but the primitive is for {expected}")
-    is_ready = not _is_compact(wanted) or is_as_described(x, wanted)
+    is_ready = is_as_described(x, wanted) or not _is_compact(wanted)
     return x if is_ready else copy_into(allocator(wanted)(), x)
 
 

@@ -9,17 +9,8 @@ from declops.registry import did_you_mean, op_table, registry
 
 # The parameters of the ways to call an op, which an input or an argument could not be told from.
 _RESERVED = {
-    "out",
-    "outputs",
-    "inplace",
-    "rng",
-    "inputs",
-    "t_args",
-    "i_args",
-    "name",
-    "tune",
-    "self",
-}
+    "out", "outputs", "inplace", "rng", "inputs", "t_args", "i_args", "name", "tune", "self",
+}  # fmt: skip
 
 
 def vet(op: Op[Any]) -> None:

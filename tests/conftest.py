@@ -62,7 +62,7 @@ def own_registry():
 
 
 PORTABLE = {"architecture", "catalog", "cli", "dask", "ecosystem", "examples", "load", "manual"}
-PORTABLE |= {"hostile_calls", "registry", "suite", "validators"}
+PORTABLE |= {"hostile_calls", "public_names", "registry", "suite", "validators"}
 
 
 def pytest_collection_modifyitems(items):

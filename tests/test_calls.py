@@ -118,6 +118,7 @@ def test_a_permuted_input_is_not_copied_and_its_layout_is_kept(axes):
         (lambda: ops.lrelu(X, alpha=None), Status.BAD_PARAMS, "not None"),
         (lambda: ops.lrelu.execute([X], [1], alpha=1), Status.BAD_PARAMS, "both by position"),
         (lambda: ops.lrelu.execute([X], "1"), Status.BAD_PARAMS, "t_args must be a list"),
+        (lambda: ops.lrelu.execute(OpArgsHolder([X]), [1]), Status.BAD_PARAMS, "not beside it"),
         (lambda: ops.softmax(X, axis=0.5), Status.BAD_PARAMS, "axis must be int"),
         (lambda: ops.softmax(X, axis=1), Status.BAD_PARAMS, "must be from -1 to 0"),
         (lambda: ops.softmax.execute([X], [], [2**63]), Status.BAD_PARAMS, "within int64"),

@@ -1,5 +1,7 @@
 """`grad` and `value_and_grad`. Each op's own gradient is checked by the validation suite."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -49,6 +51,16 @@ def test_nothing_flows_through_stop_gradient_or_a_comparison(differentiate):
 def test_nothing_flows_below_a_floor_that_its_type_rounds_up(differentiate):
     _, found = differentiate(lambda x: ops.reduce_sum(ops.relu(x, min_value=0.3)))(np.float16(X))
     assert_array_equal(found, [1, 0, 1])
+
+
+def test_an_absent_parameter_stays_absent(differentiate):
+    _, found = differentiate(lambda layer: layer["w"] @ X)({"b": None, "w": X})
+    assert found["b"] is None
+    assert_array_equal(found["w"], X)
+
+
+def test_a_compiled_gradient_pickles():
+    assert_array_equal(pickle.loads(pickle.dumps(compile(grad(ops.reduce_sum))))(X), [1, 1, 1])
 
 
 def test_slices_and_repeated_uses_add_up(differentiate):

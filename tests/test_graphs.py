@@ -1,5 +1,6 @@
 """`compile`: tracing, constants, fusion and what a graph refuses."""
 
+import array
 import pickle
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -51,6 +52,10 @@ def test_a_function_is_traced_once_for_each_signature():
     assert_array_equal(scale(X, 2.0, negate=True), -2 * X, strict=True)
     assert_array_equal(scale(X[0, ::-1].astype(">f8"), 3), 3.0 * X[0, ::-1])
     assert seen == [(2, 3), (2, 3), (3,)]
+
+
+def test_a_buffer_is_traced_as_an_array():
+    assert_array_equal(compile(ops.negative)(array.array("f", X[0])), -X[0], strict=True)
 
 
 def test_arguments_and_results_may_be_nested():

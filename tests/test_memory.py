@@ -36,6 +36,7 @@ def test_the_queries():
     assert not desc.is_layout_fixed
     assert desc.with_layout("nChw8c").nbytes == 960 * 4
     assert desc.with_layout("nhwc").with_shape((1, 2, 3, 4)).strides == (24, 1, 8, 2)
+    assert MemoryDesc((2, 3), layout=(1, 2)).with_shape((4, 5)) == MemoryDesc((4, 5), layout="f")
     assert MemoryDesc((2, 3), "int16", (10, 2)).nbytes == 30
     assert pickle.loads(pickle.dumps(desc)) == desc
 

@@ -94,6 +94,7 @@ def test_in_place_on_a_broadcast_view_is_refused():
         (lambda: ops.sigmoid(np.array([1, 2]), inplace=True), "is int64"),
         (lambda: ops.sigmoid([1.0], inplace=True), "must be an array, not list"),
         (lambda: ops.ones_as(np.zeros(2), inplace=True), "cannot run in place"),
+        (lambda: ops.relu(np.zeros(2), inplace="no"), "must be a bool"),
         (lambda: ops.relu(np.zeros(2), out=np.zeros(2), inplace=True), "not both"),
     ],
 )

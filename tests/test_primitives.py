@@ -77,6 +77,13 @@ def test_reversed_strides_can_be_tuned_for(arrays):
     assert_allclose(primitive.execute(arrays)[0], by_definition(*arrays), atol=1e-3)
 
 
+def test_values_that_would_change_the_described_result_are_refused():
+    primitive = Primitive(ops.reshape.primitive_desc([MemoryDesc([6], "float64"), [2, 3]]))
+    assert primitive.execute([np.ones(6), [2, -1]])[0].shape == (2, 3)
+    with pytest.raises(OpError, match="output 0 is described as"):
+        primitive.execute([np.ones(6), [3, 2]])
+
+
 def test_an_op_without_a_plan_says_so():
     for refused in ops.read_list.bind, ops.While.primitive_desc, ops.get_seed.bind:
         with pytest.raises(OpError, match=f"{refused.__self__.name}: .*no plan.*call it directly"):

@@ -5,6 +5,7 @@ import functools
 import os
 import sys
 import threading
+from array import ArrayType
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -38,7 +39,9 @@ os.register_at_fork(after_in_child=_renew_lock)
 
 def _is_array_like(leaf: Any) -> bool:
     kind = type(leaf)
-    return hasattr(kind, "__array__") or hasattr(kind, "__dlpack__") or kind is memoryview
+    return (
+        hasattr(kind, "__array__") or hasattr(kind, "__dlpack__") or kind in (memoryview, ArrayType)
+    )
 
 
 def _signature(args: Any, kwargs: Any) -> tuple[list[Any], Hashable, tuple[Any, ...]]:

@@ -13,7 +13,7 @@ from declops.cache import cached_attribute
 from declops.eager import EagerOp
 from declops.graph import calls
 from declops.graph.backward import pull_back
-from declops.graph.nodes import Form, Operation, Trace, Value
+from declops.graph.nodes import Form, Node, Operation, Trace, Value
 from declops.graph.running import Executable
 from declops.graph.tracing import apply, current_tracer, form_of, trace
 from declops.inputs import as_array
@@ -25,18 +25,18 @@ from declops.status import OpError, Status, require
 
 
 class Effect(Operation):
-    """An op on a list or a generator. These all run, and in the order of the program."""
+    """An op on a list. These all run, and in the order of the program."""
 
     is_stateful = has_effects = True
 
-    def __init__(self, op: Op[Any], arguments: Mapping[str, Any], rng: Any) -> None:
-        self.name, self.op, self.arguments, self.rng = op.name, op, arguments, rng
+    def __init__(self, op: Op[Any], arguments: Mapping[str, Any]) -> None:
+        self.name, self.op, self.arguments = op.name, op, arguments
 
     def infer(self, inputs: Sequence[Any]) -> list[Form]:
         return [Form()] * len(self.op.descriptor.outputs)
 
     def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
-        return executor.execute(self.op, list(inputs), (), (), self.arguments, rng=self.rng)
+        return executor.execute(self.op, list(inputs), (), (), self.arguments)
 
 
 def _trace_together(
@@ -79,10 +79,8 @@ class Branch(_Nesting):
 
     def infer(self, inputs: Sequence[Any]) -> list[Form]:
         forms = []
-        for k, pair in enumerate(
-            zip(*[each.outputs for each in self.traces.values()], strict=True)
-        ):
-            a, b = map(form_of, pair)
+        true, false = (map(form_of, each.outputs) for each in self.traces.values())
+        for k, (a, b) in enumerate(zip(true, false, strict=True)):
             message = f"result {k} is {a} in one branch but {b} in the other"
             require(_agree(a, b), Status.BAD_GRAPH, message)
             forms.append(Form(a.shape, a.dtype) if a.is_static and b.is_static else Form())
@@ -111,11 +109,10 @@ def _backward(forward: Trace, grads: Sequence[Any], wanted: Sequence[bool]) -> T
     """From a trace's inputs and its outputs' gradients to those of the wanted inputs. It runs the
     forward nodes again, which would not repeat random numbers or the state of a list."""
     for node in _all_nodes(forward):
-        message = (
-            f"there is no gradient through a branch or a loop that holds {node.operation.name}"
-        )
-        is_repeatable = node.operation.parts() or not node.operation.is_stateful
-        require(is_repeatable, Status.BAD_GRADIENTS, message.replace("draw", "a random op"))
+        operation = node.operation
+        name = "a random op" if isinstance(operation, calls.Draw) else operation.name
+        message = f"there is no gradient through a branch or a loop that holds {name}"
+        require(operation.parts() or not operation.is_stateful, Status.BAD_GRADIENTS, message)
     count = len(forward.inputs)
 
     def function(values: list[Any]) -> list[Any]:
@@ -127,7 +124,7 @@ def _backward(forward: Trace, grads: Sequence[Any], wanted: Sequence[bool]) -> T
     return trace(function, [value.form for value in forward.inputs] + seeds)[0]
 
 
-def _all_nodes(outer: Trace) -> list[Any]:
+def _all_nodes(outer: Trace) -> list[Node]:
     inner = [part for node in outer.nodes for part in node.operation.parts().values()]
     return [*outer.nodes, *(node for part in inner for node in _all_nodes(part))]
 
@@ -184,10 +181,8 @@ class LoopGradient(_Nesting):
         return [form_of(x)._replace(is_weak=False) for x, yes in pairs if yes]
 
     def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
-        forward, grads = (
-            inputs[: len(self.carried)],
-            list(map(np.copy, inputs[len(self.carried) :])),
-        )
+        count = len(self.carried)
+        forward, grads = inputs[:count], list(map(np.copy, inputs[count:]))
         *states, last = self.loop.states(forward, keep=True)
         captured = forward[len(last) :]
         pairs = zip(captured, self.carried[len(last) :], strict=True)
@@ -224,7 +219,7 @@ def _traced_list(item: Any) -> Any:
     while tracer.outer:
         tracer = tracer.outer
     if id(item) not in tracer.lists:
-        (clone,) = tracer.record(Effect(registry["clone_list"], {}, None), [copy.copy(item)])
+        (clone,) = tracer.record(Effect(registry["clone_list"], {}), [copy.copy(item)])
         tracer.lists[id(item)] = item, clone
     return tracer.lists[id(item)][1]
 
@@ -310,5 +305,5 @@ def translate(
     if op.name in _LOGIC:
         return [_LOGIC[op.name](*inputs)]
     if isinstance(op, EagerOp):
-        return apply(Effect(op, arguments, rng), list(map(_traced_list, inputs)))
+        return apply(Effect(op, arguments), list(map(_traced_list, inputs)))
     return calls.call(op, inputs, arguments, rng)

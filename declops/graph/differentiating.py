@@ -27,33 +27,7 @@ def value_and_grad(
     >>> value_and_grad(lambda x, y: x * x * y, argnums=(0, 1))(3.0, 2.0)
     (array(18.), (array(12.), array(9.)))
     """
-    require(callable(fn), Status.BAD_INPUT, f"grad needs a function, not {type(fn).__name__}")
-    numbers = (argnums,) if isinstance(argnums, int) else argnums
-    is_valid = isinstance(numbers, list | tuple) and all(type(k) is int for k in numbers)
-    require(is_valid, Status.BAD_PARAMS, f"argnums must be an int or a tuple, not {argnums!r}")
-
-    @functools.wraps(fn, updated=())
-    def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        fits = all(-len(args) <= k < len(args) for k in numbers)
-        require(fits, Status.BAD_PARAMS, f"argnums is {argnums}, but {len(args)} argument(s) came")
-        positions = [k % len(args) for k in numbers]
-        require(len(set(positions)) == len(positions), Status.BAD_PARAMS, "argnums has a repeat")
-        leaves, structure = flatten(tuple(args[k] for k in positions))
-        leaves = list(map(_differentiable, leaves))
-
-        def function(values: list[Any]) -> list[Any]:
-            replaced = dict(zip(positions, unflatten(structure, values), strict=True))
-            return [_scalar(fn(*[replaced.get(k, x) for k, x in enumerate(args)], **kwargs))]
-
-        traced, captured = trace(function, list(map(form_of, leaves)))
-        wanted = [True] * len(leaves) + [False] * len(captured)
-        (value,), backward = pull_back(simplified(traced), [*leaves, *captured], wanted)
-        grads = backward([registry["ones_as"](_scalar(value))])
-        value, *grads = _separate([value, *grads], leaves)
-        nested = unflatten(structure, grads)
-        return value, nested[0] if isinstance(argnums, int) else nested
-
-    return differentiated
+    return _wrapping(fn, _value_and_grad, argnums)
 
 
 def grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..., Any]:
@@ -62,8 +36,45 @@ def grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[.
     >>> grad(ops.tanh)(0.0)
     array(1.)
     """
-    both = value_and_grad(fn, argnums)
-    return functools.wraps(fn, updated=())(lambda *args, **kwargs: both(*args, **kwargs)[1])
+    return _wrapping(fn, _grad, argnums)
+
+
+def _wrapping(fn: Callable[..., Any], work: Callable[..., Any], argnums: Any) -> Callable[..., Any]:
+    """A partial, since that can be pickled and a closure cannot."""
+    require(callable(fn), Status.BAD_INPUT, f"grad needs a function, not {type(fn).__name__}")
+    numbers = argnums if isinstance(argnums, list | tuple) else [argnums]
+    message = f"argnums must be an int or a tuple, not {argnums!r}"
+    require(all(type(k) is int for k in numbers), Status.BAD_PARAMS, message)
+    return functools.update_wrapper(functools.partial(work, fn, argnums), fn, updated=())
+
+
+def _grad(fn: Callable[..., Any], argnums: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return _value_and_grad(fn, argnums, *args, **kwargs)[1]
+
+
+def _value_and_grad(fn: Callable[..., Any], argnums: Any, /, *args: Any, **kwargs: Any) -> Any:
+    numbers = [argnums] if isinstance(argnums, int) else argnums
+    fits = all(-len(args) <= k < len(args) for k in numbers)
+    require(fits, Status.BAD_PARAMS, f"argnums is {argnums}, but {len(args)} argument(s) came")
+    positions = [k % len(args) for k in numbers]
+    require(len(set(positions)) == len(positions), Status.BAD_PARAMS, "argnums has a repeat")
+    given, structure = flatten(tuple(args[k] for k in positions))
+    leaves = [_differentiable(leaf) for leaf in given if leaf is not None]
+
+    def nested(values: list[Any]) -> Any:
+        pending = iter(values)
+        return unflatten(structure, [leaf if leaf is None else next(pending) for leaf in given])
+
+    def function(values: list[Any]) -> list[Any]:
+        replaced = dict(zip(positions, nested(values), strict=True))
+        return [_scalar(fn(*[replaced.get(k, x) for k, x in enumerate(args)], **kwargs))]
+
+    traced, captured = trace(function, list(map(form_of, leaves)))
+    wanted = [True] * len(leaves) + [False] * len(captured)
+    (value,), backward = pull_back(simplified(traced), [*leaves, *captured], wanted)
+    grads = backward([registry["ones_as"](_scalar(value))])
+    value, *grads = _separate([value, *grads], leaves)
+    return value, nested(grads)[0] if isinstance(argnums, int) else nested(grads)
 
 
 def _differentiable(leaf: Any) -> Any:

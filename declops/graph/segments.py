@@ -14,7 +14,6 @@ from declops.inputs import as_array
 from declops.memory import MemoryDesc, desc_of, storage_of
 from declops.planning import Tensor
 from declops.planning.plan import Plan
-from declops.planning.recording import Step
 from declops.planning.storage import operand_tensor
 from declops.planning.view import Buffer
 
@@ -124,7 +123,9 @@ class _Draft:
         if rng is not None:
             self.seeds.append(tuple(recording.seeds[first_seed:]))
         steps = recording.steps
-        steps[first_step:] = [_owned(step, owner) for step in steps[first_step:]]
+        steps[first_step:] = [
+            each._replace(owner=owner, op_name=call.name) for each in steps[first_step:]
+        ]
 
 
 def _call_of(node: Node) -> Call:
@@ -138,9 +139,3 @@ def _constant(item: Any) -> Any:
         return item
     strides = tuple(stride // item.itemsize for stride in item.strides)
     return Tensor(Buffer(item.nbytes, value=item), item.dtype, item.shape, strides)
-
-
-def _owned(step: Step, node: Node) -> Step:
-    """The step, with the node to charge for its time and to name in its error."""
-    fault = step.fault and step.fault._replace(op_name=node.operation.name)
-    return step._replace(owner=node, fault=fault)

@@ -99,7 +99,7 @@ class Program:
     def __init__(
         self, steps: Sequence[Step], outputs: Mapping[Buffer, int], operand_count: int
     ) -> None:
-        self._faults = [step.fault for step in steps]
+        self._faults = [(step.fault, step.op_name) for step in steps]
         self._owners = [step.owner for step in steps]
         self._constants: dict[Buffer, Array] = {}
         self._words, self._relocations, starts = (array.array("q") for _ in range(3))
@@ -180,9 +180,9 @@ class Program:
     def error_for(self, outcome: int) -> Exception:
         if outcome == lib.RUN_NO_MEMORY:
             return MemoryError(f"cannot allocate {self.arena_bytes} bytes of temporary memory")
-        fault = self._faults[outcome - 1]
+        fault, op_name = self._faults[outcome - 1]
         assert outcome > 0 and fault
         details = lib.declops_fault_position(), lib.declops_fault_value()
         error = OpError(fault.status, fault.message(*details))
-        error._op_name = fault.op_name
+        error._op_name = op_name
         return error

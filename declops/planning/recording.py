@@ -18,7 +18,6 @@ class Fault(NamedTuple):
 
     status: Status
     message: Callable[[int, int], str]
-    op_name: str | None = None
 
 
 class Step(NamedTuple):
@@ -32,7 +31,8 @@ class Step(NamedTuple):
     replaceable: Sequence[View]  # the reads that may be the very memory of a write
     scratch_bytes: int
     fault: Fault | None
-    owner: Any = None  # in a graph, its node
+    owner: Any = None  # in a graph, the node that is charged for its time
+    op_name: str | None = None  # and the op that its fault names
 
     def may_overwrite(self, reads: Sequence[View], writes: Sequence[View]) -> bool:
         """Whether it is right even if the buffers of these views start at one address."""

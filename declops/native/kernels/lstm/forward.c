@@ -54,7 +54,7 @@ static void multiply_state(const Moment *now, i64 begin, i64 end) {
     T *hu = args->hu + row_in(now, 1, 0, 0) * n;
     if (is_interleaved(args)) {
         // Going to and fro by turns, a step starts with the weights that are still in the cache.
-        i64 span = round_up(ceil_div(SPAN_BYTES, GATES * k * sizeof(T)), 2 * CACHE_LINE / sizeof(T));
+        i64 span = round_up(ceil_div(SPAN_BYTES, GATES * max(k, 1) * sizeof(T)), 32);
         for (i64 done = 0, last = ceil_div(end - begin, span) - 1; done <= last; done++) {
             i64 first = begin + span * (now->time % 2 ? last - done : done);
             i64 columns = GATES * round_up(min(span, end - first), LANES);

@@ -261,5 +261,8 @@ static void walk(const Loop *loop, i64 begin, i64 end) {
 }
 
 KERNEL(elementwise, Loop) {
-    PARALLEL_FOR(args->count, round_up(grain_for(args->cost), CACHE_LINE), walk, args);
+    // Threads get equal numbers of equal grains, which matters when there are few.
+    i64 grains = max(args->count / grain_for(args->cost), 1), threads = declops_team_size();
+    if (grains > threads) grains -= grains % threads;
+    PARALLEL_FOR(args->count, round_up(ceil_div(args->count, grains), CACHE_LINE), walk, args);
 }

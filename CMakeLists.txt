@@ -45,7 +45,8 @@ add_custom_command(
   COMMAND Python::Interpreter -m cffi.gen_src read-sources declops.native._glue
           ${native}/runtime/api.h ${native}/runtime/glue.c _glue.c
   DEPENDS ${native}/runtime/api.h ${native}/runtime/glue.c)
-python_add_library(_glue MODULE USE_SABI 3.11 WITH_SOABI _glue.c ${native}/runtime/shortcuts.c)
+python_add_library(_glue MODULE USE_SABI 3.11 WITH_SOABI _glue.c
+                   ${native}/runtime/results.c ${native}/runtime/shortcuts.c)
 target_include_directories(_glue PRIVATE ${native}/runtime)
 target_compile_options(_glue PRIVATE -Wno-unused-parameter -Wno-missing-field-initializers)
 target_link_libraries(_glue PRIVATE declops_runtime Python::NumPy ${CMAKE_DL_LIBS})

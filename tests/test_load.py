@@ -234,3 +234,38 @@ class TestBeyond31Bits:
     def test_transpose(self, vast):
         y = ops.transpose(vast.reshape(ROWS, COLUMNS))
         assert y[divmod(MARKED, COLUMNS)[::-1]] == 5 and y[-1, -1] == 0
+
+
+def test_a_block_too_large_for_the_store_is_soon_given_back(python):
+    python("""
+        import os, pathlib, time
+
+        def resident():
+            return int(pathlib.Path("/proc/self/statm").read_text().split()[1]) * 4096
+
+        x, before = np.broadcast_to(np.float32(-1), 80 << 20), resident()
+        kept = ops.negative(x)
+        for _ in range(3):
+            assert not ops.relu(x)[:: 1 << 20].any()
+        assert (kept[:: 1 << 20] == 1).all()
+        del kept
+        if not os.fork():
+            os._exit(resident() > before + 100e6)
+        assert os.wait()[1] == 0
+        for _ in range(600):
+            time.sleep(0.05 * (resident() > before + 100e6))
+        assert resident() < before + 100e6
+    """)
+
+
+def test_numpy_keeps_its_own_allocator_even_when_ours_fails(python):
+    printed = python("""
+        import resource
+        ops.relu(np.ones(1 << 19))
+        resource.setrlimit(resource.RLIMIT_AS, (1 << 36, 1 << 36))
+        try:
+            ops.relu(np.broadcast_to(1.0, 1 << 34))
+        except MemoryError:
+            print(np._core.multiarray.get_handler_name())
+    """)
+    assert printed.stdout == "default_allocator\n"

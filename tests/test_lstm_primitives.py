@@ -51,20 +51,17 @@ def test_random_geometry(seed):
 
 
 @pytest.mark.parametrize(("batch", "cells"), [(1, 130), (40, 33), (7, 600)])
-def test_each_way_to_share_the_steps(batch, cells):
+def test_each_way_to_share_the_steps(batch, cells, threads):
     """In lockstep, by samples, and by a loop of the pool for each round."""
-    draw, original = Draw(0), declops.get_num_threads()
+    draw = Draw(0)
     inputs = reference.draw_inputs(draw, (8, batch, 5, 1, cells, cells - 2), "left2right", "bvrl")
     expected = reference.lstm_forward(*inputs, direction="left2right", training=True)
     arrays = backward_inputs(inputs, expected, [draw.normal(*y.shape) for y in expected[:3]])
     expected += reference.lstm_backward(*arrays, direction="left2right")
     found = []
-    try:
-        for threads in 1, 2, 5:
-            declops.set_num_threads(threads)
-            found.append([*ops.lstm_forward(*inputs, training=True), *ops.lstm_backward(*arrays)])
-    finally:
-        declops.set_num_threads(original)
+    for count in 1, 2, 5:
+        threads(count)
+        found.append([*ops.lstm_forward(*inputs, training=True), *ops.lstm_backward(*arrays)])
     assert_close(found[0], expected, 1e-11)
     for each in found[1:]:
         assert_identical(each, found[0])

@@ -118,6 +118,17 @@ def test_recycled_memory_is_never_that_of_a_living_view():
     assert (kept == 1).all()
 
 
+@pytest.mark.parametrize("length", [5, 1 << 15, 1 << 19])  # from NumPy, from malloc, recycled
+def test_a_result_is_an_ordinary_array(length):
+    y = ops.negative(np.arange(length, dtype=np.float32))
+    assert y.flags.owndata and (length < 100 or y.ctypes.data % 64 == 0)
+    y.flags.writeable = False
+    y.flags.writeable = True
+    for new_length in 40 * length, 3:
+        y.resize(new_length, refcheck=False)
+        assert_array_equal(y[: length + 2], [*range(0, -length, -1), 0, 0][:new_length])
+
+
 def test_a_buffer_can_be_written():
     values = array.array("f", [-1, 2])
     ops.relu(values, inplace=True)

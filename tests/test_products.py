@@ -36,18 +36,15 @@ def test_any_shapes_and_strides(dtype):
         np.testing.assert_array_equal(z, x.astype(float) @ y.astype(float))
 
 
-def test_bits_do_not_depend_on_the_threads():
-    rng, original = np.random.default_rng(1), declops.get_num_threads()
-    try:
-        for _ in range(60):
-            x, y = (each / np.float32(7) for each in random_operands(rng, "float32"))
-            results = set()
-            for threads in 1, 2, 7:
-                declops.set_num_threads(threads)
-                results.add(ops.matmul(x, y).tobytes())
-            assert len(results) == 1
-    finally:
-        declops.set_num_threads(original)
+def test_bits_do_not_depend_on_the_threads(threads):
+    rng = np.random.default_rng(1)
+    for _ in range(60):
+        x, y = (each / np.float32(7) for each in random_operands(rng, "float32"))
+        results = set()
+        for count in 1, 2, 7:
+            threads(count)
+            results.add(ops.matmul(x, y).tobytes())
+        assert len(results) == 1
 
 
 @pytest.mark.parametrize("activation", [None, "relu", "cube"])

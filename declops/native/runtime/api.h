@@ -48,12 +48,15 @@ uintptr_t address_of_array(uintptr_t array);
 int repeat_call(intptr_t call);
 void prepare_shortcuts(intptr_t cache_dict);
 
+// Appends to a list a function that makes dense arrays of one kind. Both come as their id().
+void append_array_maker(intptr_t list, intptr_t kind);
+
 int declops_run(const Program *program, char *const *operands);
 // The details of the last fault of a program that this thread ran.
 int64_t declops_fault_position(void);
 int64_t declops_fault_value(void);
 
-// Large blocks, aligned to a cache line and recycled, since fresh pages cost more than most ops.
+// Large blocks, which start half a page in, and are recycled: fresh pages cost more than most ops.
 void *declops_take_block(int64_t bytes);
 void declops_return_block(void *block);
 // Lowers the bytes that may lie unused in the store.

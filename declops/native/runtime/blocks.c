@@ -9,6 +9,8 @@
 
 #define MAX_SPARE_BLOCKS 32
 #define MAX_SPARE_BYTES ((int64_t)256 << 20)
+// One block that is too large for the store is kept this long, for a loop to take it again.
+#define LINGER_NANOSECONDS 200000000
 #define HUGE_PAGE (2 << 20)
 
 // Stands before the memory that the user gets, and puts that half a page in. Other large arrays
@@ -23,14 +25,12 @@ static struct {
     Header *blocks[MAX_SPARE_BLOCKS];  // oldest first
     int count;
     int64_t bytes, limit;
+    Header *oversized;
+    int64_t deadline;  // for `oversized`; 0 when no thread is waiting for it
 } spare = {.lock = PTHREAD_MUTEX_INITIALIZER, .limit = MAX_SPARE_BYTES};
 
 static void lock_spare(void) { pthread_mutex_lock(&spare.lock); }
 static void unlock_spare(void) { pthread_mutex_unlock(&spare.lock); }
-
-__attribute__((constructor)) static void guard_against_fork(void) {
-    pthread_atfork(lock_spare, unlock_spare, unlock_spare);
-}
 
 static Header *remove_spare(int index) {
     Header *block = spare.blocks[index];
@@ -43,6 +43,42 @@ static Header *remove_spare(int index) {
 static void unmap(Header *block) {
     guard(block, block->bytes, ALLOWED);
     munmap(block, block->bytes);
+}
+
+static void drop_oversized(void) {
+    if (spare.oversized) unmap(spare.oversized);
+    spare.oversized = NULL;
+}
+
+static void *drop_oversized_when_due(void *unused) {
+    lock_spare();
+    for (int64_t wait; (wait = spare.deadline - nanoseconds()) > 0; lock_spare()) {
+        unlock_spare();
+        nanosleep(&(struct timespec){.tv_nsec = wait}, NULL);
+    }
+    drop_oversized();
+    spare.deadline = 0;
+    unlock_spare();
+    return unused;
+}
+
+static bool keep_oversized(Header *block) {
+    if (spare.limit < MAX_SPARE_BYTES) return false;  // somebody is counting the memory
+    if (!spare.deadline && !start_thread(drop_oversized_when_due, NULL)) return false;
+    drop_oversized();
+    spare.oversized = block;
+    spare.deadline = nanoseconds() + LINGER_NANOSECONDS;
+    return true;
+}
+
+static void reset_in_child(void) {
+    drop_oversized();
+    spare.deadline = 0;
+    unlock_spare();
+}
+
+__attribute__((constructor)) static void guard_against_fork(void) {
+    pthread_atfork(lock_spare, unlock_spare, reset_in_child);
 }
 
 static void forbid_all_but_the_size(Header *block) {
@@ -69,7 +105,8 @@ static Header *map(int64_t bytes) {
 // Whether there were any. Near a limit on memory they may be what stands in the way.
 static bool drop_spares(void) {
     lock_spare();
-    bool had_any = spare.count > 0;
+    bool had_any = spare.count > 0 || spare.oversized;
+    drop_oversized();
     while (spare.count) unmap(remove_spare(0));
     unlock_spare();
     return had_any;
@@ -83,6 +120,11 @@ void *declops_take_block(int64_t wanted) {
     // The newest is the likeliest to be in a cache still.
     for (int k = spare.count - 1; k >= 0 && !block; k--)
         if (spare.blocks[k]->bytes == bytes) block = remove_spare(k);
+    if (bytes > MAX_SPARE_BYTES) {
+        if (spare.oversized && spare.oversized->bytes != bytes) drop_oversized();
+        block = spare.oversized;
+        spare.oversized = NULL;
+    }
     unlock_spare();
     if (!block) block = map(bytes);
     if (!block && drop_spares()) block = map(bytes);
@@ -103,8 +145,9 @@ void declops_return_block(void *memory) {
         spare.blocks[spare.count++] = block;
         spare.bytes += block->bytes;
     }
+    bool is_kept = fits || keep_oversized(block);
     unlock_spare();
-    if (!fits) unmap(block);
+    if (!is_kept) unmap(block);
 }
 
 void declops_limit_spare_bytes(int64_t bytes) {

@@ -23,6 +23,9 @@ typedef struct {
 // Makes the calling thread the first member of `team`, until the next call.
 void lead_team(Team team);
 
+// Starts a detached thread that gets no signals, which are for the program's own threads.
+bool start_thread(void *(*run)(void *), void *argument);
+
 static inline int64_t nanoseconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

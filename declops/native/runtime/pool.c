@@ -133,18 +133,23 @@ static void *serve(void *number) {
     return NULL;
 }
 
-// If a thread cannot be started, the others take its share.
-static void start_workers(int count) {
+bool start_thread(void *(*run)(void *), void *argument) {
     sigset_t all, previous;
     sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);  // signals are for the program's own threads
-    for (pthread_t thread; pool.workers < count; pool.workers++) {
-        pool.beds[pool.workers + 1] =
-            (Bed){false, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
-        if (pthread_create(&thread, NULL, serve, (void *)(intptr_t)(pool.workers + 1))) break;
-        pthread_detach(thread);
-    }
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    pthread_t thread;
+    bool started = !pthread_create(&thread, NULL, run, argument);
+    if (started) pthread_detach(thread);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    return started;
+}
+
+// If a thread cannot be started, the others take its share.
+static void start_workers(int count) {
+    for (intptr_t member = pool.workers + 1; member <= count; pool.workers = member++) {
+        pool.beds[member] = (Bed){false, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
+        if (!start_thread(serve, (void *)member)) break;
+    }
 }
 
 static void wake(Bed *bed) {
@@ -179,7 +184,8 @@ void declops_parallel_for(int64_t count, int64_t grain, Task task, const void *a
     int64_t grains = grains_up_to(count, grain);
     int members = grains < own.size ? (int)grains : own.size;
     if (pool.workers < members - 1) start_workers(members - 1);
-    offer_shares((Range){task, args, count, grain, own.scratch, own.scratch_bytes}, grains, members);
+    Range whole = {task, args, count, grain, own.scratch, own.scratch_bytes};
+    offer_shares(whole, grains, members);
     for (int member = 1; member < members && member <= pool.workers; member++)
         if (pool.beds[member].asleep) wake(&pool.beds[member]);
     work(0);

@@ -20,6 +20,27 @@ def test_a_float32_scan_is_a_float64_one_rounded_once(rng, shape, axis):
     assert_array_equal(np.flip(backward, axis), ops.cumsum(x, axis=axis))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.int32, np.uint64])
+@pytest.mark.parametrize("shape", [(2, 40_001), (1, 33_280)])
+def test_a_few_long_sums_are_cut_into_pieces(rng, dtype, shape):
+    x = rng.integers(0, 1 << 20, shape).astype(dtype)
+    sums = np.cumsum(x, 1, np.int64)
+    for exclusive in False, True:
+        expected = (sums - exclusive * x.astype(np.int64)).astype(dtype)
+        assert_array_equal(ops.cumsum(x, axis=1, exclusive=exclusive), expected, strict=True)
+        flipped = x[:, ::-1].copy()
+        ops.cumsum(flipped, axis=1, exclusive=exclusive, reverse=True, inplace=True)
+        assert_array_equal(flipped[:, ::-1], expected)
+
+
+@pytest.mark.parametrize("count", [2, 3, 9])
+def test_threads_that_share_columns_by_rows_keep_their_order(rng, threads, count):
+    threads(count)
+    x = 1 + rng.standard_normal((4001, 19)) / 100
+    assert_array_equal(ops.cumsum(x, axis=0), np.cumsum(x, 0))
+    assert_array_equal(ops.cumprod(x, axis=0, reverse=True)[::-1], np.cumprod(x[::-1], 0))
+
+
 def test_scans_of_awkward_values():
     totals = ops.cumsum(np.float32([2**24] + [1] * 8))
     assert_array_equal(totals - 2**24, [0, 0, 2, 4, 4, 4, 6, 8, 8])

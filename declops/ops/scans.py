@@ -5,8 +5,8 @@ one scan each. No axes means all axes, and the result still has the shape of `x`
 a list, takes the place of `axis`; an axis out of range or listed twice is refused.
 
 `exclusive` leaves each element out of its own result, and `reverse` runs from the end. The running
-value of a float scan is a float64, rounded once for each result. Integers keep their type and wrap
-around, and bool counts as int64.
+value of a float scan is a float64, rounded once for each result; a very long float32 sum takes it
+from the sums of pieces. Integers keep their type and wrap around, and bool counts as int64.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from declops import dtypes
 from declops.declaration import declare
 from declops.ops._slices import Slices, axes_in, except_axis_argument, slices_over
 from declops.ops.reductions import Axes
-from declops.planning import Tensor, full, launch
+from declops.planning import Tensor, empty, full, launch
 from declops.signature import Flag, Floats, Promoted, Raw
 from declops.validators import on, validate_input_dimensions_match
 
@@ -32,6 +32,10 @@ scan_bp = partial(
     split=except_axis_argument(2),
 )
 
+# A few long rows of sums are cut into pieces, for the threads and lanes to share. The length is
+# no multiple of a page, or the pieces would share a set of the cache.
+_PIECE, _MIN_PIECES, _FEW_ROWS = 1040, 32, 8
+
 
 def _slices(x: Tensor, axis_input: Tensor | None, axis: Axes) -> Slices:
     return slices_over(x, axes_in(axis_input) if axis_input else axis)
@@ -40,7 +44,14 @@ def _slices(x: Tensor, axis_input: Tensor | None, axis: Axes) -> Slices:
 def _scan_lines(x: Tensor, slices: Slices, **options: bool) -> Tensor:
     """The scan of a folded `x`."""
     y = slices.empty(x.dtype)
-    launch("scan", x.dtype, x=x, y=y, **slices.lengths, **options, may_overwrite=["x"])
+    # A product or a float64 sum of one piece could overflow where the running value does not.
+    may_regroup = not options["product"] and x.dtype != dtypes.FLOAT64
+    are_few = slices.inner == 1 and slices.outer < _FEW_ROWS
+    pieces, starts = slices.length // _PIECE, None
+    if may_regroup and are_few and pieces >= _MIN_PIECES:
+        starts = empty([pieces], dtypes.FLOAT64)
+    fields = slices.lengths | options | {"piece": _PIECE if starts else 0, "starts": starts}
+    launch("scan", x.dtype, x=x, y=y, **fields, may_overwrite=["x"])
     return y
 
 

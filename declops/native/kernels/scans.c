@@ -1,5 +1,6 @@
 // Running sums and products along the middle axis of [outer, length, inner].
-// Lanes hold different lines, never parts of one, so each line is combined strictly in order.
+// Lanes hold different lines, never parts of one, so each line is combined strictly in order;
+// but the planner may have long rows of sums cut into pieces, which are then the lines.
 // Types: floats u32 u64
 #include <declops/kernel.h>
 #if IS_FLOAT
@@ -15,13 +16,15 @@ INLINE Wide widen(Vec x) { return (Wide){{x}}; }
 INLINE Vec narrow(Wide x) { return x.part[0]; }
 #endif
 
+// With a `piece`, a multiple of 16, rows are summed in pieces of that length, and `starts` is room
+// for length / piece Totals.
 ARGUMENTS(Scan, const T *x; T *y; i64 outer; i64 length; i64 inner; i64 product; i64 exclusive;
-          i64 reverse);
+          i64 reverse; i64 piece; void *starts);
 
 // A strip of columns is this wide at most, so that its totals stay in the first cache.
 #define STRIP_VECTORS 256
 #define TILE (8 * LANES)
-#define PREFETCHED_ROWS 2
+#define COLUMN_RUN 4
 #define PREFETCHED_BYTES (128 << 10)
 
 // A sum that starts from -0 keeps the sign of a leading zero.
@@ -62,6 +65,7 @@ INLINE void scan_square(bool product, const Scan *in, Wide *total, const T *x, T
 
 INLINE void across_rows(bool product, const Scan *in, i64 row) {
     Wide total = widen(splat(identity(product, in)));
+    if (in->starts) memcpy(&total, (Total *)in->starts + row, sizeof total);
     i64 length = in->length, done = 0;
     const T *x = in->x + row * length;
     T *y = in->y + row * length;
@@ -96,56 +100,146 @@ INLINE bool should_stream(const Scan *in, i64 width) {
     return aligned && large && in->x != in->y && width * ELEMENT_BYTES >= 8 * CACHE_LINE;
 }
 
-INLINE void down_columns(bool product, const Scan *in, i64 start, i64 width) {
+// A few rows of one vector of columns, for which its total stays in registers.
+INLINE void run_down(bool product, const Scan *in, Wide *kept, i64 at, i64 step, i64 rows, i64 left,
+                     bool streaming) {
+    Wide total = *kept;
+    for (; rows > 0; rows--, at += step) {
+        __builtin_prefetch(in->x + at + COLUMN_RUN * step);
+        if (!streaming) __builtin_prefetch(in->y + at + COLUMN_RUN * step, 1);
+        Vec result = advance(product, in, &total, load_upto(in->x + at, left, 0));
+        if (streaming) stream(in->y + at, result);
+        else store_upto(in->y + at, left, result);
+    }
+    *kept = total;
+}
+
+// `width` columns from the offset `start` on. Results are written from step `first` up to `last`.
+INLINE void down_columns(bool product, const Scan *in, i64 start, i64 width, i64 first, i64 last) {
     Wide totals[STRIP_VECTORS];
     for (i64 k = 0; k * LANES < width; k++) totals[k] = widen(splat(identity(product, in)));
-    i64 step = in->reverse ? -in->inner : in->inner;
-    bool streaming = should_stream(in, width);
+    i64 step = in->reverse ? -in->inner : in->inner, whole = width / LANES;
     if (in->reverse) start += (in->length - 1) * in->inner;
-    for (i64 done = 0; done < in->length; done++, start += step)
-        for (i64 k = 0; k * LANES < width; k++) {
-            i64 at = start + k * LANES, left = width - k * LANES;
-            __builtin_prefetch(in->x + at + PREFETCHED_ROWS * step);
-            if (!streaming) __builtin_prefetch(in->y + at + PREFETCHED_ROWS * step, 1);
-            Vec result = advance(product, in, &totals[k], load_upto(in->x + at, left, 0));
-            if (streaming) stream(in->y + at, result);
-            else store_upto(in->y + at, left, result);
+    for (i64 done = 0; done < first; done += COLUMN_RUN, start += COLUMN_RUN * step)
+        for (i64 k = 0, at = start, left = width; left > 0; k++, at += LANES, left -= LANES) {
+            Wide total = totals[k];
+            UNROLL for (int r = 0; r < COLUMN_RUN; r++)
+                advance(product, in, &total, load_upto(in->x + at + r * step, left, 0));
+            totals[k] = total;
         }
+    bool streaming = should_stream(in, width);
+    for (i64 rows = last - first; rows > 0; rows -= COLUMN_RUN, start += COLUMN_RUN * step) {
+        i64 k = 0, at = start;
+        for (; rows >= COLUMN_RUN && k < whole; k++, at += LANES)
+            run_down(product, in, &totals[k], at, step, COLUMN_RUN, LANES, streaming);
+        for (; k * LANES < width; k++, at += LANES)
+            run_down(product, in, &totals[k], at, step, min(rows, COLUMN_RUN), width - k * LANES,
+                     streaming);
+    }
     if (streaming) finish_streaming();
 }
 
-// The items of the parallel loop are rows or, if there is an inner axis, vectors of columns.
-INLINE void scan_items(bool product, Scan in, i64 begin, i64 end) {
-    if (in.inner == 1) {
-        if (in.length >= LANES)
-            for (; begin + LANES <= end; begin += LANES) across_rows(product, &in, begin);
-        for (; begin < end; begin++) finish_row(product, &in, begin, 0, identity(product, &in));
-        return;
-    }
-    for (i64 across = ceil_div(in.inner, LANES), vectors; begin < end; begin += vectors) {
-        i64 plane = begin / across, column = begin % across * LANES;
-        vectors = min(min(end - begin, across - begin % across), STRIP_VECTORS);
-        down_columns(product, &in, plane * in.length * in.inner + column,
-                     min(vectors * LANES, in.inner - column));
+static void scan_columns(const Scan *args, i64 start, i64 width, i64 first, i64 last) {
+    const Scan in = *args;
+    if (in.product) down_columns(true, &in, start, width, first, last);
+    else down_columns(false, &in, start, width, first, last);
+}
+
+// The items of the parallel loop are vectors of columns.
+static void scan_strips(const Scan *in, i64 item, i64 end) {
+    for (i64 across = ceil_div(in->inner, LANES), vectors; item < end; item += vectors) {
+        i64 plane = item / across, column = item % across * LANES;
+        vectors = min(min(end - item, across - item % across), STRIP_VECTORS);
+        scan_columns(in, plane * in->length * in->inner + column,
+                     min(vectors * LANES, in->inner - column), 0, in->length);
     }
 }
 
-static void scan_lines(const Scan *args, i64 begin, i64 end) {
-    if (args->product) scan_items(true, *args, begin, end);
-    else scan_items(false, *args, begin, end);
+// Narrow strips gain nothing from threads, which fetch each other's memory. So a thread takes a
+// stretch of whole rows, and first catches up on the totals of those before it. That costs about a
+// third as much as scanning them, so each stretch is two thirds as long as the one before.
+#define MOST_STRETCHES 4
+typedef struct {
+    const Scan *in;
+    i64 bounds[MOST_STRETCHES + 1];
+} Stretches;
+
+static void scan_stretches(const Stretches *all, i64 begin, i64 end) {
+    scan_columns(all->in, 0, all->in->inner, all->bounds[begin], all->bounds[end]);
+}
+
+static void scan_in_stretches(const Scan *in, int count) {
+    static const f64 reached[MOST_STRETCHES + 1] = {0, 27, 27 + 18, 27 + 18 + 12, 27 + 18 + 12 + 8};
+    Stretches all = {.in = in};
+    for (int k = 1; k < count; k++)
+        all.bounds[k] = (i64)(in->length * reached[k] / reached[count]) / COLUMN_RUN * COLUMN_RUN;
+    all.bounds[count] = in->length;
+    PARALLEL_FOR(count, 1, scan_stretches, &all);
+}
+
+static void share_columns(const Scan *in) {
+    i64 vectors = in->outer * ceil_div(in->inner, LANES), threads = declops_team_size();
+    i64 grain = grain_for(LANES * in->length);
+    // Wide strips read memory in long runs, so they are made narrow only to occupy the threads.
+    i64 strip = min(STRIP_VECTORS, ceil_div(vectors, threads));
+    if (in->outer == 1) strip = max(strip, 2 * CACHE_LINE / VECTOR_BYTES);  // no shared lines
+    bool has_few_strips = min(threads, ceil_div(vectors, strip)) <= MOST_STRETCHES;
+    if (in->outer == 1 && in->x != in->y && has_few_strips && vectors <= STRIP_VECTORS &&
+        in->length > 4 * grain_for(in->inner) && !should_stream(in, strip * LANES))
+        scan_in_stretches(in, min(threads, MOST_STRETCHES));
+    else PARALLEL_FOR(vectors, max(strip, grain), scan_strips, in);
+}
+
+INLINE void along_rows(bool product, Scan in, i64 row, i64 end) {
+    if (in.length >= LANES)
+        for (; row + LANES <= end; row += LANES) across_rows(product, &in, row);
+    if (in.starts)
+        for (; row < end; row++) finish_row(product, &in, row, 0, ((Total *)in.starts)[row]);
+    for (; row < end; row++) finish_row(product, &in, row, 0, identity(product, &in));
+}
+
+static void scan_rows(const Scan *in, i64 begin, i64 end) {
+    if (in->product) along_rows(true, *in, begin, end);
+    else along_rows(false, *in, begin, end);
+}
+
+static void share_rows(const Scan *in) {
+    i64 rows = min(LANES, ceil_div(in->outer, declops_team_size()));
+    PARALLEL_FOR(in->outer, round_up(grain_for(in->length), rows), scan_rows, in);
+}
+
+static void sum_pieces(const Scan *pieces, i64 piece, i64 end) {
+    for (; piece < end; piece++) {
+        Wide total = widen(splat(-(T)0));
+        for (i64 at = 0; at < pieces->length; at += LANES)
+            advance(false, pieces, &total, load(pieces->x + piece * pieces->length + at));
+        Total sums[LANES];
+        memcpy(sums, &total, sizeof sums);
+        for (int lane = 1; lane < LANES; lane++) sums[0] += sums[lane];
+        ((Total *)pieces->starts)[piece] = sums[0];
+    }
+}
+
+// The pieces of a row are scanned as rows themselves, each from the sum of those before it.
+static void scan_in_pieces(const Scan *in, i64 row) {
+    i64 count = in->length / in->piece, done = count * in->piece;
+    i64 first = row * in->length + (in->reverse ? in->length - done : 0);
+    Scan pieces = *in;
+    pieces.x += first, pieces.y += first, pieces.outer = count, pieces.length = in->piece;
+    PARALLEL_FOR(count, grain_for(in->piece), sum_pieces, &pieces);
+    Total total = identity(false, in);
+    for (i64 k = 0; k < count; k++) {
+        Total *start = (Total *)in->starts + (in->reverse ? count - 1 - k : k), sum = *start;
+        *start = total, total += sum;
+    }
+    share_rows(&pieces);
+    finish_row(false, in, row, done, total);
 }
 
 KERNEL(scan, Scan) {
-    if (args->inner == 1) {
-        i64 rows = min(LANES, ceil_div(args->outer, declops_team_size()));
-        PARALLEL_FOR(args->outer, round_up(grain_for(args->length), rows), scan_lines, args);
-        return;
-    }
-    // Wide strips read memory in long runs, so they are made narrow only to occupy the threads.
-    i64 vectors = args->outer * ceil_div(args->inner, LANES);
-    i64 strip = min(STRIP_VECTORS, ceil_div(vectors, declops_team_size()));
-    if (args->outer == 1) strip = max(strip, 2 * CACHE_LINE / VECTOR_BYTES);  // no shared lines
-    PARALLEL_FOR(vectors, max(strip, grain_for(LANES * args->length)), scan_lines, args);
+    if (args->inner > 1) share_columns(args);
+    else if (!args->piece) share_rows(args);
+    else for (i64 row = 0; row < args->outer; row++) scan_in_pieces(args, row);
 }
 
 #if IS_FLOAT

@@ -124,6 +124,15 @@ def test_a_broadcast_input_is_not_materialised():
     assert ops.reduce_max(x) == 2
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int8", "uint16", "int64"])
+def test_the_first_extreme_is_found_in_rows_of_any_length(rng, dtype):
+    for length in [*range(1, 70), 127, 129, 300, 8192, 9000]:
+        x = (rng.integers(0, length, (30, length)) < 2).astype(dtype)
+        x[0], x[1, :-1], x[1, -1] = 0, 0, 1
+        assert_array_equal(ops.argmax(x, axis=1), x.argmax(1))
+        assert_array_equal(ops.argmin(1 - x, axis=1), x.argmax(1))
+
+
 def test_ties_go_to_the_lowest_index_and_nan_ranks_highest():
     x = f32([3, 7, 7, 1, 7, 7, 2, 7])
     assert ops.top_k(x, k=3)[1].tolist() == [1, 2, 4]

@@ -4,9 +4,13 @@
 // on the winners, with their positions as `origins`, settles it among the pieces.
 // Types: numbers
 #include "ordering.h"
+#if IS_FLOAT
+#include "short_rows.h"
+#endif
 
 #define STRIP (64 * LANES)
 #define CHAINS 4
+#define WORD 64  // the elements that are told apart by the bits of one u64
 
 ARGUMENTS(Search, const T *x; const i64 *origins; T *winners; i64 *positions; i64 largest;
           i64 planes; i64 length; i64 columns; i64 piece);
@@ -37,17 +41,18 @@ INLINE i64 search_row(bool largest, const T *x, i64 length) {
             if (isnan((f64)x[at])) return at;
     if (largest) FOLD_LANES(at_least, best);
     else FOLD_LANES(at_most, best);
-    for (at = 0; at + CHAINS * LANES <= length; at += CHAINS * LANES) {
+    for (at = 0; at + WORD < length; at += WORD) {
         Mask found = {0};
-        UNROLL for (int k = 0; k < CHAINS; k++) found |= load(x + at + k * LANES) == best;
-        __builtin_prefetch(x + length + at);
+        UNROLL for (int k = 0; k < WORD; k += LANES) found |= load(x + at + k) == best;
+        UNROLL for (int k = 0; k < WORD; k += CACHE_LINE / ELEMENT_BYTES)
+            __builtin_prefetch(x + length + at + k);
         if (any_lane(found)) break;
     }
-    for (; at < length; at += LANES) {
-        u64 bits = lane_bits(load_upto(x + at, length - at, worst) == best);
-        if (bits) return min(at + __builtin_ctzll(bits), length - 1);
-    }
-    return 0;  // only if another thread of the caller's is writing to x
+    u64 bits = 0;  // gathered without a branch, which would be mispredicted
+    for (i64 k = 0; k < min(WORD, length - at); k += LANES)
+        bits |= lane_bits(load_upto(x + at + k, length - at - k, worst) == best) << k;
+    // None is found only if another thread of the caller's is writing to x.
+    return bits ? min(at + __builtin_ctzll(bits), length - 1) : 0;
 }
 
 // The planner keeps `rows` within the range of a lane.
@@ -100,7 +105,35 @@ INLINE void search_items(bool largest, Search in, i64 item, i64 end) {
     }
 }
 
+#if IS_FLOAT
+// Rows shorter than this are turned into columns, in a buffer.
+#define TURNED_ROW (LANES < 8 ? 16 : 128)
+
+static void search_short_rows(const Search *args, i64 row, i64 end) {
+    enum { VECTORS = 4, WIDTH = VECTORS * LANES };
+    Vec turned[TURNED_ROW * VECTORS];
+    turned[0] = splat(0);  // GCC cannot tell that a row has a first element
+    for (const Search in = *args; row < end; row += WIDTH) {
+        Mask found[VECTORS];
+        i64 rows = min(WIDTH, end - row), width = round_up(rows, LANES);
+        rows_to_lanes(turned, VECTORS, in.x + row * in.length, rows, in.length);
+        if (in.largest) search_columns(true, (T *)turned, in.length, WIDTH, width, found);
+        else search_columns(false, (T *)turned, in.length, WIDTH, width, found);
+        for (i64 k = 0; k < rows; k++) {
+            i64 position = ((const Signed *)found)[k];
+            note(&in, row + k, (row + k) * in.length + position, position);
+        }
+    }
+}
+#endif
+
 static void search(const Search *args, i64 begin, i64 end) {
+#if IS_FLOAT
+    if (args->columns == 1 && args->length < TURNED_ROW) {
+        search_short_rows(args, begin, end);
+        return;
+    }
+#endif
     if (args->largest) search_items(true, *args, begin, end);
     else search_items(false, *args, begin, end);
 }

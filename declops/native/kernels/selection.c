@@ -6,6 +6,7 @@
 #include "ordering.h"
 
 #define FEW 64
+#define FEW_TO_SORT (24 * LANES)
 #define DIGIT_BITS 8
 #define DIGITS (1 << DIGIT_BITS)
 #define SIGN_BIT ((Unsigned)1 << (8 * ELEMENT_BYTES - 1))
@@ -86,18 +87,20 @@ INLINE Entries entries_in_scratch(i64 which, i64 length) {
 
 // A value that at least k elements reach: the k-th of the maxima of interleaved groups.
 static T lower_bound(const T *x, i64 length, i64 k, Key *spare) {
-    i64 groups = round_up(2 * k, 4 * LANES);
+    i64 groups = round_up(2 * k, LANES);
     if (2 * groups > length) return LOWEST;
     T *maxima = (T *)spare;
     for (i64 g = 0; g < groups; g += LANES) store(maxima + g, splat(LOWEST));
     for (i64 band = 0; band + groups <= length; band += 32 * groups)
-        for (i64 g = 0; g < groups; g += 4 * LANES) {
-            Vec best[4];
-            UNROLL for (int v = 0; v < 4; v++) best[v] = load(maxima + g + v * LANES);
-            for (i64 at = band; at + groups <= min(band + 32 * groups, length); at += groups)
-                UNROLL for (int v = 0; v < 4; v++)
-                    best[v] = at_least(best[v], load(x + at + g + v * LANES));
-            UNROLL for (int v = 0; v < 4; v++) store(maxima + g + v * LANES, best[v]);
+        for (i64 g = 0; g < groups; g += LANES) {
+            Vec best = load(maxima + g), other = best;
+            i64 at = band + g, end = min(band + 32 * groups, length - LANES + 1);
+            for (; at + groups < end; at += 2 * groups) {
+                best = at_least(best, load(x + at));
+                other = at_least(other, load(x + at + groups));
+            }
+            if (at < end) best = at_least(best, load(x + at));
+            store(maxima + g, at_least(best, other));
         }
     for (i64 g = 0; g < groups; g++) spare[g] = key_of(maxima[g]);
     return value_of(select_key(spare, groups, k - 1, spare));
@@ -114,7 +117,11 @@ static i64 collect(const T *x, i64 length, T bound, Entries found) {
         for (u64 bits = ~below; bits; bits &= bits - 1)
             found.positions[count++] = at + __builtin_ctzll(bits);
     }
-    for (; at < length; at++) found.positions[count] = at, count += !(x[at] < bound);
+    u64 below = 0, left = length - at;
+    for (u64 k = 0; k < left; k += LANES)
+        below |= lane_bits(load_upto(x + at + k, left - k, 0) < bound) << k;
+    for (u64 bits = ~below & (((u64)1 << left) - 1); bits; bits &= bits - 1)
+        found.positions[count++] = at + __builtin_ctzll(bits);
     for (i64 k = 0; k < count; k++) found.keys[k] = key_of(x[found.positions[k]] + 0);  // -0 is 0
     return count;
 }
@@ -133,7 +140,7 @@ static void keep_largest(Entries found, i64 count, i64 k, Key *spare) {
 
 // From the largest down, equal keys in their order. Gives whichever of the two holds the result.
 static Entries sort_entries(Entries from, i64 count, Entries to) {
-    if (count <= FEW) {
+    if (count <= FEW_TO_SORT) {
         rank_few(from.keys, count, to.keys);
         for (i64 k = 0; k < count; k++) to.positions[to.keys[k]] = from.positions[k];
         return to;
@@ -163,7 +170,7 @@ static void top_of_rows(const TopK *args, i64 begin, i64 end) {
         const T *x = args->x + row * length;
         i64 count = collect(x, length, lower_bound(x, length, k, spare.keys), found);
         if (count < k) count = collect(x, length, LOWEST, found);  // x changed under us
-        if (count > k && (count > FEW || !args->sorted))
+        if (count > k && (count > FEW_TO_SORT || !args->sorted))
             keep_largest(found, count, k, spare.keys), count = k;
         const i64 *positions = (args->sorted ? sort_entries(found, count, spare) : found).positions;
         for (i64 j = 0; j < k; j++) {

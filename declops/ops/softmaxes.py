@@ -13,7 +13,7 @@ from declops import dtypes, splitting
 from declops.declaration import declare
 from declops.layouts import round_up
 from declops.ops._checks import check_grad
-from declops.ops._slices import slices_over
+from declops.ops._slices import Slices, slices_over
 from declops.planning import Tensor, empty, full, launch
 from declops.signature import Floats, IArg
 
@@ -21,10 +21,10 @@ along_axis = partial(declare, family="configurable", inplace=True, split=splitti
 
 # With fewer columns than this most lanes would idle, and transposing the data is cheaper.
 _MIN_COLUMNS = 4
-# Lines are cut into bands of at least this many rows and elements, if that makes enough of them.
-_BAND_ROWS, _BAND_ELEMENTS, _MIN_BANDS = 256, 1 << 15, 4
-# This many rows occupy the threads as they are, and a whole row stays in a cache between passes.
-_ENOUGH_ROWS = 32
+# Long lines are cut into bands of at least this many rows and elements, for the threads to share.
+_BAND_ROWS, _BAND_ELEMENTS = 128, 1 << 14
+_ENOUGH_PLANES = 32  # to occupy the threads as they are
+_WIDE_STRIP = 512  # columns; in narrower strips, threads fetch each other's memory
 _NOTE_BYTES = 56  # what the kernel knows of each band of a line
 
 
@@ -38,6 +38,13 @@ class Variant(enum.IntEnum):
     CROSS_ENTROPY = 4
 
 
+def _count_bands(lines: Slices) -> int:
+    """An even number, or 0 if the lines are better left whole."""
+    count = min(lines.length // _BAND_ROWS, lines.length * lines.inner // _BAND_ELEMENTS)
+    fewest = 4 if lines.inner == 1 else min(lines.inner // _WIDE_STRIP, 8)
+    return count // 2 * 2 if count >= fewest and lines.outer < _ENOUGH_PLANES else 0
+
+
 def along_lines(variant: Variant, x: Tensor, axis: int, weights: Tensor | None = None) -> Tensor:
     """`weights` is the gradient or the labels. Cross entropy keeps `axis`, at length 1."""
     lines = slices_over(x, [axis])
@@ -46,10 +53,8 @@ def along_lines(variant: Variant, x: Tensor, axis: int, weights: Tensor | None =
     results = lines.reduced if variant == Variant.CROSS_ENTROPY else lines
     if x.size == 0:
         return full(results.shape, 0, x.dtype)
-    bands = min(lines.length // _BAND_ROWS, lines.length * lines.inner // _BAND_ELEMENTS)
-    notes = None
-    if bands >= _MIN_BANDS and (lines.inner > 1 or lines.outer < _ENOUGH_ROWS):
-        notes = empty([lines.outer, bands, round_up(lines.inner, 16), _NOTE_BYTES], dtypes.UINT8)
+    bands = _count_bands(lines)
+    notes = empty([lines.outer, bands, round_up(lines.inner, 16), _NOTE_BYTES], dtypes.UINT8)
     y = results.empty(x.dtype)
     launch(
         "softmax",
@@ -59,7 +64,7 @@ def along_lines(variant: Variant, x: Tensor, axis: int, weights: Tensor | None =
         y=y,
         variant=variant,
         band=-(-lines.length // max(bands, 1)),
-        notes=notes,
+        notes=notes if bands else None,
         may_overwrite=["x"] if results is lines else [],
         **lines.lengths,
     )

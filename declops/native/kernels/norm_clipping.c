@@ -1,9 +1,11 @@
 // Scaling slices down to a given 2-norm, along the middle axis of [outer, length, inner].
-// Squares are summed in float64. If even that overflows or underflows, the slice is summed again
-// at another scale.
+// Squares are summed in T in short runs, and the runs in float64. If that overflows or underflows,
+// the slice is summed again at another scale.
 // Types: floats
 #include <declops/formula.h>
 #include <declops/wide.h>
+
+#include "rescaling.h"
 
 // root * 2^exponent
 typedef struct {
@@ -16,35 +18,27 @@ typedef struct {
     T first, second;
 } Factor;
 
-#define RESCALING_EXPONENT 600
-// The squares that underflow add nothing to a sum of at least this.
-#define SMALLEST_SAFE_SUM 0x1p-900
+#define RUN 8
 
-INLINE Wide add_square(Wide total, Vec x) {
-#if IS_DOUBLE
-    return (Wide){{mul_add(x, x, total.part[0])}};
-#else
-    Wide wide = widen(x);
-    UNROLL for (int k = 0; k < WIDE_PARTS; k++) total.part[k] += wide.part[k] * wide.part[k];
-    return total;
-#endif
-}
+INLINE Vec add_square(Vec sum, Vec x) { return mul_add(x, x, sum); }
 
 INLINE f64 sum_of_squares(const T *x, i64 count) {
-    Wide totals[4] = {0};
+    Wide total = {0};
     i64 i = 0;
-    for (; i + 4 * LANES <= count; i += 4 * LANES)
-        UNROLL for (int k = 0; k < 4; k++)
-            totals[k] = add_square(totals[k], load(x + i + k * LANES));
-    Wide total = wide_add(wide_add(totals[0], totals[1]), wide_add(totals[2], totals[3]));
-    for (; i < count; i += LANES) total = add_square(total, load_upto(x + i, count - i, 0));
-    return wide_lane_sum(total);
+    for (; i + 2 * RUN * LANES <= count; i += 2 * RUN * LANES) {
+        Vec runs[2] = {0};
+        UNROLL for (int k = 0; k < 2 * RUN; k++)
+            runs[k % 2] = add_square(runs[k % 2], load(x + i + k * LANES));
+        total = accumulate(total, runs[0] + runs[1]);
+    }
+    Vec rest = {0};
+    for (; i < count; i += LANES) rest = add_square(rest, load_upto(x + i, count - i, 0));
+    return wide_lane_sum(accumulate(total, rest));
 }
 
 // The exponent at which a slice must be summed again, or 0 if its plain sum will do.
 INLINE int rescaling_for(f64 sum) {
-    if (!IS_DOUBLE) return 0;
-    return sum == INFINITY ? RESCALING_EXPONENT : sum < SMALLEST_SAFE_SUM ? -RESCALING_EXPONENT : 0;
+    return sum == INFINITY ? RESCALING_EXPONENT : sum < SAFE_SQUARES ? -RESCALING_EXPONENT : 0;
 }
 
 static f64 rescaled_sum(const T *x, i64 count, i64 stride, int exponent) {
@@ -56,7 +50,7 @@ static f64 rescaled_sum(const T *x, i64 count, i64 stride, int exponent) {
 // The norm of a slice with that plain sum; exact if it can matter beside `limit`.
 INLINE Norm norm_of(f64 sum, const T *x, i64 count, i64 stride, f64 limit) {
     int exponent = rescaling_for(sum);
-    if (exponent < 0 && limit * limit > 2 * SMALLEST_SAFE_SUM) exponent = 0;
+    if (exponent < 0 && limit * limit > 2 * SAFE_SQUARES) exponent = 0;
     return (Norm){sqrt(exponent ? rescaled_sum(x, count, stride, exponent) : sum), exponent};
 }
 
@@ -87,11 +81,13 @@ FORMULA(scale_twice, x, first, second) { return x * first * second; }
 
 // y = x * factor, while as many elements from `next` on are fetched into the cache.
 INLINE void write_scaled(T *y, const T *x, i64 count, Factor factor, const T *next) {
-    for (i64 i = 0; i < count; i += LANES) {
+    i64 i = 0;
+    for (; i + LANES <= count; i += LANES) {
         __builtin_prefetch(next + i);
-        Vec scaled = load_upto(x + i, count - i, 0) * factor.first * factor.second;
-        store_upto(y + i, count - i, scaled);
+        store(y + i, load(x + i) * factor.first * factor.second);
     }
+    if (i == count) return;
+    store_first(y + i, count - i, load_first(x + i, count - i, 0) * factor.first * factor.second);
 }
 
 // Rows that stay in a cache between their two passes. With `grad`, y is the gradient.
@@ -112,18 +108,29 @@ static void pull_back_row(const T *x, const T *grad, T *y, i64 length, Norm norm
         y[i] = (grad[i] - x[i] * scale * inverse * projection) * factor.first * factor.second;
 }
 
-static void clip_rows(const Rows *args, i64 begin, i64 end) {
-    Rows in = *args;
-    for (i64 at = begin * in.length; at < end * in.length; at += in.length) {
-        const T *x = in.x + at;
-        Norm norm = norm_of(sum_of_squares(x, in.length), x, in.length, 1, in.limit);
-        Factor factor = slice_factor(in.limit, norm, in.divisor);
-        if (!in.grad) {
-            write_scaled(in.y + at, x, in.length, factor, x + in.length);
-        } else if (isfinite(norm.root) && ldexp(norm.root, norm.exponent) <= in.limit) {
-            memcpy(in.y + at, in.grad + at, in.length * sizeof(T));
-        } else {
-            pull_back_row(x, in.grad + at, in.y + at, in.length, norm, factor);
+// Short rows go through each stage together, so that their roots and quotients overlap in time.
+static void clip_rows(const Rows *args, i64 row, i64 end) {
+    enum { MOST_ROWS = 16, BATCH_ELEMENTS = 1024 };
+    const Rows in = *args;
+    i64 length = in.length, batch = min(ceil_div(BATCH_ELEMENTS, length), MOST_ROWS);
+    for (; row < end; row += batch) {
+        i64 count = min(batch, end - row);
+        const T *x = in.x + row * length;
+        f64 sums[MOST_ROWS];
+        Norm norms[MOST_ROWS];
+        Factor factors[MOST_ROWS];
+        for (i64 k = 0; k < count; k++) sums[k] = sum_of_squares(x + k * length, length);
+        for (i64 k = 0; k < count; k++) {
+            norms[k] = norm_of(sums[k], x + k * length, length, 1, in.limit);
+            factors[k] = slice_factor(in.limit, norms[k], in.divisor);
+        }
+        for (i64 k = 0, at = row * length; k < count; k++, at += length) {
+            Norm norm = norms[k];
+            if (!in.grad)
+                write_scaled(in.y + at, in.x + at, length, factors[k], in.x + at + batch * length);
+            else if (isfinite(norm.root) && ldexp(norm.root, norm.exponent) <= in.limit)
+                memcpy(in.y + at, in.grad + at, length * sizeof(T));
+            else pull_back_row(in.x + at, in.grad + at, in.y + at, length, norm, factors[k]);
         }
     }
 }
@@ -139,9 +146,13 @@ ARGUMENTS(Squares, const T *x; f64 *sums; i64 outer; i64 length; i64 inner; i64 
 static void sum_strip(const T *x, f64 *sums, i64 rows, i64 width, i64 pitch) {
     Wide totals[STRIP_VECTORS];
     memset(totals, 0, ceil_div(width, LANES) * sizeof(Wide));
-    for (i64 row = 0; row < rows; row++, x += pitch)
-        for (i64 k = 0; k * LANES < width; k++)
-            totals[k] = add_square(totals[k], load_upto(x + k * LANES, width - k * LANES, 0));
+    for (; rows > 0; rows -= RUN, x += RUN * pitch)
+        for (i64 at = 0; at < width; at += LANES) {
+            Vec run = {0};
+            for (i64 row = 0; row < min(rows, RUN); row++)
+                run = add_square(run, load_upto(x + row * pitch + at, width - at, 0));
+            totals[at / LANES] = accumulate(totals[at / LANES], run);
+        }
     memcpy(sums, totals, width * sizeof(f64));
 }
 

@@ -16,11 +16,12 @@ typedef struct {
     i64 rows, columns;  // of one part
 } Partition;
 
-#define BATCH 1024
-#define CACHED_BYTES (256 << 10)
-// Both rows of an update lie where the hardware cannot foresee, so their starts are prefetched.
-#define LOOKAHEAD 8
-#define PREFETCHED_ELEMENTS (512 / ELEMENT_BYTES)
+#define BATCH 2048
+#define CACHED_BYTES (1 << 20)
+// Both rows of an update lie where the hardware cannot foresee, so their starts are prefetched,
+// about this many cache lines ahead.
+#define LOOKAHEAD_LINES 64
+#define PREFETCHED_BYTES 512
 // Rows of this many elements for each thread are cut lengthwise, which balances any indices.
 #define WIDE_PART (2048 / ELEMENT_BYTES)
 
@@ -42,23 +43,40 @@ INLINE Vec combine(Mode mode, Vec a, Vec u) {
 
 INLINE void combine_element(Mode mode, T *a, T u) { *a = combine(mode, (Vec){*a}, (Vec){u})[0]; }
 
-INLINE void apply(Mode mode, Scatter in, const i64 *picks, i64 count, i64 columns) {
-    if (in.width == 1) {
-        for (i64 k = 0; k < count; k++)
-            combine_element(mode, in.y + in.indices[picks[k]], in.updates[picks[k]]);
+INLINE void combine_row(Mode mode, T *a, const T *u, i64 count) {
+    if (count < LANES) {
+        for (i64 j = 0; j < count; j++) combine_element(mode, a + j, u[j]);
         return;
     }
-    for (i64 k = 0; k < count; k++) {
-        i64 later = picks[min(k + LOOKAHEAD, count - 1)], j;
-        for (j = 0; j < min(columns, PREFETCHED_ELEMENTS); j += CACHE_LINE / ELEMENT_BYTES) {
-            __builtin_prefetch(in.y + in.indices[later] * in.width + j, 1);
-            __builtin_prefetch(in.updates + later * in.width + j);
+    // The last vector may overlap the one before, so it is read before that is written.
+    Vec last = combine(mode, load(a + count - LANES), load(u + count - LANES));
+    for (i64 j = 0; j < count - LANES; j += LANES)
+        store(a + j, combine(mode, load(a + j), load(u + j)));
+    store(a + count - LANES, last);
+}
+
+// Without `picks`, for a width of 1 only, it applies all the updates.
+INLINE void apply(Mode mode, Scatter in, const i64 *picks, i64 count, i64 columns) {
+    if (in.width == 1) {
+        for (i64 k = 0; k < count; k++) {
+            i64 pick = picks ? picks[k] : k;
+            combine_element(mode, in.y + in.indices[pick], in.updates[pick]);
         }
-        T *a = in.y + in.indices[picks[k]] * in.width;
-        const T *u = in.updates + picks[k] * in.width;
-        for (j = 0; j + LANES <= columns; j += LANES)
-            store(a + j, combine(mode, load(a + j), load(u + j)));
-        for (; j < columns; j++) combine_element(mode, a + j, u[j]);
+        return;
+    }
+    i64 bytes = min(columns * ELEMENT_BYTES, PREFETCHED_BYTES);
+    i64 ahead = LOOKAHEAD_LINES / ceil_div(bytes + CACHE_LINE, CACHE_LINE);
+    for (i64 k = -ahead; k < count; k++) {
+        if (k + ahead < count) {
+            const char *a = (char *)(in.y + in.indices[picks[k + ahead]] * in.width);
+            const char *u = (char *)(in.updates + picks[k + ahead] * in.width);
+            for (i64 at = 0; at < bytes; at += CACHE_LINE)
+                __builtin_prefetch(a + at, 1), __builtin_prefetch(u + at);
+            __builtin_prefetch(a + bytes - 1, 1), __builtin_prefetch(u + bytes - 1);
+        }
+        if (k >= 0)
+            combine_row(mode, in.y + in.indices[picks[k]] * in.width,
+                        in.updates + picks[k] * in.width, columns);
     }
 }
 
@@ -80,16 +98,16 @@ static void scatter_part(Scatter in, i64 row, i64 rows, i64 column, i64 columns)
         for (i64 r = row; r < row + rows; r += run)
             memcpy(in.y + r * in.width, in.x + r * in.width, run * columns * sizeof(T));
     }
+    if (in.width == 1 && rows == in.rows) {
+        apply_picks(&in, NULL, in.count, 1);
+        return;
+    }
     for (i64 start = 0, picks[BATCH]; start < in.count; start += BATCH) {
         i64 picked = 0;
-        i64 stop = min(start + BATCH, in.count);
-        if (rows == in.rows)
-            for (; start + picked < stop; picked++) picks[picked] = start + picked;
-        else
-            for (i64 k = start; k < stop; k++) {
-                picks[picked] = k;  // without a branch, which random indices would mispredict
-                picked += (u64)(in.indices[k] - row) < (u64)rows;
-            }
+        for (i64 k = start; k < min(start + BATCH, in.count); k++) {
+            picks[picked] = k;  // without a branch, which random indices would mispredict
+            picked += (u64)(in.indices[k] - row) < (u64)rows;
+        }
         apply_picks(&in, picks, picked, columns);
     }
 }

@@ -69,9 +69,8 @@ def _alternating_signs(grad: Any, indices: Any) -> tuple[Any, Any]:
     by_row = np.argsort(indices, kind="stable")
     later = np.empty_like(indices)
     later[by_row] = counts.cumsum()[indices[by_row]] - 1 - np.arange(indices.size)
-    return (1 - counts % 2 * 2).astype(np.int8)[:, None], (1 - later % 2 * 2).astype(np.int8)[
-        :, None
-    ]
+    signs = np.array([[1], [-1]], np.int8)
+    return signs[counts % 2], signs[later % 2]
 
 
 def _of_subtract_from(grad: Any, y: Any, x: Any, indices: Any, updates: Any) -> _Gradients:

@@ -67,12 +67,14 @@ def weighted(losses: Tensor, weights: Tensor, reduction: Reduction) -> Tensor:
     return mean
 
 
-def as_given(weights: Any, rank: int) -> Any:
+def _as_given(weights: Any, rank: int) -> Any:
     return weights
 
 
 def gradient(
-    name: str, backward: Callable[..., tuple[Any, Any]], align: Callable[[Any, int], Any] = as_given
+    name: str,
+    backward: Callable[..., tuple[Any, Any]],
+    align: Callable[[Any, int], Any] = _as_given,
 ) -> GradientRule:
     """The rule of the weighted loss `name`. `backward(grad, predictions, labels, **arguments)` is
     that of its unweighted losses, and `align` does to the weights what its planner does."""

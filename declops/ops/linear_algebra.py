@@ -14,7 +14,8 @@ import numpy as np
 
 from declops import dtypes, splitting
 from declops.declaration import declare
-from declops.ops._checks import check_min_rank
+from declops.layouts import round_up
+from declops.ops._checks import check_min_rank, check_shape
 from declops.ops.identities import ones_as, zeros_as
 from declops.ops.products import matmul
 from declops.ops.scans import cumprod
@@ -50,8 +51,8 @@ def _check_matrices(x: Tensor, *, square: bool = False) -> None:
     require(not square or x.shape[-1] == x.shape[-2], Status.BAD_SHAPE, message)
 
 
-def _cross_gradient(grad: Any, y: Any, a: Any, b: Any) -> tuple[Any, Any]:
-    return cross(b, grad), cross(grad, a)
+def _cross_gradient(grad: Any, product: Any, x: Any, y: Any) -> tuple[Any, Any]:
+    return cross(y, grad), cross(grad, x)
 
 
 @declare(
@@ -60,19 +61,19 @@ def _cross_gradient(grad: Any, y: Any, a: Any, b: Any) -> tuple[Any, Any]:
     split=splitting.except_last(1),
     gradient=_cross_gradient,
 )
-def cross(a: Numbers, b: Numbers) -> Tensor:
-    """The cross product along the last axis. `a` and `b` have one shape, `[..., 3]`.
+def cross(x: Numbers, y: Numbers) -> Tensor:
+    """The cross product along the last axis. `x` and `y` have one shape, `[..., 3]`.
 
-        y[k] = a[k+1] * b[k+2] - a[k+2] * b[k+1],  with positions taken mod 3
+        z[k] = x[k+1] * y[k+2] - x[k+2] * y[k+1],  with positions taken mod 3
 
     >>> ops.cross([1, 0, 0], [0, 1, 0])
     array([0, 0, 1])
     """
-    require(a.shape[-1:] == (3,), Status.BAD_SHAPE, f"a has shape {a.shape}, but must be [..., 3]")
-    working = a.dtype if a.dtype.kind == "f" else dtypes.UINT64  # whose low bits are any integer's
-    y = empty(a.shape, working)
-    launch("cross", working, a=a.astype(working), b=b.astype(working), y=y, count=a.size // 3)
-    return y.astype(a.dtype)
+    require(x.shape[-1:] == (3,), Status.BAD_SHAPE, f"x has shape {x.shape}, but must be [..., 3]")
+    working = x.dtype if x.dtype.kind == "f" else dtypes.UINT64  # whose low bits are any integer's
+    z = empty(x.shape, working)
+    launch("cross", working, a=x.astype(working), b=y.astype(working), y=z, count=x.size // 3)
+    return z.astype(x.dtype)
 
 
 def _set_diagonal_gradient(grad: Any, y: Any, x: Any, diagonal: Any) -> tuple[Any, Any]:
@@ -89,8 +90,7 @@ def matrix_set_diag(x: Promoted, diagonal: Promoted) -> Tensor:
     """
     _check_matrices(x)
     shape = (*x.shape[:-2], min(x.shape[-2:]))
-    message = f"diagonal has shape {diagonal.shape}, but for x of {x.shape} it must have {shape}"
-    require(diagonal.shape == shape, Status.BAD_SHAPE, message)
+    check_shape(diagonal, shape, "diagonal")
     y = x.copy()
     y.restrided(shape, (*y.strides[:-2], sum(y.strides[-2:]))).assign(diagonal)
     return y
@@ -98,7 +98,7 @@ def matrix_set_diag(x: Promoted, diagonal: Promoted) -> Tensor:
 
 def _eliminate(x: Tensor, y: Tensor, fault: Fault | None) -> Tensor:
     n = x.shape[-1]
-    padded = -(-n // _PANEL) * _PANEL if n > _MAX_SMALL_ORDER else 0
+    padded = round_up(n, _PANEL) if n > _MAX_SMALL_ORDER else 0
     launch(
         "eliminate_large" if padded else "eliminate_small",
         x.dtype,

@@ -7,12 +7,11 @@ overflow or underflow on the way. `axis` lists the axes of one slice, and no axe
 from __future__ import annotations
 
 from functools import partial
-from math import prod
 from typing import Annotated, Any, TypeAlias
 
 from declops import dtypes, ops, splitting
 from declops.declaration import declare
-from declops.layouts import resolve_axes
+from declops.ops._folding import group_size, reduced_axes
 from declops.ops._slices import Slices, slices_over
 from declops.ops.reductions import Axes
 from declops.planning import Tensor, elementwise, empty, launch
@@ -26,7 +25,7 @@ clipping = partial(declare, family="configurable", inplace=True, split=splitting
 # Rows up to this length are measured and scaled by one thread, while they are in its cache.
 _MAX_CACHED_ROW = 1 << 15
 # A longer slice is summed in blocks, whose size is fixed so that any threads give the same bits.
-_BLOCK_ELEMENTS = 1 << 13
+_BLOCK = 1 << 13  # elements
 _MIN_BLOCK_ROWS = 128
 
 
@@ -55,7 +54,7 @@ def _clip(x: Tensor, axis: Axes, limit: float, *, average: bool) -> Tensor:
     if x.size == 0 or (slices.inner == 1 and slices.length <= _MAX_CACHED_ROW):
         return _clip_rows(x, None, slices, limit, divisor)
     folded = slices.fold(x).contiguous()
-    block = max(_BLOCK_ELEMENTS // slices.inner, _MIN_BLOCK_ROWS)
+    block = max(_BLOCK // slices.inner, _MIN_BLOCK_ROWS)
     blocks = -(-slices.length // block)
     sums = empty([slices.outer, blocks, slices.inner], dtypes.FLOAT64)
     first, second = (empty([slices.outer, 1, slices.inner], x.dtype) for _ in range(2))
@@ -121,7 +120,7 @@ def clipbynorm_bp(x: Floats, grad: Floats, *, norm: Limit, axis: Axes = None) ->
 
 
 def _average_gradient(grad: Any, y: Any, x: Any, *, norm: float, axis: Axes) -> Any:
-    count = prod(x.shape[each] for each in resolve_axes(axis or range(x.ndim), x.ndim))
+    count = group_size(x.shape, reduced_axes(axis, x.ndim))
     return clipbynorm_bp(x, grad, norm=norm * max(count, 1), axis=axis)
 
 
@@ -170,16 +169,11 @@ def clip_by_global_norm(*arrays: Floats, norm: Limit) -> list[Tensor]:
     ResultSet([array([1.5]), array([2., 0.]), array(5.)])
     """
     dtype, flat = arrays[0].dtype, [x.transpose(x.order).contiguous() for x in arrays]
-    counts = [-(-x.size // _BLOCK_ELEMENTS) for x in flat]
+    counts = [-(-x.size // _BLOCK) for x in flat]
     sums, start = empty([sum(counts)], dtypes.FLOAT64), 0
     for x, count in zip(flat, counts, strict=True):
-        lengths: dict[str, Any] = {
-            "outer": 1,
-            "length": x.size,
-            "inner": 1,
-            "block": _BLOCK_ELEMENTS,
-        }
-        launch("square_sums", dtype, x=x, sums=sums[start : start + count], **lengths)
+        own = sums[start : start + count]
+        launch("square_sums", dtype, x=x, sums=own, outer=1, length=x.size, inner=1, block=_BLOCK)
         start += count
     first, second, global_norm = (empty([], dtype) for _ in range(3))
     launch(

@@ -14,7 +14,7 @@ from typing import Annotated, Any
 from declops import splitting
 from declops.declaration import declare
 from declops.layouts import Shape, broadcast_shapes
-from declops.ops._checks import check_grad, check_min_rank
+from declops.ops._checks import check_grad, check_min_rank, check_shape
 from declops.ops._folding import fold_moments, reduced_axes
 from declops.ops._slices import slices_over
 from declops.ops.reductions import sum_to_shape
@@ -258,8 +258,8 @@ def fused_batch_norm(
     channels, epsilon = (prod(shape),), max(epsilon, _MIN_EPSILON)
     vectors = {"scale": scale, "offset": offset, "mean": mean, "variance": variance}
     for name, each in vectors.items():
-        message = f"{name} has shape {each and each.shape}, but x has {channels[0]} channels"
-        require(each is None or each.shape == channels, Status.BAD_SHAPE, message)
+        if each:
+            check_shape(each, channels, name)
     scale, offset = scale.reshape(shape), offset.reshape(shape)
 
     if mean and variance:
@@ -277,8 +277,8 @@ def _layer_parameter(
     name: str, given: Tensor | None, default: float, x: Tensor, axes: Shape
 ) -> Tensor:
     shape = tuple(x.shape[a] for a in axes)
-    message = f"{name} has shape {given and given.shape}, but the normalised axes have {shape}"
-    require(given is None or given.shape == shape, Status.BAD_SHAPE, message)
+    if given:
+        check_shape(given, shape, name)
     return given or full(shape, default, x.dtype)
 
 

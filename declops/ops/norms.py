@@ -184,7 +184,9 @@ def _p_norm_gradient(x: Tensor, grad: Tensor, axes: Shape, p: float) -> Tensor:
     return elementwise("p_norm_bp", x, slope, y, grad)
 
 
-@declare(family="reduction", gradient="norm_bp", split=by_groups(_partials.norm, axes_input=True))
+@declare(
+    family="reduction", gradient="norm_bp", split=by_groups(_partials.norm, has_axis_input=True)
+)
 def norm(
     x: Floats,
     axis_input: Raw | None = None,
@@ -215,7 +217,7 @@ def norm(
     return dropped(_p_norm(x, over, _exponent(mode, p, over)), over, keepdims)
 
 
-@declare(outputs=["grad_x"], split=by_groups(axes_input=True))
+@declare(outputs=["grad_x"], split=by_groups(has_axis_input=True))
 def norm_bp(
     x: Floats,
     axis_input: Raw | None,

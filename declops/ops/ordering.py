@@ -15,7 +15,7 @@ from declops import dtypes, splitting
 from declops.declaration import declare
 from declops.layouts import Shape, round_up
 from declops.ops import _partials
-from declops.ops._checks import check_min_rank
+from declops.ops._checks import check_min_rank, check_shape
 from declops.ops._folding import dropped, reduced_axes, require_members
 from declops.ops._slices import slices_over
 from declops.ops.reductions import Axes, KeepDims, by_groups, count_ties, listed_axes, per_group
@@ -74,7 +74,9 @@ def _leader(piece: Piece) -> list[_partials.Leader]:
 
 
 def _by_searched_groups(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
-    return by_groups(_leader, axes_input=True)(inputs, outputs, {"axis": _searched_axes(arguments)})
+    return by_groups(_leader, has_axis_input=True)(
+        inputs, outputs, {"axis": _searched_axes(arguments)}
+    )
 
 
 @declare(outputs=["indices"], split=_by_searched_groups)
@@ -159,8 +161,7 @@ def top_k_bp(x: Floats, grad: Floats, *, k: Count = 1, sorted: Flag = True) -> T
     array([ 0., 20., 10.])
     """
     _, indices = top_k(x, k=k, sorted=sorted)
-    message = f"grad has shape {grad.shape}, but the values have {indices.shape}"
-    require(grad.shape == indices.shape, Status.BAD_SHAPE, message)
+    check_shape(grad, indices.shape, "grad")
     y, (*batch, length) = empty(x.shape, x.dtype), x.shape
     launch(
         "top_k_bp", x.dtype, values=grad, indices=indices, y=y, rows=prod(batch), length=length, k=k

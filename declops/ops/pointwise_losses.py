@@ -48,7 +48,7 @@ def log_poison_loss(
     >>> ops.log_poison_loss([0.0, 3.0], [0.0, 0.0])
     array([1., 1.])
     """
-    loss = elementwise("poisson_loss", labels, log_rates, cost=TRANSCENDENTAL)
+    loss = elementwise("poisson_loss", log_rates, labels, cost=TRANSCENDENTAL)
     if compute_full_loss:
         return loss + elementwise("stirling", labels, cost=TRANSCENDENTAL)
     return loss
@@ -91,4 +91,4 @@ def weighted_cross_entropy_with_logits(
     message = f"pos_weight has {pos_weight.size} elements, but must have 1 or {length}"
     require(pos_weight.size in (1, length), Status.BAD_SHAPE, message)
     weight = pos_weight.reshape([]) if pos_weight.size == 1 else pos_weight.ravel()
-    return elementwise("weighted_cross_entropy", labels, logits, weight, cost=2 * TRANSCENDENTAL)
+    return elementwise("weighted_cross_entropy", logits, labels, weight, cost=2 * TRANSCENDENTAL)

@@ -42,15 +42,15 @@ Axes: TypeAlias = IArgs | None
 KeepDims: TypeAlias = Annotated[bool, T_ARG]
 
 
-def by_groups(combine: Combine | None = None, *, axes_input: bool = False) -> SplitRule:
+def by_groups(combine: Combine | None = None, *, has_axis_input: bool = False) -> SplitRule:
     """The kept axes of a reduction, and the reduced ones too if the parts can `combine`.
 
-    With `axes_input`, the op's second input is an optional list of axes.
+    With `has_axis_input`, the op's second input is an optional list of axes.
     """
 
     def rule(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
         x, axis = inputs[0] or (), arguments["axis"]
-        is_listed = axes_input and inputs[1] is not None  # and unknown here, so nothing is cut
+        is_listed = has_axis_input and inputs[1] is not None  # and unknown here, so nothing is cut
         axes = reduced_axes(None if is_listed else axis, len(x))
         every = tuple(
             a if (combine and not is_listed) or a not in axes else None for a in range(len(x))

@@ -27,7 +27,7 @@ from declops.validators import on, validate_input_dimensions_match
 scan = partial(declare, family="configurable", inplace=True, split=except_axis_argument(1))
 scan_bp = partial(
     declare,
-    outputs=["grad_x", "grad_axes?"],
+    outputs=["grad_x", "grad_axis_input?"],
     validators=[on(validate_input_dimensions_match, "x", "grad")],
     split=except_axis_argument(2),
 )

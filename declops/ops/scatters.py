@@ -215,10 +215,8 @@ def scatter_update(
     if mode.startswith("divide"):
         x, updates = (each.astype(dtypes.floating(x.dtype)) for each in (x, updates))
     x, updates = x.transpose(order), updates.transpose(order)
-    found, wanted = (
-        (prod(updates.shape[:numbering]), updates.shape[numbering:]),
-        (len(indices), x.shape[numbering:]),
-    )
+    found = prod(updates.shape[:numbering]), updates.shape[numbering:]
+    wanted = len(indices), x.shape[numbering:]
     message = "updates has {} slices of shape {}, but must have {} of shape {}"
     require(found == wanted, Status.BAD_SHAPE, message.format(*found, *wanted))
     width = prod(x.shape[numbering:])

@@ -190,6 +190,5 @@ def bincount(
         pieces=histograms.shape[0],
         length=length,
     )
-    return (fold(Fold.SUM, histograms, (0,)) if piece < values.size else histograms)[0].astype(
-        dtype
-    )
+    total = fold(Fold.SUM, histograms, (0,)) if piece < values.size else histograms
+    return total[0].astype(dtype)

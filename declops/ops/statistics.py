@@ -124,7 +124,7 @@ def _moments_gradient(grads: Any, outputs: Any, x: Any, axis_input: Any, **argum
 @declare(
     outputs=["mean", "variance"],
     gradient=_moments_gradient,
-    split=by_groups(_partials.moments, axes_input=True),
+    split=by_groups(_partials.moments, has_axis_input=True),
 )
 def moments(
     x: Floats, axis_input: Raw | None = None, *, axis: Axes = None, keepdims: KeepDims = False
@@ -143,7 +143,7 @@ def moments(
     return dropped(found.mean, over, keepdims), dropped(variance, over, keepdims)
 
 
-@declare(outputs=["grad_x"], split=by_groups(axes_input=True))
+@declare(outputs=["grad_x"], split=by_groups(has_axis_input=True))
 def moments_bp(
     x: Floats,
     axis_input: Raw | None,

@@ -68,3 +68,7 @@ FORMULA(softsign_bp, x, grad) {
     Vec size = absolute(x) * unit;
     return grad * (unit * unit / mul_add(size, 2 * unit + size, splat(unit * unit)));
 }
+
+FORMULA(crelu_bp, x, grad_positive, grad_negative) {
+    return nan_where(x, choose(x > 0, grad_positive, zero_unless(x < 0, -grad_negative)));
+}

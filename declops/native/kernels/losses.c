@@ -1,6 +1,7 @@
 // The unweighted losses of a prediction p for a label z.
 // Types: floats
 #include <declops/formula.h>
+#include <declops/pair.h>
 
 FORMULA(absolute_difference, p, z) { return absolute(p - z); }
 
@@ -18,8 +19,8 @@ INLINE Vec labelled(Vec z, Vec logarithm) {
 
 // log(a + b), with what the addition rounds away, which is all that matters beside 1.
 INLINE Vec log_of_sum(Vec a, Vec b) {
-    Vec sum = a + b, b_part = sum - a;
-    return corrected_log(sum, ((a - (sum - b_part)) + (b - b_part)) / sum);
+    Pair sum = exact_sum(a, b);
+    return corrected_log(sum.high, sum.low / sum.high);
 }
 
 FORMULA(log_loss, p, z, epsilon) {
@@ -28,7 +29,31 @@ FORMULA(log_loss, p, z, epsilon) {
     return 0 - labelled(z, log_of_sum(p, epsilon)) - labelled(1 - z, other);
 }
 
+// What softplus(p) and softplus(-p) share: they differ only in their linear parts.
+INLINE Vec softplus_curve(Vec p) {
+    return log1p_of_fraction(exp_of_negative(negative_absolute(p)));
+}
+
 FORMULA(sigmoid_cross_entropy, p, z) {
-    Vec tail = log1p_of_fraction(exp_of_negative(negative_absolute(p)));
-    return labelled(z, at_least(-p, splat(0))) + labelled(1 - z, at_least(p, splat(0))) + tail;
+    return labelled(z, at_least(-p, splat(0))) + labelled(1 - z, at_least(p, splat(0))) +
+           softplus_curve(p);
+}
+
+FORMULA(weighted_cross_entropy, p, z, weight) {
+    Vec curve = softplus_curve(p);
+    return labelled(1 - z, at_least(p, splat(0)) + curve) +
+           labelled(weight * z, at_least(-p, splat(0)) + curve);
+}
+
+// Here the prediction is the logarithm of a rate.
+FORMULA(poisson_loss, p, z) {
+    Vec rate = vexp(p);
+    return choose(p == HIGHEST, nan_where(z, rate), rate - labelled(z, p));
+}
+
+// An estimate of log(z!).
+FORMULA(stirling, z) {
+    Vec logarithm = vlog(z), half_log_two_pi = splat((T)0.9189385332046728);
+    Vec estimate = mul_add(z, logarithm - 1, mul_add(logarithm, splat(0.5), half_log_two_pi));
+    return zero_unless(z != 0, estimate);
 }

@@ -12,9 +12,6 @@ FORMULA(over_found_deviation, scale, squares, rescaling, count, epsilon) {
     return choose(variance < HIGHEST, over_deviation_of(scale, variance, epsilon),
                   scale / (vsqrt(squares / count) / rescaling));
 }
-FORMULA(crelu_bp, x, grad_positive, grad_negative) {
-    return nan_where(x, choose(x > 0, grad_positive, zero_unless(x < 0, -grad_negative)));
-}
 
 // y = (x - centre) * factor + offset, where element k takes the parameters at k / run % channels.
 ARGUMENTS(Standardise, const T *x; const T *centre; const T *factor; const T *offset; T *y;

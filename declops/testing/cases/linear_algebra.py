@@ -11,8 +11,8 @@ from declops.testing.comparing import TOLERANCES, assert_close, expect
 
 
 @reference(samples=each_shape([(3,), (0, 3), (2, 19, 3), (4001, 3)], 2))
-def cross(a: Array, b: Array) -> Any:
-    return np.cross(a, b)
+def cross(x: Array, y: Array) -> Any:
+    return np.cross(x, y)
 
 
 def _diagonal_samples(draw: Draw) -> Iterator[Sample]:

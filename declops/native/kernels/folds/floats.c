@@ -103,10 +103,11 @@ INLINE void down_columns(int fold, i64 width, Tile tile, const Affine *affine, V
     const Vec *scale = (const Vec *)affine->scale, *shift = (const Vec *)affine->shift;
     i64 vectors = ceil_div(tile.groups, LANES), row = 0;
     Total totals[TILE_VECTORS];
-    for (i64 k = 0; k < vectors; k++) totals[k] = start(fold);
     // Spare lanes read on into the next row, so blocks stop short of the end of the piece, at a row
     // that is the same for every tile of it.
     i64 reach = BLOCK * width - tile.column + (width % LANES ? LANES : 0);
+    bool has_blocks = reach <= tile.left;
+    for (i64 k = 0; has_blocks && k < vectors; k++) totals[k] = start(fold);
     for (; row + reach <= tile.left; row += BLOCK * width)
         for (i64 k = 0; k < vectors; k++) {
             const T *x = tile.x + row + k * LANES;
@@ -118,7 +119,7 @@ INLINE void down_columns(int fold, i64 width, Tile tile, const Affine *affine, V
         for (i64 at = row + k * LANES; at < tile.left; at += width)
             rest = combine(fold, rest,
                            first_terms(fold, tile.x + at, tile.left - at, scale[k], shift[k]));
-        results[k] = conclude(fold, totals[k], rest);
+        results[k] = has_blocks ? conclude(fold, totals[k], rest) : rest;
     }
 }
 

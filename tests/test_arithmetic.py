@@ -31,7 +31,7 @@ def test_an_output_may_overlap_an_input():
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float32", "int64"])
-@pytest.mark.parametrize("length", [1, 2, 3, 5, 9, 17, 33, 257, 512, 513, 4099])
+@pytest.mark.parametrize("length", [1, 2, 3, 5, 9, 17, 33, 257, 512, 513, 1001, 4099])
 def test_broadcasting_at_every_row_length(dtype, length):
     rng = np.random.default_rng(length)
     shape = (3, 12_000 // length + 2, length)
@@ -41,6 +41,13 @@ def test_broadcasting_at_every_row_length(dtype, length):
     for a, b in itertools.product([x, x.copy(), x[..., :1]], others):
         assert_array_equal(ops.subtract(a, b), a - b, strict=True)
         assert_array_equal(ops.less(b, a), b < a, strict=True)
+        choice = np.broadcast_arrays(b % 2 == 0, a, b)
+        assert_array_equal(ops.select(*choice), np.where(*choice), strict=True)
+    for b in others:  # in place, where no element may be computed twice or outside the slice
+        expected, b = whole.copy(), b.copy()
+        expected[:, 1:, 2:] -= b
+        ops.subtract(x, b, out=x)
+        assert_array_equal(whole, expected)
 
 
 def test_bools_stay_bool_where_numpy_keeps_them():

@@ -36,7 +36,7 @@ def apply_formula(
             s * size for steps, size in zip(strides, itemsizes, strict=True) for s in steps
         ],
         "count": result.size,
-        "row": symbol.address,
+        "formula": symbol.address,
         "cost": cost,
     }
     record("elementwise", dtypes.UINT8, fields, replaceable=operands)

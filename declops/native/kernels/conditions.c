@@ -4,12 +4,14 @@
 #include <declops/formula.h>
 
 ROW(select, mask, x, y) {
-    const u8 *mask = operands[0];
-    const T *x = operands[1], *y = operands[2];
-    if (count % VECTOR_BYTES) __builtin_unreachable();
-    INDEPENDENT_ITERATIONS for (i64 i = 0; i < count; i++) {
-        T if_true = x[i], if_false = y[i];
-        ((T *)result)[i] = mask[i] ? if_true : if_false;
+    const u8 *mask = (const u8 *)operands[0].at;
+    operands++;
+    EACH_GROUP(T, VECTOR_BYTES, x, y) {
+        VECTORISED for (int i = 0; i < GROUP; i++) {
+            T if_true = from0[i], if_false = from1[i];
+            to[i] = mask[i] ? if_true : if_false;
+        }
+        mask += GROUP * operands[-1].step;
     }
 }
 

@@ -3,11 +3,11 @@
 #include <declops/formula.h>
 
 ROW(copy, x) {
-    const T *from = operands[0];
-    if (from == result) return;  // in place
-    for (i64 i = 0; i < count; i += LANES)
-        if (streaming) stream((T *)result + i, load(from + i));
-        else store((T *)result + i, load(from + i));
+    if (operands[0].at == result) return;  // in place
+    EACH_GROUP(T, LANES, x) {
+        if (streaming) stream(to, load(from0));
+        else store(to, load(from0));
+    }
 }
 
 // y[..., column, row] = x[..., row, column], for a stack of matrices whose rows are adjacent

@@ -1,33 +1,45 @@
-// The one strided, broadcasting loop. It feeds a formula's Row with blocks of adjacent elements:
-// straight from an array where they lie so, and through a small buffer where they do not.
+// The one strided, broadcasting loop. Where the elements of each row are adjacent or all alike, a
+// formula runs along the rows as they lie. Otherwise it gets blocks, through small buffers.
 // Types: u8
 #include <declops/formula.h>
+
+#include "runs.h"
 
 #define MAX_RANK 64
 #define ARRAYS (1 + MAX_OPERANDS)
 #define BLOCK_BYTES 4096
-#define SWEEP_BYTES 1024
 // A block runs on across shorter rows, which is cheaper than a call and a tail for each.
 #define LONG_ROW_BYTES 2048
 // An operand that repeats this soon is laid out once, for all blocks.
 #define PERIOD_BYTES LONG_ROW_BYTES
+// A row this long is worth a first, short block that aligns the rest of its results.
+#define ALIGNED_ROW_BYTES 8192
+// Rows are taken this much at a time, so that their ends are still in the first cache.
+#define BATCH_BYTES 8192
 
 // Array 0 is the result. `strides` is [array][axis], in bytes; `cost` is that of one element.
 ARGUMENTS(Loop, void *result; const void *const *operands; i64 operand_count;
           const i64 *itemsizes; i64 rank; const i64 *shape; const i64 *strides; i64 count;
-          i64 row; i64 cost);
+          i64 formula; i64 cost);
 
 typedef struct {
     char *origin;
     const i64 *strides;
     i64 itemsize;
-    bool dense;             // adjacent over the whole loop
-    i64 period;             // after how many elements its buffer repeats, or 0 if it is no such
-    const char *repeating;  // the element that the buffer is full of, if any
+    bool dense;  // adjacent over the whole loop
+    i64 period;  // after how many elements its buffer repeats, or 0 if it is no such
     char *buffer;
 } Cursor;
 
-// The elements that one call of the Row covers.
+typedef struct {
+    const Loop *loop;
+    Cursor cursors[ARRAYS];
+    i64 lanes;      // in a vector of the narrowest type
+    i64 room;       // in a block's buffer for the widest
+    bool is_large;  // enough to stream the result
+} Walk;
+
+// The elements that one call of the formula covers.
 typedef struct {
     i64 position;
     i64 count;
@@ -35,72 +47,6 @@ typedef struct {
     bool in_one_row;
     i64 index[MAX_RANK];
 } Block;
-
-// Runs of `length` elements, `stride` bytes apart, that start `pitch` bytes apart.
-typedef struct {
-    char *at;
-    i64 rows, pitch, length, stride;
-} Patch;
-
-#define BY_ITEMSIZE(itemsize, action)                                                            \
-    switch (itemsize) {                                                                          \
-    case 1: action(u8); break;                                                                   \
-    case 2: action(u16); break;                                                                  \
-    case 4: action(u32); break;                                                                  \
-    default: action(u64);                                                                        \
-    }
-
-#define EACH_RUN(patch, buffer, itemsize)                                                        \
-    for (; patch.rows--; patch.at += patch.pitch, buffer += patch.length * (itemsize))
-
-// Fills the buffer from runs of stride 0. It writes whole vectors, and so past the end.
-static void spread(Patch patch, char *buffer, i64 itemsize) {
-#define SPREAD(Item)                                                                             \
-    EACH_RUN(patch, buffer, sizeof(Item)) {                                                      \
-        typedef Item Items __attribute__((vector_size(VECTOR_BYTES)));                           \
-        Vec copies = (Vec)((Items){0} + *(const Item *)patch.at);                                \
-        char *to = buffer;                                                                       \
-        do store((T *)to, copies);                                                               \
-        while ((to += VECTOR_BYTES) < buffer + patch.length * sizeof(Item));                     \
-    }
-    BY_ITEMSIZE(itemsize, SPREAD)
-}
-
-static void repeat(char *buffer, char *element, i64 count, i64 itemsize) {
-    spread((Patch){element, .rows = 1, .length = count}, buffer, itemsize);
-}
-
-// Copies runs of adjacent bytes by pieces that are no longer than a run. The last may overlap.
-INLINE void move_pieces(Patch patch, char *buffer, i64 itemsize, bool gather, const i64 piece) {
-    const i64 last = patch.length * itemsize - piece;
-    EACH_RUN(patch, buffer, itemsize) {
-        char *to = gather ? buffer : patch.at, *from = gather ? patch.at : buffer;
-        memcpy(to, from, piece);
-        if (piece == VECTOR_BYTES)
-            for (i64 k = piece; k < last; k += piece) store((T *)to + k, load((T *)from + k));
-        memcpy(to + last, from + last, piece);
-    }
-}
-
-INLINE void move_patch(Patch patch, char *buffer, i64 itemsize, bool gather) {
-    if (patch.stride == itemsize) {
-        // A `return` would take the call out of the unrolled loop, and `piece` be no constant.
-        u64 longest = min(patch.length * itemsize, VECTOR_BYTES);
-        UNROLL for (int piece = VECTOR_BYTES; piece > 0; piece /= 2)
-            if (longest / piece == 1) move_pieces(patch, buffer, itemsize, gather, piece);
-    } else if (gather && patch.stride == 0) {
-        spread(patch, buffer, itemsize);
-    } else {
-#define MOVE_ITEMS(Item)                                                                         \
-    EACH_RUN(patch, buffer, sizeof(Item))                                                        \
-    for (i64 k = 0; k < patch.length; k++) {                                                     \
-        Item *item = (Item *)(patch.at + k * patch.stride);                                      \
-        if (gather) ((Item *)buffer)[k] = *item;                                                 \
-        else *item = ((Item *)buffer)[k];                                                        \
-    }
-        BY_ITEMSIZE(itemsize, MOVE_ITEMS)
-    }
-}
 
 // Moves `index` on by `count` elements, to the end of its row at most.
 INLINE void advance(const Loop *loop, i64 *index, i64 count) {
@@ -144,7 +90,7 @@ static void scatter(const Loop *loop, const Cursor *cursor, const i64 *start, i6
     transfer(loop, cursor, start, count, false);
 }
 
-// Where the block lies in the array, if the Row can use it there.
+// Where the block lies in the array, if the formula can use it there.
 INLINE char *in_place(const Loop *loop, const Cursor *cursor, const Block *block) {
     if (block->count < block->padded) return NULL;
     if (cursor->dense) return cursor->origin + block->position * cursor->itemsize;
@@ -152,24 +98,18 @@ INLINE char *in_place(const Loop *loop, const Cursor *cursor, const Block *block
     return adjacent ? element_at(loop, cursor, block->index) : NULL;
 }
 
-INLINE const void *fetch(const Loop *loop, Cursor *cursor, const Block *block, i64 longest) {
+INLINE FormulaArray fetch(const Loop *loop, const Cursor *cursor, const Block *block) {
     char *buffer = cursor->buffer, *at;
     i64 size = cursor->itemsize;
-    if (cursor->period == 1) return buffer;
-    if (cursor->period) return buffer + block->position % cursor->period * size;
-    if ((at = in_place(loop, cursor, block))) return at;
-    if (block->in_one_row && cursor->strides[loop->rank - 1] == 0) {
-        at = element_at(loop, cursor, block->index);
-        if (cursor->repeating != at) repeat(buffer, at, longest, size);
-        cursor->repeating = at;
-        return buffer;
-    }
+    if (cursor->period == 1) return (FormulaArray){buffer, .step = 0};
+    if (cursor->period)
+        return (FormulaArray){buffer + block->position % cursor->period * size, .step = 1};
+    if ((at = in_place(loop, cursor, block))) return (FormulaArray){at, .step = 1};
     gather(loop, cursor, block->index, block->count);
     // Spare lanes repeat a real element, which is harmless to any formula that the call passed.
     if (block->count < block->padded)
         repeat(buffer + block->count * size, buffer, block->padded - block->count, size);
-    cursor->repeating = NULL;
-    return buffer;
+    return (FormulaArray){buffer, .step = 1};
 }
 
 INLINE Cursor open_cursor(const Loop *loop, i64 array, char *buffer) {
@@ -189,80 +129,134 @@ INLINE Cursor open_cursor(const Loop *loop, i64 array, char *buffer) {
 static void lay_out_periods(const Loop *loop, const Cursor *cursor, i64 longest) {
     static const i64 start[MAX_RANK];
     i64 size = cursor->itemsize, wanted = (cursor->period - 1 + longest) * size;
-    if (cursor->period == 1) {
-        repeat(cursor->buffer, cursor->origin, longest, size);
-        return;
-    }
     gather(loop, cursor, start, cursor->period);
     for (i64 filled = cursor->period * size; filled < wanted; filled *= 2)
         memcpy(cursor->buffer + filled, cursor->buffer, min(filled, wanted - filled));
 }
 
-// Runs along a row whose operands each lie adjacent or stay put, so that the buffers of the latter
-// can be short and are filled only once.
-INLINE void sweep(const Loop *loop, const Cursor *cursors, char *result, const void **operands,
-                  i64 count, i64 piece, bool streaming) {
-    for (; count > 0; count -= piece, result += piece * cursors[0].itemsize) {
-        ((Row)loop->row)(min(count, piece), result, operands, streaming);
-        for (i64 k = 0; k < loop->operand_count; k++)
-            operands[k] = (char *)operands[k] + piece * cursors[k + 1].strides[loop->rank - 1];
-    }
+INLINE bool can_stream(const Walk *walk, const FormulaArray *arrays) {
+    return walk->is_large && (uintptr_t)arrays[0].at % VECTOR_BYTES == 0 &&
+           arrays[0].pitch % VECTOR_BYTES == 0 && arrays[0].at != arrays[1].at;
 }
 
-static void walk(const Loop *loop, i64 begin, i64 end) {
-    _Alignas(CACHE_LINE) char buffers[ARRAYS][BLOCK_BYTES + PERIOD_BYTES + CACHE_LINE];
-    Cursor cursors[ARRAYS], *output = &cursors[0];
-    i64 arrays = 1 + loop->operand_count, narrowest = 8, widest = 1;
-    i64 last = loop->rank - 1, length = loop->shape[last];
-    bool all_dense = true, all_steady = true;
-    for (i64 k = 0; k < arrays; k++) {
-        cursors[k] = open_cursor(loop, k, buffers[k]);
-        narrowest = min(narrowest, cursors[k].itemsize);
-        widest = max(widest, cursors[k].itemsize);
-        all_dense &= cursors[k].dense;
-        i64 stride = cursors[k].strides[last];
-        all_steady &= cursors[k].period <= 1 && (stride == 0 || stride == cursors[k].itemsize);
+// Each of the next two computes some of the `left` elements from the block's start on.
+
+static void run_block(const Walk *walk, Block *block, i64 left) {
+    const Loop *loop = walk->loop;
+    const Cursor *output = walk->cursors;
+    block->count = left > walk->lanes ? min(left, walk->room) & -walk->lanes : left;
+    block->padded = max(block->count, walk->lanes);
+    char *direct = in_place(loop, output, block);
+    FormulaArray arrays[ARRAYS];
+    arrays[0] = (FormulaArray){direct ?: output->buffer, .step = 1};
+    for (i64 k = 1; k <= loop->operand_count; k++) arrays[k] = fetch(loop, output + k, block);
+    ((FormulaRows)loop->formula)(1, block->padded, arrays, direct && can_stream(walk, arrays));
+    if (!direct) scatter(loop, output, block->index, block->count);
+}
+
+// Runs the last whole vector of each row into a buffer. It overlaps the rest, and so comes first,
+// in case the result is an operand too.
+INLINE void run_row_ends(const Walk *walk, const FormulaArray *arrays, i64 rows, i64 length) {
+    const Cursor *cursors = walk->cursors;
+    FormulaArray ends[ARRAYS];
+    ends[0] = (FormulaArray){cursors[0].buffer, 1, walk->lanes * cursors[0].itemsize};
+    for (i64 k = 1; k <= walk->loop->operand_count; k++) {
+        ends[k] = arrays[k];
+        ends[k].at += (length - walk->lanes) * ends[k].step * cursors[k].itemsize;
     }
-    bool by_rows = last == 0 || length * widest > LONG_ROW_BYTES;
-    bool sweeps = by_rows && all_steady;
-    i64 room = (sweeps ? SWEEP_BYTES : BLOCK_BYTES) / widest, lanes = VECTOR_BYTES / narrowest;
-    i64 longest = min(all_dense ? end : room, by_rows ? length : end);
-    longest = (min(longest, end - begin) + lanes - 1) & -lanes;
-    for (i64 k = 1; k < arrays; k++)
-        if (cursors[k].period) lay_out_periods(loop, &cursors[k], longest);
-    bool large = loop->count * output->itemsize >= STREAMING_BYTES && output->dense;
+    ((FormulaRows)walk->loop->formula)(rows, walk->lanes, ends, false);
+}
+
+static void run_rows(const Walk *walk, Block *block, i64 left, i64 length) {
+    const Loop *loop = walk->loop;
+    const i64 last = loop->rank - 1, lanes = walk->lanes, size = walk->cursors[0].itemsize;
+    i64 rows = 1;
+    if (last > 0 && length == loop->shape[last]) {
+        rows = min(loop->shape[last - 1] - block->index[last - 1], left / length);
+        rows = min(min(rows, walk->room / lanes), ceil_div(BATCH_BYTES, length * size));
+    }
+    FormulaArray arrays[ARRAYS];
+    for (i64 k = 0; k <= loop->operand_count; k++) {
+        const Cursor *cursor = &walk->cursors[k];
+        Patch patch = {element_at(loop, cursor, block->index), rows,
+                       .pitch = rows > 1 ? cursor->strides[last - 1] : 0, .length = lanes};
+        if (cursor->strides[last]) arrays[k] = (FormulaArray){patch.at, 1, patch.pitch};
+        else if (cursor->period) arrays[k] = (FormulaArray){cursor->buffer, 0, 0};
+        else {
+            spread(patch, cursor->buffer, cursor->itemsize);
+            arrays[k] = (FormulaArray){cursor->buffer, 0, lanes * cursor->itemsize};
+        }
+    }
+    bool is_ragged = length & (lanes - 1);
+    if (is_ragged) run_row_ends(walk, arrays, rows, length);
+    ((FormulaRows)loop->formula)(rows, length & -lanes, arrays, can_stream(walk, arrays));
+    Patch ends = {arrays[0].at + (length - lanes) * size, rows, arrays[0].pitch, lanes, size};
+    if (is_ragged) move_pieces(ends, walk->cursors[0].buffer, size, false, VECTOR_BYTES);
+    block->count = rows * length;
+}
+
+// Rows of many vectors are quicker to run as they lie than to copy into blocks. But where blocks
+// need no copy either, as beside a short row that repeats, they are spared the rows' ends.
+INLINE bool goes_by_rows(const Walk *walk) {
+    const Loop *loop = walk->loop;
+    bool needs_copies = false;
+    for (i64 k = 0; k <= loop->operand_count; k++) {
+        const Cursor *cursor = &walk->cursors[k];
+        i64 stride = cursor->strides[loop->rank - 1];
+        if (stride && stride != cursor->itemsize) return false;
+        needs_copies |= !cursor->dense && !cursor->period;
+    }
+    return loop->rank == 1 || (needs_copies && loop->shape[loop->rank - 1] >= 14 * walk->lanes);
+}
+
+// How many elements of a long row come before the first aligned result.
+INLINE i64 misalignment(const Walk *walk, const Block *block, i64 length) {
+    const Cursor *output = walk->cursors;
+    if (length * output->itemsize < ALIGNED_ROW_BYTES) return 0;
+    uintptr_t address = (uintptr_t)element_at(walk->loop, output, block->index);
+    return -address % VECTOR_BYTES / output->itemsize;
+}
+
+static void walk_range(const Loop *loop, i64 begin, i64 end) {
+    _Alignas(CACHE_LINE) char buffers[ARRAYS][BLOCK_BYTES + PERIOD_BYTES + CACHE_LINE];
+    i64 last = loop->rank - 1, length = loop->shape[last];
+    Walk walk;
+    walk.loop = loop;
+    walk.cursors[0] = open_cursor(loop, 0, buffers[0]);
+    walk.is_large = loop->count * loop->itemsizes[0] >= STREAMING_BYTES && walk.cursors[0].dense;
+    i64 narrowest = loop->itemsizes[0], widest = narrowest;
+    for (i64 k = 1; k <= loop->operand_count; k++) {
+        walk.cursors[k] = open_cursor(loop, k, buffers[k]);
+        narrowest = min(narrowest, loop->itemsizes[k]), widest = max(widest, loop->itemsizes[k]);
+    }
+    walk.lanes = VECTOR_BYTES / narrowest, walk.room = BLOCK_BYTES / widest;
+    bool by_rows = goes_by_rows(&walk);
+    for (Cursor *cursor = walk.cursors + 1; cursor <= walk.cursors + loop->operand_count; cursor++)
+        if (cursor->period == 1)
+            repeat(cursor->buffer, cursor->origin, walk.lanes, cursor->itemsize);
+        else if (by_rows) cursor->period = 0;
+        else if (cursor->period)
+            lay_out_periods(loop, cursor, round_up(min(walk.room, end - begin), walk.lanes));
 
     Block block;
-    block.in_one_row = by_rows;
+    block.in_one_row = by_rows || last == 0 || length * widest > LONG_ROW_BYTES;
     for (block.position = begin; block.position < end; block.position += block.count) {
-        if (by_rows && block.position > begin) advance(loop, block.index, block.count);
-        else
-            for (i64 axis = last, rest = block.position; axis >= 0; rest /= loop->shape[axis--])
-                block.index[axis] = rest % loop->shape[axis];
-        i64 left = min(end - block.position, by_rows ? length - block.index[last] : longest);
-        block.count = left > lanes ? min(left, longest) & -lanes : left;
-        block.padded = max(block.count, lanes);
-
-        const void *operands[MAX_OPERANDS];
-        for (i64 k = 1; k < arrays; k++)
-            operands[k - 1] = fetch(loop, &cursors[k], &block, longest);
-        char *direct = in_place(loop, output, &block);
-        bool streaming = large && direct && (uintptr_t)direct % VECTOR_BYTES == 0 &&
-                         direct != operands[0];
-        if (direct && sweeps) {
-            block.count = left & -lanes;
-            sweep(loop, cursors, direct, operands, block.count, longest, streaming);
-            continue;
-        }
-        ((Row)loop->row)(block.padded, direct ? direct : output->buffer, operands, streaming);
-        if (!direct) scatter(loop, output, block.index, block.count);
+        i64 rest = block.position, left = end - block.position;
+        for (i64 axis = last; axis > 0; rest /= loop->shape[axis--])
+            block.index[axis] = rest % loop->shape[axis];
+        block.index[0] = rest;
+        i64 ahead = block.in_one_row ? min(left, length - block.index[last]) : left;
+        if (by_rows) ahead = misalignment(&walk, &block, ahead) ?: ahead;
+        if (by_rows && ahead >= walk.lanes) run_rows(&walk, &block, left, ahead);
+        else run_block(&walk, &block, ahead);
     }
-    if (large) finish_streaming();
+    if (walk.is_large) finish_streaming();
 }
 
 KERNEL(elementwise, Loop) {
     // Threads get equal numbers of equal grains, which matters when there are few.
     i64 grains = max(args->count / grain_for(args->cost), 1), threads = declops_team_size();
     if (grains > threads) grains -= grains % threads;
-    PARALLEL_FOR(args->count, round_up(ceil_div(args->count, grains), CACHE_LINE), walk, args);
+    i64 grain = round_up(ceil_div(args->count, grains), CACHE_LINE);
+    PARALLEL_FOR(args->count, grain, walk_range, args);
 }

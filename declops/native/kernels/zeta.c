@@ -86,20 +86,23 @@ INLINE Vec zeta_of(Vec x, Vec q) {
 // brought together first, by a counting sort.
 ROW(zeta, x, q) {
     enum { BATCH = 256, RANKS = 16 };
+    const i64 x_step = operands[0].step, q_step = operands[1].step;
     for (i64 done = 0; done < count; done += BATCH) {
-        const T *x = (const T *)operands[0] + done, *q = (const T *)operands[1] + done;
+        const T *x = (const T *)operands[0].at + done * x_step;
+        const T *q = (const T *)operands[1].at + done * q_step;
         int size = min(BATCH, count - done), ends[RANKS + 1] = {0}, places[BATCH];
         Unsigned ranks[BATCH];  // in the low bits, where ROUNDER leaves them
         T xs[BATCH], qs[BATCH];
         for (int i = 0; i < size; i += LANES) {
-            Vec rounds = at_most(far_enough(load(x + i)) - load(q + i) + 0.5, splat(RANKS - 1));
+            Vec rounds = far_enough(load(x + i * x_step)) - load(q + i * q_step) + 0.5;
+            rounds = at_most(rounds, splat(RANKS - 1));
             store((T *)ranks + i, zero_unless(rounds > 0, rounds) + ROUNDER);
         }
         for (int i = 0; i < size; i++) ends[ranks[i] % RANKS + 1]++;
         for (int rank = 1; rank < RANKS; rank++) ends[rank] += ends[rank - 1];
         for (int i = 0; i < size; i++) {
             int place = places[i] = ends[ranks[i] % RANKS]++;
-            xs[place] = x[i], qs[place] = q[i];
+            xs[place] = x[i * x_step], qs[place] = q[i * q_step];
         }
         for (int i = 0; i < size; i += LANES) store(xs + i, zeta_of(load(xs + i), load(qs + i)));
         for (int i = 0; i < size; i++) ((T *)result)[done + i] = xs[places[i]];

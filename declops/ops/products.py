@@ -141,57 +141,58 @@ def matmul(
     return multiply_matrices(x, y)
 
 
-def _dense(x: Tensor, w: Tensor, b: Tensor, activation: str | None) -> Tensor:
-    require(w.ndim == 2, Status.BAD_RANK, f"w has shape {w.shape}, but must be a matrix")
-    n = w.shape[1]
-    is_vector = b.shape in ((n,), (1, n), (n, 1)) or (b.shape, n) == ((), 1)
-    message = f"b has shape {b.shape}, but must be a vector with w's {n} columns"
+def _dense(x: Tensor, weights: Tensor, bias: Tensor, activation: str | None) -> Tensor:
+    message = f"weights has shape {weights.shape}, but must be a matrix"
+    require(weights.ndim == 2, Status.BAD_RANK, message)
+    n = weights.shape[1]
+    is_vector = bias.shape in ((n,), (1, n), (n, 1)) or (bias.shape, n) == ((), 1)
+    message = f"bias has shape {bias.shape}, but must be a vector with the {n} columns of weights"
     require(is_vector, Status.BAD_SHAPE, message)
-    return multiply_matrices(x, w, bias=b.ravel(), activation=activation)
+    return multiply_matrices(x, weights, bias=bias.ravel(), activation=activation)
 
 
-def _dense_gradient(grad: Any, y: Any, x: Any, w: Any, b: Any) -> tuple[Any, Any, Any]:
-    grad_w = matmul(_as_rows(x), _as_rows(grad), transpose_x=True)
-    grad_b = reduce_sum(_as_rows(grad), axis=0)
-    return matmul(grad, w, transpose_y=True), grad_w, grad_b.reshape(b.shape)
+def _dense_gradient(grad: Any, y: Any, x: Any, weights: Any, bias: Any) -> tuple[Any, Any, Any]:
+    grad_weights = matmul(_as_rows(x), _as_rows(grad), transpose_x=True)
+    grad_bias = reduce_sum(_as_rows(grad), axis=0)
+    return matmul(grad, weights, transpose_y=True), grad_weights, grad_bias.reshape(bias.shape)
 
 
 def _dense_split(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
-    x, _, b = (shape or () for shape in inputs)
+    x, _, bias = (shape or () for shape in inputs)
     rows = tuple(range(len(x) - 1))
-    columns = tuple("n" if length > 1 else None for length in b)
+    columns = tuple("n" if length > 1 else None for length in bias)
     return Split([(*rows, None), (None, "n"), columns], [(*rows, "n")])
 
 
 @product(gradient=_dense_gradient, split=_dense_split)
-def xw_plus_b(x: Numbers, w: Numbers, b: Numbers) -> Tensor:
+def xw_plus_b(x: Numbers, weights: Numbers, bias: Numbers) -> Tensor:
     """A dense layer.
 
-        y = x @ w + b
+        y = x @ weights + bias
 
-    `x` is [..., K], `w` is [K, N] and `y` is [..., N]. `b` is [N], [1, N] or [N, 1].
+    `x` is [..., K], `weights` is [K, N] and `y` is [..., N]. `bias` is [N], [1, N] or [N, 1].
 
     Differs from libnd4j: for a 1-D `x` it gives [1, N], with wrong values.
 
     >>> ops.xw_plus_b([1, 2], [[1, 0], [1, -1]], [10, 1])
     array([13, -1])
     """
-    return _dense(x, w, b, None)
+    return _dense(x, weights, bias, None)
 
 
 @product(
-    gradient=lambda grad, y, x, w, b: _dense_gradient(relu_bp(y, grad), y, x, w, b),
+    gradient=lambda grad, y, *inputs: _dense_gradient(relu_bp(y, grad), y, *inputs),
     split=_dense_split,
 )
-def relu_layer(x: Numbers, w: Numbers, b: Numbers) -> Tensor:
+def relu_layer(x: Numbers, weights: Numbers, bias: Numbers) -> Tensor:
     """A dense layer and a rectifier, with the shapes of `xw_plus_b`.
 
-        y = max(x @ w + b, 0)
+        y = max(x @ weights + bias, 0)
 
     >>> ops.relu_layer([1, 2], [[1, 0], [1, -1]], [10, 1])
     array([13,  0])
     """
-    return _dense(x, w, b, relu.name)
+    return _dense(x, weights, bias, relu.name)
 
 
 def _unpack_axes(t_args: Sequence[float], i_args: Sequence[int]) -> dict[str, Any]:
@@ -199,9 +200,9 @@ def _unpack_axes(t_args: Sequence[float], i_args: Sequence[int]) -> dict[str, An
         return {}
     n = i_args[0]
     is_whole = 0 <= n <= len(i_args) // 2 - 1 and i_args[n + 1] == n
-    message = f"i_args must be n, n axes of a, n again and n axes of b, not {list(i_args)}"
+    message = f"i_args must be n, n axes of x, n again and n axes of y, not {list(i_args)}"
     require(is_whole, Status.BAD_PARAMS, message)
-    return {"axes_a": i_args[1 : n + 1], "axes_b": i_args[n + 2 : 2 * n + 2]}
+    return {"axes_x": i_args[1 : n + 1], "axes_y": i_args[n + 2 : 2 * n + 2]}
 
 
 def _summed_and_free(axes: Shape, rank: int, name: str) -> tuple[list[int], list[int]]:
@@ -211,26 +212,26 @@ def _summed_and_free(axes: Shape, rank: int, name: str) -> tuple[list[int], list
 
 
 def _tensormmul_gradient(
-    grad: Any, z: Any, a: Any, b: Any, *, axes_a: Shape, axes_b: Shape
+    grad: Any, z: Any, x: Any, y: Any, *, axes_x: Shape, axes_y: Shape
 ) -> tuple[Any, Any]:
-    def in_order(x: Any, axes: list[int]) -> Any:
-        order = sorted(range(x.ndim), key=axes.__getitem__)
-        return x if axes == sorted(axes) else registry["permute"].execute([x], (), order)[0]
+    def in_order(part: Any, axes: list[int]) -> Any:
+        order = sorted(range(part.ndim), key=axes.__getitem__)
+        return part if axes == sorted(axes) else registry["permute"].execute([part], (), order)[0]
 
-    summed_a, free_a = _summed_and_free(axes_a, a.ndim, "axes_a")
-    summed_b, free_b = _summed_and_free(axes_b, b.ndim, "axes_b")
-    grad_a = tensormmul(grad, b, axes_a=range(len(free_a), z.ndim), axes_b=free_b)
-    grad_b = tensormmul(a, grad, axes_a=free_a, axes_b=range(len(free_a)))
-    pairs = list(zip(summed_a, summed_b, strict=True))
+    summed_x, free_x = _summed_and_free(axes_x, x.ndim, "axes_x")
+    summed_y, free_y = _summed_and_free(axes_y, y.ndim, "axes_y")
+    grad_x = tensormmul(grad, y, axes_x=range(len(free_x), z.ndim), axes_y=free_y)
+    grad_y = tensormmul(x, grad, axes_x=free_x, axes_y=range(len(free_x)))
+    pairs = list(zip(summed_x, summed_y, strict=True))
     return (
-        in_order(grad_a, free_a + [of_a for of_a, _ in sorted(pairs, key=lambda pair: pair[1])]),
-        in_order(grad_b, [of_b for _, of_b in sorted(pairs)] + free_b),
+        in_order(grad_x, free_x + [of_x for of_x, _ in sorted(pairs, key=lambda pair: pair[1])]),
+        in_order(grad_y, [of_y for _, of_y in sorted(pairs)] + free_y),
     )
 
 
 def _tensormmul_split(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
     operands, result = [], []
-    for name, shape in zip(("axes_a", "axes_b"), inputs, strict=True):
+    for name, shape in zip(("axes_x", "axes_y"), inputs, strict=True):
         rank = len(shape or ())
         summed, free = _summed_and_free(arguments[name], rank, name)
         operands.append(tuple(summed.index(k) if k in summed else (name, k) for k in range(rank)))
@@ -246,32 +247,32 @@ def _tensormmul_split(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, A
     split=_tensormmul_split,
 )
 def tensormmul(
-    a: Numbers, b: Numbers, *, axes_a: tuple[int, ...], axes_b: tuple[int, ...]
+    x: Numbers, y: Numbers, *, axes_x: tuple[int, ...], axes_y: tuple[int, ...]
 ) -> Tensor:
     """The sum of products over pairs of axes, as `numpy.tensordot`.
 
-    `axes_a[k]` of `a` is summed against `axes_b[k]` of `b`, and must be as long. The result has the
-    other axes of `a`, then those of `b`; with no pairs it is the outer product. As i_args, each
-    list follows its length: n, `axes_a`, n, `axes_b`.
+    `axes_x[k]` of `x` is summed against `axes_y[k]` of `y`, and must be as long. The result has the
+    other axes of `x`, then those of `y`; with no pairs it is the outer product. As i_args, each
+    list follows its length: n, `axes_x`, n, `axes_y`.
 
     Differs from libnd4j: there an input with no other axes contributes one of length 1.
 
-    >>> ops.tensormmul([[1, 2], [3, 4]], [10, 1], axes_a=0, axes_b=0)
+    >>> ops.tensormmul([[1, 2], [3, 4]], [10, 1], axes_x=0, axes_y=0)
     array([13, 24])
     """
-    summed_a, free_a = _summed_and_free(axes_a, a.ndim, "axes_a")
-    summed_b, free_b = _summed_and_free(axes_b, b.ndim, "axes_b")
-    of_a, of_b = [a.shape[k] for k in summed_a], [b.shape[k] for k in summed_b]
-    message = f"axes_a have the lengths {of_a} but axes_b have {of_b}; they must match"
-    same_count = len(of_a) == len(of_b)
-    require(of_a == of_b, Status.BAD_SHAPE if same_count else Status.BAD_PARAMS, message)
+    summed_x, free_x = _summed_and_free(axes_x, x.ndim, "axes_x")
+    summed_y, free_y = _summed_and_free(axes_y, y.ndim, "axes_y")
+    of_x, of_y = [x.shape[k] for k in summed_x], [y.shape[k] for k in summed_y]
+    message = f"axes_x have the lengths {of_x} but axes_y have {of_y}; they must match"
+    same_count = len(of_x) == len(of_y)
+    require(of_x == of_y, Status.BAD_SHAPE if same_count else Status.BAD_PARAMS, message)
     # The pairs may be taken in any order, and that of the larger operand's memory spares a copy.
-    larger, summed = (a, summed_a) if a.size >= b.size else (b, summed_b)
+    larger, summed = (x, summed_x) if x.size >= y.size else (y, summed_y)
     pairs = sorted(range(len(summed)), key=lambda k: larger.order.index(summed[k]))
-    rows, columns = [a.shape[k] for k in free_a], [b.shape[k] for k in free_b]
-    x = a.transpose(free_a + [summed_a[k] for k in pairs]).reshape([prod(rows), prod(of_a)])
-    y = b.transpose([summed_b[k] for k in pairs] + free_b).reshape([prod(of_b), prod(columns)])
-    return multiply_matrices(x, y).reshape(rows + columns)
+    rows, columns = [x.shape[k] for k in free_x], [y.shape[k] for k in free_y]
+    a = x.transpose(free_x + [summed_x[k] for k in pairs]).reshape([prod(rows), prod(of_x)])
+    b = y.transpose([summed_y[k] for k in pairs] + free_y).reshape([prod(of_y), prod(columns)])
+    return multiply_matrices(a, b).reshape(rows + columns)
 
 
 def _factor(factors: Any, p: int) -> Any:
@@ -286,7 +287,7 @@ def _batched_gradient(
     of_alpha, of_a, of_b = [], [], []
     for p, (grad, a, b) in enumerate(zip(grads, matrices[:count], matrices[count:], strict=True)):
         unscaled = matmul(grad, b, transpose_y=True)
-        of_alpha.append(tensormmul(unscaled, a, axes_a=(0, 1), axes_b=(0, 1)))
+        of_alpha.append(tensormmul(unscaled, a, axes_x=(0, 1), axes_y=(0, 1)))
         of_a.append(unscaled * _factor(alpha, p))
         of_b.append(matmul(a, grad, transpose_x=True) * _factor(alpha, p))
     if length == 1:

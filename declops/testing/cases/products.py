@@ -41,26 +41,26 @@ def _dense_samples(draw: Draw) -> Iterator[Sample]:
 
 
 @reference(samples=_dense_samples)
-def xw_plus_b(x: Array, w: Array, b: Array) -> Any:
-    return x @ w + b.ravel()
+def xw_plus_b(x: Array, weights: Array, bias: Array) -> Any:
+    return x @ weights + bias.ravel()
 
 
 @reference(samples=_dense_samples)
-def relu_layer(x: Array, w: Array, b: Array) -> Any:
-    return np.maximum(xw_plus_b(x, w, b), 0)
+def relu_layer(x: Array, weights: Array, bias: Array) -> Any:
+    return np.maximum(xw_plus_b(x, weights, bias), 0)
 
 
 def _tensormmul_samples(draw: Draw) -> Iterator[Sample]:
-    yield Sample(draw.normal(2, 3), draw.normal(4), axes_a=(), axes_b=())
-    yield Sample(draw.normal(4), draw.normal(3, 4, 2), axes_a=0, axes_b=-2)
-    yield Sample(draw.normal(2, 3), draw.normal(3, 2), axes_a=(0, 1), axes_b=(1, 0))
-    yield Sample(draw.normal(3, 5, 4, 2), draw.normal(4, 6, 3), axes_a=(2, 0), axes_b=(0, 2))
-    yield Sample(draw.normal(40, 20, 30), draw.normal(50, 30, 20), axes_a=(1, 2), axes_b=(2, 1))
+    yield Sample(draw.normal(2, 3), draw.normal(4), axes_x=(), axes_y=())
+    yield Sample(draw.normal(4), draw.normal(3, 4, 2), axes_x=0, axes_y=-2)
+    yield Sample(draw.normal(2, 3), draw.normal(3, 2), axes_x=(0, 1), axes_y=(1, 0))
+    yield Sample(draw.normal(3, 5, 4, 2), draw.normal(4, 6, 3), axes_x=(2, 0), axes_y=(0, 2))
+    yield Sample(draw.normal(40, 20, 30), draw.normal(50, 30, 20), axes_x=(1, 2), axes_y=(2, 1))
 
 
 @reference(samples=_tensormmul_samples)
-def tensormmul(a: Array, b: Array, *, axes_a: Any, axes_b: Any) -> Any:
-    return np.tensordot(a, b, (axes_a, axes_b))
+def tensormmul(x: Array, y: Array, *, axes_x: Any, axes_y: Any) -> Any:
+    return np.tensordot(x, y, (axes_x, axes_y))
 
 
 def _batched_samples(draw: Draw) -> Iterator[Sample]:

@@ -326,3 +326,18 @@ def test_a_random_tangle_of_layers_compiles_to_what_it_computes(seed):
     both = value_and_grad(loss, (0, 1, 2))
     for found, expected in zip(compile(both)(x, w, b)[1], both(x, w, b)[1], strict=True):
         assert_allclose(found, expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_room_of_dead_values_is_joined_and_used_again(seed):
+    order = np.random.default_rng(seed).permutation(40)
+
+    def function(x):
+        parts = [ops.tanh(x[: 64 * (k + 1)]) for k in range(40)]  # all alive at once
+        total = sum(parts[k].sum() for k in order)
+        return (x * total).sum()  # as large as all the parts
+
+    x, graph = np.ones(64 * 820), compile(function).graph(np.ones(64 * 820))
+    assert_allclose(graph(x), np.tanh(1) * x.size**2)
+    ((segment, _, _),) = graph._executable.stages
+    assert segment.lowered_for([x]).plan.program.arena_bytes < 1.1 * x.nbytes

@@ -50,8 +50,8 @@ def _scan_lines(x: Tensor, slices: Slices, **options: bool) -> Tensor:
     pieces, starts = slices.length // _PIECE, None
     if may_regroup and are_few and pieces >= _MIN_PIECES:
         starts = empty([pieces], dtypes.FLOAT64)
-    fields = slices.lengths | options | {"piece": _PIECE if starts else 0, "starts": starts}
-    launch("scan", x.dtype, x=x, y=y, **fields, may_overwrite=["x"])
+    fields: dict[str, Any] = slices.lengths | options | {"piece": _PIECE if starts else 0}
+    launch("scan", x.dtype, x=x, y=y, starts=starts, **fields, may_overwrite=["x"])
     return y
 
 

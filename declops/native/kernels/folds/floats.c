@@ -116,7 +116,12 @@ INLINE void down_columns(int fold, i64 width, Tile tile, const Affine *affine, V
         }
     for (i64 k = 0; k < vectors; k++) {
         Vec rest = identity(fold);
-        for (i64 at = row + k * LANES; at < tile.left; at += width)
+        i64 at = row + k * LANES;
+        for (; at + width + LANES <= tile.left; at += 2 * width) {  // two whole vectors at a time
+            rest = combine(fold, rest, term(fold, load(tile.x + at), scale[k], shift[k]));
+            rest = combine(fold, rest, term(fold, load(tile.x + at + width), scale[k], shift[k]));
+        }
+        for (; at < tile.left; at += width)
             rest = combine(fold, rest,
                            first_terms(fold, tile.x + at, tile.left - at, scale[k], shift[k]));
         results[k] = has_blocks ? conclude(fold, totals[k], rest) : rest;

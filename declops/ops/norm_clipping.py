@@ -71,21 +71,7 @@ def _clip(x: Tensor, axis: Axes, limit: float, *, average: bool) -> Tensor:
         divisor=divisor,
         **slices.lengths,
     )
-    if slices.inner > 1:
-        return slices.unfold(elementwise("scale_twice", folded, first, second))
-    y = slices.empty(x.dtype)
-    launch(
-        "scale_rows",
-        x.dtype,
-        x=folded,
-        first=first,
-        second=second,
-        y=y,
-        rows=slices.outer,
-        length=slices.length,
-        may_overwrite=["x"],
-    )
-    return slices.unfold(y)
+    return slices.unfold(elementwise("scale_twice", folded, first, second))
 
 
 @clipping(gradient="clipbynorm_bp")

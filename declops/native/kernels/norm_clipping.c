@@ -195,23 +195,6 @@ KERNEL(clip_factors, Factors) {
     PARALLEL_FOR(args->outer * args->inner, grain_for(32 + args->blocks), find_factors, args);
 }
 
-// Applies a factor to each of `rows` long rows.
-ARGUMENTS(Scaling, const T *x; const T *first; const T *second; T *y; i64 rows; i64 length);
-
-static void scale_range(const Scaling *in, i64 begin, i64 end) {
-    for (i64 count; begin < end; begin += count) {
-        i64 row = begin / in->length;
-        const T *x = in->x + begin;
-        count = min(end, (row + 1) * in->length) - begin;
-        Factor factor = {in->first[row], in->second[row]};
-        write_scaled(in->y + begin, x, count, factor, x + 2048 / ELEMENT_BYTES);
-    }
-}
-
-KERNEL(scale_rows, Scaling) {
-    PARALLEL_FOR(args->rows * args->length, grain_for(1), scale_range, args);
-}
-
 // One norm and one factor for several arrays, from the sums of all their blocks.
 ARGUMENTS(Global, const T *const *arrays; const i64 *sizes; i64 count; const f64 *sums; i64 blocks;
           T *first; T *second; T *norm; f64 limit);

@@ -55,6 +55,13 @@ def test_results_that_pass_the_caches_by_equal_those_that_do_not(rng):
     assert np.array_equal(ops.cumsum(x, axis=0), ops.cumsum(x.copy(), axis=0, inplace=True))
 
 
+def test_threads_share_a_scatter_into_a_long_vector(rng, threads):
+    threads(3)
+    indices, updates = rng.integers(0, 200_000, 50_000), rng.standard_normal(50_000)
+    y = ops.scatter_add(np.zeros(200_000), indices, updates)
+    assert_array_equal(y, np.bincount(indices, updates, 200_000))
+
+
 def test_the_last_update_wins():
     turns = np.arange(200_000)
     assert_array_equal(ops.scatter_upd([0, 0], turns % 2, turns), [199_998, 199_999])

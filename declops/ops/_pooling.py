@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,14 @@ _MAX_FLOAT32_TERMS = 256
 REAL_TAPS, ALL_TAPS = (0, 0, 0), (MAX_POSITION * 2,) * 3
 
 
+class _Way(NamedTuple):
+    """How the engine goes through the data, as in engine.h. All zeros is by channels."""
+
+    line: int = 0
+    staged: int = 0
+    scratch_bytes: int = 0
+
+
 def _line_length(axes: Axes) -> int:
     """The room that the padded line of planar data needs, or 0 if that is out of proportion."""
     across = axes[-1].simplified()
@@ -44,12 +52,23 @@ def _line_length(axes: Axes) -> int:
 def _staged_planes(planes: int, axes: Axes, dtype: DType) -> tuple[int, int]:
     """How many planes to transpose at a time, and the scratch bytes for that; or zeros."""
     lanes = native.vector_bytes // dtype.itemsize
-    pixels = prod(axis.length for axis in axes) + prod(counts_of(axes)) + 2 * lanes
+    pixels = prod(axis.length for axis in axes) + prod(counts_of(axes))
     for vectors, limit in (4, _NEAR_BYTES), (1, _FAR_BYTES):
         nbytes = vectors * native.vector_bytes * pixels
         if nbytes <= limit and 2 * planes >= vectors * lanes:
             return vectors * lanes, 2 * nbytes
     return 0, 0
+
+
+def _planar_way(kernel: str, x: Tensor, axes: Axes, dtype: DType) -> _Way:
+    """By lines or by staged planes; if neither suits, `x` is to be made channels-last."""
+    staged, staging_bytes = _staged_planes(x.shape[0] * x.shape[1], axes, dtype)
+    # Routing a gradient along a line goes element by element, and norms have no lines.
+    is_long = axes[-1].windows >= _LONG_ROW and kernel != "max_pool_bp"
+    wants_line = (is_long or not staged) and not kernel.startswith("norm")
+    if wants_line and (line := _line_length(axes)):
+        return _Way(line=line, scratch_bytes=4 * line * dtype.itemsize)
+    return _Way(staged=staged, scratch_bytes=staging_bytes)
 
 
 def _tiles(axes: Axes) -> bool:
@@ -74,14 +93,8 @@ def _run(
     """A pooling kernel's results, computed in `dtype` and laid out like `x`."""
     examples, channels = x.shape[:2]
     shape = x.shape if grad else (examples, channels, *counts_of(axes))
-    line = staged = staging_bytes = 0
-    if not is_channels_last(x) and weights is None:
-        staged, staging_bytes = _staged_planes(examples * channels, axes, dtype)
-        is_long = axes[-1].windows >= _LONG_ROW and kernel != "max_pool_bp"
-        if (is_long or not staged) and not kernel.startswith("norm"):
-            line = _line_length(axes)
-            staged *= not line
-    is_planar = bool(line or staged)
+    way = _Way() if is_channels_last(x) or weights else _planar_way(kernel, x, axes, dtype)
+    is_planar = bool(way.line or way.staged)
     order = image_order(x.ndim, not is_planar)
 
     def placed(image: Tensor) -> Tensor:
@@ -99,12 +112,10 @@ def _run(
         axes=for_kernels(axes),
         planes=examples * channels if is_planar else examples,
         channels=1 if is_planar else channels,
-        staged=staged,
-        line=line,
         margins=margins,
         power=power,
-        tiled=_tiles(axes) and not (line and kernel == "max_pool_bp"),
-        scratch_bytes=4 * line * dtype.itemsize or staging_bytes,
+        tiled=_tiles(axes) and not (way.line and kernel == "max_pool_bp"),
+        **way._asdict(),
     )
     return [y.laid_out(image_order(x.ndim, is_channels_last(x))) for y in results]
 

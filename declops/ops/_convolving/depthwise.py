@@ -11,7 +11,7 @@ from declops.ops._windows import for_kernels, is_channels_last
 from declops.ops.reductions import reduce_sum
 from declops.planning import Strided, Tensor, empty, launch
 
-_TAP_BYTES = 24
+_ROW_BYTES = 16  # a Row of depthwise.c, of which there is at most one for each tap
 _TAPS_FIRST = (2, 3, 4, 5, 0, 1)
 _TASKS = 16
 _MAX_TURNING_BYTES = 4 << 20
@@ -38,7 +38,7 @@ def cost(geometry: Geometry, x: Tensor, other: Tensor) -> float | None:
     if geometry.in_channels > 1:
         return None
     channels, lanes = geometry.groups * geometry.out_channels, lanes_of(x.dtype)
-    vectors = channels // lanes + 6 * (channels % lanes > 0)  # a partial one is that slow
+    vectors = -(-channels // lanes) if channels >= lanes else 6  # a partial one is that slow
     repeated = prod(geometry.src_shape) * geometry.out_channels
     copied = 3 * repeated * (geometry.out_channels > 1)
     if channels > 1 and not is_channels_last(x):
@@ -76,7 +76,7 @@ def _filter(
             transposed=transposed,
             planar=turning > 0,
             **finish.fields,
-            scratch_bytes=round_up(_TAP_BYTES * geometry.taps, 64) + turning,
+            scratch_bytes=round_up(_ROW_BYTES * geometry.taps, 64) + turning,
         )
 
     turning = _turning_bytes(geometry, x, y) if finish.residual is None else 0

@@ -11,57 +11,100 @@ ARGUMENTS(Depthwise, const T *x; const T *weights; T *y; const i64 *axes; i64 ba
 // Rows are cut into stretches, so that a long signal is shared among threads too.
 #define STRETCH 256
 
-// For pixel i of a run, a tap reads pixel `first + i * step` of its row, if there is one.
+// A row of x under a row of y, and the weights that it meets.
 typedef struct {
-    const T *row, *weights;
-    i64 first;
-} Tap;
+    const T *x, *weights;
+} Row;
 
-// Pixels of one row of y that have the same taps. `y_start` and `y_stride` count elements.
+// Pixels of one row of y that have the same taps. In each of the `rows`, tap t of pixel i reads
+// column `first + t * gap + i * step` if there is one, with the weights at `w_start + t * w_gap`.
 typedef struct {
-    const Tap *taps, *taps_end;
-    i64 step, x_width, y_start, y_stride, count;
+    const Row *rows, *rows_end;
+    i64 taps, first, gap, step, x_width, w_start, w_gap;
+    i64 y_start, y_stride, count;
 } Run;
 
-INLINE void filter_tile(const Depthwise *args, const Run *run, i64 pixel, i64 channel, int vectors,
-                        i64 left, bool at_edge) {
-    i64 channels = args->channels, x_stride = run->step * channels;
-    Vec sums[PIXELS][VECTORS] = {0}, factors[VECTORS], bias[VECTORS] = {0};
-    for (const Tap *tap = run->taps; tap < run->taps_end; tap++) {
-        i64 first = tap->first + pixel * run->step, at = first * channels + channel;
-        EACH_VECTOR factors[v] = load_upto(tap->weights + channel + j, left, 0);
-        UNROLL for (int i = 0; i < PIXELS; i++) {
-            if (at_edge && !is_within(first + i * run->step, run->x_width)) continue;
-            const T *x = tap->row + (at + i * x_stride);
-            EACH_VECTOR sums[i][v] = mul_add(load_upto(x + j, left, 0), factors[v], sums[i][v]);
+// Whole vectors of channels, or the first `left` lanes of one, for PIXELS pixels of a run.
+typedef struct {
+    int vectors;
+    i64 left, pixel, channel, step;
+    bool slides;  // the step is a constant
+    Vec sums[PIXELS][VECTORS];
+} Tile;
+
+// Adds `taps` taps from the `first` on. If they are several they read adjacent columns, and the
+// step is a constant, so that a column is loaded once for all the pixels that read it.
+INLINE void add_taps(Tile *tile, const Run *run, i64 channels, i64 first, int taps) {
+    const int vectors = tile->vectors, step = taps > 1 ? tile->step : 1;
+    const i64 spacing = taps > 1 ? 1 : tile->step, width = run->x_width, w_gap = run->w_gap;
+    const i64 column = run->first + first * run->gap + tile->pixel * tile->step;
+    for (const Row *row = run->rows; row < run->rows_end; row++) {
+        const T *weights = row->weights + (run->w_start + first * w_gap + tile->channel);
+        const T *x = row->x + (column * channels + tile->channel);
+        Vec factors[TAPS][VECTORS];
+        UNROLL for (int t = 0; t < taps; t++)
+            EACH_VECTOR factors[t][v] = load_upto(weights + t * w_gap + j, tile->left, 0);
+        UNROLL for (int c = 0; c < (PIXELS - 1) * step + taps; c++, x += spacing * channels) {
+            if (__builtin_expect(!is_within(column + c * spacing, width), 0)) continue;
+            EACH_VECTOR {
+                Vec value = load_upto(x + j, tile->left, 0);
+                UNROLL for (int i = 0, t = c; i < PIXELS; i++, t -= step)
+                    if (is_within(t, taps))
+                        tile->sums[i][v] = mul_add(value, factors[t][v], tile->sums[i][v]);
+            }
         }
     }
-    if (args->bias) EACH_VECTOR bias[v] = load_upto(args->bias + channel + j, left, 0);
+}
+
+INLINE void filter_tile(const Depthwise *args, const Run *run, Tile tile) {
+    i64 t = 0;
+    if (tile.slides && run->gap == 1 && run->taps == TAPS) {  // the usual case needs no loop
+        add_taps(&tile, run, args->channels, 0, TAPS), t = TAPS;
+    } else if (tile.slides && run->gap == 1) {
+        for (; t + TAPS <= run->taps; t += TAPS) add_taps(&tile, run, args->channels, t, TAPS);
+        if (t + 2 <= run->taps) add_taps(&tile, run, args->channels, t, 2), t += 2;
+    }
+    for (; t < run->taps; t++) add_taps(&tile, run, args->channels, t, 1);
+
+    const int vectors = tile.vectors;
+    Vec bias[VECTORS] = {0}, floor = splat(args->relu ? 0 : LOWEST);
+    if (args->bias) EACH_VECTOR bias[v] = load_upto(args->bias + tile.channel + j, tile.left, 0);
     UNROLL for (int i = 0; i < PIXELS; i++) {
-        if (at_edge && pixel + i >= run->count) break;
-        i64 at = run->y_start + (pixel + i) * run->y_stride + channel;
-        EACH_VECTOR sums[i][v] += bias[v];
-        if (args->residual) EACH_VECTOR sums[i][v] += load_upto(args->residual + at + j, left, 0);
-        if (args->relu) EACH_VECTOR sums[i][v] = at_least(sums[i][v], splat(0));
-        EACH_VECTOR store_upto(args->y + at + j, left, sums[i][v]);
+        if (tile.pixel + i >= run->count) break;
+        i64 at = run->y_start + (tile.pixel + i) * run->y_stride + tile.channel;
+        EACH_VECTOR {
+            Vec sum = tile.sums[i][v] + bias[v];
+            if (args->residual) sum += load_upto(args->residual + at + j, tile.left, 0);
+            store_upto(args->y + at + j, tile.left, at_least(sum, floor));
+        }
+    }
+}
+
+// The last tile steps back to overlap its neighbour, which is quicker than a partial vector.
+INLINE void filter_pixels(const Depthwise *args, const Run *run, i64 step, bool slides,
+                          Stream streams[2]) {
+    const i64 channels = args->channels;
+    for (i64 pixel = 0; pixel < run->count; pixel += PIXELS) {
+        i64 c = 0;
+        for (; channels >= PLANES && c + LANES < channels; c += PLANES) {
+            advance(streams), advance(streams + 1);
+            i64 first = min(c, channels - PLANES);
+            filter_tile(args, run, (Tile){VECTORS, LANES, pixel, first, step, slides, {{{0}}}});
+        }
+        for (; c < channels; c += LANES) {
+            i64 first = min(c, channels - LANES);
+            filter_tile(args, run, (Tile){1, LANES, pixel, first, step, slides, {{{0}}}});
+        }
     }
 }
 
 static void filter_run(Depthwise args, Run run, Stream streams[2]) {
-    i64 lowest = 0, highest = 0, whole = args.channels - args.channels % PLANES;
-    for (const Tap *tap = run.taps; tap < run.taps_end; tap++)
-        lowest = min(lowest, tap->first), highest = max(highest, tap->first);
-    for (i64 pixel = 0; pixel < run.count; pixel += PIXELS) {
-        bool is_inside = pixel + PIXELS <= run.count && lowest + pixel * run.step >= 0 &&
-                         highest + (pixel + PIXELS - 1) * run.step < run.x_width;
-        for (i64 c = 0; c < whole; c += PLANES) {
-            advance(streams), advance(streams + 1);
-            if (is_inside) filter_tile(&args, &run, pixel, c, VECTORS, LANES, false);
-            else filter_tile(&args, &run, pixel, c, VECTORS, LANES, true);
-        }
-        for (i64 c = whole; c < args.channels; c += LANES)
-            filter_tile(&args, &run, pixel, c, 1, args.channels - c, true);
-    }
+    if (args.channels < LANES)
+        for (i64 pixel = 0; pixel < run.count; pixel += PIXELS)
+            filter_tile(&args, &run, (Tile){1, args.channels, pixel, 0, run.step, false, {{{0}}}});
+    else if (run.step == 1) filter_pixels(&args, &run, 1, true, streams);
+    else if (run.step == 2) filter_pixels(&args, &run, 2, true, streams);
+    else filter_pixels(&args, &run, run.step, false, streams);
 }
 
 INLINE i64 x_length(const Depthwise *args, int along) {
@@ -87,27 +130,42 @@ INLINE i64 source_of(const Depthwise *args, int along, i64 index, i64 tap) {
     return args->transposed ? window_of(axis, index, tap) : position_of(axis, index, tap);
 }
 
-// Lists the taps of the run that starts at a column of a row of y, and gives the list's end.
-static Tap *list_taps(const Depthwise *args, i64 row, i64 column, Tap *taps) {
-    const Axis *axes = (const Axis *)args->axes, *across = axes + WIDTH;
+// Lists the rows of x under a row of y, and gives the list's end.
+static Row *list_rows(const Depthwise *args, i64 row, Row *rows) {
+    const Axis *axes = (const Axis *)args->axes;
     i64 plane = row / y_length(args, HEIGHT), sample = plane / y_length(args, DEPTH);
     for (i64 kd = 0; kd < axes[DEPTH].taps; kd++) {
         i64 d = source_of(args, DEPTH, plane % y_length(args, DEPTH), kd);
         for (i64 kh = 0; d >= 0 && kh < axes[HEIGHT].taps; kh++) {
             i64 h = source_of(args, HEIGHT, row % y_length(args, HEIGHT), kh);
+            if (h < 0) continue;
             i64 x_row = (sample * x_length(args, DEPTH) + d) * x_length(args, HEIGHT) + h;
-            for (i64 kw = 0; h >= 0 && kw < across->taps; kw++) {
-                i64 shift = kw * across->dilation - across->before;
-                if (args->transposed && (column - shift) % across->stride) continue;
-                i64 tap = (kd * axes[HEIGHT].taps + kh) * across->taps + kw;
-                *taps++ = (Tap){args->x + x_row * x_length(args, WIDTH) * args->channels,
-                                args->weights + tap * args->pitch,
-                                args->transposed ? (column - shift) / across->stride
-                                                 : column * across->stride + shift};
-            }
+            i64 first_tap = (kd * axes[HEIGHT].taps + kh) * axes[WIDTH].taps;
+            *rows++ = (Row){args->x + x_row * x_length(args, WIDTH) * args->channels,
+                            args->weights + first_tap * args->pitch};
         }
     }
-    return taps;
+    return rows;
+}
+
+// Finds the taps of the run that starts at a column of y, in the order of the columns of x.
+static void find_taps(const Depthwise *args, i64 column, Run *run) {
+    const Axis *across = (const Axis *)args->axes + WIDTH;
+    if (!args->transposed) {
+        run->taps = across->taps, run->step = across->stride;
+        run->first = origin_of(across, column), run->gap = across->dilation;
+        run->w_gap = args->pitch;
+        return;
+    }
+    run->step = 1;
+    for (i64 kw = across->taps; kw--;) {
+        i64 start = column + across->before - kw * across->dilation;
+        if (start % across->stride) continue;
+        i64 window = start / across->stride, weights = kw * args->pitch;
+        if (run->taps == 0) run->first = window, run->w_start = weights;
+        if (run->taps == 1) run->gap = window - run->first, run->w_gap = weights - run->w_start;
+        run->taps++;
+    }
 }
 
 // Fetches the next stretch meanwhile, unless it is given other streams.
@@ -126,12 +184,13 @@ static void filter_stretch(const Depthwise *args, i64 item, Stream *streams) {
                               turns);
         own[1] = stream_of(args->y, next * channels, count * channels, turns);
     }
-    Tap *taps = declops_thread_scratch();
+    Row *rows = declops_thread_scratch(), *rows_end = list_rows(args, row, rows);
     i64 phases = args->transposed ? stride : 1;
     for (i64 column = first; column < min(first + phases, last); column++) {
-        Run run = {taps, list_taps(args, row, column, taps), stride / phases, x_length(args, WIDTH),
-                   (row * width + column) * channels, phases * channels,
-                   ceil_div(last - column, phases)};
+        Run run = {rows, rows_end, .x_width = x_length(args, WIDTH),
+                   .y_start = (row * width + column) * channels, .y_stride = phases * channels,
+                   .count = ceil_div(last - column, phases)};
+        find_taps(args, column, &run);
         filter_run(*args, run, streams);
     }
 }
@@ -143,7 +202,7 @@ static void filter_stretches(const Depthwise *args, i64 begin, i64 end) {
 static void filter_planes(const Depthwise *args, i64 begin, i64 end) {
     i64 blocks = ceil_div(args->channels, PLANES);
     i64 x_plane = x_pixels(args), y_plane = y_pixels(args);
-    i64 list_size = round_up(tap_count((const Axis *)args->axes) * sizeof(Tap), CACHE_LINE);
+    i64 list_size = round_up(tap_count((const Axis *)args->axes) * sizeof(Row), CACHE_LINE);
     T *x = (T *)((char *)declops_thread_scratch() + list_size), *y = x + PLANES * x_plane;
     for (i64 item = begin; item < end; item++) {
         i64 channel = item % blocks * PLANES, first = item / blocks * args->channels + channel;
@@ -154,10 +213,10 @@ static void filter_planes(const Depthwise *args, i64 begin, i64 end) {
         if (turned.bias) turned.bias += channel;
         Stream streams[] = {stream_of(args->x, (first + count) * x_plane, count * x_plane, turns),
                             stream_of(args->y, first * y_plane, count * y_plane, turns)};
-        turn(x, count, args->x + first * x_plane, x_plane, count, x_plane);
+        turn(x, args->x + first * x_plane, count, x_plane);
         for (i64 k = 0, stretches = stretch_count(&turned); k < stretches; k++)
             filter_stretch(&turned, k, streams);
-        turn(args->y + first * y_plane, y_plane, y, count, y_plane, count);
+        turn(args->y + first * y_plane, y, y_plane, count);
     }
 }
 

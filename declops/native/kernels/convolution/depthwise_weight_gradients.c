@@ -7,7 +7,6 @@
 ARGUMENTS(DepthwiseGradients, const T *src; const T *diff_dst; T *parts; const i64 *axes; i64 batch;
           i64 channels; i64 pitch; i64 stretch; i64 chunk; i64 planar);
 
-#define TAPS 3
 #define PIXELS_A_TURN 4
 
 // Pixel i of `grads` meets pixel `first + i * stride + t * dilation` of `row` in tap t.
@@ -129,8 +128,8 @@ static void sum_planes(const DepthwiseGradients *args, i64 begin, i64 end) {
         Stream streams[] = {
             stream_of(args->src, (first + count) * positions, count * positions, turns),
             stream_of(args->diff_dst, (first + count) * windows, count * windows, turns)};
-        turn(src, count, args->src + first * positions, positions, count, positions);
-        turn(grads, count, args->diff_dst + first * windows, windows, count, windows);
+        turn(src, args->src + first * positions, count, positions);
+        turn(grads, args->diff_dst + first * windows, count, windows);
         T *sums = cleared_part(args, item / blocks, channel, count);
         for (i64 k = 0; k < args->chunk; k++) add_stretch(&turned, k, sums, streams);
     }

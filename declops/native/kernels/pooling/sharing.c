@@ -1,5 +1,6 @@
 // Cutting a pooling into work for the threads: by rows, or by groups of transposed planes.
 // Types: floats i64
+#include "../turning.h"
 #include "engine.h"
 
 typedef struct {
@@ -19,58 +20,28 @@ static i64 row_cost(const Pooling *args, i64 channels) {
     return cost < 1e9 ? (i64)cost + 64 : 1000000000;
 }
 
-// From [planes, pixels] to [pixels, channels], which has room for whole squares. Spare channels
-// repeat the last plane.
-static void to_channels(T *to, i64 channels, const T *from, i64 planes, i64 pixels) {
-    for (i64 c = 0; c < channels; c += LANES) {
-        const T *rows[LANES];
-        for (int r = 0; r < LANES; r++) rows[r] = from + min(c + r, planes - 1) * pixels;
-        for (i64 p = 0; p < pixels; p += LANES) {
-            Vec square[LANES];
-            UNROLL for (int r = 0; r < LANES; r++)
-                square[r] = load_upto(rows[r] + p, pixels - p, 0);
-            transpose_square(square);
-            UNROLL for (int r = 0; r < LANES; r++) store(to + (p + r) * channels + c, square[r]);
-        }
-    }
-}
-
-static void to_planes(T *to, i64 planes, i64 pixels, const T *from, i64 channels) {
-    for (i64 c = 0; c < planes; c += LANES)
-        for (i64 next = 0; next < pixels; next += LANES) {
-            i64 p = max(min(next, pixels - LANES), 0);  // overlapping is quicker than a part
-            Vec square[LANES];
-            UNROLL for (int r = 0; r < LANES; r++) square[r] = load(from + (p + r) * channels + c);
-            transpose_square(square);
-            UNROLL for (int r = 0; r < LANES; r++)
-                if (c + r < planes) store_upto(to + (c + r) * pixels + p, pixels, square[r]);
-        }
-}
-
 // The scratch memory holds two groups of images and two of the windows' results.
 static void pool_groups(const Staging *staging, i64 begin, i64 end) {
     const Pooling *args = staging->args;
     const Axis *axes = axis_of(args, 0);
     const i64 pixels = position_count(axes), windows = window_count(axes), width = args->staged;
-    T *x = declops_thread_scratch(), *grad_x = x + round_up(pixels, LANES) * width;
-    T *y = grad_x + round_up(pixels, LANES) * width;
-    T *winners = y + round_up(windows, LANES) * width;
+    T *x = declops_thread_scratch(), *grad_x = x + pixels * width;
+    T *y = grad_x + pixels * width, *winners = y + windows * width;
     Pooling group = *args;
     group.x = x, group.operand = y, group.y = staging->backward ? grad_x : y;
     group.winners = args->winners ? winners : NULL, group.planes = 1;
     for (i64 first = begin * width; first < min(end * width, args->planes); first += width) {
-        const i64 planes = min(width, args->planes - first), channels = round_up(planes, LANES);
-        group.channels = channels;
-        if (args->x) to_channels(x, channels, args->x + first * pixels, planes, pixels);
+        const i64 planes = min(width, args->planes - first);
+        group.channels = planes;
+        if (args->x) turn(x, args->x + first * pixels, planes, pixels);
         if (staging->backward) {
-            to_channels(y, channels, args->operand + first * windows, planes, windows);
+            turn(y, args->operand + first * windows, planes, windows);
             staging->task(&group, 0, axes[0].length);
-            to_planes(args->y + first * pixels, planes, pixels, grad_x, channels);
+            turn(args->y + first * pixels, grad_x, pixels, planes);
         } else {
             staging->task(&group, 0, rows_in_plane(args));
-            to_planes(args->y + first * windows, planes, windows, y, channels);
-            if (args->winners)
-                to_planes((T *)args->winners + first * windows, planes, windows, winners, channels);
+            turn(args->y + first * windows, y, windows, planes);
+            if (args->winners) turn((T *)args->winners + first * windows, winners, windows, planes);
         }
     }
 }

@@ -176,6 +176,7 @@ LARGE = {
     "strided depthwise": ((7, 78, 15, 9), (78, 1, 3, 3), {"strides": 2, "groups": 78}),
     "small groups": ((2, 24, 11, 10), (30, 4, 3, 3), {"padding": 1, "groups": 6}),
     "few planes": ((2, 3, 30, 29), (22, 3, 3, 3), {"padding": 1}),
+    "few pixels": ((2, 19, 5, 4), (50, 19, 3, 3), {"padding": 1}),
     "long signal": ((1, 2, 5000), (2, 1, 9), {"strides": 2, "groups": 2}),
     "volume": ((1, 20, 5, 9, 9), (20, 20, 3, 3, 3), {"padding": 1}),
 }
@@ -186,6 +187,15 @@ LARGE = {
 def test_layers_of_several_blocks(name, layout):
     src, weights, arguments = LARGE[name]
     check_passes(make_layer(np.random.default_rng(0), src, weights, layout=layout, **arguments))
+
+
+@pytest.mark.parametrize("layout", [channels_last, np.asarray])
+@pytest.mark.parametrize("name", ["few planes", "few pixels"])
+def test_padding_is_not_multiplied_by_an_infinity(name, layout):
+    src, weights, arguments = LARGE[name]
+    layer = make_layer(np.random.default_rng(0), src, weights, layout=layout, **arguments)
+    layer.weights[-1, -1, 0, 0] = layer.diff_dst[-1, -1, 0, 0] = -np.inf
+    check_passes(layer)
 
 
 @pytest.mark.parametrize("name", LARGE)

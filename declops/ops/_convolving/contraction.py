@@ -16,10 +16,12 @@ from declops.planning import Strided, Tensor, empty, launch
 _SCRATCH_BYTES = 256 << 10
 # Long sums are cut until there are about this many tasks, however many threads there are.
 _TASKS = 32
+# With so few rows each panel is used at once, and is best packed by the thread that uses it.
+_FEW_ROWS = 200
 
 
 class Pixels(enum.IntEnum):
-    """Which index of a product runs through the pixels."""
+    """Which index of a product is long, and runs through the images."""
 
     ROWS = 0
     TERMS = 1
@@ -88,8 +90,7 @@ def contract(
 ) -> None:
     """c[group, *rows, *columns] = sum(a[group, *rows, *terms] * b[group, *terms, *columns])"""
     fields = _factors(a, b, row_axes)
-    # With few rows each panel is used at once, and is best packed by the thread that uses it.
-    is_packed = pixels == Pixels.ROWS and (b.is_constant or fields["rows"] > 96)
+    is_packed = pixels == Pixels.ROWS and (b.is_constant or fields["rows"] > _FEW_ROWS)
     if is_packed:
         size = fields["groups"] * fields["depth"] * panel_columns(fields["columns"], b.dtype)
         fields["b"] = empty([size], b.dtype)

@@ -13,13 +13,15 @@ from declops.ops._convolving.geometry import (
     transposed_weights,
 )
 from declops.ops._gemm import lanes_of
-from declops.ops._windows import Axis, image_order, is_channels_last
-from declops.planning import Tensor, empty
+from declops.ops._windows import Axis, for_kernels, image_order, is_channels_last
+from declops.ops.reductions import reduce_sum
+from declops.planning import Strided, Tensor, empty, launch
 
 _MAX_PHASES = 512
 # From here up, the channels of a pixel fill a cache line, and channels-last data reads faster.
 _MANY_CHANNELS = 16
 _PIXEL_AXES = 4
+_FEW_PIXELS = 256
 
 
 def _product_cost(rows: int, terms: int, columns: int, x: Tensor) -> float:
@@ -49,26 +51,33 @@ def weights_cost(geometry: Geometry, src: Tensor, diff_dst: Tensor) -> float | N
 def _padded(x: Tensor, spans: Sequence[range], channels_last: bool) -> Tensor:
     """The positions `spans` of the spatial axes, with zeros where they are outside `x`."""
     pairs = list(zip(spans, x.shape[2:], strict=True))
-    inside = [slice(min(max(s.start, 0), n), max(min(s.stop, n), 0)) for s, n in pairs]
-    kept = x[:, :, *inside]
-    batch, channels = x.shape[:2]
+    kept = x[:, :, *(slice(min(max(s.start, 0), n), max(min(s.stop, n), 0)) for s, n in pairs)]
     lengths = tuple(map(len, spans))
     if kept.shape[2:] == lengths and (is_channels_last(x) or not channels_last):
         return kept
+    (batch, channels), order = x.shape[:2], image_order(x.ndim, channels_last)
     # Pixels that are a multiple of 1 KiB apart would evict each other from the first cache.
     collides = channels_last and channels * x.dtype.itemsize % 1024 == 0
     spare = 64 // x.dtype.itemsize if collides else 0
-    order = image_order(x.ndim, channels_last)
-    rest = whole = empty([batch, channels + spare, *lengths], x.dtype, order)[:, :channels]
-    for axis, span in enumerate(spans, 2):
-        start = max(-span.start, 0)
-        stop, leading = start + kept.shape[axis], [slice(None)] * axis
-        rest[*leading, :start].assign(0)
-        rest[*leading, stop:].assign(0)
-        rest = rest[*leading, start:stop]
-    if kept.size:
-        rest.assign(kept)
-    return whole
+    whole = empty([batch, channels + spare, *lengths], x.dtype, order)
+    sizes = zip(kept.shape[2:], spans, strict=True)
+    axes = [Axis(n, len(span), before=max(-span.start, 0)) for n, span in sizes]
+    pixel = channels + spare if channels_last else 1
+    has_runs = not spare and kept[:1, :pixel, :1, :1].transpose(order).is_contiguous
+    launch(
+        "pad_images",
+        x.dtype,
+        x=Strided(kept) if has_runs else None,
+        y=Strided(whole),
+        x_strides=kept.strides[:4],
+        axes=for_kernels(axes),
+        batch=batch,
+        planes=1 if channels_last else channels,
+        pixel=pixel,
+    )
+    if kept.size and not has_runs:
+        whole[:, :channels, *(slice(a.before, a.before + a.length) for a in axes)].assign(kept)
+    return whole[:, :channels]
 
 
 def _span(axis: Axis) -> range:
@@ -107,7 +116,9 @@ def _has_pixels_in_lanes(geometry: Geometry, src: Tensor, dst: Tensor) -> bool:
     has_rows = across.stride == 1 and across.windows >= lanes_of(src.dtype)
     packs_quickly = is_pointwise or (has_rows and geometry.in_channels < _MANY_CHANNELS)
     is_planar = geometry.groups == 1 and src.is_contiguous and dst.is_contiguous
-    return is_planar and packs_quickly and prod(dst.shape[2:]) >= 32
+    # Each image goes through all the weights, which a small one does not repay.
+    least = max(min(geometry.in_channels, geometry.out_channels, 128), 32)
+    return is_planar and packs_quickly and prod(dst.shape[2:]) >= least
 
 
 def forward(
@@ -181,11 +192,17 @@ def weights(
 ) -> tuple[Tensor, Tensor | None]:
     groups, axes = geometry.groups, geometry.axes
     padded = _padded(src, list(map(_span, axes)), is_channels_last(src))
+    doubt = _doubt_if(any(axis.is_padded for axis in axes))
+    if geometry.pixels < min(geometry.out_channels, _FEW_PIXELS):
+        # Transposing such short sums would take a good part of the time, so they are made in place.
+        grads = by_group(diff_dst, 1, groups).moveaxis(0, 2).contiguous()
+        windows = _windows(padded, groups, axes)
+        contract(grads, windows, diff_weights, 1, PLAIN, doubt, Pixels.COLUMNS)
+        return reduce_sum(grads, axis=(2, 3, 4, 5)).ravel(), doubt
     # The rows of a tile should be neighbours in memory.
     rows = [2, 3, 4, 1] if is_channels_last(src) else [1, 2, 3, 4]
     windows = _windows(padded, groups, axes).transpose([0, *(4 + k for k in rows), 1, 2, 3, 4])
     wanted = diff_weights.moveaxis(1, -1)
-    doubt = _doubt_if(any(axis.is_padded for axis in axes))
     sums = contract_in_chunks(
         windows,
         _pixels_by_channels(diff_dst, groups),

@@ -4,21 +4,22 @@ from math import prod
 from typing import NamedTuple
 
 from declops.layouts import round_up
+from declops.ops._convolving.contraction import new_doubt
 from declops.ops._convolving.definition import PLAIN, Finish
 from declops.ops._convolving.geometry import Geometry, transposed_weights
 from declops.ops._gemm import lanes_of
 from declops.ops._windows import Axis
 from declops.planning import Strided, Tensor, launch
 
-_PANEL_BYTES = 36 << 10
+_PANEL_BYTES = 40 << 10
 _PATCH_ELEMENTS = 1 << 17
 _MAX_SCRATCH_BYTES = 8 << 20
 _WIDEST_PATCH = 2048
-_TASKS = 16
+_MAX_LANES = 16
 
 
 class _Patch(NamedTuple):
-    """The positions that one task finds, and their room in its scratch."""
+    """The positions that one task finds at most, and their room in its scratch."""
 
     height: int
     width: int
@@ -35,16 +36,14 @@ def _room(axis: Axis, positions: int) -> int:
 
 
 def _patch(geometry: Geometry) -> _Patch:
-    """Large patches, since the windows at their edges are multiplied twice, but enough of them."""
-    depth, down, across = geometry.axes
+    _, down, across = geometry.axes
     columns = -(-across.length // _WIDEST_PATCH)
     width = -(-across.length // columns)
     pitch = -(-_room(across, width) // across.stride)
-    layers = geometry.batch * geometry.groups * depth.length * columns
     fitting = _PATCH_ELEMENTS // (geometry.in_channels * pitch * across.stride)
-    height = max(min(fitting, down.length * layers // _TASKS), 3 * _halo(down), down.stride)
-    height = -(-down.length // -(-down.length // height))
-    return _Patch(height, width, pitch, round_up(_room(down, height) * across.stride * pitch, 16))
+    height = min(max(fitting, 3 * _halo(down), down.stride), down.length)
+    plane = _room(down, height) * across.stride * pitch + _MAX_LANES  # for the spare ones
+    return _Patch(height, width, pitch, round_up(plane, _MAX_LANES))
 
 
 def _scratch_bytes(geometry: Geometry, x: Tensor) -> int:
@@ -71,16 +70,14 @@ def forward_cost(geometry: Geometry, src: Tensor, weights: Tensor) -> float | No
 def data(
     geometry: Geometry, diff_dst: Tensor, weights: Tensor, diff_src: Tensor, finish: Finish = PLAIN
 ) -> list[Tensor | None]:
-    patch = _patch(geometry)
+    patch, doubt = _patch(geometry), new_doubt()
     launch(
         "spread_windows",
         diff_dst.dtype,
         y=Strided(diff_dst),
-        weights=Strided(weights),
+        weights=weights.transpose([0, 3, 5, 2, 4, 1]),
         x=Strided(diff_src),
         y_strides=diff_dst.strides,
-        w_group=weights.strides[0],
-        w_strides=weights.strides[1:],
         x_strides=diff_src.strides,
         **geometry.fields,
         patch_height=patch.height,
@@ -88,9 +85,10 @@ def data(
         pitch=patch.pitch,
         plane=patch.plane,
         **finish.fields,
+        doubt=doubt,
         scratch_bytes=_scratch_bytes(geometry, diff_dst),
     )
-    return []
+    return [doubt]
 
 
 def forward(

@@ -3,12 +3,13 @@
 // Types: floats
 #include "gathered.h"
 
-// Which of r, k and j runs through the pixels of the images.
+// Which of r, k and j is long, and runs through the images. With COLUMNS the windows are b.
 enum { ROWS, TERMS, COLUMNS };
 
 // b is read through its walks, or is what `pack_panels` made of it. Every `chunk` terms make a
 // result of their own, `c_chunk` elements after the last, and so do the column sums `b_sums`.
-// The bias is for each group and column, or for each row if the columns are pixels.
+// The bias is for each group and column, or for each row if the columns are pixels. `doubt` is set
+// if the factor that meets the windows is not finite, and so would turn their padding into NaN.
 ARGUMENTS(Contraction, const T *a; const T *b; T *c; i64 groups; i64 rows; i64 depth; i64 columns;
           i64 a_group; const i64 *a_rows; const i64 *a_depth; i64 is_packed; i64 b_group;
           const i64 *b_depth; const i64 *b_columns; i64 c_group; const i64 *c_rows;
@@ -49,6 +50,20 @@ INLINE void add_rows(T *sums, const T *panel, i64 depth, i64 columns, bool accum
         if (accumulates) sum += load_upto(sums + j, columns - j, 0);
         store_upto(sums + j, columns - j, sum);
     }
+}
+
+static void doubt_panel(i64 *doubt, const T *panel, i64 depth, i64 columns) {
+    T sums[PANEL];
+    add_rows(sums, panel, depth, round_up(columns, LANES), false);
+    for (i64 j = 0; j < columns; j += LANES) raise_doubt(doubt, 0 * load(sums + j));
+}
+
+static void doubt_rows(i64 *doubt, const Gathered *product) {
+    bool is_finite = true;
+    for (i64 r = 0; r < product->rows; r++)
+        for (i64 k = 0; k < product->depth; k++)
+            is_finite &= !!isfinite(product->a[product->a_rows[r] + product->a_steps[k]]);
+    if (!is_finite) raise_doubt(doubt, splat(NAN));
 }
 
 // Finishes the staged sums of up to a vector of columns, by transposing where rows are adjacent.
@@ -98,6 +113,26 @@ static Stream stream_after(const T *array, const i64 *offsets, i64 count, const 
     return stream_of(array, offset_of(walk, first + width - 1) + last, length, turns);
 }
 
+// The panel of b after the one at column `j`, if it is weights that are packed just before their
+// use. It is one run for each column, or else for each step along the slowest axis of the terms.
+static Stream weights_after(const Contraction *args, const Block *block, const Scratch *scratch,
+                            i64 k, i64 depth, i64 j) {
+    const T *b = args->b + block->group * args->b_group;
+    const Walk *terms = as_walk(args->b_depth);
+    j += PANEL;
+    if (j >= block->columns) j = 0, k += depth;
+    if (k >= args->depth) return (Stream){0};
+    i64 first = offset_of(terms, k) + scratch->b_columns[j], turns = tiles_in(block->rows, PANEL);
+    i64 across = as_walk(args->b_columns)->axis[0].stride;
+    i64 down = terms->axis[terms->rank - 1].stride, runs = depth;
+    for (i64 axis = 0; axis < terms->rank - 1; axis++)
+        runs = ceil_div(runs, terms->axis[axis].length);
+    if (min(across, down) <= 0) return (Stream){0};
+    if (across > down) return stream_of_runs(b, first, runs * down, PANEL, across, turns);
+    // Reversed taps lie up to a column before the first term.
+    return stream_of_runs(b, first - across, (PANEL + 1) * across, runs, down, turns);
+}
+
 // What the next block will read and write, or the next terms if they are the pixels.
 static void look_ahead(Stream next[2], const Contraction *args, const Block *block,
                        const Scratch *scratch, i64 depth, i64 turns) {
@@ -145,6 +180,8 @@ static void add_terms(const Contraction *args, const Block *block, const Gathere
     if (packs_a(args)) pack_a(&product, scratch);
     i64 first_panel = block->group * round_up(args->columns, PANEL) + block->column;
     i64 first_sum = block->chunk * args->c_chunk + block->group * args->columns + block->column;
+    bool is_first_block = block->column == 0 && (block->group == 0 || args->a_group);
+    if (args->doubt && args->pixels == COLUMNS && is_first_block) doubt_rows(args->doubt, whole);
     product.panel = scratch->panel;
     product.ahead_count = product.depth * PANEL;
     for (i64 j = 0; j < whole->columns; j += PANEL) {
@@ -157,7 +194,11 @@ static void add_terms(const Contraction *args, const Block *block, const Gathere
         } else {
             pack_gathered(scratch->panel, args->b + block->group * args->b_group, scratch->b_steps,
                           product.depth, scratch->b_columns + j, columns);
+            if (args->pixels == ROWS)
+                product.streams[0] = weights_after(args, block, scratch, k, product.depth, j);
         }
+        if (args->doubt && args->pixels != COLUMNS && block->row == 0)
+            doubt_panel(args->doubt, product.panel, product.depth, columns);
         if (args->b_sums && block->row == 0)
             add_rows(args->b_sums + first_sum + j, product.panel, product.depth, columns,
                      product.accumulates);
@@ -199,11 +240,11 @@ static void contract_block(const Contraction *args, const Block *block, Scratch 
         .c_rows = staged ? scratch->stage_rows : end.c_rows,
         .rows = rows,
         .columns = staged ? pitch : block->columns,
-        .doubt = args->doubt,
         .streams = streams,
         .stream_count = 2,
     };
-    bool by_pixel = args->pixels == TERMS && (packs_a(args) || is_run(as_walk(args->b_columns)));
+    bool has_long_pixels = is_run(as_walk(args->b_columns)) && args->columns > LINE;
+    bool by_pixel = args->pixels == TERMS && (packs_a(args) || has_long_pixels);
     i64 most = even_block(last - first, by_pixel ? PIXEL_BLOCK : DEPTH_BLOCK);
     i64 turns = tiles_in(rows, block->columns);
     if (args->pixels != TERMS) turns *= ceil_div(last - first, most);

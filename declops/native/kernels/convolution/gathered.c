@@ -23,21 +23,26 @@ void list_offsets(const Walk *walk, i64 first, i64 count, i64 *offsets) {
 }
 
 INLINE void finish_tile(TileShape shape, const Gathered *product, Vec *sums, const i64 *c_rows) {
+    const T *bias = product->bias, *residual = product->residual;
     T *c = product->c;
 #define EACH_OF_TILE                                                                             \
     UNROLL for (int r = 0; r < shape.rows; r++)                                                  \
         UNROLL for (int j = 0, i = r * shape.vectors; j < shape.vectors * LANES; j += LANES, i++)
-    i64 rows[TILE_ROWS];
-    UNROLL for (int r = 0; r < shape.rows; r++) rows[r] = c_rows[r];
-    if (product->bias) EACH_OF_TILE sums[i] += load(product->bias + j);
-    if (product->residual) EACH_OF_TILE sums[i] += load(product->residual + rows[r] + j);
-    if (product->accumulates && !product->relu) {
-        EACH_OF_TILE store(c + rows[r] + j, sums[i] + load(c + rows[r] + j));
+    if (bias) EACH_OF_TILE sums[i] += load(bias + j);
+    if (residual) EACH_OF_TILE sums[i] += load(residual + c_rows[r] + j);
+    // The barrier keeps the compiler from working out every address at once, and spilling them.
+    __asm__ volatile("" ::: "memory");
+    T *rows[TILE_ROWS];
+    UNROLL for (int r = 0; r < shape.rows; r++) rows[r] = c + c_rows[r];
+    if (product->c_vectors) {
+        i64 at[TILE_VECTORS];
+        UNROLL for (int v = 0; v < shape.vectors; v++) at[v] = product->c_vectors[v];
+        EACH_OF_TILE store(rows[r] + at[j / LANES], sums[i] + load(rows[r] + at[j / LANES]));
         return;
     }
-    if (product->accumulates) EACH_OF_TILE sums[i] += load(c + rows[r] + j);
+    if (product->accumulates) EACH_OF_TILE sums[i] += load(rows[r] + j);
     if (product->relu) EACH_OF_TILE sums[i] = at_least(sums[i], splat(0));
-    EACH_OF_TILE store(c + rows[r] + j, sums[i]);
+    EACH_OF_TILE store(rows[r] + j, sums[i]);
 }
 
 // Out of line, so that the many shapes of tile share the code for partial vectors.
@@ -83,11 +88,6 @@ INLINE void multiply_tiles(TileShape shape, const Gathered *product, i64 row, i6
         if (product->depth % 2) tile_step(&tile, shape, a, *step, b);
 
         int count = shape.rows * shape.vectors;
-        if (product->doubt) {
-            Vec probe = tile.sums[0];
-            UNROLL for (int i = 1; i < count; i++) probe += tile.sums[i];
-            raise_doubt(product->doubt, probe);
-        }
         if (product->row_bias)
             UNROLL for (int i = 0; i < count; i++)
                 tile.sums[i] += product->row_bias[row + i / shape.vectors];

@@ -7,7 +7,7 @@
 #include "streams.h"
 
 // The terms that are summed in one go, few enough for a panel of B to stay in the first cache.
-#define DEPTH_BLOCK (PANEL * ELEMENT_BYTES > 128 ? 144 : 288)
+#define DEPTH_BLOCK (PANEL * ELEMENT_BYTES > 128 ? 160 : 288)
 
 // Several axes of an array that count as one, the fastest first. There is at least one.
 typedef struct {
@@ -40,6 +40,11 @@ INLINE bool are_adjacent(const i64 *offsets) {
 // The size of the blocks when `count` is cut evenly into as few as have at most `limit`.
 INLINE i64 even_block(i64 count, i64 limit) { return ceil_div(count, ceil_div(count, limit)); }
 
+// Whether this many equal tasks keep the threads busy nearly all the time.
+INLINE bool shares_evenly(i64 tasks) {
+    return 8 * tasks >= 7 * round_up(tasks, declops_team_size());
+}
+
 // panel[k][j] = b[steps[k] + offsets[j]]. The spare lanes of the last vector get harmless values.
 #define pack_gathered TYPED(pack_gathered)
 void pack_gathered(T *panel, const T *b, const i64 *steps, i64 depth, const i64 *offsets,
@@ -50,15 +55,15 @@ INLINE i64 tiles_in(i64 rows, i64 columns) {
 }
 
 // c[c_rows[r] + j] = sum(a[a_rows[r] + a_steps[k]] * panel[k][j]), for at most PANEL columns.
-// Rows are finished one after another, so those that accumulate may overlap.
+// With `c_vectors` the finish is another: the whole vectors of a row are added at these offsets
+// from it, one after another, so that they may overlap.
 typedef struct {
     const T *a, *panel;
     T *c;
-    const i64 *a_rows, *a_steps, *c_rows;
+    const i64 *a_rows, *a_steps, *c_rows, *c_vectors;
     i64 rows, depth, columns;
     bool accumulates, relu;
     const T *bias, *row_bias, *residual;
-    i64 *doubt;      // if given, it is set when a sum is NaN
     const T *ahead;  // the next panel, which is fetched along with the terms
     i64 ahead_count;
     Stream *streams;  // which take a turn with each tile

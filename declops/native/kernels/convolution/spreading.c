@@ -4,14 +4,17 @@
 #include "../windows.h"
 #include "gathered.h"
 
-// x[n, ic, p] gets the sum of y[n, oc, o] * weights[group, oc, ic, k].
+// x[n, ic, p] gets the sum of y[n, oc, o] * weights[group, kd, kw, ic, kh, oc].
 // A task makes a patch of x, in scratch laid out as [ic][row][column % stride][column / stride], so
 // that the positions of one tap follow each other. Its last axis has `pitch` elements, and a
-// channel has `plane`. Both leave room for every window that reaches into the patch.
-ARGUMENTS(Spreading, const T *y; const T *weights; T *x; const i64 *y_strides; i64 w_group;
-          const i64 *w_strides; const i64 *x_strides; const i64 *axes; i64 batch; i64 groups;
-          i64 in_channels; i64 out_channels; i64 patch_height; i64 patch_width; i64 pitch;
-          i64 plane; const T *bias; const T *residual; i64 relu);
+// channel has `plane`. Both leave room for every window that reaches into the largest patch.
+// Spare lanes are multiplied as zeros, so `doubt` is set if a weight is not finite.
+ARGUMENTS(Spreading, const T *y; const T *weights; T *x; const i64 *y_strides; const i64 *x_strides;
+          const i64 *axes; i64 batch; i64 groups; i64 in_channels; i64 out_channels;
+          i64 patch_height; i64 patch_width; i64 pitch; i64 plane; const T *bias;
+          const T *residual; i64 relu; i64 *doubt);
+
+#define FOLLOWED_RUNS 20
 
 // The positions of a patch along one axis, and the windows that can reach them. The scratch starts
 // with the first of these windows, `skipped` positions before the patch.
@@ -32,57 +35,76 @@ static Side side_of(const Axis *axis, i64 number, i64 size) {
     return (Side){position, positions, window, end - window, padded - window * axis->stride};
 }
 
-// The panel after the next, which the one under way gives time to arrive.
-static Stream pixels_after(const T *pixels, const i64 *strides, i64 channels, i64 rows) {
-    i64 turns = tiles_in(rows, PANEL), step = PANEL * strides[4];
-    if (strides[1] == 1) return stream_of(pixels, 2 * step, step, turns);
-    return stream_of_runs(pixels, 2 * step, PANEL, channels, strides[1], turns);
+// One vector of a panel, with zeros after the first `count` pixels.
+INLINE void pack_pixels(T *to, const T *pixels, const i64 *steps, i64 depth, const i64 *offsets,
+                        i64 count) {
+    if (offsets[1] == 1 && count >= LANES) {
+        for (i64 k = 0; k < depth; k++) store(to + k * PANEL, load(pixels + steps[k]));
+        return;
+    }
+    pack_gathered(to, pixels, steps, depth, offsets, min(count, LANES));
+    for (i64 k = 0; count < LANES && k < depth; k++, to += PANEL)
+        store(to, zero_unless(first_lanes(count), load(to)));
+}
+
+// Adds what `depth` channels of one slice of y, from `y` on, give to the patch. A panel is the next
+// few vectors of windows, from whichever rows. Panels are counted from the top of the image, so the
+// order of the additions does not depend on where patches are cut.
+static void add_slice(const Spreading *args, const Patch *patch, const T *y, Gathered product) {
+    const Axis *axes = (const Axis *)args->axes;
+    const i64 *strides = args->y_strides, depth = product.depth, width = patch->across.windows;
+    const i64 row_step = axes[HEIGHT].stride * axes[WIDTH].stride * args->pitch;
+    T *panel = declops_thread_scratch();
+    i64 steps[DEPTH_BLOCK], offsets[LANES], c_vectors[TILE_VECTORS];
+    for (i64 k = 0; k < depth; k++) steps[k] = k * strides[1];
+    for (i64 j = 0; j < LANES; j++) offsets[j] = j * strides[4];
+    // The panel after the next, which the one under way gives time to arrive. The hardware can
+    // follow a few planes by itself.
+    i64 turns = tiles_in(product.rows, PANEL), lead = (LANES + PANEL) * strides[4];
+    Stream next, first = strides[1] == 1 ? stream_of(y, lead, PANEL * strides[4], turns)
+                                         : stream_of_runs(y, lead, PANEL, depth, strides[1], turns);
+    product.panel = panel, product.c_vectors = c_vectors;
+    product.streams = &next, product.stream_count = strides[1] == 1 || depth > FOLLOWED_RUNS;
+    i64 number = patch->down.window * ceil_div(width, LANES), filled = 0;
+    for (i64 i = 0; i < patch->down.windows; i++)
+        for (i64 j = 0; j < width; j += LANES) {
+            const T *pixels = y + i * strides[3] + j * strides[4];
+            pack_pixels(panel + filled * LANES, pixels, steps, depth, offsets, width - j);
+            c_vectors[filled++] = i * row_step + j;
+            bool is_last = i + 1 == patch->down.windows && j + LANES >= width;
+            if (++number % TILE_VECTORS && !is_last) continue;
+            next = shifted(first, pixels - y);
+            product.columns = filled * LANES, filled = 0;
+            multiply_gathered(&product);
+        }
 }
 
 static void add_windows(const Spreading *args, const Patch *patch, T *sums) {
     const Axis *axes = (const Axis *)args->axes, *down = axes + HEIGHT, *across = axes + WIDTH;
-    const i64 *w_strides = args->w_strides, *y_strides = args->y_strides;
+    const i64 *strides = args->y_strides;
     i64 rows = across->taps * args->in_channels * down->taps, outs = args->out_channels;
-    i64 row_pitch = across->stride * args->pitch;
-    T *panel = declops_thread_scratch();
     i64 *a_rows = (i64 *)(sums + args->in_channels * args->plane), *c_rows = a_rows + rows;
-    i64 a_steps[DEPTH_BLOCK], b_steps[DEPTH_BLOCK], offsets[PANEL];
+    i64 a_steps[DEPTH_BLOCK], row_step = down->dilation * across->stride * args->pitch;
     // Rows that overlap in the patch differ in kw, and are kept apart so that no load must wait.
     for (i64 kw = 0, r = 0; kw < across->taps; kw++) {
         i64 column = kw * across->dilation;
         i64 start = column % across->stride * args->pitch + column / across->stride;
         for (i64 ic = 0; ic < args->in_channels; ic++)
-            for (i64 kh = 0; kh < down->taps; kh++, r++) {
-                a_rows[r] = ic * w_strides[1] + kh * w_strides[3] + kw * w_strides[4];
-                c_rows[r] = ic * args->plane + kh * down->dilation * row_pitch + start;
-            }
+            for (i64 kh = 0; kh < down->taps; kh++, r++)
+                a_rows[r] = r * outs, c_rows[r] = ic * args->plane + kh * row_step + start;
     }
-    for (i64 k = 0; k < min(outs, DEPTH_BLOCK); k++)
-        a_steps[k] = k * w_strides[0], b_steps[k] = k * y_strides[1];
-    for (i64 j = 0; j < PANEL; j++) offsets[j] = j * y_strides[4];
+    for (i64 k = 0; k < min(outs, DEPTH_BLOCK); k++) a_steps[k] = k;
 
-    Gathered product = {.panel = panel, .a_rows = a_rows, .a_steps = a_steps, .c_rows = c_rows,
-                        .rows = rows, .accumulates = true, .stream_count = 1};
+    Gathered product = {.c = sums, .a_rows = a_rows, .a_steps = a_steps, .c_rows = c_rows,
+                        .rows = rows};
+    const T *y = args->y + patch->sample * strides[0] + patch->group * outs * strides[1] +
+                 patch->down.window * strides[3] + patch->across.window * strides[4];
     for (i64 kd = 0; kd < axes[DEPTH].taps; kd++) {
         i64 slice = window_of(axes + DEPTH, patch->slice, kd);
         for (i64 k = 0; slice >= 0 && k < outs; k += DEPTH_BLOCK) {
-            i64 channel = patch->group * outs + k;
-            product.a = args->weights + patch->group * args->w_group + k * w_strides[0] +
-                        kd * w_strides[2];
+            product.a = args->weights + (patch->group * axes[DEPTH].taps + kd) * rows * outs + k;
             product.depth = min(DEPTH_BLOCK, outs - k);
-            const T *y = args->y + patch->sample * y_strides[0] + channel * y_strides[1] +
-                         slice * y_strides[2] + patch->down.window * y_strides[3] +
-                         patch->across.window * y_strides[4];
-            for (i64 i = 0; i < patch->down.windows; i++)
-                for (i64 j = 0; j < patch->across.windows; j += PANEL) {
-                    product.columns = min(PANEL, patch->across.windows - j);
-                    const T *pixels = y + i * y_strides[3] + j * y_strides[4];
-                    Stream next = pixels_after(pixels, y_strides, product.depth, rows);
-                    product.streams = &next;
-                    product.c = sums + i * down->stride * row_pitch + j;
-                    pack_gathered(panel, pixels, b_steps, product.depth, offsets, product.columns);
-                    multiply_gathered(&product);
-                }
+            add_slice(args, patch, y + k * strides[1] + slice * strides[2], product);
         }
     }
 }
@@ -91,6 +113,7 @@ static void write_patch(const Spreading *args, const Patch *patch, const T *sums
     const i64 *strides = args->x_strides;
     i64 stride = ((const Axis *)args->axes)[WIDTH].stride, step = stride * strides[4];
     const T *residual = args->residual;
+    const bool is_plain = !args->bias && !residual && !args->relu;
     T *x = args->x, floor = args->relu ? 0 : LOWEST;
     for (i64 phase = 0; phase < min(stride, patch->across.positions); phase++) {
         i64 count = ceil_div(patch->across.positions - phase, stride);
@@ -105,7 +128,11 @@ static void write_patch(const Spreading *args, const Patch *patch, const T *sums
                          patch->slice * strides[2] + (patch->down.position + i) * strides[3] +
                          (patch->across.position + phase) * strides[4];
                 T bias = args->bias ? args->bias[channel] : 0;
-                for (i64 j = 0; j < count; j++, at += step) {
+                i64 j = 0;
+                for (; step == 1 && !residual && j + LANES <= count; j += LANES, at += LANES)
+                    store(x + at, at_least(load(from + j) + bias, splat(floor)));
+                for (; is_plain && j < count; j++, at += step) x[at] = from[j];
+                for (; j < count; j++, at += step) {
                     T sum = from[j] + bias + (residual ? residual[at] : 0);
                     x[at] = sum < floor ? floor : sum;
                 }
@@ -129,11 +156,24 @@ static void spread_patches(const Spreading *args, i64 begin, i64 end) {
     }
 }
 
+// The windows at the edges of patches are multiplied twice, so these are as tall as an even sharing
+// out allows.
 KERNEL(spread_windows, Spreading) {
-    const Axis *axes = (const Axis *)args->axes;
-    i64 patches = args->batch * args->groups * axes[DEPTH].length *
-                  ceil_div(axes[HEIGHT].length, args->patch_height) *
-                  ceil_div(axes[WIDTH].length, args->patch_width);
-    i64 cost = args->patch_height * args->patch_width * args->in_channels * args->out_channels;
-    PARALLEL_FOR(patches, grain_for(cost), spread_patches, args);
+    const Axis *axes = (const Axis *)args->axes, *down = axes + HEIGHT;
+    i64 count = args->groups * args->in_channels * args->out_channels * tap_count(axes);
+    Vec probe = {0};
+    for (i64 i = 0; i < count; i += LANES) probe += 0 * load_upto(args->weights + i, count - i, 0);
+    *args->doubt = any_lane(is_nan(probe));
+
+    i64 layers = args->batch * args->groups * axes[DEPTH].length *
+                 ceil_div(axes[WIDTH].length, args->patch_width);
+    i64 cuts = ceil_div(down->length, args->patch_height);
+    while (!shares_evenly(layers * cuts) && cuts * extent_of(down) < down->length) cuts++;
+    Spreading cut = *args;
+    cut.patch_height = ceil_div(down->length, cuts);
+    i64 unused = (args->patch_height - cut.patch_height) * axes[WIDTH].stride * args->pitch;
+    cut.plane -= unused / LINE * LINE;
+    i64 cost = cut.patch_height * args->patch_width * args->in_channels * args->out_channels;
+    PARALLEL_FOR(layers * ceil_div(down->length, cut.patch_height), grain_for(cost), spread_patches,
+                 &cut);
 }

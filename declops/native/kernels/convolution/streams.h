@@ -18,7 +18,7 @@ typedef struct {
 INLINE Stream stream_of_runs(const T *array, i64 first, i64 count, i64 runs, i64 pitch, i64 turns) {
     uintptr_t start = (uintptr_t)array + first * sizeof(T);
     return (Stream){start, start + count * sizeof(T), runs - 1, count * sizeof(T),
-                    pitch * sizeof(T), min(ceil_div(runs * ceil_div(count, LINE), turns), 24)};
+                    pitch * sizeof(T), min(ceil_div(runs * ceil_div(count, LINE), turns), 40)};
 }
 
 INLINE Stream stream_of(const T *array, i64 first, i64 count, i64 turns) {
@@ -33,17 +33,34 @@ INLINE Stream paced_stream(const T *array, i64 size, i64 lead, i64 first, i64 co
     return stream_of(array, (i64)(first * pace) + lead, (i64)(count * pace), turns);
 }
 
-INLINE void advance(Stream *stream) {
+INLINE Stream shifted(Stream stream, i64 elements) {
+    stream.next += elements * sizeof(T), stream.end += elements * sizeof(T);
+    return stream;
+}
+
+// A turn that reaches the end of a run. Out of line, since every shape of tile would have a copy.
+static __attribute__((noinline, unused)) void advance_across(Stream *stream) {
     uintptr_t next = stream->next;
     for (i64 lines = stream->quota; lines > 0; lines--, next += CACHE_LINE) {
         if (next >= stream->end) {
-            if (stream->runs-- <= 0) break;
+            if (stream->runs-- <= 0) {
+                *stream = (Stream){0};
+                return;
+            }
             stream->end += stream->pitch;
             next = stream->end - stream->length;
         }
         __builtin_prefetch((const void *)next, 0, 1);
     }
     stream->next = next;
+}
+
+INLINE void advance(Stream *stream) {
+    uintptr_t next = stream->next, stop = next + stream->quota * CACHE_LINE;
+    if (stop > stream->end) advance_across(stream);
+    else
+        for (stream->next = stop; next < stop; next += CACHE_LINE)
+            __builtin_prefetch((const void *)next, 0, 1);
 }
 
 #endif

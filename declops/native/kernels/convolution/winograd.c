@@ -15,12 +15,18 @@ ARGUMENTS(WinogradWeights, const T *b; T *points; i64 m; i64 groups; i64 terms; 
 
 #define TERM_BLOCK 16
 
+// The hardware cannot follow a stream of stores for each point, so each asks for its own lines.
+INLINE void store_ahead(T *to, Vec x) {
+    __builtin_prefetch(to + 4 * PANEL, 1);
+    store(to, x);
+}
+
 INLINE void transform_panel(int m, T *points, i64 plane, const T *panel, i64 terms, i64 columns) {
     for (i64 k = 0; k < terms; k++)
         for (i64 c = 0; c < columns; c += LANES) {
             T *to = points + k * PANEL + c;
             TRANSFORM_SQUARE(3, m + 2, load(panel + (9 * k + 3 * i + j) * PANEL + c),
-                             transform_taps(m, line), (store(to, line[j]), to += plane));
+                             transform_taps(m, line), (store_ahead(to, line[j]), to += plane));
         }
 }
 

@@ -133,11 +133,6 @@ INLINE Stream image_stream(const T *image, bool is_src, const Axis *axes, i64 ba
                         tile_count(axes, batch, m), turns);
 }
 
-// Whether this many equal tasks keep the threads busy nearly all the time.
-INLINE bool shares_evenly(i64 tasks) {
-    return 8 * tasks >= 7 * round_up(tasks, declops_team_size());
-}
-
 #define place_tiles TYPED(place_tiles)
 void place_tiles(const Axis *axes, i64 m, i64 first, i64 count, Place *places);
 

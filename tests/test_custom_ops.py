@@ -27,6 +27,7 @@ from declops.authoring import (
 )
 from declops.cli import main
 from declops.native import compiling
+from declops.registry import op_table
 from declops.vetting import vet
 
 pytestmark = pytest.mark.usefixtures("own_registry", "shared_cache")
@@ -411,7 +412,7 @@ def test_a_shape_that_a_numpy_op_decides_is_found_when_the_graph_runs():
 
 
 def test_the_builtin_declarations_would_pass_as_a_users(monkeypatch):
-    monkeypatch.setattr(registry, "reserved", set())
+    monkeypatch.setattr(op_table, "reserved", set())
     for op in registry.values():
         vet(op)
 

@@ -89,14 +89,14 @@ def test_a_fork_while_another_thread_loads_a_topic(run):
 
         class Stall:
             def find_spec(self, name, path, target=None):
-                if name == "declops.ops.rectified_activations" and not loading.is_set():
+                if name.startswith("declops.ops.") and not loading.is_set():
                     loading.set()
                     time.sleep(0.2)
 
         loading = threading.Event()
         sys.meta_path.insert(0, Stall())
         threading.Thread(target=lambda: ops.softmax).start()
-        loading.wait()
+        assert loading.wait(60)
         if (child := os.fork()) == 0:
             signal.alarm(30)
             os._exit(0 if ops.softmax([0.0]) == 1 else 1)

@@ -130,6 +130,8 @@ def test_a_profile_has_a_time_for_each_node():
         (lambda x, w, b: ops.relu(ops.xw_plus_b(x, w[:, :, 0, 0], b) + x), 2),
         (lambda x, w, b: ops.relu(ops.relu(x @ w[:, :, 0, 0]) + b), 1),
         (lambda x, w, b: ops.relu((x[0, 0] @ w[:, :, 0, 0]).T + b), 2),
+        (lambda x, w, b: x @ w[:, :, 0, 0] + x + x[::-1], 1),
+        (lambda x, w, b: ops.conv2d(x, w, b, padding=1) + b[:, None, None] + x + x[::-1], 1),
         (lambda x, w, b: x[0, 0] @ w[:, :, 0, 0] + x, 0),
         (lambda x, w, b: (y := ops.convolution_forward(x, w, b)) * ops.relu(y), 0),
         (lambda x, w, b: ops.relu(ops.convolution_forward(x, w, b)[:, 1:]), 0),
@@ -216,6 +218,16 @@ def test_compiled_functions_nest_and_pickle():
 
 def names_in(graph):
     return re.findall(r"= (\w+)\(", str(graph))
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.float32])
+def test_calls_with_equal_scalars_of_different_meanings_stay_apart(dtype):
+    def function(x):
+        return [ops.multiply(x, scalar) for scalar in (0.0, -0.0, 0, False, 1, 1.0, True)]
+
+    x = np.ones(3, dtype)
+    for found, expected in zip(compile(function)(x), function(x), strict=True):
+        assert (found.dtype, found.tobytes()) == (expected.dtype, expected.tobytes())
 
 
 def test_a_repeated_call_is_made_once_but_a_random_one_is_not():

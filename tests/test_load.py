@@ -127,6 +127,20 @@ def test_a_failed_allocation_changes_nothing_and_the_next_call_works(run):
 
 
 @on_linux
+def test_at_most_256_megabytes_of_freed_results_are_kept(run):
+    program = """
+        x = np.broadcast_to(np.int8(1), 40 << 20)
+        ops.add(x[: 1 << 20], 1)
+        before = megabytes("VmRSS")
+        results = [ops.add(x, 1) for _ in range(10)]
+        assert megabytes("VmRSS") > before + 380
+        del results
+        assert megabytes("VmRSS") < before + 270
+    """
+    run(MEASURES, program)
+
+
+@on_linux
 def test_spare_blocks_are_given_up_before_an_allocation_fails(run):
     program = """
         declops.set_num_threads(1)

@@ -18,7 +18,7 @@ from declops.inputs import arrange, as_arrays
 from declops.introspection import public_signature
 from declops.memory import MemoryDesc
 from declops.registry import name_hash, registry
-from declops.shortcuts import repeat_call
+from declops.shortcuts import Repeatable
 from declops.status import OpError, Status, naming, require
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _Result = TypeVar("_Result", covariant=True)
 
 
-class Op(Generic[_Result]):
+class Op(Repeatable, Generic[_Result]):
     """A declared op. Call it with its inputs, then by name its arguments, `out`, `inplace`, `rng`.
 
     Called on tensors, inside another op's planner, it adds its steps to that op's plan.
@@ -82,18 +82,21 @@ class Op(Generic[_Result]):
     def __reduce__(self) -> tuple[Any, ...]:
         return _look_up, (self.name, self.__module__)
 
-    def __call__(self, /, *inputs: Any, **named: Any) -> _Result:
-        # Most calls are repeated here, which spares them a third of their time. One with `out`,
-        # `inplace` or `rng` among its keywords has its shortcut under another key.
-        call: list[Any] = [self, inputs, (), (), named] if named else [self, inputs]
-        if repeat_call(id(call)):
-            results: Any = call[0]
-        else:
-            if len(inputs) == 1 and type(inputs[0]) in (list, tuple) and self._spreads(inputs[0]):
-                inputs = inputs[0]
-            out, rng = named.pop("out", None), named.pop("rng", None)
-            results = _execute(self, inputs, (), (), named, out, named.pop("inplace", False), rng)
-        return results[0] if self._returns_one else ResultSet(results)  # type: ignore[return-value]
+    if TYPE_CHECKING:
+
+        def __call__(self, /, *inputs: Any, **named: Any) -> _Result: ...
+
+    def _call_anew(self, inputs: Sequence[Any], keywords: Mapping[str, Any] | None = None) -> Any:
+        """What `__call__` does when it finds no shortcut."""
+        if len(inputs) == 1 and type(inputs[0]) in (list, tuple) and self._spreads(inputs[0]):
+            inputs = inputs[0]
+        named = {**keywords} if keywords else {}  # the caller may own these
+        out, inplace = named.pop("out", None), named.pop("inplace", False)
+        rng = named.pop("rng", None)
+        return self._present(_execute(self, inputs, (), (), named, out, inplace, rng))
+
+    def _present(self, results: Sequence[Any]) -> Any:
+        return results[0] if self._returns_one else ResultSet(results)
 
     def _spreads(self, listed: Sequence[Any]) -> bool:
         """Whether this is NumPy's way to pass several arrays, as in `ops.concat([a, b])`."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from declops.cache import Cache
 from declops.context import Request
-from declops.dtypes import Array, DType
+from declops.dtypes import DType
 from declops.foreign import ambient
 from declops.generator import draw_keys
 from declops.inputs import PYTHON_SCALARS, arrange, as_arrays
@@ -26,16 +26,13 @@ if TYPE_CHECKING:
     from declops.op import Op
 
 _ENTRY_BYTES = 1024
-# A result up to this size is allocated after a model, which is quicker than a call of NumPy's.
-_MAX_MODEL_BYTES = 1024
 
 
 class Source(NamedTuple):
-    """An operand: a leaf, `make(leaf)` or `make()`, which declines by giving NotImplemented. If
-    `make` is an array, the operand is a new one like it."""
+    """An operand: a leaf, `make(leaf)` or `make()`, which declines by giving NotImplemented."""
 
     leaf: int | None
-    make: Callable[..., Any] | Array | None
+    make: Callable[..., Any] | None
 
 
 class Shortcut(NamedTuple):
@@ -47,8 +44,14 @@ class Shortcut(NamedTuple):
 
 # None stands for calls that have to go the long way.
 _shortcuts: Cache[Shortcut | None] = Cache()
-lib.prepare_shortcuts(id(_shortcuts.entries))
+_classes: list[Any] = []
+lib.prepare_shortcuts(id(_shortcuts.entries), id(_classes))
 repeat_call: Callable[[int], int] = lib.repeat_call
+# The base of `Op`. Its `__call__` is in C, since a Python frame costs as much as a repeated call.
+if TYPE_CHECKING:
+    Repeatable = object
+else:
+    Repeatable = _classes[0]
 
 
 def remember(
@@ -110,10 +113,7 @@ def _input_source(leaf: int | None, value: Any, array: Any) -> Source:
 def _output_source(
     leaf: int | None, desc: MemoryDesc | None, allocate: Callable[[], Any]
 ) -> Source:
-    if desc and leaf is not None:
-        return Source(leaf, None)
-    is_small = desc and desc.layout == "c" and desc.nbytes <= _MAX_MODEL_BYTES
-    return Source(None, allocate() if is_small else allocate)
+    return Source(leaf, None) if desc and leaf is not None else Source(None, allocate)
 
 
 def _scalar_maker(dtype: DType) -> Callable[[float], Any]:

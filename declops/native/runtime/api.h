@@ -46,7 +46,8 @@ uintptr_t address_of_array(uintptr_t array);
 // of a list of the op and a Request's fields, of which only the inputs must be there. The first
 // item becomes the results, or else the key if the cache lacks it.
 int repeat_call(intptr_t call);
-void prepare_shortcuts(intptr_t cache_dict);
+// Appends to a list the base class of ops, whose `__call__` looks for shortcuts in this dict.
+void prepare_shortcuts(intptr_t cache_dict, intptr_t list);
 
 // Appends to a list a function that makes dense arrays of one kind. Both come as their id().
 void append_array_maker(intptr_t list, intptr_t kind);

@@ -18,13 +18,10 @@ enum { OP, INPUTS, T_ARGS, I_ARGS, NAMED, OUTPUTS, INPLACE, RNG };
 enum { PROGRAM, SOURCES, FIRST_OUTPUT };
 enum { LEAF, MAKE };
 
-static PyObject *cache, *input_names;
-
-void prepare_shortcuts(intptr_t cache_dict) {
-    cache = Py_NewRef((PyObject *)cache_dict);
-    input_names = PyUnicode_InternFromString("_input_names");
-    _import_array();
-}
+static PyObject *cache;
+static struct {
+    PyObject *input_names, *returns_one, *present, *call_anew;
+} attributes;  // of an op
 
 // A leaf is a value that the key describes but does not hold: an input, an output or the rng.
 typedef struct {
@@ -98,8 +95,9 @@ static bool add_leaf(Key *key, PyObject *value) {
 }
 
 static bool add_keywords(Key *key, PyObject *named, PyObject *op) {
-    PyObject *inputs = PyObject_GetAttr(op, input_names), *name, *value;
-    bool fits = inputs && add_word(key, PyDict_Size(named));
+    if (!named || PyDict_Size(named) == 0) return true;
+    PyObject *inputs = PyObject_GetAttr(op, attributes.input_names), *name, *value;
+    bool fits = inputs && add_word(key, NAMED) && add_word(key, PyDict_Size(named));
     for (Py_ssize_t position = 0; fits && PyDict_Next(named, &position, &name, &value);) {
         fits = PyUnicode_CheckExact(name) && add_argument(key, name) &&
                (PySet_Contains(inputs, name) ? add_leaf(key, value) : add_argument(key, value));
@@ -141,7 +139,7 @@ static bool add_overlaps(Key *key) {
     return true;
 }
 
-// An item that has its default adds nothing, and so the list may as well end before it.
+// An item that has its default adds nothing, so that `call_op` can leave it out.
 static bool add_item(Key *key, PyObject *call, int item) {
     PyObject *value = PyList_GetItem(call, item);
     switch (item) {
@@ -150,9 +148,7 @@ static bool add_item(Key *key, PyObject *call, int item) {
         if (is_sequence(value) && Py_SIZE(value) == 0) return true;
         return add_word(key, item) && add_argument(key, value);
     case NAMED:
-        if (!PyDict_CheckExact(value)) return false;
-        if (PyDict_Size(value) == 0) return true;
-        return add_word(key, item) && add_keywords(key, value, PyList_GetItem(call, OP));
+        return PyDict_CheckExact(value) && add_keywords(key, value, PyList_GetItem(call, OP));
     case OUTPUTS:
         if (value == Py_None) return true;
         if (!add_word(key, item)) return false;
@@ -165,22 +161,13 @@ static bool add_item(Key *key, PyObject *call, int item) {
     }
 }
 
-static bool add_call(Key *key, PyObject *call) {
-    bool fits = add_word(key, (intptr_t)PyList_GetItem(call, OP)) &&
-                add_each(key, PyList_GetItem(call, INPUTS), add_leaf);
-    for (int item = T_ARGS; fits && item < Py_SIZE(call); item++) fits = add_item(key, call, item);
-    return fits;
-}
-
-static PyObject *empty_like(PyArrayObject *model) {
-    PyArray_Descr *dtype = (PyArray_Descr *)Py_NewRef((PyObject *)PyArray_DESCR(model));
-    return PyArray_NewFromDescr(&PyArray_Type, dtype, PyArray_NDIM(model), PyArray_DIMS(model),
-                                PyArray_STRIDES(model), NULL, 0, NULL);
+static bool start_key(Key *key, PyObject *op, PyObject *inputs) {
+    key->word_count = key->leaf_count = 0;
+    return add_word(key, (intptr_t)op) && add_each(key, inputs, add_leaf);
 }
 
 static PyObject *operand_from(PyObject *source, const Key *key) {
     PyObject *number = PyTuple_GetItem(source, LEAF), *make = PyTuple_GetItem(source, MAKE);
-    if (PyArray_CheckExact(make)) return empty_like((PyArrayObject *)make);
     if (number == Py_None) return PyObject_CallNoArgs(make);
     PyObject *leaf = key->leaves[PyLong_AsSsize_t(number)];
     return make == Py_None ? Py_NewRef(leaf) : PyObject_CallFunctionObjArgs(make, leaf, NULL);
@@ -216,11 +203,54 @@ static PyObject *look_up(const Key *key) {
     return results;
 }
 
-int repeat_call(intptr_t call) {
+// As `look_up`, if the key `is_whole`. This is the end of the key.
+static PyObject *answer_to(Key *key, bool is_whole) {
+    PyObject *answer = is_whole ? look_up(key) : NULL;
+    for (int k = 0; k < key->leaf_count; k++) Py_DECREF(key->leaves[k]);
+    return answer;
+}
+
+int repeat_call(intptr_t address) {
+    PyObject *call = (PyObject *)address;
     Key key;
-    key.word_count = key.leaf_count = 0;
-    PyObject *answer = add_call(&key, (PyObject *)call) ? look_up(&key) : NULL;
-    for (int k = 0; k < key.leaf_count; k++) Py_DECREF(key.leaves[k]);
-    if (answer) PyList_SetItem((PyObject *)call, OP, answer);
+    bool fits = start_key(&key, PyList_GetItem(call, OP), PyList_GetItem(call, INPUTS));
+    for (int item = T_ARGS; fits && item <= RNG; item++) fits = add_item(&key, call, item);
+    PyObject *answer = answer_to(&key, fits);
+    if (answer) PyList_SetItem(call, OP, answer);
     return answer && PyTuple_CheckExact(answer);
+}
+
+static PyObject *present(PyObject *op, PyObject *results) {
+    PyObject *returns_one = PyObject_GetAttr(op, attributes.returns_one);
+    if (!returns_one) return NULL;
+    Py_DECREF(returns_one);  // a bool
+    if (returns_one == Py_True) return Py_NewRef(PyTuple_GetItem(results, 0));
+    return PyObject_CallMethodObjArgs(op, attributes.present, results, NULL);
+}
+
+// An op's `__call__`. One with `out`, `inplace` or `rng` among its keywords has its shortcut under
+// another key, and finds it by way of Python.
+static PyObject *call_op(PyObject *op, PyObject *inputs, PyObject *named) {
+    Key key;
+    bool fits = start_key(&key, op, inputs) && add_keywords(&key, named, op);
+    PyObject *answer = answer_to(&key, fits), *result = NULL;
+    if (answer && PyTuple_CheckExact(answer)) result = present(op, answer);
+    else if (!PyErr_Occurred())
+        result = PyObject_CallMethodObjArgs(op, attributes.call_anew, inputs, named, NULL);
+    Py_XDECREF(answer);
+    return result;
+}
+
+void prepare_shortcuts(intptr_t cache_dict, intptr_t list) {
+    static PyType_Slot slots[] = {{Py_tp_call, call_op}, {0, NULL}};
+    static PyType_Spec spec = {"declops.shortcuts.Repeatable", .slots = slots,
+                               .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE};
+    cache = Py_NewRef((PyObject *)cache_dict);
+    attributes.input_names = PyUnicode_InternFromString("_input_names");
+    attributes.returns_one = PyUnicode_InternFromString("_returns_one");
+    attributes.present = PyUnicode_InternFromString("_present");
+    attributes.call_anew = PyUnicode_InternFromString("_call_anew");
+    PyObject *type = PyErr_Occurred() || PyArray_ImportNumPyAPI() ? NULL : PyType_FromSpec(&spec);
+    if (type) PyList_Append((PyObject *)list, type);
+    Py_XDECREF(type);
 }

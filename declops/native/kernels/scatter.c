@@ -18,8 +18,9 @@ typedef struct {
 
 #define BATCH 2048
 #define CACHED_BYTES (1 << 20)
+#define UNCACHED_BYTES (8 << 20)
 // Both rows of an update lie where the hardware cannot foresee, so their starts are prefetched,
-// about this many cache lines ahead.
+// about this many cache lines ahead. An update is read once, and should not push y out of a cache.
 #define LOOKAHEAD_LINES 64
 #define PREFETCHED_BYTES 512
 // Rows of this many elements for each thread are cut lengthwise, which balances any indices.
@@ -71,8 +72,8 @@ INLINE void apply(Mode mode, Scatter in, const i64 *picks, i64 count, i64 column
             const char *a = (char *)(in.y + in.indices[picks[k + ahead]] * in.width);
             const char *u = (char *)(in.updates + picks[k + ahead] * in.width);
             for (i64 at = 0; at < bytes; at += CACHE_LINE)
-                __builtin_prefetch(a + at, 1), __builtin_prefetch(u + at);
-            __builtin_prefetch(a + bytes - 1, 1), __builtin_prefetch(u + bytes - 1);
+                __builtin_prefetch(a + at, 1), __builtin_prefetch(u + at, 0, 0);
+            __builtin_prefetch(a + bytes - 1, 1), __builtin_prefetch(u + bytes - 1, 0, 0);
         }
         if (k >= 0)
             combine_row(mode, in.y + in.indices[picks[k]] * in.width,
@@ -126,6 +127,10 @@ KERNEL(scatter, Scatter) {
     i64 threads = max(1, min(declops_team_size(), rows_moved / grain_for(args->width)));
     // Picking an update costs about as much as applying it to one element that is in the cache.
     if (args->width == 1 && args->rows * ELEMENT_BYTES <= CACHED_BYTES) threads = 1;
+    // Picking every other short row out of memory takes as long as reading them all.
+    i64 row_bytes = args->width * ELEMENT_BYTES;
+    if (threads == 2 && row_bytes < PREFETCHED_BYTES && args->count * row_bytes > UNCACHED_BYTES)
+        threads = 1;
     i64 across = max(1, min(threads, args->width / WIDE_PART));
     Partition parts = {args, ceil_div(args->rows, threads / across),
                        round_up(ceil_div(args->width, across), CACHE_LINE)};

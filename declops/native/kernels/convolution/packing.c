@@ -68,18 +68,20 @@ static void pack_vector(T *panel, const T *b, const i64 *steps, i64 depth, const
 
 void pack_gathered(T *panel, const T *b, const i64 *steps, i64 depth, const i64 *offsets,
                    i64 columns) {
-    bool is_one_run = columns == PANEL;
-    for (i64 j = 0; is_one_run && j < PANEL; j += LANES)
-        is_one_run = offsets[j] == offsets[0] + j && are_adjacent(offsets + j);
-    if (!is_one_run) {
+    bool are_runs = columns == PANEL;
+    for (i64 j = 0; are_runs && j < PANEL; j += LANES) are_runs = are_adjacent(offsets + j);
+    if (!are_runs) {
         for (i64 j = 0; j < columns; j += LANES)
             pack_vector(panel + j, b, steps, depth, offsets + j, min(columns - j, LANES));
         return;
     }
-    b += offsets[0];
-    for (i64 k = 0; k < depth; k++)
-        UNROLL for (int j = 0; j < PANEL; j += LANES)
-            store(panel + k * PANEL + j, load(b + steps[k] + j));
+    const T *runs[TILE_VECTORS];
+    UNROLL for (int v = 0; v < TILE_VECTORS; v++) runs[v] = b + offsets[v * LANES];
+    for (i64 k = 0; k < depth; k++, panel += PANEL) {
+        i64 step = steps[k];
+        UNROLL for (int v = 0; v < TILE_VECTORS; v++)
+            store(panel + v * LANES, load(runs[v] + step));
+    }
 }
 
 // packed[g, panel, k, j] = b[g, k, panel * PANEL + j]

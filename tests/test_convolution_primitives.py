@@ -9,7 +9,7 @@ import declops
 from declops import OpError, Status, ops
 from declops.arguments import resolve_arguments
 from declops.expansion import expand
-from declops.ops._convolving import passes
+from declops.ops._convolving import direct, passes
 from declops.planning import Tensor
 from declops.planning.plan import Plan
 from declops.planning.recording import Recording
@@ -155,6 +155,13 @@ def test_random_geometries(seed):
 def test_the_definition_by_itself(seed, monkeypatch):
     monkeypatch.setattr(passes, "_pick", lambda *_: None)
     assert check_passes(random_layer(seed)) == {"definition"}
+
+
+@pytest.mark.parametrize("seed", range(600, 630))
+def test_a_frame_that_is_padded_by_itself(seed, monkeypatch):
+    monkeypatch.setattr(direct, "_pads_only_frame", lambda *_: True)
+    check_passes(random_layer(seed))
+    test_fused_residual(seed)
 
 
 @pytest.mark.parametrize("seed", range(1000, 1060))

@@ -79,6 +79,17 @@ def _result(c: Tensor, row_axes: int) -> dict[str, Any]:
     }
 
 
+def pack_panels(b: Tensor, rows: int) -> Tensor | None:
+    """b[group, *terms, column] as the kernel reads it, if that pays for so many rows."""
+    if rows <= _FEW_ROWS and not b.is_constant:
+        return None
+    fields = _right_factor(b, b.ndim - 1)
+    size = fields["groups"] * fields["depth"] * panel_columns(fields["columns"], b.dtype)
+    panels = empty([size], b.dtype)
+    launch("pack_panels", b.dtype, packed=panels, **fields)
+    return panels
+
+
 def contract(
     a: Tensor,
     b: Tensor,
@@ -86,22 +97,20 @@ def contract(
     row_axes: int,
     finish: Finish,
     doubt: Tensor | None,
+    *,
     pixels: Pixels = Pixels.ROWS,
+    panels: Tensor | None = None,
 ) -> None:
     """c[group, *rows, *columns] = sum(a[group, *rows, *terms] * b[group, *terms, *columns])"""
     fields = _factors(a, b, row_axes)
-    is_packed = pixels == Pixels.ROWS and (b.is_constant or fields["rows"] > _FEW_ROWS)
-    if is_packed:
-        size = fields["groups"] * fields["depth"] * panel_columns(fields["columns"], b.dtype)
-        fields["b"] = empty([size], b.dtype)
-        launch("pack_panels", b.dtype, packed=fields["b"], **_right_factor(b, a.ndim - row_axes))
+    fields["b"] = panels or fields["b"]
     launch(
         "contract",
         a.dtype,
         **fields,
         **_result(c, row_axes),
         **finish.fields,
-        is_packed=is_packed,
+        is_packed=panels is not None,
         chunk=fields["depth"],
         c_chunk=0,
         b_sums=None,

@@ -30,8 +30,6 @@ INLINE void finish_tile(TileShape shape, const Gathered *product, Vec *sums, con
         UNROLL for (int j = 0, i = r * shape.vectors; j < shape.vectors * LANES; j += LANES, i++)
     if (bias) EACH_OF_TILE sums[i] += load(bias + j);
     if (residual) EACH_OF_TILE sums[i] += load(residual + c_rows[r] + j);
-    // The barrier keeps the compiler from working out every address at once, and spilling them.
-    __asm__ volatile("" ::: "memory");
     T *rows[TILE_ROWS];
     UNROLL for (int r = 0; r < shape.rows; r++) rows[r] = c + c_rows[r];
     if (product->c_vectors) {

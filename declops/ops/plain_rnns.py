@@ -9,7 +9,8 @@ steps n: whole numbers that are not negative, of which any above T count as T. F
 from t = 0 to n - 1, and backward from n - 1 to 0. Beyond n its outputs are 0 and `x` has no effect,
 even if it is NaN. The final state is that after the last step that ran, or else the initial one.
 
-Every input has exactly the shape that is stated, and any size may be 0.
+Every input has exactly the shape that is stated, and any size may be 0. If `x` and the weights are
+all float16 then so are the results, whatever the type of the first state.
 """
 
 from __future__ import annotations

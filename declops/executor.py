@@ -19,14 +19,11 @@ from declops.outputs import Delivery, requested_outputs
 from declops.planning.plan import Plan
 from declops.planning.recording import Recording
 from declops.planning.storage import operand_tensor, stored_as
-from declops.shortcuts import repeat_call
+from declops.shortcuts import MAX_KEYED_BYTES, repeat_call
 from declops.status import OpError, Status, naming, require
 
 if TYPE_CHECKING:
     from declops.op import Op
-
-# A plan that read its inputs' values is kept under them, if they are this few bytes.
-_MAX_KEYED_BYTES = 1024
 
 _plans: Cache[Plan] = Cache()
 _inputs_read: Cache[tuple[int, ...]] = Cache(1 << 20)
@@ -137,7 +134,7 @@ def _cached(key: Hashable, arrays: Sequence[Any]) -> Plan | None:
 
 
 def _with_values(key: Hashable, arrays: Sequence[Any], read: tuple[int, ...]) -> Hashable:
-    if sum(arrays[k].nbytes for k in read) > _MAX_KEYED_BYTES:
+    if sum(arrays[k].nbytes for k in read) > MAX_KEYED_BYTES:
         return None
     return key, read, *[arrays[k].tobytes() for k in read]
 

@@ -3,7 +3,8 @@
 That file gives a call its key. The key holds the arguments, and describes the call's *leaves*: its
 inputs by position, those by keyword, the outputs that it supplies, and its `rng`. It has each one's
 type, an ndarray's layout and flags, and which arrays coincide. So all calls with one key pass the
-same checks and have the same plan, unless that depends on values.
+same checks and have the same plan, unless that depends on values. Then the cache has, in place of a
+shortcut, the numbers of the leaves whose values are to be added to the key.
 """
 
 from collections.abc import Callable, Sequence
@@ -25,6 +26,8 @@ from declops.planning.plan import Plan
 if TYPE_CHECKING:
     from declops.op import Op
 
+# A plan that read its inputs' values is kept under them, if they are this few bytes.
+MAX_KEYED_BYTES = 1024
 _ENTRY_BYTES = 1024
 
 
@@ -43,7 +46,8 @@ class Shortcut(NamedTuple):
 
 
 # None stands for calls that have to go the long way.
-_shortcuts: Cache[Shortcut | None] = Cache()
+_shortcuts: Cache[Shortcut | bytes | None] = Cache()
+_END_MARK = id(_shortcuts)  # no argument of a call looks like it
 _classes: list[Any] = []
 lib.prepare_shortcuts(id(_shortcuts.entries), id(_classes))
 repeat_call: Callable[[int], int] = lib.repeat_call
@@ -74,11 +78,16 @@ def remember(
 
     values = [None if k is None else leaves[k] for k in inputs]
     targets = [leaves[k] for k in outputs if k is not None]
-    is_fixed = plan.is_reusable and not plan.inputs_read and not plan.has_blocks
+    read = [arrays[k] for k in plan.inputs_read]
+    is_keyed = sum(x.nbytes for x in read) <= MAX_KEYED_BYTES
+    is_fixed = plan.is_reusable and not plan.has_blocks and is_keyed
     is_direct = not has_copies and all(type(y) is np.ndarray for y in targets)
     is_plain = all(map(_is_plain, values, arrays)) and (request.rng is None or plan.seeds)
-    if not (is_fixed and is_direct and is_plain):
+    reads = np.array([*(inputs[k] for k in plan.inputs_read), _END_MARK], np.int64).tobytes()
+    if not (is_fixed and is_direct and is_plain and all(x.flags.c_contiguous for x in read)):
         _shortcuts.put(request.key, None, _ENTRY_BYTES + len(request.key))
+    elif read and not request.key.endswith(reads):
+        _shortcuts.put(request.key, reads, _ENTRY_BYTES + len(request.key))
     elif _has_usual_types(op, values, arrays):
         sources = list(map(_input_source, inputs, values, arrays))
         if plan.seeds:

@@ -48,6 +48,26 @@ def test_these_have_a_shortcut(call, expected, monkeypatch):
     assert not np.shares_memory(first, second)
 
 
+def test_a_plan_that_reads_values_has_a_shortcut_for_each(monkeypatch):
+    x, begin, size = np.arange(9), np.array([0]), np.array([0])
+
+    def try_all():
+        for begin[0], size[0], last in itertools.product([0, 2], [1, 3], [3, 5.0]):
+            assert_array_equal(ops.slice(x, begin, size), x[begin[0] :][: size[0]])
+            assert_array_equal(ops.sequence_mask(size, last), [np.arange(last) < size])
+
+    try_all()
+    try_all()
+    monkeypatch.setattr(Op, "_run", lambda *_: pytest.fail("it went the long way"))
+    try_all()
+
+
+def test_values_that_are_not_adjacent_are_not_mistaken_for_their_neighbours():
+    for rows in [2, 2, 2, 3, 3, 2]:
+        shape = np.array([-1, 7, rows])[::2]
+        assert ops.reshape(np.zeros(6), shape).shape == (6 // rows, rows)
+
+
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "uint64", "float16", "float32"])
 @pytest.mark.parametrize(("op", "function"), [(ops.maximum, np.maximum), (ops.less, np.less)])
 @pytest.mark.parametrize("step", [1, -1])

@@ -190,12 +190,28 @@ static PyObject *follow(PyObject *shortcut, const Key *key) {
     return results;
 }
 
+// `reads` is words: the numbers of the leaves on whose values the plan depends, and an end mark.
+static bool add_values(Key *key, PyObject *reads) {
+    const int64_t *words = (const int64_t *)PyBytes_AsString(reads);
+    Py_ssize_t count = PyBytes_Size(reads) / 8;
+    bool fits = true;
+    for (Py_ssize_t k = 0; fits && k < count - 1; k++) {
+        PyObject *leaf = key->leaves[words[k]];
+        PyArrayObject *array = (PyArrayObject *)leaf;
+        fits = PyArray_CheckExact(leaf) ? add_bytes(key, PyArray_DATA(array), PyArray_NBYTES(array))
+                                        : add_argument(key, leaf);
+    }
+    for (Py_ssize_t k = 0; fits && k < count; k++) fits = add_word(key, words[k]);
+    return fits;
+}
+
 // The results; the key, if the cache lacks it; or null.
-static PyObject *look_up(const Key *key) {
+static PyObject *look_up(Key *key) {
     PyObject *bytes = PyBytes_FromStringAndSize((const char *)key->words, 8 * key->word_count);
     PyObject *shortcut = bytes ? PyDict_GetItemWithError(cache, bytes) : NULL;
     if (!shortcut) return bytes;
     Py_DECREF(bytes);
+    if (PyBytes_CheckExact(shortcut)) return add_values(key, shortcut) ? look_up(key) : NULL;
     if (shortcut == Py_None) return NULL;
     Py_INCREF(shortcut);  // another thread may evict it meanwhile
     PyObject *results = follow(shortcut, key);

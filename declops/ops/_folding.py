@@ -38,7 +38,7 @@ class Fold(enum.IntEnum):
 _SEQUELS = {Fold.NORM1: Fold.SUM, Fold.SQUARES: Fold.SUM}
 
 _ROW_PIECE = 1 << 14  # elements; a piece stays in the cache and is worth a thread
-_COLUMN_PIECE = 1 << 16
+_COLUMN_PIECE = 1 << 17
 _TILE_WIDTH = 1024  # the columns that the kernel takes at once
 _MIN_WIDTH = 64  # narrower rows are read several side by side
 

@@ -25,6 +25,7 @@ ARGUMENTS(Scan, const T *x; T *y; i64 outer; i64 length; i64 inner; i64 product;
 #define STRIP_VECTORS 256
 #define TILE (8 * LANES)
 #define COLUMN_RUN 4
+#define NEAR_BYTES (4 << 20)  // a smaller array is in some cache, and prefetching only costs
 #define PREFETCHED_BYTES (128 << 10)
 
 // A sum that starts from -0 keeps the sign of a leading zero.
@@ -102,11 +103,11 @@ INLINE bool should_stream(const Scan *in, i64 width) {
 
 // A few rows of one vector of columns, for which its total stays in registers.
 INLINE void run_down(bool product, const Scan *in, Wide *kept, i64 at, i64 step, i64 rows, i64 left,
-                     bool streaming) {
+                     bool is_far, bool streaming) {
     Wide total = *kept;
     for (; rows > 0; rows--, at += step) {
-        __builtin_prefetch(in->x + at + COLUMN_RUN * step);
-        if (!streaming) __builtin_prefetch(in->y + at + COLUMN_RUN * step, 1);
+        if (is_far) __builtin_prefetch(in->x + at + COLUMN_RUN * step);
+        if (is_far && !streaming) __builtin_prefetch(in->y + at + COLUMN_RUN * step, 1);
         Vec result = advance(product, in, &total, load_upto(in->x + at, left, 0));
         if (streaming) stream(in->y + at, result);
         else store_upto(in->y + at, left, result);
@@ -128,13 +129,16 @@ INLINE void down_columns(bool product, const Scan *in, i64 start, i64 width, i64
             totals[k] = total;
         }
     bool streaming = should_stream(in, width);
+    bool is_far = in->outer * in->length * in->inner * ELEMENT_BYTES > NEAR_BYTES;
     for (i64 rows = last - first; rows > 0; rows -= COLUMN_RUN, start += COLUMN_RUN * step) {
         i64 k = 0, at = start;
+        for (; is_far && rows >= COLUMN_RUN && k < whole; k++, at += LANES)
+            run_down(product, in, &totals[k], at, step, COLUMN_RUN, LANES, true, streaming);
         for (; rows >= COLUMN_RUN && k < whole; k++, at += LANES)
-            run_down(product, in, &totals[k], at, step, COLUMN_RUN, LANES, streaming);
+            run_down(product, in, &totals[k], at, step, COLUMN_RUN, LANES, false, false);
         for (; k * LANES < width; k++, at += LANES)
             run_down(product, in, &totals[k], at, step, min(rows, COLUMN_RUN), width - k * LANES,
-                     streaming);
+                     is_far, streaming);
     }
     if (streaming) finish_streaming();
 }
@@ -142,6 +146,7 @@ INLINE void down_columns(bool product, const Scan *in, i64 start, i64 width, i64
 static void scan_columns(const Scan *args, i64 start, i64 width, i64 first, i64 last) {
     const Scan in = *args;
     if (in.product) down_columns(true, &in, start, width, first, last);
+    else if (in.exclusive) down_columns(false, &in, start, width, first, last);  // no test within
     else down_columns(false, &in, start, width, first, last);
 }
 
@@ -179,7 +184,8 @@ static void scan_in_stretches(const Scan *in, int count) {
 
 static void share_columns(const Scan *in) {
     i64 vectors = in->outer * ceil_div(in->inner, LANES), threads = declops_team_size();
-    i64 grain = grain_for(LANES * in->length);
+    // Threads that share rows pass the result's lines back and forth, so they need more to do.
+    i64 grain = grain_for(LANES * in->length / (in->outer == 1 ? 8 : 1));
     // Wide strips read memory in long runs, so they are made narrow only to occupy the threads.
     i64 strip = min(STRIP_VECTORS, ceil_div(vectors, threads));
     if (in->outer == 1) strip = max(strip, 2 * CACHE_LINE / VECTOR_BYTES);  // no shared lines

@@ -9,7 +9,7 @@ import declops
 from declops import OpError, Status, ops
 from declops.arguments import resolve_arguments
 from declops.expansion import expand
-from declops.ops._convolving import direct, passes
+from declops.ops._convolving import padding, passes
 from declops.planning import Tensor
 from declops.planning.plan import Plan
 from declops.planning.recording import Recording
@@ -88,10 +88,10 @@ def random_layer(seed):
     if kind == "depthwise":
         groups, ins, outs = pick(1, 5, 16, 43), 1, pick(1, 1, 2)
     dilations = [pick(1, 1, 1, 2, 3) for _ in range(rank)]
-    padding = [(pick(0, 0, 1, 2, 5), pick(0, 0, 1, 3)) for _ in range(rank)]
+    pads = [(pick(0, 0, 1, 2, 5), pick(0, 0, 1, 3)) for _ in range(rank)]
     lengths = [
         max((k - 1) * d + 1 - sum(p), 1) + pick(0, 1, 4, (300, 19, 6)[rank - 1])
-        for k, d, p in zip(taps, dilations, padding, strict=True)
+        for k, d, p in zip(taps, dilations, pads, strict=True)
     ]
     layer = make_layer(
         rng,
@@ -100,7 +100,7 @@ def random_layer(seed):
         pick("float32", "float32", "float64"),
         pick(channels_last, channels_last, np.asarray, reversed_with_gaps),
         strides=strides,
-        padding=padding,
+        padding=pads,
         dilations=dilations,
         groups=groups,
     )
@@ -159,7 +159,7 @@ def test_the_definition_by_itself(seed, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(600, 630))
 def test_a_frame_that_is_padded_by_itself(seed, monkeypatch):
-    monkeypatch.setattr(direct, "_pads_only_frame", lambda *_: True)
+    monkeypatch.setattr(padding, "_pads_only_frame", lambda *_: True)
     check_passes(random_layer(seed))
     test_fused_residual(seed)
 

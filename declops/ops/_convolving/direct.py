@@ -5,31 +5,20 @@ from collections.abc import Iterator, Sequence
 from math import gcd, prod
 from typing import NamedTuple
 
-from declops.ops._convolving.contraction import (
-    Pixels,
-    contract,
-    contract_in_chunks,
-    new_doubt,
-    pack_panels,
-)
+from declops.ops._convolving.contraction import Pixels, contract, contract_in_chunks, pack_panels
 from declops.ops._convolving.definition import PLAIN, Finish
-from declops.ops._convolving.geometry import (
-    Geometry,
-    by_group,
-    transposed_weights,
-)
+from declops.ops._convolving.geometry import Geometry, by_group, transposed_weights
+from declops.ops._convolving.padding import doubt_for, narrowed, pad, regions, span_of
 from declops.ops._gemm import lanes_of
-from declops.ops._windows import Axis, for_kernels, image_order, is_channels_last
+from declops.ops._windows import Axis, is_channels_last
 from declops.ops.reductions import reduce_sum
-from declops.planning import Strided, Tensor, empty, launch
+from declops.planning import Tensor
 
 _MAX_PHASES = 512
 # From here up, the channels of a pixel fill a cache line, and channels-last data reads faster.
 _MANY_CHANNELS = 16
 _PIXEL_AXES = 4
 _FEW_PIXELS = 256
-# A padded copy of more than this goes through memory, and no longer costs next to nothing.
-_CACHED_BYTES = 1 << 20
 
 
 def _product_cost(rows: int, terms: int, columns: int, x: Tensor) -> float:
@@ -56,47 +45,6 @@ def weights_cost(geometry: Geometry, src: Tensor, diff_dst: Tensor) -> float | N
     return groups * _product_cost(max(ins * geometry.taps, 6), geometry.pixels, outs, src)
 
 
-def _collides(x: Tensor) -> bool:
-    """Pixels that are a multiple of 1 KiB apart evict each other from the first cache."""
-    return x.shape[1] * x.dtype.itemsize % 1024 == 0
-
-
-def _padded(x: Tensor, spans: Sequence[range], taps: int, channels_last: bool) -> Tensor:
-    """The positions `spans` of the spatial axes, with zeros where they are outside `x`. They are
-    laid out for windows of so many `taps`."""
-    pairs = list(zip(spans, x.shape[2:], strict=True))
-    kept = x[:, :, *(slice(min(max(s.start, 0), n), max(min(s.stop, n), 0)) for s, n in pairs)]
-    lengths = tuple(map(len, spans))
-    lies_well = not channels_last or (is_channels_last(x) and not (taps > 1 and _collides(x)))
-    if kept.shape[2:] == lengths and lies_well:
-        return kept
-    (batch, channels), order = x.shape[:2], image_order(x.ndim, channels_last)
-    spare = 64 // x.dtype.itemsize if channels_last and _collides(x) else 0
-    whole = empty([batch, channels + spare, *lengths], x.dtype, order)
-    sizes = zip(kept.shape[2:], spans, strict=True)
-    axes = [Axis(n, len(span), before=max(-span.start, 0)) for n, span in sizes]
-    pixel = channels + spare if channels_last else 1
-    has_runs = not spare and kept[:1, :pixel, :1, :1].transpose(order).is_contiguous
-    launch(
-        "pad_images",
-        x.dtype,
-        x=Strided(kept) if has_runs else None,
-        y=Strided(whole),
-        x_strides=kept.strides[:4],
-        axes=for_kernels(axes),
-        batch=batch,
-        planes=1 if channels_last else channels,
-        pixel=pixel,
-    )
-    if kept.size and not has_runs:
-        whole[:, :channels, *(slice(a.before, a.before + a.length) for a in axes)].assign(kept)
-    return whole[:, :channels]
-
-
-def _span(axis: Axis) -> range:
-    return range(-axis.before, axis.reach - axis.before)
-
-
 def _windows(padded: Tensor, groups: int, axes: Sequence[Axis]) -> Tensor:
     """The view (group, n, *windows, channel, *taps), whose first tap is the first element."""
     x = by_group(padded, 1, groups)
@@ -117,11 +65,6 @@ def _wants_channels_last(x: Tensor) -> bool:
     return is_channels_last(x) or x.shape[1] >= _MANY_CHANNELS
 
 
-def _doubt_for(axes: Sequence[Axis]) -> Tensor | None:
-    """Padding is multiplied, which goes wrong only if the other factor is not finite."""
-    return new_doubt() if any(axis.is_padded for axis in axes) else None
-
-
 def _has_pixels_in_lanes(geometry: Geometry, src: Tensor, dst: Tensor) -> bool:
     """Whether to write a planar result as it lies, at the cost of packing windows for weights."""
     across = geometry.axes[-1]
@@ -134,39 +77,11 @@ def _has_pixels_in_lanes(geometry: Geometry, src: Tensor, dst: Tensor) -> bool:
     return is_planar and packs_quickly and prod(dst.shape[2:]) >= least
 
 
-def _regions(axes: Sequence[Axis]) -> list[list[slice]]:
-    """The windows that need no padding, and then the sides of the frame around them."""
-    inside, sides = [slice(0, axis.windows) for axis in axes], []
-    for k, axis in enumerate(axes):
-        first = min(max(-(-axis.before // axis.stride), 0), axis.windows)
-        end = max(axis.windows - max(-(-axis.after // axis.stride), 0), first)
-        for side in slice(0, first), slice(end, axis.windows):
-            sides.append([*inside[:k], side, *inside[k + 1 :]])
-        inside[k] = slice(first, end)
-    return [box for box in (inside, *sides) if all(part.stop > part.start for part in box)]
-
-
-def _narrowed(axis: Axis, windows: slice) -> Axis:
-    before = axis.before - windows.start * axis.stride
-    return axis._replace(windows=windows.stop - windows.start, before=before)
-
-
-def _pads_only_frame(geometry: Geometry, src: Tensor, dst: Tensor) -> bool:
-    """Whether to copy only the edges of the images, at the cost of a product for each side. That
-    pays where a whole copy would be a good part of the work, and the frame is narrow."""
-    is_large = src.size * src.dtype.itemsize >= _CACHED_BYTES
-    vectors = -(-geometry.out_channels // lanes_of(src.dtype))
-    is_light = vectors * geometry.taps <= 64 * prod(axis.stride for axis in geometry.axes)
-    is_narrow = all(a.length >= 8 * a.extent for a in geometry.axes if a.is_padded)
-    lie_well = is_channels_last(src) and is_channels_last(dst) and not _collides(src)
-    return is_large and is_light and is_narrow and lie_well
-
-
 def _forward_by_planes(
     geometry: Geometry, src: Tensor, weights: Tensor, dst: Tensor, finish: Finish
 ) -> Tensor | None:
-    axes, doubt = geometry.axes, _doubt_for(geometry.axes)
-    padded = _padded(src, list(map(_span, axes)), geometry.taps, channels_last=False)
+    axes, doubt = geometry.axes, doubt_for(geometry.axes)
+    padded = pad(src, list(map(span_of, axes)), geometry.taps, channels_last=False)
     windows = _windows(padded, 1, axes)[0]
     filters = weights.contiguous().broadcast_to([geometry.batch, *weights.shape[1:]])
     taps_first = windows.transpose([0, 4, 5, 6, 7, 1, 2, 3])
@@ -181,14 +96,13 @@ def forward(
         return [_forward_by_planes(geometry, src, weights, dst, finish)]
     groups, filters, doubts = geometry.groups, weights.moveaxis(1, -1), []
     panels = pack_panels(filters, geometry.pixels)
-    whole = [slice(0, axis.windows) for axis in geometry.axes]
-    for box in _regions(geometry.axes) if _pads_only_frame(geometry, src, dst) else [whole]:
-        axes = list(map(_narrowed, geometry.axes, box))
-        padded = _padded(src, list(map(_span, axes)), geometry.taps, _wants_channels_last(src))
+    for box in regions(geometry, src, dst):
+        axes = list(map(narrowed, geometry.axes, box))
+        padded = pad(src, list(map(span_of, axes)), geometry.taps, _wants_channels_last(src))
         windows = _windows(padded, groups, axes)
         result = _pixels_by_channels(dst[..., *box], groups)
         own = finish._replace(residual=finish.residual and finish.residual[..., *box])
-        doubts.append(_doubt_for(axes))
+        doubts.append(doubt_for(axes))
         contract(windows, filters, result, _PIXEL_AXES, own, doubts[-1], panels=panels)
     return doubts
 
@@ -227,9 +141,9 @@ def data(
         diff_src.assign(0)
     if not all(reached):
         return []
-    spans = [[_span(phase.axis) for phase in each] for each in phases]
+    spans = [[span_of(phase.axis) for phase in each] for each in phases]
     hull = [range(min(s.start for s in each), max(s.stop for s in each)) for each in spans]
-    padded = _padded(diff_dst, hull, geometry.taps, _wants_channels_last(diff_dst))
+    padded = pad(diff_dst, hull, geometry.taps, _wants_channels_last(diff_dst))
     doubts = []
     for combination in itertools.product(*phases):
         positions, taps, axes = zip(*combination, strict=True)
@@ -237,7 +151,7 @@ def data(
         windows = _windows(padded[..., *starts], groups, axes)
         reversed_taps = weights[..., *taps][..., ::-1, ::-1, ::-1].moveaxis(2, -1)
         result = _pixels_by_channels(diff_src[..., *positions], groups)
-        doubts.append(_doubt_for(axes))
+        doubts.append(doubt_for(axes))
         panels = pack_panels(reversed_taps, prod(result.shape[1:-1]))
         contract(windows, reversed_taps, result, _PIXEL_AXES, PLAIN, doubts[-1], panels=panels)
     return doubts
@@ -247,8 +161,8 @@ def weights(
     geometry: Geometry, src: Tensor, diff_dst: Tensor, diff_weights: Tensor
 ) -> tuple[Tensor, Tensor | None]:
     groups, axes = geometry.groups, geometry.axes
-    padded = _padded(src, list(map(_span, axes)), geometry.taps, is_channels_last(src))
-    doubt = _doubt_for(axes)
+    padded = pad(src, list(map(span_of, axes)), geometry.taps, is_channels_last(src))
+    doubt = doubt_for(axes)
     if geometry.pixels < min(geometry.out_channels, _FEW_PIXELS):
         # Transposing such short sums would take a good part of the time, so they are made in place.
         grads = by_group(diff_dst, 1, groups).moveaxis(0, 2).contiguous()

@@ -15,12 +15,7 @@ from declops.ops._convolving.contraction import (
     walk,
 )
 from declops.ops._convolving.definition import PLAIN, Finish, channels_last_result
-from declops.ops._convolving.geometry import (
-    CHANNELS_LAST,
-    Geometry,
-    by_group,
-    transposed_weights,
-)
+from declops.ops._convolving.geometry import CHANNELS_LAST, Geometry, by_group, transposed_weights
 from declops.ops._gemm import lanes_of
 from declops.ops._windows import Axis, is_channels_last
 from declops.planning import Strided, Tensor, empty, full, launch

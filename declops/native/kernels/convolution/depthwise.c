@@ -89,11 +89,11 @@ INLINE void filter_pixels(const Depthwise *args, const Run *run, i64 step, bool 
         for (; channels >= PLANES && c + LANES < channels; c += PLANES) {
             advance(streams), advance(streams + 1);
             i64 first = min(c, channels - PLANES);
-            filter_tile(args, run, (Tile){VECTORS, LANES, pixel, first, step, slides, {{{0}}}});
+            filter_tile(args, run, (Tile){VECTORS, LANES, pixel, first, step, .slides = slides});
         }
         for (; c < channels; c += LANES) {
             i64 first = min(c, channels - LANES);
-            filter_tile(args, run, (Tile){1, LANES, pixel, first, step, slides, {{{0}}}});
+            filter_tile(args, run, (Tile){1, LANES, pixel, first, step, .slides = slides});
         }
     }
 }
@@ -101,7 +101,7 @@ INLINE void filter_pixels(const Depthwise *args, const Run *run, i64 step, bool 
 static void filter_run(Depthwise args, Run run, Stream streams[2]) {
     if (args.channels < LANES)
         for (i64 pixel = 0; pixel < run.count; pixel += PIXELS)
-            filter_tile(&args, &run, (Tile){1, args.channels, pixel, 0, run.step, false, {{{0}}}});
+            filter_tile(&args, &run, (Tile){1, args.channels, pixel, 0, run.step, .slides = false});
     else if (run.step == 1) filter_pixels(&args, &run, 1, true, streams);
     else if (run.step == 2) filter_pixels(&args, &run, 2, true, streams);
     else filter_pixels(&args, &run, run.step, false, streams);

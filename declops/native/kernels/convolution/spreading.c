@@ -14,7 +14,7 @@ ARGUMENTS(Spreading, const T *y; const T *weights; T *x; const i64 *y_strides; c
           i64 patch_height; i64 patch_width; i64 pitch; i64 plane; const T *bias;
           const T *residual; i64 relu; i64 *doubt);
 
-#define FOLLOWED_RUNS 20
+#define FOLLOWED_RUNS 20  // about as many as the hardware fetches ahead by itself
 
 // The positions of a patch along one axis, and the windows that can reach them. The scratch starts
 // with the first of these windows, `skipped` positions before the patch.
@@ -58,8 +58,7 @@ static void add_slice(const Spreading *args, const Patch *patch, const T *y, Gat
     i64 steps[DEPTH_BLOCK], offsets[LANES], c_vectors[TILE_VECTORS];
     for (i64 k = 0; k < depth; k++) steps[k] = k * strides[1];
     for (i64 j = 0; j < LANES; j++) offsets[j] = j * strides[4];
-    // The panel after the next, which the one under way gives time to arrive. The hardware can
-    // follow a few planes by itself.
+    // The panel after the next, which the one under way gives time to arrive.
     i64 turns = tiles_in(product.rows, PANEL), lead = (LANES + PANEL) * strides[4];
     Stream next, first = strides[1] == 1 ? stream_of(y, lead, PANEL * strides[4], turns)
                                          : stream_of_runs(y, lead, PANEL, depth, strides[1], turns);

@@ -163,7 +163,7 @@ ops:
   aliases: [ApplyGradientDescent]
   inputs:
   - {name: parameters, kind: floats}
-  - {name: gradients, kind: floats}
+  - {name: grad, kind: floats}
   - {name: learning_rate_input, kind: raw, optional: true}
   outputs:
   - {name: updated}
@@ -172,7 +172,7 @@ ops:
   i_args: []
   named_args: []
   dtypes: [float16, float32, float64]
-  validators: ['validate_input_dimensions_match(parameters, gradients)']
+  validators: ['validate_input_dimensions_match(parameters, grad)']
   inplace: true
   rng: false
   gradient: composite
@@ -186,7 +186,7 @@ ops:
   aliases: []
   inputs:
   - {name: x, kind: promoted}
-  - {name: axes, kind: raw, optional: true}
+  - {name: axis_input, kind: raw, optional: true}
   outputs:
   - {name: indices}
   t_args: []
@@ -209,7 +209,7 @@ ops:
   aliases: []
   inputs:
   - {name: x, kind: promoted}
-  - {name: axes, kind: raw, optional: true}
+  - {name: axis_input, kind: raw, optional: true}
   outputs:
   - {name: indices}
   t_args: []
@@ -517,8 +517,8 @@ ops:
   - {name: x, kind: floats}
   - {name: mean, kind: floats}
   - {name: variance, kind: floats}
-  - {name: gamma, kind: floats, optional: true}
-  - {name: beta, kind: floats, optional: true}
+  - {name: scale, kind: floats, optional: true}
+  - {name: offset, kind: floats, optional: true}
   outputs:
   - {name: y}
   t_args:
@@ -544,8 +544,8 @@ ops:
   - {name: x, kind: floats}
   - {name: mean, kind: floats}
   - {name: variance, kind: floats}
-  - {name: gamma, kind: floats, optional: true}
-  - {name: beta, kind: floats, optional: true}
+  - {name: scale, kind: floats, optional: true}
+  - {name: offset, kind: floats, optional: true}
   - {name: grad, kind: floats}
   outputs:
   - {name: grad_x}
@@ -638,7 +638,7 @@ ops:
   hash: -4265524165579238541
   summary: 'The gradients of `biasadd`: a copy of `grad`, and its sum over all axes but `axis`.'
   family: custom
-  topic: layer_parts
+  topic: parameters
   aliases: [BiasAddGrad]
   inputs:
   - {name: x, kind: floats}
@@ -727,7 +727,7 @@ ops:
   hash: -8782906387528083697
   summary: The shape that arrays of two shapes broadcast to, as an int64 vector.
   family: custom
-  topic: reshaping
+  topic: shapes
   aliases: []
   inputs:
   - {name: x_shape, kind: raw}
@@ -748,7 +748,7 @@ ops:
   hash: -8895701919772096501
   summary: For two shapes that broadcast, the axes of the result along which each was stretched.
   family: plain
-  topic: routing
+  topic: shapes
   aliases: [BroadcastGradientArgs]
   inputs:
   - {name: x_shape, kind: raw}
@@ -1031,14 +1031,14 @@ ops:
   validators: []
   inplace: false
   rng: false
-  gradient: null
+  gradient: composite
   splittable: false
   kernel: composite
 - name: confusion_matrix
   hash: -1753118917708790255
   summary: How often each label (the row) met each prediction (the column).
   family: custom
-  topic: creation
+  topic: encodings
   aliases: []
   inputs:
   - {name: labels, kind: raw}
@@ -1177,7 +1177,7 @@ ops:
   hash: -1215755257250068789
   summary: The first result of `conv2d_bp`, for which the shape of `x` is enough.
   family: custom
-  topic: convolutions
+  topic: transposed_convolutions
   aliases: []
   inputs:
   - {name: input_shape, kind: raw}
@@ -1460,7 +1460,7 @@ ops:
   hash: -6749399855267266221
   summary: 'The rectifier of `x` and that of `-x`, joined along the last axis: [..., C] gives [..., 2C].'
   family: custom
-  topic: layer_parts
+  topic: rectified_activations
   aliases: []
   inputs:
   - {name: x, kind: numbers}
@@ -1478,9 +1478,9 @@ ops:
   kernel: native
 - name: crelu_bp
   hash: -726381336467228388
-  summary: 'The gradient of `crelu`: the first half of `grad` where `x` is positive, minus the second where it is negative, and 0 at 0.'
+  summary: 'The gradient of `crelu`: the first half of `grad` where `x` is positive, minus the second where it is negative, and 0 at 0. Here `grad` has the shape of the result.'
   family: custom
-  topic: layer_parts
+  topic: rectified_activations
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -1499,13 +1499,13 @@ ops:
   kernel: native
 - name: cross
   hash: 2562031115711713790
-  summary: The cross product along the last axis. `a` and `b` have one shape, `[..., 3]`.
+  summary: The cross product along the last axis. `x` and `y` have one shape, `[..., 3]`.
   family: plain
   topic: linear_algebra
   aliases: []
   inputs:
-  - {name: a, kind: numbers}
-  - {name: b, kind: numbers}
+  - {name: x, kind: numbers}
+  - {name: y, kind: numbers}
   outputs:
   - {name: y}
   t_args: []
@@ -1522,7 +1522,7 @@ ops:
   hash: 6613447600440211624
   summary: The third power.
   family: configurable
-  topic: activations
+  topic: elementary
   aliases: []
   inputs:
   - {name: x, kind: numbers}
@@ -1542,7 +1542,7 @@ ops:
   hash: -1041849532301946913
   summary: The gradient of `cube`.
   family: configurable
-  topic: activations
+  topic: elementary
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -1567,7 +1567,7 @@ ops:
   aliases: []
   inputs:
   - {name: x, kind: promoted}
-  - {name: axes, kind: raw, optional: true}
+  - {name: axis_input, kind: raw, optional: true}
   outputs:
   - {name: y}
   t_args: []
@@ -1591,11 +1591,11 @@ ops:
   aliases: []
   inputs:
   - {name: x, kind: floats}
-  - {name: axes, kind: raw, optional: true}
+  - {name: axis_input, kind: raw, optional: true}
   - {name: grad, kind: floats}
   outputs:
   - {name: grad_x}
-  - {name: grad_axes, optional: true}
+  - {name: grad_axis_input, optional: true}
   t_args: []
   i_args:
   - {name: exclusive, type: bool, position: 0, default: false}
@@ -1617,7 +1617,7 @@ ops:
   aliases: []
   inputs:
   - {name: x, kind: promoted}
-  - {name: axes, kind: raw, optional: true}
+  - {name: axis_input, kind: raw, optional: true}
   outputs:
   - {name: y}
   t_args: []
@@ -1641,11 +1641,11 @@ ops:
   aliases: []
   inputs:
   - {name: x, kind: floats}
-  - {name: axes, kind: raw, optional: true}
+  - {name: axis_input, kind: raw, optional: true}
   - {name: grad, kind: floats}
   outputs:
   - {name: grad_x}
-  - {name: grad_axes, optional: true}
+  - {name: grad_axis_input, optional: true}
   t_args: []
   i_args:
   - {name: exclusive, type: bool, position: 0, default: false}
@@ -1663,7 +1663,7 @@ ops:
   hash: -5610168948065808882
   summary: 'The transposed convolution: each pixel of `x` adds a scaled kernel to the result.'
   family: custom
-  topic: convolutions
+  topic: transposed_convolutions
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -1691,7 +1691,7 @@ ops:
   hash: -9164338789076750687
   summary: The gradients of `deconv2d`.
   family: custom
-  topic: convolutions
+  topic: transposed_convolutions
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -1722,7 +1722,7 @@ ops:
   hash: -6064313091180380838
   summary: 'The transposed convolution of `grad`, to a given shape: `conv2d_input_bp` by another name.'
   family: custom
-  topic: convolutions
+  topic: transposed_convolutions
   aliases: []
   inputs:
   - {name: input_shape, kind: raw}
@@ -1759,7 +1759,7 @@ ops:
   t_args: []
   i_args:
   - {name: block_size, type: int, position: 0, required: true, minimum: 1}
-  - {name: is_nhwc, type: int, position: 1, default: 1}
+  - {name: channels_last, type: bool, position: 1, default: true}
   named_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: [validate_input_4d]
@@ -1772,7 +1772,7 @@ ops:
   hash: -225926216839100755
   summary: The convolution of each channel with M filters of its own.
   family: custom
-  topic: convolutions
+  topic: separable_convolutions
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -1800,7 +1800,7 @@ ops:
   hash: -1016317119315263670
   summary: The gradients of `depthwise_conv2d`.
   family: custom
-  topic: convolutions
+  topic: separable_convolutions
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -2066,7 +2066,7 @@ ops:
   hash: 3838301240866306689
   summary: The exponential linear unit.
   family: configurable
-  topic: activations
+  topic: rectified_activations
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -2086,7 +2086,7 @@ ops:
   hash: 9149272714327372958
   summary: The gradient of `elu`.
   family: configurable
-  topic: activations
+  topic: rectified_activations
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -2215,7 +2215,7 @@ ops:
   aliases: []
   inputs:
   - {name: x, kind: raw}
-  - {name: axes, kind: raw, optional: true}
+  - {name: axis_input, kind: raw, optional: true}
   outputs:
   - {name: y}
   t_args: []
@@ -2253,7 +2253,7 @@ ops:
   hash: -1416708579655078437
   summary: A copy of each input. It marks the entry to a loop in libnd4j's graphs.
   family: custom
-  topic: reshaping
+  topic: identities
   aliases: [Enter, enter]
   inputs:
   - {name: arrays, kind: raw, variadic: true}
@@ -2297,7 +2297,7 @@ ops:
   hash: 2721386255603005257
   summary: Identity matrices, of shape `batch_shape + (rows, cols)`; `cols` defaults to `rows`.
   family: custom
-  topic: creation
+  topic: triangles
   aliases: []
   inputs:
   - {name: sizes, kind: raw, variadic: true}
@@ -2599,8 +2599,8 @@ ops:
   t_args:
   - {name: epsilon, type: float, position: 0, default: 0.001}
   i_args:
-  - {name: data_format, type: '''NHWC'' | ''NCHW''', position: 0, default: NHWC}
-  - {name: is_training, type: bool | None, position: 1, default: null}
+  - {name: channels_last, type: bool, position: 0, default: true}
+  - {name: training, type: bool | None, position: 1, default: null}
   named_args: []
   dtypes: [float16, float32, float64]
   validators: []
@@ -2618,7 +2618,7 @@ ops:
   inputs:
   - {name: x, kind: raw}
   - {name: indices, kind: raw, optional: true}
-  - {name: axes, kind: raw, optional: true}
+  - {name: axis_input, kind: raw, optional: true}
   outputs:
   - {name: y}
   t_args: []
@@ -2875,7 +2875,7 @@ ops:
   hash: 1759289900759364
   summary: A piecewise linear sigmoid.
   family: configurable
-  topic: activations
+  topic: sigmoid_activations
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -2895,7 +2895,7 @@ ops:
   hash: 1050995529234135307
   summary: The gradient of `hardsigmoid`.
   family: configurable
-  topic: activations
+  topic: sigmoid_activations
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -2916,7 +2916,7 @@ ops:
   hash: -4193414673740806261
   summary: A piecewise linear tanh.
   family: configurable
-  topic: activations
+  topic: sigmoid_activations
   aliases: []
   inputs:
   - {name: x, kind: numbers}
@@ -2936,7 +2936,7 @@ ops:
   hash: -6315348508998712524
   summary: The gradient of `hardtanh`.
   family: configurable
-  topic: activations
+  topic: sigmoid_activations
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -3096,13 +3096,13 @@ ops:
   kernel: native
 - name: in_top_k
   hash: 6531916080428067904
-  summary: Whether fewer than `k` classes have a higher prediction than each row's target.
+  summary: Whether fewer than `k` classes have a higher prediction than each row's label.
   family: custom
   topic: ordering
   aliases: []
   inputs:
   - {name: predictions, kind: promoted}
-  - {name: targets, kind: raw}
+  - {name: labels, kind: raw}
   outputs:
   - {name: y}
   t_args: []
@@ -3110,7 +3110,7 @@ ops:
   - {name: k, type: int, position: 0, required: true, minimum: 0}
   named_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
-  validators: [validate_input_2d(predictions), 'validate_input_dimensions(targets, rank=1)']
+  validators: [validate_input_2d(predictions), 'validate_input_dimensions(labels, rank=1)']
   inplace: true
   rng: false
   gradient: null
@@ -3200,7 +3200,7 @@ ops:
   hash: -4891712725339708034
   summary: A mask that is true at the first maximum of each slice over `axis`, and nowhere else.
   family: configurable
-  topic: routing
+  topic: encodings
   aliases: [IsMax]
   inputs:
   - {name: x, kind: raw}
@@ -3216,7 +3216,7 @@ ops:
   rng: false
   gradient: null
   splittable: true
-  kernel: native
+  kernel: composite
 - name: l2_loss
   hash: -4117090545144659567
   summary: Half the sum of the squares of a whole array, as weight decay uses it.
@@ -3245,8 +3245,8 @@ ops:
   aliases: []
   inputs:
   - {name: x, kind: floats}
-  - {name: weight, kind: floats, optional: true}
-  - {name: bias, kind: floats, optional: true}
+  - {name: scale, kind: floats, optional: true}
+  - {name: offset, kind: floats, optional: true}
   outputs:
   - {name: y}
   t_args:
@@ -3269,13 +3269,13 @@ ops:
   aliases: []
   inputs:
   - {name: x, kind: floats}
-  - {name: weight, kind: floats, optional: true}
-  - {name: bias, kind: floats, optional: true}
+  - {name: scale, kind: floats, optional: true}
+  - {name: offset, kind: floats, optional: true}
   - {name: grad, kind: floats}
   outputs:
   - {name: grad_x}
-  - {name: grad_weight, optional: true}
-  - {name: grad_bias, optional: true}
+  - {name: grad_scale, optional: true}
+  - {name: grad_offset, optional: true}
   t_args:
   - {name: epsilon, type: float, position: 0, default: 1.0e-05}
   i_args:
@@ -3423,8 +3423,8 @@ ops:
   topic: pointwise_losses
   aliases: []
   inputs:
-  - {name: targets, kind: floats}
-  - {name: log_input, kind: floats}
+  - {name: labels, kind: floats}
+  - {name: log_rates, kind: floats}
   outputs:
   - {name: loss}
   t_args: []
@@ -3485,7 +3485,7 @@ ops:
   hash: 4953139312619219818
   summary: The leaky rectifier.
   family: configurable
-  topic: activations
+  topic: rectified_activations
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -3506,7 +3506,7 @@ ops:
   hash: 1417652461697103725
   summary: The gradient of `lrelu`.
   family: configurable
-  topic: activations
+  topic: rectified_activations
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -4264,7 +4264,7 @@ ops:
   hash: -9046274688859278403
   summary: For each array, read flat, a grid in which it runs along one axis and repeats along the rest.
   family: custom
-  topic: grids
+  topic: creation
   aliases: []
   inputs:
   - {name: arrays, kind: raw, variadic: true}
@@ -4275,7 +4275,7 @@ ops:
   - {name: cartesian, type: bool, position: 0, default: true}
   named_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
-  validators: []
+  validators: [validate_non_empty_input]
   inplace: false
   rng: false
   gradient: composite
@@ -4333,7 +4333,7 @@ ops:
   aliases: []
   inputs:
   - {name: x, kind: raw}
-  - {name: paddings, kind: raw}
+  - {name: padding, kind: raw}
   outputs:
   - {name: y}
   t_args: []
@@ -4399,7 +4399,7 @@ ops:
   aliases: []
   inputs:
   - {name: x, kind: floats}
-  - {name: axes, kind: raw, optional: true}
+  - {name: axis_input, kind: raw, optional: true}
   outputs:
   - {name: mean}
   - {name: variance}
@@ -4423,7 +4423,7 @@ ops:
   aliases: []
   inputs:
   - {name: x, kind: floats}
-  - {name: axes, kind: raw, optional: true}
+  - {name: axis_input, kind: raw, optional: true}
   - {name: grad_mean, kind: floats}
   - {name: grad_variance, kind: floats}
   outputs:
@@ -4546,13 +4546,13 @@ ops:
   kernel: native
 - name: norm
   hash: 856183647915906467
-  summary: A vector norm of each group, chosen by `mode`. The input `axes` overrides `axis`.
+  summary: A vector norm of each group, chosen by `mode`. `axis_input` overrides `axis`.
   family: reduction
   topic: norms
   aliases: []
   inputs:
   - {name: x, kind: floats}
-  - {name: axes, kind: raw, optional: true}
+  - {name: axis_input, kind: raw, optional: true}
   outputs:
   - {name: y}
   t_args:
@@ -4577,7 +4577,7 @@ ops:
   aliases: []
   inputs:
   - {name: x, kind: floats}
-  - {name: axes, kind: raw, optional: true}
+  - {name: axis_input, kind: raw, optional: true}
   - {name: grad, kind: floats}
   outputs:
   - {name: grad_x}
@@ -4644,7 +4644,7 @@ ops:
   hash: 4246906727757770108
   summary: A new axis of length `depth` that holds `on` at each index, and `off` elsewhere.
   family: custom
-  topic: creation
+  topic: encodings
   aliases: []
   inputs:
   - {name: indices, kind: raw}
@@ -4690,7 +4690,7 @@ ops:
   kernel: native
 - name: order
   hash: -169721269144646455
-  summary: A copy that lies in Fortran order if `fortran` is 1, and otherwise in C order.
+  summary: A copy that lies in Fortran order if `fortran`, and otherwise in C order.
   family: custom
   topic: reshaping
   aliases: []
@@ -4700,7 +4700,7 @@ ops:
   - {name: y}
   t_args: []
   i_args:
-  - {name: fortran, type: int, position: 0, default: 0}
+  - {name: fortran, type: bool, position: 0, default: false}
   named_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
@@ -4717,7 +4717,7 @@ ops:
   aliases: []
   inputs:
   - {name: x, kind: raw}
-  - {name: paddings, kind: raw}
+  - {name: padding, kind: raw}
   outputs:
   - {name: y}
   t_args:
@@ -4809,7 +4809,7 @@ ops:
   aliases: []
   inputs:
   - {name: x, kind: raw}
-  - {name: axes, kind: raw, optional: true}
+  - {name: axis_input, kind: raw, optional: true}
   outputs:
   - {name: y}
   t_args: []
@@ -5222,7 +5222,7 @@ ops:
   hash: 3402386919082903651
   summary: The number of axes, as a 0-d int64.
   family: custom
-  topic: reshaping
+  topic: shapes
   aliases: []
   inputs:
   - {name: x, kind: raw}
@@ -5242,7 +5242,7 @@ ops:
   hash: 2694820893226205138
   summary: A rational approximation of 1.7159 tanh(2x / 3).
   family: configurable
-  topic: activations
+  topic: sigmoid_activations
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -5262,7 +5262,7 @@ ops:
   hash: 5017928273415410517
   summary: The gradient of `rationaltanh`.
   family: configurable
-  topic: activations
+  topic: sigmoid_activations
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -5350,7 +5350,7 @@ ops:
   hash: 7363761855858710004
   summary: The positive part of tanh.
   family: configurable
-  topic: activations
+  topic: sigmoid_activations
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -5370,7 +5370,7 @@ ops:
   hash: 6997398443334789339
   summary: The gradient of `rectifiedtanh`.
   family: configurable
-  topic: activations
+  topic: sigmoid_activations
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -5773,7 +5773,7 @@ ops:
   kernel: native
 - name: reduce_stdev
   hash: -2168467771532634792
-  summary: 'The standard deviation of each group: the root of `reduce_variance`.'
+  summary: 'The standard deviation of each group: the root of its variance, which need not fit the type.'
   family: custom
   topic: statistics
   aliases: []
@@ -5914,7 +5914,7 @@ ops:
   hash: -8365266244962726854
   summary: The rectifier.
   family: configurable
-  topic: activations
+  topic: rectified_activations
   aliases: []
   inputs:
   - {name: x, kind: numbers}
@@ -5935,7 +5935,7 @@ ops:
   hash: 5491461207891206487
   summary: The rectifier, capped at 6.
   family: configurable
-  topic: activations
+  topic: rectified_activations
   aliases: []
   inputs:
   - {name: x, kind: numbers}
@@ -5956,7 +5956,7 @@ ops:
   hash: 3947737711473731584
   summary: The gradient of `relu6`.
   family: configurable
-  topic: activations
+  topic: rectified_activations
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -5978,7 +5978,7 @@ ops:
   hash: 7252337485017598301
   summary: The gradient of `relu`.
   family: configurable
-  topic: activations
+  topic: rectified_activations
   aliases: [ReluGrad]
   inputs:
   - {name: x, kind: floats}
@@ -6004,8 +6004,8 @@ ops:
   aliases: []
   inputs:
   - {name: x, kind: numbers}
-  - {name: w, kind: numbers}
-  - {name: b, kind: numbers}
+  - {name: weights, kind: numbers}
+  - {name: bias, kind: numbers}
   outputs:
   - {name: y}
   t_args: []
@@ -6123,7 +6123,7 @@ ops:
   validators: []
   inplace: false
   rng: false
-  gradient: null
+  gradient: composite
   splittable: false
   kernel: composite
 - name: reverse
@@ -6134,7 +6134,7 @@ ops:
   aliases: [reverse_v2]
   inputs:
   - {name: x, kind: raw}
-  - {name: axes, kind: raw, optional: true}
+  - {name: axis_input, kind: raw, optional: true}
   outputs:
   - {name: y}
   t_args: []
@@ -6152,17 +6152,17 @@ ops:
   hash: 7002890497236893099
   summary: 'The gradient of `reverse`: `grad`, reversed along the same axes.'
   family: custom
-  topic: slicing
+  topic: permutations
   aliases: []
   inputs:
   - {name: x, kind: raw}
-  - {name: axes, kind: raw, optional: true}
+  - {name: axis_input, kind: raw, optional: true}
   - {name: grad, kind: raw}
   outputs:
   - {name: grad_x}
   t_args: []
   i_args:
-  - {name: axis, type: 'int | tuple[int, ...]', position: 0, count: rest, default: []}
+  - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
   named_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
@@ -6170,12 +6170,12 @@ ops:
   rng: false
   gradient: null
   splittable: false
-  kernel: native
+  kernel: composite
 - name: reverse_sequence
   hash: 762619061627735354
   summary: Reverse the first `lengths[b]` steps of each sequence b, and keep the rest in place.
   family: custom
-  topic: slicing
+  topic: permutations
   aliases: []
   inputs:
   - {name: x, kind: raw}
@@ -6594,7 +6594,7 @@ ops:
   hash: -2299977233157167345
   summary: 'A separable convolution: `depthwise_conv2d`, then `pointwise_conv2d`, then the bias.'
   family: custom
-  topic: convolutions
+  topic: separable_convolutions
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -6623,7 +6623,7 @@ ops:
   hash: -149467639544868552
   summary: The gradients of `sconv2d`. Here `grad` is the second input, not the last.
   family: custom
-  topic: convolutions
+  topic: separable_convolutions
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -6670,7 +6670,7 @@ ops:
   validators: []
   inplace: false
   rng: false
-  gradient: null
+  gradient: composite
   splittable: false
   kernel: composite
 - name: segment_max
@@ -6804,7 +6804,7 @@ ops:
   hash: 2121404824997199413
   summary: The scaled exponential linear unit.
   family: configurable
-  topic: activations
+  topic: rectified_activations
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -6824,7 +6824,7 @@ ops:
   hash: 4895857993632837746
   summary: The gradient of `selu`.
   family: configurable
-  topic: activations
+  topic: rectified_activations
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -6845,7 +6845,7 @@ ops:
   hash: 6785941878278885726
   summary: Which steps of padded sequences are real.
   family: custom
-  topic: creation
+  topic: encodings
   aliases: []
   inputs:
   - {name: lengths, kind: raw}
@@ -6888,7 +6888,7 @@ ops:
   hash: 2143541193762479137
   summary: The length of each axis, as an int64 vector.
   family: custom
-  topic: reshaping
+  topic: shapes
   aliases: [shape]
   inputs:
   - {name: x, kind: raw}
@@ -6908,7 +6908,7 @@ ops:
   hash: -7811050214456474635
   summary: '`shape_of` for each of several arrays.'
   family: custom
-  topic: reshaping
+  topic: shapes
   aliases: [shape_n]
   inputs:
   - {name: arrays, kind: raw, variadic: true}
@@ -6952,7 +6952,7 @@ ops:
   hash: 1941084838819394691
   summary: The logistic function.
   family: configurable
-  topic: activations
+  topic: sigmoid_activations
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -6972,7 +6972,7 @@ ops:
   hash: -3032164775318927188
   summary: The gradient of `sigmoid`.
   family: configurable
-  topic: activations
+  topic: sigmoid_activations
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -7054,7 +7054,7 @@ ops:
   hash: -75345778418677111
   summary: The number of elements, as a 0-d int64.
   family: custom
-  topic: reshaping
+  topic: shapes
   aliases: []
   inputs:
   - {name: x, kind: raw}
@@ -7074,7 +7074,7 @@ ops:
   hash: 4378408147070923538
   summary: The length of one axis, as a 0-d int64.
   family: custom
-  topic: reshaping
+  topic: shapes
   aliases: []
   inputs:
   - {name: x, kind: raw}
@@ -7254,7 +7254,7 @@ ops:
   hash: -1426843362733467238
   summary: A smooth rectifier.
   family: configurable
-  topic: activations
+  topic: rectified_activations
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -7274,7 +7274,7 @@ ops:
   hash: -2113365506972742851
   summary: The gradient of `softplus`.
   family: configurable
-  topic: activations
+  topic: rectified_activations
   aliases: [SoftplusGrad]
   inputs:
   - {name: x, kind: floats}
@@ -7295,7 +7295,7 @@ ops:
   hash: -2835697666404503731
   summary: A sigmoid curve with slowly falling slopes.
   family: configurable
-  topic: activations
+  topic: sigmoid_activations
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -7315,7 +7315,7 @@ ops:
   hash: 8337564659266923370
   summary: The gradient of `softsign`.
   family: configurable
-  topic: activations
+  topic: sigmoid_activations
   aliases: [SoftsignGrad]
   inputs:
   - {name: x, kind: floats}
@@ -7341,13 +7341,13 @@ ops:
   inputs:
   - {name: x, kind: raw}
   - {name: block_shape_input, kind: raw, optional: true}
-  - {name: paddings_input, kind: raw, optional: true}
+  - {name: padding_input, kind: raw, optional: true}
   outputs:
   - {name: y}
   t_args: []
   i_args:
   - {name: block_shape, type: 'int | tuple[int, ...]', position: 0, count: rest, default: []}
-  - {name: paddings, type: 'int | tuple[int, ...]', position: 0, count: rest, default: []}
+  - {name: padding, type: 'int | tuple[int, ...]', position: 0, count: rest, default: []}
   named_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
@@ -7369,7 +7369,7 @@ ops:
   t_args: []
   i_args:
   - {name: block_size, type: int, position: 0, required: true, minimum: 1}
-  - {name: is_nhwc, type: int, position: 1, default: 1}
+  - {name: channels_last, type: bool, position: 1, default: true}
   named_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: [validate_input_4d]
@@ -7386,7 +7386,7 @@ ops:
   aliases: []
   inputs:
   - {name: x, kind: raw}
-  - {name: axes, kind: raw, optional: true}
+  - {name: axis_input, kind: raw, optional: true}
   outputs:
   - {name: parts, variadic: true}
   t_args: []
@@ -7432,7 +7432,7 @@ ops:
   inputs:
   - {name: x, kind: raw}
   - {name: sizes, kind: raw}
-  - {name: axes, kind: raw, optional: true}
+  - {name: axis_input, kind: raw, optional: true}
   outputs:
   - {name: parts, variadic: true}
   t_args: []
@@ -7538,7 +7538,7 @@ ops:
   aliases: []
   inputs:
   - {name: x, kind: raw}
-  - {name: axes, kind: raw, optional: true}
+  - {name: axis_input, kind: raw, optional: true}
   outputs:
   - {name: y}
   t_args: []
@@ -8072,7 +8072,7 @@ ops:
   hash: 3084857927225959260
   summary: 'A copy of `x` in one of two outputs: the first if `condition` is zero, and else the second.'
   family: divergent
-  topic: routing
+  topic: conditions
   aliases: [switch, if]
   inputs:
   - {name: x, kind: raw}
@@ -8094,7 +8094,7 @@ ops:
   hash: 3650719384812330172
   summary: The hyperbolic tangent.
   family: configurable
-  topic: activations
+  topic: sigmoid_activations
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -8114,7 +8114,7 @@ ops:
   hash: 9144514622100906339
   summary: The gradient of `tanh`.
   family: configurable
-  topic: activations
+  topic: sigmoid_activations
   aliases: [TanhGrad]
   inputs:
   - {name: x, kind: floats}
@@ -8159,15 +8159,15 @@ ops:
   topic: products
   aliases: [tensordot]
   inputs:
-  - {name: a, kind: numbers}
-  - {name: b, kind: numbers}
+  - {name: x, kind: numbers}
+  - {name: y, kind: numbers}
   outputs:
   - {name: z}
   t_args: []
   i_args: []
   named_args:
-  - {name: axes_a, type: 'int | tuple[int, ...]', required: true}
-  - {name: axes_b, type: 'int | tuple[int, ...]', required: true}
+  - {name: axes_x, type: 'int | tuple[int, ...]', required: true}
+  - {name: axes_y, type: 'int | tuple[int, ...]', required: true}
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: false
@@ -8179,7 +8179,7 @@ ops:
   hash: -3552096318941634338
   summary: A copy of `x`, flattened in C order.
   family: plain
-  topic: identities
+  topic: oddities
   aliases: []
   inputs:
   - {name: x, kind: raw}
@@ -8239,7 +8239,7 @@ ops:
   hash: -775352029509120232
   summary: '`x + 1` and `y + 2`, for arrays of unrelated shapes and types.'
   family: plain
-  topic: identities
+  topic: oddities
   aliases: [TestOp2i2o]
   inputs:
   - {name: x, kind: raw}
@@ -8326,7 +8326,7 @@ ops:
   hash: -631880687182383987
   summary: Zero up to a threshold, and the identity above it.
   family: configurable
-  topic: activations
+  topic: rectified_activations
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -8347,7 +8347,7 @@ ops:
   hash: -4737285529942729046
   summary: The gradient of `thresholdedrelu`.
   family: configurable
-  topic: activations
+  topic: rectified_activations
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -8607,7 +8607,7 @@ ops:
   i_args: []
   named_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
-  validators: []
+  validators: [validate_non_empty_input]
   inplace: true
   rng: false
   gradient: null
@@ -8681,13 +8681,13 @@ ops:
   kernel: native
 - name: transpose
   hash: 8782090717916368722
-  summary: 'Reorder the axes: axis k of the result is `axes[k]` of `x`. By default they are reversed.'
+  summary: 'Reorder the axes: axis k of the result is `axis[k]` of `x`. By default they are reversed.'
   family: custom
   topic: reshaping
   aliases: []
   inputs:
   - {name: x, kind: raw}
-  - {name: axes, kind: raw, optional: true}
+  - {name: axis_input, kind: raw, optional: true}
   outputs:
   - {name: y}
   t_args: []
@@ -8886,7 +8886,7 @@ ops:
   t_args: []
   i_args:
   - {name: factors, type: 'int | tuple[int, int]', position: 0, count: 2, default: [2, 2], minimum: 1}
-  - {name: channels_first, type: bool, position: 2, default: false}
+  - {name: channels_last, type: bool, position: 2, default: true}
   named_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
@@ -8908,7 +8908,7 @@ ops:
   - {name: grad_x}
   t_args: []
   i_args:
-  - {name: channels_first, type: bool, position: 0, default: false}
+  - {name: channels_last, type: bool, position: 0, default: true}
   named_args: []
   dtypes: [float16, float32, float64]
   validators: []
@@ -8930,7 +8930,7 @@ ops:
   t_args: []
   i_args:
   - {name: factors, type: 'int | tuple[int, int, int]', position: 0, count: 3, default: [2, 2, 2], minimum: 1}
-  - {name: channels_first, type: bool, position: 3, default: false}
+  - {name: channels_last, type: bool, position: 3, default: true}
   named_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
@@ -8952,7 +8952,7 @@ ops:
   - {name: grad_x}
   t_args: []
   i_args:
-  - {name: channels_first, type: bool, position: 0, default: false}
+  - {name: channels_last, type: bool, position: 0, default: true}
   named_args: []
   dtypes: [float16, float32, float64]
   validators: []
@@ -8968,7 +8968,7 @@ ops:
   topic: pointwise_losses
   aliases: []
   inputs:
-  - {name: targets, kind: floats}
+  - {name: labels, kind: floats}
   - {name: logits, kind: floats}
   - {name: pos_weight, kind: floats}
   outputs:
@@ -8977,7 +8977,7 @@ ops:
   i_args: []
   named_args: []
   dtypes: [float16, float32, float64]
-  validators: ['validate_input_dimensions_match(targets, logits)']
+  validators: ['validate_input_dimensions_match(labels, logits)']
   inplace: true
   rng: false
   gradient: composite
@@ -9046,7 +9046,7 @@ ops:
   validators: []
   inplace: false
   rng: false
-  gradient: null
+  gradient: composite
   splittable: false
   kernel: composite
 - name: write_list
@@ -9081,8 +9081,8 @@ ops:
   aliases: []
   inputs:
   - {name: x, kind: numbers}
-  - {name: w, kind: numbers}
-  - {name: b, kind: numbers}
+  - {name: weights, kind: numbers}
+  - {name: bias, kind: numbers}
   outputs:
   - {name: y}
   t_args: []

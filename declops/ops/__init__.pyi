@@ -51,17 +51,17 @@ class _Op_adjust_saturation(Op[Any]):
 adjust_saturation: _Op_adjust_saturation
 
 class _Op_apply_sgd(Op[Any]):
-    def __call__(self, /, parameters: ArrayLike, gradients: ArrayLike, learning_rate_input: ArrayLike | None = None, *, learning_rate: float | None = None, out: Array | None = None, inplace: bool = False) -> Array:
+    def __call__(self, /, parameters: ArrayLike, grad: ArrayLike, learning_rate_input: ArrayLike | None = None, *, learning_rate: float | None = None, out: Array | None = None, inplace: bool = False) -> Array:
         "One step of gradient descent. `inplace=True` takes it in the parameters' own array."
 apply_sgd: _Op_apply_sgd
 
 class _Op_argmax(Op[Any]):
-    def __call__(self, /, x: ArrayLike, axes: ArrayLike | None = None, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, axis_input: ArrayLike | None = None, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None) -> Array:
         'The position of the largest element within each group, or of its first NaN.'
 argmax: _Op_argmax
 
 class _Op_argmin(Op[Any]):
-    def __call__(self, /, x: ArrayLike, axes: ArrayLike | None = None, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, axis_input: ArrayLike | None = None, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None) -> Array:
         'The position of the smallest element within each group, or of its first NaN.'
 argmin: _Op_argmin
 
@@ -121,12 +121,12 @@ class _Op_batched_gemm(Op[Any]):
 batched_gemm: _Op_batched_gemm
 
 class _Op_batchnorm(Op[Any]):
-    def __call__(self, /, x: ArrayLike, mean: ArrayLike, variance: ArrayLike, gamma: ArrayLike | None = None, beta: ArrayLike | None = None, *, epsilon: float = 1e-05, apply_scale: bool | None = None, apply_offset: bool | None = None, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, mean: ArrayLike, variance: ArrayLike, scale: ArrayLike | None = None, offset: ArrayLike | None = None, *, epsilon: float = 1e-05, apply_scale: bool | None = None, apply_offset: bool | None = None, out: Array | None = None) -> Array:
         'Normalisation by given statistics. There is no channel axis: all inputs broadcast.'
 batchnorm: _Op_batchnorm
 
 class _Op_batchnorm_bp(Op[Any]):
-    def __call__(self, /, x: ArrayLike, mean: ArrayLike, variance: ArrayLike, gamma: ArrayLike | None = None, beta: ArrayLike | None = None, grad: ArrayLike | None = None, *, epsilon: float = 1e-05, apply_scale: bool | None = None, apply_offset: bool | None = None, out: Outputs | None = None) -> ResultSet:
+    def __call__(self, /, x: ArrayLike, mean: ArrayLike, variance: ArrayLike, scale: ArrayLike | None = None, offset: ArrayLike | None = None, grad: ArrayLike | None = None, *, epsilon: float = 1e-05, apply_scale: bool | None = None, apply_offset: bool | None = None, out: Outputs | None = None) -> ResultSet:
         "The gradients of `batchnorm`, one for each input before `grad`, in that input's shape."
 batchnorm_bp: _Op_batchnorm_bp
 
@@ -323,12 +323,12 @@ crelu: _Op_crelu
 
 class _Op_crelu_bp(Op[Any]):
     def __call__(self, /, x: ArrayLike, grad: ArrayLike, *, out: Array | None = None) -> Array:
-        'The gradient of `crelu`: the first half of `grad` where `x` is positive, minus the second where it is negative, and 0 at 0.'
+        'The gradient of `crelu`: the first half of `grad` where `x` is positive, minus the second where it is negative, and 0 at 0. Here `grad` has the shape of the result.'
 crelu_bp: _Op_crelu_bp
 
 class _Op_cross(Op[Any]):
-    def __call__(self, /, a: ArrayLike, b: ArrayLike, *, out: Array | None = None) -> Array:
-        'The cross product along the last axis. `a` and `b` have one shape, `[..., 3]`.'
+    def __call__(self, /, x: ArrayLike, y: ArrayLike, *, out: Array | None = None) -> Array:
+        'The cross product along the last axis. `x` and `y` have one shape, `[..., 3]`.'
 cross: _Op_cross
 
 class _Op_cube(Op[Any]):
@@ -342,22 +342,22 @@ class _Op_cube_bp(Op[Any]):
 cube_bp: _Op_cube_bp
 
 class _Op_cumprod(Op[Any]):
-    def __call__(self, /, x: ArrayLike, axes: ArrayLike | None = None, *, exclusive: bool = False, reverse: bool = False, axis: int | Sequence[int] | None = None, out: Array | None = None, inplace: bool = False) -> Array:
+    def __call__(self, /, x: ArrayLike, axis_input: ArrayLike | None = None, *, exclusive: bool = False, reverse: bool = False, axis: int | Sequence[int] | None = None, out: Array | None = None, inplace: bool = False) -> Array:
         'The running product.'
 cumprod: _Op_cumprod
 
 class _Op_cumprod_bp(Op[Any]):
-    def __call__(self, /, x: ArrayLike, axes: ArrayLike | None = None, grad: ArrayLike | None = None, *, exclusive: bool = False, reverse: bool = False, axis: int | Sequence[int] | None = None, out: Outputs | None = None) -> ResultSet:
+    def __call__(self, /, x: ArrayLike, axis_input: ArrayLike | None = None, grad: ArrayLike | None = None, *, exclusive: bool = False, reverse: bool = False, axis: int | Sequence[int] | None = None, out: Outputs | None = None) -> ResultSet:
         'The gradient of `cumprod`, which is right where `x` holds zeros too.'
 cumprod_bp: _Op_cumprod_bp
 
 class _Op_cumsum(Op[Any]):
-    def __call__(self, /, x: ArrayLike, axes: ArrayLike | None = None, *, exclusive: bool = False, reverse: bool = False, axis: int | Sequence[int] | None = None, out: Array | None = None, inplace: bool = False) -> Array:
+    def __call__(self, /, x: ArrayLike, axis_input: ArrayLike | None = None, *, exclusive: bool = False, reverse: bool = False, axis: int | Sequence[int] | None = None, out: Array | None = None, inplace: bool = False) -> Array:
         'The running sum.'
 cumsum: _Op_cumsum
 
 class _Op_cumsum_bp(Op[Any]):
-    def __call__(self, /, x: ArrayLike, axes: ArrayLike | None = None, grad: ArrayLike | None = None, *, exclusive: bool = False, reverse: bool = False, axis: int | Sequence[int] | None = None, out: Outputs | None = None, inplace: bool = False) -> ResultSet:
+    def __call__(self, /, x: ArrayLike, axis_input: ArrayLike | None = None, grad: ArrayLike | None = None, *, exclusive: bool = False, reverse: bool = False, axis: int | Sequence[int] | None = None, out: Outputs | None = None, inplace: bool = False) -> ResultSet:
         'The gradient of `cumsum`: the running sum of `grad` in the opposite direction.'
 cumsum_bp: _Op_cumsum_bp
 
@@ -377,7 +377,7 @@ class _Op_deconv2d_tf(Op[Any]):
 deconv2d_tf: _Op_deconv2d_tf
 
 class _Op_depth_to_space(Op[Any]):
-    def __call__(self, /, x: ArrayLike, *, block_size: int, is_nhwc: int = 1, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, *, block_size: int, channels_last: bool = True, out: Array | None = None) -> Array:
         'The inverse of `space_to_depth`.'
 depth_to_space: _Op_depth_to_space
 
@@ -477,7 +477,7 @@ class _Op_exp(Op[Any]):
 exp: _Op_exp
 
 class _Op_expand_dims(Op[Any]):
-    def __call__(self, /, x: ArrayLike, axes: ArrayLike | None = None, *, axis: int | None = None, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, axis_input: ArrayLike | None = None, *, axis: int | None = None, out: Array | None = None) -> Array:
         'Insert an axis of length 1, which is `axis` of the result.'
 expand_dims: _Op_expand_dims
 
@@ -558,12 +558,12 @@ class _Op_fullconv3d_grad(Op[Any]):
 fullconv3d_grad: _Op_fullconv3d_grad
 
 class _Op_fused_batch_norm(Op[Any]):
-    def __call__(self, /, x: ArrayLike, scale: ArrayLike, offset: ArrayLike, mean: ArrayLike | None = None, variance: ArrayLike | None = None, *, epsilon: float = 0.001, data_format: Literal['NHWC', 'NCHW'] = 'NHWC', is_training: bool | None = None, out: Outputs | None = None) -> ResultSet:
+    def __call__(self, /, x: ArrayLike, scale: ArrayLike, offset: ArrayLike, mean: ArrayLike | None = None, variance: ArrayLike | None = None, *, epsilon: float = 0.001, channels_last: bool = True, training: bool | None = None, out: Outputs | None = None) -> ResultSet:
         'Batch normalisation, channel by channel, as in TensorFlow.'
 fused_batch_norm: _Op_fused_batch_norm
 
 class _Op_gather(Op[Any]):
-    def __call__(self, /, x: ArrayLike, indices: ArrayLike | None = None, axes: ArrayLike | None = None, *, axis: int = 0, fixed_indices: int | Sequence[int] = (), out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, indices: ArrayLike | None = None, axis_input: ArrayLike | None = None, *, axis: int = 0, fixed_indices: int | Sequence[int] = (), out: Array | None = None) -> Array:
         'The slices at `indices` along an axis, as by `numpy.take`.'
 gather: _Op_gather
 
@@ -674,8 +674,8 @@ class _Op_im2col_bp(Op[Any]):
 im2col_bp: _Op_im2col_bp
 
 class _Op_in_top_k(Op[Any]):
-    def __call__(self, /, predictions: ArrayLike, targets: ArrayLike, *, k: int, out: Array | None = None, inplace: bool = False) -> Array:
-        "Whether fewer than `k` classes have a higher prediction than each row's target."
+    def __call__(self, /, predictions: ArrayLike, labels: ArrayLike, *, k: int, out: Array | None = None, inplace: bool = False) -> Array:
+        "Whether fewer than `k` classes have a higher prediction than each row's label."
 in_top_k: _Op_in_top_k
 
 class _Op_invert_permutation(Op[Any]):
@@ -709,12 +709,12 @@ class _Op_l2_loss(Op[Any]):
 l2_loss: _Op_l2_loss
 
 class _Op_layer_norm(Op[Any]):
-    def __call__(self, /, x: ArrayLike, weight: ArrayLike | None = None, bias: ArrayLike | None = None, *, axis: int | Sequence[int] = (-1,), epsilon: float = 1e-05, out: Array | None = None, inplace: bool = False) -> Array:
+    def __call__(self, /, x: ArrayLike, scale: ArrayLike | None = None, offset: ArrayLike | None = None, *, axis: int | Sequence[int] = (-1,), epsilon: float = 1e-05, out: Array | None = None, inplace: bool = False) -> Array:
         'Normalisation of each group along `axis` by its own mean and variance, as in PyTorch.'
 layer_norm: _Op_layer_norm
 
 class _Op_layer_norm_bp(Op[Any]):
-    def __call__(self, /, x: ArrayLike, weight: ArrayLike | None = None, bias: ArrayLike | None = None, grad: ArrayLike | None = None, *, axis: int | Sequence[int] = (-1,), epsilon: float = 1e-05, out: Outputs | None = None) -> ResultSet:
+    def __call__(self, /, x: ArrayLike, scale: ArrayLike | None = None, offset: ArrayLike | None = None, grad: ArrayLike | None = None, *, axis: int | Sequence[int] = (-1,), epsilon: float = 1e-05, out: Outputs | None = None) -> ResultSet:
         'The gradients of `layer_norm`. That of a parameter that was not given is absent.'
 layer_norm_bp: _Op_layer_norm_bp
 
@@ -750,7 +750,7 @@ class _Op_log_loss(Op[Any]):
 log_loss: _Op_log_loss
 
 class _Op_log_poison_loss(Op[Any]):
-    def __call__(self, /, targets: ArrayLike, log_input: ArrayLike, *, compute_full_loss: bool = False, out: Array | None = None, inplace: bool = False) -> Array:
+    def __call__(self, /, labels: ArrayLike, log_rates: ArrayLike, *, compute_full_loss: bool = False, out: Array | None = None, inplace: bool = False) -> Array:
         'The Poisson negative log-likelihood of counts, given the logarithms of their rates.'
 log_poison_loss: _Op_log_poison_loss
 
@@ -941,7 +941,7 @@ class _Op_minimum_bp(Op[Any]):
 minimum_bp: _Op_minimum_bp
 
 class _Op_mirror_pad(Op[Any]):
-    def __call__(self, /, x: ArrayLike, paddings: ArrayLike, *, symmetric: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, padding: ArrayLike, *, symmetric: bool = False, out: Array | None = None) -> Array:
         '`pad` in the reflect mode, or in the symmetric one.'
 mirror_pad: _Op_mirror_pad
 
@@ -956,12 +956,12 @@ class _Op_mod_bp(Op[Any]):
 mod_bp: _Op_mod_bp
 
 class _Op_moments(Op[Any]):
-    def __call__(self, /, x: ArrayLike, axes: ArrayLike | None = None, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Outputs | None = None) -> ResultSet:
+    def __call__(self, /, x: ArrayLike, axis_input: ArrayLike | None = None, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Outputs | None = None) -> ResultSet:
         'The mean and the variance of each group, for one reading of `x`.'
 moments: _Op_moments
 
 class _Op_moments_bp(Op[Any]):
-    def __call__(self, /, x: ArrayLike, axes: ArrayLike | None = None, grad_mean: ArrayLike | None = None, grad_variance: ArrayLike | None = None, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, axis_input: ArrayLike | None = None, grad_mean: ArrayLike | None = None, grad_variance: ArrayLike | None = None, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None) -> Array:
         'The gradient of `moments`.'
 moments_bp: _Op_moments_bp
 
@@ -991,12 +991,12 @@ class _Op_noop(Op[Any]):
 noop: _Op_noop
 
 class _Op_norm(Op[Any]):
-    def __call__(self, /, x: ArrayLike, axes: ArrayLike | None = None, *, mode: int, p: float | None = None, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None) -> Array:
-        'A vector norm of each group, chosen by `mode`. The input `axes` overrides `axis`.'
+    def __call__(self, /, x: ArrayLike, axis_input: ArrayLike | None = None, *, mode: int, p: float | None = None, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None) -> Array:
+        'A vector norm of each group, chosen by `mode`. `axis_input` overrides `axis`.'
 norm: _Op_norm
 
 class _Op_norm_bp(Op[Any]):
-    def __call__(self, /, x: ArrayLike, axes: ArrayLike | None = None, grad: ArrayLike | None = None, *, mode: int, p: float | None = None, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, axis_input: ArrayLike | None = None, grad: ArrayLike | None = None, *, mode: int, p: float | None = None, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None) -> Array:
         'The gradient of `norm`. It is 0 where `x` or the norm is 0, and ties share it equally.'
 norm_bp: _Op_norm_bp
 
@@ -1021,12 +1021,12 @@ class _Op_ones_as(Op[Any]):
 ones_as: _Op_ones_as
 
 class _Op_order(Op[Any]):
-    def __call__(self, /, x: ArrayLike, *, fortran: int = 0, out: Array | None = None) -> Array:
-        'A copy that lies in Fortran order if `fortran` is 1, and otherwise in C order.'
+    def __call__(self, /, x: ArrayLike, *, fortran: bool = False, out: Array | None = None) -> Array:
+        'A copy that lies in Fortran order if `fortran`, and otherwise in C order.'
 order: _Op_order
 
 class _Op_pad(Op[Any]):
-    def __call__(self, /, x: ArrayLike, paddings: ArrayLike, *, value: float = 0, mode: Literal['constant', 'reflect', 'symmetric'] = 'constant', out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, padding: ArrayLike, *, value: float = 0, mode: Literal['constant', 'reflect', 'symmetric'] = 'constant', out: Array | None = None) -> Array:
         'Add elements around `x`: copies of `value`, or a mirror image of its edge.'
 pad: _Op_pad
 
@@ -1046,7 +1046,7 @@ class _Op_percentile_bp(Op[Any]):
 percentile_bp: _Op_percentile_bp
 
 class _Op_permute(Op[Any]):
-    def __call__(self, /, x: ArrayLike, axes: ArrayLike | None = None, *, axis: int | Sequence[int] | None = None, out: Array | None = None, inplace: bool = False) -> Array:
+    def __call__(self, /, x: ArrayLike, axis_input: ArrayLike | None = None, *, axis: int | Sequence[int] | None = None, out: Array | None = None, inplace: bool = False) -> Array:
         '`transpose` under another name.'
 permute: _Op_permute
 
@@ -1262,7 +1262,7 @@ reduce_sqnorm_bp: _Op_reduce_sqnorm_bp
 
 class _Op_reduce_stdev(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, bias_corrected: bool = False, out: Array | None = None) -> Array:
-        'The standard deviation of each group: the root of `reduce_variance`.'
+        'The standard deviation of each group: the root of its variance, which need not fit the type.'
 reduce_stdev: _Op_reduce_stdev
 
 class _Op_reduce_stdev_bp(Op[Any]):
@@ -1311,7 +1311,7 @@ class _Op_relu_bp(Op[Any]):
 relu_bp: _Op_relu_bp
 
 class _Op_relu_layer(Op[Any]):
-    def __call__(self, /, x: ArrayLike, w: ArrayLike, b: ArrayLike, *, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike, *, out: Array | None = None) -> Array:
         'A dense layer and a rectifier, with the shapes of `xw_plus_b`.'
 relu_layer: _Op_relu_layer
 
@@ -1341,12 +1341,12 @@ class _Op_Return(Op[Any]):
 Return: _Op_Return
 
 class _Op_reverse(Op[Any]):
-    def __call__(self, /, x: ArrayLike, axes: ArrayLike | None = None, *, axis: int | Sequence[int] | None = None, out: Array | None = None, inplace: bool = False) -> Array:
+    def __call__(self, /, x: ArrayLike, axis_input: ArrayLike | None = None, *, axis: int | Sequence[int] | None = None, out: Array | None = None, inplace: bool = False) -> Array:
         'The elements in the opposite order along each listed axis, as `numpy.flip` gives them.'
 reverse: _Op_reverse
 
 class _Op_reverse_bp(Op[Any]):
-    def __call__(self, /, x: ArrayLike, axes: ArrayLike | None = None, grad: ArrayLike | None = None, *, axis: int | Sequence[int] = (), out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, axis_input: ArrayLike | None = None, grad: ArrayLike | None = None, *, axis: int | Sequence[int] | None = None, out: Array | None = None) -> Array:
         'The gradient of `reverse`: `grad`, reversed along the same axes.'
 reverse_bp: _Op_reverse_bp
 
@@ -1617,17 +1617,17 @@ class _Op_softsign_bp(Op[Any]):
 softsign_bp: _Op_softsign_bp
 
 class _Op_space_to_batch(Op[Any]):
-    def __call__(self, /, x: ArrayLike, block_shape_input: ArrayLike | None = None, paddings_input: ArrayLike | None = None, *, block_shape: int | Sequence[int] = (), paddings: int | Sequence[int] = (), out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, block_shape_input: ArrayLike | None = None, padding_input: ArrayLike | None = None, *, block_shape: int | Sequence[int] = (), padding: int | Sequence[int] = (), out: Array | None = None) -> Array:
         'Pad the M axes after the batch with zeros, and make each offset in a block a batch.'
 space_to_batch: _Op_space_to_batch
 
 class _Op_space_to_depth(Op[Any]):
-    def __call__(self, /, x: ArrayLike, *, block_size: int, is_nhwc: int = 1, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, *, block_size: int, channels_last: bool = True, out: Array | None = None) -> Array:
         'Make each square block of pixels one pixel, with all their channels.'
 space_to_depth: _Op_space_to_depth
 
 class _Op_split(Op[Any]):
-    def __call__(self, /, x: ArrayLike, axes: ArrayLike | None = None, *, num_splits: int, axis: int | None = None, out: Outputs | None = None) -> ResultSet:
+    def __call__(self, /, x: ArrayLike, axis_input: ArrayLike | None = None, *, num_splits: int, axis: int | None = None, out: Outputs | None = None) -> ResultSet:
         'Cut an axis, by default the first, into `num_splits` parts of equal length.'
 split: _Op_split
 
@@ -1637,7 +1637,7 @@ class _Op_split_list(Op[Any]):
 split_list: _Op_split_list
 
 class _Op_split_v(Op[Any]):
-    def __call__(self, /, x: ArrayLike, sizes: ArrayLike, axes: ArrayLike | None = None, *, axis: int | None = None, out: Outputs | None = None) -> ResultSet:
+    def __call__(self, /, x: ArrayLike, sizes: ArrayLike, axis_input: ArrayLike | None = None, *, axis: int | None = None, out: Outputs | None = None) -> ResultSet:
         'Cut an axis, by default the first, into parts of the given sizes.'
 split_v: _Op_split_v
 
@@ -1662,7 +1662,7 @@ class _Op_squaredsubtract_bp(Op[Any]):
 squaredsubtract_bp: _Op_squaredsubtract_bp
 
 class _Op_squeeze(Op[Any]):
-    def __call__(self, /, x: ArrayLike, axes: ArrayLike | None = None, *, axis: int | Sequence[int] | None = None, out: Array | None = None, inplace: bool = False) -> Array:
+    def __call__(self, /, x: ArrayLike, axis_input: ArrayLike | None = None, *, axis: int | Sequence[int] | None = None, out: Array | None = None, inplace: bool = False) -> Array:
         'Remove the axes listed, which must have length 1; if none are, all that have length 1.'
 squeeze: _Op_squeeze
 
@@ -1789,7 +1789,7 @@ class _Op_tear(Op[Any]):
 tear: _Op_tear
 
 class _Op_tensormmul(Op[Any]):
-    def __call__(self, /, a: ArrayLike, b: ArrayLike, *, axes_a: int | Sequence[int], axes_b: int | Sequence[int], out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, y: ArrayLike, *, axes_x: int | Sequence[int], axes_y: int | Sequence[int], out: Array | None = None) -> Array:
         'The sum of products over pairs of axes, as `numpy.tensordot`.'
 tensormmul: _Op_tensormmul
 
@@ -1914,8 +1914,8 @@ class _Op_trace(Op[Any]):
 trace: _Op_trace
 
 class _Op_transpose(Op[Any]):
-    def __call__(self, /, x: ArrayLike, axes: ArrayLike | None = None, *, axis: int | Sequence[int] | None = None, out: Array | None = None, inplace: bool = False) -> Array:
-        'Reorder the axes: axis k of the result is `axes[k]` of `x`. By default they are reversed.'
+    def __call__(self, /, x: ArrayLike, axis_input: ArrayLike | None = None, *, axis: int | Sequence[int] | None = None, out: Array | None = None, inplace: bool = False) -> Array:
+        'Reorder the axes: axis k of the result is `axis[k]` of `x`. By default they are reversed.'
 transpose: _Op_transpose
 
 class _Op_tri(Op[Any]):
@@ -1959,27 +1959,27 @@ class _Op_unstack_list(Op[Any]):
 unstack_list: _Op_unstack_list
 
 class _Op_upsampling2d(Op[Any]):
-    def __call__(self, /, x: ArrayLike, *, factors: int | tuple[int, int] = (2, 2), channels_first: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, *, factors: int | tuple[int, int] = (2, 2), channels_last: bool = True, out: Array | None = None) -> Array:
         'Each pixel of an image, repeated along the height and the width.'
 upsampling2d: _Op_upsampling2d
 
 class _Op_upsampling2d_bp(Op[Any]):
-    def __call__(self, /, x: ArrayLike, grad: ArrayLike, *, channels_first: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, grad: ArrayLike, *, channels_last: bool = True, out: Array | None = None) -> Array:
         'The gradient of `upsampling2d`: the sum of `grad` over the copies of each pixel.'
 upsampling2d_bp: _Op_upsampling2d_bp
 
 class _Op_upsampling3d(Op[Any]):
-    def __call__(self, /, x: ArrayLike, *, factors: int | tuple[int, int, int] = (2, 2, 2), channels_first: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, *, factors: int | tuple[int, int, int] = (2, 2, 2), channels_last: bool = True, out: Array | None = None) -> Array:
         'Each voxel of a volume, repeated along the depth, the height and the width.'
 upsampling3d: _Op_upsampling3d
 
 class _Op_upsampling3d_bp(Op[Any]):
-    def __call__(self, /, x: ArrayLike, grad: ArrayLike, *, channels_first: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, grad: ArrayLike, *, channels_last: bool = True, out: Array | None = None) -> Array:
         'The gradient of `upsampling3d`: the sum of `grad` over the copies of each voxel.'
 upsampling3d_bp: _Op_upsampling3d_bp
 
 class _Op_weighted_cross_entropy_with_logits(Op[Any]):
-    def __call__(self, /, targets: ArrayLike, logits: ArrayLike, pos_weight: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+    def __call__(self, /, labels: ArrayLike, logits: ArrayLike, pos_weight: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
         'Binary cross entropy in which the positive class has a weight.'
 weighted_cross_entropy_with_logits: _Op_weighted_cross_entropy_with_logits
 
@@ -2005,7 +2005,7 @@ class _Op_write_list(Op[Any]):
 write_list: _Op_write_list
 
 class _Op_xw_plus_b(Op[Any]):
-    def __call__(self, /, x: ArrayLike, w: ArrayLike, b: ArrayLike, *, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike, *, out: Array | None = None) -> Array:
         'A dense layer.'
 xw_plus_b: _Op_xw_plus_b
 

@@ -115,7 +115,7 @@ def test_a_failed_allocation_changes_nothing_and_the_next_call_works(run):
         import pytest
         x, out = np.ones((4096, 4096), np.float16), np.full(4096, 7, np.float16)
         allow(20)
-        with pytest.raises(MemoryError, match="result"):
+        with pytest.raises(MemoryError, match="Unable to allocate"):
             ops.relu(x)
         with pytest.raises(MemoryError, match="temporary"):
             ops.reduce_sum(x, axis=1, out=out)

@@ -83,14 +83,15 @@ def _numpy_top(np, x, k):
 
 
 def _top(shape: tuple[int, int], k: int) -> Row:
+    """Only the values are compared, since the peers order equal ones as they like."""
     return _matrix_row(
         f"top_k {k}",
         shape,
-        declops=lambda ops, x: partial(ops.top_k, x, k=k),
-        torch=lambda torch, x: partial(torch.topk, x, k),
-        onnxruntime=lambda _, x: onnx_node("TopK", x, constants=[[k]], outputs=2),
-        jax=lambda jax, x: jitted(lambda x: jax.lax.top_k(x, k), x),
-        numpy=partial(_numpy_top, k=k),
+        declops=lambda ops, x: Variant(partial(ops.top_k, x, k=k), _first),
+        torch=lambda torch, x: Variant(partial(torch.topk, x, k), _first),
+        onnxruntime=lambda _, x: Variant(onnx_node("TopK", x, constants=[[k]], outputs=2), _first),
+        jax=lambda jax, x: Variant(jitted(lambda x: jax.lax.top_k(x, k), x), _first),
+        numpy=lambda np, x: Variant(_numpy_top(np, x, k), _first),
     )
 
 

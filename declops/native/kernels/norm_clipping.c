@@ -79,15 +79,28 @@ INLINE Factor slice_factor(f64 limit, Norm norm, i64 divisor) {
 
 FORMULA(scale_twice, x, first, second) { return x * first * second; }
 
-// y = x * factor, while as many elements from `next` on are fetched into the cache.
+// y = x * factor, while as many elements from `next` on are fetched into the cache. The last vector
+// overlaps the others, and is read first in case y is x.
 INLINE void write_scaled(T *y, const T *x, i64 count, Factor factor, const T *next) {
-    i64 i = 0;
-    for (; i + LANES <= count; i += LANES) {
+    i64 last = max(count - LANES, 0);
+    Vec end = load_upto(x + last, count, 0) * factor.first * factor.second;
+    for (i64 i = 0; i < last; i += LANES) {
         __builtin_prefetch(next + i);
         store(y + i, load(x + i) * factor.first * factor.second);
     }
-    if (i == count) return;
-    store_first(y + i, count - i, load_first(x + i, count - i, 0) * factor.first * factor.second);
+    store_upto(y + last, count, end);
+}
+
+// As `slice_factor` of `norm_of`, by vectors. False unless every sum and factor is in safe range.
+INLINE bool plain_factors(const f64 *sums, Factor *factors, i64 count, f64 limit, i64 divisor) {
+    f64 least = limit * limit > 2 * SAFE_SQUARES ? 0 : SAFE_SQUARES;
+    i64 unsafe = 0;
+    for (i64 k = 0; k < count; k++) {
+        f64 factor = limit / (divisor == 1 ? sqrt(sums[k]) : sqrt(sums[k]) / divisor);
+        unsafe |= !(sums[k] >= least) | !(factor >= SMALLEST_NORMAL);
+        factors[k] = (Factor){1, factor < 1 ? factor : 1};
+    }
+    return !unsafe;
 }
 
 // Rows that stay in a cache between their two passes. With `grad`, y is the gradient.
@@ -120,17 +133,17 @@ static void clip_rows(const Rows *args, i64 row, i64 end) {
         Norm norms[MOST_ROWS];
         Factor factors[MOST_ROWS];
         for (i64 k = 0; k < count; k++) sums[k] = sum_of_squares(x + k * length, length);
-        for (i64 k = 0; k < count; k++) {
+        bool is_plain = !in.grad && plain_factors(sums, factors, count, in.limit, in.divisor);
+        for (i64 k = 0; k < count && !is_plain; k++) {
             norms[k] = norm_of(sums[k], x + k * length, length, 1, in.limit);
             factors[k] = slice_factor(in.limit, norms[k], in.divisor);
         }
         for (i64 k = 0, at = row * length; k < count; k++, at += length) {
-            Norm norm = norms[k];
             if (!in.grad)
                 write_scaled(in.y + at, in.x + at, length, factors[k], in.x + at + batch * length);
-            else if (isfinite(norm.root) && ldexp(norm.root, norm.exponent) <= in.limit)
+            else if (isfinite(norms[k].root) && ldexp(norms[k].root, norms[k].exponent) <= in.limit)
                 memcpy(in.y + at, in.grad + at, length * sizeof(T));
-            else pull_back_row(in.x + at, in.grad + at, in.y + at, length, norm, factors[k]);
+            else pull_back_row(in.x + at, in.grad + at, in.y + at, length, norms[k], factors[k]);
         }
     }
 }

@@ -1,7 +1,7 @@
 // The register tile under every matrix product, as inline pieces that a kernel puts together:
 //
 //     Tile tile = tile_of_zeros(shape);
-//     for (each segment) tile_accumulate(&tile, shape, a, a_step, b, PANEL, depth);
+//     for (each k) tile_step(&tile, shape, a, k * a_step, b + k * PANEL);
 //     tile_store(&tile, shape, c, c_stride, columns, epilogue);
 //
 // `shape` must be a constant where these are inlined, or the sums will not stay in registers.
@@ -48,21 +48,29 @@ INLINE Tile tile_of_zeros(TileShape shape) {
     return tile;
 }
 
+// A tile takes all but one of AVX2's registers. Left to choose, GCC moves and spills the sums in
+// any loop that is unrolled.
+INLINE Vec add_product(Vec sum, Vec a, Vec b) {
+#if IS_DOUBLE && VECTOR_BYTES == 32
+    __asm__ volatile("vfmadd231pd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+#elif IS_FLOAT && VECTOR_BYTES == 32
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+#else
+    sum = mul_add(a, b, sum);
+#endif
+    return sum;
+}
+
 // Adds the outer product of the column a[r][at] and the row of whole vectors at `b`.
 INLINE void tile_step(Tile *tile, TileShape shape, const T *const a[], i64 at, const T *b) {
     Vec row[TILE_SUMS];
     UNROLL for (int v = 0; v < shape.vectors; v++) row[v] = load(b + v * LANES);
     UNROLL for (int r = 0; r < shape.rows; r++) {
         Vec factor = splat(a[r][at]), *sums = tile->sums + r * shape.vectors;
-        UNROLL for (int v = 0; v < shape.vectors; v++) sums[v] = mul_add(factor, row[v], sums[v]);
+        UNROLL for (int v = 0; v < shape.vectors; v++)
+            sums[v] = shape.rows > 1 ? add_product(sums[v], factor, row[v])
+                                     : mul_add(factor, row[v], sums[v]);  // which can load too
     }
-}
-
-// Adds a[r][k * a_step] * b[k * b_step + j] to element (r, j), for k from 0 to `depth` in turn.
-INLINE void tile_accumulate(Tile *tile, TileShape shape, const T *const a[], i64 a_step,
-                            const T *b, i64 b_step, i64 depth) {
-    for (i64 at = 0; depth > 0; depth--, at += a_step, b += b_step)
-        tile_step(tile, shape, a, at, b);
 }
 
 // What happens to the sums on their way to C, in this order. All zeros is a plain store.

@@ -25,6 +25,26 @@ INLINE int tiles_abreast(TileShape shape) {
     return shape.rows == 1 ? MAX_ABREAST : 2;
 }
 
+// With AVX2's narrow tile, the loop's own instructions are a sixth of a step, which shows whenever
+// another thread shares the core. So the usual case is unrolled. Gives the steps that were taken.
+#define UNROLLED_STEPS 8
+INLINE i64 take_unrolled_steps(Tile *tile, TileShape shape, const Strip *strip, const T *b,
+                               const T *later) {
+    if (!IS_FLOAT || VECTOR_BYTES != 32 || shape.rows <= TILE_ROWS / 2 ||
+        shape.vectors < TILE_VECTORS || strip->a.column_stride != 1 || strip->b.step != PANEL)
+        return 0;
+    const i64 steps = strip->depth & -UNROLLED_STEPS, pitch = strip->a.row_stride;
+    const T *from = strip->a.data, *const end = b + steps * PANEL;
+    for (i64 ahead = later - from; b != end; from += UNROLLED_STEPS, b += UNROLLED_STEPS * PANEL) {
+        __asm__("" : "+r"(from), "+r"(b));  // or each row would get a pointer of its own to advance
+        const T *a[TILE_ROWS];
+        UNROLL for (int r = 0; r < shape.rows; r++) a[r] = from + r * pitch;
+        __builtin_prefetch(from + ahead, 0, 2);
+        UNROLL for (int k = 0; k < UNROLLED_STEPS; k++) tile_step(tile, shape, a, k, b + k * PANEL);
+    }
+    return steps;
+}
+
 INLINE void run_tiles(TileShape shape, int count, const Strip *strip, i64 column) {
     const T *a[TILE_ROWS], *b = strip->b.data + column / PANEL * strip->b.panel_stride;
     Tile tiles[MAX_ABREAST];
@@ -36,7 +56,9 @@ INLINE void run_tiles(TileShape shape, int count, const Strip *strip, i64 column
     }
     // Each of a full strip's first tiles fetches one row of the next strip.
     const T *later = matrix_from(strip->a, TILE_ROWS + min(column / PANEL, TILE_ROWS - 1), 0).data;
-    for (i64 k = strip->depth, at = 0; k > 0; k--) {
+    i64 at = take_unrolled_steps(tiles, shape, strip, b, later);
+    b += at * PANEL;
+    for (i64 k = strip->depth - at; k > 0; k--) {
         if (shape.rows == TILE_ROWS) __builtin_prefetch(later + at, 0, 2);
         UNROLL for (int t = 0; t < count; t++)
             tile_step(&tiles[t], shape, a, at, b + t * strip->b.panel_stride);

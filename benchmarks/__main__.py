@@ -68,7 +68,7 @@ def main() -> None:
     parser.add_argument("-k", dest="text", default="", help="only rows with this in their name")
     parser.add_argument("--sweep", action="store_true", help="the same jobs on many other shapes")
     parser.add_argument("--libraries", nargs="+", choices=LIBRARIES, default=LIBRARIES)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--chart", type=Path, help="an image file to draw the ratios in")
     options = parser.parse_args()
     if unknown := set(options.groups) - set(known):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 BATCH_SECONDS = 0.015
-BATCHES = 7
+BATCHES = 5
 # A call this slow is far from being the fastest peer, or is steady enough with fewer batches.
 SLOW_SECONDS, SLOW_BATCHES = 0.06, 3
 

@@ -6,6 +6,8 @@ of `x` or is 0-d. NaN gives NaN, and at an infinity a function and its slope tak
 
 from __future__ import annotations
 
+import math
+
 from declops import splitting
 from declops.declaration import declare
 from declops.ops._checks import check_min_rank, check_shape
@@ -27,7 +29,9 @@ def relu(x: Numbers, *, min_value: TArg = 0.0) -> Tensor:
     >>> ops.relu([-1, 0, 2])
     array([0, 0, 2])
     """
-    return elementwise("relu", x, min_value)
+    if min_value == 0 and math.copysign(1, min_value) > 0:
+        return elementwise("rectify", x)
+    return elementwise("maximum", x, min_value)
 
 
 @activation_bp(aliases=["ReluGrad"])
@@ -217,7 +221,7 @@ def crelu(x: Numbers) -> Tensor:
     array([0, 3, 2, 0])
     """
     y = empty(_doubled(x), x.dtype)
-    elementwise("relu", x, 0, out=y[..., : x.shape[-1]])
+    elementwise("rectify", x, out=y[..., : x.shape[-1]])
     elementwise("subtract", 0, elementwise("minimum", x, 0), out=y[..., x.shape[-1] :])
     return y
 

@@ -49,6 +49,8 @@ def decode(blob: Any, problem: str) -> dict[str, str] | None:
             raise damaged
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise damaged from None
+    if library != __version__:  # which may also have spelled the problem another way
+        return None
     message = "the cache blob is for another problem: its op, descriptors or arguments differ"
     require(problem_digest == _digest(problem.encode()), Status.BAD_PARAMS, message)
-    return dict(choices) if (library, isa) == (__version__, native.isa) else None
+    return dict(choices) if isa == native.isa else None

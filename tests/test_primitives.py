@@ -148,6 +148,18 @@ def test_a_blob_from_elsewhere_replans_with_a_warning(change):
         assert Primitive(described(), resealed(blob, **change)).cache_blob() == blob
 
 
+@pytest.mark.filterwarnings("ignore:the cache blob is from another")
+def test_a_blob_that_version_0_1_0_stored_still_opens(arrays):
+    stored = bytes.fromhex(
+        "4445434c4f5053000100000077d94a57a0e038d2204afe1915fbc9abd43fa1961d4edb9b08413a769cde6405"
+        "7b2263686f69636573223a207b22616c676f726974686d223a2022646972656374227d2c2022697361223a20"
+        "226e656f6e222c20226c696272617279223a2022302e312e30227dca2c13b9418f84e78a0efc64a66ed0e4cb"
+        "6c5152486655e64c0cb967ac1d3355"
+    )
+    result = Primitive(described(), stored).execute(arrays)[0]
+    assert_allclose(result, by_definition(*arrays), atol=1e-3)
+
+
 def test_a_blob_for_another_problem_is_refused():
     with pytest.raises(OpError, match="another problem"):
         Primitive(described(padding=0), Primitive(described()).cache_blob())

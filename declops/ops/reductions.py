@@ -84,9 +84,11 @@ def folded(how: Fold, x: Tensor, axis: Shape | None, keepdims: bool) -> Tensor:
     return dropped(fold(how, x, axes), axes, keepdims)
 
 
-def listed_axes(axes: Tensor | None, axis: Shape | None, rank: int) -> Shape:
-    """The axes that the input `axes` holds if there is one, else those of the argument."""
-    return reduced_axes(axis if axes is None else integers_in(axes, "axes"), rank)
+def listed_axes(
+    listed: Tensor | None, axis: Shape | None, rank: int, name: str = "axis_input"
+) -> Shape:
+    """The axes that the input of this name holds if there is one, else those of the argument."""
+    return reduced_axes(axis if listed is None else integers_in(listed, name), rank)
 
 
 def sum_to_shape(x: Tensor, shape: Sequence[int]) -> Tensor:

@@ -185,7 +185,7 @@ def sufficient_statistics(
     >>> [each.item() for each in ops.sufficient_statistics([11.0, 15.0], [0], shift=10)]
     [2.0, 6.0, 26.0, 10.0]
     """
-    over = listed_axes(axes, None, x.ndim)
+    over = listed_axes(axes, None, x.ndim, "axes")
     shifted = x - shift if shift else x
     sums = [dropped(fold(how, shifted, over), over, keepdims) for how in (Fold.SUM, Fold.SQUARES)]
     echo = [] if shift is None else [full((), shift, x.dtype)]
@@ -209,7 +209,7 @@ def sufficient_statistics_bp(
     >>> ops.sufficient_statistics_bp([11.0, 15.0], [0], 1.0, 1.0, shift=10)
     array([ 3., 11.])
     """
-    over = listed_axes(axes, None, x.ndim)
+    over = listed_axes(axes, None, x.ndim, "axes")
     factor, offset = 2 * per_group(grad_squares, x, over), per_group(grad_sums, x, over)
     return elementwise("deviation_times", x, shift or 0, 0, factor, offset)
 

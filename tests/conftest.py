@@ -61,8 +61,11 @@ def own_registry():
     CASES.update(cases)
 
 
-PORTABLE = {"architecture", "catalog", "cli", "dask", "ecosystem", "examples", "load", "manual"}
-PORTABLE |= {"hostile_calls", "public_names", "registry", "suite", "validators"}
+# These test no kernel, so one instruction set is enough for them.
+PORTABLE = {"architecture", "calls", "catalog", "cli", "dask", "ecosystem", "examples", "gradients"}
+PORTABLE |= {"graph_control", "graph_ops", "graphs", "hostile_calls", "load", "manual", "plans"}
+PORTABLE |= {"primitives", "public_names", "registry", "runtime", "shortcuts", "suite"}
+PORTABLE |= {"validators"}
 
 
 def pytest_collection_modifyitems(items):

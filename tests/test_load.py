@@ -237,8 +237,10 @@ class TestBeyond31Bits:
     def test_argmax(self, vast):
         assert ops.argmax(vast) == MARKED
 
-    def test_scan(self, vast):
-        y = ops.cumsum(vast)
+    def test_scan(self):
+        x = np.zeros(COUNT, np.float32)  # a narrower type would be widened, in two more copies
+        x[MARKED] = 5
+        y = ops.cumsum(x)
         assert (y[0], y[MARKED - 1], y[MARKED], y[-1]) == (0, 0, 5, 5)
 
     def test_gather(self, vast):

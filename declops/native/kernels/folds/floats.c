@@ -9,13 +9,13 @@
 #define TILE_VECTORS (TILE_GROUPS / LANES)
 #define BLOCK 8
 
-// SUM and SQUARES see each element of a group as x * scale + shift.
+// AFFINE_SUM and SQUARES see each element of a group as x * scale + shift.
 typedef struct {
     _Alignas(VECTOR_BYTES) T scale[TILE_GROUPS], shift[TILE_GROUPS];
 } Affine;
 
 INLINE Vec term(int fold, Vec x, Vec scale, Vec shift) {
-    if (fold == SUM || fold == SQUARES) x = mul_add(x, scale, shift);
+    if (fold == AFFINE_SUM || fold == SQUARES) x = mul_add(x, scale, shift);
     return fold == SQUARES ? x * x : fold == NORM1 || fold == NORM_MAX ? absolute(x) : x;
 }
 
@@ -137,6 +137,7 @@ static void walk(int fold, const Pass *pass, Tile tile, const Affine *affine, Ve
         break;
     switch (fold) {
         WALK(SUM) WALK(PRODUCT) WALK(MAXIMUM) WALK(MINIMUM) WALK(NORM1) WALK(SQUARES) WALK(NORM_MAX)
+        WALK(AFFINE_SUM)
     }
 }
 
@@ -158,7 +159,7 @@ static bool rescue(int fold, const Pass *pass, Tile tile, Affine *affine, Vec *r
         store(affine->shift + k * LANES, shift * scale);
         unsafe |= scale != 1;
     }
-    if (any_lane(unsafe)) walk(fold, pass, tile, affine, results);
+    if (any_lane(unsafe)) walk(fold == SUM ? AFFINE_SUM : fold, pass, tile, affine, results);
     return any_lane(unsafe);
 }
 
@@ -209,7 +210,7 @@ static void find_moments(const Pass *pass, Tile tile, Affine *affine, T *y, i64 
     for (i64 k = 0; k < vectors; k++)
         needed |= needs_distance(shift[k], squares[k], counts[k]) &
                   first_lanes(min(tile.groups - k * LANES, LANES));
-    if (any_lane(needed)) walk(SUM, pass, tile, affine, sums);
+    if (any_lane(needed)) walk(AFFINE_SUM, pass, tile, affine, sums);
 
     for (i64 k = 0; k < vectors; k++) {
         i64 at = k * LANES, left = tile.groups - at;

@@ -11,7 +11,9 @@ typedef struct {
     Vec value, error;
 } Total;
 
-INLINE bool adds(int fold) { return fold == SUM || fold == NORM1 || fold == SQUARES; }
+INLINE bool adds(int fold) {
+    return fold == SUM || fold == AFFINE_SUM || fold == NORM1 || fold == SQUARES;
+}
 INLINE Mask is_finite(Vec x) { return absolute(x) < HIGHEST; }
 
 INLINE Vec identity(int fold) {

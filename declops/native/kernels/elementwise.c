@@ -14,7 +14,7 @@
 #define PERIOD_BYTES LONG_ROW_BYTES
 // A row this long is worth a first, short block that aligns the rest of its results.
 #define ALIGNED_ROW_BYTES 8192
-// Rows are taken this much at a time, so that their ends are still in the first cache.
+// Ragged rows are taken this much at a time, so that their ends are still in the first cache.
 #define BATCH_BYTES 8192
 
 // Array 0 is the result. `strides` is [array][axis], in bytes; `cost` is that of one element.
@@ -170,10 +170,12 @@ INLINE void run_row_ends(const Walk *walk, const FormulaArray *arrays, i64 rows,
 static void run_rows(const Walk *walk, Block *block, i64 left, i64 length) {
     const Loop *loop = walk->loop;
     const i64 last = loop->rank - 1, lanes = walk->lanes, size = walk->cursors[0].itemsize;
+    bool is_ragged = length & (lanes - 1);
     i64 rows = 1;
     if (last > 0 && length == loop->shape[last]) {
         rows = min(loop->shape[last - 1] - block->index[last - 1], left / length);
-        rows = min(min(rows, walk->room / lanes), ceil_div(BATCH_BYTES, length * size));
+        rows = min(rows, walk->room / lanes);
+        if (is_ragged) rows = min(rows, ceil_div(BATCH_BYTES, length * size));
     }
     FormulaArray arrays[ARRAYS];
     for (i64 k = 0; k <= loop->operand_count; k++) {
@@ -187,7 +189,6 @@ static void run_rows(const Walk *walk, Block *block, i64 left, i64 length) {
             arrays[k] = (FormulaArray){cursor->buffer, 0, lanes * cursor->itemsize};
         }
     }
-    bool is_ragged = length & (lanes - 1);
     if (is_ragged) run_row_ends(walk, arrays, rows, length);
     ((FormulaRows)loop->formula)(rows, length & -lanes, arrays, can_stream(walk, arrays));
     Patch ends = {arrays[0].at + (length - lanes) * size, rows, arrays[0].pitch, lanes, size};

@@ -13,6 +13,12 @@ else()
 endif()
 set(DECLOPS_ISAS "${all_isas}" CACHE STRING "The instruction sets to build kernels for")
 
+# target.h refuses the other spellings. This one is hidden by a later -O3, and yet links in code
+# that makes the whole process flush subnormals to zero.
+if("${CMAKE_C_COMPILER_ARG1} ${CMAKE_C_FLAGS}" MATCHES "-Ofast")
+  message(FATAL_ERROR "declops cannot be built with fast-math; remove -Ofast from CC and CFLAGS")
+endif()
+
 set(native ${PROJECT_SOURCE_DIR}/declops/native)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${native}/flags.txt)
@@ -37,8 +43,10 @@ endif()
 
 add_library(declops_runtime SHARED
             ${native}/runtime/blocks.c ${native}/runtime/cpu.c
-            ${native}/runtime/pool.c ${native}/runtime/program.c)
+            ${native}/runtime/pool.c ${native}/runtime/program.c ${native}/runtime/threads.c)
 target_link_libraries(declops_runtime PRIVATE Threads::Threads)
+# Its functions call each other several times in a call that takes 300 ns in all.
+target_link_options(declops_runtime PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-Bsymbolic-functions>)
 
 add_custom_command(
   OUTPUT _glue.c
@@ -83,6 +91,9 @@ endforeach()
 foreach(isa IN LISTS DECLOPS_ISAS)
   add_library(kernels_${isa} MODULE ${instances})
   target_compile_options(kernels_${isa} PRIVATE ${flags_${isa}})
+  if(NOT DECLOPS_SANITIZE)  # callers' threads may have stacks of 64 KiB; see THREAD_BUFFER
+    target_compile_options(kernels_${isa} PRIVATE -Wframe-larger-than=12288)
+  endif()
   target_precompile_headers(kernels_${isa} PRIVATE ${native}/include/declops/target.h)
   target_link_libraries(kernels_${isa} PRIVATE declops_runtime m)
   install(TARGETS kernels_${isa} DESTINATION declops/native)

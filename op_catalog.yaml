@@ -1473,7 +1473,7 @@ ops:
   validators: []
   inplace: false
   rng: false
-  gradient: crelu_bp
+  gradient: composite
   splittable: true
   kernel: native
 - name: crelu_bp
@@ -4640,6 +4640,28 @@ ops:
   gradient: null
   splittable: true
   kernel: native
+- name: numpy_where
+  hash: -4612342605149278816
+  summary: '`numpy.where`: `x` where the condition is true, and else `y`. All three broadcast.'
+  family: custom
+  topic: conditions
+  aliases: []
+  inputs:
+  - {name: condition, kind: raw}
+  - {name: x, kind: promoted}
+  - {name: y, kind: promoted}
+  outputs:
+  - {name: z}
+  t_args: []
+  i_args: []
+  named_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
 - name: onehot
   hash: 4246906727757770108
   summary: A new axis of length `depth` that holds `on` at each index, and `off` elsewhere.
@@ -5035,7 +5057,7 @@ ops:
   validators: []
   inplace: true
   rng: false
-  gradient: prelu_bp
+  gradient: composite
   splittable: true
   kernel: native
 - name: prelu_bp
@@ -8988,7 +9010,7 @@ ops:
   summary: The coordinates of the true elements; or, with `x` and `y`, `select`.
   family: custom
   topic: conditions
-  aliases: []
+  aliases: [where]
   inputs:
   - {name: condition, kind: raw}
   - {name: x, kind: promoted, optional: true}

@@ -11,6 +11,7 @@ from declops.executor import check_options, deliver, execute, find_plan, make_pl
 from declops.inputs import arrange, as_arrays
 from declops.memory import storage_of
 from declops.native import lib
+from declops.outputs import announce_writes
 from declops.status import Status, naming, require
 
 if TYPE_CHECKING:
@@ -38,10 +39,12 @@ def bind(op: "Op[Any]", request: Request) -> Callable[[], ResultSet]:
         x is not array and hasattr(x, "shape") and not np.may_share_memory(x, array)
         for x, array in zip(held, arrays, strict=True)
     )
-    if converted or not plan.is_reusable or plan.inputs_read or plan.seeds or delivery.copies:
+    needs_python = plan.inputs_read or plan.seeds or delivery.copies or delivery.foreign
+    if converted or needs_python or not plan.is_reusable:
 
         def call_in_full() -> ResultSet:
             execute(op, held, (), (), arguments, delivery.results, rng=request.rng)
+            announce_writes(delivery.foreign)
             return results
 
         return call_in_full

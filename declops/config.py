@@ -10,10 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from declops import native
+from declops.native import MAX_THREADS
 
 __version__ = "0.1.0"
-
-MAX_THREADS = 256
 
 
 def set_num_threads(count: int) -> None:
@@ -46,6 +45,11 @@ def _quota_in(group: Path) -> float:
     return math.inf
 
 
+def _cpu_mounts(root: Path) -> list[Path]:
+    """Version 1 names a mount by its controllers, not always in the order that /proc lists them."""
+    return [path for path in root.glob("sys/fs/cgroup/*cpu*") if "cpu" in path.name.split(",")]
+
+
 def _cpu_quota(root: Path = Path("/")) -> float:
     """The least quota among this process's control groups and their ancestors."""
     try:
@@ -58,7 +62,8 @@ def _cpu_quota(root: Path = Path("/")) -> float:
         if not controllers or "cpu" in controllers.split(","):
             # A container may see its own group at the top of the mount, whatever the path says.
             own = Path(path.lstrip("/"))
-            groups += [root / "sys/fs/cgroup" / controllers / each for each in (own, *own.parents)]
+            mounts = _cpu_mounts(root) if controllers else [root / "sys/fs/cgroup"]
+            groups += [mount / each for mount in mounts for each in (own, *own.parents)]
     return min(map(_quota_in, groups), default=math.inf)
 
 
@@ -75,3 +80,5 @@ def _default_threads() -> int:
 
 
 set_num_threads(min(_default_threads(), MAX_THREADS))
+# NumPy has read NUMPY_MADVISE_HUGEPAGE, and documents this way to ask for the outcome.
+native.lib.declops_advise_huge_pages(np._core.multiarray._get_madvise_hugepage())  # type: ignore[attr-defined]

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from declops.descriptor import Family, GradientRule, KernelKind, OpDescriptor, Unpack
+from declops.descriptor import Bools, Family, GradientRule, KernelKind, OpDescriptor, Unpack
 from declops.op import Op
 from declops.registry import name_hash, op_table
 from declops.signature import I_ARG, NAMED, T_ARG, read_output, read_parameters
@@ -41,6 +41,11 @@ class declare:
         unpack: how t_args and i_args map to names, if they do not simply follow each other.
         operator: the Python operator that means this op on symbolic arrays.
         dtype_kinds: NumPy's letters for the types it works in, if its inputs' kinds do not say.
+        bools: what `Numbers` inputs that are all bool count as.
+        linear: whether its gradient is independent of its inputs' values.
+        wraps_into_input_type: whether a widened integer result may be written, wrapping around, to
+            a supplied array of the first input's type.
+        internal: keeps it out of the registry, for an op that only other ops and rules call.
         obscure: for test ops and superseded variants, which the docs keep out of the way.
         op_type: a subclass of `Op`, for a family that has methods or a way of running of its own.
     """
@@ -62,6 +67,10 @@ class declare:
         unpack: Unpack | None = None,
         operator: str | None = None,
         dtype_kinds: str | None = None,
+        bools: Bools = "int8",
+        linear: bool = False,
+        wraps_into_input_type: bool = False,
+        internal: bool = False,
         obscure: bool = False,
         op_type: type[Op[Any]] = Op,
     ) -> None:
@@ -72,6 +81,7 @@ class declare:
         self._name = name
         self._op_type = op_type
         self._kind = kind
+        self._is_internal = internal
         self._operator = operator
         self._outputs = outputs
         self._traits: dict[str, Any] = {
@@ -85,6 +95,9 @@ class declare:
             "split": split,
             "unpack": unpack,
             "dtype_kinds": dtype_kinds,
+            "bools": bools,
+            "is_linear": linear,
+            "wraps_into_input_type": wraps_into_input_type,
             "obscure": obscure,
         }
 
@@ -92,6 +105,8 @@ class declare:
         name = self._name or planner.__name__.removesuffix("_")
         returns_one = len(self._outputs) == 1 and self._outputs[0].isidentifier()
         op: Op[_Result] = self._op_type(planner, name, lambda: self._describe(op), returns_one)
+        if self._is_internal:
+            return op
         if not op._is_builtin:  # the tests vet those, which keeps the import quick
             from declops.vetting import vet
 

@@ -17,6 +17,9 @@ Family: TypeAlias = Literal[
     "plain", "configurable", "divergent", "custom", "broadcastable", "reduction", "boolean",
     "list", "logic",
 ]  # fmt: skip
+# What an op on `Numbers` makes of bools: int8; int64, for an op that counts them; or bools again,
+# for a sum of products, which is then an "or" of "ands".
+Bools: TypeAlias = Literal["int8", "int64", "bool"]
 KernelKind: TypeAlias = Literal["native", "composite", "numpy"]
 
 # rule(grad, output, *inputs, **arguments) gives the gradient of each input, or None where nothing
@@ -92,5 +95,8 @@ class OpDescriptor:
     _split: "SplitRule | None" = attrs.field(repr=False)
     _unpack: Unpack | None = attrs.field(repr=False)
     _dtype_kinds: str | None = attrs.field(repr=False)
+    _bools: Bools = attrs.field(repr=False)
+    _is_linear: bool = attrs.field(repr=False)
+    _wraps_into_input_type: bool = attrs.field(repr=False)
     obscure: bool
     doc: str = attrs.field(repr=False)

@@ -47,9 +47,19 @@ def bits_of(dtype: DType) -> DType:
     return np.dtype(f"u{dtype.itemsize}")
 
 
+def widened(dtype: DType) -> DType:
+    """The type that arithmetic is done in: float16 has no kernels."""
+    return FLOAT32 if dtype == FLOAT16 else dtype
+
+
 def floating(dtype: DType) -> DType:
     """The type of a result that is no whole number."""
     return dtype if dtype.kind == "f" else FLOAT64
+
+
+def can_hold(dtype: DType, value: float) -> bool:
+    """Whether a number keeps its value in this type, a float's rounding aside."""
+    return dtype.kind == "f" or cast_scalar(value, dtype).item() == value
 
 
 def cast_scalar(value: float, dtype: DType) -> Array:

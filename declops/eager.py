@@ -13,7 +13,7 @@ from declops.expansion import call_planner
 from declops.inputs import arrange, as_arrays
 from declops.memory import Memory, MemoryDesc, desc_of
 from declops.op import Op
-from declops.outputs import as_target, copy_into, requested_outputs
+from declops.outputs import announce_writes, as_target, copy_into, requested_outputs
 from declops.status import OpError, Status, require
 
 _Result = TypeVar("_Result", covariant=True)
@@ -61,7 +61,9 @@ class EagerOp(Op[_Result]):
             y if wish is None else as_target(wish, desc_of(y), f"output {k}")
             for k, (y, wish) in enumerate(zip(results, wishes, strict=True))
         ]
-        return list(map(copy_into, targets, results))
+        delivered = list(map(copy_into, targets, results))
+        announce_writes(wishes)
+        return delivered
 
     def _infer(
         self, inputs: Sequence[Any], arguments: Mapping[str, Any]

@@ -88,7 +88,9 @@ def deliver(
     op: "Op[Any]", plan: Plan, values: Any, arrays: Any, outputs: Any, inplace: Any
 ) -> Delivery:
     requested = requested_outputs(op.descriptor, len(plan.outputs), values, outputs, inplace)
-    return Delivery(plan, arrays, requested, "in place, input" if inplace else "output")
+    label = "in place, input" if inplace else "output"
+    narrow = arrays[0].dtype if op.descriptor._wraps_into_input_type else None
+    return Delivery(plan, arrays, requested, label, narrow)
 
 
 class Steering(NamedTuple):
@@ -155,7 +157,7 @@ def make_plan(
             descs = enumerate(map(describe, inputs))
             results = expand(op, [desc and operand_tensor(desc, k) for k, desc in descs], arguments)
             for k, desc in enumerate(wanted):
-                if (result := results[k]) and desc:
+                if (result := results[k]) is not None and desc:
                     message = f"output {k} is described as {desc}, but has shape {result.shape}"
                     require(result.shape == desc.shape, Status.BAD_INPUT, message)
                     results[k] = stored_as(result, desc)

@@ -34,15 +34,17 @@ def expand(op: "Op[Any]", inputs: Sequence[Any], arguments: Mapping[str, Any]) -
     _validate(op.descriptor, operands, tensors)
 
     common = common_dtype(operands, tensors)
-    working = _working_dtype(common, {operand.kind for operand in operands})
+    working = _working_dtype(op.descriptor, common, {operand.kind for operand in operands})
     tensors = [
-        x.astype(working) if x and operand.kind in PROMOTING else x
+        x.astype(working) if x is not None and operand.kind in PROMOTING else x
         for operand, x in zip(operands, tensors, strict=True)
     ]
     results = call_planner(op, tensors, arguments)
     _check_results(op, results)
-    if common == dtypes.FLOAT16:
-        return [_narrowed(y, common) if y and y.dtype == working else y for y in results]
+    if working == dtypes.FLOAT32 != common:
+        return [
+            _narrowed(y, common) if y is not None and y.dtype == working else y for y in results
+        ]
     return results
 
 
@@ -62,16 +64,18 @@ def _validate(
 ) -> None:
     for validator in descriptor.validators:
         pairs = zip(operands, tensors, strict=True)
-        ctx = NamedContext([(operand.name, x) for operand, x in pairs if x])
+        ctx = NamedContext([(operand.name, x) for operand, x in pairs if x is not None])
         if status := validator(ctx):
             raise OpError(status, ctx.message)
 
 
-def _working_dtype(common: DType, kinds: set[InputKind]) -> DType:
+def _working_dtype(descriptor: OpDescriptor, common: DType, kinds: set[InputKind]) -> DType:
     """The type that kernels compute in, for inputs that promote to `common`."""
-    if InputKind.FLOATS in kinds or InputKind.NUMBERS in kinds:
-        return {dtypes.FLOAT16: dtypes.FLOAT32, dtypes.BOOL: dtypes.INT8}.get(common, common)
-    return common
+    if InputKind.FLOATS not in kinds and InputKind.NUMBERS not in kinds:
+        return common
+    if common == dtypes.BOOL:  # a float sum of ones never wraps around to false
+        return dtypes.FLOAT32 if descriptor._bools == "bool" else dtypes.as_dtype(descriptor._bools)
+    return dtypes.widened(common)
 
 
 def _check_results(op: "Op[Any]", results: Sequence[Any]) -> None:

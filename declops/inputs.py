@@ -1,11 +1,11 @@
 """Matching what a caller passed to an op's inputs, and making arrays of it."""
 
 import functools
-import sys
+import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from types import NoneType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -104,9 +104,13 @@ def as_array(value: Any, name: str) -> Array:
     if not isinstance(value, _SCALARS):
         _refuse_misread(value, name)
     try:
-        array = view_of(value)
+        is_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+        array = np.from_dlpack(value) if is_dlpack else np.asanyarray(value)
     except (TypeError, ValueError, BufferError, RuntimeError) as error:
         raise OpError(Status.BAD_INPUT, f"{name} {_why_unread(value, error)}") from None
+    if type(array) is not np.ndarray:  # a file's variable may turn out masked only once it is read
+        _refuse_misread(array, name)
+        array = np.asarray(array)
     if array.dtype in dtypes.SUPPORTED and array.flags.aligned:
         return array
     if array.dtype.newbyteorder("=") not in dtypes.SUPPORTED:
@@ -116,20 +120,46 @@ def as_array(value: Any, name: str) -> Array:
     return array.astype(array.dtype.newbyteorder("="))
 
 
+class Loss(NamedTuple):
+    """What a value is that NumPy would misread, and what to do about it."""
+
+    noun: str
+    advice: str
+
+
+def _carries(value: Any, name: str) -> bool:
+    """Whether it has such data. A table's column of that name, or a method, does not count."""
+    if not isinstance(value, np.ndarray) and inspect.getattr_static(value, name, None) is None:
+        return False
+    found = getattr(value, name, None)
+    return found is not None and not callable(found)
+
+
+def what_is_lost(value: Any) -> Loss | None:
+    """NumPy would drop a mask or a unit, and compute a lazy array, without a word."""
+    if type(value) is np.ndarray:
+        return None
+    if handler := handler_of(type(value)):
+        advice = "only a direct input of a plain call may be lazy, so compute it first"
+        return Loss(handler.noun, advice)
+    if _carries(value, "mask"):
+        return Loss("a masked array", "masks are not read, so pass its .filled(value)")
+    if _carries(value, "unit") or _carries(value, "units"):
+        advice = "units are not read, so convert it to the one you want and pass the plain numbers"
+        return Loss("an array with a unit", advice)
+    return None
+
+
 def _refuse_misread(value: Any, name: str) -> None:
-    """NumPy would drop a mask, and compute a lazy array, without a word; within lists too."""
-    masked = getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())
+    """Refuse what would lose its meaning as an array; within lists too."""
     level: list[Sequence[Any]] = [(value,)]
     verb, seen = "is", set[int]()
     while level:
         kinds = set(map(type, chain.from_iterable(level)))
-        for kind in kinds:
-            if issubclass(kind, masked):
-                advice = "masks are not read, so pass its .filled(value)"
-                raise OpError(Status.BAD_INPUT, f"{name} {verb} a masked array; {advice}")
-            if handler := handler_of(kind):
-                advice = "only a direct input of a plain call may be lazy, so compute it first"
-                raise OpError(Status.BAD_INPUT, f"{name} {verb} {handler.noun}; {advice}")
+        if unusual := {kind for kind in kinds if not issubclass(kind, _SCALARS + _NESTS)}:
+            for x in chain.from_iterable(level):
+                if type(x) in unusual and (lost := what_is_lost(x)):
+                    raise OpError(Status.BAD_INPUT, f"{name} {verb} {lost.noun}; {lost.advice}")
         if not any(issubclass(kind, _NESTS) for kind in kinds):
             return
         nested = {id(x): x for x in chain.from_iterable(level) if isinstance(x, _NESTS)}
@@ -143,12 +173,6 @@ def _why_unread(value: Any, error: Exception) -> str:
     if "bfloat16" in str(getattr(value, "dtype", "")):
         return "holds bfloat16, which NumPy lacks; convert it to float32"
     return f"is not an array of numbers: {error}"
-
-
-def view_of(value: Any) -> Array:
-    if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
-        return np.from_dlpack(value)
-    return np.asarray(value)
 
 
 def common_dtype(operands: Iterable[Operand], values: Iterable[Any]) -> DType:

@@ -32,4 +32,7 @@ class Operators:
     __pow__, __rpow__ = _forward("**"), _reflected("**")
     __matmul__, __rmatmul__ = _forward("@"), _reflected("@")
     __lt__, __le__, __gt__, __ge__ = _forward("<"), _forward("<="), _forward(">"), _forward(">=")
+    __eq__: Callable[[Any, Any], Any] = _forward("==")
+    __ne__: Callable[[Any, Any], Any] = _forward("!=")
+    __hash__ = object.__hash__
     __neg__, __abs__ = _unary("negate"), _unary("abs")

@@ -1,5 +1,6 @@
 """Writing results into arrays that the caller supplied, whatever they overlap."""
 
+import sys
 from array import ArrayType
 from collections.abc import Sequence
 from typing import Any
@@ -8,8 +9,8 @@ import numpy as np
 
 from declops import layouts
 from declops.descriptor import OpDescriptor
-from declops.dtypes import Array
-from declops.inputs import view_of
+from declops.dtypes import Array, DType
+from declops.inputs import what_is_lost
 from declops.memory import Memory, MemoryDesc, storage_of
 from declops.planning.plan import Plan
 from declops.planning.program import address_of
@@ -44,19 +45,20 @@ def requested_outputs(
     return supplied
 
 
-def as_target(value: Any, desc: MemoryDesc, label: str) -> Any:
-    """`value` as an array that shares its memory and can hold the result."""
+def as_target(value: Any, desc: MemoryDesc, label: str, narrow: DType | None = None) -> Any:
+    """`value` as an array that shares its memory, of the result's type or else of `narrow`."""
     if isinstance(value, Memory):
-        _check_fit(value, desc, label)
+        _check_fit(value, desc, label, narrow)
         return value
-    shares_memory = isinstance(value, _SHARING) or hasattr(value, "__dlpack__")
-    if not shares_memory or hasattr(value, "mask"):
+    if not (isinstance(value, _SHARING) or hasattr(value, "__dlpack__")):
         raise OpError(Status.BAD_OUTPUT, f"{label} must be an array, not {type(value).__name__}")
+    if lost := what_is_lost(value):
+        raise OpError(Status.BAD_OUTPUT, f"{label} must be a plain array, but is {lost.noun}")
     try:
-        array = view_of(value)
+        array = np.asarray(value) if isinstance(value, _SHARING) else _own_memory(value)
     except (TypeError, ValueError, BufferError, RuntimeError) as error:
         raise OpError(Status.BAD_OUTPUT, f"{label} cannot be written: {error}") from None
-    _check_fit(array, desc, label)
+    _check_fit(array, desc, label, narrow)
     if not array.flags.forc and _overlaps_itself(array):
         message = f"{label} has elements that share memory, as in a broadcast view; pass a copy"
         raise OpError(Status.BAD_OUTPUT, message)
@@ -65,8 +67,29 @@ def as_target(value: Any, desc: MemoryDesc, label: str) -> Any:
     return array
 
 
-def _check_fit(array: Array | Memory, desc: MemoryDesc, label: str) -> None:
-    if array.shape != desc.shape or desc.dtype not in (array.dtype, array.dtype.newbyteorder()):
+def _own_memory(tensor: Any) -> Array:
+    """The memory of another library's tensor. `__array__` may give a copy, so DLPack decides."""
+    exported = np.from_dlpack(tensor)
+    # An old DLPack cannot say that memory is writable, and a lazy view exports other values.
+    other = np.asarray(tensor) if hasattr(tensor, "__array__") else np.from_dlpack(tensor)
+    if address_of(other) == address_of(exported) and other.strides == exported.strides:
+        return other if other.flags.writeable else exported
+    if exported.size and address_of(np.from_dlpack(tensor)) != address_of(exported):
+        raise BufferError("its library hands out only copies")
+    return exported
+
+
+def announce_writes(outputs: Sequence[Any]) -> None:
+    """Tell PyTorch's autograd which tensors have changed, as it may have saved them."""
+    if torch := sys.modules.get("torch"):
+        for output in outputs:
+            if isinstance(output, torch.Tensor):
+                torch.autograd.graph.increment_version(output)
+
+
+def _check_fit(array: Array | Memory, desc: MemoryDesc, label: str, narrow: DType | None) -> None:
+    types = {desc.dtype, desc.dtype if narrow is None else narrow}
+    if array.shape != desc.shape or array.dtype.newbyteorder("=") not in types:
         found, wanted = (f"{x.dtype} of shape {x.shape}" for x in (array, desc))
         raise OpError(Status.BAD_OUTPUT, f"{label} is {found}, but the result is {wanted}")
 
@@ -115,8 +138,14 @@ class Delivery:
     other gets its result through a new array, once nothing can fail."""
 
     def __init__(
-        self, plan: Plan, inputs: Sequence[Any], requested: Sequence[Any], label: str
+        self,
+        plan: Plan,
+        inputs: Sequence[Any],
+        requested: Sequence[Any],
+        label: str,
+        narrow: DType | None,
     ) -> None:
+        self.foreign = [x for x in requested if not isinstance(x, np.ndarray | Memory | None)]
         self.results: list[Any] = []
         self.written: list[Any] = []
         self.copies: list[tuple[Array, Array]] = []
@@ -126,7 +155,7 @@ class Delivery:
                 self.written.append(plan.allocators[k]())
                 self.results.append(self.written[k])
                 continue
-            target = as_target(wish, desc, f"{label} {k}")
+            target = as_target(wish, desc, f"{label} {k}", narrow)
             if any(_overlap(storage_of(target), other) for other in targets):
                 raise OpError(Status.BAD_OUTPUT, f"{label} {k} overlaps another that is written")
             targets.append(storage_of(target))
@@ -140,6 +169,7 @@ class Delivery:
     def finish(self) -> list[Any]:
         for target, result in self.copies:
             copy_into(target, result)
+        announce_writes(self.foreign)
         return self.results
 
 

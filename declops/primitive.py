@@ -58,8 +58,7 @@ class PrimitiveDesc:
     @property
     def scratchpad_size(self) -> int:
         """The bytes of temporary memory that a call takes, at the present number of threads."""
-        program = self._plan.program
-        return program.arena_bytes + program.scratch_bytes * config.get_num_threads()
+        return self._plan.program.temporary_bytes(config.get_num_threads())
 
     @property
     def _steering(self) -> Steering:

@@ -58,6 +58,7 @@ class OpTable:
         self.reserved: set[str] = set()  # what `ops` holds, so that no user's op is hidden there
         # Declares the built-in op of a name or an operator or, for any other value, all of them.
         self.load_builtins: Callable[[str | None], None] = lambda name: None
+        self.numpy_names: Mapping[str, str] = {}  # the ops for what NumPy calls otherwise
         self._unloaded_groups: list[str] = []
 
     def accept_plugins(self, group: str) -> None:
@@ -92,6 +93,12 @@ class OpTable:
             self.load_all()
         return self._find_loaded(key)
 
+    def hint_for(self, name: str, known: Iterable[str]) -> str:
+        """The end of a message about a name that is not among those `known`."""
+        if name in self.numpy_names:
+            return f"; for NumPy's {name}, use {self.numpy_names[name]}"
+        return did_you_mean(name, known)
+
     def for_operator(self, symbol: str) -> "Op[Any]":
         if symbol not in self.by_operator:
             self.load_builtins(symbol)
@@ -113,7 +120,7 @@ class Registry(Mapping[Any, "Op[Any]"]):
     def __getitem__(self, key: str | int) -> "Op[Any]":
         op = op_table.by_name.get(key) if type(key) is str else None
         if op is None and (op := op_table.find(key)) is None:
-            hint = did_you_mean(key, op_table.by_name) if isinstance(key, str) else ""
+            hint = op_table.hint_for(key, op_table.by_name) if isinstance(key, str) else ""
             raise KeyError(f"there is no op {key!r}{hint}")
         return op
 

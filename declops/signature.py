@@ -25,6 +25,7 @@ import numpy as np
 
 from declops import dtypes
 from declops.descriptor import Argument, InputKind, Operand
+from declops.inputs import what_is_lost
 from declops.planning import Tensor
 
 Floats: TypeAlias = Annotated[Tensor, InputKind.FLOATS]
@@ -62,7 +63,7 @@ class Convert(NamedTuple):
 
 
 def _unwrapped(value: Any) -> Any:
-    is_array = isinstance(value, np.ndarray | np.generic) and not hasattr(value, "mask")
+    is_array = isinstance(value, np.ndarray | np.generic) and not what_is_lost(value)
     return value.item() if is_array and value.size == 1 else value
 
 
@@ -103,6 +104,8 @@ def several(read: Callable[[Any], Any], count: int | None = None) -> Callable[[A
     def convert(value: Any) -> tuple[Any, ...]:
         if isinstance(value, np.ndarray | range) and _count_of(value) > _MAX_VALUES:
             raise ValueError
+        if isinstance(value, np.ndarray) and what_is_lost(value):
+            raise TypeError
         value = value.tolist() if isinstance(value, np.ndarray) else value
         if not isinstance(value, list | tuple | range):
             return (read(value),) * (count or 1)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeAlias
 
-from declops.dtypes import Array
+from declops.dtypes import FLOAT64, Array
 from declops.layouts import Shape, resolve_axes
 from declops.registry import registry
 
@@ -52,7 +52,13 @@ Combine: TypeAlias = str | Callable[[Piece], Sequence[Partial]]
 
 
 def partials(piece: Piece, combine: Combine) -> Sequence[Partial]:
-    return [Folded(y, combine) for y in piece.run()] if isinstance(combine, str) else combine(piece)
+    if not isinstance(combine, str):
+        return combine(piece)
+    # In float64, so that joining neither rounds nor overflows where the whole would not.
+    return [
+        Folded(y.astype(FLOAT64) if y is not None and y.dtype.kind == "f" else y, combine)
+        for y in piece.run()
+    ]
 
 
 class Split(NamedTuple):
@@ -126,12 +132,14 @@ def leading(count: int) -> SplitRule:
 
 
 def except_axis(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
-    """All axes but those of the argument `axis`, where none means all. The arrays have one rank."""
+    """All axes but those of the argument `axis`, where None means all. The arrays have one rank."""
     axes = arguments["axis"]
 
     def label(axis: int, rank: int) -> int | None:
-        whole = resolve_axes((axes,) if isinstance(axes, int) else axes or (), rank, repeats=True)
-        return axis if whole and axis not in whole else None
+        if axes is None:
+            return None
+        whole = resolve_axes((axes,) if isinstance(axes, int) else axes, rank, repeats=True)
+        return None if axis in whole else axis
 
     return Split(labelled(inputs, label), labelled(outputs, label))
 

@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from declops import config
+from declops.native import MAX_THREADS
 
 
 def _register(threadpoolctl: Any) -> None:
@@ -21,7 +22,7 @@ def _register(threadpoolctl: Any) -> None:
             return config.get_num_threads()
 
         def set_num_threads(self, num_threads: int) -> None:
-            config.set_num_threads(min(max(num_threads, 1), config.MAX_THREADS))
+            config.set_num_threads(min(max(num_threads, 1), MAX_THREADS))
 
         def get_version(self) -> str:
             return config.__version__

@@ -65,7 +65,7 @@ def own_registry():
 PORTABLE = {"architecture", "calls", "catalog", "cli", "dask", "ecosystem", "examples", "gradients"}
 PORTABLE |= {"graph_control", "graph_ops", "graphs", "hostile_calls", "load", "manual", "plans"}
 PORTABLE |= {"primitives", "public_names", "registry", "runtime", "shortcuts", "suite"}
-PORTABLE |= {"validators"}
+PORTABLE |= {"host", "validators"}
 
 
 def pytest_collection_modifyitems(items):

@@ -549,3 +549,52 @@ def test_the_command_line_imports_a_module_for_its_ops(site):
     command = [sys.executable, "-m", "declops", "--import", "doubling", "list", "custom"]
     output = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": site}, text=True)
     assert re.match(r"doubled +Twice x", output)
+
+
+def test_a_planner_compares_elements_and_cannot_branch_on_them(own_registry):
+    @declare()
+    def without_zeros(x: Floats):
+        return x + (x == 0) - 2 * (x != 0)
+
+    @declare()
+    def positive_sum(x: Floats):
+        return -x if ops.reduce_sum(x) < 0 else x
+
+    assert without_zeros([0.0, 5.0]).tolist() == [1, 3]
+    with pytest.raises(OpError, match="`if` cannot test it"):
+        positive_sum([1.0])
+
+
+def test_a_formula_promotes_integers_that_cannot_hold_its_number(own_registry):
+    c = Source("FORMULA(shifted, x, shift) { return x + shift; }")
+
+    @declare()
+    def shifted(x: Numbers, *, shift: float):
+        return c.elementwise("shifted", x, shift)
+
+    assert shifted([1], shift=0.5).tolist() == [1.5]
+    assert shifted([1], shift=2).dtype == np.int64
+
+
+FORMULA_INTO_A_GUARDED_ARRAY = """
+    from declops.authoring import Floats, Source
+    c = Source("FORMULA(twice, x) { return x + x; }")
+
+    @declops.declare()
+    def twice(x: Floats):
+        return c.elementwise("twice", x)
+
+    room, lanes = np.zeros(40, np.float32), declops.native.vector_bytes // 4
+    twice(np.ones(lanes, np.float32), out=room[:lanes])
+    assert np.count_nonzero(room) == lanes
+"""
+
+
+def test_compiler_options_do_not_change_the_width_of_a_vector(python):
+    python(FORMULA_INTO_A_GUARDED_ARRAY, DECLOPS_ISA="baseline", CC="cc -march=native")
+
+
+@pytest.mark.parametrize("option", ["-ffast-math", "-Ofast", "-ffinite-math-only"])
+def test_fast_math_is_refused(python, option):
+    done = python(FORMULA_INTO_A_GUARDED_ARRAY, check=False, CC=f"cc {option}")
+    assert "cannot be compiled with fast-math" in done.stderr

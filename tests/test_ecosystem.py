@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -161,3 +162,85 @@ def test_ops_work_in_a_pool_of_processes(method, threads, rng):
                 assert_array_equal(y, expected)
         with pytest.raises(OpError, match="relu: x holds text"):
             pool.apply_async(ops.relu, ["a"]).get(600)
+
+
+@pytest.mark.parametrize(
+    ("attribute", "words"), [("mask", "masked"), ("unit", "unit"), ("units", "unit")]
+)
+def test_a_mask_or_a_unit_is_not_dropped(attribute, words):
+    x = np.ones(2).view(type("Annotated", (np.ndarray,), {attribute: None}))
+    assert ops.reduce_sum(x) == 2
+    setattr(x, attribute, [True, False])
+    calls = [
+        lambda: ops.reduce_sum(x),
+        lambda: ops.reduce_sum([[x]]),
+        lambda: ops.relu([1.0, 2.0], out=x),
+        lambda: declops.compile(ops.relu)(x),
+    ]
+    for call in calls:
+        with pytest.raises(OpError, match=words):
+            call()
+    with pytest.raises(OpError, match="scales"):
+        ops.scaled_sum(1.0, 2.0, scales=x)
+
+
+def test_a_method_named_mask_is_no_mask():
+    class Series:
+        def mask(self): ...
+
+        def __array__(self, *_, **__):
+            return np.ones(2)
+
+    assert ops.reduce_sum(Series()) == 2
+
+
+def test_a_tensor_whose_array_is_a_copy_is_written_itself():
+    class Tensor(Exporter):
+        def __array__(self, *_, **__):
+            return memory.copy()
+
+    memory = np.array([-1.0, 2.0])
+    ops.relu(Tensor(memory), inplace=True)
+    assert memory.tolist() == [0, 2]
+    ops.negative([3.0, 4.0], out=Tensor(memory))
+    assert memory.tolist() == [-3, -4]
+
+
+def test_a_tensor_that_exports_only_copies_is_refused():
+    class Tensor:
+        def __dlpack__(self, **options):
+            return np.zeros(2).__dlpack__(**options)
+
+    with pytest.raises(OpError, match="only copies"):
+        ops.relu([1.0, 2.0], out=Tensor())
+
+
+def test_a_write_to_a_torch_tensor_raises_its_version(monkeypatch):
+    class Tensor(Exporter):
+        version = 0
+
+    def increment_version(tensor):
+        tensor.version += 1
+
+    autograd = SimpleNamespace(graph=SimpleNamespace(increment_version=increment_version))
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Tensor, autograd=autograd))
+    x = Tensor(np.ones(2))
+    ops.relu(x)
+    call = ops.relu.bind([x], inplace=True)
+    assert x.version == 0
+    ops.relu(x, inplace=True)
+    call()
+    declops.Primitive(ops.relu.primitive_desc([np.ones(2)])).execute([np.ones(2)], [x])
+    assert x.version == 3
+
+
+def test_a_control_group_is_found_whatever_the_order_of_its_controllers(tmp_path):
+    files = {
+        "proc/self/cgroup": "3:cpuacct,cpu:/\n",
+        "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us": "150000",
+        "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us": "100000",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert config._cpu_quota(tmp_path) == 1.5

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import declops
 from declops import OpError, compile, grad, ops, value_and_grad
 
 X = np.array([1.0, -2.0, 3.0], np.float32)
@@ -117,3 +118,37 @@ def test_an_eager_gradient_sees_the_present_contents_of_what_it_closes_over():
 def test_what_has_no_gradient_is_an_error(call, message):
     with pytest.raises(OpError, match=message):
         call()
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, declops.compile])
+def test_float16_gradients_are_rounded_once(transform):
+    p = np.full((256, 256), 8, np.float16)
+    found = transform(declops.grad(lambda p: ops.mean_sqerr_loss(p, 1, 0 * p)))(p)
+    assert_array_equal(found, np.full_like(p, 2**-12), strict=True)
+    # On the way, 2^-26 is too small for float16, and exp(12) too large.
+    found = transform(declops.grad(lambda p: (p * 1024).mean() / 1024))(p)
+    assert_array_equal(found, np.full_like(p, 2**-16), strict=True)
+    found = transform(declops.grad(lambda x: ops.exp(x) / 64))(np.float16(12))
+    assert found == np.float16(np.exp(12) / 64)
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, declops.compile])
+@pytest.mark.parametrize(
+    ("function", "x", "expected"),
+    [
+        (lambda x: ops.where(x > 0, ops.sqrt(x), 3 * x).sum(), [-9, 4], [3, 0.25]),
+        (lambda x: ops.log(x)[1], [0, 4], [0, 0.25]),
+        (lambda x: ops.tanh(ops.relu(ops.sqrt(x)))[1], [-1, 1e6], [0, 0]),
+        (lambda x: (x[:1] / np.array([0.0, 2.0]))[1], [3, 0], [0.5, 0]),
+        (lambda x: ops.prelu(np.array([[np.nan], [-2]]), x[:1])[1, 0], [3, 0], [-2, 0]),
+        (lambda x: ops.crelu(ops.log(x))[1], [-1, 4], [0, 0.25]),
+        (lambda x: ops.sqrt(ops.segment_max(x, [0, 0]))[0], [-1, 0], [0, np.inf]),
+        (lambda x: ops.sqrt(x).sum(), [-1, 4], [np.nan, 0.25]),
+    ],
+)
+def test_what_is_not_selected_has_no_part_in_a_gradient(transform, function, x, expected):
+    assert_array_equal(transform(declops.grad(function))(np.array(x, float)), expected)
+
+
+def test_a_gradient_of_0_still_has_a_derivative():
+    assert declops.grad(declops.grad(lambda x: ops.square(ops.expm1(x))))(0.0) == 2

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import declops
 from declops import OpError, ops
 from declops.gradients import input_gradients
 
@@ -77,9 +78,37 @@ def test_a_label_of_0_cancels_an_infinite_logarithm():
 
 
 @pytest.mark.parametrize("op", ELEMENTWISE)
-def test_nan_passes_through_a_weight_of_0(op):
-    assert np.isnan(op([0.5, np.nan], [1, 0], [1, 0]))
-    assert np.isnan(op([0.5, 0.5], [1, 0], [1, np.nan]))
+@pytest.mark.parametrize("reduction", ["none", "sum", "weighted_mean", "mean"])
+@pytest.mark.parametrize("spoilt", [np.nan, np.inf])
+def test_a_weight_of_0_masks_its_loss(op, reduction, spoilt):
+    def total(p, z):
+        return ops.reduce_sum(op(p, [2.0, 0.0], z, reduction=reduction))
+
+    run = declops.value_and_grad(total, argnums=(0, 1))
+    expected = run(np.array([0.25, 0.5]), np.array([1.0, 0.0]))
+    for p, z in ([0.25, spoilt], [1.0, 0.0]), ([0.25, 0.5], [1.0, spoilt]):
+        value, grads = run(np.array(p), np.array(z))
+        assert value == expected[0]
+        assert_array_equal(grads, expected[1])
+        assert grads[0][1] == grads[1][1] == 0
+    assert np.isnan(op([0.5, np.nan], [1, 1], [1, 0], reduction="sum"))
+
+
+def test_a_masked_square_has_the_gradient_of_the_rest():
+    run = declops.value_and_grad(lambda p: ops.mean_sqerr_loss(p, [1, 0], [1, np.nan]))
+    value, grad = run(np.array([3.0, 3.0]))
+    assert (value, grad.tolist()) == (4, [4, 0])
+
+
+@pytest.mark.parametrize(
+    "op", [ops.softmax_cross_entropy_loss, ops.cosine_distance_loss, ops.mean_pairwssqerr_loss]
+)
+def test_a_weight_of_0_masks_a_whole_row(op):
+    p, z = np.array([[0.5, 1.0], [np.nan, 2.0]]), np.array([[0.0, 1.0], [1.0, 0.0]])
+    value, grad = declops.value_and_grad(lambda p: op(p, [[1.0], [0.0]], z))(p)
+    alone, first = declops.value_and_grad(lambda p: op(p, 1.0, z[:1]))(p[:1])
+    assert_allclose(value, alone)
+    assert_allclose(grad, [first[0], [0, 0]])
 
 
 @pytest.mark.parametrize(("reduction", "weights"), [("mean", [0, 0]), ("weighted_mean", [2, -2])])

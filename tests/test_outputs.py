@@ -59,7 +59,7 @@ def read_only(x):
         (np.zeros((2, 2), np.float32), "is float32"),
         (read_only(np.zeros((2, 2))), "read-only"),
         (as_strided(np.zeros(3), (2, 2), (8, 8)), "share memory"),
-        (np.ma.zeros((2, 2)), "must be an array"),
+        (np.ma.zeros((2, 2)), "is a masked array"),
         ("text", "must be an array"),
         ((np.zeros((2, 2)), np.zeros((2, 2))), "2 were supplied"),
     ],

@@ -27,7 +27,8 @@ def test_a_few_long_sums_are_cut_into_pieces(rng, dtype, shape):
     sums = np.cumsum(x, 1, np.int64)
     for exclusive in False, True:
         expected = (sums - exclusive * x.astype(np.int64)).astype(dtype)
-        assert_array_equal(ops.cumsum(x, axis=1, exclusive=exclusive), expected, strict=True)
+        wide = (sums - exclusive * x.astype(np.int64)).astype(np.cumsum(x).dtype)
+        assert_array_equal(ops.cumsum(x, axis=1, exclusive=exclusive), wide, strict=True)
         flipped = x[:, ::-1].copy()
         ops.cumsum(flipped, axis=1, exclusive=exclusive, reverse=True, inplace=True)
         assert_array_equal(flipped[:, ::-1], expected)

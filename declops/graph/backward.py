@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from declops.dtypes import DType
 from declops.graph.nodes import Trace, Value, look_up, values_in
 from declops.graph.tracing import form_of, replay, same_scope
 from declops.registry import registry
@@ -37,13 +38,13 @@ def pull_back(
         def add(items: Sequence[Any], grads: Sequence[Any]) -> None:
             for item, grad in zip(items, grads, strict=True):
                 if grad is not None and isinstance(item, Value) and item in varying:
-                    grad = _in_type_of(known[item], grad)
+                    grad = _as_gradient_of(known[item], grad)
                     totals[item] = registry["add"](totals[item], grad) if item in totals else grad
 
         def total_or_zero(value: Value) -> Any:
             if value in totals or not is_floating(known[value]):
                 return totals.get(value)
-            return registry["zeros_as"](known[value])
+            return _as_gradient_of(known[value], registry["zeros_as"](known[value]))
 
         add(traced.outputs, seeds)
         for node in reversed(traced.nodes):
@@ -58,7 +59,10 @@ def pull_back(
     return look_up(traced.outputs, known), backward
 
 
-def _in_type_of(value: Any, grad: Any) -> Any:
-    dtype = form_of(value).dtype
+def _as_gradient_of(value: Any, grad: Any) -> Any:
+    return in_type(form_of(value).of_gradient.dtype, grad)
+
+
+def in_type(dtype: DType | None, grad: Any) -> Any:
     is_other = dtype is not None and dtype != form_of(grad).dtype
     return registry["cast"](grad, dtype=dtype) if is_other else grad

@@ -10,8 +10,8 @@ from declops import executor
 from declops.cache import Cache
 from declops.descriptor import InputKind
 from declops.generator import Replay, replayed, replaying
-from declops.gradients import input_gradients
 from declops.graph.nodes import Form, Operation, Value
+from declops.graph.rules import vjp
 from declops.graph.tracing import apply, form_of
 from declops.inputs import PYTHON_SCALARS, as_array, as_arrays, describe, operands_for
 from declops.memory import MemoryDesc
@@ -111,7 +111,7 @@ class Call(Operation):
             return super().gradients(inputs, outputs, grads, wanted)
         if self.op.descriptor.family != "divergent" and _is_typed(inputs):
             try:
-                return self.apply_rule(inputs, outputs, grads)
+                return self.apply_rule(inputs, outputs, grads, wanted)
             except OpError as error:
                 if error.status is not Status.BAD_GRAPH:  # else it asked what a trace cannot know
                     raise
@@ -119,12 +119,16 @@ class Call(Operation):
         return [next(found) if yes else None for yes in wanted]
 
     def apply_rule(
-        self, inputs: Sequence[Any], outputs: Sequence[Any], grads: Sequence[Any]
+        self,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
+        grads: Sequence[Any],
+        wanted: Sequence[bool],
     ) -> Sequence[Any]:
         inputs, rng = self.split_rng(inputs)
         arrays = as_arrays(self.op.descriptor, inputs, keep=Value)
         with replaying(rng):
-            found = input_gradients(self.op, arrays, self.arguments, outputs, grads)
+            found = vjp(self.op, arrays, self.arguments, outputs, grads, wanted[: len(arrays)])
         return [*found, None] if rng is not None else found
 
     def details(self) -> list[str]:
@@ -141,16 +145,16 @@ class LateGradient(Operation):
         self.name, self.call, self.wanted = f"gradient of {call.name}", call, wanted
 
     def infer(self, inputs: Sequence[Any]) -> list[Form]:
-        return [form_of(x)._replace(is_weak=False) for x in compress(inputs, self.wanted)]
+        return [form_of(x).of_gradient for x in compress(inputs, self.wanted)]
 
     def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
         first, count = len(self.wanted), self.call.count
         given, outputs, grads = inputs[:first], inputs[first:-count], inputs[-count:]
         if self.call.lacks_inputs(given):
             return [None] * sum(self.wanted)
-        pairs = zip(given, self.call.apply_rule(given, outputs, grads), strict=True)
+        pairs = zip(given, self.call.apply_rule(given, outputs, grads, self.wanted), strict=True)
         return [
-            np.zeros_like(x) if grad is None else np.array(grad, form_of(x).dtype)
+            np.array(np.zeros_like(x) if grad is None else grad, form_of(x).of_gradient.dtype)
             for x, grad in compress(pairs, self.wanted)
         ]
 

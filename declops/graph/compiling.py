@@ -13,6 +13,7 @@ import numpy as np
 
 from declops.array_list import NDArrayList
 from declops.dtypes import as_dtype
+from declops.foreign import handler_of
 from declops.graph.nodes import Form, Node
 from declops.graph.printing import Printer
 from declops.graph.running import Executable
@@ -58,7 +59,7 @@ def _signature(args: Any, kwargs: Any) -> tuple[list[Any], Hashable, tuple[Any, 
             description, leaf = form_of(leaf), as_array(leaf, "an argument")
         elif isinstance(leaf, NDArrayList):
             description = Form()
-        elif _is_array_like(leaf):
+        elif _is_array_like(leaf) or handler_of(type(leaf)):
             leaf = as_array(leaf, "an argument")
             description = form_of(leaf)
         else:

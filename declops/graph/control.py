@@ -178,7 +178,7 @@ class LoopGradient(_Nesting):
 
     def infer(self, inputs: Sequence[Any]) -> list[Form]:
         pairs = zip(inputs, self.carried, strict=False)
-        return [form_of(x)._replace(is_weak=False) for x, yes in pairs if yes]
+        return [form_of(x).of_gradient for x, yes in pairs if yes]
 
     def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
         count = len(self.carried)
@@ -186,7 +186,7 @@ class LoopGradient(_Nesting):
         *states, last = self.loop.states(forward, keep=True)
         captured = forward[len(last) :]
         pairs = zip(captured, self.carried[len(last) :], strict=True)
-        totals = [np.zeros_like(x) for x, yes in pairs if yes]
+        totals = [np.zeros_like(x, form_of(x).of_gradient.dtype) for x, yes in pairs if yes]
         for state in reversed(states):
             found = self.executables[0]([*state, *captured, *grads])
             grads, terms = list(found[: len(grads)]), found[len(grads) :]

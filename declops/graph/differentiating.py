@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from declops.graph.backward import is_floating, pull_back
+from declops.graph.backward import in_type, is_floating, pull_back
 from declops.graph.nodes import Value
 from declops.graph.simplifying import simplified
 from declops.graph.tracing import form_of, trace
@@ -73,6 +73,7 @@ def _value_and_grad(fn: Callable[..., Any], argnums: Any, /, *args: Any, **kwarg
     wanted = [True] * len(leaves) + [False] * len(captured)
     (value,), backward = pull_back(simplified(traced), [*leaves, *captured], wanted)
     grads = backward([registry["ones_as"](_scalar(value))])
+    grads = [in_type(form_of(x).dtype, grad) for x, grad in zip(leaves, grads, strict=True)]
     value, *grads = _separate([value, *grads], leaves)
     return value, nested(grads)[0] if isinstance(argnums, int) else nested(grads)
 

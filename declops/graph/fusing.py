@@ -111,7 +111,7 @@ def _addition(
     if about.topic.endswith("activations") and about._split is elementwise and not others:
         has_defaults = all(arguments[each.name] == each.default for each in about.arguments)
         return {"activation": op.name} if has_defaults else None
-    if op.name not in ("add", "biasadd") or product.options.get("residual"):
+    if op.name not in ("add", "biasadd") or product.options.get("residual") is not None:
         return None
     (term,) = others
     if not isinstance(term, Tensor) or term.dtype != x.dtype or term.buffer is x.buffer:
@@ -122,6 +122,6 @@ def _addition(
         return None
     term = term.broadcast_to(x.shape).untranspose(axes)
     along = term.moveaxis(product.channel_axis, -1)
-    if term.size and not any(along.strides[:-1]) and not product.options.get("bias"):
+    if term.size and not any(along.strides[:-1]) and product.options.get("bias") is None:
         return {"bias": along[(0,) * (x.ndim - 1)]}
     return {"residual": term}

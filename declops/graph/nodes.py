@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from declops.dtypes import DType
+from declops.dtypes import DType, widened
 from declops.layouts import Shape
 from declops.memory import MemoryDesc
 from declops.status import OpError, Status
@@ -27,6 +27,13 @@ class Form(NamedTuple):
     def desc(self) -> MemoryDesc:
         assert self.shape is not None
         return MemoryDesc(self.shape, self.dtype)
+
+    @property
+    def of_gradient(self) -> "Form":
+        """For float16 it is float32 throughout a backward pass, and is rounded once at the end."""
+        return self._replace(
+            dtype=None if self.dtype is None else widened(self.dtype), is_weak=False
+        )
 
     def __str__(self) -> str:
         return "?" if self.shape is None else f"{self.dtype}{list(self.shape)}"

@@ -81,7 +81,7 @@ class Segment:
                 for node in self.nodes:
                     draft.add(node)
             results = [draft.tensors[value] for value in self.outputs]
-            views = [y for y in results if y]
+            views = [y for y in results if y is not None]
             views += [y.storage.view for y in views if y.storage]
             steps = recording.steps_for(views)
             live = {view.buffer for step in steps for view in step.writes}
@@ -117,8 +117,8 @@ class _Draft:
         else:
             results = recording.inline(call.op, inputs, call.arguments)
         self.tensors.update(zip(node.outputs, results, strict=True))
-        for tensor in filter(None, results):
-            if self.makers.setdefault(tensor.buffer, node) in self.shared:
+        for tensor in results:
+            if tensor is not None and self.makers.setdefault(tensor.buffer, node) in self.shared:
                 recording.share(tensor)
         if rng is not None:
             self.seeds.append(tuple(recording.seeds[first_seed:]))

@@ -81,14 +81,6 @@ class Traced(Value, Operators, Shaped):
     def __iter__(self) -> Iterator[Any]:
         return (self[k] for k in range(len(self)))
 
-    def __eq__(self, other: object) -> Any:
-        return registry["equals"](self, other)
-
-    def __ne__(self, other: object) -> Any:
-        return registry["not_equals"](self, other)
-
-    __hash__ = Value.__hash__
-
     def __bool__(self) -> NoReturn:
         message = "a traced value is neither true nor false until the graph runs, so Python's"
         raise OpError(

@@ -17,6 +17,7 @@ ffi, lib = _glue.ffi, _glue.lib
 
 _VECTOR_BYTES = {"baseline": 16, "neon": 16, "avx2": 32, "avx512": 64}
 ISAS = tuple(_VECTOR_BYTES)
+MAX_THREADS: int = lib.MAX_THREADS
 
 
 def _library_path(name: str) -> Path:

@@ -47,6 +47,8 @@ class Code(NamedTuple):
 def load(code: Code, element: str) -> object:
     """The handle of a library of `code` with T as `element`. It is never unloaded."""
     command = [*_compiler(), *_flags(), f"-DELEMENT={element}"]
+    if "-Ofast" in command:  # which our -O3 would hide from the check in target.h
+        raise BuildError("declops cannot be compiled with fast-math; remove -Ofast from CC")
     try:
         folder = _cache_folder() / _key(code, command)
         path = _intact_library(folder) or _build(code, command, folder)

@@ -6,11 +6,12 @@ Each module here declares one topic, and is imported when one of its ops is firs
 from typing import Any as _Any
 
 from declops.ops import _loading
-from declops.registry import did_you_mean as _did_you_mean
+from declops.ops._numpy_names import NUMPY_NAMES as _NUMPY_NAMES
 from declops.registry import op_table as _op_table
 from declops.registry import registry as _registry
 
 _op_table.load_builtins = _loading.load_topics
+_op_table.numpy_names = _NUMPY_NAMES
 _op_table.accept_plugins("declops.ops")
 
 
@@ -31,5 +32,7 @@ def __getattr__(name: str) -> _Any:
     op = _op_table.find(name)
     if op and op.name == name:
         return op
-    hint = f"; it is an alias of ops.{op.name}" if op else _did_you_mean(name, __dir__())
+    hint = f"; it is an alias of ops.{op.name}" if op else ""
+    if not op or name in _NUMPY_NAMES:
+        hint = _op_table.hint_for(name, __dir__())
     raise AttributeError(f"there is no op {name!r}{hint}")

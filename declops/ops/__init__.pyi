@@ -1010,6 +1010,12 @@ class _Op_not_equals(Op[Any]):
         'Where `x != y`.'
 not_equals: _Op_not_equals
 
+class _Op_numpy_where(Op[Any]):
+    def __call__(self, /, condition: ArrayLike, x: ArrayLike, y: ArrayLike, *, out: Array | None = None) -> Array:
+        '`numpy.where`: `x` where the condition is true, and else `y`. All three broadcast.'
+numpy_where: _Op_numpy_where
+where: _Op_numpy_where
+
 class _Op_onehot(Op[Any]):
     def __call__(self, /, indices: ArrayLike, depth_input: ArrayLike | None = None, on_input: ArrayLike | None = None, off_input: ArrayLike | None = None, *, on: float = 1, off: float = 0, axis: int = -1, depth: int | None = None, dtype: DTypeLike | int | None = None, out: Array | None = None) -> Array:
         'A new axis of length `depth` that holds `on` at each index, and `off` elsewhere.'
@@ -1987,7 +1993,6 @@ class _Op_Where(Op[Any]):
     def __call__(self, /, condition: ArrayLike, x: ArrayLike | None = None, y: ArrayLike | None = None, *, out: Array | None = None) -> Array:
         'The coordinates of the true elements; or, with `x` and `y`, `select`.'
 Where: _Op_Where
-where: _Op_Where
 
 class _Op_where_np(Op[Any]):
     def __call__(self, /, condition: ArrayLike, x: ArrayLike | None = None, y: ArrayLike | None = None, *, out: Array | None = None) -> Array:

@@ -84,7 +84,7 @@ class Convolution(NamedTuple):
 
 
 def _add_bias(y: Tensor, bias: Tensor | None) -> Tensor:
-    return y + bias[:, *[None] * (y.ndim - 2)] if bias else y
+    return y + bias[:, *[None] * (y.ndim - 2)] if bias is not None else y
 
 
 def _channel_sums(x: Tensor) -> Tensor:
@@ -160,7 +160,7 @@ class Layer:
         return [
             channels_restored(grad_x, self.channels_last),
             grad_weights.untranspose(self.weights_axes).contiguous(),
-            *([grad_bias.reshape(self.given_bias.shape)] if self.given_bias else []),
+            *([grad_bias.reshape(self.given_bias.shape)] if self.given_bias is not None else []),
         ]
 
     def _channels(self) -> tuple[int, int]:

@@ -1,6 +1,9 @@
 """What the elementwise functions and the activations have in common."""
 
+import math
 from functools import partial
+
+import numpy as np
 
 from declops import splitting
 from declops.declaration import declare
@@ -13,6 +16,15 @@ activation_bp = partial(activation, outputs=["grad_x"])
 
 # The time of a formula with an exponential in it, as a multiple of an addition's.
 TRANSCENDENTAL = 4
+
+
+def bounds_for(x: Tensor, low: float, high: float = math.inf) -> tuple[float, float]:
+    """The bounds of a clip. One that no element of `x` can reach is moved to the end of its type,
+    so that it does not turn integers into floats."""
+    if x.dtype.kind == "f":
+        return low, high
+    limits = np.iinfo(x.dtype)
+    return max(low, min(limits.min, high)), min(high, max(limits.max, low))
 
 
 def backward(formula: str, x: Tensor, grad: Tensor, *arguments: float, cost: int = 1) -> Tensor:

@@ -21,7 +21,8 @@ from declops.status import Status, require
 
 
 class Fold(enum.IntEnum):
-    """How the elements of a group are combined. Only the first four take integers."""
+    """How the elements of a group are combined. Only the first four take integers, and the
+    product takes nothing else: see `_multiplying`."""
 
     SUM = 0
     PRODUCT = 1
@@ -44,8 +45,8 @@ _MIN_WIDTH = 64  # narrower rows are read several side by side
 
 
 def reduced_axes(axis: Sequence[int] | None, rank: int) -> Shape:
-    """The axes that an `axis` argument names, ascending. None named means all."""
-    return resolve_axes(axis or range(rank), rank, repeats=True)
+    """The axes that an `axis` argument names, ascending. None means all."""
+    return resolve_axes(range(rank) if axis is None else axis, rank, repeats=True)
 
 
 def group_size(shape: Shape, axes: Collection[int]) -> int:
@@ -71,15 +72,16 @@ def require_members(x: Tensor, axes: Shape) -> None:
     require(group_size(x.shape, axes) > 0, Status.BAD_SHAPE, message)
 
 
-def fold(how: Fold, x: Tensor, axes: Shape, *, mean: bool = False) -> Tensor:
-    """`x` reduced over exactly these axes, in the kept shape. `mean` divides a float sum."""
+def fold(how: Fold, x: Tensor, axes: Shape, *, divisor: float = 1) -> Tensor:
+    """`x` reduced over exactly these axes, in the kept shape. A float sum or norm is divided by
+    `divisor`, and need not fit the type before that."""
     if x.dtype == dtypes.FLOAT16:
-        return fold(how, x.astype(dtypes.FLOAT32), axes, mean=mean).astype(x.dtype)
+        return fold(how, x.astype(dtypes.FLOAT32), axes, divisor=divisor).astype(x.dtype)
     shape, selects = kept_shape(x.shape, axes), how in (Fold.MAXIMUM, Fold.MINIMUM)
     if selects:
         require_members(x, axes)
     if x.size == 0:
-        value = float("nan") if mean else how == Fold.PRODUCT
+        value = float("nan") if divisor == 0 else how == Fold.PRODUCT
         return full(shape, value, x.dtype if selects else sum_dtype(x.dtype))
     if how == Fold.PRODUCT:
         x, copies = x.astype(sum_dtype(x.dtype)), 1
@@ -87,11 +89,15 @@ def fold(how: Fold, x: Tensor, axes: Shape, *, mean: bool = False) -> Tensor:
         x, copies = _without_copies(x, axes)
 
     runs = _Runs(x, axes)
-    y = runs.shorten(how, runs.tensor, runs.group_size if mean else 1)
+    is_additive = not (selects or how == Fold.NORM_MAX)
+    factor = (sqrt(copies) if how == Fold.NORM2 else copies) if is_additive else 1
+    if divisor != 1:
+        divisor, factor = divisor / factor, 1
+    y = runs.shorten(how, runs.tensor, divisor)
     while not runs.is_reduced(y):
         y = runs.shorten(_SEQUELS.get(how, how), y, runs.divisor_left)
-    if copies > 1 and not (mean or selects or how == Fold.NORM_MAX):
-        y = elementwise("multiply", y, sqrt(copies) if how == Fold.NORM2 else copies)
+    if factor != 1:
+        y = elementwise("multiply", y, factor)
     y = runs.restore(y)
     return y if y.shape == shape else y.broadcast_to(shape)
 

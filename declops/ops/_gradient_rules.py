@@ -4,10 +4,29 @@ from math import prod
 from typing import Any
 
 from declops import ops
+from declops.declaration import declare
+from declops.planning import Tensor, elementwise
+from declops.signature import Floats
 
 
 def no_gradient(*_: Any, **__: Any) -> None:
     """The rule of an op whose result is piecewise constant."""
+
+
+def unbroadcast(grad: Any, like: Any) -> Any:
+    """`grad` summed over the axes along which `like` was stretched."""
+    return grad if grad.shape == like.shape else ops.tile_to_shape_bp(like, grad)
+
+
+def _masked_gradient(grad: Any, y: Any, x: Any, mask: Any) -> Any:
+    # A mask is often a gradient that is 0 only at this point, so its own gradient must get through.
+    return ops.where(ops.equals(x, y), grad, 0)
+
+
+@declare(gradient=_masked_gradient, internal=True)
+def masked(x: Floats, mask: Floats) -> Tensor:
+    """`x`, a product with `mask`, as it would be if 0 times NaN or infinity were 0."""
+    return elementwise("masked", x, mask)
 
 
 def first_element_gradient(x: Any, terms: Any) -> Any:

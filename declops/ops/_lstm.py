@@ -139,7 +139,9 @@ def run_layer(
     and c, and the history if there is one."""
     dtype, rows = y.dtype, (size.directions, size.batch)
     z = [
-        multiply_matrices(_as_rows(x), _join_gates(weights.w[d]), bias=bias and bias[d].ravel())
+        multiply_matrices(
+            _as_rows(x), _join_gates(weights.w[d]), bias=None if bias is None else bias[d].ravel()
+        )
         for d, x in enumerate(xs)
     ]
     u = _operand(_join_gates(weights.u), size, has_gates=True)
@@ -161,7 +163,7 @@ def run_layer(
         c=history.c if history else empty([2, *rows, size.cells], dtype),
         gates=history.gates if history else None,
         hu=empty([*rows, _padded_gates(size.cells, dtype)], dtype),
-        m=weights.projection and empty([*rows, size.cells], dtype),
+        m=None if weights.projection is None else empty([*rows, size.cells], dtype),
         geometry=list(size),
         u_layout=u.layout,
         r_layout=r.layout,
@@ -194,11 +196,11 @@ def run_layer_backwards(
     steps = size.directions, size.steps, size.batch
     found = StepGradients(
         empty([*steps, GATES, size.cells], dtype),
-        weights.projection and empty([*steps, size.cells], dtype),
-        weights.projection and empty([*steps, size.outputs], dtype),
+        None if weights.projection is None else empty([*steps, size.cells], dtype),
+        None if weights.projection is None else empty([*steps, size.outputs], dtype),
     )
     u = _operand(_join_gates(weights.u).mT, size)
-    r = _operand(weights.projection and weights.projection.mT, size)
+    r = _operand(None if weights.projection is None else weights.projection.mT, size)
     launch(
         "lstm_backward",
         dtype,
@@ -260,5 +262,6 @@ def weight_gradients(
     of_peephole = empty([3, size.cells], dz.dtype)
     for row, (gate, seen) in enumerate([(0, old_c), (1, old_c), (3, c)]):
         of_peephole[row].assign(reduce_sum(dz[:, :, gate] * seen, axis=(0, 1)))
-    m, e = (each and _as_rows(each[direction]) for each in (found.m, found.e))
-    return [of_w, of_u, reduce_sum(dz_rows, axis=0), of_peephole, m and e and m.mT @ e]
+    m, e = (None if each is None else _as_rows(each[direction]) for each in (found.m, found.e))
+    of_projection = None if m is None or e is None else m.mT @ e
+    return [of_w, of_u, reduce_sum(dz_rows, axis=0), of_peephole, of_projection]

@@ -5,7 +5,7 @@ The notes are small, and are kept in float64 wherever joining them rounds.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import sqrt
 from typing import Any, NamedTuple
 
@@ -14,8 +14,9 @@ import numpy as np
 from declops.dtypes import Array
 from declops.layouts import Shape
 from declops.ops._folding import group_size, kept_shape, reduced_axes
+from declops.ops._multiplying import product_parts
 from declops.registry import registry
-from declops.splitting import Partial, Piece
+from declops.splitting import Partial, Piece, partials
 
 
 def _axes(piece: Piece) -> Shape:
@@ -47,6 +48,34 @@ class Mean(NamedTuple):
 
 def mean(piece: Piece) -> list[Partial]:
     return [Mean(_count(piece), piece.run()[0].astype(np.float64))]
+
+
+class Product(NamedTuple):
+    """A product of floats in the parts of `_multiplying.Product`, which cannot leave the range."""
+
+    mantissa: Array
+    counts: Array  # of twos, zeros and infinities among its factors
+
+    def join(self, other: Product) -> Product:
+        mantissa, exponent = np.frexp(self.mantissa * other.mantissa)
+        counts = self.counts + other.counts
+        counts[0] += exponent
+        return Product(mantissa, counts)
+
+    def result(self) -> Array:
+        exponent, zeros, infinities = self.counts
+        with np.errstate(all="ignore"):
+            finite = np.ldexp(self.mantissa, np.where(zeros + infinities, 0, exponent).astype(int))
+            return np.asarray(finite * np.where(zeros, 0, 1) * np.where(infinities, np.inf, 1))
+
+
+def product(piece: Piece) -> Sequence[Partial]:
+    x, axes = piece.inputs[0], _axes(piece)
+    if x.dtype.kind != "f":
+        return partials(piece, "multiply")
+    parts = np.array(product_parts.execute([x], axis=axes), np.float64)
+    parts = parts if piece.arguments["keepdims"] else parts.squeeze(tuple(a + 1 for a in axes))
+    return [Product(parts[0], parts[1:])]
 
 
 class Spread(NamedTuple):

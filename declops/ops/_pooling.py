@@ -92,21 +92,26 @@ def _run(
 ) -> list[Tensor]:
     """A pooling kernel's results, computed in `dtype` and laid out like `x`."""
     examples, channels = x.shape[:2]
-    shape = x.shape if grad else (examples, channels, *counts_of(axes))
-    way = _Way() if is_channels_last(x) or weights else _planar_way(kernel, x, axes, dtype)
+    shape = x.shape if grad is not None else (examples, channels, *counts_of(axes))
+    way = (
+        _Way()
+        if is_channels_last(x) or weights is not None
+        else _planar_way(kernel, x, axes, dtype)
+    )
     is_planar = bool(way.line or way.staged)
     order = image_order(x.ndim, not is_planar)
 
     def placed(image: Tensor) -> Tensor:
         return image.astype(dtype).laid_out(order).transpose(order)
 
+    operand = weights if grad is None else placed(grad)
     result_types = [dtype, np.dtype(f"i{dtype.itemsize}")][: 1 + with_winners]
     results = [empty(shape, each, order) for each in result_types]
     launch(
         kernel,
         dtype,
         x=None if kernel == "sum_pool_bp" else placed(x),
-        operand=placed(grad) if grad else weights and weights.astype(dtype),
+        operand=None if operand is None else operand.astype(dtype),
         y=results[0].transpose(order),
         winners=results[1].transpose(order) if with_winners else None,
         axes=for_kernels(axes),
@@ -114,6 +119,7 @@ def _run(
         channels=1 if is_planar else channels,
         margins=margins,
         power=power,
+        unit=0.5 ** _most_taps(axes).bit_length() if margins else 1,
         tiled=_tiles(axes) and not (way.line and kernel == "max_pool_bp"),
         **way._asdict(),
     )

@@ -29,7 +29,7 @@ def _factors(steps: int, batch: int, **matrices: Tensor | None) -> dict[str, Any
     fields: dict[str, Any] = {"scratch_bytes": 0}
     for name, w in matrices.items():
         source, blocking = w, _gemm.Blocking(_gemm.Method.SMALL, 0)
-        if w and w.size and batch:
+        if w is not None and w.size and batch:
             state = empty([batch, w.shape[0]], w.dtype)
             if steps > 1 or w.is_constant:
                 blocking = _gemm.packed_blocking(state, w)
@@ -38,8 +38,8 @@ def _factors(steps: int, batch: int, **matrices: Tensor | None) -> dict[str, Any
                 packing = _gemm.packed_blocking(state, w, _gemm.Method.PACKING)
                 blocking = _gemm.blocking_in_place(state, w) or packing
             fields["scratch_bytes"] = max(fields["scratch_bytes"], blocking.scratch_bytes(w.dtype))
-        fields[name] = source and Strided(source)
-        fields[f"{name}_layout"] = [*w.shape, *w.strides, *blocking] if w else None
+        fields[name] = None if source is None else Strided(source)
+        fields[f"{name}_layout"] = [*w.shape, *w.strides, *blocking] if w is not None else None
     return fields
 
 
@@ -59,12 +59,12 @@ def run_plain(
     order = (1, 0, 2) if x.order[0] == 1 else (0, 1, 2)  # spares a copy of a batch-major x
     inputs = multiply_matrices(x.transpose(order), wx, bias=b[:units] + b[units:])
     inputs = inputs.contiguous().transpose(order)
-    state = empty([batch, units], x.dtype).assign(h0 or 0)
+    state = empty([batch, units], x.dtype).assign(0 if h0 is None else h0)
     launch(
         "plain_rnn",
         x.dtype,
         inputs=Strided(inputs),
-        lengths=lengths and as_indices(lengths, "lengths", low=0),
+        lengths=None if lengths is None else as_indices(lengths, "lengths", low=0),
         state=state,
         sums=empty(state.shape, x.dtype),
         h=Strided(h),

@@ -9,6 +9,7 @@ import numpy as np
 
 from declops import ops
 from declops.layouts import Shape
+from declops.ops._multiplying import product_by_id_bp
 
 _Gradients: TypeAlias = tuple[Any, None, Any]
 
@@ -32,12 +33,12 @@ def of_subtract(grad: Any, y: Any, x: Any, indices: Any, updates: Any) -> _Gradi
 
 
 def of_multiply(grad: Any, y: Any, x: Any, indices: Any, updates: Any) -> _Gradients:
-    # The product of a row's other updates: zeros are counted apart, and never divided by.
-    is_zero = _where(ops.equals(updates, 0), grad)
-    zeros = _rows_for(updates, ops.scatter_add(ops.zeros_as(grad), indices, is_zero), indices)
-    factors = updates + is_zero
-    others = _rows_for(updates, ops.scatter_mul(grad * x, indices, factors), indices) / factors
-    return ops.scatter_mul(grad, indices, updates), None, others * (zeros <= is_zero)
+    # A row's first value is one more of its factors.
+    rows, count = x.shape[0], prod(indices.shape)
+    factors = ops.concat(x, updates.reshape((count, *x.shape[1:])))
+    ids = ops.concat(ops.range(stop=rows), ops.cast(indices, dtype="int64").reshape((count,)))
+    found = product_by_id_bp(factors, ids, grad)
+    return found[:rows], None, found[rows:].reshape(updates.shape)
 
 
 def of_divide(grad: Any, y: Any, x: Any, indices: Any, updates: Any) -> _Gradients:
@@ -49,7 +50,8 @@ def of_extremum(grad: Any, y: Any, x: Any, indices: Any, updates: Any) -> _Gradi
     x_wins = _where(ops.equals(x, y), grad)
     update_wins = _where(ops.equals(updates, _rows_for(updates, y, indices)), grad)
     share = grad / ops.scatter_add(x_wins, indices, update_wins)
-    return share * x_wins, None, _rows_for(updates, share, indices) * update_wins
+    grad_updates = ops.where(update_wins, _rows_for(updates, share, indices), 0)
+    return ops.where(x_wins, share, 0), None, grad_updates
 
 
 def of_set(grad: Any, y: Any, x: Any, indices: Any, updates: Any) -> _Gradients:

@@ -47,7 +47,7 @@ class Slices(NamedTuple):
 def slices_over(x: Tensor, axes: Sequence[int] | None, *, as_rows: bool = False) -> Slices:
     """The slices of `x` over `axes`, or over all, each in C order. They stay where they lie in
     memory if they can; otherwise, or if `as_rows`, they become rows."""
-    chosen = resolve_axes(axes or range(x.ndim), x.ndim)
+    chosen = resolve_axes(range(x.ndim) if axes is None else axes, x.ndim)
     long = [axis for axis in chosen if x.shape[axis] != 1]
     order = sorted(x.order, key=lambda axis: x.shape[axis] != 1)
     start = order.index(long[0]) if long else x.ndim
@@ -73,6 +73,6 @@ def except_axis_argument(data_inputs: int) -> splitting.SplitRule:
         inputs: splitting.Shapes, outputs: splitting.Shapes, arguments: Mapping[str, Any]
     ) -> splitting.Split:
         has_axes = sum(shape is not None for shape in inputs) > data_inputs
-        return splitting.except_axis(inputs, outputs, {"axis": ()} if has_axes else arguments)
+        return splitting.except_axis(inputs, outputs, {"axis": None} if has_axes else arguments)
 
     return rule

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from math import prod
 from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
@@ -11,12 +11,13 @@ import numpy as np
 
 from declops.descriptor import GradientRule
 from declops.layouts import Shape, broadcasts_to
-from declops.ops.arithmetic import assign, divide, multiply
-from declops.ops.arithmetic_gradients import multiply_bp
+from declops.ops._gradient_rules import masked, unbroadcast
+from declops.ops._partials import Mean
+from declops.ops.arithmetic import assign, divide
 from declops.ops.comparisons import not_equals
-from declops.ops.conditions import select
+from declops.ops.conditions import where
 from declops.ops.reductions import reduce_mean, reduce_sum
-from declops.planning import Tensor
+from declops.planning import Tensor, elementwise
 from declops.registry import registry
 from declops.signature import I_ARG
 from declops.splitting import Labels, Piece, Shapes, Split, SplitRule
@@ -42,8 +43,7 @@ def in_type_of(model: Any, *arrays: Any) -> list[Any]:
 
 
 def quotient_or_zero(dividend: Any, divisor: Any) -> Any:
-    quotient = divide(dividend, divisor)
-    return select(divisor, quotient, assign(quotient, 0))
+    return where(divisor, divide(dividend, divisor), 0)
 
 
 def counted(weights: Any) -> Any:
@@ -56,15 +56,35 @@ def _mean_weight(weights: Any, reduction: Reduction) -> Any:
     return reduce_mean(counted(weights) if reduction == "mean" else weights)
 
 
+def _relative(weights: Any, reduction: Reduction) -> Any:
+    """The weights over their mean, whose sum over the losses is then the number of those."""
+    return quotient_or_zero(weights, _mean_weight(weights, reduction))
+
+
 def weighted(losses: Tensor, weights: Tensor, reduction: Reduction) -> Tensor:
-    weights = fitted(weights, losses.shape)
+    return weighted_by("weighted", [losses], weights, reduction)
+
+
+def weighted_by(
+    formula: str, operands: Sequence[Tensor], weights: Tensor, reduction: Reduction
+) -> Tensor:
+    """The reduction of `formula(*operands, weight)`, where the operands have the losses' shape."""
+    count, weights = operands[0].size, fitted(weights, operands[0].shape)
     if reduction == "none":
-        return multiply(losses, weights)
-    if reduction == "sum" or not losses.size:
-        return reduce_sum(losses * weights)
-    # A quotient of means stays finite where the sums would not.
-    mean: Tensor = quotient_or_zero(reduce_mean(losses * weights), _mean_weight(weights, reduction))
-    return mean
+        return elementwise(formula, *operands, weights)
+    if reduction == "sum" or not count:
+        return reduce_sum(elementwise(formula, *operands, weights))
+    # Each term is its share of the mean, and so fits if that does. A power of two adds no error.
+    unit = 0.5 ** count.bit_length()
+    total = reduce_sum(elementwise(formula, *operands, _relative(weights, reduction) * unit))
+    return total / (count * unit)
+
+
+def weighted_bp(losses: Any, weights: Any, grad: Any) -> tuple[Any, Any]:
+    """The gradients of the losses and of their weights, which broadcast against each other."""
+    grad = assign(assign(losses, weights), grad)
+    grad_losses = unbroadcast(masked(grad * weights, weights), losses)
+    return grad_losses, unbroadcast(masked(grad * losses, grad), weights)
 
 
 def _as_given(weights: Any, rank: int) -> Any:
@@ -83,36 +103,49 @@ def gradient(
         predictions, given, labels = in_type_of(loss, *inputs)
         losses = registry[name](predictions, 1, labels, reduction="none", **arguments)
         weights = fitted(align(given, predictions.ndim), losses.shape)
-        if reduction in ("mean", "weighted_mean") and prod(losses.shape):
-            grad = quotient_or_zero(grad, _mean_weight(weights, reduction) * prod(losses.shape))
+        is_mean = reduction in ("mean", "weighted_mean") and prod(losses.shape)
+        if is_mean:
+            grad = grad / prod(losses.shape)
         if reduction == "weighted_mean":
             losses = losses - loss  # a weight is part of the divisor too
-        grad_losses, grad_weights = multiply_bp(losses, weights, grad)
+        shares = _relative(weights, reduction) if is_mean else weights
+        grad_losses, grad_weights = weighted_bp(losses, shares, grad)
+        if is_mean:
+            grad_weights = quotient_or_zero(grad_weights, _mean_weight(weights, reduction))
+        # A loss that sums over an axis has it at length 1, or lacks the last.
+        mask = grad_losses if losses.ndim == predictions.ndim else grad_losses[..., None]
         grad_predictions, grad_labels = backward(grad_losses, predictions, labels, **arguments)
-        return grad_predictions, grad_weights.reshape(given.shape), grad_labels
+        return (
+            masked(grad_predictions, mask),
+            grad_weights.reshape(given.shape),
+            masked(grad_labels, mask),
+        )
 
     return rule
 
 
 class _Quotient(NamedTuple):
-    """Part of a mean loss: the sum of the weighted losses, and what that is to be divided by."""
+    """Part of a mean loss: the mean of the weighted losses, and what that is to be divided by."""
 
-    total: float
-    divisor: float
+    terms: Mean
+    weights: Mean
 
     def join(self, other: _Quotient) -> _Quotient:
-        return _Quotient(self.total + other.total, self.divisor + other.divisor)
+        return _Quotient(self.terms.join(other.terms), self.weights.join(other.weights))
 
     def result(self) -> Any:
-        return quotient_or_zero(self.total, self.divisor)
+        return quotient_or_zero(self.terms.result(), self.weights.result())
 
 
 def _quotient(axes: Labels, piece: Piece) -> list[_Quotient]:
-    predictions, weights = piece.inputs[:2]
+    """Works in float64, where a piece's losses cannot overflow for float32's sake."""
+    predictions, weights, _ = inputs = [x.astype(np.float64) for x in piece.inputs]
     count = prod(length for axis, length in enumerate(predictions.shape) if axis in axes)
-    (total,) = piece._replace(arguments={**piece.arguments, "reduction": "sum"}).run()
-    mean_weight = float(_mean_weight(weights, piece.arguments["reduction"])) if count else 0.0
-    return [_Quotient(float(total), count * mean_weight)]
+    (total,) = piece._replace(
+        inputs=inputs, arguments={**piece.arguments, "reduction": "sum"}
+    ).run()
+    means = total / max(count, 1), _mean_weight(weights, piece.arguments["reduction"])
+    return [_Quotient(*[Mean(count, np.array(mean if count else 0.0)) for mean in means])]
 
 
 def split(axes_of_losses: Callable[[int, Mapping[str, Any]], Labels]) -> SplitRule:

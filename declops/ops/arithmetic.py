@@ -27,11 +27,14 @@ def _keeping_bools(formula: str, x: Tensor, y: Tensor) -> Tensor:
     if x.dtype == dtypes.FLOAT16:
         wide = elementwise(formula, x.astype(dtypes.FLOAT32), y.astype(dtypes.FLOAT32))
         return wide.astype(x.dtype)
-    # 1 + 1 is the only result on the bytes 0 and 1 that is neither.
-    return elementwise("maximum" if formula == "add" and x.dtype == dtypes.BOOL else formula, x, y)
+    if x.dtype == dtypes.BOOL:
+        logical = "logical_or" if formula in ("add", "maximum") else "logical_and"
+        x, y = x.reinterpret(dtypes.UINT8), y.reinterpret(dtypes.UINT8)
+        return elementwise(logical, x, y, dtype=dtypes.BOOL)
+    return elementwise(formula, x, y)
 
 
-@broadcasting(operator="+", gradient="add_bp")
+@broadcasting(operator="+", gradient="add_bp", linear=True)
 def add(x: Promoted, y: Promoted) -> Tensor:
     """The sum.
 
@@ -44,7 +47,7 @@ def add(x: Promoted, y: Promoted) -> Tensor:
     return _keeping_bools("add", x, y)
 
 
-@broadcasting(aliases=["Sub", "sub"], operator="-", gradient="subtract_bp")
+@broadcasting(aliases=["Sub", "sub"], operator="-", gradient="subtract_bp", linear=True)
 def subtract(x: Numbers, y: Numbers) -> Tensor:
     """The difference.
 
@@ -56,7 +59,7 @@ def subtract(x: Numbers, y: Numbers) -> Tensor:
     return elementwise("subtract", x, y)
 
 
-@broadcasting(aliases=["RSub"], kernel="composite", gradient="reversesubtract_bp")
+@broadcasting(aliases=["RSub"], kernel="composite", gradient="reversesubtract_bp", linear=True)
 def reversesubtract(x: Numbers, y: Numbers) -> Tensor:
     """The difference, the other way round.
 
@@ -150,7 +153,7 @@ def minimum(x: Promoted, y: Promoted) -> Tensor:
     return _keeping_bools("minimum", x, y)
 
 
-@broadcasting(aliases=["set", "copy"], gradient="assign_bp")
+@broadcasting(aliases=["set", "copy"], gradient="assign_bp", linear=True)
 def assign(x: Promoted, y: Promoted) -> Tensor:
     """A new array of `y`, in the shape and type that it has together with `x`.
 
@@ -163,7 +166,13 @@ def assign(x: Promoted, y: Promoted) -> Tensor:
     return y.broadcast_to(broadcast_shapes(x.shape, y.shape))
 
 
-@declare(inplace=True, split=splitting.elementwise, operator="negate", gradient=lambda g, y, x: -g)
+@declare(
+    inplace=True,
+    split=splitting.elementwise,
+    operator="negate",
+    gradient=lambda g, y, x: -g,
+    linear=True,
+)
 def negative(x: Numbers) -> Tensor:
     """The opposite sign.
 

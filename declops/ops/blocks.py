@@ -39,12 +39,12 @@ def _blocks_and_margins(
     arguments: tuple[Shape, Shape],
     inputs: tuple[Tensor | None, Tensor | None],
 ) -> tuple[Shape, Margins]:
-    blocks = listed(None if inputs[0] else arguments[0], inputs[0], "block_shape")
+    blocks = listed(None if inputs[0] is not None else arguments[0], inputs[0], "block_shape")
     message = f"block_shape is {blocks}, but must hold lengths of 1 or more"
     require(min(blocks, default=0) > 0, Status.BAD_PARAMS, message)
-    counts = listed(None if inputs[1] else arguments[1], inputs[1], name)
+    counts = listed(None if inputs[1] is not None else arguments[1], inputs[1], name)
     wanted = len(blocks), 2
-    fits = len(counts) == prod(wanted) and (not inputs[1] or inputs[1].shape == wanted)
+    fits = len(counts) == prod(wanted) and (inputs[1] is None or inputs[1].shape == wanted)
     require(fits, Status.BAD_SHAPE, f"{name} is {counts}, but must have the shape {wanted}")
     check_min_rank(x, len(blocks) + 1)
     return blocks, in_pairs(counts, name)

@@ -27,7 +27,7 @@ def _cast_back(grad: Any, y: Any, x: Any, **_: Any) -> Any:
     return cast(grad, dtype=x.dtype) if x.dtype.kind == y.dtype.kind == "f" else None
 
 
-conversion = partial(declare, split=splitting.elementwise, gradient=_cast_back)
+conversion = partial(declare, split=splitting.elementwise, gradient=_cast_back, linear=True)
 fixed_conversion = partial(conversion, family="plain", inplace=True)
 
 

@@ -41,8 +41,8 @@ def _amount(name: str, argument: float | None, given: Tensor | None, default: fl
     def not_finite(position: int, sign: int) -> str:
         return f"{name} is {sign * float('inf')}, but must be finite"
 
-    given = given and as_scalar(given, name).astype(dtypes.FLOAT64)
-    if argument is not None or not given:
+    given = None if given is None else as_scalar(given, name).astype(dtypes.FLOAT64)
+    if argument is not None or given is None:
         return constant(default if argument is None else argument, dtypes.FLOAT64)
     launch("check_amount", given.dtype, amount=given, fault=Fault(Status.BAD_INPUT, not_finite))
     return given
@@ -109,7 +109,8 @@ def _hue_gradient(
     before, after = _Pixels.of(image, channels_last), _Pixels.of(y, channels_last)
     # Only the middle channel of the result follows the hue, with a slope of c or -c.
     pull = after.total(grad * after.lean * (1 - after.is_smallest))
-    by_chroma = before.total(grad * (y - before.value) - pull * before.lean * image) / before.chroma
+    drop, level = (y - before.value) / before.chroma, (image - before.value) / before.chroma
+    by_chroma = before.total(grad * drop - pull * before.lean * level)
     grad_image = before.combine(grad, pull * before.lean, before.total(grad), by_chroma)
     if delta_input is None or delta is not None:
         return grad_image, None

@@ -35,7 +35,7 @@ def _compare(formula: str, x: Tensor, y: Tensor) -> Tensor:
     return elementwise(formula, x, y, dtype=dtypes.BOOL)
 
 
-@broadcasting(aliases=["equal"])
+@broadcasting(aliases=["equal"], operator="==")
 def equals(x: Compared, y: Compared) -> Tensor:
     """Where `x == y`.
 
@@ -45,7 +45,7 @@ def equals(x: Compared, y: Compared) -> Tensor:
     return _compare("equal", x, y)
 
 
-@broadcasting()
+@broadcasting(operator="!=")
 def not_equals(x: Compared, y: Compared) -> Tensor:
     """Where `x != y`.
 

@@ -16,7 +16,7 @@ import numpy as np
 from declops import dtypes, ops, splitting
 from declops.declaration import declare
 from declops.layouts import broadcast_shapes, broadcasts_to
-from declops.ops._gradient_rules import first_element_gradient, scattered_back
+from declops.ops._gradient_rules import first_element_gradient, scattered_back, unbroadcast
 from declops.ops.comparisons import (
     boolean_or,
     equals,
@@ -39,7 +39,7 @@ def _blend(mask: Tensor, x: Tensor, y: Tensor) -> Tensor:
     """`numpy.where` of a bool mask and two tensors of one type, all broadcast."""
     shape = broadcast_shapes(mask.shape, x.shape, y.shape)
     leader = next((each for each in (x, y, mask) if each.shape == shape and each.is_dense), None)
-    z = empty(shape, x.dtype, leader.order if leader else None)
+    z = empty(shape, x.dtype, leader.order if leader is not None else None)
     loops.apply_formula("select", dtypes.bits_of(x.dtype), z, [mask, x, y])
     return z
 
@@ -100,8 +100,8 @@ def select(condition: Raw, x: Promoted, y: Promoted) -> Tensor:
     """`x` where the condition is true, and `y` elsewhere.
 
     `x` and `y` have one shape. A condition of that shape decides element by element, and a scalar
-    for the whole array. Any other has `x.shape[0]` elements, of which the k-th decides for `x[k]`:
-    it picks the *rows* of a matrix, where NumPy's broadcasting would pick columns.
+    for the whole array. Any other is a vector of `x.shape[0]` elements, whose k-th decides for
+    `x[k]`: it picks the *rows* of a matrix, where `ops.where` would pick columns.
 
     Differs from libnd4j: it refuses a scalar condition unless `x.shape[0]` is 1.
 
@@ -112,12 +112,38 @@ def select(condition: Raw, x: Promoted, y: Promoted) -> Tensor:
     mask = condition.astype(dtypes.BOOL)
     if mask.shape != x.shape:
         message = (
-            f"condition has shape {mask.shape}, but must have the shape of x, {x.shape}, "
-            "or one element, or one for each slice along its first axis"
+            f"condition has shape {mask.shape}, but must have the shape of x, {x.shape}, or be a "
+            "scalar, or a vector along its first axis; ops.where broadcasts as NumPy does"
         )
-        require(mask.size in (1, *x.shape[:1]), Status.BAD_SHAPE, message)
+        is_vector = mask.size in (1, *mask.shape)
+        require(is_vector and mask.size in (1, *x.shape[:1]), Status.BAD_SHAPE, message)
         mask = mask.reshape([mask.size, *[1] * x.ndim][: x.ndim])
     return _blend(mask, x, y)
+
+
+def _where_gradient(grad: Any, z: Any, condition: Any, x: Any, y: Any) -> tuple[Any, ...]:
+    for_x, for_y = where(condition, grad, 0), where(condition, 0, grad)
+    return None, unbroadcast(for_x, x), unbroadcast(for_y, y)
+
+
+@declare(
+    "numpy_where",
+    outputs=["z"],
+    gradient=_where_gradient,
+    split=splitting.elementwise,
+    linear=True,
+)
+def where(condition: Raw, x: Promoted, y: Promoted) -> Tensor:
+    """`numpy.where`: `x` where the condition is true, and else `y`. All three broadcast.
+
+    In Python this is `ops.where`. The name "where" in the registry is libnd4j's `Where`, which also
+    gives the coordinates of a condition's true elements.
+
+    >>> ops.where([True, False, True], [[1, 2, 3], [4, 5, 6]], 0)
+    array([[1, 0, 3],
+           [4, 0, 6]])
+    """
+    return _blend(condition.astype(dtypes.BOOL), x, y)
 
 
 def _require_both(x: Tensor | None, y: Tensor | None) -> None:
@@ -125,8 +151,8 @@ def _require_both(x: Tensor | None, y: Tensor | None) -> None:
     require((x is None) == (y is None), Status.BAD_INPUT, message)
 
 
-@declare("Where", outputs=["z"], gradient=_select_gradient)
-def where(condition: Raw, x: Promoted | None = None, y: Promoted | None = None) -> Tensor:
+@declare(aliases=["where"], outputs=["z"], gradient=_select_gradient)
+def Where(condition: Raw, x: Promoted | None = None, y: Promoted | None = None) -> Tensor:
     """The coordinates of the true elements; or, with `x` and `y`, `select`.
 
     The coordinates are int64 `[n, rank]`, a row for each of the `n` true elements in C order, as
@@ -139,7 +165,7 @@ def where(condition: Raw, x: Promoted | None = None, y: Promoted | None = None) 
            [1, 0]])
     """
     _require_both(x, y)
-    if x and y:
+    if x is not None and y is not None:
         return select(condition, x, y)
     mask, found = _settled(condition)
     coordinates = empty([found, mask.ndim], dtypes.INT64)
@@ -186,7 +212,7 @@ def where_np(condition: Raw, x: Promoted | None = None, y: Promoted | None = Non
     """
     _require_both(x, y)
     if x is None or y is None:
-        return where(condition)
+        return Where(condition)
     if condition.shape != x.shape:
         message = f"condition has shape {condition.shape}, but must have {x.shape} or {x.shape[:1]}"
         require(x.ndim > 1 and condition.shape == x.shape[:1], Status.BAD_SHAPE, message)
@@ -264,7 +290,7 @@ def choose(
     >>> ops.choose([4, -1, 7, 2], value=3, mode=">")
     ResultSet([array([4, 7]), array(2)])
     """
-    if y:
+    if y is not None:
         message = f"y has shape {y.shape}, but must be a scalar or broadcast to {x.shape}"
         require(y.size == 1 or broadcasts_to(y.shape, x.shape), Status.BAD_SHAPE, message)
     mask, found = _settled(_passing(x, y, value, mode))

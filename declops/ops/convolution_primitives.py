@@ -16,8 +16,9 @@ multiplied by 0, and a NaN or an infinity reaches only the sums that it is a ter
 the input and the output channels into that many independent convolutions. The batch may be empty,
 but the weights may not.
 
-In float32, 3×3 kernels of stride 1 may use Winograd's algorithm, whose error is a few millionths of
-the largest result. It does not give exact sums even of small integers.
+In float32, 3×3 kernels of stride 1 may use Winograd's algorithm, whose error is typically a
+millionth of `sum(abs(weights * src))`. It does not give exact sums even of small integers. A tile
+that holds an outlier, such as a no-data marker, is summed directly instead.
 """
 
 from __future__ import annotations

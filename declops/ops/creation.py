@@ -34,9 +34,9 @@ def fill(
     >>> ops.fill([3], value=7)
     array([7., 7., 7.])
     """
-    dtype = dtype or (value_input.dtype if value_input else floating(shape.dtype))
+    dtype = dtype or (value_input.dtype if value_input is not None else floating(shape.dtype))
     y = empty(integers_in(shape, "shape"), dtype)
-    return y.assign(as_scalar(value_input, "value") if value_input else value)
+    return y.assign(as_scalar(value_input, "value") if value_input is not None else value)
 
 
 def progression(count: int, start: float = 0, step: float = 1, dtype: DType = INT64) -> Tensor:

@@ -13,7 +13,14 @@ import numpy as np
 from declops import ops, splitting
 from declops.declaration import declare
 from declops.ops._checks import check_grad
-from declops.ops._elementwise import TRANSCENDENTAL, activation, activation_bp, backward, function
+from declops.ops._elementwise import (
+    TRANSCENDENTAL,
+    activation,
+    activation_bp,
+    backward,
+    bounds_for,
+    function,
+)
 from declops.ops._gradient_rules import no_gradient
 from declops.ops.reductions import sum_to_shape
 from declops.planning import Tensor, as_indices, elementwise
@@ -87,7 +94,8 @@ def clipbyvalue(x: Numbers, *, min_value: TArg, max_value: TArg) -> Tensor:
 
         y = min(max(x, min_value), max_value)
 
-    The bounds may be infinite or equal, and are cast to the type of `x`. Bounds that are NaN or
+    The bounds may be infinite or equal. Integers become float64 if their type cannot hold the
+    result, as for a bound of 0.5. Bounds that are NaN or
     out of order are refused.
 
     Differs from libnd4j: it does not check the order of the bounds.
@@ -97,7 +105,7 @@ def clipbyvalue(x: Numbers, *, min_value: TArg, max_value: TArg) -> Tensor:
     """
     message = f"min_value is {min_value} and max_value {max_value}; they must be numbers in order"
     require(min_value <= max_value, Status.BAD_PARAMS, message)
-    return elementwise("clip", x, min_value, max_value)
+    return elementwise("clip", x, *bounds_for(x, min_value, max_value))
 
 
 @function(operator="abs", gradient="abs_bp")

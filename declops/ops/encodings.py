@@ -10,6 +10,7 @@ from declops import ops, splitting
 from declops.declaration import declare
 from declops.dtypes import BOOL, FLOAT64, INT64, DType, bits_of, floating
 from declops.layouts import resolve_axis
+from declops.ops._folding import sum_dtype
 from declops.ops._gradient_rules import first_element_gradient
 from declops.ops._moving import Count, Positive, whole
 from declops.ops._slices import slices_over
@@ -73,14 +74,14 @@ def onehot(
     array([[0., 0., 1.],
            [0., 0., 0.]])
     """
-    depth = depth or (integer_in(depth_input, "depth") if depth_input else 0)
+    depth = depth or (integer_in(depth_input, "depth") if depth_input is not None else 0)
     require(depth > 0, Status.BAD_PARAMS, f"a depth of at least 1 is needed, not {depth or None}")
-    axis, typed = resolve_axis(axis, indices.ndim + 1), on_input or off_input
-    dtype = dtype or (typed.dtype if typed else floating(indices.dtype))
+    axis, typed = resolve_axis(axis, indices.ndim + 1), off_input if on_input is None else on_input
+    dtype = dtype or (typed.dtype if typed is not None else floating(indices.dtype))
     y = empty((*indices.shape[:axis], depth, *indices.shape[axis:]), dtype)
-    off = 0 if on_input else off
-    y.assign(as_scalar(off_input, "off") if off_input else off)
-    mark = empty([], dtype).assign(as_scalar(on_input, "on") if on_input else on)
+    off = 0 if on_input is not None else off
+    y.assign(as_scalar(off_input, "off") if off_input is not None else off)
+    mark = empty([], dtype).assign(as_scalar(on_input, "on") if on_input is not None else on)
     bits = bits_of(dtype)
     launch(
         "mark_indices",
@@ -105,7 +106,7 @@ def onehot(
 def ismax(x: Raw, *, axis: Axes = None) -> Tensor:
     """A mask that is true at the first maximum of each slice over `axis`, and nowhere else.
 
-    No axes means all axes. NaN ranks highest. The result is bool, so only bool runs in place.
+    `axis=None` means all axes. NaN ranks highest. The result is bool, so only bool runs in place.
 
     Differs from libnd4j: it gives 1 and 0 in the type of `x`, needs an axis, and passes over NaN.
 
@@ -142,7 +143,7 @@ def sequence_mask(
            [ True,  True]])
     """
     lengths = as_indices(lengths, "lengths")
-    if max_length is None and max_length_input:
+    if max_length is None and max_length_input is not None:
         max_length = integer_in(max_length_input, "max_length")
     steps = max(length_to_hold(lengths) - 1, 0) if max_length is None else max_length
     return progression(steps) < lengths[..., None]
@@ -160,8 +161,8 @@ def confusion_matrix(
 ) -> Tensor:
     """How often each label (the row) met each prediction (the column).
 
-    It counts in int64, or gives the sums of the weights in their type. `num_classes` defaults to
-    the fewest that hold every label and prediction.
+    It counts in int64, or gives the sums of the weights in their type, widened to 64 bits if that
+    is an integer. `num_classes` defaults to the fewest that hold every label and prediction.
 
     Differs from libnd4j: there a repeated pair overwrites its cell.
 
@@ -173,8 +174,10 @@ def confusion_matrix(
     rows = as_indices(labels.ravel(), "labels", 0, highest)
     pairs = stack(rows, as_indices(predictions.ravel(), "predictions", 0, highest), axis=1)
     shape = (length_to_hold(pairs) if num_classes is None else num_classes,) * 2
-    weights = weights.ravel() if weights else constant(1, INT64).broadcast_to(rows.shape)
-    # A narrower total would stop absorbing small weights, and one of bools would wrap to false.
+    weights = (
+        weights.ravel() if weights is not None else constant(1, INT64).broadcast_to(rows.shape)
+    )
+    # A narrower total would stop absorbing small weights, or wrap around.
     cells = full(shape, 0, FLOAT64 if weights.dtype.kind == "f" else INT64).ravel()
     counts = scatter_add(cells, flat_positions(pairs, shape), weights.astype(cells.dtype))
-    return counts.astype(weights.dtype).reshape(shape)
+    return counts.astype(BOOL if weights.dtype == BOOL else sum_dtype(weights.dtype)).reshape(shape)

@@ -25,7 +25,7 @@ def _filled(x: Tensor, value: Tensor | float) -> Tensor:
     return empty(x.shape, x.dtype, x.order).assign(value)
 
 
-@by_element(aliases=["linear"], gradient=lambda grad, y, x: grad)
+@by_element(aliases=["linear"], gradient=lambda grad, y, x: grad, linear=True)
 def identity(x: Raw) -> Tensor:
     """A copy of `x`.
 
@@ -111,7 +111,7 @@ def fill_as(x: Raw, value_input: Raw | None = None, *, value: TArg = 0.0) -> Ten
     >>> ops.fill_as([1, 2, 3], value=7.9)
     array([7, 7, 7])
     """
-    if value_input:
+    if value_input is not None:
         return _filled(x, first_element(value_input, "value_input").astype(x.dtype))
     return _filled(x, value)
 
@@ -132,8 +132,11 @@ def toggle_bits(*arrays: Raw) -> list[Tensor]:
         message = f"input {k} is {x.dtype}, but must hold integers or bools"
         require(x.dtype.kind != "f", Status.BAD_INPUT, message)
         bits = dtypes.bits_of(x.dtype)
-        all_set = 1 if x.dtype == dtypes.BOOL else np.iinfo(bits).max
-        flipped.append(elementwise("subtract", all_set, x.reinterpret(bits)).reinterpret(x.dtype))
+        if x.dtype == dtypes.BOOL:
+            flipped.append(elementwise("equal", x.reinterpret(bits), 0, dtype=x.dtype))
+        else:
+            complement = elementwise("subtract", np.iinfo(bits).max, x.reinterpret(bits))
+            flipped.append(complement.reinterpret(x.dtype))
     return flipped
 
 

@@ -85,9 +85,9 @@ def gather(
     array([[3, 1],
            [6, 4]])
     """
-    require(indices or fixed_indices, Status.BAD_INPUT, "the input indices is missing")
-    axis = resolve_axis(chosen_axis(None if axis_input else axis, axis_input), x.ndim)
-    indices = indices or constant(fixed_indices, INT64)
+    require(indices is not None or fixed_indices, Status.BAD_INPUT, "the input indices is missing")
+    axis = resolve_axis(chosen_axis(None if axis_input is not None else axis, axis_input), x.ndim)
+    indices = constant(fixed_indices, INT64) if indices is None else indices
     return take(x, as_indices(indices, "indices", 0, x.shape[axis] - 1), axis)
 
 

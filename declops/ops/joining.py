@@ -176,7 +176,7 @@ def split(
     >>> list(ops.split([1, 2, 3, 4], num_splits=2))
     [array([1, 2]), array([3, 4])]
     """
-    if axis_input and x.ndim == 0:
+    if axis_input is not None and x.ndim == 0:
         x, axis_input = axis_input, x
     axis = resolve_axis(chosen_axis(axis, axis_input), x.ndim)
     length = x.shape[axis]

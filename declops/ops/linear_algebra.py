@@ -108,6 +108,7 @@ def _eliminate(x: Tensor, y: Tensor, fault: Fault | None) -> Tensor:
         n=n,
         fault=fault,
         scratch_bytes=padded * (padded + 8) * x.dtype.itemsize,
+        scratch_users=prod(x.shape[:-2]),
     )
     return y
 
@@ -196,8 +197,9 @@ def _svd_gradient(grads: Any, outputs: Any, x: Any, *, compute_uv: bool, **argum
     turn_u = along_u - matmul(grad_u, u, transpose_x=True)
     turn_v = along_v - matmul(grad_v, v, transpose_x=True)
     rows = s[..., None]
-    gaps = matrix_set_diag((columns - rows) * (columns + rows), ones_as(s))
-    core = matrix_set_diag((turn_u * columns + rows * turn_v) / gaps, grads[0])
+    # The difference of their squares is left in factors, since the squares may not fit the type.
+    gaps, sums = (matrix_set_diag(each, ones_as(s)) for each in (columns - rows, columns + rows))
+    core = matrix_set_diag((turn_u * (columns / sums) + rows / sums * turn_v) / gaps, grads[0])
     # The longer side's vectors can also turn out of the space that they span.
     left = u @ core + (grad_u - u @ along_u) / columns if x.shape[-2] > rank else u @ core
     grad_x = matmul(left, v, transpose_y=True)

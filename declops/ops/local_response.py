@@ -47,7 +47,7 @@ def _normalise(
         "local_response",
         dtypes.FLOAT64,
         x=rows.fold(x),
-        grad=grad and rows.fold(grad),
+        grad=None if grad is None else rows.fold(grad),
         y=y,
         base=base,
         scale=scale,
@@ -59,6 +59,7 @@ def _normalise(
         **constants,
         may_overwrite=["x"],
         scratch_bytes=5 * (batch * pitch + depth + 16) * dtypes.FLOAT64.itemsize,
+        scratch_users=rows.outer,
     )
     return [rows.unfold(each) for each in results]
 

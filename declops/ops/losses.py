@@ -10,8 +10,8 @@ they are `W`. Then `reduction` says what is returned:
     2  "weighted_mean"  sum(W * L) / sum(W)
     3  "mean"           sum(W * L) / count_nonzero(W)
 
-A divisor of 0 gives 0. Otherwise NaN propagates, through a weight of 0 too; but a label factor of
-0 times an infinite logarithm is 0.
+A weight of 0 masks its loss, even a NaN, and a divisor of 0 gives 0. Otherwise NaN propagates; but
+a label factor of 0 times an infinite logarithm is 0.
 
 Differs from libnd4j: it gives a reduced loss as `[1, 1]`, has no defaults for the arguments, and
 wants several weights to have the full rank.
@@ -30,7 +30,8 @@ from declops.layouts import resolve_axis
 from declops.ops import _weighting as weighting
 from declops.ops._checks import check_min_rank
 from declops.ops._elementwise import TRANSCENDENTAL
-from declops.ops._weighting import Reduction, in_type_of, quotient_or_zero, weighted
+from declops.ops._gradient_rules import masked
+from declops.ops._weighting import Reduction, in_type_of, quotient_or_zero, weighted, weighted_by
 from declops.ops.arithmetic import assign, divide, minimum, squaredsubtract
 from declops.ops.arithmetic_gradients import minimum_bp, multiply_bp, squaredsubtract_bp
 from declops.ops.conditions import select
@@ -90,7 +91,7 @@ def mean_sqerr_loss(
     >>> ops.mean_sqerr_loss([1, 2], 1, [0, 5])
     array(5.)
     """
-    return weighted(squaredsubtract(predictions, labels), weights, reduction)
+    return weighted_by("weighted_square", [predictions, labels], weights, reduction)
 
 
 def _huber_backward(grad: Any, p: Any, z: Any, *, delta: float) -> tuple[Any, Any]:
@@ -316,7 +317,7 @@ def _pairwise(errors: Any, weights: Any) -> tuple[Any, Any, Any]:
     """L; and for each sample its size over n, or else 0, and its mean error."""
 
     def mean(x: Any) -> Any:
-        return reduce_mean(x, axis=tuple(range(1, x.ndim)), keepdims=True) if x.ndim > 1 else x
+        return reduce_mean(x, axis=tuple(range(1, x.ndim)), keepdims=True)
 
     share, centre = mean(assign(errors, weighting.counted(weights))), mean(errors)
     ratio = quotient_or_zero(1, share)
@@ -331,8 +332,9 @@ def _pairwise_gradient(grad: Any, loss: Any, *inputs: Any) -> tuple[Any, ...]:
         return assign(p, 0), assign(given, 0), assign(z, 0)
     errors, weights = p - z, weighting.fitted(given, p.shape)
     losses, ratio, centre = _pairwise(errors, weights)
-    grad_losses, grad_weights = multiply_bp(losses, weights, grad)
+    grad_losses, grad_weights = weighting.weighted_bp(losses, weights, grad)
     grad_p = grad_losses * ratio * (4 / prod(p.shape[1:])) * (errors - ratio * centre)
+    grad_p = masked(grad_p, grad_losses)
     return grad_p, grad_weights.reshape(given.shape), -grad_p
 
 
@@ -360,4 +362,4 @@ def mean_pairwssqerr_loss(predictions: Floats, weights: Floats, labels: Floats) 
     weights = weighting.fitted(weights, predictions.shape)
     if not predictions.size:
         return full([], 0, predictions.dtype)
-    return reduce_sum(_pairwise(predictions - labels, weights)[0] * weights)
+    return reduce_sum(elementwise("weighted", _pairwise(predictions - labels, weights)[0], weights))

@@ -60,7 +60,7 @@ def _geometry(x: Tensor, weights: Weights, direction: Direction) -> tuple[Geomet
             message = f"{name} has shape {array.shape}, but must have rank {rank}"
             require(array.ndim == rank, Status.BAD_RANK, message)
     (steps, batch, channels), layers, cells = x.shape, w.shape[0], w.shape[-1]
-    outputs = projection.shape[-1] if projection else cells
+    outputs = projection.shape[-1] if projection is not None else cells
     stacks = layers, 2 if direction.startswith("bidirectional") else 1
     _require_shape("weights_layer", w, (*stacks, channels, GATES, cells), "[L, D, C, 4, H]")
     _require_shape("weights_iter", u, (*stacks, outputs, GATES, cells), "[L, D, P, 4, H]")
@@ -84,11 +84,11 @@ def _new_states(size: Geometry, layers: int, like: Tensor, **given: Tensor | Non
 
 def _checked_lengths(lengths: Tensor | None, size: Geometry) -> Tensor | None:
     _require_shape("lengths", lengths, (size.batch,), "one for each sample")
-    return lengths and as_indices(lengths, "lengths", 0, size.steps)
+    return None if lengths is None else as_indices(lengths, "lengths", 0, size.steps)
 
 
 def _of_layer(layer: int, arrays: Sequence[Tensor | None]) -> list[Any]:
-    return [x and x[layer] for x in arrays]
+    return [None if x is None else x[layer] for x in arrays]
 
 
 def _gradient(
@@ -167,7 +167,7 @@ def lstm_forward(
             size,
             xs,
             Weights(*_of_layer(layer, weights)),
-            bias and bias[layer],
+            None if bias is None else bias[layer],
             lengths,
             _of_layer(layer, [src_iter, src_iter_c]),
             y=y.moveaxis(2, 0),
@@ -263,7 +263,9 @@ def lstm_backward(
 
     bias = empty([layers, size.directions, GATES, size.cells], src_layer.dtype)
     of_weights = [
-        like and _stacked({index: each[k] for index, each in found.items()}, like.shape)
+        None
+        if like is None
+        else _stacked({index: each[k] for index, each in found.items()}, like.shape)
         for k, like in enumerate([*weights[:2], bias, *weights[2:]])
     ]
     return [sum(dys[1:], dys[0]), *of_weights[:3], *first, *of_weights[3:]]

@@ -59,6 +59,7 @@ def _scaled_sum_gradient(grad: Any, y: Any, *srcs: Any, scales: Any) -> list[Any
     validators=[validate_non_empty_input, validate_input_dimensions_match],
     inplace=True,
     gradient=_scaled_sum_gradient,
+    linear=True,
     split=splitting.elementwise,
 )
 def scaled_sum(*srcs: Floats, scales: Annotated[tuple[float, ...] | None, T_ARG] = None) -> Tensor:

@@ -49,6 +49,8 @@ def _merge(mode: int, arrays: Sequence[Tensor]) -> Tensor:
 @merge(
     aliases=["mergesum", "add_n", "addn", "accumulaten", "accumulate_n"],
     gradient=lambda grad, y, *arrays: [grad] * len(arrays),
+    bools="int64",
+    linear=True,
 )
 def mergeadd(*arrays: Numbers) -> Tensor:
     """The sum of the arrays. Floats are added in float64, and integers wrap around.
@@ -59,7 +61,7 @@ def mergeadd(*arrays: Numbers) -> Tensor:
     return _merge(_SUM, arrays)
 
 
-@merge(gradient=lambda grad, y, *arrays: [grad / len(arrays)] * len(arrays))
+@merge(gradient=lambda grad, y, *arrays: [grad / len(arrays)] * len(arrays), linear=True)
 def mergeavg(*arrays: Floats) -> Tensor:
     """The mean of the arrays, which does not overflow where it is finite.
 
@@ -70,9 +72,9 @@ def mergeavg(*arrays: Floats) -> Tensor:
 
 
 def _maximum_gradient(grad: Any, y: Any, *arrays: Any) -> list[Any]:
-    wins = [ops.cast(ops.equals(x, y), dtype=grad.dtype) for x in arrays]
-    share = grad / mergeadd(*wins)
-    return [share * each for each in wins]
+    wins = [ops.equals(x, y) for x in arrays]
+    share = grad / mergeadd(*wins).astype(grad.dtype)
+    return [ops.where(each, share, 0) for each in wins]
 
 
 @merge(aliases=["MergeMax"], gradient=_maximum_gradient)

@@ -1,11 +1,12 @@
 """Scaling arrays down so that their 2-norm is at most `norm`.
 
 `norm` may not be negative or NaN, and infinity clips nothing. Neither the norms nor the factors
-overflow or underflow on the way. `axis` lists the axes of one slice, and no axes means all.
+overflow or underflow on the way. `axis` lists the axes of one slice, and None means all.
 """
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from typing import Annotated, Any, TypeAlias
 
@@ -37,7 +38,7 @@ def _clip_rows(
         "clip_rows",
         x.dtype,
         x=slices.fold(x),
-        grad=grad and slices.fold(grad),
+        grad=None if grad is None else slices.fold(grad),
         y=y,
         rows=slices.outer,
         length=slices.length,
@@ -131,7 +132,11 @@ def _global_gradient(grads: Any, outputs: Any, *arrays: Any, norm: float) -> lis
     total = outputs[-1] + (outputs[-1] <= 0)  # 1 for arrays of zeros, whose unit vector is then 0
     is_clipped = outputs[-1] > norm
     factor = ops.select(is_clipped, norm / total, ops.ones_as(total))
-    units = [x / total for x in arrays]
+    if 0 < norm < math.inf:  # the total may have overflowed, but a clipped array has its direction
+        sources = [ops.where(is_clipped, y, x) for x, y in zip(arrays, outputs, strict=False)]
+        units = [x / ops.where(is_clipped, norm, total) for x in sources]
+    else:
+        units = [x / total for x in arrays]
     along = sum(ops.reduce_sum(unit * grad) for unit, grad in zip(units, grads, strict=True))
     radial = grad_norm - along * factor * is_clipped
     return [grad * factor + unit * radial for unit, grad in zip(units, grads, strict=True)]

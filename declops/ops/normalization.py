@@ -18,7 +18,6 @@ from declops.ops._checks import check_grad, check_min_rank, check_shape
 from declops.ops._folding import fold_moments, reduced_axes
 from declops.ops._slices import slices_over
 from declops.ops.reductions import sum_to_shape
-from declops.ops.statistics import moments, moments_bp
 from declops.planning import Tensor, elementwise, empty, full, launch
 from declops.signature import I_ARG, Flag, Floats, IArgs, TArg
 from declops.splitting import Shapes, Split, labelled
@@ -80,7 +79,7 @@ def _scale_and_offset(
 ) -> tuple[Tensor | None, Tensor | None]:
     if apply_scale is None and given[0] is None:  # offset alone, by name
         return None, given[1] if apply_offset is not False else None
-    present = [each for each in given if each]
+    present = [each for each in given if each is not None]
     has_scale, has_offset = _places(len(present), apply_scale, apply_offset)
     wanted = has_scale + has_offset
     message = f"the flags ask for {wanted} inputs after variance, but {len(present)} came"
@@ -125,8 +124,8 @@ def batchnorm(
     array([-10.,  10.])
     """
     scale, offset = _scale_and_offset([scale, offset], apply_scale, apply_offset)
-    factor = elementwise("over_deviation", scale or 1, variance, epsilon)
-    return _standardise(x, mean, factor, offset or full((), 0, x.dtype))
+    factor = elementwise("over_deviation", 1 if scale is None else scale, variance, epsilon)
+    return _standardise(x, mean, factor, full((), 0, x.dtype) if offset is None else offset)
 
 
 @declare(
@@ -154,9 +153,11 @@ def batchnorm_bp(
     """
     given = [scale, offset]
     scale, offset = _scale_and_offset(given, apply_scale, apply_offset)
-    parameters = [each for each in (mean, variance, scale, offset) if each]
+    parameters = [each for each in (mean, variance, scale, offset) if each is not None]
     message = "an input came that the flags apply_scale and apply_offset do not ask for"
-    require(len(parameters) == 2 + sum(map(bool, given)), Status.BAD_INPUT, message)
+    require(
+        len(parameters) == 2 + sum(each is not None for each in given), Status.BAD_INPUT, message
+    )
     shared = broadcast_shapes(*[each.shape for each in parameters])
     grad = grad.broadcast_to(broadcast_shapes(x.shape, shared, grad.shape))
 
@@ -164,7 +165,7 @@ def batchnorm_bp(
     grad_sum = sum_to_shape(grad, shared)
     moment = sum_to_shape(elementwise("deviation_times", x, mean, 0, grad, 0), shared)
     reciprocal, zero = elementwise("over_deviation", 1, variance, epsilon), full((), 0, x.dtype)
-    factor = reciprocal * scale if scale else reciprocal
+    factor = reciprocal * scale if scale is not None else reciprocal
     pairs = [
         (x, _standardise(grad, zero, factor, zero)),
         (mean, -grad_sum * factor),
@@ -172,7 +173,7 @@ def batchnorm_bp(
         (scale, moment * reciprocal),
         (offset, grad_sum),
     ]
-    return [sum_to_shape(gradient, each.shape) for each, gradient in pairs if each]
+    return [sum_to_shape(gradient, each.shape) for each, gradient in pairs if each is not None]
 
 
 def _unpack_fused(t_args: Sequence[float], i_args: Sequence[int]) -> dict[str, Any]:
@@ -188,22 +189,48 @@ def _around_channels(shape: Shape, channels_last: bool) -> tuple[Shape, Shape]:
     return others, tuple(1 if a in others else length for a, length in enumerate(shape))
 
 
+@declare(outputs=["grad_x", "grad_scale", "grad_offset"], internal=True)
+def fused_batch_norm_bp(
+    x: Floats,
+    scale: Floats,
+    grad: Floats,
+    grad_mean: Floats,
+    grad_variance: Floats,
+    *,
+    axis: tuple[int, ...],
+    epsilon: float,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Those of `fused_batch_norm`. They go by way of the standardised x, and not of the variance,
+    which need not fit the type."""
+    found, count = fold_moments(x, axis), prod(x.shape[a] for a in axis)
+    reciprocal = elementwise("over_found_deviation", 1, found.squares, found.scale, count, epsilon)
+    standard = _standardise(x, found.centre, reciprocal, -found.distance * reciprocal)
+    grad_scale, grad_offset = (sum_to_shape(each, scale.shape) for each in (grad * standard, grad))
+    factor, zero = scale * reciprocal, full((), 0, x.dtype)
+    slope = grad_variance / reciprocal / (max(count - 1, 1) / 2) - factor * (grad_scale / count)
+    through_moments = _standardise(
+        standard, zero, slope, (grad_mean - factor * grad_offset) / count
+    )
+    return elementwise("axpy", grad, through_moments, factor), grad_scale, grad_offset
+
+
 def _fused_gradient(
     grads: Any, outputs: Any, x: Any, *vectors: Any, epsilon: float, channels_last: bool, **_: Any
 ) -> Any:
     axes, shape = _around_channels(x.shape, channels_last)
     scale, offset, *given = [each.reshape(shape) for each in vectors if each is not None]
-    statistics = given or moments(x, axis=axes, keepdims=True)
-    grad_x, *rest = batchnorm_bp(
-        x, *statistics, scale, offset, grads[0], epsilon=max(epsilon, _MIN_EPSILON)
-    )
-    grad_mean, grad_variance, grad_scale, grad_offset = (g.reshape(vectors[0].shape) for g in rest)
+    epsilon = max(epsilon, _MIN_EPSILON)
     if given:
-        return grad_x, grad_scale, grad_offset, grad_mean, grad_variance
-    count = prod(x.shape[a] for a in axes)
-    grad_mean = grad_mean + grads[1]
-    grad_variance = grad_variance + grads[2] * (count / max(count - 1, 1))
-    return grad_x + moments_bp(x, grad_mean, grad_variance, axis=axes), grad_scale, grad_offset
+        grad_x, *of_given, of_scale, of_offset = batchnorm_bp(
+            x, *given, scale, offset, grads[0], epsilon=epsilon
+        )
+        rest = [of_scale, of_offset, *of_given]
+    else:
+        of_moments = [grad.reshape(shape) for grad in grads[1:]]
+        grad_x, *rest = fused_batch_norm_bp(
+            x, scale, grads[0], *of_moments, axis=axes, epsilon=epsilon
+        )
+    return grad_x, *(each.reshape(vectors[0].shape) for each in rest)
 
 
 def _by_channels(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
@@ -258,11 +285,11 @@ def fused_batch_norm(
     channels, epsilon = (prod(shape),), max(epsilon, _MIN_EPSILON)
     vectors = {"scale": scale, "offset": offset, "mean": mean, "variance": variance}
     for name, each in vectors.items():
-        if each:
+        if each is not None:
             check_shape(each, channels, name)
     scale, offset = scale.reshape(shape), offset.reshape(shape)
 
-    if mean and variance:
+    if mean is not None and variance is not None:
         y = batchnorm(
             x, mean.reshape(shape), variance.reshape(shape), scale, offset, epsilon=epsilon
         )
@@ -277,9 +304,9 @@ def _layer_parameter(
     name: str, given: Tensor | None, default: float, x: Tensor, axes: Shape
 ) -> Tensor:
     shape = tuple(x.shape[a] for a in axes)
-    if given:
+    if given is not None:
         check_shape(given, shape, name)
-    return given or full(shape, default, x.dtype)
+    return full(shape, default, x.dtype) if given is None else given
 
 
 def _by_rows(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
@@ -375,4 +402,8 @@ def layer_norm_bp(
         epsilon=epsilon,
     )
     grad_scale, grad_offset = (sum_to_shape(each, [rows.length]).reshape(shape) for each in sums)
-    return rows.unfold(grad_x), scale and grad_scale, offset and grad_offset
+    return (
+        rows.unfold(grad_x),
+        None if scale is None else grad_scale,
+        None if offset is None else grad_offset,
+    )

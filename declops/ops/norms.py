@@ -56,6 +56,13 @@ def reduce_norm1_bp(
     return elementwise("norm1_bp", x, per_group(grad, x, reduced_axes(axis, x.ndim)))
 
 
+def _norm2_gradient(x: Tensor, grad: Tensor, axes: Shape) -> Tensor:
+    # The gradient is finite even where the norm is not, and so is a fraction of the norm.
+    fraction = 2 ** (group_size(x.shape, axes).bit_length() // 2 + 1)
+    norm = fold(Fold.NORM2, x, axes, divisor=fraction)
+    return elementwise("slope_of_norm", x, norm, grad / fraction)
+
+
 @reduction(gradient="reduce_norm2_bp", split=by_groups(_partials.norm))
 def reduce_norm2(x: Floats, *, axis: Axes = None, keepdims: KeepDims = False) -> Tensor:
     """The Euclidean norm.
@@ -82,7 +89,7 @@ def reduce_norm2_bp(
     array([ 0.6, -0.8])
     """
     axes = reduced_axes(axis, x.ndim)
-    return elementwise("slope_of_norm", x, fold(Fold.NORM2, x, axes), per_group(grad, x, axes))
+    return _norm2_gradient(x, per_group(grad, x, axes), axes)
 
 
 @reduction(gradient="reduce_sqnorm_bp", split=by_groups("add"))
@@ -141,7 +148,7 @@ def l2_loss(x: Floats) -> Tensor:
     >>> ops.l2_loss([3.0, -4.0])
     array(12.5)
     """
-    return reduce_sqnorm(x) / 2
+    return fold(Fold.SQUARES, x, tuple(range(x.ndim)), divisor=2).reshape([])
 
 
 Mode = Annotated[int, T_ARG, Range(0)]
@@ -175,9 +182,10 @@ def _p_norm(x: Tensor, axes: Shape, p: float) -> Tensor:
 
 
 def _p_norm_gradient(x: Tensor, grad: Tensor, axes: Shape, p: float) -> Tensor:
-    grad, y = per_group(grad, x, axes), _p_norm(x, axes, p)
+    grad = per_group(grad, x, axes)
     if p == 2:
-        return elementwise("slope_of_norm", x, y, grad)
+        return _norm2_gradient(x, grad, axes)
+    y = _p_norm(x, axes, p)
     if math.isinf(p):
         return elementwise("signed_where_tied", x, y, grad / count_ties(abs(x), y, axes))
     slope = elementwise("power", elementwise("in_units", x, y), p - 1, cost=_POWER_COST)

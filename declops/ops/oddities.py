@@ -85,7 +85,9 @@ def testreduction(x: Raw, *, axis: IArgs | None = None) -> Tensor:
     >>> ops.testreduction(np.ones((2, 3)), axis=0)
     array([0., 0., 0.])
     """
-    axes = resolve_axes(axis if axis and axis != _ALL_AXES else range(x.ndim), x.ndim, repeats=True)
+    axes = resolve_axes(
+        range(x.ndim) if axis is None or axis == _ALL_AXES else axis, x.ndim, repeats=True
+    )
     return full([length for a, length in enumerate(x.shape) if a not in axes], 0, x.dtype)
 
 

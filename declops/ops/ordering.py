@@ -37,7 +37,9 @@ _COLUMN_PIECE = 127  # rows, whose numbers must fit a lane of any type
 def _find_extremes(
     x: Tensor, axis_input: Tensor | None, axis: Shape | None, keepdims: bool, *, largest: bool
 ) -> Tensor:
-    over = listed_axes(None if axis else axis_input, None if axis == _EVERY_AXIS else axis, x.ndim)
+    over = listed_axes(
+        axis_input if axis is None else None, None if axis == _EVERY_AXIS else axis, x.ndim
+    )
     require_members(x, over)
     groups = slices_over(x, over)
     winners = groups.fold(x.astype(dtypes.FLOAT32) if x.dtype == dtypes.FLOAT16 else x)
@@ -149,6 +151,7 @@ def top_k(x: Promoted, *, k: Count = 1, sorted: Flag = True) -> tuple[Tensor, Te
         k=k,
         sorted=sorted,
         scratch_bytes=4 * _room_for(length),
+        scratch_users=prod(batch),
     )
     return values.astype(x.dtype), indices
 
@@ -233,6 +236,7 @@ def percentile(
         length=rows.length,
         rank=max(rows.length - 1 - position[interpolation], 0),
         scratch_bytes=_room_for(rows.length),
+        scratch_users=rows.outer,
     )
     return dropped(rows.reduced.unfold(y).astype(x.dtype), axes, keepdims)
 

@@ -15,7 +15,7 @@ from declops import ops, splitting
 from declops.declaration import declare
 from declops.layouts import Shape, resolve_axes, resolve_axis
 from declops.ops._checks import check_grad
-from declops.ops._gradient_rules import first_element_gradient
+from declops.ops._gradient_rules import first_element_gradient, masked
 from declops.ops.reductions import reduce_sum, sum_to_shape
 from declops.planning import Tensor, as_scalar, elementwise
 from declops.signature import Floats, IArgs, Numbers, Raw, TArg
@@ -40,7 +40,11 @@ def _slopes(x: Tensor, alpha: Tensor, shared_axes: tuple[int, ...]) -> Tensor:
     return alpha.reshape(shape)
 
 
-@parametric(gradient="prelu_bp", split=splitting.by_batch({0: 0}, {0: 0}))
+def _prelu_gradient(grad: Any, y: Any, x: Any, alpha: Any, **arguments: Any) -> Any:
+    return prelu_bp(masked(x, grad), alpha, grad, **arguments)
+
+
+@parametric(gradient=_prelu_gradient, split=splitting.by_batch({0: 0}, {0: 0}))
 def prelu(x: Floats, alpha: Floats, *, shared_axes: IArgs = ()) -> Tensor:
     """The leaky rectifier with learnt slopes.
 
@@ -91,7 +95,7 @@ def _bias_shape(x: Tensor, bias: Tensor, axis: int) -> Shape:
 
 def _biasadd_gradient(grad: Any, y: Any, x: Any, bias: Any, *, axis: int) -> tuple[Any, Any]:
     others = tuple(each for each in range(x.ndim) if each != axis % x.ndim)
-    return grad, (reduce_sum(grad, axis=others) if others else grad).reshape(bias.shape)
+    return grad, reduce_sum(grad, axis=others).reshape(bias.shape)
 
 
 @parametric(
@@ -142,7 +146,7 @@ def biasadd_bp(x: Floats, bias: Floats, grad: Floats, *, axis: int = -1) -> tupl
 
 def _axpy_gradient(grad: Any, z: Any, x: Any, y: Any, alpha_input: Any, *, alpha: float) -> Any:
     scaled = axpy(grad, ops.zeros_as(grad), alpha_input, alpha=alpha)
-    return scaled, grad, first_element_gradient(alpha_input, grad * x)
+    return scaled, grad, first_element_gradient(alpha_input, masked(grad * x, grad))
 
 
 @parametric(
@@ -164,13 +168,15 @@ def axpy(x: Floats, y: Floats, alpha_input: Raw | None = None, *, alpha: TArg = 
     >>> ops.axpy([1.0, 2.0], [0.5, 0.5], alpha=10)
     array([10.5, 20.5])
     """
-    factor = as_scalar(alpha_input, "alpha_input").astype(x.dtype) if alpha_input else alpha
+    factor = (
+        as_scalar(alpha_input, "alpha_input").astype(x.dtype) if alpha_input is not None else alpha
+    )
     return elementwise("axpy", x, y, factor)
 
 
 def _sgd_gradient(outer: Any, y: Any, parameters: Any, grad: Any, rate: Any, **named: Any) -> Any:
     scaled = apply_sgd(ops.zeros_as(outer), outer, rate, **named)
-    return outer, scaled, first_element_gradient(rate, -outer * grad)
+    return outer, scaled, first_element_gradient(rate, masked(-outer * grad, outer))
 
 
 @parametric(
@@ -197,7 +203,7 @@ def apply_sgd(
     >>> ops.apply_sgd([1.0, 2.0], [10.0, -10.0], learning_rate=0.05)
     array([0.5, 2.5])
     """
-    if learning_rate_input:
+    if learning_rate_input is not None:
         rate = first_element(learning_rate_input, "learning_rate_input").astype(parameters.dtype)
         return elementwise("axpy", grad, parameters, -rate)
     if learning_rate is None:

@@ -38,7 +38,7 @@ def _reverse_gradient(grad: Any, y: Any, x: Any, axis_input: Any, *, axis: Axes)
 def reverse(x: Raw, axis_input: Raw | None = None, *, axis: Axes = None) -> Tensor:
     """The elements in the opposite order along each listed axis, as `numpy.flip` gives them.
 
-    With no axes every axis is flipped. `axis_input`, a list, takes the place of `axis`, and
+    With `axis=None` every axis is flipped. `axis_input`, a list, takes the place of `axis`, and
     flips none if it is empty. An axis out of range or listed twice is refused.
 
     Differs from libnd4j: it flips the axes that are not listed, unless all or none are.
@@ -47,7 +47,9 @@ def reverse(x: Raw, axis_input: Raw | None = None, *, axis: Axes = None) -> Tens
     array([[2, 1],
            [4, 3]])
     """
-    flipped = resolve_axes(axes_in(axis_input) if axis_input else axis or range(x.ndim), x.ndim)
+    listed = range(x.ndim) if axis is None else axis
+    listed = listed if axis_input is None else axes_in(axis_input)
+    flipped = resolve_axes(listed, x.ndim)
     return x[tuple(slice(None, None, -1 if a in flipped else 1) for a in range(x.ndim))].copy()
 
 
@@ -131,13 +133,13 @@ def roll(x: Raw, *, shift: IArg, axis: Axes = None) -> Tensor:
 
         y[(k + shift) mod n] = x[k]
 
-    As in `numpy.roll`, an axis listed twice moves twice, and with no axes `x` is rolled as one
+    As in `numpy.roll`, an axis listed twice moves twice, and with `axis=None` `x` is rolled as one
     sequence in C order and keeps its shape.
 
     >>> ops.roll([1, 2, 3, 4], shift=1)
     array([4, 1, 2, 3])
     """
-    if not axis:
+    if axis is None:
         return roll(x.ravel(), shift=shift, axis=0).reshape(x.shape)
     repeats = Counter(resolve_axis(each, x.ndim) for each in axis)
     shifts = [(each, times * shift % max(x.shape[each], 1)) for each, times in repeats.items()]

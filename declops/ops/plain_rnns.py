@@ -75,7 +75,7 @@ def _run(
         check_shapes(**{name + suffix: each for name, each in expected.items()})
         widths.append(units)
     check_shapes(lengths=(lengths, (batch,)))
-    dtype = np.result_type(x.dtype, *(each.h0.dtype for each in directions if each.h0))
+    dtype = np.result_type(x.dtype, *(each.h0.dtype for each in directions if each.h0 is not None))
     if joined:
         outputs = [empty([*leading, sum(widths)], dtype)]
         parts = [outputs[0][..., : widths[0]], outputs[0][..., widths[0] :]]

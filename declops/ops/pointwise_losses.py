@@ -8,6 +8,7 @@ from typing import Any
 from declops import splitting
 from declops.declaration import declare
 from declops.ops._elementwise import TRANSCENDENTAL
+from declops.ops._gradient_rules import masked
 from declops.ops.elementary import exp, log
 from declops.ops.rectified_activations import softplus
 from declops.ops.reductions import reduce_sum
@@ -61,9 +62,12 @@ def _cross_entropy_gradient(
     weight = pos_weight.reshape(() if count == 1 else (count,))
     if_positive = softplus(-logits)
     by_logits = (1 - labels) * sigmoid(logits) - weight * labels * sigmoid(-logits)
-    terms = (grad * labels * if_positive).reshape((math.prod(grad.shape) // max(count, 1), count))
+    terms = masked(grad * labels * if_positive, grad).reshape(
+        (math.prod(grad.shape) // max(count, 1), count)
+    )
     grad_weight = reduce_sum(terms, axis=0).reshape(pos_weight.shape)
-    return grad * (weight * if_positive - softplus(logits)), grad * by_logits, grad_weight
+    by_labels = weight * if_positive - softplus(logits)
+    return masked(grad * by_labels, grad), masked(grad * by_logits, grad), grad_weight
 
 
 @declare(

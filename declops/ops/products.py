@@ -2,7 +2,8 @@
 
 The operands may have any strides, and a transposed view costs no copy. A sum over no terms is 0.
 NaN propagates, also through a product with 0. Integers are multiplied exactly, and wrap on
-overflow. Results are in C order, and do not depend on the number of threads.
+overflow; bools give bools, as in NumPy. Results are in C order, and do not depend on the number of
+threads.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from typing import Annotated, Any
 from declops.declaration import declare
 from declops.layouts import Shape, broadcast_shapes, resolve_axis
 from declops.ops import _gemm
+from declops.ops._gradient_rules import unbroadcast
 from declops.ops.rectified_activations import relu, relu_bp
 from declops.ops.reductions import reduce_sum
 from declops.planning import Tensor, full
@@ -23,7 +25,7 @@ from declops.signature import I_ARG, Flag, IArg, Numbers, Range
 from declops.splitting import Shapes, Split
 from declops.status import Status, require
 
-product = partial(declare, kind="matmul")
+product = partial(declare, kind="matmul", bools="bool")
 
 
 def multiply_matrices(
@@ -52,12 +54,12 @@ def multiply_matrices(
         return _finish(full(shape, 0, x.dtype), bias, residual, activation)
 
     a, b = a.broadcast_to([*batch, m, k]), b.broadcast_to([*batch, k, n])
-    if not any(b.strides[:-2]) and (tall := a.try_reshape([a.size // k, k])):
+    if not any(b.strides[:-2]) and ((tall := a.try_reshape([a.size // k, k])) is not None):
         a, b = tall, b[(0,) * len(batch)]
     is_along_columns = bias is None or (y.ndim > 1 and bias.shape in ((n,), (1, n)[-len(shape) :]))
     if is_along_columns and (residual is None or residual.shape == shape):
         rectifies = activation == "relu"
-        if z := _gemm.fused_product(a, b, bias, residual, rectifies=rectifies):
+        if (z := _gemm.fused_product(a, b, bias, residual, rectifies=rectifies)) is not None:
             return _finish(z.reshape(shape), None, None, None if rectifies else activation)
     return _finish(_gemm.plain_product(a, b).reshape(shape), bias, residual, activation)
 
@@ -65,13 +67,9 @@ def multiply_matrices(
 def _finish(
     z: Tensor, bias: Tensor | None, residual: Tensor | None, activation: str | None
 ) -> Tensor:
-    for term in filter(None, [bias, residual]):
-        z = z + term
+    for term in bias, residual:
+        z = z if term is None else z + term
     return registry[activation](z) if activation else z
-
-
-def _unbroadcast(grad: Any, like: Any) -> Any:
-    return grad if grad.shape == like.shape else registry["tile_to_shape_bp"](like, grad)
 
 
 def _as_rows(x: Any) -> Any:
@@ -89,11 +87,11 @@ def _matmul_gradient(
     if x.ndim == 1:
         a, grad = x[None], grad[..., None, :]
     grad_a = matmul(grad, b, transpose_x=flip_z, transpose_y=not flip_y, transpose_z=flip_x)
-    grad_a = _unbroadcast(grad_a, a)
+    grad_a = unbroadcast(grad_a, a)
     if b.ndim == 2 and not flip_x and not flip_z:  # the product itself can sum over the batch
         a, grad = _as_rows(a), _as_rows(grad)
     grad_b = matmul(a, grad, transpose_x=not flip_x, transpose_y=flip_z, transpose_z=flip_y)
-    grad_b = _unbroadcast(grad_b, b)
+    grad_b = unbroadcast(grad_b, b)
     return grad_a[0] if x.ndim == 1 else grad_a, grad_b[:, 0] if y.ndim == 1 else grad_b
 
 

@@ -79,7 +79,7 @@ def _draw(kind: int, shape: Tensor, dtype: DType, **parameters: Any) -> Tensor:
 def _drop(x: Tensor | None, y: Tensor, keep: float, key: Tensor) -> Tensor:
     """Fill `y` with `x / keep`, or with 1, at the positions that are kept."""
     if keep == 1:
-        return y.assign(x or 1)
+        return y.assign(1 if x is None else x)
     launch("dropout", y.dtype, x=x, y=y, count=y.size, key=key, keep=keep, may_overwrite=["x"])
     return y
 
@@ -182,7 +182,7 @@ def dropout(
     """
     require(keep > 0, Status.BAD_PARAMS, f"keep must be above 0 and at most 1, not {keep}")
     y, key = empty(x.shape, x.dtype), random_key(seed)
-    if not noise_shape or (shapes_only() and not noise_shape.is_known):
+    if noise_shape is None or (shapes_only() and not noise_shape.is_known):
         return _drop(x, y, keep, key)
     shape = integers_in(noise_shape, "noise_shape", decides_shape=False)
     message = f"noise_shape is {shape}, but must broadcast to the shape of x, {x.shape}"

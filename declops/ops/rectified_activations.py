@@ -7,11 +7,19 @@ of `x` or is 0-d. NaN gives NaN, and at an infinity a function and its slope tak
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from declops import splitting
 from declops.declaration import declare
 from declops.ops._checks import check_min_rank, check_shape
-from declops.ops._elementwise import TRANSCENDENTAL, activation, activation_bp, backward
+from declops.ops._elementwise import (
+    TRANSCENDENTAL,
+    activation,
+    activation_bp,
+    backward,
+    bounds_for,
+)
+from declops.ops._gradient_rules import masked
 from declops.planning import Tensor, elementwise, empty
 from declops.signature import Floats, Numbers, TArg
 
@@ -31,7 +39,7 @@ def relu(x: Numbers, *, min_value: TArg = 0.0) -> Tensor:
     """
     if min_value == 0 and math.copysign(1, min_value) > 0:
         return elementwise("rectify", x)
-    return elementwise("maximum", x, min_value)
+    return elementwise("maximum", x, bounds_for(x, min_value)[0])
 
 
 @activation_bp(aliases=["ReluGrad"])
@@ -59,7 +67,7 @@ def relu6(x: Numbers, *, min_value: TArg = 0.0) -> Tensor:
     >>> ops.relu6([-1, 2, 9])
     array([0, 2, 6])
     """
-    return elementwise("clip", x, min_value, 6)
+    return elementwise("clip", x, *bounds_for(x, min_value, 6))
 
 
 @activation_bp()
@@ -213,7 +221,12 @@ def _doubled(x: Tensor) -> tuple[int, ...]:
     return (*x.shape[:-1], 2 * x.shape[-1])
 
 
-@declare(gradient="crelu_bp", split=splitting.except_last(1))
+def _crelu_gradient(grad: Any, y: Any, x: Any) -> Any:
+    positive, negative = grad[..., : x.shape[-1]], grad[..., x.shape[-1] :]
+    return masked(crelu_bp(x, grad), abs(positive) + abs(negative))
+
+
+@declare(gradient=_crelu_gradient, split=splitting.except_last(1))
 def crelu(x: Numbers) -> Tensor:
     """The rectifier of `x` and that of `-x`, joined along the last axis: [..., C] gives [..., 2C].
 

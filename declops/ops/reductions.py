@@ -1,6 +1,6 @@
 """Sums, means, products and extremes over axes, and their gradients.
 
-`axis` is one axis or several, in any order; None or an empty tuple means all. The elements that
+`axis` is one axis or several, in any order; None means all, and `()` none. The elements that
 differ only along those axes are a group, and each group gives one result. The result lacks these
 axes, or with `keepdims` has them at length 1. A NaN in a group makes its result NaN.
 
@@ -19,7 +19,9 @@ from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
+from declops import ops
 from declops.declaration import declare
+from declops.dtypes import widened
 from declops.layouts import Shape, broadcasts_to
 from declops.ops import _partials
 from declops.ops._checks import check_min_rank
@@ -31,8 +33,8 @@ from declops.ops._folding import (
     kept_shape,
     reduced_axes,
 )
-from declops.ops._slices import slices_over
-from declops.planning import Tensor, elementwise, integers_in, launch
+from declops.ops._multiplying import product_over
+from declops.planning import Tensor, elementwise, integers_in
 from declops.signature import T_ARG, Floats, IArgs, Promoted
 from declops.splitting import Combine, Labels, Shapes, Split, SplitRule
 from declops.status import Status, require
@@ -87,8 +89,9 @@ def folded(how: Fold, x: Tensor, axis: Shape | None, keepdims: bool) -> Tensor:
 def listed_axes(
     listed: Tensor | None, axis: Shape | None, rank: int, name: str = "axis_input"
 ) -> Shape:
-    """The axes that the input of this name holds if there is one, else those of the argument."""
-    return reduced_axes(axis if listed is None else integers_in(listed, name), rank)
+    """The axes that the input of this name holds if there is one, else those of the argument.
+    As in libnd4j, an empty input means all."""
+    return reduced_axes(axis if listed is None else integers_in(listed, name) or None, rank)
 
 
 def sum_to_shape(x: Tensor, shape: Sequence[int]) -> Tensor:
@@ -147,7 +150,7 @@ def reduce_mean(x: Floats, *, axis: Axes = None, keepdims: KeepDims = False) -> 
            [35. ]])
     """
     axes = reduced_axes(axis, x.ndim)
-    return dropped(fold(Fold.SUM, x, axes, mean=True), axes, keepdims)
+    return dropped(fold(Fold.SUM, x, axes, divisor=group_size(x.shape, axes)), axes, keepdims)
 
 
 @reduction_gradient()
@@ -164,14 +167,18 @@ def reduce_mean_bp(
     return share.broadcast_to(x.shape)
 
 
-@reduction(gradient="reduce_prod_bp", split=by_groups("multiply"))
+@reduction(gradient="reduce_prod_bp", split=by_groups(_partials.product))
 def reduce_prod(x: Promoted, *, axis: Axes = None, keepdims: KeepDims = False) -> Tensor:
     """The product of each group; 1 for an empty one.
 
     >>> ops.reduce_prod([[1, 2], [30, 40]], axis=0)
     array([30, 80])
     """
-    return folded(Fold.PRODUCT, x, axis, keepdims)
+    if x.dtype.kind != "f":
+        return folded(Fold.PRODUCT, x, axis, keepdims)
+    axes = reduced_axes(axis, x.ndim)
+    y = product_over(x.astype(widened(x.dtype)), axes).value().astype(x.dtype)
+    return dropped(y, axes, keepdims)
 
 
 @reduction_gradient()
@@ -186,11 +193,7 @@ def reduce_prod_bp(
     array([ 0., 10.,  0.])
     """
     axes = reduced_axes(axis, x.ndim)
-    grad = per_group(grad, x, axes)
-    rows = slices_over(x, axes, as_rows=True)
-    y = rows.empty(x.dtype)
-    launch("product_of_others", x.dtype, x=rows.fold(x), y=y, rows=rows.outer, length=rows.length)
-    return rows.unfold(y) * grad
+    return product_over(x, axes).gradient(x, per_group(grad, x, axes))
 
 
 def count_ties(x: Tensor, chosen: Tensor, axes: Shape) -> Tensor:
@@ -282,7 +285,7 @@ def _by_matrices(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) 
 
 
 def _trace_gradient(grad: Any, y: Any, x: Any) -> Any:
-    return grad[..., None, None] * np.eye(x.shape[-2], x.shape[-1], dtype=np.bool_)
+    return ops.where(np.eye(x.shape[-2], x.shape[-1], dtype=np.bool_), grad[..., None, None], 0)
 
 
 @declare(gradient=_trace_gradient, split=_by_matrices)

@@ -64,7 +64,9 @@ def reshape(
     array([[1, 2, 3],
            [4, 5, 6]])
     """
-    shape = _inferred(integers_in(shape_input, "shape") if shape_input else shape, x.size)
+    shape = _inferred(
+        integers_in(shape_input, "shape") if shape_input is not None else shape, x.size
+    )
     message = f"x has shape {x.shape}, so {x.size} elements, which do not fill the shape {shape}"
     require(prod(shape) == x.size, Status.BAD_SHAPE, message)
     return x.reshape(shape) if order == "C" else transpose(transpose(x).reshape(shape[::-1]))
@@ -89,7 +91,7 @@ def _split_long_axes(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, An
         counter = iter(range(len(shape or ())))
         return tuple(None if length == 1 else next(counter) for length in shape or ())
 
-    if arguments["axis"] in (None, ()):
+    if arguments["axis"] is None:
         return Split(whole(inputs), whole(outputs))
     return Split([labels(inputs[0]), *whole(inputs[1:])], [labels(outputs[0])])
 
@@ -122,12 +124,15 @@ def squeeze(x: Raw, axis_input: Raw | None = None, *, axis: IArgs | None = None)
     for a in removed:
         message = f"axis {a} of the shape {x.shape} must have length 1 to be removed"
         require(x.shape[a] == 1, Status.BAD_SHAPE, message)
-    removed = removed or tuple(a for a, length in enumerate(x.shape) if length == 1)
+    if axis is None and not removed:
+        removed = tuple(a for a, length in enumerate(x.shape) if length == 1)
     return x.reshape([length for a, length in enumerate(x.shape) if a not in removed])
 
 
 def _permutation(axis: Shape | None, axis_input: Any, ndim: int) -> Shape:
-    given = listed(axis, axis_input, "axis_input") or tuple(reversed(range(ndim)))
+    given = listed(axis, axis_input, "axis_input")
+    if axis is None and not given:
+        given = tuple(reversed(range(ndim)))
     resolved = tuple(resolve_axis(a, ndim) for a in given)
     message = f"the axes {given} must name each of the {ndim} axes of x once"
     require(sorted(resolved) == list(range(ndim)), Status.BAD_PARAMS, message)
@@ -177,7 +182,7 @@ def permute(x: Raw, axis_input: Raw | None = None, *, axis: IArgs | None = None)
     return transpose(x, axis_input, axis=axis)
 
 
-@declare(gradient=lambda grad, y, x, fortran: grad, split=splitting.elementwise)
+@declare(gradient=lambda grad, y, x, fortran: grad, split=splitting.elementwise, linear=True)
 def order(x: Raw, *, fortran: IsOne = False) -> Tensor:
     """A copy that lies in Fortran order if `fortran`, and otherwise in C order.
 

@@ -1,12 +1,13 @@
 """Running sums and products, and their gradients.
 
 Each slice over `axis` is scanned as one sequence in C order, so several axes make one scan and not
-one scan each. No axes means all axes, and the result still has the shape of `x`. `axis_input`,
+one scan each. `axis=None` means all axes, and the result still has the shape of `x`. `axis_input`,
 a list, takes the place of `axis`; an axis out of range or listed twice is refused.
 
 `exclusive` leaves each element out of its own result, and `reverse` runs from the end. The running
 value of a float scan is a float64, rounded once for each result; a very long float32 sum takes it
-from the sums of pieces. Integers keep their type and wrap around, and bool counts as int64.
+from the sums of pieces. Integers and bools widen to 64 bits, as in NumPy; but a result that is
+written in place, or to an array of the type of `x`, wraps around in that type.
 """
 
 from __future__ import annotations
@@ -14,17 +15,22 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from declops import dtypes
 from declops.declaration import declare
+from declops.ops._folding import sum_dtype
 from declops.ops._slices import Slices, axes_in, except_axis_argument, slices_over
 from declops.ops.reductions import Axes
 from declops.planning import Tensor, empty, full, launch
 from declops.signature import Flag, Floats, Promoted, Raw
 from declops.validators import on, validate_input_dimensions_match
 
-scan = partial(declare, family="configurable", inplace=True, split=except_axis_argument(1))
+scan = partial(
+    declare,
+    family="configurable",
+    inplace=True,
+    split=except_axis_argument(1),
+    wraps_into_input_type=True,
+)
 scan_bp = partial(
     declare,
     outputs=["grad_x", "grad_axis_input?"],
@@ -38,7 +44,7 @@ _PIECE, _MIN_PIECES, _FEW_ROWS = 1040, 32, 8
 
 
 def _slices(x: Tensor, axis_input: Tensor | None, axis: Axes) -> Slices:
-    return slices_over(x, axes_in(axis_input) if axis_input else axis)
+    return slices_over(x, axis if axis_input is None else axes_in(axis_input) or None)
 
 
 def _scan_lines(x: Tensor, slices: Slices, **options: bool) -> Tensor:
@@ -50,23 +56,25 @@ def _scan_lines(x: Tensor, slices: Slices, **options: bool) -> Tensor:
     pieces, starts = slices.length // _PIECE, None
     if may_regroup and are_few and pieces >= _MIN_PIECES:
         starts = empty([pieces], dtypes.FLOAT64)
-    fields: dict[str, Any] = slices.lengths | options | {"piece": _PIECE if starts else 0}
+    fields: dict[str, Any] = (
+        slices.lengths | options | {"piece": _PIECE if starts is not None else 0}
+    )
     launch("scan", x.dtype, x=x, y=y, starts=starts, **fields, may_overwrite=["x"])
     return y
 
 
 def _scan(x: Tensor, slices: Slices, **options: bool) -> Tensor:
-    dtype = dtypes.INT64 if x.dtype == dtypes.BOOL else x.dtype
-    # The low bits of a sum or a product depend on neither the sign nor the higher bits.
-    working = np.dtype(f"{dtype.kind}{max(dtype.itemsize, 4)}")
-    lines = slices.fold(x).astype(working)
-    if dtype.kind == "i":
-        lines = lines.reinterpret(dtypes.bits_of(working))
-    return slices.unfold(_scan_lines(lines, slices, **options).reinterpret(working).astype(dtype))
+    dtype = sum_dtype(x.dtype)
+    # The bits of an integer sum or product do not depend on the sign.
+    working = dtypes.widened(dtype) if dtype.kind == "f" else dtypes.UINT64
+    lines = slices.fold(x)
+    lines = lines.reinterpret(working) if x.dtype == dtypes.INT64 else lines.astype(working)
+    y = _scan_lines(lines, slices, **options)
+    return slices.unfold(y.astype(dtype) if dtype.kind == "f" else y.reinterpret(dtype))
 
 
 def _with_axes_gradient(grad_x: Tensor, axis_input: Tensor | None) -> list[Tensor]:
-    return [grad_x, full(axis_input.shape, 1, grad_x.dtype)] if axis_input else [grad_x]
+    return [grad_x, full(axis_input.shape, 1, grad_x.dtype)] if axis_input is not None else [grad_x]
 
 
 def _cumsum_gradient(

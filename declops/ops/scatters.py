@@ -3,7 +3,8 @@
 `x` is `[n, ...]`, and `indices` has any shape. `updates` holds one row for each index, so its shape
 is `indices.shape + x.shape[1:]` or `[indices.size] + x.shape[1:]`; nothing is broadcast. The result
 starts as `x`, and takes the updates one after another in C order: repeated indices accumulate, in
-the same order on any number of threads. Integers keep their type and wrap around.
+the same order on any number of threads. A float32 row that is added to very often is summed in
+float64, so its error does not grow. Integers keep their type and wrap around.
 
 An index outside `[0, n)`, a negative one too, is refused before anything is written. In place, only
 the rows that are named are touched. (libnd4j does not check indices, and applies repeated ones in
@@ -32,6 +33,8 @@ Mode: TypeAlias = Literal[
     "add", "subtract", "multiply", "divide", "subtract_from", "divide_into", "set"
 ]
 _KERNEL_MODES = (*get_args(Mode), "max", "min")
+# A float32 sum of this many terms is within 1e-5. The kernel takes longer ones in float64.
+_CROWD_LIMIT = 128
 
 
 def _within_rows(
@@ -46,6 +49,22 @@ def _within_rows(
 scatter = partial(declare, family="plain", inplace=True, split=_within_rows)
 
 
+def _crowds(rows: int, width: int, count: int) -> dict[str, Any]:
+    """How the kernel is to sum in float64 the rows that get many of `count` updates."""
+    if count <= _CROWD_LIMIT:
+        return {"crowd_limit": 0, "all_crowded": False}
+    # Counting a row's updates takes as long as adding up a short row.
+    all_crowded = count >= rows * min(4 * width, _CROWD_LIMIT // 2)
+    counted_bytes = 8 * (count // _CROWD_LIMIT) * (1 + width) + 4 * rows
+    nbytes = 8 * rows * width if all_crowded else counted_bytes
+    return {
+        "crowd_limit": _CROWD_LIMIT,
+        "all_crowded": all_crowded,
+        "scratch_bytes": nbytes,
+        "scratch_users": 1,
+    }
+
+
 def _scatter(mode: str, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
     check_min_rank(x, 1)
     allowed = dict.fromkeys([indices.shape + x.shape[1:], (indices.size, *x.shape[1:])])
@@ -54,6 +73,8 @@ def _scatter(mode: str, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
     indices = as_indices(indices, "indices", 0, x.shape[0] - 1)
     y = empty(x.shape, x.dtype)
     element = dtypes.bits_of(x.dtype) if mode == "set" else x.dtype
+    rows, width = x.shape[0], prod(x.shape[1:])
+    may_drift = mode in ("add", "subtract") and x.dtype == dtypes.FLOAT32
     launch(
         "scatter",
         element,
@@ -61,16 +82,17 @@ def _scatter(mode: str, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
         indices=indices,
         updates=updates.reinterpret(element),
         y=y.reinterpret(element),
-        rows=x.shape[0],
-        width=prod(x.shape[1:]),
+        rows=rows,
+        width=width,
         count=indices.size,
         mode=_KERNEL_MODES.index(mode),
         may_overwrite=["x"],
+        **_crowds(rows, width, indices.size if may_drift else 0),
     )
     return y
 
 
-@scatter(aliases=["ScatterAdd"], gradient=gradients.of_add)
+@scatter(aliases=["ScatterAdd"], gradient=gradients.of_add, bools="int64")
 def scatter_add(x: Numbers, indices: Raw, updates: Numbers) -> Tensor:
     """Add updates to rows.
 
@@ -82,7 +104,7 @@ def scatter_add(x: Numbers, indices: Raw, updates: Numbers) -> Tensor:
     return _scatter("add", x, indices, updates)
 
 
-@scatter(aliases=["ScatterSub"], gradient=gradients.of_subtract)
+@scatter(aliases=["ScatterSub"], gradient=gradients.of_subtract, bools="int64")
 def scatter_sub(x: Numbers, indices: Raw, updates: Numbers) -> Tensor:
     """Subtract updates from rows.
 

@@ -14,10 +14,11 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from declops import dtypes
+from declops import dtypes, ops
 from declops.declaration import declare
 from declops.ops._checks import check_min_rank
 from declops.ops._folding import Fold, fold, sum_dtype
+from declops.ops._multiplying import product_by_id, product_by_id_bp
 from declops.planning import Tensor, as_indices, empty, launch
 from declops.registry import registry
 from declops.signature import I_ARG, Floats, IArg, Promoted, Range, Raw
@@ -52,6 +53,8 @@ def _fold_segments(how: Fold, x: Tensor, segment_ids: Tensor, *, mean: bool = Fa
     require(segment_ids.size == rows, Status.BAD_SHAPE, message)
     ids = as_indices(segment_ids.ravel(), "segment_ids", low=0)
     working = dtypes.FLOAT32 if x.dtype == dtypes.FLOAT16 else sum_dtype(x.dtype)
+    if how == Fold.PRODUCT and working.kind == "f":
+        return product_by_id(x.astype(working), ids, _count_segments(ids)).value().astype(x.dtype)
     y = empty((_count_segments(ids), *rest), working)
     sizes: dict[str, Any] = {"rows": rows, "segments": y.shape[0], "width": prod(rest)}
     launch(
@@ -73,16 +76,9 @@ def _mean_gradient(grad: Any, y: Any, x: Any, ids: Any) -> Any:
     return _for_rows(grad / segment_sum(registry["ones_as"](x), ids), ids)
 
 
-def _product_gradient(grad: Any, y: Any, x: Any, ids: Any) -> Any:
-    is_zero = _indicator(x, 0)
-    factors = x + is_zero
-    no_other_zero = _indicator(_for_rows(segment_sum(is_zero, ids), ids), is_zero)
-    return _for_rows(grad * segment_prod(factors, ids), ids) / factors * no_other_zero
-
-
 def _extreme_gradient(grad: Any, y: Any, x: Any, ids: Any) -> Any:
     is_tied = _indicator(x, _for_rows(y, ids))
-    return is_tied * _for_rows(grad / segment_sum(is_tied, ids), ids)
+    return ops.where(is_tied, _for_rows(grad / segment_sum(is_tied, ids), ids), 0)
 
 
 @segment_op(gradient=lambda grad, y, x, ids: _for_rows(grad, ids))
@@ -105,7 +101,7 @@ def segment_mean(x: Floats, segment_ids: Raw) -> Tensor:
     return _fold_segments(Fold.SUM, x, segment_ids, mean=True)
 
 
-@segment_op(gradient=_product_gradient)
+@segment_op(gradient=lambda grad, y, x, ids: product_by_id_bp(x, ids, grad))
 def segment_prod(x: Promoted, segment_ids: Raw) -> Tensor:
     """The product of the rows of each segment, in the type of `numpy.prod`.
 
@@ -153,7 +149,7 @@ def _weights_gradient(grad: Any, y: Any, values: Any, weights: Any, **arguments:
         return None
     bins = registry["floor"](registry["cast"](values, dtype="float64"))
     taken = registry["gather"](grad, registry["minimum"](bins, y.shape[0] - 1), axis=0)
-    return None, taken * (bins < y.shape[0])
+    return None, ops.where(bins < y.shape[0], taken, 0)
 
 
 @declare(validators=[validate_input_dimensions_match], gradient=_weights_gradient)
@@ -175,7 +171,7 @@ def bincount(
     """
     length = max(_bins_needed(values), min_length)
     length = length if max_length is None else min(length, max_length)
-    dtype = sum_dtype(weights.dtype) if weights else dtypes.INT64
+    dtype = sum_dtype(weights.dtype) if weights is not None else dtypes.INT64
     working = dtypes.FLOAT64 if dtype.kind == "f" else dtypes.INT64
     piece = max(_BIN_PIECE, 16 * length)
     histograms = empty((max(-(-values.size // piece), 1), length), working)
@@ -183,7 +179,7 @@ def bincount(
         "histogram_pieces",
         working,
         bins=values.astype(dtypes.INT64),
-        weights=weights and weights.astype(working),
+        weights=None if weights is None else weights.astype(working),
         y=histograms,
         count=values.size,
         piece=piece,

@@ -71,9 +71,9 @@ def _separable(
     window: Window,
     channels_last: bool,
 ) -> list[Layer]:
-    if point_weights and not bias and point_weights.ndim != 4:
+    if point_weights is not None and bias is None and point_weights.ndim != 4:
         point_weights, bias = None, point_weights
-    if not point_weights:
+    if point_weights is None:
         return [DepthwiseLayer(x, depth_weights, bias, window, channels_last)]
     first = DepthwiseLayer(x, depth_weights, None, window, channels_last)
     return [first, Layer(first.forward(), point_weights, bias, POINT, channels_last)]

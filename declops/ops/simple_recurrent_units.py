@@ -44,7 +44,7 @@ class _Sequence:
         bias_shape = (1, 2 * features) if b.ndim == 2 else (2 * features,)
         check_shapes(b=(b, bias_shape), c0=(c0, (batch, features)), mask=(mask, (batch, features)))
         self.mask, self.bias_shape = mask, bias_shape
-        self.x = x.contiguous() * mask if mask else x.contiguous()
+        self.x = x.contiguous() * mask if mask is not None else x.contiguous()
         self.w = w.reshape([features, 3 * features])
         bias = full([3 * features], 0, x.dtype)
         bias[features:].assign(b.ravel())
@@ -82,7 +82,7 @@ class _Sequence:
         )
         grad_x = multiply_matrices(grad_maps, self.w.mT, residual=highway)
         grad_b = reduce_sum(grad_maps, axis=(0, 1))[features:].reshape(self.bias_shape)
-        return [grad_x * self.mask if self.mask else grad_x, grad_maps, grad_b, carry]
+        return [grad_x * self.mask if self.mask is not None else grad_x, grad_maps, grad_b, carry]
 
 
 def _gradient_of_cell(grads: Any, outputs: Any, x: Any, c_prev: Any, w: Any, b: Any) -> Any:

@@ -39,8 +39,8 @@ def _spread(grad: Tensor, shape: Shape, index: tuple[Index, ...]) -> Tensor:
 def _box(
     shape: Shape, begin: Shape, size: Shape, begin_input: Tensor | None, size_input: Tensor | None
 ) -> tuple[Index, ...]:
-    begin = integers_in(begin_input, "begin") if begin_input else begin
-    size = integers_in(size_input, "size") if size_input else size
+    begin = integers_in(begin_input, "begin") if begin_input is not None else begin
+    size = integers_in(size_input, "size") if size_input is not None else size
     found = f"begin is {begin} and size is {size}"
     message = f"{found}, but each needs one value for each axis of {shape}"
     require(len(begin) == len(size) == len(shape), Status.BAD_PARAMS, message)

@@ -60,7 +60,7 @@ def along_lines(variant: Variant, x: Tensor, axis: int, weights: Tensor | None =
         "softmax",
         x.dtype,
         x=lines.fold(x),
-        weights=weights and lines.fold(weights.broadcast_to(x.shape)),
+        weights=None if weights is None else lines.fold(weights.broadcast_to(x.shape)),
         y=y,
         variant=variant,
         band=-(-lines.length // max(bands, 1)),
@@ -72,7 +72,7 @@ def along_lines(variant: Variant, x: Tensor, axis: int, weights: Tensor | None =
 
 
 def _normalise(variant: Variant, x: Tensor, axis: int, grad: Tensor | None = None) -> Tensor:
-    if grad:
+    if grad is not None:
         check_grad(grad, x)
     return along_lines(variant, x if x.ndim else x[None], axis, grad).reshape(x.shape)
 

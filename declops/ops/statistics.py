@@ -137,7 +137,7 @@ def moments(
     >>> mean, variance
     (array([3., 2.]), array([4., 0.]))
     """
-    over = listed_axes(None if axis else axis_input, axis, x.ndim)
+    over = listed_axes(axis_input if axis is None else None, axis, x.ndim)
     found = fold_moments(x, over)
     variance = found.variance(_divisor(x, over))
     return dropped(found.mean, over, keepdims), dropped(variance, over, keepdims)
@@ -160,7 +160,7 @@ def moments_bp(
     >>> ops.moments_bp([1.0, 5.0], 1.0, 1.0)
     array([-1.5,  2.5])
     """
-    over = listed_axes(None if axis else axis_input, axis, x.ndim)
+    over = listed_axes(axis_input if axis is None else None, axis, x.ndim)
     count = _divisor(x, over)
     factor = per_group(grad_variance, x, over) / (count / 2)
     return fold_moments(x, over).deviations_times(x, factor, per_group(grad_mean, x, over) / count)

@@ -58,7 +58,7 @@ def tile(x: Raw, reps_input: Raw | None = None, *, reps: IArgs | None = None) ->
     return y
 
 
-@declare(outputs=["grad_x"])
+@declare(outputs=["grad_x"], bools="int64")
 def tile_bp(x: Raw, reps_input: Raw | None, grad: Numbers, *, reps: IArgs | None = None) -> Tensor:
     """The gradient of `tile`: the sum of the tiles of `grad`.
 
@@ -93,7 +93,7 @@ def tile_to_shape(x: Raw, *, shape: IArgs = ()) -> Tensor:
     return x.broadcast_to(shape)
 
 
-@declare(inplace=True, outputs=["grad_x"], split=splitting.elementwise_summed)
+@declare(inplace=True, outputs=["grad_x"], split=splitting.elementwise_summed, bools="int64")
 def tile_to_shape_bp(x: Raw, grad: Numbers, *, shape: IArgs = ()) -> Tensor:
     """The gradient of any broadcast of `x`: `grad`, summed over the added and stretched axes.
 

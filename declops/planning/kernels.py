@@ -57,6 +57,7 @@ def record(
     *,
     replaceable: Sequence[View] = (),
     scratch_bytes: int = 0,
+    scratch_users: int = native.MAX_THREADS,
 ) -> None:
     """Note a call of `KERNEL(name)` for `dtype`. Views are passed as they lie."""
     symbol = find_symbol("kernel", name, dtype)
@@ -80,10 +81,8 @@ def record(
     if not all(view.buffer.is_temporary for view in writes):
         raise TypeError(f"the kernel {name} may write only to new tensors; inputs must be const")
     if fault or any(view.size for view in writes):
-        scratch_bytes = round_up(scratch_bytes, 64)
-        step = Step(
-            str(name), symbol.address, packed, reads, writes, replaceable, scratch_bytes, fault
-        )
+        scratch = round_up(scratch_bytes, 64), scratch_users
+        step = Step(str(name), symbol.address, packed, reads, writes, replaceable, *scratch, fault)
         Recording.current().steps.append(step)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from declops import dtypes, layouts
+from declops import dtypes, layouts, native
 from declops.dtypes import DType
 from declops.planning import kernels, loops
 from declops.planning.recording import Choice, Recording
@@ -16,6 +16,12 @@ class Strided(NamedTuple):
     tensor: Tensor
 
 
+def _as_read(x: Tensor) -> Tensor:
+    """C code computes on bools as the bytes 0 and 1, but an array may have any byte for true.
+    Ops that only move elements reinterpret them first, and so are spared this."""
+    return x.astype(dtypes.UINT8).reinterpret(x.dtype) if x.dtype == dtypes.BOOL else x
+
+
 def launch(
     kernel: str | kernels.Foreign,
     dtype: DType,
@@ -23,6 +29,7 @@ def launch(
     *,
     may_overwrite: Collection[str] = (),
     scratch_bytes: int = 0,
+    scratch_users: int = native.MAX_THREADS,
     **fields: Any,
 ) -> None:
     """Run `KERNEL(kernel)`, as built for `dtype`, with a value for each of its fields.
@@ -30,7 +37,8 @@ def launch(
     A pointer field takes a tensor, None, a list of either, or a list of numbers. Tensors that are
     read are made contiguous first, unless they are `Strided`. A `Fault *` field takes a `Fault`.
     `may_overwrite` names the inputs whose very memory the kernel's output may be.
-    `scratch_bytes` is what each thread finds at `declops_thread_scratch()`.
+    `scratch_bytes` is what each thread finds at `declops_thread_scratch()`. If it is large, give
+    as `scratch_users` the number of items of the parallel loop: no more threads than that use any.
 
     A kernel whose outputs are all empty is not called, unless it can report a fault.
     """
@@ -42,13 +50,20 @@ def launch(
             return value.tensor
         if isinstance(value, Tensor):
             assert name not in written or value.is_contiguous, f"{name} must be Strided"
-            return value.contiguous()
+            return (value if name in written else _as_read(value)).contiguous()
         return [placed(name, item) for item in value] if type(value) in (list, tuple) else value
 
     values = {name: placed(name, value) for name, value in fields.items()}
     replaceable = [values[name] for name in may_overwrite]
     replaceable = [v for each in replaceable for v in (each if type(each) is list else [each])]
-    kernels.record(kernel, dtype, values, replaceable=replaceable, scratch_bytes=scratch_bytes)
+    kernels.record(
+        kernel,
+        dtype,
+        values,
+        replaceable=replaceable,
+        scratch_bytes=scratch_bytes,
+        scratch_users=scratch_users,
+    )
 
 
 def elementwise(
@@ -60,15 +75,20 @@ def elementwise(
 ) -> Tensor:
     """`FORMULA(formula)` of operands that broadcast against each other.
 
-    The first tensor's type is the formula's, and numbers are cast to it. The result has that type
-    too unless `dtype` or `out` says otherwise, and is laid out like its largest operand. `cost` is
-    the time of an element as a multiple of an addition's; it decides when threads pay.
+    The first tensor's type is the formula's; but integers become float64 if they cannot hold one of
+    the numbers. The result has that type too unless `dtype` or `out` says otherwise, and is laid
+    out like its largest operand. `cost` is the time of an element as a multiple of an addition's;
+    it decides when threads pay.
     """
     element = next(x.dtype for x in operands if isinstance(x, Tensor))
+    if not all(isinstance(x, Tensor) or dtypes.can_hold(element, x) for x in operands):
+        element = dtypes.FLOAT64
+        operands = tuple(x.astype(element) if isinstance(x, Tensor) else x for x in operands)
     tensors = [
         x if isinstance(x, Tensor) else constant(dtypes.cast_scalar(x, element)) for x in operands
     ]
     assert all(x.dtype == element for x in tensors), "the operands of a formula have one type"
+    tensors = list(map(_as_read, tensors))
     if out is None:
         shape = layouts.broadcast_shapes(*[x.shape for x in tensors])
         stretched = [x.broadcast_to(shape) for x in tensors]

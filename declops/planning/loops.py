@@ -81,7 +81,10 @@ def convert(result: View, source: View) -> None:
     """Fill `result` from a source of any type. That of float16 converts to float32 only."""
     have, want = source.dtype, result.dtype
     between_integers = have.kind != "f" and want.kind in "iu"
-    if have == want or (between_integers and have.itemsize == want.itemsize):
+    if have == dtypes.BOOL != want:
+        target = dtypes.c_name(dtypes.bits_of(want) if between_integers else want)
+        apply_formula("to_bool" if target == "u8" else f"bool_to_{target}", have, result, [source])
+    elif have == want or (between_integers and have.itemsize == want.itemsize):
         copy(result, source)
     elif have == dtypes.FLOAT16:
         assert want == dtypes.FLOAT32

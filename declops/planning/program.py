@@ -15,7 +15,7 @@ from declops.planning.view import Buffer, View
 from declops.status import OpError, Status, require
 
 _CACHE_LINE = 64
-_MAX_ARENA_BYTES = 1 << 56
+_MAX_ARENA_BYTES = 1 << 54  # times the threads, it still fits an int64
 _GUARD_BYTES: int = lib.declops_guard_bytes()
 
 
@@ -104,13 +104,13 @@ class Program:
         self._constants: dict[Buffer, Array] = {}
         self._words, self._relocations, starts = (array.array("q") for _ in range(3))
         offsets, self.arena_bytes = _place_temporaries(steps, outputs)
-        self.scratch_bytes = max((step.scratch_bytes for step in steps), default=0) + _GUARD_BYTES
-        fits = max(self.arena_bytes, self.scratch_bytes) < _MAX_ARENA_BYTES
+        fits = max([self.arena_bytes, *(step.scratch_bytes for step in steps)]) < _MAX_ARENA_BYTES
         require(fits, Status.BAD_SHAPE, "the temporary arrays would be too large")
         homes = {buffer: (lib.FROM_ARENA, offset) for buffer, offset in offsets.items()}
         homes |= {buffer: (operand, 0) for buffer, operand in outputs.items()}
         for step in steps:
-            starts.extend([step.address, self._emit(step.fields, homes)])
+            scratch = step.scratch_bytes + _GUARD_BYTES, step.scratch_users
+            starts.extend([step.address, self._emit(step.fields, homes), *scratch])
         grants = array.array("q", _grants(steps, offsets) if _GUARD_BYTES else ())
         self._arrays = {
             "words": ffi.from_buffer("int64_t[]", self._words),
@@ -125,7 +125,6 @@ class Program:
             "grant_count": len(grants) // 4,
             "operand_count": operand_count,
             "arena_bytes": self.arena_bytes,
-            "scratch_bytes": self.scratch_bytes,
         }
         self._struct = ffi.new("Program *", self._arrays | sizes)
         self.address = int(ffi.cast("uintptr_t", self._struct))
@@ -165,6 +164,10 @@ class Program:
         constants = sum(256 + value.nbytes for value in self._constants.values())
         return 8 * (len(self._words) + len(self._relocations)) + constants
 
+    def temporary_bytes(self, threads: int) -> int:
+        """The arena and the scratch of a run on this many threads."""
+        return self.arena_bytes + int(lib.declops_scratch_bytes(self._struct, threads))
+
     def run(self, operands: tuple[Array | None, ...]) -> None:
         if outcome := lib.run_on_arrays(self.address, id(operands)):
             raise self.error_for(outcome)
@@ -179,7 +182,8 @@ class Program:
 
     def error_for(self, outcome: int) -> Exception:
         if outcome == lib.RUN_NO_MEMORY:
-            return MemoryError(f"cannot allocate {self.arena_bytes} bytes of temporary memory")
+            nbytes = self.temporary_bytes(threads=1) + 8 * len(self._words)
+            return MemoryError(f"cannot allocate {nbytes} bytes of temporary memory")
         fault, op_name = self._faults[outcome - 1]
         assert outcome > 0 and fault
         details = lib.declops_fault_position(), lib.declops_fault_value()

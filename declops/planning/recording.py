@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from declops.dtypes import Array
 from declops.layouts import Shape, moving_strides
+from declops.native import lib
 from declops.planning.view import Buffer, View
 from declops.status import OpError, Status
 
@@ -30,6 +31,7 @@ class Step(NamedTuple):
     writes: Sequence[View]
     replaceable: Sequence[View]  # the reads that may be the very memory of a write
     scratch_bytes: int
+    scratch_users: int  # the most threads that can touch their scratch
     fault: Fault | None
     owner: Any = None  # in a graph, the node that is charged for its time
     op_name: str | None = None  # and the op that its fault names
@@ -37,7 +39,7 @@ class Step(NamedTuple):
     def may_overwrite(self, reads: Sequence[View], writes: Sequence[View]) -> bool:
         """Whether it is right even if the buffers of these views start at one address."""
         in_step = len({_placement(view) for view in (*reads, *writes)}) == 1
-        return in_step and all(view in self.replaceable for view in reads)
+        return in_step and set(reads) <= set(self.replaceable)
 
 
 def _placement(view: View) -> tuple[object, ...]:
@@ -79,9 +81,12 @@ class Recording:
 
     def __enter__(self) -> Self:
         self._token = _current.set(self)
+        # A plan outlives the caller's flush-to-zero mode, so its constants must not depend on it.
+        self._float_mode = lib.declops_default_float_mode()
         return self
 
     def __exit__(self, *exception: object) -> None:
+        lib.declops_restore_float_mode(self._float_mode)
         _current.reset(self._token)
 
     @staticmethod

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -34,6 +34,13 @@ class Tensor(View, Operators):
     ) -> Sequence[Any]:
         results: Sequence[Any] = Recording.current().inline(op, inputs, arguments)
         return results
+
+    def __bool__(self) -> NoReturn:
+        raise OpError(
+            Status.BAD_INPUT,
+            "a planner's tensor has no contents yet, so Python's `if` cannot test it; select with "
+            "ops.where, and test an optional input with `is not None`",
+        )
 
     def assign(self, source: "Tensor | float") -> "Tensor":
         """Fill this view from `source`, broadcast and converted as by a cast."""
@@ -76,7 +83,8 @@ class Tensor(View, Operators):
         if math.prod(shape) != self.size:
             message = f"the shape {self.shape} cannot be reshaped to {tuple(shape)}"
             raise OpError(Status.BAD_SHAPE, message)
-        return self.try_reshape(shape) or self.contiguous().reshape(shape)
+        view = self.try_reshape(shape)
+        return self.contiguous().reshape(shape) if view is None else view
 
     def ravel(self) -> "Tensor":
         return self.reshape([self.size])

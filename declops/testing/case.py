@@ -51,6 +51,7 @@ class Case:
     reference: Callable[..., Any]
     tolerance: float = 1.0
     integers: bool = True
+    extremes: bool = True
     judges: bool = False
     by_differences: bool = False
 
@@ -59,19 +60,25 @@ CASES: dict[str, Case] = {}
 
 
 def reference(
-    *names: str, samples: Samples, tolerance: float = 1.0, integers: bool = True
+    *names: str,
+    samples: Samples,
+    tolerance: float = 1.0,
+    integers: bool = True,
+    extremes: bool = True,
 ) -> Callable[[_Function], _Function]:
     """Register a function in NumPy as the definition of the ops named, or of the op of its name.
 
     It is called like the op's planner, with every argument, on arrays whose floats are float64.
     `tolerance` multiplies the error allowed, for ill-conditioned ops. With `integers` the samples
     also run rounded to integer types; turn it off where rounding takes them out of the domain.
+    With `extremes` they also run in float32 near either end of its range, where a result that fits
+    must not be lost on the way; turn it off for an op that sums products in their own type.
     The samples should include one that is large enough to be shared among threads.
     """
 
     def register(function: _Function) -> _Function:
         for name in names or [function.__name__.removesuffix("_")]:
-            CASES[name] = Case(samples, function, tolerance, integers)
+            CASES[name] = Case(samples, function, tolerance, integers, extremes)
         return function
 
     return register
@@ -83,7 +90,7 @@ def judge(*names: str, samples: Samples) -> Callable[[_Function], _Function]:
 
     def register(function: _Function) -> _Function:
         for name in names or [function.__name__.removesuffix("_")]:
-            CASES[name] = Case(samples, function, integers=False, judges=True)
+            CASES[name] = Case(samples, function, integers=False, extremes=False, judges=True)
         return function
 
     return register

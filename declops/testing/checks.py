@@ -2,80 +2,29 @@
 
 import functools
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from declops import config
-from declops.arguments import resolve_arguments
-from declops.descriptor import InputKind
 from declops.dtypes import Array
-from declops.generator import replaying
-from declops.gradients import input_gradients
-from declops.inputs import PROMOTING, arrange, as_arrays, common_dtype, operands_for
 from declops.memory import desc_of
-from declops.op import Op
 from declops.splitting import Piece, partials
 from declops.status import OpError
-from declops.testing.case import Case, Draw, Sample
-from declops.testing.comparing import TOLERANCES, as_outputs, assert_close, assert_identical, expect
-from declops.testing.differences import DIFFERENCE_TOLERANCE, is_float64, slope_along
+from declops.testing.case import Draw, Sample
+from declops.testing.comparing import assert_identical, expect
+from declops.testing.differences import is_float64
+from declops.testing.numerics import (
+    check_extremes,
+    check_float16_gradient,
+    check_gradient,
+    check_unused_elements,
+)
+from declops.testing.trial import Trial
 
-_SEED = 7
 _GUARD_BYTES, _GUARD = 256, 0xA5
 _INTEGER_TYPES = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "bool")
-_MAX_VARIED_ELEMENTS = 20_000  # larger samples are there for the threads, and run in fewer types
-
-
-class Trial:
-    """One sample of one op."""
-
-    def __init__(self, op: Op[Any], case: Case, sample: Sample) -> None:
-        self.op, self.case = op, case
-        self.inputs, named = arrange(op.descriptor, sample.inputs, sample.arguments)
-        self.inputs = as_arrays(op.descriptor, self.inputs)
-        self.arguments = resolve_arguments(op.descriptor, (), (), named)
-        self.operands = operands_for(op.descriptor, len(self.inputs))
-
-    def run(self, inputs: Sequence[Any], **options: Any) -> list[Any]:
-        rng = _SEED if self.op.descriptor.uses_rng else None
-        return as_outputs(self.op.execute(inputs, rng=rng, **options, **self.arguments))
-
-    @functools.cached_property
-    def results(self) -> list[Any]:
-        return self.run(self.inputs)
-
-    def tolerance(self, arrays: Sequence[Any]) -> float:
-        names = [x.dtype.name for x in arrays if x is not None]
-        return max(TOLERANCES.get(name, 0) for name in [*names, "float64"]) * self.case.tolerance
-
-    def verify(self, inputs: Sequence[Any], results: Sequence[Any]) -> None:
-        """Hold results against the reference."""
-        exact = [self._widened(k, inputs) for k in range(len(inputs))]
-        with np.errstate(all="ignore"):
-            if self.case.judges:
-                self.case.reference(results, *exact, **self.arguments)
-                return
-            expected = self.case.reference(*exact, **self.arguments)
-        floor = TOLERANCES["float64"] * DIFFERENCE_TOLERANCE * self.case.by_differences
-        assert_close(results, expected, max(self.tolerance([*inputs, *results]), floor))
-
-    def _widened(self, k: int, inputs: Sequence[Any]) -> Any:
-        x, kind = inputs[k], self.operands[k].kind
-        if x is None:
-            return None
-        dtype = common_dtype(self.operands, inputs) if kind in PROMOTING else x.dtype
-        if dtype.kind == "b" and kind is InputKind.NUMBERS:
-            return x.astype(np.int8)
-        return x.astype(np.float64 if dtype.kind == "f" else dtype)
-
-    def each(self, change: Callable[[Array], Any], arrays: Any = None) -> list[Any]:
-        return [x if x is None else change(x) for x in (self.inputs if arrays is None else arrays)]
-
-    def agree(self, results: Sequence[Any]) -> None:
-        """Hold results of another form of the call against those of the plain one."""
-        assert_close(results, self.results, self.tolerance(self.results))
 
 
 # A check returns False if it does not apply to the sample.
@@ -103,33 +52,47 @@ def check_shapes(trial: Trial) -> None:
             expect(agrees, f"inferred {desc}, but the result is {y is not None and desc_of(y)}")
 
 
-def _retyped(trial: Trial, dtype: str) -> list[Any]:
-    def convert(x: Array) -> Array:
-        if not is_float64(x) or dtype.startswith("float"):
-            return x.astype(dtype) if is_float64(x) else x
-        whole = np.rint(np.nan_to_num(x, posinf=0, neginf=0))
-        return np.asarray(whole if dtype.startswith("int") else abs(whole)).astype(dtype)
-
-    with np.errstate(over="ignore", invalid="ignore"):
-        return trial.each(convert)
-
-
 def check_dtypes(trial: Trial) -> bool:
     if not any(map(is_float64, trial.inputs)):
         return False
     dtypes = ["float32"]
-    is_small = sum(x.size for x in trial.inputs if x is not None) <= _MAX_VARIED_ELEMENTS
     # Coarse types make ties, where differences and gradients part ways.
-    if is_small and not trial.case.by_differences:
+    if trial.is_small and not trial.case.by_differences:
         dtypes += ["float16", *_INTEGER_TYPES * trial.case.integers]
     for dtype in dtypes:
-        inputs = _retyped(trial, dtype)
+        inputs = trial.retyped(dtype)
         try:
             results = trial.run(inputs)
             trial.verify(inputs, results)
         except (AssertionError, OpError) as error:
             raise AssertionError(f"in {dtype}: {error}") from error
     return True
+
+
+def check_bools(trial: Trial) -> bool:
+    """Any byte but 0 is a true bool, as in a 1-bit image from Pillow."""
+    if not trial.is_small:
+        return False
+    draw, count = Draw(2), len(trial.inputs)
+
+    def as_bools(chosen: Container[int], odd: bool) -> list[Any]:
+        inputs = list(trial.inputs)
+        for k, x in enumerate(inputs):
+            if x is not None and k in chosen:
+                truth = x if x.dtype == bool else x > 0
+                bytes_ = truth * (draw.integers(2, 256, *x.shape) if odd else 1)
+                inputs[k] = np.asarray(bytes_, np.uint8).view(bool)
+        return inputs
+
+    applies = False
+    for chosen in {tuple(range(count)), *[(k,) for k in range(min(count, 4))]}:
+        try:
+            expected = trial.run(as_bools(chosen, odd=False))
+        except OpError:
+            continue
+        assert_identical(trial.run(as_bools(chosen, odd=True)), expected)
+        applies = True
+    return applies
 
 
 def scattered(x: Array) -> Array:
@@ -188,7 +151,7 @@ def check_inplace(trial: Trial) -> bool:
 def check_threads(trial: Trial) -> None:
     original = config.get_num_threads()
     try:
-        for inputs in trial.inputs, _retyped(trial, "float32"):
+        for inputs in trial.inputs, trial.retyped("float32"):
             config.set_num_threads(1)
             alone = trial.run(inputs)
             for threads in 2, 5:
@@ -196,29 +159,6 @@ def check_threads(trial: Trial) -> None:
                 assert_identical(trial.run(inputs), alone)
     finally:
         config.set_num_threads(original)
-
-
-def check_gradient(trial: Trial) -> bool:
-    """The declared gradient against differences of the op itself, along random directions."""
-    size = sum(x.size for x in trial.inputs if x is not None)
-    differentiable = trial.op.descriptor.gradient and any(map(is_float64, trial.results))
-    if not differentiable or size > _MAX_VARIED_ELEMENTS:  # some step would cross a kink
-        return False
-    draw = Draw(1)
-    grads = [draw.normal(*y.shape) if is_float64(y) else None for y in trial.results]
-    with replaying(_SEED):
-        found = input_gradients(trial.op, trial.inputs, trial.arguments, trial.results, grads)
-    for k, (x, gradient) in enumerate(zip(trial.inputs, found, strict=True)):
-        if not is_float64(x) or (gradient is None and trial.operands[k].kind not in PROMOTING):
-            continue
-        gradient = np.zeros_like(x) if gradient is None else gradient
-        expect(gradient.shape == x.shape, f"the gradient of input {k} has shape {gradient.shape}")
-        direction = draw.normal(*x.shape)
-        terms = gradient * direction
-        slope = slope_along(trial.run, trial.inputs, grads, k, direction)
-        agrees = abs(terms.sum() - slope) <= 1e-5 * (np.abs(terms).sum() + 0.1)
-        expect(agrees, f"input {k} has the slope {slope}, but its gradient gives {terms.sum()}")
-    return True
 
 
 def _halves(x: Any, labels: Any, label: object, length: int) -> list[Any]:
@@ -273,7 +213,7 @@ def check_split(trial: Trial) -> bool:
 def check_degenerate(trial: Trial) -> None:
     """Emptied or cut down to 0-d, the inputs are refused or give what the reference gives."""
     arrays = [x for x in trial.inputs if x is not None]
-    if trial.case.by_differences or sum(x.size for x in arrays) > _MAX_VARIED_ELEMENTS:
+    if trial.case.by_differences or not trial.is_small:
         return
     variants = [trial.each(lambda x: x.reshape(-1)[0, ...] if x.size else x)]
     for length in {n for x in arrays for n in x.shape}:
@@ -294,11 +234,15 @@ CHECKS: Mapping[str, Callable[[Trial], bool | None]] = {
     "values": check_values,
     "shapes": check_shapes,
     "dtypes": check_dtypes,
+    "bools": check_bools,
     "strides": check_strides,
     "empty": check_degenerate,
     "outputs": check_outputs,
     "inplace": check_inplace,
     "threads": check_threads,
     "gradient": check_gradient,
+    "float16": check_float16_gradient,
+    "unused": check_unused_elements,
+    "extremes": check_extremes,
     "split": check_split,
 }

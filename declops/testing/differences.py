@@ -91,4 +91,6 @@ def gradient_of(forward: str, *names: str, wrt: Sequence[int] | None = None) -> 
         return [gradient(which) for which in wrt or range(len(inputs))]
 
     for name in names or [f"{forward}_bp"]:
-        CASES[name] = Case(samples, differences, integers=False, by_differences=True)
+        CASES[name] = Case(
+            samples, differences, integers=False, extremes=False, by_differences=True
+        )

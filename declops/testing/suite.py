@@ -17,9 +17,10 @@ from declops.op import Op
 from declops.registry import registry
 from declops.testing import cases
 from declops.testing.case import CASES, Draw
-from declops.testing.checks import CHECKS, Trial
+from declops.testing.checks import CHECKS
 from declops.testing.comparing import expect
 from declops.testing.eager import EAGER_CHECKS, EagerTrial
+from declops.testing.trial import Trial
 
 
 @attrs.define

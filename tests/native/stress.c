@@ -53,15 +53,15 @@ static void visit_kernel(const Visit *visit) {
 static void run_once(unsigned *seed) {
     int64_t cells[MAX_COUNT * COLUMNS] = {0}, count = rand_r(seed) % MAX_COUNT;
     int64_t first_bad = rand_r(seed) % (4 * MAX_COUNT);
+    Step step = {(uintptr_t)visit_kernel, 0, CACHE_LINE, MAX_THREADS};
     Program program = {
         .words = (int64_t[]){0, 0, count, 1 + rand_r(seed) % 9, first_bad},
         .relocations = (Relocation[]){{0, 0}, {1, FROM_FAULT}},
-        .steps = (Step[]){{(uintptr_t)visit_kernel, 0}, {(uintptr_t)visit_kernel, 0}},
+        .steps = (Step[]){step, step},
         .word_count = 5,
         .relocation_count = 2,
         .step_count = 2,
-        .arena_bytes = rand_r(seed) % 64 * 1024,  // on the stack, or in more sizes than are stored
-        .scratch_bytes = CACHE_LINE,
+        .arena_bytes = rand_r(seed) % 64 * 1024,  // small, or in more sizes than are stored
     };
     bool fails = first_bad < count;
     CHECK(declops_run(&program, (char *[]){(char *)cells}) == (fails ? 1 : RUN_OK));

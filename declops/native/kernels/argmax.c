@@ -111,8 +111,7 @@ INLINE void search_items(bool largest, Search in, i64 item, i64 end) {
 
 static void search_short_rows(const Search *args, i64 row, i64 end) {
     enum { VECTORS = 4, WIDTH = VECTORS * LANES };
-    Vec turned[TURNED_ROW * VECTORS];
-    turned[0] = splat(0);  // GCC cannot tell that a row has a first element
+    THREAD_BUFFER(Vec, turned, TURNED_ROW * VECTORS);
     for (const Search in = *args; row < end; row += WIDTH) {
         Mask found[VECTORS];
         i64 rows = min(WIDTH, end - row), width = round_up(rows, LANES);

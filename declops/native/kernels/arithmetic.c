@@ -14,6 +14,9 @@ FORMULA(minimum, x, y) { return minimum(x, y); }
 FORMULA(divide, x, y) { return x / y; }
 FORMULA(axpy, x, y, alpha) { return mul_add(alpha, x, y); }
 
+// x, or 0 where the mask is 0: whatever x is there, a NaN too.
+FORMULA(masked, x, mask) { return zero_unless(mask != 0, x); }
+
 // Dividing twice keeps y * y from leaving the range of T.
 FORMULA(divisor_bp, x, y, grad) { return -grad * (x / y) / y; }
 FORMULA(squared_difference_bp, x, y, grad) { return 2 * (grad * (x - y)); }

@@ -58,3 +58,13 @@ SCALAR_FORMULA(f32, from_f16, x) {
     return single.value;
 }
 #endif
+
+// Any byte but 0 is a true bool.
+#if ELEMENT_BYTES == 1 && !IS_SIGNED
+SCALAR_FORMULA(u16, bool_to_u16, x) { return x != 0; }
+SCALAR_FORMULA(u32, bool_to_u32, x) { return x != 0; }
+SCALAR_FORMULA(u64, bool_to_u64, x) { return x != 0; }
+SCALAR_FORMULA(u16, bool_to_f16, x) { return x ? 0x3c00 : 0; }
+SCALAR_FORMULA(f32, bool_to_f32, x) { return (i32)(x != 0); }
+SCALAR_FORMULA(f64, bool_to_f64, x) { return (i32)(x != 0); }
+#endif

@@ -107,7 +107,7 @@ INLINE void transpose_strip(Tile t, const bool is_tall) {
 // Rows at a power-of-two pitch compete for one cache set, and would be evicted half written. So
 // the squares go to a buffer, and then each row of y is written in one run.
 static void transpose_staged(Tile t, bool streaming) {
-    _Alignas(CACHE_LINE) T staged[TILE][TILE];
+    THREAD_BUFFER(T[TILE], staged, TILE);
     const int side = LARGE_SIDE, phase = CACHE_LINE / (side * ELEMENT_BYTES);
     for (i64 i = 0; i < t.rows; i += side)
         for (i64 j = 0; j < t.columns; j += side) {

@@ -219,7 +219,7 @@ INLINE i64 misalignment(const Walk *walk, const Block *block, i64 length) {
 }
 
 static void walk_range(const Loop *loop, i64 begin, i64 end) {
-    _Alignas(CACHE_LINE) char buffers[ARRAYS][BLOCK_BYTES + PERIOD_BYTES + CACHE_LINE];
+    THREAD_BUFFER(char[BLOCK_BYTES + PERIOD_BYTES + CACHE_LINE], buffers, ARRAYS);
     i64 last = loop->rank - 1, length = loop->shape[last];
     Walk walk;
     walk.loop = loop;

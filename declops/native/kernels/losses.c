@@ -1,7 +1,15 @@
-// The unweighted losses of a prediction p for a label z.
+// The losses of a prediction p for a label z.
 // Types: floats
 #include <declops/formula.h>
 #include <declops/pair.h>
+
+// A weight of 0 masks its loss, even a NaN.
+FORMULA(weighted, loss, weight) { return zero_unless(weight != 0, loss * weight); }
+
+// The square alone may overflow where its share of a mean does not.
+FORMULA(weighted_square, p, z, weight) {
+    return zero_unless(weight != 0, (p - z) * weight * (p - z));
+}
 
 FORMULA(absolute_difference, p, z) { return absolute(p - z); }
 

@@ -157,7 +157,7 @@ ARGUMENTS(Squares, const T *x; f64 *sums; i64 outer; i64 length; i64 inner; i64 
 #define STRIP (STRIP_VECTORS * LANES)
 
 static void sum_strip(const T *x, f64 *sums, i64 rows, i64 width, i64 pitch) {
-    Wide totals[STRIP_VECTORS];
+    THREAD_BUFFER(Wide, totals, STRIP_VECTORS);
     memset(totals, 0, ceil_div(width, LANES) * sizeof(Wide));
     for (; rows > 0; rows -= RUN, x += RUN * pitch)
         for (i64 at = 0; at < width; at += LANES) {

@@ -17,6 +17,9 @@ FORMULA(over_found_deviation, scale, squares, rescaling, count, epsilon) {
 ARGUMENTS(Standardise, const T *x; const T *centre; const T *factor; const T *offset; T *y;
           i64 count; i64 channels; i64 run);
 
+// x - centre itself may not fit the type.
+INLINE Vec half_deviation(Vec x, Vec centre) { return mul_add(x, splat(0.5), centre * (T)-0.5); }
+
 INLINE void standardise_run(const Standardise *in, i64 start, i64 count, i64 channel, bool varies) {
     const T *x = in->x + start;
     T *y = in->y + start;
@@ -30,7 +33,8 @@ INLINE void standardise_run(const Standardise *in, i64 start, i64 count, i64 cha
             factor = load_upto(in->factor + channel + at, left, 0);
             offset = load_upto(in->offset + channel + at, left, 0);
         }
-        Vec result = mul_add(load_upto(x + at, left, 0) - centre, factor, offset);
+        Vec half = half_deviation(load_upto(x + at, left, 0), centre);
+        Vec result = mul_add(half, 2 * factor, offset);
         if (streams) stream(y + at, result);
         else store_upto(y + at, left, result);
     }

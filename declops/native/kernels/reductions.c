@@ -27,22 +27,8 @@ FORMULA(p_norm_bp, x, slope, norm, grad) {
 }
 
 FORMULA(deviation_times, x, centre, distance, factor, offset) {
-    return mul_add(x - centre - distance, factor, offset);
-}
-
-ARGUMENTS(Others, const T *x; T *y; i64 rows; i64 length);
-
-// The product of what comes before an element times that of what comes after it.
-static void multiply_others(const Others *args, i64 begin, i64 end) {
-    for (i64 row = begin, length = args->length; row < end; row++) {
-        const T *x = args->x + row * length;
-        T *y = args->y + row * length;
-        f64 before = 1, after = 1;
-        for (i64 k = 0; k < length; before *= x[k++]) y[k] = before;
-        for (i64 k = length - 1; k >= 0; after *= x[k--]) y[k] *= after;
-    }
-}
-
-KERNEL(product_of_others, Others) {
-    PARALLEL_FOR(args->rows, grain_for(8 * args->length), multiply_others, args);
+    Vec deviation = x - centre - distance;
+    Vec half = mul_add(x, splat(0.5), centre * (T)-0.5);  // for where that overflows
+    return choose(absolute(deviation) < HIGHEST, mul_add(deviation, factor, offset),
+                  mul_add(half * factor, splat(2), offset));
 }

@@ -1,7 +1,7 @@
 // Running sums and products along the middle axis of [outer, length, inner].
 // Lanes hold different lines, never parts of one, so each line is combined strictly in order;
 // but the planner may have long rows of sums cut into pieces, which are then the lines.
-// Types: floats u32 u64
+// Types: floats u64
 #include <declops/kernel.h>
 #if IS_FLOAT
 #include <declops/wide.h>
@@ -117,7 +117,7 @@ INLINE void run_down(bool product, const Scan *in, Wide *kept, i64 at, i64 step,
 
 // `width` columns from the offset `start` on. Results are written from step `first` up to `last`.
 INLINE void down_columns(bool product, const Scan *in, i64 start, i64 width, i64 first, i64 last) {
-    Wide totals[STRIP_VECTORS];
+    THREAD_BUFFER(Wide, totals, STRIP_VECTORS);
     for (i64 k = 0; k * LANES < width; k++) totals[k] = widen(splat(identity(product, in)));
     i64 step = in->reverse ? -in->inner : in->inner, whole = width / LANES;
     if (in->reverse) start += (in->length - 1) * in->inner;

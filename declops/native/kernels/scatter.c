@@ -2,21 +2,32 @@
 // Each thread owns a part of y and picks its own updates from the list, so repeated indices are
 // applied in order without locks or sorting.
 // Types: numbers
-#include <declops/kernel.h>
+#include <declops/formula.h>
 
 // In the order of scatter_update's modes.
 typedef enum { ADD, SUBTRACT, MULTIPLY, DIVIDE, SUBTRACT_FROM, DIVIDE_INTO, SET, MAX, MIN } Mode;
 
 // x and y are [rows, width], and updates is [count, width].
+// A float32 total stops absorbing its terms as it grows, so with a `crowd_limit`, a row that gets
+// more updates than that is summed in float64. The scratch then has room for a Crowds' arrays.
+// With `all_crowded` every row is summed so, and nothing is counted.
 ARGUMENTS(Scatter, const T *x; const i64 *indices; const T *updates; T *y; i64 rows; i64 width;
-          i64 count; i64 mode);
+          i64 count; i64 mode; i64 crowd_limit; i64 all_crowded);
+
+typedef struct {
+    i64 count;
+    i64 *rows;     // [most]
+    f64 *totals;   // [most, width]
+    u32 *tallies;  // for each row of y its updates; or crowd_limit + 1 + its place in `rows`
+} Crowds;
 
 typedef struct {
     const Scatter *args;
     i64 rows, columns;  // of one part
+    Crowds crowds;
 } Partition;
 
-#define BATCH 2048
+#define BATCH 1024
 #define CACHED_BYTES (1 << 20)
 #define UNCACHED_BYTES (8 << 20)
 // Both rows of an update lie where the hardware cannot foresee, so their starts are prefetched,
@@ -92,32 +103,99 @@ static void apply_picks(const Scatter *in, const i64 *picks, i64 count, i64 colu
     }
 }
 
-static void scatter_part(Scatter in, i64 row, i64 rows, i64 column, i64 columns) {
+static Crowds find_crowds(Scatter in) {
+    if (in.all_crowded) return (Crowds){in.rows, .totals = declops_thread_scratch()};
+    i64 most = in.count / in.crowd_limit;
+    Crowds crowds = {0, .rows = declops_thread_scratch()};
+    crowds.totals = (f64 *)(crowds.rows + most);
+    u32 *tallies = crowds.tallies = (u32 *)(crowds.totals + most * in.width);
+    if (in.rows <= 16 * in.count) memset(tallies, 0, in.rows * sizeof *tallies);
+    else
+        for (i64 k = 0; k < in.count; k++) tallies[in.indices[k]] = 0;
+    for (i64 k = 0; k < in.count; k++) {
+        i64 row = in.indices[k], tally = tallies[row];
+        if (__builtin_expect(tally < in.crowd_limit, 1)) tallies[row] = tally + 1;
+        else if (tally == in.crowd_limit) {
+            crowds.rows[crowds.count++] = row;
+            tallies[row] = in.crowd_limit + crowds.count;
+        }
+    }
+    return crowds;
+}
+
+INLINE void add_widely(f64 *total, const T *update, f64 sign, i64 count) {
+    enum { WIDE_LANES = VECTOR_BYTES / 8 };
+    i64 j = 0;
+    for (; j + WIDE_LANES <= count; j += WIDE_LANES)
+        VECTORISED for (int k = 0; k < WIDE_LANES; k++) total[j + k] += sign * update[j + k];
+    UNROLL for (int k = 0; k < WIDE_LANES - 1; k++)
+        if (j + k < count) total[j + k] += sign * update[j + k];
+}
+
+// Adds up the picks that go to crowded rows. Keeps the others, and gives their number.
+static i64 take_crowded(const Scatter *in, Crowds crowds, i64 *picks, i64 count, i64 columns) {
+    f64 sign = in->mode == SUBTRACT ? -1 : 1;
+    i64 kept = 0;
+    for (i64 k = 0; k < count; k++) {
+        i64 place = in->indices[picks[k]];
+        if (crowds.tallies) place = crowds.tallies[place] - in->crowd_limit - 1;
+        if (place < 0) {
+            picks[kept++] = picks[k];
+            continue;
+        }
+        add_widely(crowds.totals + place * in->width, in->updates + picks[k] * in->width, sign,
+                   columns);
+    }
+    return kept;
+}
+
+// Copies a part's crowded rows from y to their totals, or back.
+static void move_totals(const Scatter *in, Crowds crowds, i64 row, i64 rows, i64 columns,
+                        bool back) {
+    for (i64 place = 0; place < crowds.count; place++) {
+        i64 own = crowds.rows ? crowds.rows[place] : place;
+        if ((u64)(own - row) >= (u64)rows) continue;
+        T *y = in->y + own * in->width;
+        f64 *total = crowds.totals + place * in->width;
+        for (i64 j = 0; j < columns; j++)
+            if (back) y[j] = (T)total[j];
+            else total[j] = y[j];
+    }
+}
+
+static void scatter_part(Scatter in, Crowds crowds, i64 row, i64 rows, i64 column, i64 columns) {
     in.x += column, in.y += column, in.updates += column;
+    if (crowds.count) crowds.totals += column;
     if (in.x != in.y) {
         i64 run = columns == in.width ? rows : 1;
         for (i64 r = row; r < row + rows; r += run)
             memcpy(in.y + r * in.width, in.x + r * in.width, run * columns * sizeof(T));
     }
-    if (in.width == 1 && rows == in.rows) {
+    if (in.width == 1 && rows == in.rows && !crowds.count) {
         apply_picks(&in, NULL, in.count, 1);
         return;
     }
-    for (i64 start = 0, picks[BATCH]; start < in.count; start += BATCH) {
+    move_totals(&in, crowds, row, rows, columns, false);
+    bool takes_all = in.all_crowded && in.width == 1 && rows == in.rows;
+    for (i64 k = 0; takes_all && k < in.count; k++)
+        crowds.totals[in.indices[k]] += in.mode == SUBTRACT ? -in.updates[k] : in.updates[k];
+    for (i64 start = 0, picks[BATCH]; !takes_all && start < in.count; start += BATCH) {
         i64 picked = 0;
         for (i64 k = start; k < min(start + BATCH, in.count); k++) {
             picks[picked] = k;  // without a branch, which random indices would mispredict
             picked += (u64)(in.indices[k] - row) < (u64)rows;
         }
+        if (crowds.count) picked = take_crowded(&in, crowds, picks, picked, columns);
         apply_picks(&in, picks, picked, columns);
     }
+    move_totals(&in, crowds, row, rows, columns, true);
 }
 
 static void scatter_parts(const Partition *parts, i64 begin, i64 end) {
     const Scatter *args = parts->args;
     for (i64 across = ceil_div(args->width, parts->columns); begin < end; begin++) {
         i64 row = begin / across * parts->rows, column = begin % across * parts->columns;
-        scatter_part(*args, row, min(parts->rows, args->rows - row), column,
+        scatter_part(*args, parts->crowds, row, min(parts->rows, args->rows - row), column,
                      min(parts->columns, args->width - column));
     }
 }
@@ -133,7 +211,8 @@ KERNEL(scatter, Scatter) {
         threads = 1;
     i64 across = max(1, min(threads, args->width / WIDE_PART));
     Partition parts = {args, ceil_div(args->rows, threads / across),
-                       round_up(ceil_div(args->width, across), CACHE_LINE)};
+                       round_up(ceil_div(args->width, across), CACHE_LINE),
+                       args->crowd_limit ? find_crowds(*args) : (Crowds){0}};
     i64 count = ceil_div(args->rows, parts.rows) * ceil_div(args->width, parts.columns);
     PARALLEL_FOR(count, 1, scatter_parts, &parts);
 }

@@ -272,7 +272,8 @@ static void normalise_rows(const Softmax *in, i64 row, i64 end) {
 // Short rows are turned into columns, in a buffer.
 static void normalise_short_rows(const Softmax *in, i64 row, i64 end) {
     enum { WIDTH = TURNED_VECTORS * LANES };
-    Vec x[SHORT_ROW * TURNED_VECTORS], weights[SHORT_ROW * TURNED_VECTORS];
+    THREAD_BUFFER(Vec, x, 2 * SHORT_ROW * TURNED_VECTORS);
+    Vec *weights = x + SHORT_ROW * TURNED_VECTORS;
     Lines lines[TURNED_VECTORS];
     i64 length = in->length;
     Softmax turned = {(T *)x, (T *)weights, (T *)x, in->variant, 1, length, WIDTH, 0, NULL};
@@ -289,7 +290,7 @@ static void normalise_short_rows(const Softmax *in, i64 row, i64 end) {
 
 // The items of the parallel loop are vectors of columns.
 static void normalise_strips(const Softmax *in, i64 item, i64 end) {
-    Lines lines[STRIP_VECTORS];
+    THREAD_BUFFER(Lines, lines, STRIP_VECTORS);
     for (i64 across = ceil_div(in->inner, LANES), vectors; item < end; item += vectors) {
         i64 plane = item / across, column = item % across * LANES;
         vectors = min(min(end - item, across - item % across), STRIP_VECTORS);

@@ -12,6 +12,8 @@ typedef struct {
 typedef struct {
     uintptr_t kernel;
     int64_t first_word;
+    int64_t scratch_bytes;  // of each thread
+    int64_t scratch_users;  // the most threads that can touch theirs
 } Step;
 
 // Memory that a step may touch. A sanitized build forbids it the rest of the arena and the scratch.
@@ -29,7 +31,7 @@ typedef struct {
     const Step *steps;
     const Grant *grants;  // in the order of their steps
     int64_t word_count, relocation_count, step_count, grant_count, operand_count;
-    int64_t arena_bytes, scratch_bytes;
+    int64_t arena_bytes;
     double *seconds;  // if not null, it receives the time of each step
 } Program;
 
@@ -53,6 +55,9 @@ void prepare_shortcuts(intptr_t cache_dict, intptr_t list);
 void append_array_maker(intptr_t list, intptr_t kind);
 
 int declops_run(const Program *program, char *const *operands);
+// The scratch memory of a run on this many threads: that of the step that needs most.
+int64_t declops_scratch_bytes(const Program *program, int threads);
+
 // The details of the last fault of a program that this thread ran.
 int64_t declops_fault_position(void);
 int64_t declops_fault_value(void);
@@ -63,6 +68,15 @@ void declops_return_block(void *block);
 // Lowers the bytes that may lie unused in the store.
 void declops_limit_spare_bytes(int64_t bytes);
 
+// Whether large blocks ask the system for huge pages.
+void declops_advise_huge_pages(int advises);
+
+// Gives this thread IEEE 754's default mode: subnormals kept, rounding to nearest, and no traps.
+// The result is for `declops_restore_float_mode`.
+uint64_t declops_default_float_mode(void);
+void declops_restore_float_mode(uint64_t saved);
+
+enum { MAX_THREADS = 256 };
 void declops_set_threads(int count);
 int declops_get_threads(void);
 

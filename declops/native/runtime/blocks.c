@@ -29,6 +29,10 @@ static struct {
     int64_t deadline;  // for `oversized`; 0 when no thread is waiting for it
 } spare = {.lock = PTHREAD_MUTEX_INITIALIZER, .limit = MAX_SPARE_BYTES};
 
+static bool advises_huge_pages;
+
+void declops_advise_huge_pages(int advises) { advises_huge_pages = advises; }
+
 static void lock_spare(void) { pthread_mutex_lock(&spare.lock); }
 static void unlock_spare(void) { pthread_mutex_unlock(&spare.lock); }
 
@@ -96,7 +100,7 @@ static Header *map(int64_t bytes) {
     Header *block = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (block == MAP_FAILED) return NULL;
 #ifdef MADV_HUGEPAGE
-    if (bytes >= HUGE_PAGE) madvise(block, bytes, MADV_HUGEPAGE);
+    if (advises_huge_pages && bytes >= HUGE_PAGE) madvise(block, bytes, MADV_HUGEPAGE);
 #endif
     block->bytes = bytes;
     return block;

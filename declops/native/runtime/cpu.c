@@ -1,4 +1,4 @@
-// Which builds of the kernels this processor can run.
+// The processor: which builds of the kernels it can run, and its floating-point mode.
 #include <string.h>
 
 #include "internal.h"
@@ -14,4 +14,36 @@ int declops_cpu_supports(const char *isa) {
     if (!strcmp(isa, "neon")) return true;
 #endif
     return !strcmp(isa, "baseline");
+}
+
+#if defined(__x86_64__)
+#define DEFAULT_MODE 0x1f80
+#define STATUS_FLAGS 0x3f
+static uint64_t get_mode(void) { return __builtin_ia32_stmxcsr(); }
+static void set_mode(uint64_t mode) { __builtin_ia32_ldmxcsr(mode); }
+#elif defined(__aarch64__)
+#define DEFAULT_MODE 0
+#define STATUS_FLAGS 0
+static uint64_t get_mode(void) {
+    uint64_t mode;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+}
+static void set_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode)); }
+#else  // standard C has no flush-to-zero mode to undo
+#define DEFAULT_MODE 0
+#define STATUS_FLAGS 0
+static uint64_t get_mode(void) { return DEFAULT_MODE; }
+static void set_mode(uint64_t mode) { (void)mode; }
+#endif
+
+// Even reading the mode is slow, so 0 stands for the default, which needs no restoring.
+uint64_t declops_default_float_mode(void) {
+    uint64_t saved = (get_mode() ^ DEFAULT_MODE) & ~(uint64_t)STATUS_FLAGS;
+    if (saved) set_mode(DEFAULT_MODE);
+    return saved;
+}
+
+void declops_restore_float_mode(uint64_t saved) {
+    if (saved) set_mode(saved ^ DEFAULT_MODE);
 }

@@ -11,19 +11,19 @@
 #pragma GCC visibility pop
 
 #define CACHE_LINE 64
-#define MAX_THREADS 256
 
 // The threads that one run of a program may use, and their scratch memory.
 typedef struct {
     int size;
     char *scratch;
     int64_t scratch_bytes;
+    char *buffer;  // the leader's; see `declops_thread_buffer`
 } Team;
 
 // Makes the calling thread the first member of `team`, until the next call.
 void lead_team(Team team);
 
-// Starts a detached thread that gets no signals, which are for the program's own threads.
+// Starts a detached thread of the runtime's own.
 bool start_thread(void *(*run)(void *), void *argument);
 
 static inline int64_t nanoseconds(void) {

@@ -6,7 +6,6 @@
 // learn and report of a share lies in one line.
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 
 #include "internal.h"
@@ -57,6 +56,7 @@ int declops_get_threads(void) { return thread_limit; }
 void lead_team(Team led) { team = led; }
 int declops_team_size(void) { return team.size; }
 void *declops_thread_scratch(void) { return team.scratch; }
+void *declops_thread_buffer(void) { return team.buffer; }
 
 // Only the forking thread lives on in a child, which starts workers of its own when it needs them.
 static void forget_workers(void) {
@@ -89,7 +89,7 @@ static void run_piece(Range range, int64_t left, int64_t grains, int member) {
     for (int line = 0; line < ARGUMENT_LINES; line++)
         __builtin_prefetch((const char *)range.args + line * CACHE_LINE);
     int64_t begin = (grains_up_to(range.end, range.grain) - left) * range.grain;
-    team = (Team){1, range.scratch + member * range.scratch_bytes, 0};
+    team = (Team){1, range.scratch + member * range.scratch_bytes, 0, team.buffer};
     range.task(range.args, begin, grains < left ? begin + grains * range.grain : range.end);
 }
 
@@ -125,23 +125,15 @@ static void await_loop(int member) {
     pthread_mutex_unlock(&bed->lock);
 }
 
+// A worker is started by a running program, and so inherits the default floating-point mode.
 static void *serve(void *number) {
+    _Alignas(CACHE_LINE) char buffer[THREAD_BUFFER_BYTES];
+    team.buffer = buffer;
     for (int member = (int)(intptr_t)number;;) {
         await_loop(member);
         work(member);
     }
     return NULL;
-}
-
-bool start_thread(void *(*run)(void *), void *argument) {
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    pthread_t thread;
-    bool started = !pthread_create(&thread, NULL, run, argument);
-    if (started) pthread_detach(thread);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    return started;
 }
 
 // If a thread cannot be started, the others take its share.

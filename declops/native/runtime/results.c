@@ -4,6 +4,7 @@
 #define NPY_TARGET_VERSION NPY_2_0_API_VERSION
 #include <Python.h>
 #include <numpy/arrayobject.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -61,11 +62,19 @@ typedef struct {
     npy_intp bytes, rank, axes[];  // the shape, and then the strides in bytes
 } Layout;
 
+// An allocator that the program has chosen itself is left in place.
+static bool uses_default_allocator(void) {
+    PyObject *current = PyDataMem_GetHandler();
+    Py_XDECREF(current);
+    return current == PyDataMem_DefaultHandler;
+}
+
 // `kind` is a dtype, and the bytes of a Layout.
 static PyObject *make_array(PyObject *kind, PyObject *unused) {
     const Layout *layout = (const Layout *)PyBytes_AsString(PyTuple_GetItem(kind, 1));
     PyObject *usual = NULL;
-    if (layout->bytes >= PLACED_BYTES && !(usual = PyDataMem_SetHandler(allocator))) return NULL;
+    bool is_placed = layout->bytes >= PLACED_BYTES && uses_default_allocator();
+    if (is_placed && !(usual = PyDataMem_SetHandler(allocator))) return NULL;
     PyArray_Descr *dtype = (PyArray_Descr *)Py_NewRef(PyTuple_GetItem(kind, 0));
     PyObject *array = PyArray_NewFromDescr(&PyArray_Type, dtype, layout->rank, layout->axes,
                                            layout->axes + layout->rank, NULL, 0, NULL);

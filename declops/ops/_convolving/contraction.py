@@ -103,7 +103,7 @@ def contract(
 ) -> None:
     """c[group, *rows, *columns] = sum(a[group, *rows, *terms] * b[group, *terms, *columns])"""
     fields = _factors(a, b, row_axes)
-    fields["b"] = panels or fields["b"]
+    fields["b"] = fields["b"] if panels is None else panels
     launch(
         "contract",
         a.dtype,

@@ -27,7 +27,9 @@ class Finish(NamedTuple):
 
     @property
     def fields(self) -> dict[str, Any]:
-        return self._asdict() | {"residual": self.residual and Strided(self.residual)}
+        return self._asdict() | {
+            "residual": None if self.residual is None else Strided(self.residual)
+        }
 
 
 PLAIN = Finish()
@@ -42,7 +44,9 @@ def channels_last_result(result: Tensor, finish: Finish) -> Iterator[tuple[Tenso
     written = empty(result.shape, result.dtype, CHANNELS_LAST)
     yield (
         written,
-        finish._replace(residual=finish.residual and finish.residual.laid_out(CHANNELS_LAST)),
+        finish._replace(
+            residual=None if finish.residual is None else finish.residual.laid_out(CHANNELS_LAST)
+        ),
     )
     result.assign(written)
 

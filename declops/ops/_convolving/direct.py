@@ -101,7 +101,9 @@ def forward(
         padded = pad(src, list(map(span_of, axes)), geometry.taps, _wants_channels_last(src))
         windows = _windows(padded, groups, axes)
         result = _pixels_by_channels(dst[..., *box], groups)
-        own = finish._replace(residual=finish.residual and finish.residual[..., *box])
+        own = finish._replace(
+            residual=None if finish.residual is None else finish.residual[..., *box]
+        )
         doubts.append(doubt_for(axes))
         contract(windows, filters, result, _PIXEL_AXES, own, doubts[-1], panels=panels)
     return doubts

@@ -5,6 +5,7 @@ small to fill a vector are merged, with zeros for the weights between them.
 """
 
 from math import prod
+from typing import Any
 
 from declops import dtypes
 from declops.ops._convolving.contraction import (
@@ -16,6 +17,7 @@ from declops.ops._convolving.contraction import (
 )
 from declops.ops._convolving.definition import PLAIN, Finish, channels_last_result
 from declops.ops._convolving.geometry import CHANNELS_LAST, Geometry, by_group, transposed_weights
+from declops.ops._folding import Fold, fold
 from declops.ops._gemm import lanes_of
 from declops.ops._windows import Axis, is_channels_last
 from declops.planning import Strided, Tensor, empty, full, launch
@@ -105,32 +107,43 @@ def weights_cost(geometry: Geometry, src: Tensor, diff_dst: Tensor) -> float | N
     return groups * depth.taps * 36 * per_point + _transposing_cost(geometry, src)
 
 
-def _transform_weights(weights: Tensor, m: int) -> Tensor:
+def _weight_fields(weights: Tensor) -> dict[str, Any]:
+    """The weights as they lie, for kernels that pack them."""
+    return {
+        "b": Strided(weights),
+        "b_group": weights.strides[0],
+        "b_depth": walk(weights.moveaxis(3, 2), slice(2, None)),
+        "b_columns": walk(weights, slice(1, 2)),
+    }
+
+
+def _transform_weights(weights: Tensor, m: int) -> tuple[Tensor, Tensor]:
+    """The points of the weights, and the largest magnitude that each term is multiplied by."""
     groups, outs, ins, depth = weights.shape[:4]
     plane = depth * ins * panel_columns(outs, weights.dtype) + _SKEW
     points = empty([groups * (m + 2) ** 2 * plane], weights.dtype)
+    peaks = empty([groups, -(-outs // lanes_of(weights.dtype)), depth * ins], weights.dtype)
     launch(
         "winograd_weights",
         weights.dtype,
-        b=Strided(weights),
+        **_weight_fields(weights),
         points=points,
+        peaks=peaks,
         m=m,
         groups=groups,
         terms=depth * ins,
         columns=outs,
-        b_group=weights.strides[0],
-        b_depth=walk(weights.moveaxis(3, 2), slice(2, None)),
-        b_columns=walk(weights, slice(1, 2)),
         scratch_bytes=_PANEL_BYTES,
     )
-    return points
+    return points, fold(Fold.MAXIMUM, peaks, (1,))
 
 
 def forward(
     geometry: Geometry, src: Tensor, weights: Tensor, dst: Tensor, finish: Finish, *, m: int
 ) -> list[Tensor | None]:
-    geometry = _merged(geometry)
+    groups, geometry = geometry.groups, _merged(geometry)
     weights = _block_diagonal(weights, geometry)
+    points, weight_peaks = _transform_weights(weights, m)
     pitch = geometry.axes[0].taps * geometry.in_channels + lanes_of(src.dtype)
     plane = _TILE_BLOCKS[m] * (pitch + _COLUMN_BLOCK) + 2 * _SKEW
     doubt = new_doubt()
@@ -139,10 +152,13 @@ def forward(
             "winograd",
             src.dtype,
             src=Strided(src.laid_out(CHANNELS_LAST)),
-            weights=_transform_weights(weights, m),
+            weights=points,
+            weight_peaks=weight_peaks,
+            **_weight_fields(weights),
             dst=Strided(y),
             m=m,
             **geometry.fields,
+            members=groups // geometry.groups,
             tile_block=_TILE_BLOCKS[m],
             **finish.fields,
             doubt=doubt,

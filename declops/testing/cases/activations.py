@@ -37,13 +37,13 @@ def activation(
 activation("cube", lambda x: x * x * x, lambda x: 3 * x**2)
 activation(
     "relu",
-    lambda x, min_value: np.maximum(x, cast_scalar(min_value, x.dtype)),
+    lambda x, min_value: np.maximum(x, min_value),
     lambda x, min_value: x > min_value,
     min_value=1.5,
 )
 activation(
     "relu6",
-    lambda x, min_value: np.clip(x, cast_scalar(min_value, x.dtype), 6),
+    lambda x, min_value: np.clip(x, min_value, 6),
     lambda x, min_value: (min_value < x) & (x < 6),
     min_value=-1.5,
 )

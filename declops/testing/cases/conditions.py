@@ -93,3 +93,14 @@ def _switch_samples(draw: Draw) -> Iterator[Sample]:
 @reference("Switch", samples=_switch_samples)
 def switch(x: Array, condition: Array) -> Any:
     return [None, x] if condition.item() else [x, None]
+
+
+def _broadcast_selections(draw: Draw) -> Iterator[Sample]:
+    shapes = [(shape, shape, shape) for shape in ELEMENTWISE_SHAPES]
+    for condition, x, y in [*shapes, ((3,), (3, 3), ()), ((4, 1), (), (2, 1, 70))]:
+        yield Sample(draw.integers(-1, 2, *condition), draw.normal(*x), draw.normal(*y))
+
+
+@reference(samples=_broadcast_selections)
+def numpy_where(condition: Array, x: Array, y: Array) -> Any:
+    return np.where(condition, x, y)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from declops.dtypes import Array, cast_scalar
+from declops.dtypes import Array
 from declops.testing.case import ELEMENTWISE_SHAPES, Draw, Sample, each_shape, reference
 from declops.testing.differences import gradient_of
 
@@ -50,4 +50,4 @@ reference("erf", samples=ANY)(np.vectorize(math.erf, otypes=[float]))
 
 @reference(samples=each_shape(ELEMENTWISE_SHAPES, 1, {"min_value": -1.5, "max_value": 2.5}))
 def clipbyvalue(x: Array, *, min_value: float, max_value: float) -> Any:
-    return np.clip(x, cast_scalar(min_value, x.dtype), cast_scalar(max_value, x.dtype))
+    return np.clip(x, min_value, max_value)

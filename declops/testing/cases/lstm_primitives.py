@@ -73,7 +73,7 @@ def _or_zeros(x: Array | None, *shape: int) -> Array:
     return np.zeros(shape) if x is None else x.copy()
 
 
-@reference(samples=_forward_samples, integers=False)
+@reference(samples=_forward_samples, integers=False, extremes=False)
 def lstm_forward(x: Array, w: Array, u: Array, *rest: Any, direction: str, training: bool) -> Any:
     (steps, batch, _), (layers, directions, outputs, _, cells) = x.shape, u.shape
     tails = (4, cells), (batch, outputs), (batch, cells), (3, cells)
@@ -116,7 +116,7 @@ def _backward_samples(draw: Draw) -> Iterator[Sample]:
         yield Sample(*inputs[:3], workspace, dy, *ends, *inputs[6:], direction=direction)
 
 
-@reference(samples=_backward_samples, integers=False)
+@reference(samples=_backward_samples, integers=False, extremes=False)
 def lstm_backward(
     x: Array, w: Array, u: Array, workspace: Array, dy: Array, *rest: Any, direction: str
 ) -> Any:

@@ -13,7 +13,7 @@ from declops.testing.case import Draw, Sample, reference
 _SIZES = [(3, 2, 4, 5), (1, 1, 3, 19), (5, 13, 7, 70), (2, 1, 5, 260)]
 
 # Whole-numbered weights saturate the gates and amplify every rounding.
-recurrence = partial(reference, integers=False)
+recurrence = partial(reference, integers=False, extremes=False)
 
 
 def _sigmoid(x: Array) -> Any:

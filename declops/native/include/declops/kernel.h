@@ -28,6 +28,12 @@
 #define PARALLEL_FOR(count, grain, task, args)                                                   \
     ((void)sizeof((task(args, 0, 0), 0)), declops_parallel_for(count, grain, (Task)task, args))
 
+// Declares `name` as a pointer to `count` of a type in the thread's buffer, in place of a large
+// local array. There is one buffer, so nothing that the function calls may use it too.
+#define THREAD_BUFFER(Type, name, count)                                                         \
+    _Static_assert(sizeof(Type) * (count) <= THREAD_BUFFER_BYTES, "too large for the buffer");   \
+    __typeof__(Type) *name = __builtin_assume_aligned(declops_thread_buffer(), CACHE_LINE)
+
 // How many items of `cost` cheap element operations each are worth handing to another thread.
 INLINE i64 grain_for(i64 cost) { return ceil_div(16384, max(cost, 1)); }
 

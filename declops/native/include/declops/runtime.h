@@ -20,6 +20,10 @@ DECLOPS_EXPORT int declops_team_size(void);
 // This thread's own memory, of the size that the planner asked for, aligned to a cache line.
 DECLOPS_EXPORT void *declops_thread_scratch(void);
 
+// This thread's room for what is too large for its stack; see THREAD_BUFFER.
+#define THREAD_BUFFER_BYTES (96 << 10)
+DECLOPS_EXPORT void *declops_thread_buffer(void);
+
 // Stops the program after this kernel, with the error that its planner attached. Of several
 // reports, from any threads, that with the lowest position is kept.
 typedef struct Fault Fault;

@@ -9,12 +9,19 @@
 #include <stdint.h>
 #include <string.h>
 
-#if defined(__AVX512F__)
+#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__ || defined(__ASSOCIATIVE_MATH__) ||           \
+    defined(__RECIPROCAL_MATH__) || defined(__NO_SIGNED_ZEROS__)
+#error "declops cannot be compiled with fast-math: kernels rely on NaN and on the order of sums"
+#endif
+
+// The width follows the name of the instruction set, and not what the compiler may use, because
+// all code in a process must agree on it whatever options each part was built with.
+#if defined(DECLOPS_AVX512)
 #include <immintrin.h>
 #define VECTOR_BYTES 64
 #define VECTOR_REGISTERS 32
 #define X86_PREFIX _mm512_
-#elif defined(__AVX2__)
+#elif defined(DECLOPS_AVX2)
 #include <immintrin.h>
 #define VECTOR_BYTES 32
 #define VECTOR_REGISTERS 16
@@ -33,7 +40,7 @@
 #define VECTOR_REGISTERS 16
 #endif
 
-#if defined(__FMA__) || defined(DECLOPS_NEON)
+#if defined(DECLOPS_AVX512) || defined(DECLOPS_AVX2) || defined(DECLOPS_NEON)
 #define HAS_FMA 1
 #else
 #define HAS_FMA 0

@@ -10,8 +10,9 @@ INLINE i64 weights_plane(i64 terms, i64 columns) {
 }
 
 // `b_depth` walks over (kd, ic, kh, kw), and `b_columns` over the output channels of a group.
-ARGUMENTS(WinogradWeights, const T *b; T *points; i64 m; i64 groups; i64 terms; i64 columns;
-          i64 b_group; const i64 *b_depth; const i64 *b_columns);
+// `peaks` is [group][vector of columns][term], and gets the largest magnitudes.
+ARGUMENTS(WinogradWeights, const T *b; T *points; T *peaks; i64 m; i64 groups; i64 terms;
+          i64 columns; i64 b_group; const i64 *b_depth; const i64 *b_columns);
 
 #define TERM_BLOCK 16
 
@@ -30,6 +31,14 @@ INLINE void transform_panel(int m, T *points, i64 plane, const T *panel, i64 ter
         }
 }
 
+INLINE T peak_of_taps(const T *taps, i64 columns) {
+    Vec peak = {0};
+    UNROLL for (int k = 0; k < 9; k++) peak = at_least(peak, absolute(load(taps + k * PANEL)));
+    peak = zero_unless(first_lanes(min(columns, LANES)), peak);
+    FOLD_LANES(at_least, peak);
+    return peak[0];
+}
+
 static void transform_weight_blocks(const WinogradWeights *args, i64 begin, i64 end) {
     i64 panels = ceil_div(args->columns, PANEL), blocks = ceil_div(args->terms, TERM_BLOCK);
     i64 plane = weights_plane(args->terms, args->columns), side = args->m + 2;
@@ -45,6 +54,12 @@ static void transform_weight_blocks(const WinogradWeights *args, i64 begin, i64 
         T *points = args->points + group * side * side * plane + j * args->terms + k * PANEL;
         if (args->m == 2) transform_panel(2, points, plane, panel, terms, columns);
         else transform_panel(4, points, plane, panel, terms, columns);
+
+        i64 vector = group * ceil_div(args->columns, LANES) + j / LANES;
+        for (i64 c = 0; c < columns; c += LANES, vector++)
+            for (i64 term = 0; term < terms; term++)
+                args->peaks[vector * args->terms + k + term] =
+                    peak_of_taps(panel + 9 * term * PANEL + c, columns - c);
     }
 }
 
@@ -53,29 +68,21 @@ KERNEL(winograd_weights, WinogradWeights) {
     PARALLEL_FOR(items, 4, transform_weight_blocks, args);
 }
 
-// The scratch has the points of `tile_block` tiles, for every term and for COLUMN_BLOCK columns.
-ARGUMENTS(Winograd, const T *src; const T *weights; T *dst; const i64 *axes; i64 m; i64 batch;
-          i64 groups; i64 in_channels; i64 out_channels; i64 tile_block; const T *bias;
-          const T *residual; i64 relu; i64 *doubt);
-
-#define MAX_TILES 96
-#define COLUMN_BLOCK 64
-
 typedef struct {
     Winograd args;
     i64 tiles, blocks, shares;
 } Partition;
 
-INLINE Vec restore_tile(int m, const Winograd *args, const T *points, i64 plane, Place place,
-                        i64 channel, i64 count) {
+// Writes the results of a tile, from its points or else from the sums of its windows.
+INLINE Vec finish_tile(int m, bool are_points, const Winograd *args, const T *from, i64 plane,
+                       Place place, i64 channel, i64 count) {
     const Axis *axes = (const Axis *)args->axes, down = axes[HEIGHT], across = axes[WIDTH];
     i64 channels = args->groups * args->out_channels;
     i64 row = (place.sample * axes[DEPTH].windows + place.slice) * down.windows + place.row;
     i64 start = (row * across.windows + place.column) * channels + channel;
     i64 row_step = down.dilation * across.windows * channels, step = across.dilation * channels;
-    i64 rows = 1, columns = 1;
-    while (rows < m && place.row + rows * down.dilation < down.windows) rows++;
-    while (columns < m && place.column + columns * across.dilation < across.windows) columns++;
+    i64 rows = windows_within(&down, place.row, m);
+    i64 columns = windows_within(&across, place.column, m);
     const T *residual = args->residual;
     T *dst = args->dst;
     Vec probe = {0}, floor = splat(args->relu ? 0 : LOWEST);
@@ -83,8 +90,12 @@ INLINE Vec restore_tile(int m, const Winograd *args, const T *points, i64 plane,
         i64 left = count - c;
         Vec bias = args->bias ? load_upto(args->bias + channel + c, left, 0) : splat(0);
         Vec sums[MAX_SIDE][MAX_SIDE];
-        TRANSFORM_SQUARE(m + 2, m, load(points + (i * (m + 2) + j) * plane + c),
-                         restore_windows(m, line), sums[i][j] = nan_unless_finite(line[j]));
+        if (are_points)
+            TRANSFORM_SQUARE(m + 2, m, load(from + (i * (m + 2) + j) * plane + c),
+                             restore_windows(m, line), sums[i][j] = nan_unless_finite(line[j]));
+        else
+            for (int k = 0; k < m * m; k++)
+                sums[k / m][k % m] = nan_unless_finite(load(from + k * plane + c));
         for (i64 i = 0; i < rows; i++) {
             Vec row_probe = {0};
             UNROLL for (int j = 0; j < m; j++) {
@@ -101,13 +112,32 @@ INLINE Vec restore_tile(int m, const Winograd *args, const T *points, i64 plane,
     return probe;
 }
 
+INLINE void finish_tiles(bool are_points, const Winograd *args, const T *from, i64 plane,
+                         const Place *places, i64 tiles, i64 channel, i64 count) {
+    Vec probe = {0};
+    for (i64 t = 0; t < tiles; t++, from += COLUMN_BLOCK)
+        probe += args->m == 2
+                     ? finish_tile(2, are_points, args, from, plane, places[t], channel, count)
+                     : finish_tile(4, are_points, args, from, plane, places[t], channel, count);
+    raise_doubt(args->doubt, probe);
+}
+
 static void restore_tiles(const Winograd *args, const T *points, i64 plane, const Place *places,
                           i64 tiles, i64 channel, i64 count) {
-    Vec probe = {0};
-    for (i64 t = 0; t < tiles; t++, points += COLUMN_BLOCK)
-        probe += args->m == 2 ? restore_tile(2, args, points, plane, places[t], channel, count)
-                              : restore_tile(4, args, points, plane, places[t], channel, count);
-    raise_doubt(args->doubt, probe);
+    finish_tiles(true, args, points, plane, places, tiles, channel, count);
+}
+
+static void convolve_directly(const Winograd *args, i64 group, const Place *places, i64 tiles,
+                              i64 first_column, i64 last_column) {
+    i64 plane = skewed(tiles * COLUMN_BLOCK);
+    T *sums = declops_thread_scratch(), *patches = sums + args->m * args->m * plane;
+    copy_patches(args, group, places, tiles, patches);
+    for (i64 column = first_column; column < last_column; column += COLUMN_BLOCK) {
+        i64 columns = min(COLUMN_BLOCK, last_column - column);
+        convolve_patches(args, group, patches, tiles, column, columns, sums, plane);
+        finish_tiles(false, args, sums, plane, places, tiles, group * args->out_channels + column,
+                     columns);
+    }
 }
 
 // One matrix for each point: [tile][term] of the source, or [tile][COLUMN_BLOCK] of the result.
@@ -140,10 +170,28 @@ static void multiply_points(Gathered product, i64 points, Points inputs, Points 
     }
 }
 
+// Transforms the tiles that have no outlier, and moves them to the front. Gives their number.
+static i64 transform_tiles(const Winograd *args, i64 group, Place *places, i64 tiles, Points inputs,
+                           i64 pitch) {
+    THREAD_BUFFER(T, peaks, 2 * FLOORS);
+    const Axis *axes = (const Axis *)args->axes;
+    i64 ins = args->in_channels, kept = 0;
+    Image src = {args->src + group * ins, args->groups * ins};
+    for (i64 t = 0; t < tiles; t++) {
+        Place place = places[t];
+        for (i64 kd = 0; kd < axes[DEPTH].taps; kd++)
+            transform_source(inputs.data + kept * pitch + kd * ins, inputs.plane, peaks + kd * ins,
+                             src, ins, axes, place, kd, args->m);
+        if (has_outlier(args, group, place, peaks)) continue;
+        places[t] = places[kept], places[kept++] = place;
+    }
+    return kept;
+}
+
 static void convolve_block(const Winograd *args, i64 group, i64 first_tile, i64 tiles,
                            i64 first_column, i64 last_column) {
     const Axis *axes = (const Axis *)args->axes;
-    i64 ins = args->in_channels, terms = axes[DEPTH].taps * ins, m = args->m;
+    i64 ins = args->in_channels, terms = term_count(args), m = args->m;
     i64 points = (m + 2) * (m + 2), pitch = terms - ins + round_up(ins, LANES);
     Points inputs = {declops_thread_scratch(), skewed(tiles * pitch)};
     Points outputs = {inputs.data + points * inputs.plane, skewed(tiles * COLUMN_BLOCK)};
@@ -151,13 +199,8 @@ static void convolve_block(const Winograd *args, i64 group, i64 first_tile, i64 
     Place places[MAX_TILES];
     i64 a_rows[MAX_TILES], c_rows[MAX_TILES], steps[DEPTH_BLOCK];
     place_tiles(axes, m, first_tile, tiles, places);
-    Image src = {args->src + group * ins, args->groups * ins};
-    for (i64 t = 0; t < tiles; t++) {
-        a_rows[t] = t * pitch, c_rows[t] = t * COLUMN_BLOCK;
-        for (i64 kd = 0; kd < axes[DEPTH].taps; kd++)
-            transform_source(inputs.data + t * pitch + kd * ins, inputs.plane, src, ins, axes,
-                             places[t], kd, m);
-    }
+    i64 kept = transform_tiles(args, group, places, tiles, inputs, pitch);
+    for (i64 t = 0; t < kept; t++) a_rows[t] = t * pitch, c_rows[t] = t * COLUMN_BLOCK;
     for (i64 k = 0; k < min(terms, DEPTH_BLOCK); k++) steps[k] = k;
 
     Stream streams[STREAMS] = {0};
@@ -168,18 +211,20 @@ static void convolve_block(const Winograd *args, i64 group, i64 first_tile, i64 
         streams[DST_AHEAD] = image_stream(args->dst, false, axes, args->batch, args->out_channels,
                                           m, first_tile, tiles, turns);
     }
-    Gathered product = {.a_rows = a_rows, .a_steps = steps, .c_rows = c_rows, .rows = tiles,
+    Gathered product = {.a_rows = a_rows, .a_steps = steps, .c_rows = c_rows, .rows = kept,
                         .streams = streams, .stream_count = STREAMS};
     i64 w_plane = weights_plane(terms, args->out_channels);
     const T *weights = args->weights + group * points * w_plane;
-    for (i64 column = first_column; column < last_column; column += COLUMN_BLOCK) {
+    for (i64 column = first_column; kept && column < last_column; column += COLUMN_BLOCK) {
         i64 columns = min(COLUMN_BLOCK, last_column - column);
         i64 next = column + columns < last_column ? column + columns : first_column;
         multiply_points(product, points, inputs, outputs, weights + column * terms, w_plane, terms,
                         columns, weights + next * terms);
-        restore_tiles(args, outputs.data, outputs.plane, places, tiles,
+        restore_tiles(args, outputs.data, outputs.plane, places, kept,
                       group * args->out_channels + column, columns);
     }
+    if (kept < tiles)
+        convolve_directly(args, group, places + kept, tiles - kept, first_column, last_column);
 }
 
 static void convolve_blocks(const Partition *partition, i64 begin, i64 end) {

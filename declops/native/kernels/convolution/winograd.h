@@ -102,6 +102,12 @@ INLINE void restore_taps(Vec *x) {
         }                                                                                        \
     } while (0)
 
+// Gives x, and raises the peak to its magnitude.
+INLINE Vec noted(Vec *peak, Vec x) {
+    *peak = at_least(*peak, absolute(x));
+    return x;
+}
+
 // The transforms mix neighbours, so a result that is not finite may be wrong. It becomes NaN.
 INLINE Vec nan_unless_finite(Vec x) { return plus_times(x, 0, x); }
 
@@ -161,8 +167,50 @@ void find_pixels(Pixels *pixels, Image image, const i64 lengths[SPATIAL], const 
 void pad_pixels(Pixels *pixels, i64 side, i64 channel, i64 count, Vec room[MAX_POINTS]);
 
 // points[point * plane + c] = B' x B for `count` channels and the tap `kd`; it fills whole vectors.
+// `peaks`, if not null, gets the largest magnitude in each channel in the same way. From FLOORS on,
+// it gets a magnitude that every window reaches in that channel.
+#define MAX_TERMS 4096
+#define FLOORS (MAX_TERMS + LANES)
 #define transform_source TYPED(transform_source)
-void transform_source(T *points, i64 plane, Image src, i64 count, const Axis *axes, Place place,
-                      i64 kd, i64 m);
+void transform_source(T *points, i64 plane, T *peaks, Image src, i64 count, const Axis *axes,
+                      Place place, i64 kd, i64 m);
+
+// How many of the m windows of a tile lie within the result, along one axis.
+INLINE i64 windows_within(const Axis *axis, i64 first, i64 m) {
+    i64 count = 1;
+    while (count < m && first + count * axis->dilation < axis->windows) count++;
+    return count;
+}
+
+// The forward pass. A term is a (kd, ic), and `members` is how many of the caller's groups make one
+// of `groups`. `weights` are transformed, and `b` is the same as they came; see WinogradWeights.
+// The scratch has the points of `tile_block` tiles, for every term and for COLUMN_BLOCK columns.
+ARGUMENTS(Winograd, const T *src; const T *weights; T *dst; const i64 *axes; i64 m; i64 batch;
+          i64 groups; i64 in_channels; i64 out_channels; i64 members; i64 tile_block;
+          const T *bias; const T *residual; i64 relu; i64 *doubt; const T *weight_peaks;
+          const T *b; i64 b_group; const i64 *b_depth; const i64 *b_columns);
+
+#define MAX_TILES 96
+#define COLUMN_BLOCK 64
+
+// Whether the transforms would spoil some window of a tile with the rounding error of much larger
+// values elsewhere in it. `peaks` are those of `transform_source`, for each term.
+#define has_outlier TYPED(has_outlier)
+bool has_outlier(const Winograd *args, i64 group, Place place, const T *peaks);
+
+// Copies the pixels of tiles to `patches`, as [tile][pixel][patch_pitch].
+#define copy_patches TYPED(copy_patches)
+void copy_patches(const Winograd *args, i64 group, const Place *places, i64 tiles, T *patches);
+
+INLINE i64 term_count(const Winograd *args) {
+    return ((const Axis *)args->axes)[DEPTH].taps * args->in_channels;
+}
+
+INLINE i64 patch_pitch(const Winograd *args) { return term_count(args) + LANES; }
+
+// sums[window * plane + tile * COLUMN_BLOCK + j] term by term, for a block of columns.
+#define convolve_patches TYPED(convolve_patches)
+void convolve_patches(const Winograd *args, i64 group, const T *patches, i64 tiles, i64 column,
+                      i64 columns, T *sums, i64 plane);
 
 #endif

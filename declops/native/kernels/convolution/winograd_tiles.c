@@ -39,21 +39,37 @@ void pad_pixels(Pixels *pixels, i64 side, i64 channel, i64 count, Vec room[MAX_P
     }
 }
 
-INLINE void transform_vectors(int m, T *points, i64 plane, const Pixels *pixels, i64 count) {
+// The inner m by m pixels make four quarters, and every window holds the whole of one.
+enum { RIM = 4, REGIONS };
+INLINE int region_of(int m, int i, int j) {
+    if (i == 0 || j == 0 || i > m || j > m) return RIM;
+    return 2 * (i > m / 2) + (j > m / 2);
+}
+
+INLINE void transform_vectors(int m, T *points, i64 plane, T *peaks, const Pixels *pixels,
+                              i64 count) {
     for (i64 c = 0; c < count; c += LANES) {
         T *to = points + c;
-        TRANSFORM_SQUARE(m + 2, m + 2, load(pixels->at[i * (m + 2) + j] + c),
+        Vec of[REGIONS] = {0};
+        TRANSFORM_SQUARE(m + 2, m + 2,
+                         noted(of + region_of(m, i, j), load(pixels->at[i * (m + 2) + j] + c)),
                          transform_positions(m, line), (store(to, line[j]), to += plane));
+        if (!peaks) continue;
+        Vec inner = at_least(at_least(of[0], of[1]), at_least(of[2], of[3]));
+        store(peaks + c, at_least(inner, of[RIM]));
+        store(peaks + FLOORS + c, at_most(at_most(of[0], of[1]), at_most(of[2], of[3])));
     }
 }
 
-static void transform_whole(i64 m, T *points, i64 plane, const Pixels *pixels, i64 count) {
-    if (m == 2) transform_vectors(2, points, plane, pixels, count);
-    else transform_vectors(4, points, plane, pixels, count);
+static void transform_whole(i64 m, T *points, i64 plane, T *peaks, const Pixels *pixels,
+                            i64 count) {
+    if (m == 2) transform_vectors(2, points, plane, peaks, pixels, count);
+    else if (peaks) transform_vectors(4, points, plane, peaks, pixels, count);
+    else transform_vectors(4, points, plane, NULL, pixels, count);
 }
 
-void transform_source(T *points, i64 plane, Image src, i64 count, const Axis *axes, Place place,
-                      i64 kd, i64 m) {
+void transform_source(T *points, i64 plane, T *peaks, Image src, i64 count, const Axis *axes,
+                      Place place, i64 kd, i64 m) {
     i64 lengths[] = {axes[DEPTH].length, axes[HEIGHT].length, axes[WIDTH].length};
     Place corner = {place.sample, position_of(axes + DEPTH, place.slice, kd),
                     place.row - axes[HEIGHT].before, place.column - axes[WIDTH].before};
@@ -61,10 +77,11 @@ void transform_source(T *points, i64 plane, Image src, i64 count, const Axis *ax
         i64 block = min(count - c, CHANNEL_BLOCK), whole = block - block % LANES;
         Pixels pixels;
         find_pixels(&pixels, (Image){src.data + c, src.channels}, lengths, axes, corner, m + 2);
-        transform_whole(m, points + c, plane, &pixels, whole);
+        transform_whole(m, points + c, plane, peaks ? peaks + c : NULL, &pixels, whole);
         if (whole == block) continue;
         Vec room[MAX_POINTS];
         pad_pixels(&pixels, m + 2, whole, block - whole, room);
-        transform_whole(m, points + c + whole, plane, &pixels, LANES);
+        transform_whole(m, points + c + whole, plane, peaks ? peaks + c + whole : NULL, &pixels,
+                        LANES);
     }
 }

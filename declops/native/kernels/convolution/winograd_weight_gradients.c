@@ -54,6 +54,16 @@ static void transform_grads(const WinogradGradients *args, const Block *block, P
     }
 }
 
+// A tap that is far smaller than the points that it comes from is mostly their rounding error. That
+// happens beside an outlier that the tap does not read, or that meets only gradients of zero. A
+// single sum can be small by chance, so all the lanes of a vector must be.
+#define MAX_CANCELLATION 1024
+
+INLINE Vec nan_if_cancelled(Vec tap, Vec peak) {
+    bool is_sound = any_lane(absolute(tap) * MAX_CANCELLATION >= peak);
+    return is_sound ? nan_unless_finite(tap) : splat(NAN);
+}
+
 static void write_taps(const WinogradGradients *args, const Block *block) {
     i64 depth = ((const Axis *)args->axes)[DEPTH].taps, outs = args->out_channels;
     i64 plane = block->sums_plane;
@@ -64,10 +74,12 @@ static void write_taps(const WinogradGradients *args, const Block *block) {
                 (channel * depth + block->kd) * 9 * outs + block->column;
         const T *sums = block->sums + r * block->column_pitch;
         for (i64 c = 0; c < block->columns; c += LANES) {
-            Vec taps[9], sum = {0};
-            TRANSFORM_SQUARE(6, 3, load(sums + (6 * i + j) * plane + c),
-                             restore_taps(line), taps[3 * i + j] = nan_unless_finite(line[j]));
+            Vec taps[9], sum = {0}, peak = {0};
+            TRANSFORM_SQUARE(6, 3, noted(&peak, load(sums + (6 * i + j) * plane + c)),
+                             restore_taps(line), taps[3 * i + j] = line[j]);
+            peak = lane_maximum(peak);
             for (int k = 0; k < 9; k++) {
+                taps[k] = nan_if_cancelled(taps[k], peak);
                 store_upto(to + k * outs + c, block->columns - c, taps[k]);
                 sum += taps[k];
             }
@@ -134,8 +146,8 @@ static void sum_block(const WinogradGradients *args, Block *block) {
         for (i64 t = 0; t < tiles; t++)
             transform_grads(args, block, places[t], t, tiles, sums_bias ? bias : NULL);
         for (i64 t = 0; t < tiles; t++)
-            transform_source(block->sources + t * block->row_pitch, block->sources_plane, src,
-                             block->rows, axes, places[t], block->kd, 4);
+            transform_source(block->sources + t * block->row_pitch, block->sources_plane, NULL,
+                             src, block->rows, axes, places[t], block->kd, 4);
         for (i64 j = 0; sums_bias && j < block->columns; j++)
             bias_part[j] = bias[j] + (product.accumulates ? bias_part[j] : 0);
 

@@ -14,6 +14,19 @@ typedef struct {
     _Alignas(VECTOR_BYTES) T scale[TILE_GROUPS], shift[TILE_GROUPS];
 } Affine;
 
+// A tile's arrays, each with one entry for each group.
+typedef struct {
+    Affine affine;
+    Total totals[TILE_VECTORS];
+    Vec results[TILE_VECTORS];
+    Vec counts[TILE_VECTORS], centres[TILE_VECTORS], sums[TILE_VECTORS];  // for moments
+} Workspace;
+
+INLINE Workspace *workspace(void) {
+    THREAD_BUFFER(Workspace, own, 1);
+    return own;
+}
+
 INLINE Vec term(int fold, Vec x, Vec scale, Vec shift) {
     if (fold == AFFINE_SUM || fold == SQUARES) x = mul_add(x, scale, shift);
     return fold == SQUARES ? x * x : fold == NORM1 || fold == NORM_MAX ? absolute(x) : x;
@@ -102,7 +115,7 @@ INLINE void along_rows(int fold, Pass pass, Tile tile, const Affine *affine, Vec
 INLINE void down_columns(int fold, i64 width, Tile tile, const Affine *affine, Vec *results) {
     const Vec *scale = (const Vec *)affine->scale, *shift = (const Vec *)affine->shift;
     i64 vectors = ceil_div(tile.groups, LANES), row = 0;
-    Total totals[TILE_VECTORS];
+    Total *restrict totals = workspace()->totals;
     // Spare lanes read on into the next row, so blocks stop short of the end of the piece, at a row
     // that is the same for every tile of it.
     i64 reach = BLOCK * width - tile.column + (width % LANES ? LANES : 0);
@@ -136,7 +149,7 @@ static void walk(int fold, const Pass *pass, Tile tile, const Affine *affine, Ve
         else down_columns(name, pass->width, tile, affine, results);                             \
         break;
     switch (fold) {
-        WALK(SUM) WALK(PRODUCT) WALK(MAXIMUM) WALK(MINIMUM) WALK(NORM1) WALK(SQUARES) WALK(NORM_MAX)
+        WALK(SUM) WALK(MAXIMUM) WALK(MINIMUM) WALK(NORM1) WALK(SQUARES) WALK(NORM_MAX)
         WALK(AFFINE_SUM)
     }
 }
@@ -193,7 +206,8 @@ INLINE Mask needs_distance(Vec shift, Vec squares, Vec count) {
 
 // The arrays lie `stride` apart.
 static void find_moments(const Pass *pass, Tile tile, Affine *affine, T *y, i64 stride) {
-    Vec counts[TILE_VECTORS], centres[TILE_VECTORS], sums[TILE_VECTORS], squares[TILE_VECTORS];
+    Workspace *own = workspace();
+    Vec *counts = own->counts, *centres = own->centres, *sums = own->sums, *squares = own->results;
     Vec *scale = (Vec *)affine->scale, *shift = (Vec *)affine->shift;
     i64 vectors = ceil_div(tile.groups, LANES);
     count_members(pass, tile, (T *)counts);
@@ -225,29 +239,43 @@ static void find_moments(const Pass *pass, Tile tile, Affine *affine, T *y, i64 
     }
 }
 
+// Gives whether all the results are finite.
+INLINE bool store_results(const Vec *results, i64 count, T *y) {
+    Mask is_sound = ~(Mask){0};
+    for (i64 at = 0; at < count; at += LANES, results++) {
+        is_sound &= is_finite(*results);
+        store_upto(y + at, count - at, *results);
+    }
+    return !any_lane(~is_sound);
+}
+
 static void fold_tile(const Pass *pass, Tile tile, Affine *affine, T *y) {
-    Vec results[TILE_VECTORS], divisor = splat(pass->divisor);
+    Vec *results = workspace()->results, divisor = splat(pass->divisor);
     int fold = pass->fold == NORM2 ? SQUARES : pass->fold;
     walk(fold, pass, tile, affine, results);
-    if (pass->fold == NORM2 || pass->divisor != 1) {
-        bool rescued = rescue(fold, pass, tile, affine, results);
-        if (pass->fold == NORM2)
-            for (i64 k = 0; k * LANES < tile.groups; k++) results[k] = vsqrt(results[k]);
-        if (rescued || pass->divisor != 1) unscale(tile, affine, &divisor, 0, results);
+    bool is_plain = pass->fold != NORM2 && pass->divisor == 1;
+    if (is_plain && (store_results(results, tile.groups, y) || fold != SUM)) return;
+
+    bool rescued = rescue(fold, pass, tile, affine, results);
+    for (i64 k = 0; fold == SQUARES && k * LANES < tile.groups; k++) {
+        // Squares have their scale twice, and `unscale` takes it off once.
+        if (pass->fold == NORM2) results[k] = vsqrt(results[k]);
+        else results[k] = results[k] / divisor / load(affine->scale + k * LANES);
     }
-    for (i64 at = 0; at < tile.groups; at += LANES)
-        store_upto(y + at, tile.groups - at, results[at / LANES]);
+    if (pass->fold == SQUARES) divisor = splat(1);
+    if (rescued || pass->divisor != 1) unscale(tile, affine, &divisor, 0, results);
+    store_results(results, tile.groups, y);
 }
 
 static void fold_groups(const Pass *pass, i64 group, i64 end) {
-    Affine affine;
+    Affine *affine = &workspace()->affine;
     for (i64 at = 0; at < min(end - group, TILE_GROUPS); at += LANES)
-        store(affine.scale + at, splat(1)), store(affine.shift + at, splat(0));
+        store(affine->scale + at, splat(1)), store(affine->shift + at, splat(0));
     for (Tile tile; group < end; group += tile.groups) {
         tile = tile_at(pass, group, end);
         T *y = (T *)pass->y + group;
-        if (pass->fold == MOMENTS) find_moments(pass, tile, &affine, y, group_count(pass));
-        else fold_tile(pass, tile, &affine, y);
+        if (pass->fold == MOMENTS) find_moments(pass, tile, affine, y, group_count(pass));
+        else fold_tile(pass, tile, affine, y);
     }
 }
 

@@ -37,6 +37,14 @@ INLINE Total absorb(int fold, Total total, Vec block) {
     return (Total){combine(fold, total.value, block), total.error};
 }
 
+// Moves what it can of the error into the value. A very long sum needs this now and then, or the
+// error grows until it is itself a sum that drifts.
+INLINE Total settle(int fold, Total total) {
+    if (!IS_FLOAT || !adds(fold)) return total;
+    Vec error = zero_unless(~is_nan(total.error), total.error);
+    return absorb(fold, (Total){total.value, splat(0)}, error);
+}
+
 // The result, with a last block. The error of an infinite sum is NaN, and is left out.
 INLINE Vec conclude(int fold, Total total, Vec rest) {
     if (IS_FLOAT && adds(fold)) rest += zero_unless(~is_nan(total.error), total.error);

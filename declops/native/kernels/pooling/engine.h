@@ -15,7 +15,8 @@
 // sums are means, of the taps that lie no further than that outside each axis. `power` is that of
 // a norm. `tiled` promises that every input position is a tap of exactly one window.
 ARGUMENTS(Pooling, const T *x; const T *operand; T *y; void *winners; const i64 *axes; i64 planes;
-          i64 channels; i64 staged; i64 line; const i64 *margins; i64 power; i64 tiled);
+          i64 channels; i64 staged; i64 line; const i64 *margins; i64 power; i64 tiled;
+          f64 unit);
 
 INLINE const Axis *axis_of(const Pooling *args, int k) { return (const Axis *)args->axes + k; }
 INLINE T *scratch_line(const Pooling *args, int k) {

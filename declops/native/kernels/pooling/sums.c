@@ -17,11 +17,13 @@ INLINE T column_divisor(const Pooling *args, i64 window) {
     return (T)counted_taps(args, 2, window);
 }
 
-// Lane i is divided by `common` times each[i], if there is an `each`.
+// Lane i is divided by `common` times each[i], if there is an `each`. The terms of a sum are first
+// multiplied by `unit`, a power of two that keeps the sum in range wherever the mean is.
 typedef struct {
     bool divides;
     T common;
     const T *each;
+    T unit;
 } Divisor;
 
 INLINE Vec divide(Vec x, Divisor by, i64 lane) {
@@ -32,7 +34,7 @@ INLINE void sum_block(T *to, Source source, Taps taps, Divisor by, Block block) 
     Vec total[BLOCK];
     FOR_EACH_VECTOR(k) total[k] = splat(0);
     FOR_EACH_TAP(at, taps) FOR_EACH_VECTOR(k)
-        total[k] += load_tap(source, at, block, k);
+        total[k] = mul_add(load_tap(source, at, block, k), splat(by.unit), total[k]);
     FOR_EACH_VECTOR(k) {
         i64 lane = output_lane(block, k);
         store_upto(to + lane, block.left, divide(total[k], by, lane));
@@ -44,11 +46,11 @@ static void sums_by_channels(const Pooling *args, const Row *row) {
     const Taps rows = row->taps;
     const i64 channels = args->channels;
     const Source x = {args->x + row->input, channels, 1};
-    const T divisor = row_divisor(args, row);
+    const T unit = args->unit, divisor = unit * row_divisor(args, row);
     T *y = args->y + row->output;
     for (i64 j = 0, run; j < across.windows; j += run, y += run * channels) {
         Taps taps = taps_of(rows, &across, j);
-        Divisor by = {true, divisor * column_divisor(args, j), NULL};
+        Divisor by = {true, divisor * column_divisor(args, j), NULL, unit};
         run = run_at(&across, j, channels);
         IN_RUN(run, across, channels, sum_block, y, x, taps, by);
     }
@@ -59,9 +61,10 @@ static void sums_by_columns(const Pooling *args, const Row *row) {
     const Span columns = real_columns(&across);
     const Taps rows = at_one_column(row->taps, columns.position), taps = along_line(&across);
     const Source x = {args->x + row->input, 1, 1};
-    const Divisor by = {true, row_divisor(args, row), scratch_line(args, 1)};
+    const Divisor by = {true, args->unit * row_divisor(args, row), scratch_line(args, 1), 1};
+    const Divisor scaled = {.unit = args->unit};
     T *line = scratch_line(args, 0), *y = args->y + row->output;
-    IN_BLOCKS(columns.count, sum_block, line + columns.first, x, rows, (Divisor){0});
+    IN_BLOCKS(columns.count, sum_block, line + columns.first, x, rows, scaled);
     if (across.stride == 1)
         IN_BLOCKS(across.windows, sum_block, y, (Source){line, 1, 1}, taps, by);
     else if (across.stride == 2)
@@ -106,7 +109,7 @@ static void spread_by_channels(const Pooling *args, const Row *row) {
     T *grad_x = args->y + row->input;
     for (i64 j = 0, run; j < across.windows; j += run, grad += run * channels) {
         Taps taps = taps_of(rows, &across, j);
-        Divisor by = {true, divisor * column_divisor(args, j), NULL};
+        Divisor by = {true, divisor * column_divisor(args, j), NULL, 1};
         run = run_at(&across, j, channels);
         IN_RUN(run, across, channels, spreading_block, grad_x, channels, grad, taps, by, tiled);
     }
@@ -118,7 +121,7 @@ static void spread_by_columns(const Pooling *args, const Row *row) {
     const Axis across = *axis_of(args, 2);
     const Span columns = real_columns(&across);
     const Taps rows = at_one_column(row->owned, columns.position), taps = along_line(&across);
-    const Divisor by = {true, row_divisor(args, row), scratch_line(args, 1)}, none = {0};
+    const Divisor by = {true, row_divisor(args, row), scratch_line(args, 1), 1}, none = {.unit = 1};
     const T *grad = args->operand + row->output;
     T *line = scratch_line(args, 0), *shares = scratch_line(args, 2);
     T *last_taps = line + extent_of(&across) - 1, *grad_x = args->y + row->input;

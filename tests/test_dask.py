@@ -6,6 +6,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+from dask.core import get_dependencies
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -140,7 +141,37 @@ def test_float16_is_rounded_only_at_the_end():
 
 def test_partial_results_join_by_a_tree():
     graph = dict(ops.reduce_sum(da.ones(200, chunks=1)).dask)
-    assert max(len(task.dependencies) for task in graph.values()) <= 4
+    assert max(len(get_dependencies(graph, key)) for key in graph) <= 4
+
+
+def test_the_expression_back_end_works_too(python):
+    program = """
+        import dask.array as da
+        x = np.arange(24.0).reshape(4, 6) % 7
+        lazy = da.from_array(x, chunks=(3, 2))
+        assert "_expr" in type(lazy).__module__
+        for found, expected in [
+            (ops.add(lazy, x[0]), x + x[0]),
+            (ops.reduce_variance(lazy, axis=1), x.var(1)),
+            (ops.argmax(lazy), x.argmax()),
+            (ops.matmul(lazy, x.T), x @ x.T),
+            (ops.cumsum(lazy, axis=1), x.cumsum(1)),
+            (ops.reshape(lazy.rechunk(-1), shape=(2, 12)), x.reshape(2, 12)),
+        ]:
+            np.testing.assert_allclose(found.compute(), expected, strict=True)
+    """
+    python(program, DASK_ARRAY__QUERY_PLANNING="True")
+
+
+def test_partial_results_stay_in_range():
+    def lazy(*values, dtype=np.float32):
+        return da.from_array(np.array(values, dtype), 2)
+
+    assert_allclose(ops.reduce_prod(lazy(1e30, 1e30, 1e-30, 1e-30)).compute(), 1, 1e-6)
+    assert_allclose(ops.reduce_prod(lazy(1e300, 1e300, 1e-300, 1e-300, dtype=float)).compute(), 1)
+    assert ops.reduce_sum(lazy(3e38, 0, 3e38, 0, -3e38)).compute() == np.float32(3e38)
+    errors = lazy(*[3e38] * 6)
+    assert_allclose(ops.absolute_difference_loss(errors, 1, 0 * errors).compute(), 3e38, 1e-6)
 
 
 def test_other_axes_shrink_when_one_must_be_whole():

@@ -1,19 +1,17 @@
 """Ops on Dask arrays. This is imported when the first one arrives; see docs/dask.md.
 
 `cutting` chooses the chunks from the op's split rule, this module lays out the graph, and `tasks`
-is what the workers run.
+is what the workers run. The graph is made by `blockwise` and `reduction`, which both of Dask's back
+ends have.
 """
 
 import functools
-import itertools
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+import operator
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import dask.array as da
 import numpy as np
-from dask.base import tokenize
-from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import Task, TaskRef
 
 from declops import executor
 from declops.distributed import tasks
@@ -47,18 +45,19 @@ def call(op: Op[Any], inputs: Sequence[Any], arguments: Mapping[str, Any], rng: 
     arrays = [_cut(x, labels, grid) for x, labels in zip(arrays, grid.inputs, strict=True)]
     keys = draw_keys(rng, plan.seeds) if plan.seeds else None
     is_combined = any(map(grid.combined, grid.outputs))
+    whole = () if arrays[0] is None else arrays[0].shape
     job = tasks.Job(
         op,
         arguments,
         constants=[None if isinstance(x, da.Array) else x for x in arrays],
         lazy=[k for k, x in enumerate(arrays) if isinstance(x, da.Array)],
-        whole=np.shape(arrays[0]),
+        whole=whole,
+        first_chunks=grid.chunks_of(whole, grid.inputs[0]),
         combine=grid.combine if is_combined else None,
         keys=keys,
     )
-    name = f"{op.name}-{tokenize(op.name, repr(arguments), arrays, keys, repr(grid))}"
-    graph = _pieces(name, job, arrays, grid)
-    return [y and _output(graph, name, k, y, grid) for k, y in enumerate(plan.outputs)]
+    pieces = _pieces(job, arrays, grid)
+    return [y and _output(pieces, op.name, k, y, grid) for k, y in enumerate(plan.outputs)]
 
 
 def _described(x: Any, name: str) -> Any:
@@ -96,44 +95,72 @@ def _cut(x: Any, labels: Labels, grid: Grid) -> Any:
     return x.copy() if is_inlined else da.from_array(x, chunks)
 
 
-def _pieces(name: str, job: tasks.Job, arrays: Sequence[Any], grid: Grid) -> HighLevelGraph:
-    """A task for each cell of the grid, which gives that cell's part of every output."""
-    starts = {label: [0, *itertools.accumulate(each)] for label, each in grid.chunks.items()}
-    layer: dict[Any, Task] = {}
-    for cell in grid.cells(grid.chunks):
-        blocks = [TaskRef((arrays[k].name, *_index(cell, grid.inputs[k]))) for k in job.lazy]
-        start = [starts[a][cell[a]] if a in cell else 0 for a in grid.inputs[0]]
-        key = (name, *cell.values())
-        layer[key] = Task(key, functools.partial(job.run, tuple(start)), *blocks)
-    return HighLevelGraph.from_collections(name, layer, [arrays[k] for k in job.lazy])
+def _indices(grid: Grid, labels: Labels, owner: str) -> tuple[str, ...]:
+    """An array's axes in the notation of `blockwise`, where one that is not cut is its own."""
+    cut = list(grid.chunks)
+    return tuple(
+        f"{owner}.{axis}" if label is None else f"cut{cut.index(label)}"
+        for axis, label in enumerate(labels)
+    )
 
 
-def _index(cell: Mapping[Hashable, int], labels: Iterable[Hashable]) -> list[int]:
-    return [cell.get(label, 0) for label in labels]
+def _chunk_numbers(grid: Grid, labels: Labels) -> list[Any]:
+    """Arguments for `blockwise` that tell a task which chunk it has along each axis."""
+    arguments: list[Any] = []
+    for label, index in zip(labels, _indices(grid, labels, ""), strict=True):
+        is_cut = label is not None
+        arguments += (
+            [da.arange(len(grid.chunks[label]), chunks=1), (index,)] if is_cut else [0, None]
+        )
+    return arguments
 
 
-def _output(graph: HighLevelGraph, pieces: str, k: int, y: MemoryDesc, grid: Grid) -> da.Array:
+def _blockwise(function: Any, index: Sequence[str], *arguments: Any, **options: Any) -> Any:
+    """Unless the options say otherwise, each block of the result is one Python object."""
+    as_objects: dict[str, Any] = {
+        "dtype": np.dtype(object),
+        "adjust_chunks": dict.fromkeys(index, 1),
+    }
+    options = as_objects | options
+    meta = np.empty((0,) * len(index), options["dtype"])
+    return da.blockwise(function, index, *arguments, align_arrays=False, meta=meta, **options)
+
+
+def _pieces(job: tasks.Job, arrays: Sequence[Any], grid: Grid) -> Any:
+    """A block for each cell of the grid, which holds that cell's part of every output."""
+    arguments = [x for k in job.lazy for x in (arrays[k], _indices(grid, grid.inputs[k], f"in{k}"))]
+    if job.combine:
+        arguments += _chunk_numbers(grid, grid.inputs[0])
+    return _blockwise(job, _indices(grid, tuple(grid.chunks), ""), *arguments, token=job.op.name)
+
+
+def _output(pieces: Any, name: str, k: int, y: MemoryDesc, grid: Grid) -> Any:
     """Output k: each chunk is one piece's part, or the root of a tree that joins several."""
-    name, labels = pieces.replace("-", f"-{k}-", 1), grid.outputs[k] or ()
-    chunks, combined = grid.chunks_of(y.shape, labels), grid.combined(labels)
-    layer: dict[Any, Task] = {}
-
-    def add(key: Any, function: Any, sources: Iterable[Any]) -> Any:
-        layer[key] = Task(key, function, *map(TaskRef, sources))
-        return key
-
-    def add_step(step: str, function: Any, sources: Iterable[Any]) -> Any:
-        return add((f"{step}-{name}", len(layer)), function, sources)
-
-    pick = functools.partial(tasks.pick, k)
-    for cell in grid.cells(label for label in labels if label is not None):
-        cells = [cell | rest for rest in grid.cells(combined)]
-        parts = [add_step("pick", pick, [(pieces, *_index(each, grid.chunks))]) for each in cells]
-        while len(parts) > 1:
-            groups = [parts[first : first + _FAN_IN] for first in range(0, len(parts), _FAN_IN)]
-            parts = [add_step("join", tasks.join, group) for group in groups]
-        index = _index(cell, labels)
-        shape = tuple(each[n] for each, n in zip(chunks, index, strict=True))
-        add((name, *index), functools.partial(tasks.finish, shape, y.dtype), parts)
-    graph = HighLevelGraph({**graph.layers, name: layer}, {**graph.dependencies, name: {pieces}})
-    return da.Array(graph, name, chunks, meta=np.empty((0,) * y.ndim, y.dtype))
+    labels, cells = grid.outputs[k] or (), _indices(grid, tuple(grid.chunks), "")
+    parts = _blockwise(operator.getitem, cells, pieces, cells, k, None, token=f"pick-{name}")
+    if combined := grid.combined(labels):
+        parts = da.reduction(
+            parts,
+            tasks.join,
+            tasks.join,
+            axis=tuple(map(list(grid.chunks).index, combined)),
+            keepdims=True,
+            dtype=parts.dtype,
+            split_every=_FAN_IN,
+            name=f"join-{name}",
+            concatenate=False,
+            meta=np.empty((0,) * parts.ndim, parts.dtype),
+        )
+    index, chunks = _indices(grid, labels, "out"), grid.chunks_of(y.shape, labels)
+    axes = list(zip(index, labels, chunks, strict=True))
+    return _blockwise(
+        functools.partial(tasks.finish, chunks, y.dtype),
+        index,
+        parts,
+        cells,
+        *_chunk_numbers(grid, labels),
+        token=name,
+        dtype=y.dtype,
+        adjust_chunks={i: lengths for i, label, lengths in axes if label is not None},
+        new_axes={i: lengths[0] for i, label, lengths in axes if label is None},
+    )

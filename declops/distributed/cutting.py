@@ -1,9 +1,8 @@
 """Choosing one set of chunks for all the arrays of a call."""
 
 import collections
-import itertools
 import math
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import dask
@@ -37,17 +36,9 @@ class Grid(NamedTuple):
         """The labels along which an output's parts must be combined."""
         return [] if labels is None else [label for label in self.chunks if label not in labels]
 
-    def cells(self, labels: Iterable[Hashable]) -> Iterator[dict[Hashable, int]]:
-        """Every choice of one chunk for each of these labels."""
-        counts = {label: range(len(self.chunks[label])) for label in labels}
-        return (dict(zip(counts, at, strict=True)) for at in itertools.product(*counts.values()))
-
     def largest(self, x: Any, labels: Labels | None) -> int:
         """The elements of an array's largest chunk."""
         return math.prod(map(max, self.chunks_of(x.shape, labels)))
-
-    def __repr__(self) -> str:
-        return f"Grid({self.chunks}, {self.inputs})"
 
 
 def choose_grid(
@@ -71,7 +62,7 @@ def choose_grid(
     # An input's chunks should stay as large as its owner made them. Others may reach Dask's limit.
     limit = parse_bytes(dask.config.get("array.chunk-size"))
     lazy = [x for x in inputs if isinstance(x, da.Array)]
-    elements = int(max(math.prod(x.chunksize) for x in lazy))
+    elements = int(max(math.prod(map(max, x.chunks)) for x in lazy))
     for x, labels in zip([*inputs, *outputs], [*grid.inputs, *grid.outputs], strict=True):
         if x is not None:
             nbytes = min(_SMALL_BYTES, limit) if isinstance(x, da.Array) else limit
@@ -79,18 +70,19 @@ def choose_grid(
     for x, labels, name in zip(inputs, grid.inputs, names, strict=True):
         if isinstance(x, da.Array):
             size = grid.largest(x, labels)
-            if size > elements and size * x.itemsize > limit:
-                raise _too_large(x, labels, name, size * x.itemsize, limit)
+            if size > elements and size * x.dtype.itemsize > limit:
+                raise _too_large(x, labels, name, size * x.dtype.itemsize, limit)
     return _restricted(grid, {label: each for label, each in grid.chunks.items() if len(each) > 1})
 
 
 def _require_single_chunks(inputs: Sequence[Any], names: Sequence[str], is_random: bool) -> None:
     for x, name in zip(inputs, names, strict=True):
-        if isinstance(x, da.Array) and x.npartitions > 1:
+        if isinstance(x, da.Array) and (count := math.prod(x.numblocks)) > 1:
             reason = "draws from one random stream" if is_random else "needs its inputs whole"
+            size = format_bytes(int(x.size) * x.dtype.itemsize)
             message = (
-                f"this op {reason} and cannot be split, but {name} has {x.npartitions} chunks; "
-                f"pass {name}.rechunk(-1) if its {format_bytes(int(x.nbytes))} fit in one task"
+                f"this op {reason} and cannot be split, but {name} has {count} chunks; "
+                f"pass {name}.rechunk(-1) if its {size} fit in one task"
             )
             raise OpError(Status.BAD_INPUT, message)
 
@@ -120,7 +112,7 @@ def _inherited(split: Split, inputs: Sequence[Any], outputs: Sequence[Any]) -> G
         label: tuple(lengths[label]) for label in lengths if label is not None and can_cut(label)
     }
     lazy = [pair for pair in zip(inputs, of_inputs, strict=True) if isinstance(pair[0], da.Array)]
-    for x, labels in sorted(lazy, key=lambda pair: (pair[0].size, pair[0].npartitions)):
+    for x, labels in sorted(lazy, key=lambda pair: (pair[0].size, math.prod(pair[0].numblocks))):
         for label, each in zip(labels or (), x.chunks, strict=True):
             if label in chunks and any(each):
                 chunks[label] = tuple(filter(None, each))

@@ -8,15 +8,17 @@ from typing import Any
 
 import attrs
 import numpy as np
+from dask.base import tokenize
 
 from declops import dtypes
+from declops.distributed.cutting import Chunks
 from declops.dtypes import Array, DType
 from declops.generator import Replay, replaying
 from declops.inputs import PROMOTING, as_arrays, common_dtype, operands_for
 from declops.layouts import Shape
 from declops.native import lib
 from declops.op import Op
-from declops.splitting import Combine, Partial, Piece, partials
+from declops.splitting import Combine, Piece, partials
 from declops.status import naming
 
 _SPARE_SHARE = 1 / 8  # of a worker's memory limit
@@ -30,16 +32,24 @@ class Job:
     arguments: Mapping[str, Any]
     constants: Sequence[Array | None]  # the inputs, less those that come as chunks
     lazy: Sequence[int]  # the positions of those
-    whole: Shape
+    whole: Shape  # of the first input
+    first_chunks: tuple[Chunks, ...]  # and how it is cut
     combine: Combine | None
     keys: Array | None  # of a random op; drawn once, so that computing again gives the same
 
-    def run(self, start: Shape, *chunks: Any) -> tuple[Any, ...]:
-        """Each output's part: an array or, if any are combined, a Partial."""
+    def __dask_tokenize__(self) -> Any:
+        call = self.op.name, repr(self.arguments), self.constants, self.lazy, self.keys
+        return tokenize(call, self.first_chunks, bool(self.combine))
+
+    def __call__(self, *blocks: Any) -> tuple[Any, ...]:
+        """Each output's part: an array or, if any are combined, a Partial. The blocks are the lazy
+        inputs' chunks and then, for combining, the first input's chunk number on each axis."""
         _respect_memory_limit()
         inputs = list(self.constants)
-        for k, chunk in zip(self.lazy, chunks, strict=True):
-            inputs[k] = chunk
+        for k, block in zip(self.lazy, blocks, strict=False):
+            (inputs[k],) = _unnested(block)
+        numbers = zip(self.first_chunks, blocks[len(self.lazy) :], strict=False)
+        start = tuple(sum(lengths[: _number(block)]) for lengths, block in numbers)
         with naming(self.op.name):
             inputs = as_arrays(self.op.descriptor, inputs)
         piece = Piece(self.op, inputs, self.arguments, start, self.whole)
@@ -61,18 +71,26 @@ class Job:
         ]
 
 
-def pick(k: int, parts: Sequence[Any]) -> Any:
-    return parts[k]
+def _unnested(blocks: Any) -> list[Any]:
+    """Dask passes a list for each axis that a task does not keep."""
+    return [x for each in blocks for x in _unnested(each)] if type(blocks) is list else [blocks]
 
 
-def join(*parts: Partial) -> Partial:
-    return functools.reduce(lambda a, b: a.join(b), parts)
+def _number(block: Any) -> int:
+    return int(np.ravel(block)[0])
 
 
-def finish(shape: Shape, dtype: DType, part: Array | Partial) -> Array:
+def join(parts: Any, **_: Any) -> Any:
+    return functools.reduce(lambda a, b: a.join(b), _unnested(parts))
+
+
+def finish(chunks: Sequence[Chunks], dtype: DType, parts: Any, *numbers: Any) -> Array:
+    """The output's chunk that has these numbers."""
+    (part,) = _unnested(parts)
     with np.errstate(over="ignore"):
         y = np.asarray(part if isinstance(part, np.ndarray) else part.result(), dtype)
-    return y.reshape(shape)  # `squeeze` also drops an axis that is 1 long only in this chunk
+    # `squeeze` also drops an axis that is 1 long only in this chunk.
+    return y.reshape([lengths[_number(n)] for lengths, n in zip(chunks, numbers, strict=True)])
 
 
 def _respect_memory_limit() -> None:

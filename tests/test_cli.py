@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import shlex
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from declops import ops
 from declops.cli import main
 
 
@@ -30,6 +32,10 @@ def declops(capsys, tmp_path, monkeypatch):
     ("line", "expected"),
     [
         ("softmax '[1, 2, 3]'", [0.09003057, 0.24472847, 0.66524096]),
+        ("identity '1 -2 3'", [1, -2, 3]),
+        ("identity '[[ 1.  2.]\n [-3.  4.]]'", [[1, 2], [-3, 4]]),
+        ("identity '[nan, inf, -inf]'", [np.nan, np.inf, -np.inf]),
+        ("ReLU '[-1 2]'", [0, 2]),
         ("lrelu x.npy --alpha 0.1", [[-1, 5], [1, 2]]),
         ("lrelu --alpha=-.5 -1e1", 5),
         ("lrelu --x x.npy --t-args 0.1", [[-1, 5], [1, 2]]),
@@ -43,6 +49,103 @@ def declops(capsys, tmp_path, monkeypatch):
 )
 def test_run_prints_json(declops, line, expected):
     assert_allclose(json.loads(declops(f"run {line}")), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.csv", b"1,2.5\n-3,4\n"),
+        ("t.csv", b"\xef\xbb\xbf1,2.5\r\n-3,4\r\n,\r\n"),
+        ("t.csv", b'\xef\xbb\xbfwidth;"h\xf6he, cm"\r\n1;"2.5"\r\n\r\n-3; 4'),
+        ("t.csv", b"1,2.5,\n-3,4,\n"),
+        ("t.tsv", b"a\tb\n1\t2.5\n-3\t4\n"),
+        ("t.txt", b"# saved by NumPy\n1.0e+00  2.5e+00\n-3 4\n"),
+        ("t.txt", b"[[ 1.   2.5]\n [-3.   4. ]]\n"),
+        ("t.json", b"\xef\xbb\xbf[[1, 2.5],\r\n [-3, 4]]"),
+        ("data", b"1 2.5\n-3 4"),
+    ],
+)
+def test_a_file_of_numbers_is_read_as_people_save_it(declops, name, content):
+    Path(name).write_bytes(content)
+    assert json.loads(declops(f"run identity {name}")) == [[1, 2.5], [-3, 4]]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a;b\n1,5;2\n", "line 2, column 1: '1,5' is not a number; write decimals with a point"),
+        ("a\n1,5\n2,5\n", "write decimals with a point"),
+        ("1,2\n\n3,\n", "line 3, column 2: the cell is empty"),
+        ("1,2\n3,4,5\n", "line 2 has 3 number(s)"),
+        (",a\n0,5\n1,6\n", "first column has no name"),
+        ("1,2\n#DIV/0!,4\n", "line 2, column 1: '#DIV/0!' is not a number"),
+        ("NA,NA\n1,2\n", "line 1, column 1: 'NA' is not a number"),
+        ("1,2\n".encode("utf-16").decode("latin-1"), "UTF-16"),
+        ("\n", "holds no numbers"),
+        ('{"x": [1]}', "JSON object"),
+    ],
+)
+def test_a_file_that_cannot_be_read_names_the_cause(declops, content, message):
+    Path("t.csv").write_text(content, "latin-1")
+    assert message in declops("run identity t.csv", status=1)
+
+
+def test_large_whole_numbers_in_a_table_stay_exact(declops):
+    Path("t.csv").write_text(f"{2**53 + 1},1\n")
+    assert json.loads(declops("run identity t.csv")) == [2**53 + 1, 1]
+
+
+@pytest.mark.parametrize("word", ["-", "/dev/stdin"])
+def test_input_may_come_through_a_pipe(word):
+    archive = io.BytesIO()
+    np.savez_compressed(archive, only=[-1, 2])
+    for data in b"-1 2\n", archive.getvalue():
+        command = [sys.executable, "-m", "declops", "run", "relu", word]
+        assert json.loads(subprocess.check_output(command, input=data)) == [0, 2]
+
+
+@pytest.mark.parametrize("name", ["y.csv", "y.tsv", "y.txt", "y.json", "y.npz", "y.npy"])
+def test_an_output_has_the_format_of_its_name_and_keeps_its_mode(declops, name):
+    Path(name).touch(0o600)
+    declops(f"run identity '[[0.1, 2], [3, -inf]]' --out {name}")
+    assert Path(name).stat().st_mode & 0o777 == 0o600
+    assert json.loads(declops(f"run identity {name}")) == [[0.1, 2], [3, -np.inf]]
+    assert name != "y.csv" or Path(name).read_text() == "0.1,2.0\n3.0,-inf\n"
+
+
+def test_an_alias_is_explained(capsys):
+    assert main(["run", "sum", "[1, 2, 3]"]) == 0
+    assert "alias of scaled_sum; for NumPy's sum, use reduce_sum" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("name", "hint"), [("sum", "reduce_sum"), ("mean", "reduce_mean"), ("linalg", "matrix_inverse")]
+)
+def test_hints_know_numpy(name, hint):
+    with pytest.raises(AttributeError, match=f"for NumPy's {name}, use .*{hint}"):
+        getattr(ops, name)
+
+
+def test_list_takes_several_words(declops):
+    assert "softmax_cross_entropy_loss " in declops("list 'Cross entropy'")
+
+
+def test_a_file_can_be_imported(tmp_path):
+    (tmp_path / "my-op.py").write_text(
+        "import declops\nfrom declops.authoring import Floats\n"
+        "@declops.declare()\ndef twice(x: Floats):\n    return x + x\n"
+    )
+    command = [
+        sys.executable,
+        "-m",
+        "declops",
+        "--import",
+        tmp_path / "my-op.py",
+        "run",
+        "twice",
+        "2",
+    ]
+    assert json.loads(subprocess.check_output(command)) == 4
 
 
 def test_run_saves_each_output(declops):
@@ -64,10 +167,14 @@ def test_a_seed_fixes_a_random_op(declops):
         ("doc sofmax", "did you mean softmax"),
         ("validate sofmax", "did you mean softmax"),
         ("list sofmax", "did you mean softmax"),
-        ("run relu '[1 2 3]'", "neither a file nor JSON"),
+        ("run relu '[1 two 3]'", "neither a file nor numbers"),
+        ("run relu '[1 2 ... 9]'", "NumPy left elements out"),
+        ("run mean [1]", "use reduce_mean"),
+        ("run relu two.npz", "must hold one array"),
+        ("run relu '[[[1]]]' --out x.csv", "can hold two axes"),
         ("run relu missing.npy", "No such file"),
         ("run relu pickled.npy", "not a .npy file of numbers"),
-        ("run relu table.csv", "not a .npy file of numbers"),
+        ("run relu table.npy", "not a .npy file of numbers"),
         ("run relu short.npy", "not a .npy file of numbers"),
         ("run relu garbled.npy", "not a .npy file of numbers"),
         ("run relu '[[1], [2, 3]]'", "not an array of numbers"),
@@ -83,7 +190,8 @@ def test_a_seed_fixes_a_random_op(declops):
 def test_an_error_is_one_line_and_changes_no_file(declops, line, message):
     before = Path("x.npy").read_bytes()
     np.save("pickled.npy", np.array([{}]), allow_pickle=True)
-    Path("table.csv").write_text("1,2\n3,4\n")
+    Path("table.npy").write_text("1,2\n3,4\n")
+    np.savez("two.npz", a=[1], b=[2])
     Path("short.npy").write_bytes(before[:-3])
     Path("garbled.npy").write_bytes(before.replace(b"}", b"("))
     (complaint,) = declops(line, status=1).splitlines()

@@ -1,7 +1,7 @@
 """The command line: `declops` or `python -m declops`."""
 
 import argparse
-import importlib
+import importlib.util
 import io
 import os
 import sys
@@ -28,12 +28,25 @@ def _validate(options: argparse.Namespace) -> int:
     return validate(options.names, options.seed)
 
 
+def _import_file(path: Path) -> None:
+    """As Python runs a script, with the modules beside it at hand; but not as `__main__`."""
+    sys.path.insert(0, str(path.absolute().parent))
+    spec = importlib.util.spec_from_file_location(path.stem, path.absolute())
+    assert spec and spec.loader
+    module = importlib.util.module_from_spec(spec)
+    sys.modules.setdefault(path.stem, module)
+    spec.loader.exec_module(module)
+
+
 def _import(modules: Sequence[str]) -> None:
     if modules:
         sys.path.insert(0, os.getcwd())
     for module in modules:
         try:
-            importlib.import_module(module)
+            if module.endswith(".py"):
+                _import_file(Path(module))
+            else:
+                importlib.import_module(module)
         except Exception as error:
             raise UsageError(f"cannot import {module}: {type(error).__name__}: {error}") from None
 
@@ -47,12 +60,12 @@ def _parser() -> argparse.ArgumentParser:
         action="append",
         default=[],
         metavar="MODULE",
-        help="first import this module, here or installed, for the ops that it declares",
+        help="first import this .py file or module, for the ops that it declares",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     command = commands.add_parser("list", help="list the ops")
-    command.add_argument("filter", nargs="?", default="", help="part of a name, alias or topic")
+    command.add_argument("filter", nargs="?", default="", help="words of a name, alias or topic")
     command.set_defaults(action=lambda options: browsing.list_ops(options.filter))
 
     command = commands.add_parser("doc", help="show an op's manual page")
@@ -64,7 +77,7 @@ def _parser() -> argparse.ArgumentParser:
 
     command = commands.add_parser(
         "run",
-        help="run an op on JSON literals or .npy files",
+        help="run an op on numbers or on files of them",
         description=running.__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

@@ -11,7 +11,7 @@ from declops import catalog
 from declops.catalog import pages
 from declops.catalog.topics import summary
 from declops.cli.errors import UsageError, find_op
-from declops.registry import did_you_mean, registry
+from declops.registry import op_table, registry
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -20,14 +20,15 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
 
 
 def list_ops(text: str) -> None:
-    rows = []
+    rows, words = [], text.lower().replace("-", " ").split()
     for op in registry.values():
         about = op.descriptor
-        if any(text.lower() in name.lower() for name in (op.name, about.topic, *about.aliases)):
+        names = [name.lower() for name in (op.name, about.topic, *about.aliases)]
+        if any(all(word in name for word in words) for name in names):
             rows.append([op.name, summary(about.doc).replace("`", "")])
     if not rows:
         raise UsageError(
-            f"no name, alias or topic has {text!r} in it{did_you_mean(text, registry)}"
+            f"no name, alias or topic has {text!r} in it{op_table.hint_for(text, registry)}"
         )
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
     print("\n".join(line[:width] for line in aligned(rows)))

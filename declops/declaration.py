@@ -4,11 +4,11 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from declops.descriptor import Bools, Family, GradientRule, KernelKind, OpDescriptor, Unpack
+from declops.descriptor import Bools, Family, GradientRule, KernelKind, OpDescriptor, Trait, Unpack
 from declops.op import Op
 from declops.registry import name_hash, op_table
 from declops.signature import I_ARG, NAMED, T_ARG, read_output, read_parameters
-from declops.splitting import SplitRule
+from declops.splitting import SplitRule, elementwise
 from declops.validators import Validator
 
 _Result = TypeVar("_Result")
@@ -42,10 +42,7 @@ class declare:
         operator: the Python operator that means this op on symbolic arrays.
         dtype_kinds: NumPy's letters for the types it works in, if its inputs' kinds do not say.
         bools: what `Numbers` inputs that are all bool count as.
-        linear: whether its gradient is independent of its inputs' values.
-        wraps_into_input_type: whether a widened integer result may be written, wrapping around, to
-            a supplied array of the first input's type.
-        internal: keeps it out of the registry, for an op that only other ops and rules call.
+        traits: what the executor and the compiler may assume of it.
         obscure: for test ops and superseded variants, which the docs keep out of the way.
         op_type: a subclass of `Op`, for a family that has methods or a way of running of its own.
     """
@@ -68,9 +65,7 @@ class declare:
         operator: str | None = None,
         dtype_kinds: str | None = None,
         bools: Bools = "int8",
-        linear: bool = False,
-        wraps_into_input_type: bool = False,
-        internal: bool = False,
+        traits: Trait = Trait.NONE,
         obscure: bool = False,
         op_type: type[Op[Any]] = Op,
     ) -> None:
@@ -81,10 +76,9 @@ class declare:
         self._name = name
         self._op_type = op_type
         self._kind = kind
-        self._is_internal = internal
         self._operator = operator
         self._outputs = outputs
-        self._traits: dict[str, Any] = {
+        self._fields: dict[str, Any] = {
             "aliases": tuple(aliases),
             "family": family,
             "validators": tuple(validators),
@@ -96,8 +90,7 @@ class declare:
             "unpack": unpack,
             "dtype_kinds": dtype_kinds,
             "bools": bools,
-            "is_linear": linear,
-            "wraps_into_input_type": wraps_into_input_type,
+            "traits": traits | (Trait.ELEMENTWISE if split is elementwise else Trait.NONE),
             "obscure": obscure,
         }
 
@@ -105,7 +98,7 @@ class declare:
         name = self._name or planner.__name__.removesuffix("_")
         returns_one = len(self._outputs) == 1 and self._outputs[0].isidentifier()
         op: Op[_Result] = self._op_type(planner, name, lambda: self._describe(op), returns_one)
-        if self._is_internal:
+        if Trait.INTERNAL in self._fields["traits"]:
             return op
         if not op._is_builtin:  # the tests vet those, which keeps the import quick
             from declops.vetting import vet
@@ -114,7 +107,7 @@ class declare:
             vet(op)
         if self._operator in op_table.by_operator:
             raise ValueError(f"cannot declare {name!r}: the operator {self._operator} is taken")
-        op_table.add(op, self._traits["aliases"])
+        op_table.add(op, self._fields["aliases"])
         if self._operator:
             op_table.by_operator[self._operator] = op
         return op
@@ -135,5 +128,5 @@ class declare:
             outputs=tuple(map(read_output, self._outputs)),
             doc=inspect.cleandoc(planner.__doc__ or ""),
             **lists,
-            **self._traits,
+            **self._fields,
         )

@@ -42,6 +42,19 @@ class InputKind(enum.StrEnum):
     OBJECT = "object"  # no array, or not only: passed as it is to an eager op
 
 
+class Trait(enum.Flag):
+    """What the executor and the compiler may assume of an op."""
+
+    NONE = 0
+    ELEMENTWISE = enum.auto()  # each element of a result depends on those at its position alone
+    ACTIVATION = enum.auto()  # of one float array, and so may join the product that it follows
+    MONOTONIC = enum.auto()  # it never decreases, whatever its arguments
+    LINEAR = enum.auto()  # its gradient does not depend on its inputs' values
+    MAX_POOL = enum.auto()
+    WRAPS_INTO_INPUT_TYPE = enum.auto()  # a widened integer result may be written to a narrow `out`
+    INTERNAL = enum.auto()  # not in the registry: only other ops and gradient rules call it
+
+
 @attrs.frozen
 class Operand:
     """An input or an output. A variadic one stands for any number of arrays."""
@@ -96,7 +109,6 @@ class OpDescriptor:
     _unpack: Unpack | None = attrs.field(repr=False)
     _dtype_kinds: str | None = attrs.field(repr=False)
     _bools: Bools = attrs.field(repr=False)
-    _is_linear: bool = attrs.field(repr=False)
-    _wraps_into_input_type: bool = attrs.field(repr=False)
+    _traits: Trait = attrs.field(repr=False)
     obscure: bool
     doc: str = attrs.field(repr=False)

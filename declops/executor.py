@@ -10,6 +10,7 @@ from declops import shortcuts
 from declops.arguments import resolve_arguments
 from declops.cache import Cache
 from declops.context import Request
+from declops.descriptor import Trait
 from declops.expansion import expand
 from declops.foreign import find_handler
 from declops.generator import check_rng
@@ -89,7 +90,7 @@ def deliver(
 ) -> Delivery:
     requested = requested_outputs(op.descriptor, len(plan.outputs), values, outputs, inplace)
     label = "in place, input" if inplace else "output"
-    narrow = arrays[0].dtype if op.descriptor._wraps_into_input_type else None
+    narrow = arrays[0].dtype if Trait.WRAPS_INTO_INPUT_TYPE in op.descriptor._traits else None
     return Delivery(plan, arrays, requested, label, narrow)
 
 

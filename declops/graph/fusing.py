@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from declops import dtypes
+from declops.descriptor import Trait
 from declops.expansion import expand
 from declops.layouts import broadcasts_to
 from declops.op import Op
@@ -16,7 +17,6 @@ from declops.ops.products import multiply_matrices
 from declops.planning import Tensor
 from declops.planning.recording import Recording
 from declops.planning.view import Buffer
-from declops.splitting import elementwise
 
 
 class _Product(NamedTuple):
@@ -108,7 +108,7 @@ def _addition(
 ) -> dict[str, Any] | None:
     """The option that makes the product do the op's work."""
     about = op.descriptor
-    if about.topic.endswith("activations") and about._split is elementwise and not others:
+    if Trait.ACTIVATION in about._traits:
         has_defaults = all(arguments[each.name] == each.default for each in about.arguments)
         return {"activation": op.name} if has_defaults else None
     if op.name not in ("add", "biasadd") or product.options.get("residual") is not None:

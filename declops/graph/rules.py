@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from declops import dtypes, ops, splitting
+from declops import dtypes, ops
+from declops.descriptor import Trait
 from declops.gradients import input_gradients
 from declops.layouts import Shape
 from declops.op import Op
@@ -26,8 +27,8 @@ def vjp(
         inputs = list(map(widened, inputs))
         outputs = op.execute(inputs, **arguments)
     grads = list(map(widened, grads))
-    descriptor = op.descriptor
-    if descriptor._split is not splitting.elementwise or descriptor._is_linear:
+    traits = op.descriptor._traits
+    if Trait.ELEMENTWISE not in traits or Trait.LINEAR in traits:
         return input_gradients(op, inputs, arguments, outputs, grads)
 
     # An element that nothing depends on passes back 0, even where the slope is infinite or NaN.

@@ -8,14 +8,11 @@ import attrs
 
 from declops import dtypes
 from declops.arguments import resolve_arguments
+from declops.descriptor import Trait
 from declops.graph.calls import Call
 from declops.graph.nodes import Node, Trace, Value, values_in
 from declops.inputs import PYTHON_SCALARS
 from declops.registry import registry
-
-# Activations that never decrease, whatever their arguments.
-_RISING = {"relu", "relu6", "elu", "selu", "sigmoid", "hardsigmoid", "tanh", "hardtanh", "softplus"}
-_MAX_POOLINGS = {"maxpool2d", "maxpool3dnew"}
 
 
 def simplified(trace: Trace) -> Trace:
@@ -30,6 +27,11 @@ def _plain_call(node: Node) -> Call | None:
     if isinstance(call, Call) and call.can_be_planned and not call.op.descriptor.uses_rng:
         return call
     return None
+
+
+def _has_trait(node: Node, trait: Trait) -> bool:
+    call = _plain_call(node)
+    return call is not None and trait in call.op.descriptor._traits
 
 
 def _activations_apart(trace: Trace) -> Trace:
@@ -109,7 +111,7 @@ def _pooling_first(trace: Trace) -> Trace:
     rising = {
         node.outputs[0]: node
         for node in trace.nodes
-        if _plain_call(node) and node.operation.name in _RISING and uses[node.outputs[0]] == 1
+        if _has_trait(node, Trait.MONOTONIC) and uses[node.outputs[0]] == 1
     }
     nodes = []
     for node in trace.nodes:
@@ -125,7 +127,7 @@ def _pooling_first(trace: Trace) -> Trace:
 def _thins_out(node: Node) -> bool:
     """Whether it takes fewer maxima than it has elements, and each of at least one of them."""
     call = _plain_call(node)
-    if not call or call.name not in _MAX_POOLINGS:
+    if not call or not _has_trait(node, Trait.MAX_POOL):
         return False
     sizes, padding = call.arguments["kernel_size"], call.arguments["padding"]
     reaches_in = padding == "same" or all(p < k for p, k in zip(padding, sizes, strict=True))

@@ -7,12 +7,14 @@ import numpy as np
 
 from declops import splitting
 from declops.declaration import declare
+from declops.descriptor import Trait
 from declops.ops._checks import check_grad
 from declops.planning import Tensor, elementwise
 
 function = partial(declare, inplace=True, split=splitting.elementwise)
-activation = partial(function, family="configurable")
-activation_bp = partial(activation, outputs=["grad_x"])
+activation = partial(function, family="configurable", traits=Trait.ACTIVATION)
+monotonic_activation = partial(activation, traits=Trait.ACTIVATION | Trait.MONOTONIC)
+activation_bp = partial(function, family="configurable", outputs=["grad_x"])
 
 # The time of a formula with an exponential in it, as a multiple of an addition's.
 TRANSCENDENTAL = 4

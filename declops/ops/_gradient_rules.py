@@ -5,6 +5,7 @@ from typing import Any
 
 from declops import ops
 from declops.declaration import declare
+from declops.descriptor import Trait
 from declops.planning import Tensor, elementwise
 from declops.signature import Floats
 
@@ -23,7 +24,7 @@ def _masked_gradient(grad: Any, y: Any, x: Any, mask: Any) -> Any:
     return ops.where(ops.equals(x, y), grad, 0)
 
 
-@declare(gradient=_masked_gradient, internal=True)
+@declare(gradient=_masked_gradient, traits=Trait.INTERNAL)
 def masked(x: Floats, mask: Floats) -> Tensor:
     """`x`, a product with `mask`, as it would be if 0 times NaN or infinity were 0."""
     return elementwise("masked", x, mask)

@@ -6,6 +6,7 @@ from math import prod
 from typing import NamedTuple
 
 from declops.declaration import declare
+from declops.descriptor import Trait
 from declops.layouts import Shape
 from declops.ops._slices import slices_over
 from declops.ops.indexing import take
@@ -66,13 +67,13 @@ def product_by_id(x: Tensor, ids: Tensor, count: int) -> Product:
     return Product(*[parts[k] for k in _PARTS])
 
 
-@declare(outputs=Product._fields, internal=True)
+@declare(outputs=Product._fields, traits=Trait.INTERNAL)
 def product_parts(x: Floats, *, axis: tuple[int, ...]) -> Product:
     """`product_over` as an op."""
     return product_over(x, axis)
 
 
-@declare(internal=True)
+@declare(traits=Trait.INTERNAL)
 def product_by_id_bp(x: Floats, ids: Raw, grad: Floats) -> Tensor:
     """The gradient of `product_by_id`, for rules."""
     ids = as_indices(ids.ravel(), "ids", 0, grad.shape[0] - 1)

@@ -15,6 +15,7 @@ from functools import partial
 
 from declops import dtypes, splitting
 from declops.declaration import declare
+from declops.descriptor import Trait
 from declops.layouts import broadcast_shapes
 from declops.planning import Tensor, elementwise
 from declops.signature import Floats, Numbers, Promoted
@@ -34,7 +35,7 @@ def _keeping_bools(formula: str, x: Tensor, y: Tensor) -> Tensor:
     return elementwise(formula, x, y)
 
 
-@broadcasting(operator="+", gradient="add_bp", linear=True)
+@broadcasting(operator="+", gradient="add_bp", traits=Trait.LINEAR)
 def add(x: Promoted, y: Promoted) -> Tensor:
     """The sum.
 
@@ -47,7 +48,7 @@ def add(x: Promoted, y: Promoted) -> Tensor:
     return _keeping_bools("add", x, y)
 
 
-@broadcasting(aliases=["Sub", "sub"], operator="-", gradient="subtract_bp", linear=True)
+@broadcasting(aliases=["Sub", "sub"], operator="-", gradient="subtract_bp", traits=Trait.LINEAR)
 def subtract(x: Numbers, y: Numbers) -> Tensor:
     """The difference.
 
@@ -59,7 +60,9 @@ def subtract(x: Numbers, y: Numbers) -> Tensor:
     return elementwise("subtract", x, y)
 
 
-@broadcasting(aliases=["RSub"], kernel="composite", gradient="reversesubtract_bp", linear=True)
+@broadcasting(
+    aliases=["RSub"], kernel="composite", gradient="reversesubtract_bp", traits=Trait.LINEAR
+)
 def reversesubtract(x: Numbers, y: Numbers) -> Tensor:
     """The difference, the other way round.
 
@@ -153,7 +156,7 @@ def minimum(x: Promoted, y: Promoted) -> Tensor:
     return _keeping_bools("minimum", x, y)
 
 
-@broadcasting(aliases=["set", "copy"], gradient="assign_bp", linear=True)
+@broadcasting(aliases=["set", "copy"], gradient="assign_bp", traits=Trait.LINEAR)
 def assign(x: Promoted, y: Promoted) -> Tensor:
     """A new array of `y`, in the shape and type that it has together with `x`.
 
@@ -171,7 +174,7 @@ def assign(x: Promoted, y: Promoted) -> Tensor:
     split=splitting.elementwise,
     operator="negate",
     gradient=lambda g, y, x: -g,
-    linear=True,
+    traits=Trait.LINEAR,
 )
 def negative(x: Numbers) -> Tensor:
     """The opposite sign.

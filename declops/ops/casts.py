@@ -18,6 +18,7 @@ import numpy as np
 
 from declops import splitting
 from declops.declaration import declare
+from declops.descriptor import Trait
 from declops.dtypes import DType
 from declops.planning import Tensor
 from declops.signature import I_ARG, Raw
@@ -27,7 +28,7 @@ def _cast_back(grad: Any, y: Any, x: Any, **_: Any) -> Any:
     return cast(grad, dtype=x.dtype) if x.dtype.kind == y.dtype.kind == "f" else None
 
 
-conversion = partial(declare, split=splitting.elementwise, gradient=_cast_back, linear=True)
+conversion = partial(declare, split=splitting.elementwise, gradient=_cast_back, traits=Trait.LINEAR)
 fixed_conversion = partial(conversion, family="plain", inplace=True)
 
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from declops import dtypes, ops, splitting
 from declops.declaration import declare
+from declops.descriptor import Trait
 from declops.layouts import broadcast_shapes, broadcasts_to
 from declops.ops._gradient_rules import first_element_gradient, scattered_back, unbroadcast
 from declops.ops.comparisons import (
@@ -131,7 +132,7 @@ def _where_gradient(grad: Any, z: Any, condition: Any, x: Any, y: Any) -> tuple[
     outputs=["z"],
     gradient=_where_gradient,
     split=splitting.elementwise,
-    linear=True,
+    traits=Trait.LINEAR,
 )
 def where(condition: Raw, x: Promoted, y: Promoted) -> Tensor:
     """`numpy.where`: `x` where the condition is true, and else `y`. All three broadcast.

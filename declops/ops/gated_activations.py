@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from typing import Literal
 
+from declops.descriptor import Trait
 from declops.ops._elementwise import TRANSCENDENTAL, backward, function
 from declops.planning import Tensor, elementwise
 from declops.signature import Floats
@@ -15,7 +16,7 @@ from declops.signature import Floats
 _GELU_FORMULAS = {"none": "gelu", "tanh": "gelu_tanh"}
 
 
-@function(gradient="gelu_bp")
+@function(traits=Trait.ACTIVATION, gradient="gelu_bp")
 def gelu(x: Floats, *, approximate: Literal["none", "tanh"] = "none") -> Tensor:
     """The Gaussian error linear unit.
 
@@ -41,7 +42,7 @@ def gelu_bp(x: Floats, grad: Floats, *, approximate: Literal["none", "tanh"] = "
     return backward(f"{_GELU_FORMULAS[approximate]}_bp", x, grad, cost=2 * TRANSCENDENTAL)
 
 
-@function(gradient="silu_bp")
+@function(traits=Trait.ACTIVATION, gradient="silu_bp")
 def silu(x: Floats) -> Tensor:
     """The sigmoid linear unit, also known as swish.
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from declops import dtypes, splitting
 from declops.declaration import declare
+from declops.descriptor import Trait
 from declops.ops._checks import check_grad
 from declops.ops._gradient_rules import first_element_gradient, no_gradient
 from declops.ops.parameters import first_element
@@ -25,7 +26,7 @@ def _filled(x: Tensor, value: Tensor | float) -> Tensor:
     return empty(x.shape, x.dtype, x.order).assign(value)
 
 
-@by_element(aliases=["linear"], gradient=lambda grad, y, x: grad, linear=True)
+@by_element(aliases=["linear"], gradient=lambda grad, y, x: grad, traits=Trait.LINEAR)
 def identity(x: Raw) -> Tensor:
     """A copy of `x`.
 

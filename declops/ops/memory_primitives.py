@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from declops import layouts, splitting
 from declops.declaration import declare
+from declops.descriptor import Trait
 from declops.dtypes import DType
 from declops.memory import MemoryDesc, as_integers
 from declops.planning import Strided, Tensor, empty, launch
@@ -59,7 +60,7 @@ def _scaled_sum_gradient(grad: Any, y: Any, *srcs: Any, scales: Any) -> list[Any
     validators=[validate_non_empty_input, validate_input_dimensions_match],
     inplace=True,
     gradient=_scaled_sum_gradient,
-    linear=True,
+    traits=Trait.LINEAR,
     split=splitting.elementwise,
 )
 def scaled_sum(*srcs: Floats, scales: Annotated[tuple[float, ...] | None, T_ARG] = None) -> Tensor:

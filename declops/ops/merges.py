@@ -14,6 +14,7 @@ import numpy as np
 
 from declops import dtypes, ops, splitting
 from declops.declaration import declare
+from declops.descriptor import Trait
 from declops.planning import Tensor, empty, launch
 from declops.signature import Floats, Numbers
 from declops.validators import validate_input_dimensions_match, validate_non_empty_input
@@ -50,7 +51,7 @@ def _merge(mode: int, arrays: Sequence[Tensor]) -> Tensor:
     aliases=["mergesum", "add_n", "addn", "accumulaten", "accumulate_n"],
     gradient=lambda grad, y, *arrays: [grad] * len(arrays),
     bools="int64",
-    linear=True,
+    traits=Trait.LINEAR,
 )
 def mergeadd(*arrays: Numbers) -> Tensor:
     """The sum of the arrays. Floats are added in float64, and integers wrap around.
@@ -61,7 +62,7 @@ def mergeadd(*arrays: Numbers) -> Tensor:
     return _merge(_SUM, arrays)
 
 
-@merge(gradient=lambda grad, y, *arrays: [grad / len(arrays)] * len(arrays), linear=True)
+@merge(gradient=lambda grad, y, *arrays: [grad / len(arrays)] * len(arrays), traits=Trait.LINEAR)
 def mergeavg(*arrays: Floats) -> Tensor:
     """The mean of the arrays, which does not overflow where it is finite.
 

@@ -13,6 +13,7 @@ from typing import Annotated, Any
 
 from declops import splitting
 from declops.declaration import declare
+from declops.descriptor import Trait
 from declops.layouts import Shape, broadcast_shapes
 from declops.ops._checks import check_grad, check_min_rank, check_shape
 from declops.ops._folding import fold_moments, reduced_axes
@@ -189,7 +190,7 @@ def _around_channels(shape: Shape, channels_last: bool) -> tuple[Shape, Shape]:
     return others, tuple(1 if a in others else length for a, length in enumerate(shape))
 
 
-@declare(outputs=["grad_x", "grad_scale", "grad_offset"], internal=True)
+@declare(outputs=["grad_x", "grad_scale", "grad_offset"], traits=Trait.INTERNAL)
 def fused_batch_norm_bp(
     x: Floats,
     scale: Floats,

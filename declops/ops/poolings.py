@@ -25,6 +25,7 @@ from functools import partial
 from typing import Annotated, Any, TypeAlias
 
 from declops import dtypes, splitting
+from declops.descriptor import Trait
 from declops.layouts import Shape
 from declops.ops import _pooling
 from declops.ops._windows import (
@@ -76,7 +77,9 @@ def _margins(divisor_mode: int) -> Shape | None:
     return {0: _pooling.REAL_TAPS, 1: _pooling.ALL_TAPS}.get(divisor_mode)
 
 
-@pooling(aliases=["MaxPool2D", "MaxPool", "maxpool"], gradient="maxpool2d_bp")
+@pooling(
+    aliases=["MaxPool2D", "MaxPool", "maxpool"], gradient="maxpool2d_bp", traits=Trait.MAX_POOL
+)
 def maxpool2d(
     x: Numbers,
     *,
@@ -217,7 +220,7 @@ def pnormpool2d_bp(
     return _backward(_pooling.norms_bp, x, grad, window, channels_last, p)
 
 
-@pooling(gradient="maxpool3dnew_bp")
+@pooling(gradient="maxpool3dnew_bp", traits=Trait.MAX_POOL)
 def maxpool3dnew(
     x: Numbers,
     *,

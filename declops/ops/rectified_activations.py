@@ -18,13 +18,14 @@ from declops.ops._elementwise import (
     activation_bp,
     backward,
     bounds_for,
+    monotonic_activation,
 )
 from declops.ops._gradient_rules import masked
 from declops.planning import Tensor, elementwise, empty
 from declops.signature import Floats, Numbers, TArg
 
 
-@activation(gradient="relu_bp")
+@monotonic_activation(gradient="relu_bp")
 def relu(x: Numbers, *, min_value: TArg = 0.0) -> Tensor:
     """The rectifier.
 
@@ -56,7 +57,7 @@ def relu_bp(x: Floats, grad: Floats, *, min_value: TArg = 0.0) -> Tensor:
     return backward("relu_bp", x, grad, min_value)
 
 
-@activation(gradient="relu6_bp")
+@monotonic_activation(gradient="relu6_bp")
 def relu6(x: Numbers, *, min_value: TArg = 0.0) -> Tensor:
     """The rectifier, capped at 6.
 
@@ -138,7 +139,7 @@ def thresholdedrelu_bp(x: Floats, grad: Floats, *, theta: TArg = 1.0) -> Tensor:
     return backward("relu_bp", x, grad, theta)
 
 
-@activation(gradient="elu_bp")
+@monotonic_activation(gradient="elu_bp")
 def elu(x: Floats) -> Tensor:
     """The exponential linear unit.
 
@@ -162,7 +163,7 @@ def elu_bp(x: Floats, grad: Floats) -> Tensor:
     return backward("elu_bp", x, grad, cost=TRANSCENDENTAL)
 
 
-@activation(gradient="selu_bp")
+@monotonic_activation(gradient="selu_bp")
 def selu(x: Floats) -> Tensor:
     """The scaled exponential linear unit.
 
@@ -188,7 +189,7 @@ def selu_bp(x: Floats, grad: Floats) -> Tensor:
     return backward("selu_bp", x, grad, cost=TRANSCENDENTAL)
 
 
-@activation(gradient="softplus_bp")
+@monotonic_activation(gradient="softplus_bp")
 def softplus(x: Floats) -> Tensor:
     """A smooth rectifier.
 

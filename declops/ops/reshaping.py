@@ -16,6 +16,7 @@ from typing import Any
 
 from declops import splitting
 from declops.declaration import declare
+from declops.descriptor import Trait
 from declops.layouts import Shape, resolve_axes, resolve_axis
 from declops.ops._moving import IsOne, Order, chosen_axis, listed, take_order_marker, whole
 from declops.planning import Tensor, empty, integers_in
@@ -182,7 +183,9 @@ def permute(x: Raw, axis_input: Raw | None = None, *, axis: IArgs | None = None)
     return transpose(x, axis_input, axis=axis)
 
 
-@declare(gradient=lambda grad, y, x, fortran: grad, split=splitting.elementwise, linear=True)
+@declare(
+    gradient=lambda grad, y, x, fortran: grad, split=splitting.elementwise, traits=Trait.LINEAR
+)
 def order(x: Raw, *, fortran: IsOne = False) -> Tensor:
     """A copy that lies in Fortran order if `fortran`, and otherwise in C order.
 

@@ -17,6 +17,7 @@ from typing import Any
 
 from declops import dtypes
 from declops.declaration import declare
+from declops.descriptor import Trait
 from declops.ops._folding import sum_dtype
 from declops.ops._slices import Slices, axes_in, except_axis_argument, slices_over
 from declops.ops.reductions import Axes
@@ -29,7 +30,7 @@ scan = partial(
     family="configurable",
     inplace=True,
     split=except_axis_argument(1),
-    wraps_into_input_type=True,
+    traits=Trait.WRAPS_INTO_INPUT_TYPE,
 )
 scan_bp = partial(
     declare,

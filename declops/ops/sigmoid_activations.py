@@ -6,12 +6,18 @@ of `x` or is 0-d. NaN gives NaN, and at an infinity a function and its slope tak
 
 from __future__ import annotations
 
-from declops.ops._elementwise import TRANSCENDENTAL, activation, activation_bp, backward
+from declops.ops._elementwise import (
+    TRANSCENDENTAL,
+    activation,
+    activation_bp,
+    backward,
+    monotonic_activation,
+)
 from declops.planning import Tensor, elementwise
 from declops.signature import Floats, Numbers
 
 
-@activation(gradient="sigmoid_bp")
+@monotonic_activation(gradient="sigmoid_bp")
 def sigmoid(x: Floats) -> Tensor:
     """The logistic function.
 
@@ -35,7 +41,7 @@ def sigmoid_bp(x: Floats, grad: Floats) -> Tensor:
     return backward("sigmoid_bp", x, grad, cost=TRANSCENDENTAL)
 
 
-@activation(gradient="hardsigmoid_bp")
+@monotonic_activation(gradient="hardsigmoid_bp")
 def hardsigmoid(x: Floats) -> Tensor:
     """A piecewise linear sigmoid.
 
@@ -59,7 +65,7 @@ def hardsigmoid_bp(x: Floats, grad: Floats) -> Tensor:
     return backward("hardsigmoid_bp", x, grad)
 
 
-@activation(gradient="tanh_bp")
+@monotonic_activation(gradient="tanh_bp")
 def tanh(x: Floats) -> Tensor:
     """The hyperbolic tangent.
 
@@ -83,7 +89,7 @@ def tanh_bp(x: Floats, grad: Floats) -> Tensor:
     return backward("tanh_bp", x, grad, cost=TRANSCENDENTAL)
 
 
-@activation(gradient="hardtanh_bp")
+@monotonic_activation(gradient="hardtanh_bp")
 def hardtanh(x: Numbers) -> Tensor:
     """A piecewise linear tanh.
 

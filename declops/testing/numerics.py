@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from declops import splitting
+from declops.descriptor import Trait
 from declops.generator import replaying
 from declops.gradients import input_gradients
 from declops.graph.rules import vjp
@@ -83,7 +83,7 @@ def check_float16_gradient(trial: Trial) -> bool:
 
 def check_unused_elements(trial: Trial) -> bool:
     """An element of an elementwise op whose gradient is 0 passes back 0, even if it is NaN."""
-    if not _is_differentiable(trial) or trial.op.descriptor._split is not splitting.elementwise:
+    if not _is_differentiable(trial) or Trait.ELEMENTWISE not in trial.op.descriptor._traits:
         return False
     inputs = trial.each(lambda x: np.full_like(x, np.nan) if is_float64(x) else x)
     try:

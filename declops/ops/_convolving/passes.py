@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from declops import splitting
+from declops.descriptor import Trait
 from declops.op import Op
 from declops.ops._convolving import definition, depthwise, direct, spreading, winograd
 from declops.ops._convolving.definition import PLAIN, Finish, Role
@@ -97,7 +97,7 @@ def find_activation(name: str) -> Op[Tensor]:
     is_unary = len(about.inputs) == 1 and op._returns_one and not about.uses_rng
     has_defaults = not any(argument.required for argument in about.arguments)
     message = f"activation is {name!r}, but must be an elementwise op of one array, like 'relu'"
-    is_elementwise = about._split is splitting.elementwise
+    is_elementwise = Trait.ELEMENTWISE in about._traits
     require(is_unary and has_defaults and is_elementwise, Status.BAD_PARAMS, message)
     return op
 

@@ -6,21 +6,23 @@ The names in `__all__` are public, and docs/api.md lists their members. Other mo
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from declops import foreign, ops, threadpools, validators
-from declops.array_list import NDArrayList
-from declops.config import __version__, get_num_threads, set_num_threads, show_config
-from declops.context import Context, OpArgsHolder, ResultSet
+from declops import ops, validators
+from declops.base import threadpools
+from declops.base.array_list import NDArrayList
+from declops.base.config import __version__, get_num_threads, set_num_threads, show_config
+from declops.base.errors import OpError, Status
+from declops.base.memory import Memory, MemoryDesc
+from declops.base.rng import RandomGenerator
+from declops.calls import dispatch
 from declops.declaration import declare
-from declops.generator import RandomGenerator
-from declops.memory import Memory, MemoryDesc
 from declops.op import execute
 from declops.registry import name_hash, registry
-from declops.status import OpError, Status
+from declops.schema.context import Context, OpArgsHolder, ResultSet
 
 if TYPE_CHECKING:
     from declops import authoring, testing
     from declops.graph import Graph, compile, grad, value_and_grad
-    from declops.primitive import Primitive
+    from declops.primitives.primitive import Primitive
 
 __all__ = [
     "Context",
@@ -51,7 +53,7 @@ __all__ = [
     "value_and_grad",
 ]
 
-foreign.HANDLERS["dask.array"] = foreign.Handler("a Dask array", "declops.distributed")
+dispatch.HANDLERS["dask.array"] = dispatch.Handler("a Dask array", "declops.distributed")
 threadpools.announce()
 
 
@@ -62,7 +64,7 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'declops' has no attribute {name!r}")
     module = importlib.import_module(
-        "declops.primitive" if name == "Primitive" else "declops.graph"
+        "declops.primitives.primitive" if name == "Primitive" else "declops.graph"
     )
     return globals().setdefault(name, getattr(module, name))
 

@@ -4,11 +4,19 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from declops.descriptor import Bools, Family, GradientRule, KernelKind, OpDescriptor, Trait, Unpack
 from declops.op import Op
 from declops.registry import name_hash, op_table
-from declops.signature import I_ARG, NAMED, T_ARG, read_output, read_parameters
-from declops.splitting import SplitRule, elementwise
+from declops.schema.annotations import I_ARG, NAMED, T_ARG, read_output, read_parameters
+from declops.schema.descriptor import (
+    Bools,
+    Family,
+    GradientRule,
+    KernelKind,
+    OpDescriptor,
+    Trait,
+    Unpack,
+)
+from declops.schema.splitting import SplitRule, elementwise
 from declops.validators import Validator
 
 _Result = TypeVar("_Result")
@@ -101,7 +109,7 @@ class declare:
         if Trait.INTERNAL in self._fields["traits"]:
             return op
         if not op._is_builtin:  # the tests vet those, which keeps the import quick
-            from declops.vetting import vet
+            from declops.schema.validation import vet
 
             op_table.load_builtins(None)  # so that a clash with any of them shows now
             vet(op)

@@ -7,22 +7,22 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from numpy import generic
 
-from declops import binding, executor
-from declops.arguments import resolve_arguments
-from declops.cache import cached_attribute
-from declops.context import Context, OpArgsHolder, Request, ResultSet, refuse
-from declops.descriptor import OpDescriptor
-from declops.executor import execute as _execute
-from declops.expansion import expand, require_plan
-from declops.inputs import arrange, as_arrays
-from declops.introspection import public_signature
-from declops.memory import MemoryDesc
+from declops.base.cache import cached_attribute
+from declops.base.errors import OpError, Status, naming, require
+from declops.base.memory import MemoryDesc
+from declops.calls import binding, executor
+from declops.calls.executor import execute as _execute
+from declops.calls.fast_path import Repeatable
 from declops.registry import name_hash, registry
-from declops.shortcuts import Repeatable
-from declops.status import OpError, Status, naming, require
+from declops.schema.arguments import resolve_arguments
+from declops.schema.context import Context, OpArgsHolder, Request, ResultSet, refuse
+from declops.schema.descriptor import OpDescriptor
+from declops.schema.expansion import expand, require_plan
+from declops.schema.inputs import arrange, as_arrays
+from declops.schema.signature import public_signature
 
 if TYPE_CHECKING:
-    from declops.primitive import PrimitiveDesc
+    from declops.primitives.primitive import PrimitiveDesc
 
 _Result = TypeVar("_Result", covariant=True)
 
@@ -175,7 +175,7 @@ class Op(Repeatable, Generic[_Result]):
     ) -> "PrimitiveDesc":
         """The plan for these descriptors, with every "any" resolved. `tune` times the candidate
         algorithms instead of trusting the heuristic."""
-        from declops.primitive import describe_primitive
+        from declops.primitives.primitive import describe_primitive
 
         with naming(self.name):
             require_plan(self)

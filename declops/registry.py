@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from declops import plugins
+from declops.base import plugins
 
 if TYPE_CHECKING:
     from declops.op import Op

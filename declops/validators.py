@@ -10,12 +10,12 @@ from typing import Any, TypeAlias
 
 import attrs
 
-from declops import layouts
-from declops.context import Context, refuse
-from declops.inputs import as_array, as_list
-from declops.memory import MemoryDesc, desc_of
+from declops.base import layouts
+from declops.base.errors import OpError, Status
+from declops.base.memory import MemoryDesc, desc_of
 from declops.planning import Tensor
-from declops.status import OpError, Status
+from declops.schema.context import Context, refuse
+from declops.schema.inputs import as_array, as_list
 
 __all__ = [
     "on",

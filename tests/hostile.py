@@ -13,9 +13,10 @@ import zlib
 
 import numpy as np
 
-from declops import OpError, RandomGenerator, dtypes, registry
-from declops.eager import EagerOp
-from declops.inputs import arrange
+from declops import OpError, RandomGenerator, registry
+from declops.base import dtypes
+from declops.ops.stateful._eager import EagerOp
+from declops.schema.inputs import arrange
 from declops.testing.case import CASES, Draw
 from declops.testing.eager import Slots
 from declops.testing.suite import load_builtin_cases

@@ -5,11 +5,11 @@ The names in `__all__` are public. The modules of this package are not.
 
 from declops.authoring.numpy_calls import call_numpy
 from declops.authoring.source import Source
-from declops.layouts import resolve_axis
+from declops.base.errors import require
+from declops.base.layouts import resolve_axis
 from declops.planning import Fault, Tensor, empty
-from declops.signature import Floats, IArg, Numbers, Raw, TArg
-from declops.splitting import elementwise as split_elementwise
-from declops.status import require
+from declops.schema.annotations import Floats, IArg, Numbers, Raw, TArg
+from declops.schema.splitting import elementwise as split_elementwise
 
 __all__ = [
     "Fault",

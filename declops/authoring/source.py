@@ -10,11 +10,11 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from declops import native, planning
-from declops.dtypes import as_dtype
+from declops.base.dtypes import as_dtype
+from declops.base.errors import OpError, Status
 from declops.native import compiling
 from declops.planning import Tensor
 from declops.planning.kernels import Foreign
-from declops.status import OpError, Status
 
 
 class Source:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from declops.catalog.topics import NOTICE, gradient_of, summary, working_dtypes
-from declops.descriptor import Argument, Operand
 from declops.op import Op
+from declops.schema.descriptor import Argument, Operand
 
 FORMAT_VERSION = 1
 

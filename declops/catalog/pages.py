@@ -7,12 +7,12 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from declops.arguments import describe_range
 from declops.catalog import plots
 from declops.catalog.topics import NOTICE, Topic, gradient_of, python_name, working_dtypes
-from declops.descriptor import Argument, OpDescriptor
 from declops.op import Op
 from declops.registry import registry
+from declops.schema.arguments import describe_range
+from declops.schema.descriptor import Argument, OpDescriptor
 
 _DIFFERENCE = "Differs from libnd4j:"
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from declops import splitting
+from declops.base.dtypes import Array
 from declops.catalog.topics import NOTICE
-from declops.dtypes import Array
 from declops.op import Op
 from declops.registry import registry
+from declops.schema import splitting
 
 _WIDTH, _HEIGHT, _MARGIN = 440, 240, 30
 _INK, _VALUE, _SLOPE = "#767676", "#1f77b4", "#d95f02"  # legible on a light page and a dark one

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from declops.base.config import __version__, show_config
+from declops.base.errors import OpError
 from declops.cli import browsing, running
 from declops.cli.errors import UsageError
-from declops.config import __version__, show_config
-from declops.status import OpError
 
 
 class _Parser(argparse.ArgumentParser):

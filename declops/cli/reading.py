@@ -18,8 +18,8 @@ from typing import Any
 
 import numpy as np
 
+from declops.base.dtypes import Array
 from declops.cli.errors import UsageError, note
-from declops.dtypes import Array
 
 _BINARY_SUFFIXES, _BINARY_MAGIC = (".npy", ".npz"), (np.lib.format.MAGIC_PREFIX, b"PK")
 _SUFFIXES = (*_BINARY_SUFFIXES, ".json", ".csv", ".tsv", ".txt")

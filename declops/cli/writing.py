@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from declops.base.dtypes import Array
 from declops.cli.errors import UsageError
-from declops.dtypes import Array
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t", ".txt": " "}
 

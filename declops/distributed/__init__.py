@@ -13,18 +13,18 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from declops import executor
+from declops.base.errors import OpError, Status, require
+from declops.base.memory import MemoryDesc
+from declops.base.rng import draw_keys
+from declops.calls import executor
 from declops.distributed import tasks
 from declops.distributed.cutting import Grid, choose_grid
-from declops.eager import EagerOp
-from declops.generator import draw_keys
-from declops.inputs import as_arrays, operands_for
-from declops.memory import MemoryDesc
 from declops.op import Op
+from declops.ops.stateful._eager import EagerOp
 from declops.planning.plan import Plan
 from declops.planning.recording import ValuesNeeded
-from declops.splitting import Labels
-from declops.status import OpError, Status, require
+from declops.schema.inputs import as_arrays, operands_for
+from declops.schema.splitting import Labels
 
 _FAN_IN = 4  # partial results that one task joins, and so holds at once
 _INLINED_BYTES = 1 << 14  # a NumPy input up to this size travels within each task

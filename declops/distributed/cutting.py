@@ -9,11 +9,11 @@ import dask
 import dask.array as da
 from dask.utils import format_bytes, parse_bytes
 
-from declops.layouts import Shape
-from declops.memory import MemoryDesc
+from declops.base.errors import OpError, Status
+from declops.base.layouts import Shape
+from declops.base.memory import MemoryDesc
 from declops.op import Op
-from declops.splitting import Combine, Labels, Split, labelled
-from declops.status import OpError, Status
+from declops.schema.splitting import Combine, Labels, Split, labelled
 
 Chunks: TypeAlias = tuple[int, ...]  # along one axis
 

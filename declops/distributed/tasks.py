@@ -10,16 +10,16 @@ import attrs
 import numpy as np
 from dask.base import tokenize
 
-from declops import dtypes
+from declops.base import dtypes
+from declops.base.dtypes import Array, DType
+from declops.base.errors import naming
+from declops.base.layouts import Shape
+from declops.base.rng import Replay, replaying
 from declops.distributed.cutting import Chunks
-from declops.dtypes import Array, DType
-from declops.generator import Replay, replaying
-from declops.inputs import PROMOTING, as_arrays, common_dtype, operands_for
-from declops.layouts import Shape
 from declops.native import lib
 from declops.op import Op
-from declops.splitting import Combine, Piece, partials
-from declops.status import naming
+from declops.schema.inputs import PROMOTING, as_arrays, common_dtype, operands_for
+from declops.schema.splitting import Combine, Piece, partials
 
 _SPARE_SHARE = 1 / 8  # of a worker's memory limit
 

@@ -2,8 +2,8 @@
 
 from declops.graph.compiling import Graph, compile
 from declops.graph.control import translate
-from declops.graph.differentiating import grad, value_and_grad
 from declops.graph.tracing import Tracer
+from declops.graph.transforms import grad, value_and_grad
 
 Tracer.translate = translate
 

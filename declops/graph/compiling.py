@@ -11,17 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from declops.array_list import NDArrayList
-from declops.dtypes import as_dtype
-from declops.foreign import handler_of
-from declops.graph.nodes import Form, Node
+from declops.base.array_list import NDArrayList
+from declops.base.dtypes import as_dtype
+from declops.base.errors import OpError, Status, require
+from declops.base.trees import flatten, unflatten
+from declops.calls.dispatch import handler_of
+from declops.graph.ir import Form, Node
+from declops.graph.lowering import Segment
 from declops.graph.printing import Printer
 from declops.graph.running import Executable
-from declops.graph.segments import Segment
 from declops.graph.tracing import current_tracer, form_of, trace
-from declops.inputs import as_array
-from declops.nests import flatten, unflatten
-from declops.status import OpError, Status, require
+from declops.schema.inputs import as_array
 
 MAX_GRAPHS = 64  # of one function; the oldest goes first
 _PROFILED_RUNS = 5

@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from declops import executor
-from declops.array_list import NDArrayList
-from declops.cache import cached_attribute
-from declops.eager import EagerOp
-from declops.graph import calls
-from declops.graph.backward import pull_back
-from declops.graph.nodes import Form, Node, Operation, Trace, Value
+from declops.base.array_list import NDArrayList
+from declops.base.cache import cached_attribute
+from declops.base.errors import OpError, Status, require
+from declops.base.trees import flatten, leaves_like, unflatten
+from declops.calls import executor
+from declops.graph import op_calls
+from declops.graph.autodiff import pull_back
+from declops.graph.ir import Form, Node, Operation, Trace, Value
 from declops.graph.running import Executable
 from declops.graph.tracing import apply, current_tracer, form_of, trace
-from declops.inputs import as_array
-from declops.nests import flatten, leaves_like, unflatten
 from declops.op import Op
-from declops.ops.logic import next_state, require_functions
+from declops.ops.stateful._eager import EagerOp
+from declops.ops.stateful.logic import next_state, require_functions
 from declops.registry import registry
-from declops.status import OpError, Status, require
+from declops.schema.inputs import as_array
 
 
 class Effect(Operation):
@@ -110,7 +110,7 @@ def _backward(forward: Trace, grads: Sequence[Any], wanted: Sequence[bool]) -> T
     forward nodes again, which would not repeat random numbers or the state of a list."""
     for node in _all_nodes(forward):
         operation = node.operation
-        name = "a random op" if isinstance(operation, calls.Draw) else operation.name
+        name = "a random op" if isinstance(operation, op_calls.Draw) else operation.name
         message = f"there is no gradient through a branch or a loop that holds {name}"
         require(operation.parts() or not operation.is_stateful, Status.BAD_GRADIENTS, message)
     count = len(forward.inputs)
@@ -306,4 +306,4 @@ def translate(
         return [_LOGIC[op.name](*inputs)]
     if isinstance(op, EagerOp):
         return apply(Effect(op, arguments), list(map(_traced_list, inputs)))
-    return calls.call(op, inputs, arguments, rng)
+    return op_calls.call(op, inputs, arguments, rng)

@@ -7,16 +7,16 @@ simply planned again with the addition; the steps of the first attempt are then 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from declops import dtypes
-from declops.descriptor import Trait
-from declops.expansion import expand
-from declops.layouts import broadcasts_to
+from declops.base import dtypes
+from declops.base.layouts import broadcasts_to
 from declops.op import Op
-from declops.ops._convolving.passes import convolve, data_gradient
-from declops.ops.products import multiply_matrices
+from declops.ops.convolutions._algorithms.passes import convolve, data_gradient
+from declops.ops.matrices.products import multiply_matrices
 from declops.planning import Tensor
 from declops.planning.recording import Recording
 from declops.planning.view import Buffer
+from declops.schema.descriptor import Trait
+from declops.schema.expansion import expand
 
 
 class _Product(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from declops.graph.nodes import Node, Trace, Value
+from declops.graph.ir import Node, Trace, Value
 from declops.graph.tracing import form_of
 
 

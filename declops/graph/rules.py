@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from declops import dtypes, ops
-from declops.descriptor import Trait
-from declops.gradients import input_gradients
-from declops.layouts import Shape
+from declops import ops
+from declops.base import dtypes
+from declops.base.layouts import Shape
 from declops.op import Op
-from declops.ops._gradient_rules import masked, unbroadcast
+from declops.ops.common.gradient_rules import masked, unbroadcast
+from declops.ops.common.gradients import input_gradients
+from declops.schema.descriptor import Trait
 
 
 def vjp(

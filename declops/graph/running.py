@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from declops.graph.calls import Call, Draw
-from declops.graph.nodes import Node, Trace, Value, values_in
-from declops.graph.segments import Segment
-from declops.graph.simplifying import simplified
+from declops.graph.ir import Node, Trace, Value, values_in
+from declops.graph.lowering import Segment
+from declops.graph.op_calls import Call, Draw
+from declops.graph.rewrites import simplified
 
 
 def _can_be_planned(node: Node) -> bool:

@@ -7,15 +7,15 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from declops import foreign
-from declops.dtypes import DType
-from declops.graph.nodes import Form, Node, Operation, Trace, Value, look_up, values_in
-from declops.inputs import PYTHON_SCALARS
-from declops.layouts import Shape, Shaped
+from declops.base.dtypes import DType
+from declops.base.errors import OpError, Status, require
+from declops.base.layouts import Shape, Shaped
+from declops.calls import dispatch
+from declops.graph.ir import Form, Node, Operation, Trace, Value, look_up, values_in
 from declops.op import Op
-from declops.operators import Operators
+from declops.planning.operators import Operators
 from declops.registry import registry
-from declops.status import OpError, Status, require
+from declops.schema.inputs import PYTHON_SCALARS
 
 
 class Traced(Value, Operators, Shaped):
@@ -187,7 +187,7 @@ def _frozen(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
 
 
 def current_tracer() -> Tracer | None:
-    tracer: Tracer | None = foreign.ambient.get()
+    tracer: Tracer | None = dispatch.ambient.get()
     return tracer
 
 
@@ -214,11 +214,11 @@ def trace(
     used, which the trace takes as further inputs."""
     tracer = Tracer()
     inputs = [Traced(form, "an argument", tracer) for form in forms]
-    token = foreign.ambient.set(tracer)
+    token = dispatch.ambient.set(tracer)
     try:
         outputs = list(map(tracer.own, function(inputs)))
     finally:
-        foreign.ambient.reset(token)
+        dispatch.ambient.reset(token)
     whole = Trace([*inputs, *tracer.captured.values()], tracer.nodes, outputs)
     return whole.pruned(), list(tracer.captured)
 

@@ -5,8 +5,8 @@ Each module here declares one topic, and is imported when one of its ops is firs
 
 from typing import Any as _Any
 
+from declops.base.numpy_names import NUMPY_NAMES as _NUMPY_NAMES
 from declops.ops import _loading
-from declops.ops._numpy_names import NUMPY_NAMES as _NUMPY_NAMES
 from declops.registry import op_table as _op_table
 from declops.registry import registry as _registry
 

@@ -6,10 +6,10 @@ from typing import Any, Literal, TypeAlias
 from numpy.random import Generator
 from numpy.typing import ArrayLike, DTypeLike
 
-from declops.context import ResultSet
-from declops.dtypes import Array
-from declops.generator import RandomGenerator
-from declops.memory import MemoryDesc
+from declops.schema.context import ResultSet
+from declops.base.dtypes import Array
+from declops.base.rng import RandomGenerator
+from declops.base.memory import MemoryDesc
 from declops.op import Op
 
 Outputs: TypeAlias = Sequence[Array | None]

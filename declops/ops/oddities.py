@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from declops import dtypes
+from declops.base import dtypes
+from declops.base.errors import Status, require
+from declops.base.layouts import resolve_axes
 from declops.declaration import declare
-from declops.layouts import resolve_axes
-from declops.ops._gradient_rules import first_element_gradient, no_gradient
-from declops.ops.arithmetic import assign
-from declops.ops.comparisons import equals
-from declops.ops.conditions import select
-from declops.ops.identities import zeros_as
-from declops.ops.joining import stack
-from declops.ops.reductions import reduce_sum
-from declops.ops.scans import cumsum
+from declops.ops.common.gradient_rules import first_element_gradient, no_gradient
+from declops.ops.movement.joining import stack
+from declops.ops.pointwise.arithmetic import assign
+from declops.ops.pointwise.comparisons import equals
+from declops.ops.pointwise.conditions import select
+from declops.ops.pointwise.identities import zeros_as
+from declops.ops.reductions.reductions import reduce_sum
+from declops.ops.reductions.scans import cumsum
 from declops.planning import Fault, Tensor, empty, full, launch
-from declops.signature import Floats, IArgs, Raw
-from declops.status import Status, require
+from declops.schema.annotations import Floats, IArgs, Raw
 from declops.validators import validate_input_2d
 
 oddity = partial(declare, obscure=True)

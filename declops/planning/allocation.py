@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from declops import layouts
-from declops.dtypes import Array
-from declops.memory import Memory, MemoryDesc
+from declops.base import layouts
+from declops.base.dtypes import Array
+from declops.base.memory import Memory, MemoryDesc
 from declops.native import lib
 
 

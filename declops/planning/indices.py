@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from declops import dtypes
-from declops.layouts import Shape
+from declops.base import dtypes
+from declops.base.errors import Status, require
+from declops.base.layouts import Shape
 from declops.planning.launching import launch
 from declops.planning.recording import Fault
 from declops.planning.tensor import Tensor
-from declops.status import Status, require
 
 INT64_MIN, INT64_MAX = -(1 << 63), (1 << 63) - 1
 # Each becomes a Python object, however few bytes a broadcast input has.

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from declops import native
-from declops.dtypes import DType, c_name
-from declops.layouts import round_up
+from declops.base.dtypes import DType, c_name
+from declops.base.layouts import round_up
 from declops.planning.recording import Recording, Step
 from declops.planning.view import View
 

@@ -3,8 +3,9 @@
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from declops import dtypes, layouts, native
-from declops.dtypes import DType
+from declops import native
+from declops.base import dtypes, layouts
+from declops.base.dtypes import DType
 from declops.planning import kernels, loops
 from declops.planning.recording import Choice, Recording
 from declops.planning.tensor import Tensor, constant, empty

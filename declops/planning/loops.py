@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from declops import dtypes, layouts
-from declops.dtypes import DType
+from declops.base import dtypes, layouts
+from declops.base.dtypes import DType
 from declops.planning.kernels import Foreign, find_symbol, record
 from declops.planning.view import View
 

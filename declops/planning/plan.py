@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from declops import layouts
-from declops.generator import draw_keys
-from declops.memory import storage_of, strided_desc
+from declops.base import layouts
+from declops.base.memory import storage_of, strided_desc
+from declops.base.rng import draw_keys
 from declops.planning import loops
 from declops.planning.allocation import allocator
 from declops.planning.program import Program

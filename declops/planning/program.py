@@ -7,12 +7,12 @@ import struct
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from declops.dtypes import Array
-from declops.layouts import round_up
+from declops.base.dtypes import Array
+from declops.base.errors import OpError, Status, require
+from declops.base.layouts import round_up
 from declops.native import ffi, lib
 from declops.planning.recording import Fault, Step
 from declops.planning.view import Buffer, View
-from declops.status import OpError, Status, require
 
 _CACHE_LINE = 64
 _MAX_ARENA_BYTES = 1 << 54  # times the threads, it still fits an int64

@@ -4,11 +4,11 @@ import contextvars
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from declops.dtypes import Array
-from declops.layouts import Shape, moving_strides
+from declops.base.dtypes import Array
+from declops.base.errors import OpError, Status
+from declops.base.layouts import Shape, moving_strides
 from declops.native import lib
 from declops.planning.view import Buffer, View
-from declops.status import OpError, Status
 
 if TYPE_CHECKING:
     from declops.op import Op

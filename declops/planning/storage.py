@@ -1,11 +1,11 @@
 """Moving tensors into and out of the layout of a memory descriptor."""
 
-from declops import layouts
-from declops.memory import MemoryDesc
+from declops.base import layouts
+from declops.base.errors import Status, require
+from declops.base.memory import MemoryDesc
 from declops.planning.recording import Recording
 from declops.planning.tensor import Tensor, empty, full
 from declops.planning.view import Buffer, Storage
-from declops.status import Status, require
 
 
 def operand_tensor(desc: MemoryDesc, operand: int) -> Tensor:

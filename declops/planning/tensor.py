@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 from numpy.typing import DTypeLike
 
-from declops import dtypes, layouts
-from declops.dtypes import Array, DType
-from declops.operators import Operators
+from declops.base import dtypes, layouts
+from declops.base.dtypes import Array, DType
+from declops.base.errors import OpError, Status
 from declops.planning import loops
+from declops.planning.operators import Operators
 from declops.planning.plan import Plan
 from declops.planning.recording import Recording, Step, ValuesNeeded
 from declops.planning.view import Buffer, View
-from declops.status import OpError, Status
 
 if TYPE_CHECKING:
     from declops.op import Op

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from types import EllipsisType
 from typing import NamedTuple, Self, TypeAlias
 
-from declops import layouts
-from declops.dtypes import Array, DType
-from declops.layouts import Shape
-from declops.memory import MemoryDesc
-from declops.status import OpError, Status
+from declops.base import layouts
+from declops.base.dtypes import Array, DType
+from declops.base.errors import OpError, Status
+from declops.base.layouts import Shape
+from declops.base.memory import MemoryDesc
 
 Index: TypeAlias = int | slice | EllipsisType | None
 

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, TypeVar
 import attrs
 import numpy as np
 
-from declops.dtypes import Array
+from declops.base.dtypes import Array
 
 
 class Sample:

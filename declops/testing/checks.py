@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from declops import config
-from declops.dtypes import Array
-from declops.memory import desc_of
-from declops.splitting import Piece, partials
-from declops.status import OpError
+from declops.base import config
+from declops.base.dtypes import Array
+from declops.base.errors import OpError
+from declops.base.memory import desc_of
+from declops.schema.splitting import Piece, partials
 from declops.testing.case import Draw, Sample
 from declops.testing.comparing import assert_identical, expect
 from declops.testing.differences import is_float64

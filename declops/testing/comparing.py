@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from declops.dtypes import Array
+from declops.base.dtypes import Array
 
 # Relative to each value, and also to a tenth of the largest, since sums cancel.
 TOLERANCES = {"float16": 4e-3, "float32": 5e-5, "float64": 1e-11}

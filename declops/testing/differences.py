@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from declops.dtypes import Array
-from declops.inputs import arrange
+from declops.base.dtypes import Array
 from declops.registry import registry
+from declops.schema.inputs import arrange
 from declops.testing.case import CASES, Case, Draw, Sample
 from declops.testing.comparing import as_outputs
 

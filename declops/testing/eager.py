@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from declops.arguments import resolve_arguments
-from declops.array_list import NDArrayList
-from declops.dtypes import Array
-from declops.eager import EagerOp
-from declops.nests import leaves, map_leaves
-from declops.status import OpError
+from declops.base.array_list import NDArrayList
+from declops.base.dtypes import Array
+from declops.base.errors import OpError
+from declops.base.trees import leaves, map_leaves
+from declops.ops.stateful._eager import EagerOp
+from declops.schema.arguments import resolve_arguments
 from declops.testing.case import Case, Sample
 from declops.testing.checks import scattered
 from declops.testing.comparing import TOLERANCES, assert_close, expect

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from declops.descriptor import Trait
-from declops.generator import replaying
-from declops.gradients import input_gradients
+from declops.base.errors import OpError
+from declops.base.rng import replaying
 from declops.graph.rules import vjp
-from declops.inputs import PROMOTING
-from declops.status import OpError
+from declops.ops.common.gradients import input_gradients
+from declops.schema.descriptor import Trait
+from declops.schema.inputs import PROMOTING
 from declops.testing.case import Draw
 from declops.testing.comparing import as_outputs, assert_close, expect
 from declops.testing.differences import is_float64, slope_along

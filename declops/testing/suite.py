@@ -12,8 +12,8 @@ import attrs
 import numpy as np
 
 import declops
-from declops.eager import EagerOp
 from declops.op import Op
+from declops.ops.stateful._eager import EagerOp
 from declops.registry import registry
 from declops.testing import cases
 from declops.testing.case import CASES, Draw

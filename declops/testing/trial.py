@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from declops.arguments import resolve_arguments
-from declops.descriptor import InputKind
-from declops.dtypes import Array
-from declops.inputs import PROMOTING, arrange, as_arrays, common_dtype, operands_for
+from declops.base.dtypes import Array
 from declops.op import Op
+from declops.schema.arguments import resolve_arguments
+from declops.schema.descriptor import InputKind
+from declops.schema.inputs import PROMOTING, arrange, as_arrays, common_dtype, operands_for
 from declops.testing.case import Case, Sample
 from declops.testing.comparing import TOLERANCES, as_outputs, assert_close
 from declops.testing.differences import DIFFERENCE_TOLERANCE, is_float64

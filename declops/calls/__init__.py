@@ -1,0 +1,1 @@
+"""Running a call: finding its plan, binding its outputs, and the fast path for repeats."""

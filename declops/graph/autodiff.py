@@ -1,0 +1,68 @@
+"""Reverse-mode differentiation of a trace."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from declops.base.dtypes import DType
+from declops.graph.ir import Trace, Value, look_up, values_in
+from declops.graph.tracing import form_of, replay, same_scope
+from declops.registry import registry
+
+
+def is_floating(item: Any) -> bool:
+    """Whether it is a float, or of a type that is not known yet and so may be one."""
+    dtype = form_of(item).dtype
+    return item is not None and (dtype is None or dtype.kind == "f")
+
+
+def pull_back(
+    traced: Trace, inputs: Sequence[Any], wanted: Sequence[bool]
+) -> tuple[list[Any], Callable[[Sequence[Any]], list[Any]]]:
+    """The trace's outputs, and a function from their gradients to those of the wanted inputs.
+
+    On arrays this computes, and on traced values it records.
+    """
+    known = replay(traced, inputs)
+    targets = [value for value, yes in zip(traced.inputs, wanted, strict=True) if yes]
+    varying, is_in_a_list = set(targets), False
+    for node in traced.nodes:
+        if not varying.isdisjoint(values_in(node.inputs)):
+            varying.update(value for value in node.outputs if is_floating(known[value]))
+            is_in_a_list |= node.operation.has_effects
+        elif is_in_a_list and node.operation.has_effects:  # it may read what was put there
+            varying.update(value for value in node.outputs if is_floating(known[value]))
+
+    def backward(seeds: Sequence[Any]) -> list[Any]:
+        totals: dict[Value, Any] = {}
+
+        def add(items: Sequence[Any], grads: Sequence[Any]) -> None:
+            for item, grad in zip(items, grads, strict=True):
+                if grad is not None and isinstance(item, Value) and item in varying:
+                    grad = _as_gradient_of(known[item], grad)
+                    totals[item] = registry["add"](totals[item], grad) if item in totals else grad
+
+        def total_or_zero(value: Value) -> Any:
+            if value in totals or not is_floating(known[value]):
+                return totals.get(value)
+            return _as_gradient_of(known[value], registry["zeros_as"](known[value]))
+
+        add(traced.outputs, seeds)
+        for node in reversed(traced.nodes):
+            if any(value in totals for value in node.outputs):
+                needs = [isinstance(x, Value) and x in varying for x in node.inputs]
+                with same_scope(node):
+                    given, made = look_up(node.inputs, known), look_up(node.outputs, known)
+                    grads = list(map(total_or_zero, node.outputs))
+                    add(node.inputs, node.operation.gradients(given, made, grads, needs))
+        return list(map(total_or_zero, targets))
+
+    return look_up(traced.outputs, known), backward
+
+
+def _as_gradient_of(value: Any, grad: Any) -> Any:
+    return in_type(form_of(value).of_gradient.dtype, grad)
+
+
+def in_type(dtype: DType | None, grad: Any) -> Any:
+    is_other = dtype is not None and dtype != form_of(grad).dtype
+    return registry["cast"](grad, dtype=dtype) if is_other else grad

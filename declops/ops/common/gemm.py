@@ -1,0 +1,233 @@
+"""Planning a matrix product: which method of kernels/gemm/ suits its shapes and strides.
+
+Nothing here depends on the number of threads, and so neither does the order of any sum.
+"""
+
+from __future__ import annotations
+
+import enum
+from math import prod
+from typing import NamedTuple
+
+from declops import native
+from declops.base import dtypes, layouts
+from declops.base.dtypes import DType
+from declops.base.layouts import round_up
+from declops.ops.reductions.reductions import reduce_sum
+from declops.planning import Strided, Tensor, empty, launch
+
+_BLOCK_BYTES = 256 << 10  # of B: half of the second cache of a modest core
+_NEAR_BYTES = 32 << 10  # the first cache
+_PACKED_ROWS = 48  # of A: whole tiles, and whole cache lines of a transposed matrix
+
+
+class Method(enum.IntEnum):
+    """How the kernel reads B."""
+
+    PACKING = 0  # it packs one block at a time
+    PREPACKED = 1  # `pack` has been at it
+    IN_PLACE = 2  # by rows as it lies, for too few rows of A to pay for packing
+    SMALL = 3  # the same without any blocks
+    DOTS = 4  # by columns as it lies, with the vectors along k
+    LONG_DOTS = 5  # the same for very few sums
+
+
+class Blocking(NamedTuple):
+    """The struct of that name in gemm.h."""
+
+    method: Method
+    depth: int
+    width: int = 0
+    packed_rows: int = 0
+
+    def scratch_bytes(self, dtype: DType) -> int:
+        if self.method > Method.IN_PLACE:
+            return 0
+        panel = _panel_bound(dtype)
+        columns = {Method.PACKING: self.width, Method.IN_PLACE: panel}.get(self.method, 0)
+        return ((self.depth + 1) * (self.packed_rows + columns) + panel) * dtype.itemsize
+
+
+def lanes_of(dtype: DType) -> int:
+    return native.vector_bytes // dtype.itemsize
+
+
+def _panel_bound(dtype: DType) -> int:
+    """A multiple of every instruction set's PANEL."""
+    return 4 * lanes_of(dtype)
+
+
+def _even_block(length: int, limit: int, unit: int) -> int:
+    """The size that cuts `length` into the fewest blocks of about `limit`, all about equal."""
+    return round_up(-(-length // -(-length // limit)), unit)
+
+
+def _has_rows(x: Tensor) -> bool:
+    """Whether each row is contiguous."""
+    return x.strides[-1] == 1 or x.shape[-1] == 1
+
+
+def packed_blocking(a: Tensor, b: Tensor, method: Method = Method.PREPACKED) -> Blocking:
+    """The blocks for a `b` that is packed, before or during the product."""
+    m, (k, n), itemsize = a.shape[-2], b.shape[-2:], b.dtype.itemsize
+    panel = _panel_bound(b.dtype)
+    # A tile takes a cache line for each k of a transposed A, and a large stride makes them collide.
+    span = abs(a.strides[-1]) * min(k, 512) * itemsize
+    packs_a = span > 2 * _NEAR_BYTES and n > panel and m > 1
+    # Deep blocks spare passes over C. Wide ones spare packing A, and read B in longer runs, which
+    # is what counts when there is little to multiply it by.
+    reads_dominate = method is Method.PACKING and m <= 24 and _has_rows(b)
+    depth = _even_block(k, 64 if reads_dominate else (1024 if packs_a else 2048) // itemsize, 8)
+    width = _even_block(n, min(_BLOCK_BYTES // (depth * itemsize), 1024), panel)
+    return Blocking(method, depth, width, _PACKED_ROWS * packs_a)
+
+
+def blocking_in_place(a: Tensor, b: Tensor) -> Blocking | None:
+    """The way to multiply by `b` as it lies, if that beats packing it for this one product."""
+    m, (k, n), itemsize = a.shape[-2], b.shape[-2:], b.dtype.itemsize
+    lanes = lanes_of(b.dtype)
+    if _has_rows(a) and _has_rows(b.mT) and k >= 2 * lanes:
+        if m * n < 4:
+            return Blocking(Method.LONG_DOTS, 4096)
+        if n <= min(lanes // 2, k // 32 + 1) or (m <= min(8, k // 16 + 1) and n > 1):
+            return Blocking(Method.DOTS, _even_block(k, 2048, lanes))
+    if not _has_rows(b):
+        return None
+    if -(-m // 4) * -(-n // lanes) * (k + 4) <= 48 or (n < lanes and k <= 8):
+        return Blocking(Method.SMALL, k)
+    near_rows = _NEAR_BYTES // max(abs(b.strides[-2]) * itemsize, 1)
+    if near_rows < k and m > (12 if near_rows >= 32 else 6):
+        return None
+    # From beyond the second caches, only a few rows at a time can be streamed.
+    rows = 64 if k * n * itemsize <= 4 * _BLOCK_BYTES else 8 if m <= 3 else 16
+    depth = _even_block(k, min(max(near_rows, rows), 256), 1)
+    return Blocking(Method.IN_PLACE, depth, round_up(max(4096 // m, 512), _panel_bound(b.dtype)))
+
+
+def pack(b: Tensor, blocking: Blocking) -> Tensor:
+    """The matrices [count, k, n] as [count, room], for the method PREPACKED."""
+    count, k, n = b.shape
+    packed = empty([count, k * round_up(n, _panel_bound(b.dtype))], b.dtype)
+    stride, row_stride, column_stride = b.strides
+    launch(
+        "pack_matrices",
+        b.dtype,
+        b=Strided(b),
+        packed=packed,
+        count=count,
+        stride=stride,
+        room=packed.shape[1],
+        k=k,
+        n=n,
+        row_stride=row_stride,
+        column_stride=column_stride,
+        depth=blocking.depth,
+    )
+    return packed
+
+
+def _is_quicker_transposed(a: Tensor, b: Tensor) -> bool:
+    """Whether `b.mT @ a.mT`, and then transposing that, wastes fewer lanes or packs less."""
+
+    def cost(a: Tensor, b: Tensor) -> float:
+        """For each k, in multiply-adds of single elements."""
+        m, n, lanes = a.shape[-2], b.shape[-1], lanes_of(b.dtype)
+        blocking = blocking_in_place(a, b)
+        if blocking and blocking.method >= Method.DOTS:
+            return m * n
+        packing = 0 if blocking or b.is_constant else 6 if _has_rows(b) else 12
+        return (m + packing) * round_up(n, lanes) + (0 if _has_rows(a) else 12 * m)
+
+    (m, k), n = a.shape[-2:], b.shape[-1]
+    transposing = 32 * m * n / k if min(m, n) > 1 else 0
+    return cost(b.mT, a.mT) + transposing < 0.9 * cost(a, b)
+
+
+def _part_depth(a: Tensor, b: Tensor) -> int | None:
+    """How many values of k to sum apart. A long sum with few results is cut, to give the threads
+    something to share and to keep the running totals from growing far beyond their terms."""
+    k, results = a.shape[-1], prod(a.shape[:-1]) * b.shape[-1]
+    parts = min(k // max(1024, (1 << 15) // results), (1 << 16) // results, 1024)
+    # Few rows against a large B only stream it, and that is quickest by whole rows to a thread.
+    is_streamed = prod(a.shape[:-1]) <= 16 and b.size * b.dtype.itemsize >= 4 * _BLOCK_BYTES
+    if is_streamed and _has_rows(b) and not b.is_constant:
+        parts = max(parts, min(k // 64, 8))
+    if parts < 4 or a.dtype.kind != "f":
+        return None
+    return round_up(-(-k // (1 << parts.bit_length() - 1)), 64)
+
+
+def _launch(
+    a: Tensor,
+    b: Tensor,
+    bias: Tensor | None = None,
+    residual: Tensor | None = None,
+    *,
+    rectifies: bool = False,
+    depth: int | None = None,
+) -> Tensor:
+    """With `depth`, the result is [..., parts, m, n]: sums over that many values of k each."""
+    *batch, m, k = a.shape
+    n, dtype = b.shape[-1], a.dtype
+    a_part, b_part = a[..., :depth], b[..., :depth, :]
+    blocking = blocking_in_place(a_part, b_part)
+    is_one_constant = b.is_constant and not depth and not any(b.strides[:-2])
+    if is_one_constant and n >= lanes_of(dtype) and k * n >= 1024:
+        blocking = packed_blocking(a, b)
+        source = pack(b[(0,) * len(batch)][None], blocking)
+    else:
+        blocking, source = blocking or packed_blocking(a_part, b_part, Method.PACKING), b
+    merged, (a_steps, b_steps) = layouts.merge_axes(tuple(batch), [a.strides[:-2], b.strides[:-2]])
+    c = empty([*batch, *([-(-k // depth)] if depth else []), m, n], dtype)
+    launch(
+        "gemm",
+        dtype,
+        a=Strided(a),
+        b=Strided(source),
+        bias=bias,
+        residual=residual,
+        c=c,
+        rectifies=rectifies,
+        m=m,
+        n=n,
+        k=k,
+        part_depth=depth or k,
+        rank=len(merged),
+        batch=merged,
+        a_strides=[*a_steps, *a.strides[-2:]],
+        b_strides=[*b_steps, *b.strides[-2:]],
+        blocking=list(blocking),
+        scratch_bytes=blocking.scratch_bytes(dtype),
+    )
+    return c
+
+
+def _as_words(x: Tensor) -> Tensor:
+    """Integers as the uint32 or uint64 that kernels multiply. The low bits of a result agree."""
+    wide = dtypes.UINT64 if x.dtype.itemsize == 8 else dtypes.as_dtype("uint32")
+    return x.reinterpret(wide) if x.dtype.itemsize == wide.itemsize else x.astype(wide)
+
+
+def plain_product(a: Tensor, b: Tensor) -> Tensor:
+    """The products of [..., m, k] and [..., k, n], which are not empty and have one batch shape."""
+    dtype = a.dtype
+    if dtype.kind != "f":
+        a, b = _as_words(a), _as_words(b)
+    transposed = _is_quicker_transposed(a, b)
+    if transposed:
+        a, b = b.mT, a.mT
+    depth = _part_depth(a, b)
+    c = _launch(a, b, depth=depth)
+    if depth:
+        c = reduce_sum(c, axis=-3)
+    c = c.reinterpret(dtype) if c.dtype.itemsize == dtype.itemsize else c.astype(dtype)
+    return (c.mT if transposed else c).contiguous()
+
+
+def fused_product(
+    a: Tensor, b: Tensor, bias: Tensor | None, residual: Tensor | None, *, rectifies: bool
+) -> Tensor | None:
+    """As `plain_product` with an epilogue, if that would store the sums straight to the result."""
+    if a.dtype.kind != "f" or _is_quicker_transposed(a, b) or _part_depth(a, b):
+        return None
+    return _launch(a, b, bias, residual, rectifies=rectifies)

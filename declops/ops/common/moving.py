@@ -1,0 +1,60 @@
+"""What the ops that only move elements have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, TypeAlias
+
+import numpy as np
+
+from declops.base.errors import Status, require
+from declops.base.layouts import Shape
+from declops.planning import Tensor, integer_in, integers_in
+from declops.schema.annotations import I_ARG, Convert, Range, integer
+from declops.schema.splitting import Shapes, labelled
+
+Order: TypeAlias = Annotated[Literal["C", "F"], I_ARG]
+Count: TypeAlias = Annotated[int, I_ARG, Range(0)]
+Positive: TypeAlias = Annotated[int, I_ARG, Range(1)]
+# A flag that libnd4j compares with 1, so that any other number is false.
+IsOne: TypeAlias = Annotated[bool, I_ARG, Convert(lambda value: integer(value) == 1, "bool")]
+
+MAX_OUTPUTS = 1 << 16
+
+
+def take_order_marker(i_args: Sequence[int]) -> tuple[dict[str, Any], Sequence[int]]:
+    """The argument `order` if the list opens with minus the code of "c" or "f"; and the rest."""
+    order = {-ord("c"): "C", -ord("f"): "F"}.get(i_args[0]) if i_args else None
+    return ({"order": order}, i_args[1:]) if order else ({}, i_args)
+
+
+def listed(argument: Shape | None, given: Any, name: str) -> Shape:
+    """The argument; else the input that stands for it; else nothing. Gradient rules call this
+    too, and their inputs may be arrays."""
+    if argument is not None or given is None:
+        return argument or ()
+    if isinstance(given, Tensor):
+        return integers_in(given, name)
+    return tuple(map(int, np.ravel(given)))
+
+
+def chosen_axis(argument: int | None, given: Any) -> int:
+    """The same for a single axis, which is 0 if neither is there."""
+    if argument is not None or given is None:
+        return argument or 0
+    return integer_in(given, "axis_input") if isinstance(given, Tensor) else int(given.item())
+
+
+def along(axis: int, start: int | None, stop: int | None) -> tuple[slice, ...]:
+    """The index that takes a range of one axis, which is counted from the front."""
+    return (*[slice(None)] * axis, slice(start, stop))
+
+
+def check_output_count(count: int) -> None:
+    message = f"the call would have {count} outputs; the limit is {MAX_OUTPUTS}"
+    require(count <= MAX_OUTPUTS, Status.BAD_PARAMS, message)
+
+
+def whole(shapes: Shapes) -> list[Any]:
+    """The labels of arrays that cannot be cut."""
+    return labelled(shapes, lambda axis, rank: None)

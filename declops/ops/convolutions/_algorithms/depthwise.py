@@ -1,0 +1,137 @@
+"""Groups of one input channel. With several output channels each, the input is repeated."""
+
+from math import prod
+
+from declops.base.layouts import round_up
+from declops.ops.common.gemm import lanes_of
+from declops.ops.convolutions._algorithms.contraction import add_chunks, chunk_length
+from declops.ops.convolutions._algorithms.geometry import CHANNELS_LAST, Geometry, by_group
+from declops.ops.convolutions._algorithms.reference import PLAIN, Finish, channels_last_result
+from declops.ops.convolutions._windows import for_kernels, is_channels_last
+from declops.ops.reductions.reductions import reduce_sum
+from declops.planning import Strided, Tensor, empty, launch
+
+_ROW_BYTES = 16  # a Row of depthwise.c, of which there is at most one for each tap
+_TAPS_FIRST = (2, 3, 4, 5, 0, 1)
+_TASKS = 16
+_MAX_TURNING_BYTES = 4 << 20
+_STRETCH = 256  # pixels that are summed in one go
+_MAX_STRETCHES = 256  # in one chunk
+
+
+def _planes(x: Tensor) -> int:
+    """PLANES of depthwise.h."""
+    return 2 * lanes_of(x.dtype)
+
+
+def _turning_bytes(geometry: Geometry, *images: Tensor) -> int:
+    """The scratch in which the kernel turns planar images itself, or 0 if it had better not."""
+    pixels = prod(geometry.src_shape[2:]) + prod(geometry.dst_shape[2:])
+    planes = _planes(images[0])
+    size = pixels * planes * images[0].dtype.itemsize
+    is_planar = geometry.out_channels == 1 and pixels > 2 and all(x.is_contiguous for x in images)
+    has_tasks = geometry.groups >= planes and geometry.batch * geometry.groups >= _TASKS * planes
+    return size if is_planar and has_tasks and size <= _MAX_TURNING_BYTES else 0
+
+
+def cost(geometry: Geometry, x: Tensor, other: Tensor) -> float | None:
+    if geometry.in_channels > 1:
+        return None
+    channels, lanes = geometry.groups * geometry.out_channels, lanes_of(x.dtype)
+    vectors = -(-channels // lanes) if channels >= lanes else 6  # a partial one is that slow
+    repeated = prod(geometry.src_shape) * geometry.out_channels
+    copied = 3 * repeated * (geometry.out_channels > 1)
+    if channels > 1 and not is_channels_last(x):
+        copied += (repeated + prod(geometry.dst_shape)) * (1 if channels >= lanes else 3)
+    return 1.3 * geometry.pixels * vectors * (geometry.taps + 4) + copied
+
+
+def _repeated(geometry: Geometry, src: Tensor) -> Tensor:
+    """With one channel for each output channel."""
+    if geometry.out_channels == 1:
+        return src
+    copies = _like_src(geometry, src)
+    by_group(copies, 1, geometry.groups).assign(src[:, :, None])
+    return copies
+
+
+def _like_src(geometry: Geometry, x: Tensor) -> Tensor:
+    return empty([*geometry.dst_shape[:2], *geometry.src_shape[2:]], x.dtype, CHANNELS_LAST)
+
+
+def _filter(
+    geometry: Geometry, x: Tensor, weights: Tensor, y: Tensor, finish: Finish, *, transposed: bool
+) -> None:
+    def run(x: Tensor, y: Tensor, finish: Finish) -> None:
+        launch(
+            "convolve_depthwise",
+            x.dtype,
+            x=Strided(x),
+            weights=weights.transpose(_TAPS_FIRST),
+            y=Strided(y),
+            axes=for_kernels(geometry.axes),
+            batch=geometry.batch,
+            channels=y.shape[1],
+            pitch=y.shape[1],
+            transposed=transposed,
+            planar=turning > 0,
+            **finish.fields,
+            scratch_bytes=round_up(_ROW_BYTES * geometry.taps, 64) + turning,
+        )
+
+    turning = _turning_bytes(geometry, x, y) if finish.residual is None else 0
+    if turning:
+        run(x, y, finish)
+    else:
+        with channels_last_result(y, finish) as result:
+            run(x.laid_out(CHANNELS_LAST), *result)
+
+
+def forward(
+    geometry: Geometry, src: Tensor, weights: Tensor, dst: Tensor, finish: Finish
+) -> list[Tensor | None]:
+    _filter(geometry, _repeated(geometry, src), weights, dst, finish, transposed=False)
+    return []
+
+
+def data(
+    geometry: Geometry, diff_dst: Tensor, weights: Tensor, diff_src: Tensor
+) -> list[Tensor | None]:
+    copies = diff_src if geometry.out_channels == 1 else _like_src(geometry, diff_dst)
+    _filter(geometry, diff_dst, weights, copies, PLAIN, transposed=True)
+    if copies is not diff_src:
+        diff_src.assign(reduce_sum(by_group(copies, 1, geometry.groups), axis=2))
+    return []
+
+
+def weights(
+    geometry: Geometry, src: Tensor, diff_dst: Tensor, diff_weights: Tensor
+) -> tuple[Tensor, Tensor | None]:
+    channels, width = diff_dst.shape[1], geometry.axes[-1].windows
+    stretch = min(width, _STRETCH)
+    stretches = geometry.pixels // width * -(-width // stretch)
+    src = _repeated(geometry, src)
+    if turning := _turning_bytes(geometry, src, diff_dst):
+        chunk = stretches // geometry.batch
+    else:
+        src, diff_dst = src.laid_out(CHANNELS_LAST), diff_dst.laid_out(CHANNELS_LAST)
+        chunk = min(chunk_length(stretches, 1, shortest=-(-32 // stretch)), _MAX_STRETCHES)
+    parts = empty([-(-stretches // chunk), (geometry.taps + 1) * channels], src.dtype)
+    launch(
+        "depthwise_weight_gradients",
+        src.dtype,
+        src=Strided(src),
+        diff_dst=Strided(diff_dst),
+        parts=parts,
+        axes=for_kernels(geometry.axes),
+        batch=geometry.batch,
+        channels=channels,
+        pitch=channels,
+        stretch=stretch,
+        chunk=chunk,
+        planar=turning > 0,
+        scratch_bytes=turning,
+    )
+    sums, wanted = add_chunks(parts), diff_weights.transpose(_TAPS_FIRST)
+    wanted.assign(sums[:-channels].reshape(wanted.shape))
+    return sums[-channels:], None

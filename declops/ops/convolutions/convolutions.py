@@ -1,0 +1,198 @@
+"""Convolutions with libnd4j's layouts and arguments, on top of `convolution_forward` and its kin.
+
+Images are [N, C, H, W] and weights [O, C, kH, kW]. With `channels_last` they are [N, H, W, C] and
+[kH, kW, C, O]. The kernel is not flipped, and taps outside the input are left out:
+
+    y[n, o, j] = bias[o] + sum(weights[o, c, t] * x[n, c, j * stride + t * dilation - pad])
+
+`strides`, `padding` and `dilations` are an int, or one for each spatial axis, and `padding` may be
+"same": all as in the poolings. `kernel_size` is read from the weights, and must match them where it
+is given and above 0. The bias is optional, and is [O], [1, O] or [O, 1].
+
+A gradient op takes the inputs of its forward op and then `grad`, in the shape of y. It gives a
+gradient for each input that was passed, shaped like that input.
+
+Differs from libnd4j: it fails on empty batches, accepts a window that overhangs by less than a
+stride, does not always check the shape of `grad`, and is wrong for some axes of length 1.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Annotated, TypeAlias
+
+from declops.declaration import declare
+from declops.ops.convolutions._layers import Layer
+from declops.ops.convolutions._windows import (
+    Padding1,
+    Padding2,
+    Padding3,
+    Positive1,
+    Positive2,
+    Positive3,
+    Window,
+)
+from declops.planning import Tensor
+from declops.schema import splitting
+from declops.schema.annotations import I_ARG, Flag, Floats
+
+convolution = partial(
+    declare, kind="convolution", kernel="composite", split=splitting.by_batch({0: 0}, {0: 0})
+)
+convolution_bp = partial(
+    convolution,
+    outputs=["grad_x", "grad_weights", "grad_bias?"],
+    split=splitting.by_batch({0: 0, -1: 0}, {0: 0}, combine="add"),
+)
+
+KernelSize1: TypeAlias = Annotated[tuple[int], I_ARG]
+KernelSize2: TypeAlias = Annotated[tuple[int, int], I_ARG]
+KernelSize3: TypeAlias = Annotated[tuple[int, int, int], I_ARG]
+
+POINT = Window((1, 1), (1, 1), (0, 0), (1, 1))
+
+
+@convolution(gradient="conv1d_bp")
+def conv1d(
+    x: Floats,
+    weights: Floats,
+    bias: Floats | None = None,
+    *,
+    kernel_size: KernelSize1 = (0,),
+    strides: Positive1 = (1,),
+    padding: Padding1 = (0,),
+    same: Flag = False,
+    channels_last: Flag = False,
+) -> Tensor:
+    """The convolution of sequences, [N, C, W], with weights of [O, C, kW].
+
+    >>> ops.conv1d([[[1.0, 2.0, 3.0]]], [[[1.0, 10.0]]])
+    array([[[21., 32.]]])
+    """
+    window = Window(kernel_size, strides, padding, (1,), same)
+    return Layer(x, weights, bias, window, channels_last).forward()
+
+
+@convolution_bp()
+def conv1d_bp(
+    x: Floats,
+    weights: Floats,
+    bias: Floats | None,
+    grad: Floats,
+    *,
+    kernel_size: KernelSize1 = (0,),
+    strides: Positive1 = (1,),
+    padding: Padding1 = (0,),
+    same: Flag = False,
+    channels_last: Flag = False,
+) -> list[Tensor]:
+    """The gradients of `conv1d`.
+
+    >>> tuple(ops.conv1d_bp([[[1.0, 2.0]]], [[[3.0, 4.0]]], [[[10.0]]]))
+    (array([[[30., 40.]]]), array([[[10., 20.]]]))
+    """
+    window = Window(kernel_size, strides, padding, (1,), same)
+    return Layer(x, weights, bias, window, channels_last).backward(grad)
+
+
+@convolution(gradient="conv2d_bp")
+def conv2d(
+    x: Floats,
+    weights: Floats,
+    bias: Floats | None = None,
+    *,
+    kernel_size: KernelSize2 = (0, 0),
+    strides: Positive2 = (1, 1),
+    padding: Padding2 = (0, 0),
+    dilations: Positive2 = (1, 1),
+    same: Flag = False,
+    channels_last: Flag = False,
+) -> Tensor:
+    """The convolution of images.
+
+    >>> ops.conv2d(np.ones((1, 1, 2, 3)), np.ones((1, 1, 3, 3)), padding="same")[0, 0]
+    array([[4., 6., 4.],
+           [4., 6., 4.]])
+    """
+    window = Window(kernel_size, strides, padding, dilations, same)
+    return Layer(x, weights, bias, window, channels_last).forward()
+
+
+@convolution_bp()
+def conv2d_bp(
+    x: Floats,
+    weights: Floats,
+    bias: Floats | None,
+    grad: Floats,
+    *,
+    kernel_size: KernelSize2 = (0, 0),
+    strides: Positive2 = (1, 1),
+    padding: Padding2 = (0, 0),
+    dilations: Positive2 = (1, 1),
+    same: Flag = False,
+    channels_last: Flag = False,
+) -> list[Tensor]:
+    """The gradients of `conv2d`.
+
+    >>> tuple(ops.conv2d_bp([[[[1.0, 2.0]]]], [[[[3.0, 4.0]]]], [0.0], [[[[10.0]]]]))
+    (array([[[[30., 40.]]]]), array([[[[10., 20.]]]]), array([10.]))
+    """
+    window = Window(kernel_size, strides, padding, dilations, same)
+    return Layer(x, weights, bias, window, channels_last).backward(grad)
+
+
+@convolution(gradient="conv3dnew_bp")
+def conv3dnew(
+    x: Floats,
+    weights: Floats,
+    bias: Floats | None = None,
+    *,
+    kernel_size: KernelSize3 = (0, 0, 0),
+    strides: Positive3 = (1, 1, 1),
+    padding: Padding3 = (0, 0, 0),
+    dilations: Positive3 = (1, 1, 1),
+    same: Flag = False,
+    channels_last: Flag = False,
+) -> Tensor:
+    """The convolution of volumes, [N, C, D, H, W], with weights of [O, C, kD, kH, kW].
+
+    >>> ops.conv3dnew(np.ones((1, 1, 2, 2, 3)), np.ones((1, 1, 2, 2, 2)), [0.5]).ravel()
+    array([8.5, 8.5])
+    """
+    window = Window(kernel_size, strides, padding, dilations, same)
+    return Layer(x, weights, bias, window, channels_last).forward()
+
+
+@convolution_bp()
+def conv3dnew_bp(
+    x: Floats,
+    weights: Floats,
+    bias: Floats | None,
+    grad: Floats,
+    *,
+    kernel_size: KernelSize3 = (0, 0, 0),
+    strides: Positive3 = (1, 1, 1),
+    padding: Padding3 = (0, 0, 0),
+    dilations: Positive3 = (1, 1, 1),
+    same: Flag = False,
+    channels_last: Flag = False,
+) -> list[Tensor]:
+    """The gradients of `conv3dnew`.
+
+    >>> tuple(ops.conv3dnew_bp([[[[[1.0, 2.0]]]]], [[[[[3.0, 4.0]]]]], [[[[[10.0]]]]]))
+    (array([[[[[30., 40.]]]]]), array([[[[[10., 20.]]]]]))
+    """
+    window = Window(kernel_size, strides, padding, dilations, same)
+    return Layer(x, weights, bias, window, channels_last).backward(grad)
+
+
+@convolution(gradient="conv2d_bp")
+def pointwise_conv2d(
+    x: Floats, weights: Floats, bias: Floats | None = None, *, channels_last: Flag = False
+) -> Tensor:
+    """`conv2d` with a kernel of 1×1: a dense layer on the channels of each pixel.
+
+    >>> ops.pointwise_conv2d([[[[1.0, 2.0]]]], [[[[1.0], [10.0]]]], channels_last=True).item()
+    21.0
+    """
+    return Layer(x, weights, bias, POINT, channels_last).forward()

@@ -1,0 +1,135 @@
+"""Transposed convolutions, which are the gradient of a convolution's input.
+
+Layouts, arguments, the bias and the gradient ops are as in `conv2d` and `conv2d_bp`.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from declops.base.errors import Status, require
+from declops.ops.convolutions._layers import Layer, TransposedLayer
+from declops.ops.convolutions._windows import Padding2, Positive2, Window
+from declops.ops.convolutions.convolutions import (
+    KernelSize2,
+    conv2d,
+    conv2d_bp,
+    convolution,
+    convolution_bp,
+)
+from declops.planning import Tensor, empty, integers_in
+from declops.schema.annotations import Flag, Floats, Raw
+
+
+@convolution(kind="deconvolution", gradient="deconv2d_bp")
+def deconv2d(
+    x: Floats,
+    weights: Floats,
+    bias: Floats | None = None,
+    *,
+    kernel_size: KernelSize2 = (0, 0),
+    strides: Positive2 = (1, 1),
+    padding: Padding2 = (0, 0),
+    dilations: Positive2 = (1, 1),
+    same: Flag = False,
+    channels_last: Flag = False,
+) -> Tensor:
+    """The transposed convolution: each pixel of `x` adds a scaled kernel to the result.
+
+        y[n, o, j * stride + t * dilation - pad] += weights[c, o, t] * x[n, c, j]
+
+    The weights are [C, O, kH, kW], or [kH, kW, O, C] with `channels_last`. An axis of size i grows
+    to `(i - 1) * stride + (kernel - 1) * dilation + 1 - 2 * pad`, which must be at least 1, or with
+    "same" to `i * stride`.
+
+    Differs from libnd4j: with `same` and a stride above 1 its pad is wrong, in the gradient too.
+
+    >>> ops.deconv2d([[[[1.0, 2.0]]]], [[[[1.0, 10.0]]]], strides=2)
+    array([[[[ 1., 10.,  2., 20.]]]])
+    """
+    window = Window(kernel_size, strides, padding, dilations, same)
+    return TransposedLayer(x, weights, bias, window, channels_last).forward()
+
+
+@convolution_bp(kind="deconvolution")
+def deconv2d_bp(
+    x: Floats,
+    weights: Floats,
+    bias: Floats | None,
+    grad: Floats,
+    *,
+    kernel_size: KernelSize2 = (0, 0),
+    strides: Positive2 = (1, 1),
+    padding: Padding2 = (0, 0),
+    dilations: Positive2 = (1, 1),
+    same: Flag = False,
+    channels_last: Flag = False,
+) -> list[Tensor]:
+    """The gradients of `deconv2d`.
+
+    >>> tuple(ops.deconv2d_bp([[[[2.0]]]], [[[[3.0, 4.0]]]], [[[[1.0, 10.0]]]]))
+    (array([[[[43.]]]]), array([[[[ 2., 20.]]]]))
+    """
+    window = Window(kernel_size, strides, padding, dilations, same)
+    return TransposedLayer(x, weights, bias, window, channels_last).backward(grad)
+
+
+def _input_gradient(
+    input_shape: Tensor, weights: Tensor, grad: Tensor, window: Window, channels_last: bool
+) -> Tensor:
+    message = f"input_shape must have 4 elements, not shape {input_shape.shape}"
+    require(input_shape.size == 4, Status.BAD_SHAPE, message)
+    unread_x = empty(integers_in(input_shape, "input_shape"), grad.dtype)
+    return Layer(unread_x, weights, None, window, channels_last).backward(grad)[0]
+
+
+@convolution(outputs=["grad_x"], split=None)
+def conv2d_input_bp(
+    input_shape: Raw,
+    weights: Floats,
+    grad: Floats,
+    *,
+    kernel_size: KernelSize2 = (0, 0),
+    strides: Positive2 = (1, 1),
+    padding: Padding2 = (0, 0),
+    dilations: Positive2 = (1, 1),
+    same: Flag = False,
+    channels_last: Flag = False,
+) -> Tensor:
+    """The first result of `conv2d_bp`, for which the shape of `x` is enough.
+
+    >>> ops.conv2d_input_bp([1, 1, 1, 3], [[[[3.0, 4.0]]]], [[[[10.0]]]], strides=2)
+    array([[[[30., 40.,  0.]]]])
+    """
+    window = Window(kernel_size, strides, padding, dilations, same)
+    return _input_gradient(input_shape, weights, grad, window, channels_last)
+
+
+def _gradient_of_deconv2d_tf(
+    grad: Any, y: Any, shape: Any, weights: Any, x: Any, **arguments: Any
+) -> Any:
+    return None, conv2d_bp(grad, weights, x, **arguments)[1], conv2d(grad, weights, **arguments)
+
+
+@convolution(kind="deconvolution", gradient=_gradient_of_deconv2d_tf, split=None)
+def deconv2d_tf(
+    input_shape: Raw,
+    weights: Floats,
+    grad: Floats,
+    *,
+    kernel_size: KernelSize2 = (0, 0),
+    strides: Positive2 = (1, 1),
+    padding: Padding2 = (0, 0),
+    dilations: Positive2 = (1, 1),
+    same: Flag = False,
+    channels_last: Flag = False,
+) -> Tensor:
+    """The transposed convolution of `grad`, to a given shape: `conv2d_input_bp` by another name.
+
+    Differs from libnd4j: it refuses sizes that the stride does not divide.
+
+    >>> ops.deconv2d_tf([1, 1, 1, 3], [[[[3.0, 4.0]]]], [[[[10.0]]]], strides=2)
+    array([[[[30., 40.,  0.]]]])
+    """
+    window = Window(kernel_size, strides, padding, dilations, same)
+    return _input_gradient(input_shape, weights, grad, window, channels_last)

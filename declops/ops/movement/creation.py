@@ -1,0 +1,145 @@
+"""Arrays made from a description: constants, ranges and grids."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import numpy as np
+
+from declops import ops
+from declops.base.dtypes import FLOAT64, INT64, DType, floating
+from declops.base.errors import Status, require
+from declops.base.layouts import Shape
+from declops.declaration import declare
+from declops.ops.common.gradient_rules import first_element_gradient
+from declops.planning import Tensor, as_scalar, constant, empty, integers_in, launch
+from declops.schema.annotations import I_ARG, Convert, Flag, Promoted, Raw, TArg, integer, real
+from declops.validators import validate_non_empty_input
+
+
+def _fill_gradient(grad: Any, y: Any, shape: Any, value_input: Any, **_: Any) -> Any:
+    return None, first_element_gradient(value_input, grad)
+
+
+@declare(gradient=_fill_gradient)
+def fill(
+    shape: Raw, value_input: Raw | None = None, *, value: TArg = 0, dtype: DType | None = None
+) -> Tensor:
+    """An array of one value. The scalar input wins over `value`.
+
+    The type defaults to that of the scalar input, else to that of a float `shape`, else float64.
+
+    >>> ops.fill([3], value=7)
+    array([7., 7., 7.])
+    """
+    dtype = dtype or (value_input.dtype if value_input is not None else floating(shape.dtype))
+    y = empty(integers_in(shape, "shape"), dtype)
+    return y.assign(as_scalar(value_input, "value") if value_input is not None else value)
+
+
+def progression(count: int, start: float = 0, step: float = 1, dtype: DType = INT64) -> Tensor:
+    """`start + k * step` for k below `count`, in int64, which wraps, or in float64."""
+    y = empty([count], dtype)
+    terms = [start, step] if dtype == FLOAT64 else np.array([start % 2**64, step % 2**64], "u8")
+    given = constant(terms, dtype)
+    launch("progression", dtype, start=given[0], step=given[1], y=y, count=count)
+    return y
+
+
+def _number(value: Any) -> float:
+    return integer(value) if isinstance(value, int | np.integer) else real(value)
+
+
+Bound = Annotated[float | None, I_ARG, Convert(_number, "int | float")]
+
+
+def _name_bounds(values: Sequence[Any]) -> dict[str, Any]:
+    message = f"{len(values)} values came, but there are only start, stop and step"
+    require(len(values) <= 3, Status.BAD_PARAMS, message)
+    names = ["stop"] if len(values) == 1 else ["start", "stop", "step"]
+    return dict(zip(names, values, strict=False))
+
+
+def _range_gradient(grad: Any, y: Any, *bounds: Any, stop: Any, **_: Any) -> Any:
+    if stop is not None or len(bounds) < 2:
+        return []
+    ramp = np.arange(y.size).astype(grad.dtype)
+    of_step = [first_element_gradient(step, grad * ramp) for step in bounds[2:]]
+    return first_element_gradient(bounds[0], grad), None, *of_step
+
+
+@declare(unpack=lambda t_args, i_args: _name_bounds(i_args or t_args), gradient=_range_gradient)
+def range_(
+    *bounds: Promoted,
+    start: Bound = None,
+    stop: Bound = None,
+    step: Bound = None,
+    dtype: DType | None = None,
+) -> Tensor:
+    """The numbers from `start` up to but without `stop`, as by `numpy.arange`.
+
+        y[k] = start + k * step
+
+    One value is `stop`, two are `start` and `stop`, and a third is `step`. They are the i_args,
+    else the t_args, else scalar inputs. The type defaults to what they promote to.
+
+    Differs from libnd4j: it descends whenever `start > stop`, and its rounding accumulates.
+
+    >>> ops.range(1, 10, 4)
+    array([1, 5, 9])
+    """
+    given: dict[str, Any] = {"start": start, "stop": stop, "step": step}
+    given = {name: value for name, value in given.items() if value is not None}
+    if bounds and stop is None:
+        read = _name_bounds([as_scalar(x, "a bound").values().item() for x in bounds])
+        twice = " and ".join(name for name in given if name in read)
+        require(not twice, Status.BAD_PARAMS, f"{twice} came both by position and by name")
+        given |= read
+        if all(isinstance(value, int) for value in given.values()) or bounds[0].dtype.kind == "f":
+            dtype = dtype or bounds[0].dtype
+    require("stop" in given, Status.BAD_PARAMS, "stop is needed, as an argument or as an input")
+    first, end, stride = given.get("start", 0), given["stop"], given.get("step", 1)
+    message = f"start, stop and step are {first, end, stride}; they must be finite, and step not 0"
+    require(stride and all(map(math.isfinite, given.values())), Status.BAD_PARAMS, message)
+    if all(isinstance(value, int) for value in given.values()):
+        y = progression(max(-((first - end) // stride), 0), first, stride)
+    else:
+        count = math.ceil(min(max((end - first) / stride, 0), 2**63))
+        has_start = first < end if stride > 0 else first > end  # the quotient may underflow
+        y = progression(max(count, has_start), first, stride, FLOAT64)
+    return y.astype(dtype or y.dtype)
+
+
+def _grid_axes(count: int, cartesian: bool) -> list[int]:
+    """The axis of each array; and, since at most two change places, the array of each axis."""
+    return [1, 0, *range(2, count)] if cartesian and count > 1 else list(range(count))
+
+
+def _line(x: Any, axis: int, rank: int) -> Shape:
+    return (x.size, *[1] * (rank - 1 - axis))
+
+
+def _meshgrid_gradient(grads: Any, grids: Any, *arrays: Any, cartesian: bool) -> list[Any]:
+    def summed(x: Any, axis: int, grad: Any) -> Any:
+        return ops.tile_to_shape_bp(x.reshape(_line(x, axis, len(arrays))), grad).reshape(x.shape)
+
+    triples = zip(arrays, _grid_axes(len(arrays), cartesian), grads, strict=True)
+    return [None if grad is None else summed(x, axis, grad) for x, axis, grad in triples]
+
+
+@declare(outputs=["*grids"], validators=[validate_non_empty_input], gradient=_meshgrid_gradient)
+def meshgrid(*arrays: Raw, cartesian: Flag = True) -> list[Tensor]:
+    """For each array, read flat, a grid in which it runs along one axis and repeats along the rest.
+
+    Array k runs along axis k and keeps its type. With `cartesian`, which is NumPy's
+    `indexing="xy"`, the first two axes change places.
+
+    >>> ops.meshgrid([1, 2, 3], [7])
+    ResultSet([array([[1, 2, 3]]), array([[7, 7, 7]])])
+    """
+    axes = _grid_axes(len(arrays), cartesian)
+    shape = [arrays[k].size for k in axes]
+    pairs = zip(arrays, axes, strict=True)
+    return [x.reshape(_line(x, axis, len(shape))).broadcast_to(shape) for x, axis in pairs]

@@ -1,0 +1,158 @@
+"""Picking and routing the slices of an array of any type, by index.
+
+Indices are integers or whole floats from 0 to below the length of their axis. Any other, a
+negative one too, is refused before anything is written.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from declops.base.dtypes import INT64, bits_of
+from declops.base.errors import Status, require
+from declops.base.layouts import Shape, resolve_axis
+from declops.declaration import declare
+from declops.ops.common.checks import check_min_rank
+from declops.ops.common.gradient_rules import scattered_back
+from declops.ops.common.moving import chosen_axis, whole
+from declops.planning import Fault, Strided, Tensor, as_indices, constant, empty, launch
+from declops.schema.annotations import IArg, IArgs, Raw
+from declops.schema.splitting import Shapes, Split
+
+
+def take(x: Tensor, indices: Tensor, axis: int = 0, axes: int = 1) -> Tensor:
+    """The slices of `x` at int64 `indices`, which must be valid. They count the positions on
+    `axes` axes from `axis` on, in C order."""
+    before, after = x.shape[:axis], x.shape[axis + axes :]
+    y = empty((*before, *indices.shape, *after), x.dtype)
+    outer, length, inner = prod(before), prod(x.shape[axis : axis + axes]), prod(after)
+    table = x.reshape((outer, length, inner))
+    if inner > 1 and table.strides[2] != 1 and 4 * indices.size > length:
+        table = table.contiguous()  # so much of it is read that the copy pays
+    bits = bits_of(x.dtype)
+    launch(
+        "gather",
+        bits,
+        x=Strided(table.reinterpret(bits)),
+        strides=table.strides,
+        indices=indices,
+        y=y.reinterpret(bits),
+        outer=outer,
+        count=indices.size,
+        inner=inner,
+    )
+    return y
+
+
+def _gather_gradient(
+    grad: Any, y: Any, x: Any, indices: Any, axis_input: Any, *, axis: int, fixed_indices: Shape
+) -> Any:
+    axis = chosen_axis(axis if axis_input is None else None, axis_input) % x.ndim
+    indices = np.array(fixed_indices) if indices is None else indices
+    return scattered_back(grad, indices, axis, x.shape[axis])
+
+
+def _split_gather(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
+    x, indices, *axis_input = inputs
+    if not x or indices is None or any(shape is not None for shape in axis_input):
+        return Split(whole(inputs), whole(outputs))
+    axis, labels = arguments.get("axis", 0) % len(x), tuple(range(len(outputs[0] or ())))
+    end = axis + len(indices)
+    return Split([(*labels[:axis], None, *labels[end:]), labels[axis:end], *axis_input], [labels])
+
+
+@declare(gradient=_gather_gradient, split=_split_gather)
+def gather(
+    x: Raw,
+    indices: Raw | None = None,
+    axis_input: Raw | None = None,
+    *,
+    axis: IArg = 0,
+    fixed_indices: IArgs = (),
+) -> Tensor:
+    """The slices at `indices` along an axis, as by `numpy.take`.
+
+        y.shape = x.shape[:axis] + indices.shape + x.shape[axis + 1:]
+
+    The axis may also be a scalar input, and the indices a vector in `fixed_indices`. The inputs
+    win over the arguments.
+
+    >>> ops.gather([[1, 2, 3], [4, 5, 6]], [2, 0], axis=1)
+    array([[3, 1],
+           [6, 4]])
+    """
+    require(indices is not None or fixed_indices, Status.BAD_INPUT, "the input indices is missing")
+    axis = resolve_axis(chosen_axis(None if axis_input is not None else axis, axis_input), x.ndim)
+    indices = constant(fixed_indices, INT64) if indices is None else indices
+    return take(x, as_indices(indices, "indices", 0, x.shape[axis] - 1), axis)
+
+
+@declare(
+    kernel="composite",
+    gradient=lambda grad, y, table, indices, **_: scattered_back(grad, indices, 0, table.shape[0]),
+    split=_split_gather,
+)
+def embedding_lookup(table: Raw, indices: Raw, *, partition_mode: IArg = 0) -> Tensor:
+    """The rows of a table: `table[indices]`. `partition_mode` has no effect.
+
+    >>> ops.embedding_lookup([[1, 2], [3, 4]], [1, 1, 0])
+    array([[3, 4],
+           [3, 4],
+           [1, 2]])
+    """
+    check_min_rank(table, 1, "table")
+    return gather(table, indices)
+
+
+def flat_positions(coordinates: Tensor, shape: Shape) -> Tensor:
+    """The place in C order, within `shape`, of each row of `coordinates`; checked at each run."""
+
+    def message(position: int, value: int) -> str:
+        axis = position % len(shape)
+        where = f"indices holds {value} at position {position}"
+        return f"{where}; on axis {axis} it must be in [0, {shape[axis]})"
+
+    positions = empty(coordinates.shape[:-1], INT64)
+    launch(
+        "flat_positions",
+        INT64,
+        coordinates=as_indices(coordinates, "indices"),
+        positions=positions,
+        count=positions.size,
+        rank=len(shape),
+        shape=shape,
+        fault=Fault(Status.BAD_INPUT, message),
+    )
+    return positions
+
+
+def _gather_nd_gradient(grad: Any, y: Any, x: Any, indices: Any) -> Any:
+    addressed = x.shape[: indices.shape[-1]]
+    positions = gather_nd(np.arange(prod(addressed)).reshape(addressed), indices)
+    return scattered_back(grad, positions, 0, prod(addressed)).reshape(x.shape)
+
+
+def _split_gather_nd(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
+    *batch, depth = inputs[1] or (0,)
+    labels = tuple(range(len(outputs[0] or ())))
+    return Split([(None,) * depth + labels[len(batch) :], (*labels[: len(batch)], None)], [labels])
+
+
+@declare(gradient=_gather_nd_gradient, split=_split_gather_nd)
+def gather_nd(x: Raw, indices: Raw) -> Tensor:
+    """The slices that the rows of `indices` address, each an index into the first d axes.
+
+        y.shape = indices.shape[:-1] + x.shape[d:],  d = indices.shape[-1]
+
+    >>> ops.gather_nd([[1, 2], [3, 4]], [[1, 0], [0, 1]])
+    array([3, 2])
+    """
+    check_min_rank(indices, 1, "indices")
+    depth = indices.shape[-1]
+    message = f"the rows of indices have {depth} elements, but x has only {x.ndim} axes"
+    require(depth <= x.ndim, Status.BAD_SHAPE, message)
+    return take(x, flat_positions(indices, x.shape[:depth]), 0, depth)

@@ -1,0 +1,248 @@
+"""Combining rows of an array with updates, at indices.
+
+`x` is `[n, ...]`, and `indices` has any shape. `updates` holds one row for each index, so its shape
+is `indices.shape + x.shape[1:]` or `[indices.size] + x.shape[1:]`; nothing is broadcast. The result
+starts as `x`, and takes the updates one after another in C order: repeated indices accumulate, in
+the same order on any number of threads. A float32 row that is added to very often is summed in
+float64, so its error does not grow. Integers keep their type and wrap around.
+
+An index outside `[0, n)`, a negative one too, is refused before anything is written. In place, only
+the rows that are named are touched. (libnd4j does not check indices, and applies repeated ones in
+whatever order its threads reach them.)
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from math import prod
+from typing import Annotated, Any, Literal, TypeAlias, get_args
+
+import numpy as np
+
+from declops.base import dtypes
+from declops.base.errors import Status, require
+from declops.base.layouts import Shape, resolve_axes
+from declops.declaration import declare
+from declops.ops.common.checks import check_min_rank
+from declops.ops.movement import _scatter_gradients as gradients
+from declops.planning import Tensor, as_indices, constant, empty, launch
+from declops.schema import splitting
+from declops.schema.annotations import I_ARG, Floats, IArgs, Numbers, Promoted, Raw
+
+Mode: TypeAlias = Literal[
+    "add", "subtract", "multiply", "divide", "subtract_from", "divide_into", "set"
+]
+_KERNEL_MODES = (*get_args(Mode), "max", "min")
+# A float32 sum of this many terms is within 1e-5. The kernel takes longer ones in float64.
+_CROWD_LIMIT = 128
+
+
+def _within_rows(
+    inputs: splitting.Shapes, outputs: splitting.Shapes, arguments: Mapping[str, Any]
+) -> splitting.Split:
+    x, indices, updates = (shape or () for shape in inputs)
+    row = tuple(range(1, len(x)))
+    leading = (None,) * (len(updates) - len(row))
+    return splitting.Split([(None, *row), (None,) * len(indices), leading + row], [(None, *row)])
+
+
+scatter = partial(declare, family="plain", inplace=True, split=_within_rows)
+
+
+def _crowds(rows: int, width: int, count: int) -> dict[str, Any]:
+    """How the kernel is to sum in float64 the rows that get many of `count` updates."""
+    if count <= _CROWD_LIMIT:
+        return {"crowd_limit": 0, "all_crowded": False}
+    # Counting a row's updates takes as long as adding up a short row.
+    all_crowded = count >= rows * min(4 * width, _CROWD_LIMIT // 2)
+    counted_bytes = 8 * (count // _CROWD_LIMIT) * (1 + width) + 4 * rows
+    nbytes = 8 * rows * width if all_crowded else counted_bytes
+    return {
+        "crowd_limit": _CROWD_LIMIT,
+        "all_crowded": all_crowded,
+        "scratch_bytes": nbytes,
+        "scratch_users": 1,
+    }
+
+
+def _scatter(mode: str, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    check_min_rank(x, 1)
+    allowed = dict.fromkeys([indices.shape + x.shape[1:], (indices.size, *x.shape[1:])])
+    message = f"updates has shape {updates.shape}, but must have {' or '.join(map(str, allowed))}"
+    require(updates.shape in allowed, Status.BAD_SHAPE, message)
+    indices = as_indices(indices, "indices", 0, x.shape[0] - 1)
+    y = empty(x.shape, x.dtype)
+    element = dtypes.bits_of(x.dtype) if mode == "set" else x.dtype
+    rows, width = x.shape[0], prod(x.shape[1:])
+    may_drift = mode in ("add", "subtract") and x.dtype == dtypes.FLOAT32
+    launch(
+        "scatter",
+        element,
+        x=(x if x.is_contiguous else y.assign(x)).reinterpret(element),
+        indices=indices,
+        updates=updates.reinterpret(element),
+        y=y.reinterpret(element),
+        rows=rows,
+        width=width,
+        count=indices.size,
+        mode=_KERNEL_MODES.index(mode),
+        may_overwrite=["x"],
+        **_crowds(rows, width, indices.size if may_drift else 0),
+    )
+    return y
+
+
+@scatter(aliases=["ScatterAdd"], gradient=gradients.of_add, bools="int64")
+def scatter_add(x: Numbers, indices: Raw, updates: Numbers) -> Tensor:
+    """Add updates to rows.
+
+        y[indices[k]] += updates[k]
+
+    >>> ops.scatter_add([10, 20, 30], [2, 0, 2], [1, 2, 3])
+    array([12, 20, 34])
+    """
+    return _scatter("add", x, indices, updates)
+
+
+@scatter(aliases=["ScatterSub"], gradient=gradients.of_subtract, bools="int64")
+def scatter_sub(x: Numbers, indices: Raw, updates: Numbers) -> Tensor:
+    """Subtract updates from rows.
+
+        y[indices[k]] -= updates[k]
+
+    >>> ops.scatter_sub([10, 20, 30], [2, 0, 2], [1, 2, 3])
+    array([ 8, 20, 26])
+    """
+    return _scatter("subtract", x, indices, updates)
+
+
+@scatter(aliases=["ScatterMul"], gradient=gradients.of_multiply)
+def scatter_mul(x: Numbers, indices: Raw, updates: Numbers) -> Tensor:
+    """Multiply rows by updates.
+
+        y[indices[k]] *= updates[k]
+
+    >>> ops.scatter_mul([10, 20, 30], [0, 0], [2, 3])
+    array([60, 20, 30])
+    """
+    return _scatter("multiply", x, indices, updates)
+
+
+@scatter(aliases=["ScatterDiv"], gradient=gradients.of_divide)
+def scatter_div(x: Floats, indices: Raw, updates: Floats) -> Tensor:
+    """Divide rows by updates, in floats; a zero divisor gives an infinity or NaN.
+
+        y[indices[k]] /= updates[k]
+
+    >>> ops.scatter_div([10, 20, 30], [0, 0], [2, 2])
+    array([ 2.5, 20. , 30. ])
+    """
+    return _scatter("divide", x, indices, updates)
+
+
+@scatter(aliases=["ScatterMax"], gradient=gradients.of_extremum)
+def scatter_max(x: Numbers, indices: Raw, updates: Numbers) -> Tensor:
+    """Raise rows to their updates. NaN propagates, and tied values share the gradient.
+
+        y[indices[k]] = max(y[indices[k]], updates[k])
+
+    >>> ops.scatter_max([10, 20, 30], [0, 1], [15, 15])
+    array([15, 20, 30])
+    """
+    return _scatter("max", x, indices, updates)
+
+
+@scatter(aliases=["ScatterMin"], gradient=gradients.of_extremum)
+def scatter_min(x: Numbers, indices: Raw, updates: Numbers) -> Tensor:
+    """Lower rows to their updates. NaN propagates, and tied values share the gradient.
+
+        y[indices[k]] = min(y[indices[k]], updates[k])
+
+    >>> ops.scatter_min([10, 20, 30], [0, 1], [15, 15])
+    array([10, 15, 30])
+    """
+    return _scatter("min", x, indices, updates)
+
+
+@scatter(aliases=["ScatterUpdate"], gradient=gradients.of_set)
+def scatter_upd(x: Promoted, indices: Raw, updates: Promoted) -> Tensor:
+    """Replace rows by updates. Of those with one index, the last wins.
+
+        y[indices[k]] = updates[k]
+
+    >>> ops.scatter_upd([10, 20, 30], [2, 0, 2], [1, 2, 3])
+    array([ 2, 20,  3])
+    """
+    return _scatter("set", x, indices, updates)
+
+
+def _unpack_spec(t_args: Sequence[float], i_args: Sequence[int]) -> dict[str, Any]:
+    """The mode, then the axes and the indices, each after its count."""
+    if len(i_args) <= 1:
+        return {"mode": i_args[0]} if i_args else {}
+    mode, axis_count, *rest = i_args
+    fits = 0 < axis_count < len(rest) and rest[axis_count] == len(rest) - axis_count - 1
+    expected = "a mode, A >= 1, A axes, K and K indices"
+    require(fits, Status.BAD_PARAMS, f"the {len(i_args)} i_args are not {expected}")
+    return {"mode": mode, "axis": rest[:axis_count], "indices": rest[axis_count + 1 :]}
+
+
+def _slices_as_rows(rank: int, axis: Shape) -> tuple[Shape, int]:
+    """The order of axes in which each slice is a row, and how many of them number the rows."""
+    within = resolve_axes(axis, rank)
+    numbering = tuple(each for each in range(rank) if each not in within)
+    return numbering + within, len(numbering)
+
+
+def _scatter_update_gradient(
+    grad: Any, y: Any, x: Any, updates: Any, *, mode: str, axis: Shape, indices: Shape
+) -> tuple[Any, Any]:
+    order, numbering = _slices_as_rows(x.ndim, axis)
+    return gradients.of_slices(mode, order, numbering, grad, y, x, np.array(indices, int), updates)
+
+
+@declare(
+    aliases=["scatterupdate"],
+    family="configurable",
+    inplace=True,
+    unpack=_unpack_spec,
+    gradient=_scatter_update_gradient,
+    obscure=True,
+)
+def scatter_update(
+    x: Numbers, updates: Numbers, *, mode: Annotated[Mode, I_ARG], axis: IArgs, indices: IArgs
+) -> Tensor:
+    """Combine slices with updates, at indices that are arguments. This is not `scatter_upd`.
+
+    The slices of `x` over `axis` are numbered in C order of the other axes, and those of `updates`
+    likewise. Slice `indices[k]`, called `a`, meets slice `k` of `updates`, called `u`:
+
+        mode       add    subtract  multiply  divide  subtract_from  divide_into  set
+        a becomes  a + u  a - u     a * u     a / u   u - a          u / a        u
+
+    The two divisions compute in floats. The i_args are the mode's number, the number of axes, the
+    axes, the number of indices and the indices. `updates` has the rank of `x`, its lengths along
+    `axis`, and one slice for each index.
+
+    Differs from libnd4j: it always writes into `x`, and skips what it does not understand.
+
+    >>> ops.scatter_update([[1, 2], [3, 4]], [[10], [20]], mode="add", axis=0, indices=[1])
+    array([[ 1, 12],
+           [ 3, 24]])
+    """
+    require(axis, Status.BAD_PARAMS, "axis is empty, but must list at least one axis")
+    order, numbering = _slices_as_rows(x.ndim, axis)
+    message = f"updates has shape {updates.shape}, but must have the rank of x, {x.ndim}"
+    require(updates.ndim == x.ndim, Status.BAD_RANK, message)
+    if mode.startswith("divide"):
+        x, updates = (each.astype(dtypes.floating(x.dtype)) for each in (x, updates))
+    x, updates = x.transpose(order), updates.transpose(order)
+    found = prod(updates.shape[:numbering]), updates.shape[numbering:]
+    wanted = len(indices), x.shape[numbering:]
+    message = "updates has {} slices of shape {}, but must have {} of shape {}"
+    require(found == wanted, Status.BAD_SHAPE, message.format(*found, *wanted))
+    width = prod(x.shape[numbering:])
+    rows = x.reshape([prod(x.shape[:numbering]), width])
+    y = _scatter(mode, rows, constant(indices, dtypes.INT64), updates.reshape([found[0], width]))
+    return y.reshape(x.shape).untranspose(order)

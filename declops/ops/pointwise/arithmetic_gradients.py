@@ -1,0 +1,242 @@
+"""The gradients of arithmetic on two arrays.
+
+`f_bp` takes the inputs of `f` and then `grad`, which broadcasts to the result's shape. It gives the
+gradients of `x` and of `y`, each summed over the axes along which that input was stretched.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TypeAlias
+
+from declops.base.errors import Status, require
+from declops.base.layouts import broadcast_shapes, broadcasts_to
+from declops.declaration import declare
+from declops.ops.pointwise.identities import zeros_as
+from declops.ops.pointwise.remainders import floordiv, truncatediv
+from declops.ops.reductions.reductions import sum_to_shape
+from declops.planning import Tensor, elementwise
+from declops.schema import splitting
+from declops.schema.annotations import Floats
+
+Gradients: TypeAlias = tuple[Tensor, Tensor]
+
+backward = partial(declare, outputs=["grad_x", "grad_y"], split=splitting.elementwise_summed)
+
+
+def _spread(x: Tensor, y: Tensor, grad: Tensor) -> Tensor:
+    shape = broadcast_shapes(x.shape, y.shape)
+    message = f"grad has shape {grad.shape}, but must broadcast to that of the result, {shape}"
+    require(broadcasts_to(grad.shape, shape), Status.BAD_SHAPE, message)
+    return grad.broadcast_to(shape)
+
+
+def _gathered(x: Tensor, y: Tensor, for_x: Tensor, for_y: Tensor) -> Gradients:
+    """Each has steps of its own, so a plan that needs only one computes only that."""
+    return sum_to_shape(for_x, x.shape), sum_to_shape(for_y, y.shape)
+
+
+@backward()
+def add_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
+    """The gradients of `add`.
+
+        grad_x = grad,  grad_y = grad
+
+    >>> ops.add_bp([1, 2], 5, [10, 20])
+    ResultSet([array([10., 20.]), array(30.)])
+    """
+    grad = _spread(x, y, grad)
+    return _gathered(x, y, grad, grad)
+
+
+@backward(kernel="composite")
+def subtract_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
+    """The gradients of `subtract`.
+
+        grad_x = grad,  grad_y = -grad
+
+    >>> ops.subtract_bp([1, 2], 5, [10, 20])
+    ResultSet([array([10., 20.]), array(-30.)])
+    """
+    grad_x, grad_y = add_bp(x, y, grad)
+    return grad_x, -grad_y
+
+
+@backward(kernel="composite")
+def reversesubtract_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
+    """The gradients of `reversesubtract`.
+
+        grad_x = -grad,  grad_y = grad
+
+    >>> ops.reversesubtract_bp([1, 2], 5, [10, 20])
+    ResultSet([array([-10., -20.]), array(30.)])
+    """
+    return subtract_bp(y, x, grad)[::-1]
+
+
+@backward()
+def multiply_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
+    """The gradients of `multiply`.
+
+        grad_x = grad * y,  grad_y = grad * x
+
+    >>> ops.multiply_bp([1, 2], 5, [10, 20])
+    ResultSet([array([ 50., 100.]), array(50.)])
+    """
+    grad = _spread(x, y, grad)
+    return _gathered(x, y, grad * y, grad * x)
+
+
+@backward()
+def squaredsubtract_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
+    """The gradients of `squaredsubtract`.
+
+        grad_x = 2 * grad * (x - y),  grad_y = -grad_x
+
+    Differs from libnd4j: it fails, or is wrong, if the shapes differ.
+
+    >>> ops.squaredsubtract_bp([1, 2], 5, 1)
+    ResultSet([array([-8., -6.]), array(14.)])
+    """
+    return subtract_bp(x, y, elementwise("squared_difference_bp", x, y, _spread(x, y, grad)))
+
+
+@backward()
+def divide_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
+    """The gradients of `divide`.
+
+        grad_x = grad / y,  grad_y = -grad * (x / y) / y
+
+    Differs from libnd4j: its `grad_y` is wrong for a scalar `y`.
+
+    >>> ops.divide_bp([4, 8], 2, 1)
+    ResultSet([array([0.5, 0.5]), array(-3.)])
+    """
+    grad = _spread(x, y, grad)
+    return _gathered(x, y, grad / y, elementwise("divisor_bp", x, y, grad))
+
+
+@backward(kernel="composite")
+def realdiv_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
+    """The gradients of `realdiv`, which are those of `divide`.
+
+    Differs from libnd4j: its `grad_y` is wrong for a scalar `y`.
+
+    >>> ops.realdiv_bp([4, 8], 2, 1)
+    ResultSet([array([0.5, 0.5]), array(-3.)])
+    """
+    return divide_bp(x, y, grad)
+
+
+@backward(kernel="composite")
+def reversedivide_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
+    """The gradients of `reversedivide`.
+
+        grad_x = -grad * (y / x) / x,  grad_y = grad / x
+
+    Differs from libnd4j: its `grad_y` is wrong for a scalar `y`.
+
+    >>> ops.reversedivide_bp(2, [4, 8], 1)
+    ResultSet([array(-3.), array([0.5, 0.5])])
+    """
+    return divide_bp(y, x, grad)[::-1]
+
+
+def _to_the_winner(first: Tensor, second: Tensor, grad: Tensor) -> Gradients:
+    ahead = elementwise("grad_if_at_least", first, second, grad)
+    return ahead, elementwise("grad_if_below", first, second, grad)
+
+
+@backward()
+def maximum_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
+    """The gradients of `maximum`: `grad` goes to the larger input, and at a tie to `x`.
+
+    Both are NaN where either input is.
+
+    Differs from libnd4j: it gives a tie to both, and its `grad_y` is wrong if the shapes differ.
+
+    >>> ops.maximum_bp([1, 2, 3], 2, 1)
+    ResultSet([array([0., 1., 1.]), array(1.)])
+    """
+    return _gathered(x, y, *_to_the_winner(x, y, _spread(x, y, grad)))
+
+
+@backward()
+def minimum_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
+    """The gradients of `minimum`: `grad` goes to the smaller input, and at a tie to `x`.
+
+    Both are NaN where either input is.
+
+    Differs from libnd4j: it gives a tie to both, and its `grad_y` is wrong if the shapes differ.
+
+    >>> ops.minimum_bp([1, 2, 3], 2, 1)
+    ResultSet([array([1., 1., 0.]), array(1.)])
+    """
+    return _gathered(x, y, *_to_the_winner(y, x, _spread(x, y, grad)))
+
+
+@backward()
+def assign_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
+    """The gradients of `assign`.
+
+        grad_x = 0,  grad_y = grad
+
+    >>> ops.assign_bp([1, 2], 5, [10, 20])
+    ResultSet([array([0., 0.]), array(30.)])
+    """
+    return zeros_as(x), sum_to_shape(_spread(x, y, grad), y.shape)
+
+
+@backward()
+def floordiv_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
+    """The gradients of `floordiv`, which are 0.
+
+    >>> ops.floordiv_bp([7, 8], 3, 1)
+    ResultSet([array([0., 0.]), array(0.)])
+    """
+    _spread(x, y, grad)
+    return zeros_as(x), zeros_as(y)
+
+
+@backward()
+def floormod_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
+    """The gradients of `floormod`.
+
+        grad_x = grad,  grad_y = -grad * floor(x / y)
+
+    Differs from libnd4j: its `grad_y` is `grad * floormod(x, y)`, and it sums nothing.
+
+    >>> ops.floormod_bp(-7, 3, 1)
+    ResultSet([array(1.), array(3.)])
+    """
+    grad = _spread(x, y, grad)
+    return _gathered(x, y, grad, -(grad * floordiv(x, y)))
+
+
+@backward()
+def mod_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
+    """The gradients of `mod`.
+
+        grad_x = grad,  grad_y = -grad * trunc(x / y)
+
+    Differs from libnd4j: it gives zeros.
+
+    >>> ops.mod_bp(-7, 3, 1)
+    ResultSet([array(1.), array(2.)])
+    """
+    grad = _spread(x, y, grad)
+    return _gathered(x, y, grad, -(grad * truncatediv(x, y)))
+
+
+@backward(kernel="composite")
+def reversemod_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
+    """The gradients of `reversemod`.
+
+        grad_x = -grad * trunc(y / x),  grad_y = grad
+
+    Differs from libnd4j: it gives zeros.
+
+    >>> ops.reversemod_bp(3, -7, 1)
+    ResultSet([array(2.), array(1.)])
+    """
+    return mod_bp(y, x, grad)[::-1]

@@ -1,0 +1,287 @@
+"""Elementary functions, element by element, with the meaning that NumPy gives them.
+
+No float is refused: outside a function's domain the result is NaN. Results are within 4 ulp.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from declops import ops
+from declops.base.errors import Status, require
+from declops.declaration import declare
+from declops.ops.common.checks import check_grad
+from declops.ops.common.elementwise import (
+    TRANSCENDENTAL,
+    activation,
+    activation_bp,
+    backward,
+    bounds_for,
+    function,
+)
+from declops.ops.common.gradient_rules import no_gradient
+from declops.ops.reductions.reductions import sum_to_shape
+from declops.planning import Tensor, as_indices, elementwise
+from declops.schema import splitting
+from declops.schema.annotations import Floats, Numbers, TArg
+
+
+@function(family="plain", gradient=lambda grad, y, x: 2 * (grad * x))
+def square(x: Numbers) -> Tensor:
+    """The second power. Integers wrap on overflow.
+
+        y = x²
+
+    >>> ops.square([-2, 3])
+    array([4, 9])
+    """
+    return elementwise("multiply", x, x)
+
+
+@activation(gradient="cube_bp")
+def cube(x: Numbers) -> Tensor:
+    """The third power.
+
+        y = x³
+
+    >>> ops.cube([-2, 3])
+    array([-8, 27])
+    """
+    return elementwise("cube", x)
+
+
+@activation_bp()
+def cube_bp(x: Floats, grad: Floats) -> Tensor:
+    """The gradient of `cube`.
+
+        grad_x = grad * 3x²
+
+    >>> ops.cube_bp([-2.0, 3.0], 1.0)
+    array([12., 27.])
+    """
+    return backward("cube_bp", x, grad)
+
+
+@function("Floor", aliases=["floor"], family="plain", gradient=no_gradient)
+def floor(x: Numbers) -> Tensor:
+    """The largest whole number that is not above `x`, in the type of `x`.
+
+    >>> ops.floor([-1.5, 1.5, 2.0])
+    array([-2.,  1.,  2.])
+    """
+    return elementwise("floor", x) if x.dtype.kind == "f" else x
+
+
+@function(family="plain", gradient=no_gradient)
+def rint(x: Numbers) -> Tensor:
+    """The nearest whole number, in the type of `x`. Halves go to the even one.
+
+    >>> ops.rint([0.5, 1.5, 2.5, 2.6])
+    array([0., 2., 2., 3.])
+    """
+    return elementwise("rint", x) if x.dtype.kind == "f" else x
+
+
+def _clip_gradient(grad: Any, y: Any, x: Any, *, min_value: float, max_value: float) -> Any:
+    return ops.minimum_bp(x, max_value, ops.maximum_bp(x, min_value, grad)[0])[0]
+
+
+@function(aliases=["ClipByValue"], family="configurable", gradient=_clip_gradient)
+def clipbyvalue(x: Numbers, *, min_value: TArg, max_value: TArg) -> Tensor:
+    """`x` confined to an interval.
+
+        y = min(max(x, min_value), max_value)
+
+    The bounds may be infinite or equal. Integers become float64 if their type cannot hold the
+    result, as for a bound of 0.5. Bounds that are NaN or
+    out of order are refused.
+
+    Differs from libnd4j: it does not check the order of the bounds.
+
+    >>> ops.clipbyvalue([-5, 2, 9], min_value=0, max_value=np.inf)
+    array([0, 2, 9])
+    """
+    message = f"min_value is {min_value} and max_value {max_value}; they must be numbers in order"
+    require(min_value <= max_value, Status.BAD_PARAMS, message)
+    return elementwise("clip", x, *bounds_for(x, min_value, max_value))
+
+
+@function(operator="abs", gradient="abs_bp")
+def abs_(x: Numbers) -> Tensor:
+    """The magnitude. The lowest value of a signed integer type wraps to itself.
+
+    >>> ops.abs([-2, 0, 3])
+    array([2, 0, 3])
+    """
+    return x if x.dtype.kind == "u" else elementwise("abs", x)
+
+
+@function(outputs=["grad_x"])
+def abs_bp(x: Floats, grad: Floats) -> Tensor:
+    """The gradient of `abs`.
+
+        grad_x = grad * sign(x)
+
+    >>> ops.abs_bp([-2.0, 0.0, 3.0], 5.0)
+    array([-5.,  0.,  5.])
+    """
+    return backward("abs_bp", x, grad)
+
+
+@function(gradient=lambda grad, y, x: grad / (y + y))
+def sqrt(x: Floats) -> Tensor:
+    """The square root, correctly rounded.
+
+    >>> ops.sqrt([9.0, 0.25, -1.0])
+    array([3. , 0.5, nan])
+    """
+    return elementwise("sqrt", x, cost=2)
+
+
+@function(gradient=lambda grad, y, x: grad * y)
+def exp(x: Floats) -> Tensor:
+    """The exponential.
+
+    >>> ops.exp([-np.inf, 0.0, 1.0])
+    array([0.        , 1.        , 2.71828183])
+    """
+    return elementwise("exp", x, cost=TRANSCENDENTAL)
+
+
+@function(gradient=lambda grad, y, x: grad * exp(x))
+def expm1(x: Floats) -> Tensor:
+    """`exp(x) - 1`, accurate however small `x` is.
+
+    >>> ops.expm1([-np.inf, 1e-30])
+    array([-1.e+00,  1.e-30])
+    """
+    return elementwise("expm1", x, cost=TRANSCENDENTAL)
+
+
+@function(gradient=lambda grad, y, x: grad / x)
+def log(x: Floats) -> Tensor:
+    """The natural logarithm.
+
+    >>> ops.log([-1.0, 0.0, 1.0, np.e])
+    array([ nan, -inf,   0.,   1.])
+    """
+    return elementwise("log", x, cost=TRANSCENDENTAL)
+
+
+@function("Log1p", aliases=["log1p"], family="plain", gradient=lambda grad, y, x: grad / (1 + x))
+def log1p(x: Floats) -> Tensor:
+    """The natural logarithm of `1 + x`, accurate however small `x` is.
+
+    Differs from libnd4j: it declares two inputs, though it reads one.
+
+    >>> ops.log1p([-1.0, 1e-30])
+    array([  -inf, 1.e-30])
+    """
+    return elementwise("log1p", x, cost=TRANSCENDENTAL)
+
+
+@function(outputs=["z"], operator="**", gradient="power_bp")
+def power(x: Numbers, y: Numbers) -> Tensor:
+    """`x` raised to `y`. The two broadcast against each other.
+
+    Floats follow C's `pow`, within 1 ulp: a negative `x` gives NaN unless `y` is whole, and
+    `x ** 0` and `1 ** y` are 1 even for NaN. Integers are exact and wrap on overflow; a negative
+    integer exponent is refused.
+
+    >>> ops.power([2, -3], 3)
+    array([  8, -27])
+    >>> ops.power(4.0, [-1.0, 0.5])
+    array([0.25, 2.  ])
+    """
+    if x.dtype.kind == "f":
+        return elementwise("power", x, y, cost=4 * TRANSCENDENTAL)
+    if y.dtype.kind == "i":
+        as_indices(y, "the exponent y", low=0)
+    signed = np.dtype(f"i{x.dtype.itemsize}")
+    powers = elementwise("power", x.reinterpret(signed), y.reinterpret(signed), cost=TRANSCENDENTAL)
+    return powers.reinterpret(x.dtype)
+
+
+@declare(outputs=["grad_x", "grad_y"], split=splitting.elementwise_summed)
+def power_bp(x: Floats, y: Floats, grad: Floats) -> tuple[Tensor, Tensor]:
+    """The gradients of `power`, each summed to the shape of its input.
+
+        grad_x = grad * y * x^(y - 1),  grad_y = grad * x^y * log(x)
+
+    `grad_x` is 0 where `y` is 0, and `grad_y` is 0 where `x` is 0 and `y` is not negative.
+
+    >>> list(ops.power_bp([0.0, 1.0], 3.0, 1.0))
+    [array([0., 3.]), array(0.)]
+    """
+    check_grad(grad, x, y)
+    by_x = elementwise("power_base_bp", x, y, grad, cost=4 * TRANSCENDENTAL)
+    by_y = elementwise("power_exponent_bp", x, y, grad, cost=4 * TRANSCENDENTAL)
+    return sum_to_shape(by_x, x.shape), sum_to_shape(by_y, y.shape)
+
+
+def _sine_gradient(grad: Any, y: Any, x: Any) -> Any:
+    return grad * cos(x)
+
+
+@function(gradient=_sine_gradient)
+def sin(x: Floats) -> Tensor:
+    """The sine of an angle in radians, accurate however large the angle is.
+
+    >>> ops.sin([0.0, np.pi / 6, -np.pi / 2])
+    array([ 0. ,  0.5, -1. ])
+    """
+    return elementwise("sin", x, cost=TRANSCENDENTAL)
+
+
+@function(gradient=lambda grad, y, x: -grad * sin(x))
+def cos(x: Floats) -> Tensor:
+    """The cosine of an angle in radians, accurate however large the angle is.
+
+    >>> ops.cos([0.0, np.pi / 3, np.pi])
+    array([ 1. ,  0.5, -1. ])
+    """
+    return elementwise("cos", x, cost=TRANSCENDENTAL)
+
+
+@function(family="plain", outputs=["angle"], gradient="tf_atan2_bp")
+def tf_atan2(y: Floats, x: Floats) -> Tensor:
+    """The angle of the point `(x, y)`, from -π to π. The two broadcast against each other.
+
+    Zeros and infinities give what C's `atan2` gives.
+
+    Differs from libnd4j: it does not broadcast.
+
+    >>> ops.tf_atan2([0.0, 1.0, 0.0], [1.0, 1.0, -1.0]) / np.pi
+    array([0.  , 0.25, 1.  ])
+    """
+    return elementwise("atan2", y, x, cost=TRANSCENDENTAL)
+
+
+@declare(outputs=["grad_y", "grad_x"], split=splitting.elementwise_summed)
+def tf_atan2_bp(y: Floats, x: Floats, grad: Floats) -> tuple[Tensor, Tensor]:
+    """The gradients of `tf_atan2`, each summed to the shape of its input.
+
+        grad_y = grad * x / (x² + y²),  grad_x = -grad * y / (x² + y²)
+
+    >>> list(ops.tf_atan2_bp([1.0], [2.0], 5.0))
+    [array([2.]), array([-1.])]
+    """
+    check_grad(grad, y, x)
+    by_y = elementwise("atan2_bp", y, x, grad, cost=TRANSCENDENTAL)
+    by_x = elementwise("atan2_bp", x, y, -grad, cost=TRANSCENDENTAL)
+    return sum_to_shape(by_y, y.shape), sum_to_shape(by_x, x.shape)
+
+
+@function(gradient=lambda grad, y, x: grad * exp(-x * x) * (2 / math.sqrt(math.pi)))
+def erf(x: Floats) -> Tensor:
+    """The error function.
+
+        y = 2 / sqrt(π) * (the integral of exp(-t²) from 0 to x)
+
+    >>> ops.erf([-np.inf, 0.0, 1.0])
+    array([-1.        ,  0.        ,  0.84270079])
+    """
+    return elementwise("erf", x, cost=2 * TRANSCENDENTAL)

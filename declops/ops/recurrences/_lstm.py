@@ -1,0 +1,267 @@
+"""Planning the layers of an LSTM: large products for all steps at once, around a time loop in C."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+from declops.base.dtypes import DType
+from declops.base.layouts import round_up
+from declops.ops.common import gemm
+from declops.ops.common.gemm import Blocking, Method
+from declops.ops.matrices.products import multiply_matrices
+from declops.ops.reductions.reductions import reduce_sum
+from declops.planning import Strided, Tensor, empty, launch
+
+GATES = 4
+# From this many steps on, packing the weights costs less than it saves.
+_STEPS_WORTH_PACKING = 8
+
+
+class Geometry(NamedTuple):
+    """The struct of that name in kernels/lstm/sequence.h."""
+
+    steps: int
+    batch: int
+    cells: int
+    outputs: int
+    directions: int
+    starts_reversed: bool
+
+    def is_reversed(self, direction: int) -> bool:
+        return bool(direction) or self.starts_reversed
+
+
+class Weights(NamedTuple):
+    """One layer's, with the direction as their first axis."""
+
+    w: Tensor  # [D, C, 4, H]
+    u: Tensor  # [D, P, 4, H]
+    peephole: Tensor | None
+    projection: Tensor | None
+
+
+class History(NamedTuple):
+    """What training keeps of one layer. Slots t and t + 1 of a state lie either side of step t."""
+
+    gates: Tensor
+    c: Tensor
+    h: Tensor
+
+    @staticmethod
+    def shapes(size: Geometry) -> list[tuple[int, ...]]:
+        states = size.directions, size.steps + 1, size.batch
+        gates = size.directions, size.steps, size.batch, GATES, size.cells
+        return [gates, (*states, size.cells), (*states, size.outputs)]
+
+    @classmethod
+    def length(cls, size: Geometry) -> int:
+        return sum(map(prod, cls.shapes(size)))
+
+    @classmethod
+    def within(cls, workspace: Tensor, size: Geometry, layer: int) -> History:
+        rest, parts = workspace[layer * cls.length(size) :], []
+        for shape in cls.shapes(size):
+            parts.append(rest[: prod(shape)].reshape(shape))
+            rest = rest[prod(shape) :]
+        return cls(*parts)
+
+
+class _Operand(NamedTuple):
+    """Weights as the time loop takes them, with the `Layout` of sequence.h."""
+
+    weights: Strided | None
+    layout: list[int] | None
+    scratch_bytes: int
+
+
+def _join_gates(x: Tensor) -> Tensor:
+    return x.reshape([*x.shape[:-2], GATES * x.shape[-1]])
+
+
+def _as_rows(x: Tensor) -> Tensor:
+    return x.reshape([x.shape[0] * x.shape[1], x.shape[2]])
+
+
+def _operand(b: Tensor | None, size: Geometry, *, has_gates: bool = False) -> _Operand:
+    """The matrices [D, k, n], packed unless too few rows will be multiplied by them."""
+    if b is None:
+        return _Operand(None, None, 0)
+    a = empty([max(size.batch, 1), b.shape[1]], b.dtype)
+    if not b.size:
+        blocking: Blocking | None = Blocking(Method.SMALL, 0)
+    elif b.is_constant or size.steps >= _STEPS_WORTH_PACKING:
+        blocking = None
+    else:
+        blocking = gemm.blocking_in_place(a, b)
+    if blocking:
+        return _Operand(Strided(b), [*b.strides, *blocking], blocking.scratch_bytes(b.dtype))
+    blocking = gemm.packed_blocking(a, b)
+    packed = _interleave(b, blocking) if has_gates else gemm.pack(b, blocking)
+    return _Operand(Strided(packed), [packed.strides[0], 0, 0, *blocking], 0)
+
+
+def _padded_gates(cells: int, dtype: DType) -> int:
+    return GATES * round_up(cells, gemm.lanes_of(dtype))
+
+
+def _interleave(u: Tensor, blocking: Blocking) -> Tensor:
+    directions, k, cells = u.shape[0], u.shape[1], u.shape[2] // GATES
+    packed = empty([directions, k * _padded_gates(cells, u.dtype)], u.dtype)
+    launch(
+        "lstm_interleave",
+        u.dtype,
+        u=Strided(u),
+        packed=packed,
+        directions=directions,
+        k=k,
+        cells=cells,
+        strides=u.strides,
+        depth=blocking.depth,
+    )
+    return packed
+
+
+def run_layer(
+    size: Geometry,
+    xs: Sequence[Tensor],
+    weights: Weights,
+    bias: Tensor | None,
+    lengths: Tensor | None,
+    first: Sequence[Tensor | None],
+    *,
+    y: Tensor,
+    last: Sequence[Tensor],
+    history: History | None,
+) -> None:
+    """From each direction's input and the `first` h and c, fill `y` [D, T, N, P], the `last` h
+    and c, and the history if there is one."""
+    dtype, rows = y.dtype, (size.directions, size.batch)
+    z = [
+        multiply_matrices(
+            _as_rows(x), _join_gates(weights.w[d]), bias=None if bias is None else bias[d].ravel()
+        )
+        for d, x in enumerate(xs)
+    ]
+    u = _operand(_join_gates(weights.u), size, has_gates=True)
+    r = _operand(weights.projection, size)
+    launch(
+        "lstm_forward",
+        dtype,
+        z=z,
+        u=u.weights,
+        r=r.weights,
+        peephole=weights.peephole,
+        first_h=first[0],
+        first_c=first[1],
+        lengths=lengths,
+        y=Strided(y),
+        last_h=last[0],
+        last_c=last[1],
+        h=history.h if history else empty([2, *rows, size.outputs], dtype),
+        c=history.c if history else empty([2, *rows, size.cells], dtype),
+        gates=history.gates if history else None,
+        hu=empty([*rows, _padded_gates(size.cells, dtype)], dtype),
+        m=None if weights.projection is None else empty([*rows, size.cells], dtype),
+        geometry=list(size),
+        u_layout=u.layout,
+        r_layout=r.layout,
+        y_strides=y.strides,
+        scratch_bytes=max(u.scratch_bytes, r.scratch_bytes),
+    )
+
+
+class StepGradients(NamedTuple):
+    """Of every step, as [D, T, N, ...] with zeros beyond the lengths."""
+
+    dz: Tensor  # the gradient of the gates' inputs
+    m: Tensor | None  # the projection's operand
+    e: Tensor | None  # the gradient of its result
+
+
+def run_layer_backwards(
+    size: Geometry,
+    dys: Sequence[Tensor],
+    weights: Weights,
+    history: History,
+    lengths: Tensor | None,
+    last: Sequence[Tensor | None],
+    *,
+    first: Sequence[Tensor],
+) -> StepGradients:
+    """From the gradients of each direction's output and of the `last` h and c, fill those of the
+    `first`. The `dys` have the same strides, and contiguous rows."""
+    dtype, rows = history.h.dtype, (size.directions, size.batch)
+    steps = size.directions, size.steps, size.batch
+    found = StepGradients(
+        empty([*steps, GATES, size.cells], dtype),
+        None if weights.projection is None else empty([*steps, size.cells], dtype),
+        None if weights.projection is None else empty([*steps, size.outputs], dtype),
+    )
+    u = _operand(_join_gates(weights.u).mT, size)
+    r = _operand(None if weights.projection is None else weights.projection.mT, size)
+    launch(
+        "lstm_backward",
+        dtype,
+        gates=history.gates,
+        c=history.c,
+        u=u.weights,
+        r=r.weights,
+        peephole=weights.peephole,
+        dy=list(map(Strided, dys)),
+        last_dh=last[0],
+        last_dc=last[1],
+        lengths=lengths,
+        first_dh=first[0],
+        dc=first[1],
+        dh=empty([2, *rows, size.outputs], dtype),
+        dm=empty([*rows, size.cells], dtype),
+        **found._asdict(),
+        geometry=list(size),
+        u_layout=u.layout,
+        r_layout=r.layout,
+        dy_strides=dys[0].strides,
+        scratch_bytes=max(u.scratch_bytes, r.scratch_bytes),
+    )
+    return found
+
+
+def states_around(states: Tensor, size: Geometry, direction: int) -> tuple[Tensor, Tensor]:
+    """From a history's h or c, the states before and after each step."""
+    left, right = states[direction, :-1], states[direction, 1:]
+    return (right, left) if size.is_reversed(direction) else (left, right)
+
+
+def _trimmed(x: Tensor, lengths: Tensor | None) -> Tensor:
+    """[T, N, C] with zeros beyond the lengths, where a product with a zero dz might be NaN."""
+    if lengths is None:
+        return x
+    y, (steps, batch, width) = empty(x.shape, x.dtype), x.shape
+    launch("lstm_trim", x.dtype, x=x, lengths=lengths, y=y, steps=steps, batch=batch, width=width)
+    return y
+
+
+def input_gradient(found: StepGradients, weights: Weights, direction: int) -> Tensor:
+    return _join_gates(found.dz[direction]) @ _join_gates(weights.w[direction]).mT
+
+
+def weight_gradients(
+    size: Geometry,
+    x: Tensor,
+    found: StepGradients,
+    history: History,
+    lengths: Tensor | None,
+    direction: int,
+) -> list[Tensor | None]:
+    """Those of one direction's W, U, bias, peepholes and projection. Unused ones cost nothing."""
+    dz, (old_h, _) = found.dz[direction], states_around(history.h, size, direction)
+    dz_rows = _as_rows(_join_gates(dz))
+    of_w, of_u = (_as_rows(_trimmed(a, lengths)).mT @ dz_rows for a in (x, old_h))
+    old_c, c = (_trimmed(each, lengths) for each in states_around(history.c, size, direction))
+    of_peephole = empty([3, size.cells], dz.dtype)
+    for row, (gate, seen) in enumerate([(0, old_c), (1, old_c), (3, c)]):
+        of_peephole[row].assign(reduce_sum(dz[:, :, gate] * seen, axis=(0, 1)))
+    m, e = (None if each is None else _as_rows(each[direction]) for each in (found.m, found.e))
+    of_projection = None if m is None or e is None else m.mT @ e
+    return [of_w, of_u, reduce_sum(dz_rows, axis=0), of_peephole, of_projection]

@@ -1,0 +1,1 @@
+"""Randomness, lists and control flow."""

@@ -1,0 +1,1 @@
+"""oneDNN's way to call: primitive descriptors, tuning and cache blobs."""

@@ -1,0 +1,1 @@
+"""What a declaration says, and how a call's inputs and arguments are matched against it."""

@@ -1,0 +1,95 @@
+"""Running an op's planner on tensors: its validators, the promotion of types, then its body."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from declops.base import dtypes
+from declops.base.dtypes import DType
+from declops.base.errors import OpError, Status, require
+from declops.base.memory import MemoryDesc
+from declops.planning import Tensor, constant
+from declops.planning.storage import stored_as
+from declops.schema.descriptor import InputKind, OpDescriptor, Operand
+from declops.schema.inputs import PROMOTING, as_arrays, common_dtype, operands_for
+from declops.validators import NamedContext
+
+if TYPE_CHECKING:
+    from declops.op import Op
+
+
+def require_plan(op: "Op[Any]") -> None:
+    message = (
+        "it runs in Python and has no plan, so it cannot be bound, be a primitive or be used in a "
+        "planner; call it directly, or within declops.compile"
+    )
+    require(op._has_plan, Status.BAD_INPUT, message)
+
+
+def expand(op: "Op[Any]", inputs: Sequence[Any], arguments: Mapping[str, Any]) -> list[Any]:
+    """Add the op's steps to the plan that is being recorded. Gives a tensor or None an output."""
+    require_plan(op)
+    operands = operands_for(op.descriptor, len(inputs))
+    arrays = as_arrays(op.descriptor, inputs, keep=Tensor)
+    tensors = [x if x is None or isinstance(x, Tensor) else constant(x) for x in arrays]
+    _validate(op.descriptor, operands, tensors)
+
+    common = common_dtype(operands, tensors)
+    working = _working_dtype(op.descriptor, common, {operand.kind for operand in operands})
+    tensors = [
+        x.astype(working) if x is not None and operand.kind in PROMOTING else x
+        for operand, x in zip(operands, tensors, strict=True)
+    ]
+    results = call_planner(op, tensors, arguments)
+    _check_results(op, results)
+    if working == dtypes.FLOAT32 != common:
+        return [
+            _narrowed(y, common) if y is not None and y.dtype == working else y for y in results
+        ]
+    return results
+
+
+def call_planner(op: "Op[Any]", inputs: Sequence[Any], arguments: Mapping[str, Any]) -> list[Any]:
+    """The body's outputs. Inputs that follow a variadic one are its keyword-only parameters."""
+    declared = op.descriptor.inputs
+    variadic = next((k for k, each in enumerate(declared) if each.variadic), len(declared))
+    trailing = [operand.name for operand in declared[variadic + 1 :]]
+    cut = len(inputs) - len(trailing)
+    keywords = dict(zip(trailing, inputs[cut:], strict=True))
+    results: Any = op._planner(*inputs[:cut], **keywords, **arguments)
+    return [results] if op._returns_one or isinstance(results, Tensor) else list(results)
+
+
+def _validate(
+    descriptor: OpDescriptor, operands: Sequence[Operand], tensors: Sequence[Tensor | None]
+) -> None:
+    for validator in descriptor.validators:
+        pairs = zip(operands, tensors, strict=True)
+        ctx = NamedContext([(operand.name, x) for operand, x in pairs if x is not None])
+        if status := validator(ctx):
+            raise OpError(status, ctx.message)
+
+
+def _working_dtype(descriptor: OpDescriptor, common: DType, kinds: set[InputKind]) -> DType:
+    """The type that kernels compute in, for inputs that promote to `common`."""
+    if InputKind.FLOATS not in kinds and InputKind.NUMBERS not in kinds:
+        return common
+    if common == dtypes.BOOL:  # a float sum of ones never wraps around to false
+        return dtypes.FLOAT32 if descriptor._bools == "bool" else dtypes.as_dtype(descriptor._bools)
+    return dtypes.widened(common)
+
+
+def _check_results(op: "Op[Any]", results: Sequence[Any]) -> None:
+    declared = op.descriptor.outputs
+    is_fixed = not any(each.optional or each.variadic for each in declared)
+    if is_fixed and len(results) != len(declared):
+        counts = f"{len(results)} result(s) for {len(declared)} outputs"
+        raise TypeError(f"the planner of {op.name} gave {counts}")
+    for y in results:
+        if not isinstance(y, Tensor) and (y is not None or op._returns_one):
+            raise TypeError(f"the planner of {op.name} gave {type(y).__name__}, not a Tensor")
+
+
+def _narrowed(y: Tensor, dtype: DType) -> Tensor:
+    if y.storage and y.storage.view.buffer.is_temporary:
+        return stored_as(y, MemoryDesc(y.shape, dtype, y.storage.desc.layout))
+    return y.astype(dtype)

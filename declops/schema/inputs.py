@@ -1,0 +1,247 @@
+"""Matching what a caller passed to an op's inputs, and making arrays of it."""
+
+import functools
+import inspect
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+from types import NoneType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from declops.base import dtypes
+from declops.base.dtypes import Array, DType
+from declops.base.errors import OpError, Status
+from declops.base.memory import Memory, MemoryDesc, desc_of
+from declops.calls.dispatch import handler_of
+from declops.schema.descriptor import InputKind, OpDescriptor, Operand
+
+PYTHON_SCALARS = (bool, int, float)
+PROMOTING = (InputKind.FLOATS, InputKind.NUMBERS, InputKind.PROMOTED)
+_NESTS, _SCALARS = (list, tuple), (*PYTHON_SCALARS, np.generic)
+
+
+def as_list(inputs: Any) -> list[Any]:
+    if not isinstance(inputs, list | tuple):
+        message = f"inputs must be a list of arrays, as in [x], not {type(inputs).__name__}"
+        raise OpError(Status.BAD_INPUT, message)
+    return list(inputs)
+
+
+def arrange(
+    descriptor: OpDescriptor, positional: Any, named: Mapping[str, Any]
+) -> tuple[list[Any], dict[str, Any]]:
+    """One value for each input, None for an absent one; and the keywords that name no input."""
+    values, rest = as_list(positional), dict(named)
+    keywords, picks, required = _route(descriptor, len(values), tuple(rest))
+    values += map(rest.pop, keywords)
+    values.append(None)
+    arranged = list(map(values.__getitem__, picks))
+    for k in required:
+        if arranged[k] is None:
+            name = operands_for(descriptor, len(arranged))[k].name
+            raise OpError(Status.BAD_INPUT, f"the input {name} is missing, or is None")
+    return arranged, rest
+
+
+@functools.lru_cache(maxsize=512)
+def _route(
+    descriptor: OpDescriptor, count: int, names: tuple[str, ...]
+) -> tuple[list[str], list[int], list[int]]:
+    """The keywords that are inputs; where each input stands among the positional values followed
+    by those keywords' (-1 if it is absent); and which inputs may not be absent.
+
+    Required inputs are served first and optional ones from the left, so an optional input may
+    stand before a required one, as libnd4j's `bias` does before `grad`.
+    """
+    declared = descriptor.inputs
+    keywords = [each.name for each in declared if each.name in names and not each.variadic]
+    cut = [each.name for each in declared].index(keywords[0]) if keywords else len(declared)
+    spare = count - sum(not (each.optional or each.variadic) for each in declared[:cut])
+    if spare < 0:
+        raise _wrong_count(descriptor, count)
+    picks, taken = [], 0
+    for operand in declared[:cut]:
+        length = spare if operand.variadic else min(spare, 1) if operand.optional else 1
+        spare -= length if operand.optional or operand.variadic else 0
+        picks += list(range(taken, taken + length)) or [-1] * (not operand.variadic)
+        taken += length
+    if spare and keywords:
+        raise OpError(Status.BAD_INPUT, f"{keywords[0]} is given both by position and by name")
+    if spare:
+        raise _wrong_count(descriptor, count)
+    later = [each.name for each in declared[cut:] if not each.variadic]
+    picks += [count + keywords.index(name) if name in keywords else -1 for name in later]
+    operands = operands_for(descriptor, len(picks))
+    return keywords, picks, [k for k, each in enumerate(operands) if not each.optional]
+
+
+def _wrong_count(descriptor: OpDescriptor, count: int) -> OpError:
+    spelled = ["*" * each.variadic + each.name + "?" * each.optional for each in descriptor.inputs]
+    message = f"the inputs are ({', '.join(spelled)}), but {count} came"
+    if descriptor.arguments and count > len(descriptor.inputs):
+        message += f"; arguments go by name, as in {descriptor.arguments[0].name}=..."
+    return OpError(Status.BAD_INPUT, message)
+
+
+def operands_for(descriptor: OpDescriptor, count: int) -> Sequence[Operand]:
+    """The declared input that each of `count` arranged values belongs to."""
+    declared = descriptor.inputs
+    if count == len(declared):
+        return declared
+    repeats = count - len(declared) + 1
+    return [each for each in declared for _ in range(repeats if each.variadic else 1)]
+
+
+def _is_ready(value: Any) -> bool:
+    return type(value) is np.ndarray and value.dtype in dtypes.SUPPORTED and value.flags.aligned
+
+
+def as_array(value: Any, name: str) -> Array:
+    """An aligned ndarray of a supported type in native byte order, copied only if it must be."""
+    if _is_ready(value):
+        return value  # type: ignore[no-any-return]
+    if not isinstance(value, _SCALARS):
+        _refuse_misread(value, name)
+    try:
+        is_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+        array = np.from_dlpack(value) if is_dlpack else np.asanyarray(value)
+    except (TypeError, ValueError, BufferError, RuntimeError) as error:
+        raise OpError(Status.BAD_INPUT, f"{name} {_why_unread(value, error)}") from None
+    if type(array) is not np.ndarray:  # a file's variable may turn out masked only once it is read
+        _refuse_misread(array, name)
+        array = np.asarray(array)
+    if array.dtype in dtypes.SUPPORTED and array.flags.aligned:
+        return array
+    if array.dtype.newbyteorder("=") not in dtypes.SUPPORTED:
+        found = {"U": "text", "S": "bytes", "O": "Python objects"}.get(array.dtype.kind)
+        expected = "bools, integers or floats of at most 64 bits"
+        raise OpError(Status.BAD_INPUT, f"{name} holds {found or array.dtype}, not {expected}")
+    return array.astype(array.dtype.newbyteorder("="))
+
+
+class Loss(NamedTuple):
+    """What a value is that NumPy would misread, and what to do about it."""
+
+    noun: str
+    advice: str
+
+
+def _carries(value: Any, name: str) -> bool:
+    """Whether it has such data. A table's column of that name, or a method, does not count."""
+    if not isinstance(value, np.ndarray) and inspect.getattr_static(value, name, None) is None:
+        return False
+    found = getattr(value, name, None)
+    return found is not None and not callable(found)
+
+
+def what_is_lost(value: Any) -> Loss | None:
+    """NumPy would drop a mask or a unit, and compute a lazy array, without a word."""
+    if type(value) is np.ndarray:
+        return None
+    if handler := handler_of(type(value)):
+        advice = "only a direct input of a plain call may be lazy, so compute it first"
+        return Loss(handler.noun, advice)
+    if _carries(value, "mask"):
+        return Loss("a masked array", "masks are not read, so pass its .filled(value)")
+    if _carries(value, "unit") or _carries(value, "units"):
+        advice = "units are not read, so convert it to the one you want and pass the plain numbers"
+        return Loss("an array with a unit", advice)
+    return None
+
+
+def _refuse_misread(value: Any, name: str) -> None:
+    """Refuse what would lose its meaning as an array; within lists too."""
+    level: list[Sequence[Any]] = [(value,)]
+    verb, seen = "is", set[int]()
+    while level:
+        kinds = set(map(type, chain.from_iterable(level)))
+        if unusual := {kind for kind in kinds if not issubclass(kind, _SCALARS + _NESTS)}:
+            for x in chain.from_iterable(level):
+                if type(x) in unusual and (lost := what_is_lost(x)):
+                    raise OpError(Status.BAD_INPUT, f"{name} {verb} {lost.noun}; {lost.advice}")
+        if not any(issubclass(kind, _NESTS) for kind in kinds):
+            return
+        nested = {id(x): x for x in chain.from_iterable(level) if isinstance(x, _NESTS)}
+        verb, level = "holds", [nested[key] for key in nested.keys() - seen]
+        seen.update(nested)  # a list may hold itself
+
+
+def _why_unread(value: Any, error: Exception) -> str:
+    if getattr(value, "requires_grad", False) is True:
+        return "requires grad, which would be lost here; pass its .detach()"
+    if "bfloat16" in str(getattr(value, "dtype", "")):
+        return "holds bfloat16, which NumPy lacks; convert it to float32"
+    return f"is not an array of numbers: {error}"
+
+
+def common_dtype(operands: Iterable[Operand], values: Iterable[Any]) -> DType:
+    """What the promoting inputs promote to, by NumPy 2's rules: a Python scalar widens nothing."""
+    members = []
+    for operand, value in zip(operands, values, strict=True):
+        if value is not None and operand.kind in PROMOTING:
+            member = type(value) if type(value) in PYTHON_SCALARS else value.dtype
+            members.append((operand.kind is InputKind.FLOATS, isinstance(member, type), member))
+    return _promoted(frozenset(members))
+
+
+@functools.cache
+def _promoted(members: frozenset[tuple[bool, bool, Any]]) -> DType:
+    common = np.result_type(dtypes.BOOL, *[each() if weak else each for _, weak, each in members])
+    return dtypes.floating(common) if any(floats for floats, _, _ in members) else common
+
+
+def as_arrays(descriptor: OpDescriptor, values: Sequence[Any], keep: Any = ()) -> list[Any]:
+    """Arranged inputs as arrays. Absent ones, a Memory and those of a type in `keep` stay."""
+    for x in values:
+        if x is not None and not _is_ready(x):
+            return _converted(descriptor, values, keep)
+    return list(values)
+
+
+def _converted(descriptor: OpDescriptor, values: Sequence[Any], keep: Any) -> list[Any]:
+    operands = operands_for(descriptor, len(values))
+    arrays, scalars, compared = list(values), [], []
+    for k, (operand, value) in enumerate(zip(operands, values, strict=True)):
+        if type(value) in PYTHON_SCALARS and operand.kind in PROMOTING:
+            scalars.append(k)
+        elif type(value) in PYTHON_SCALARS and operand.kind is InputKind.COMPARED:
+            compared.append(k)
+        elif not (operand.kind is InputKind.OBJECT or isinstance(value, (NoneType, Memory, keep))):
+            arrays[k] = as_array(value, operand.name)
+    if scalars:
+        common = common_dtype(operands, arrays)
+        for k in scalars:
+            arrays[k] = _weak_scalar(values[k], common, operands[k].name)
+    if compared:
+        pairs = zip(operands, arrays, strict=True)
+        peers = [
+            x.dtype for each, x in pairs if each.kind is InputKind.COMPARED and hasattr(x, "dtype")
+        ]
+        for k in compared:
+            arrays[k] = _compared_scalar(values[k], peers, operands[k].name)
+    return arrays
+
+
+def _compared_scalar(value: float, peers: Sequence[DType], name: str) -> Array:
+    """An integer that its peers' type cannot hold compares with them as an infinity does."""
+    if not peers:
+        return as_array(value, name)
+    dtype = np.result_type(*peers, value)
+    if dtype.kind in "iu" and not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max:
+        return np.array(np.inf if value > 0 else -np.inf, dtypes.FLOAT32)
+    return _weak_scalar(value, dtype, name)
+
+
+def _weak_scalar(value: float, dtype: DType, name: str) -> Array:
+    try:
+        if dtype.kind != "f" or abs(value) < 65504:  # fits any float, so errstate's cost is spared
+            return np.array(value, dtype)
+        with np.errstate(over="ignore"):
+            return np.array(value, dtype)
+    except OverflowError:
+        raise OpError(Status.BAD_INPUT, f"{name} is {value}, which {dtype} cannot hold") from None
+
+
+def describe(value: Any) -> MemoryDesc | None:
+    return value if value is None or isinstance(value, MemoryDesc) else desc_of(value)

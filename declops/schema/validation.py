@@ -1,0 +1,74 @@
+"""Finding the mistakes in a declaration, before the op is registered."""
+
+import typing
+from typing import Any
+
+from declops.op import Op
+from declops.registry import did_you_mean, op_table, registry
+from declops.schema.descriptor import Argument, Family, KernelKind, OpDescriptor
+
+# The parameters of the ways to call an op, which an input or an argument could not be told from.
+_RESERVED = {
+    "out", "outputs", "inplace", "rng", "inputs", "t_args", "i_args", "name", "tune", "self",
+}  # fmt: skip
+
+
+def vet(op: Op[Any]) -> None:
+    """Raise TypeError or ValueError, with the op's name, if its declaration has a mistake."""
+    try:
+        about = op.descriptor
+        _check_names(about)
+        _check_traits(about)
+        for argument in about.arguments:
+            _check_default(argument)
+        if isinstance(about.gradient, str):
+            _check_gradient_op(about, about.gradient)
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"cannot declare {op.name!r}: {error}") from None
+
+
+def _check_names(about: OpDescriptor) -> None:
+    for name in about.name, *about.aliases, *(each.name for each in about.outputs):
+        if not isinstance(name, str) or not name.isidentifier():
+            raise ValueError(f"the name {name!r} is not an identifier")
+    if about.name in op_table.reserved:
+        raise ValueError(f"the name ops.{about.name} is taken")
+    by_keyword = [each.name for each in about.inputs if not each.variadic]
+    for name in by_keyword + [each.name for each in about.arguments]:
+        if name in _RESERVED:
+            raise ValueError(f"a parameter cannot be named {name}, which calls of every op use")
+
+
+def _check_traits(about: OpDescriptor) -> None:
+    for trait, kind in ("family", Family), ("kernel", KernelKind):
+        if (value := getattr(about, trait)) not in (choices := typing.get_args(kind)):
+            raise ValueError(f"{trait} must be one of {', '.join(choices)}, not {value!r}")
+    rule = None if isinstance(about.gradient, str) else about.gradient
+    functions = [("gradient", rule), ("split", about._split), ("unpack", about._unpack)]
+    for trait, value in functions + [("a validator", each) for each in about.validators]:
+        if value is not None and not callable(value):
+            raise TypeError(f"{trait} must be a function, not {value!r}")
+
+
+def _check_default(argument: Argument) -> None:
+    if argument.required or (argument.default is None and argument.type.endswith("None")):
+        return
+    try:
+        argument._convert(argument.default)
+    except (TypeError, ValueError, LookupError, OverflowError):
+        message = f"{argument.name} is {argument.type}, but its default is {argument.default!r}"
+        raise TypeError(message) from None
+
+
+def _check_gradient_op(about: OpDescriptor, name: str) -> None:
+    if name not in registry:
+        hint = did_you_mean(name, registry) or "; declare that first"
+        raise ValueError(f"its gradient {name!r} is not an op{hint}")
+    backward = registry[name].descriptor
+    takes_any = any(each.variadic for each in backward.inputs)
+    if not takes_any and len(backward.inputs) <= len(about.inputs):
+        raise TypeError(f"its gradient {name} must take its inputs, and then grad")
+    known = {each.name for each in backward.arguments}
+    if lacking := [each.name for each in about.arguments if each.name not in known]:
+        raise TypeError(f"its gradient {name} must take its arguments, but lacks {lacking[0]}")

@@ -1,0 +1,113 @@
+"""Losses."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from declops.base.dtypes import Array
+from declops.testing.case import Draw, Sample, Samples, reference
+
+_REDUCTIONS = ("none", "sum", "weighted_mean", "mean")
+# The shapes of the predictions and of the weights.
+_ELEMENTWISE = [((), (1, 1)), ((0, 3), (3,)), ((2, 3, 11), (3, 1)), ((5,), (5,))]
+_BY_ROWS = [((7,), ()), ((0, 3), (0, 1)), ((2, 3, 11), (3, 1)), ((4, 40), (4, 1))]
+
+
+def _weighted(shapes: list[Any], probabilities: bool = False, **arguments: Any) -> Samples:
+    def samples(draw: Draw) -> Iterator[Sample]:
+        calls = [(*pair, _REDUCTIONS[k % 4]) for k, pair in enumerate(shapes)]
+        calls += [(*shapes[2], reduction) for reduction in ("none", "sum", "mean")]
+        for k, (shape, weights, reduction) in enumerate([*calls, ((131, 257), (131, 1), "mean")]):
+            p = draw.uniform(0.05, 0.95, *shape) if probabilities else 3 * draw.normal(*shape)
+            inputs = p, draw.uniform(0.6, 3, *weights), draw.uniform(0, 1, *shape)
+            yield Sample(*inputs, reduction=reduction, **arguments if k % 2 else {})
+        for mask in [[True], [False]], False:
+            yield Sample(draw.uniform(0.1, 0.9, 2, 3), mask, draw.uniform(0, 1, 2, 3))
+
+    return samples
+
+
+def _reduced(losses: Any, weights: Array, reduction: str) -> Any:
+    weights = np.broadcast_to(weights.item() if weights.size == 1 else weights, np.shape(losses))
+    if reduction == "none":
+        return weights * losses
+    divisor = {"sum": 1, "weighted_mean": weights.sum(), "mean": np.count_nonzero(weights)}
+    return np.sum(weights * losses) / divisor[reduction] if divisor[reduction] else 0.0
+
+
+def _define(name: str, losses: Callable[..., Any], samples: Samples, **options: Any) -> None:
+    @reference(name, samples=samples, **options)
+    def loss(p: Array, weights: Array, z: Array, *, reduction: str, **arguments: Any) -> Any:
+        return _reduced(losses(p, z, **arguments), weights, reduction)
+
+
+def _huber(p: Array, z: Array, delta: float) -> Any:
+    return np.where(abs(p - z) <= delta, (p - z) ** 2 / 2, delta * (abs(p - z) - delta / 2))
+
+
+def _logarithmic(p: Array, z: Array, epsilon: float) -> Any:
+    return -z * np.log(p + epsilon) - (1 - z) * np.log(1 - p + epsilon)
+
+
+def _logistic(p: Array, z: Array, label_smoothing: float) -> Any:
+    return np.logaddexp(0, p) - p * (z + label_smoothing * (0.5 - z))
+
+
+_plain = partial(_weighted, _ELEMENTWISE)
+_define("absolute_difference_loss", lambda p, z: abs(p - z), _plain())
+_define("mean_sqerr_loss", lambda p, z: (p - z) ** 2, _plain())
+_define("huber_loss", _huber, _plain(delta=2.5))
+_define("hinge_loss", lambda p, z: np.maximum(0, 1 - (2 * z - 1) * p), _plain())
+_define("log_loss", _logarithmic, _plain(probabilities=True, epsilon=0.01))
+_define("sigm_cross_entropy_loss", _logistic, _plain(label_smoothing=0.2))
+_define(
+    "cosine_distance_loss",
+    lambda p, z, axis: 1 - np.sum(p * z, axis, keepdims=True),
+    _weighted(_BY_ROWS),
+)
+
+# Short and long rows, few and many columns, and enough of each to be shared among threads.
+_GEOMETRIES = [
+    ((3, 0), 1), ((5, 1), -1), ((19, 10), -1), ((11, 77), 1), ((9, 2), 0), ((2, 21, 19), 1),
+    ((1500, 7), 1), ((21, 1001), 1), ((41, 600), 0),
+]  # fmt: skip
+
+
+def _lines(draw: Draw) -> Iterator[Sample]:
+    for shape, axis in _GEOMETRIES:
+        yield Sample(3 * draw.normal(*shape), draw.uniform(0, 1, *shape), axis=axis)
+
+
+@reference(samples=_lines)
+def softmax_cross_entropy_loss_with_logits(p: Array, z: Array, *, axis: int) -> Any:
+    return np.sum(z * (np.logaddexp.reduce(p, axis, keepdims=True) - p), axis)
+
+
+def _classifications(draw: Draw) -> Iterator[Sample]:
+    shapes = [((7,), ()), ((0, 3), (0, 1)), ((2, 3, 11), (3,)), ((4, 40), (4, 1))]
+    yield from _weighted(shapes, label_smoothing=0.2)(draw)
+
+
+@reference(samples=_classifications)
+def softmax_cross_entropy_loss(
+    p: Array, weights: Array, z: Array, *, label_smoothing: float, reduction: str
+) -> Any:
+    smoothed = z + label_smoothing * (np.ones_like(z) / z.shape[-1] - z)
+    losses = softmax_cross_entropy_loss_with_logits(p, smoothed, axis=-1)
+    return _reduced(losses, weights[..., 0] if weights.ndim == p.ndim else weights, reduction)
+
+
+def _batches(draw: Draw) -> Iterator[Sample]:
+    for shape, weights in [*_BY_ROWS, ((3, 5), (3, 5)), ((131, 257), ())]:
+        yield Sample(3 * draw.normal(*shape), draw.uniform(0.6, 3, *weights), draw.normal(*shape))
+    yield Sample(draw.normal(3, 3), [[0, 0, 0], [0, 2, 1], [1, 1, 1]], draw.normal(3, 3))
+
+
+@reference(samples=_batches)
+def mean_pairwssqerr_loss(p: Array, weights: Array, z: Array) -> Any:
+    axes = tuple(range(1, p.ndim))
+    n = np.count_nonzero(np.broadcast_to(weights, p.shape), axes, keepdims=True)
+    first, second = (np.sum((p - z) ** power, axes, keepdims=True) / n for power in (1, 2))
+    return np.sum(np.where(n, 2 * (second - first**2), 0) * weights)

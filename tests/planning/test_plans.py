@@ -1,0 +1,96 @@
+"""A plan is made once and reused: it must serve only its own call, and write only when it may."""
+
+import itertools
+
+import hostile
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from declops import OpError, ops, registry
+from declops.calls import executor
+from declops.ops.stateful._eager import EagerOp
+from declops.schema.arguments import resolve_arguments
+
+
+def outcome(function, *arguments, **named):
+    try:
+        results = function(*arguments, **named)
+    except OpError as error:
+        return error.status
+    return [None if y is None else (y.shape, np.asarray(y).tobytes()) for y in results]
+
+
+def run_uncached(op, inputs, arguments):
+    return executor.make_plan(op, inputs, arguments).run(inputs, 7)
+
+
+def test_every_value_that_a_planner_reads_is_in_the_key_of_its_plan():
+    later_inputs = set()
+    for name, op in registry.items():
+        for call in [] if isinstance(op, EagerOp) else hostile.valid_calls(name):
+            if not any(x.size <= 8 for x in call.arrays.values()):
+                continue
+            arguments = resolve_arguments(op.descriptor, (), (), call.named)
+            read = executor.make_plan(op, call.inputs, arguments).inputs_read
+            for k in read:
+                op.execute(call.inputs, rng=7, **call.named)
+                inputs = [*call.inputs]
+                inputs[k] = inputs[k].copy("K")
+                inputs[k].flat[-1:] = inputs[k].flat[-1:] + 1
+                found = outcome(op.execute, inputs, rng=7, **call.named)
+                assert found == outcome(run_uncached, op, inputs, arguments), f"{call}, input {k}"
+            later_inputs.update(name for _ in read[1:])
+    assert "listdiff" in later_inputs, "no sample has two inputs that are read"
+
+
+@pytest.mark.parametrize("side", [5, 60, 70])  # one block, several, and transposed beforehand
+def test_each_way_for_two_inputs_and_an_output_to_share_memory(side):
+    def view(start, step, transposed):
+        matrix = memory[start : start + side * side][::step].reshape(side, side)
+        return matrix.T if transposed else matrix
+
+    views = list(itertools.product([0, 1], [1, -1], [False, True]))
+    for placements in itertools.product(views, repeat=3):
+        memory = np.arange(side * side + 1.0) ** 2
+        x, y, out = (view(*each) for each in placements)
+        expected = x - y
+        assert_array_equal(ops.subtract(x, y, out=out), expected, err_msg=str(placements))
+
+
+def spoiled(x, value):
+    x[-1] = value
+    return x
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs"),
+    [
+        ("matrix_inverse", lambda n: [spoiled(np.tile(np.eye(3), (n, 1, 1)), 1)]),
+        ("invert_permutation", lambda n: [spoiled(np.arange(n), 0)]),
+        ("floordiv", lambda n: [np.arange(n), spoiled(np.full(n, 2), 0)]),
+        ("gather", lambda n: [np.ones(3), spoiled(np.full(n, 2), 3)]),
+        ("gather_nd", lambda n: [np.ones((3, 3)), spoiled(np.full((n, 2), 2), 3)]),
+        ("scatter_add", lambda n: [np.ones(3), spoiled(np.full(n, 2), 3), np.ones(n)]),
+    ],
+)
+@pytest.mark.parametrize("count", [2, 50_000])
+def test_a_fault_in_the_last_element_leaves_a_supplied_output_untouched(name, inputs, count):
+    op, inputs = registry[name], inputs(count)
+    (desc,) = op.calculate_output_shape(inputs)
+    out = np.full(desc.shape, 77, desc.dtype)
+    for _ in "planned", "cached":
+        with pytest.raises(OpError):
+            op(*inputs, out=out)
+        assert (out == 77).all()
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint64", "float32", "float64"])
+def test_a_bad_index_is_found_on_both_sides_of_every_boundary(dtype, threads):
+    threads(3)
+    x, indices = np.ones(4)[:3], np.zeros((1 << 17) + 1, dtype)  # a missed index reads x's spare
+    for position in {max((1 << power) - k, 0) for power in range(18) for k in (0, 1, 2)}:
+        indices[position] = 3
+        with pytest.raises(OpError, match=f"at position {position};"):
+            ops.gather(x, indices)
+        indices[position] = 0

@@ -49,16 +49,19 @@ target_link_libraries(declops_runtime PRIVATE Threads::Threads)
 target_link_options(declops_runtime PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-Bsymbolic-functions>)
 
 add_custom_command(
-  OUTPUT _glue.c
-  COMMAND Python::Interpreter -m cffi.gen_src read-sources declops.native._glue
-          ${native}/runtime/api.h ${native}/runtime/glue.c _glue.c
-  DEPENDS ${native}/runtime/api.h ${native}/runtime/glue.c)
-python_add_library(_glue MODULE USE_SABI 3.11 WITH_SOABI _glue.c
-                   ${native}/runtime/results.c ${native}/runtime/shortcuts.c)
-target_include_directories(_glue PRIVATE ${native}/runtime)
-target_compile_options(_glue PRIVATE -Wno-unused-parameter -Wno-missing-field-initializers)
-target_link_libraries(_glue PRIVATE declops_runtime Python::NumPy ${CMAKE_DL_LIBS})
-install(TARGETS declops_runtime _glue DESTINATION declops/native)
+  OUTPUT _runtime.c
+  COMMAND Python::Interpreter -m cffi.gen_src read-sources declops.native._runtime
+          ${native}/runtime/api.h ${native}/runtime/loading.c _runtime.c
+  DEPENDS ${native}/runtime/api.h ${native}/runtime/loading.c)
+python_add_library(_runtime MODULE USE_SABI 3.11 WITH_SOABI _runtime.c)
+target_include_directories(_runtime PRIVATE ${native}/runtime)
+python_add_library(_glue MODULE USE_SABI 3.11 WITH_SOABI
+                   ${native}/glue/fast_path.c ${native}/glue/module.c ${native}/glue/results.c)
+foreach(module _runtime _glue)
+  target_compile_options(${module} PRIVATE -Wno-unused-parameter -Wno-missing-field-initializers)
+  target_link_libraries(${module} PRIVATE declops_runtime Python::NumPy ${CMAKE_DL_LIBS})
+endforeach()
+install(TARGETS declops_runtime _runtime _glue DESTINATION declops/native)
 
 # A kernel file is compiled once for each element type of its "// Types:" line.
 set(types_floats f32 f64)

@@ -22,6 +22,7 @@ lint: build $(VENV)/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 docs: build $(VENV)/with-docs
 	$(BIN)/declops docs

@@ -12,11 +12,10 @@ from declops.base.array_list import NDArrayList
 from declops.base.config import __version__, get_num_threads, set_num_threads, show_config
 from declops.base.errors import OpError, Status
 from declops.base.memory import Memory, MemoryDesc
+from declops.base.op_table import name_hash
 from declops.base.rng import RandomGenerator
-from declops.calls import dispatch
 from declops.declaration import declare
-from declops.op import execute
-from declops.registry import name_hash, registry
+from declops.registry import execute, registry
 from declops.schema.context import Context, OpArgsHolder, ResultSet
 
 if TYPE_CHECKING:
@@ -53,7 +52,6 @@ __all__ = [
     "value_and_grad",
 ]
 
-dispatch.HANDLERS["dask.array"] = dispatch.Handler("a Dask array", "declops.distributed")
 threadpools.announce()
 
 

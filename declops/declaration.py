@@ -4,9 +4,10 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from declops.base.op_table import name_hash, op_table
 from declops.op import Op
-from declops.registry import name_hash, op_table
 from declops.schema.annotations import I_ARG, NAMED, T_ARG, read_output, read_parameters
+from declops.schema.context import Validator
 from declops.schema.descriptor import (
     Bools,
     Family,
@@ -17,7 +18,7 @@ from declops.schema.descriptor import (
     Unpack,
 )
 from declops.schema.splitting import SplitRule, elementwise
-from declops.validators import Validator
+from declops.schema.validation import validate_declaration
 
 _Result = TypeVar("_Result")
 
@@ -108,11 +109,9 @@ class declare:
         op: Op[_Result] = self._op_type(planner, name, lambda: self._describe(op), returns_one)
         if Trait.INTERNAL in self._fields["traits"]:
             return op
-        if not op._is_builtin:  # the tests vet those, which keeps the import quick
-            from declops.schema.validation import vet
-
-            op_table.load_builtins(None)  # so that a clash with any of them shows now
-            vet(op)
+        if not op._is_builtin:  # the tests validate those, which keeps the import quick
+            op_table.load_builtins()  # so that a clash with any of them shows now
+            validate_declaration(name, lambda: op.descriptor)
         if self._operator in op_table.by_operator:
             raise ValueError(f"cannot declare {name!r}: the operator {self._operator} is taken")
         op_table.add(op, self._fields["aliases"])
@@ -135,6 +134,8 @@ class declare:
             kind=self._kind or name,
             outputs=tuple(map(read_output, self._outputs)),
             doc=inspect.cleandoc(planner.__doc__ or ""),
+            planner=planner,
+            returns_one=op._returns_one,
             **lists,
             **self._fields,
         )

@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
@@ -10,15 +11,17 @@ from numpy import generic
 from declops.base.cache import cached_attribute
 from declops.base.errors import OpError, Status, naming, require
 from declops.base.memory import MemoryDesc
-from declops.calls import binding, executor
-from declops.calls.executor import execute as _execute
-from declops.calls.fast_path import Repeatable
-from declops.registry import name_hash, registry
+from declops.base.op_table import name_hash, op_table
+from declops.calls import binding, fast_path
+from declops.calls.call import Call, RawCall, resolve
+from declops.calls.dispatch import find_handler
+from declops.calls.outputs import OutputBinding
+from declops.calls.plans import find_plan, make_plan
+from declops.native import glue
 from declops.schema.arguments import resolve_arguments
-from declops.schema.context import Context, OpArgsHolder, Request, ResultSet, refuse
+from declops.schema.context import Context, OpArgsHolder, ResultSet, refuse
 from declops.schema.descriptor import OpDescriptor
-from declops.schema.expansion import expand, require_plan
-from declops.schema.inputs import arrange, as_arrays
+from declops.schema.expansion import expand
 from declops.schema.signature import public_signature
 
 if TYPE_CHECKING:
@@ -27,7 +30,7 @@ if TYPE_CHECKING:
 _Result = TypeVar("_Result", covariant=True)
 
 
-class Op(Repeatable, Generic[_Result]):
+class Op(glue.FastCallable, Generic[_Result]):
     """A declared op. Call it with its inputs, then by name its arguments, `out`, `inplace`, `rng`.
 
     Called on tensors, inside another op's planner, it adds its steps to that op's plan.
@@ -86,14 +89,14 @@ class Op(Repeatable, Generic[_Result]):
 
         def __call__(self, /, *inputs: Any, **named: Any) -> _Result: ...
 
-    def _call_anew(self, inputs: Sequence[Any], keywords: Mapping[str, Any] | None = None) -> Any:
-        """What `__call__` does when it finds no shortcut."""
+    def _call_slowly(self, inputs: Sequence[Any], keywords: Mapping[str, Any] | None = None) -> Any:
+        """What `__call__` does when the fast path has no entry for the call."""
         if len(inputs) == 1 and type(inputs[0]) in (list, tuple) and self._spreads(inputs[0]):
             inputs = inputs[0]
         named = {**keywords} if keywords else {}  # the caller may own these
         out, inplace = named.pop("out", None), named.pop("inplace", False)
         rng = named.pop("rng", None)
-        return self._present(_execute(self, inputs, (), (), named, out, inplace, rng))
+        return self._present(run_call(self, inputs, (), (), named, out, inplace, rng))
 
     def _present(self, results: Sequence[Any]) -> Any:
         return results[0] if self._returns_one else ResultSet(results)
@@ -117,14 +120,14 @@ class Op(Repeatable, Generic[_Result]):
     ) -> ResultSet:
         """Run on a list of inputs, with arguments at libnd4j's positions or by name."""
         if isinstance(inputs, OpArgsHolder):
-            inputs, t_args, i_args = _unpacked(inputs, t_args, i_args)
-        return ResultSet(_execute(self, inputs, t_args, i_args, named, outputs, inplace, rng))
+            inputs, t_args, i_args = unpack_holder(inputs, t_args, i_args)
+        return ResultSet(run_call(self, inputs, t_args, i_args, named, outputs, inplace, rng))
 
     def execute_context(self, ctx: Context) -> Status:
         """Run without raising on bad input: see `ctx.outputs`, or else `ctx.message`."""
         call = ctx.inputs, ctx.t_args, ctx.i_args, ctx.named, ctx._supplied, ctx.inplace, ctx.rng
         try:
-            ctx._outputs = ResultSet(_execute(self, *call))
+            ctx._outputs = ResultSet(run_call(self, *call))
         except OpError as error:
             ctx._outputs = ctx._supplied
             return refuse(ctx, error.status, str(error))
@@ -149,9 +152,7 @@ class Op(Repeatable, Generic[_Result]):
     ) -> list[MemoryDesc | None]:
         """The outputs' descriptors, from arrays or from descriptors."""
         with naming(self.name):
-            values, named = arrange(self.descriptor, inputs, named)
-            arguments = resolve_arguments(self.descriptor, t_args, i_args, named)
-            return self._infer(as_arrays(self.descriptor, values, keep=MemoryDesc), arguments)
+            return self._infer(self._resolve(RawCall(inputs, t_args, i_args, named)))
 
     def bind(
         self,
@@ -167,61 +168,89 @@ class Op(Repeatable, Generic[_Result]):
         """A function that runs this call on the arrays' contents of the moment, always into the
         same `ResultSet`. Binding itself runs nothing."""
         with naming(self.name):
-            require_plan(self)
-            return binding.bind(self, Request(inputs, t_args, i_args, named, outputs, inplace, rng))
+            self._require_plan()
+            raw = RawCall(inputs, t_args, i_args, named, outputs, inplace, rng)
+            return binding.bind(self._resolve(raw), raw, self.execute)
 
     def primitive_desc(
         self, inputs: Sequence[Any], outputs: Any = None, *, tune: bool = False, **named: Any
     ) -> "PrimitiveDesc":
         """The plan for these descriptors, with every "any" resolved. `tune` times the candidate
         algorithms instead of trusting the heuristic."""
-        from declops.primitives.primitive import describe_primitive
+        from declops.primitives.primitive import describe_primitive  # late, for a quick import
 
         with naming(self.name):
-            require_plan(self)
-            return describe_primitive(self, inputs, outputs, tune, named)
+            self._require_plan()
+            return describe_primitive(self._resolve(RawCall(inputs, named=named)), outputs, tune)
 
-    _expand = expand  # for `Recording`, which cannot import it
+    def _expand(self, inputs: Sequence[Any], arguments: Mapping[str, Any]) -> list[Any]:
+        self._require_plan()
+        return expand(self.descriptor, inputs, arguments)
+
+    def _require_plan(self) -> None:
+        message = (
+            "it runs in Python and has no plan, so it cannot be bound, be a primitive or be used "
+            "in a planner; call it directly, or within declops.compile"
+        )
+        require(self._has_plan, Status.BAD_INPUT, message)
 
     # What an op with a way of running of its own overrides.
 
     _has_plan = True
-    _run = executor.run
 
-    def _infer(
-        self, inputs: Sequence[Any], arguments: Mapping[str, Any]
-    ) -> list[MemoryDesc | None]:
-        return list(executor.make_plan(self, inputs, arguments, shapes_only=True).outputs)
+    def _resolve(self, raw: RawCall) -> Call:
+        return resolve(self.descriptor, raw)
+
+    def _infer(self, call: Call) -> list[MemoryDesc | None]:
+        return list(make_plan(call.with_arrays(keep=MemoryDesc), shapes_only=True).outputs)
+
+    def _run(self, raw: RawCall) -> Sequence[Any]:
+        """The slow path, for any inputs and options."""
+        call, allocates = self._resolve(raw), raw.outputs is None and not raw.inplace
+        if handler := find_handler(call.inputs, is_stateful=self.descriptor.uses_rng):
+            message = "out= and inplace= need plain arrays, and these are traced or lazy"
+            require(allocates, Status.BAD_OUTPUT, message)
+            return handler(self, call.inputs, call.arguments, raw.rng)
+        on_arrays = call.with_arrays()
+        arrays = on_arrays.inputs
+        if allocates and not raw.key and any(map(operator.is_not, call.inputs, arrays)):
+            # Now that its inputs are arrays, the call may be on the fast path.
+            return run_call(self, arrays, (), (), call.arguments, None, False, raw.rng)
+        plan = find_plan(on_arrays)
+        if allocates:
+            results, has_copies = plan.run(arrays, raw.rng), False
+        else:
+            outputs = OutputBinding(plan, call, arrays, raw)
+            plan.run_into(arrays, outputs.written, raw.rng)
+            results, has_copies = outputs.finish(), bool(outputs.copies)
+        if raw.key:
+            fast_path.remember(self, raw, on_arrays, plan, has_copies=has_copies)
+        return results
 
 
-def _unpacked(holder: OpArgsHolder, t_args: Any, i_args: Any) -> tuple[Any, Any, Any]:
+def run_call(op: Op[Any], /, *raw: Any) -> Sequence[Any]:
+    """Run a call, given as the fields of a `RawCall` before its key. A repeated one is a look-up,
+    an allocation and a run, all in one C call."""
+    try:
+        found = glue.repeat_call(op, *raw)
+        if isinstance(found, tuple):
+            return found
+        # After a kernel's fault nothing is written, and the slow path finds it again and names it.
+        return op._run(RawCall._make((*raw, found)))
+    except OpError as error:
+        error._op_name = error._op_name or op.name
+        raise
+
+
+def unpack_holder(holder: OpArgsHolder, t_args: Any, i_args: Any) -> tuple[Any, Any, Any]:
     is_alone = all(isinstance(each, list | tuple | None) and not each for each in (t_args, i_args))
     require(is_alone, Status.BAD_PARAMS, "t_args and i_args go in the OpArgsHolder, not beside it")
     return holder.inputs, holder.t_args, holder.i_args
 
 
 def _look_up(name: str, module: str) -> Op[Any]:
-    if name not in registry:  # a user's op, in a worker that has not imported it yet
+    """Pickles name this function."""
+    if op_table.find(name) is None:  # a user's op, in a worker that has not imported it yet
         importlib.import_module(module)
-    return registry[name]
-
-
-def execute(
-    name: str | int,
-    inputs: Sequence[Any] | OpArgsHolder = (),
-    t_args: Sequence[float] = (),
-    i_args: Sequence[int] = (),
-    *,
-    outputs: Any = None,
-    inplace: bool = False,
-    rng: Any = None,
-    **named: Any,
-) -> ResultSet:
-    """Run the op that has this name, alias or hash.
-
-    >>> execute("lrelu", [[-10.0, 5.0]], [0.1])[0]
-    array([-1.,  5.])
-    """
-    if isinstance(inputs, OpArgsHolder):
-        inputs, t_args, i_args = _unpacked(inputs, t_args, i_args)
-    return ResultSet(_execute(registry[name], inputs, t_args, i_args, named, outputs, inplace, rng))
+    op: Op[Any] = op_table.by_name[name]
+    return op

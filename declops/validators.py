@@ -11,11 +11,12 @@ from typing import Any, TypeAlias
 import attrs
 
 from declops.base import layouts
+from declops.base.arrays import as_array
 from declops.base.errors import OpError, Status
 from declops.base.memory import MemoryDesc, desc_of
 from declops.planning import Tensor
-from declops.schema.context import Context, refuse
-from declops.schema.inputs import as_array, as_list
+from declops.schema.context import Context, NamedContext, refuse
+from declops.schema.inputs import as_list
 
 __all__ = [
     "on",
@@ -29,16 +30,7 @@ __all__ = [
     "validate_orders_match",
 ]
 
-Validator: TypeAlias = Callable[[Context], Status]
 _Inputs: TypeAlias = dict[str, MemoryDesc | Tensor]
-
-
-class NamedContext(Context):
-    """A context whose inputs have the names that their op gave them."""
-
-    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
-        super().__init__([value for _, value in pairs])
-        self.names = [name for name, _ in pairs]
 
 
 def _present_inputs(ctx: Context) -> _Inputs:

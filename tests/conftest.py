@@ -3,13 +3,14 @@ import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import settings
 
 import declops
-from declops.registry import op_table
+from declops.base.op_table import op_table
 from declops.testing.case import CASES
 from declops.testing.suite import load_builtin_cases
 
@@ -53,7 +54,7 @@ def python():
 def own_registry():
     """Forgets, after the test, the ops that it declared and their cases."""
     load_builtin_cases()
-    op_table.load_builtins(None)  # or a topic that loads in the test is forgotten too
+    op_table.load_builtins()  # or a topic that loads in the test is forgotten too
     state, cases = {k: copy.copy(v) for k, v in vars(op_table).items()}, CASES.copy()
     yield
     vars(op_table).update(state)
@@ -61,14 +62,11 @@ def own_registry():
     CASES.update(cases)
 
 
-# These test no kernel, so one instruction set is enough for them.
-PORTABLE = {"architecture", "calls", "catalog", "cli", "dask", "ecosystem", "examples", "gradients"}
-PORTABLE |= {"graph_control", "graph_ops", "graphs", "hostile_calls", "load", "manual", "plans"}
-PORTABLE |= {"primitives", "public_names", "registry", "runtime", "shortcuts", "suite"}
-PORTABLE |= {"host", "validators"}
+# The tests of the other folders try no kernel, so one instruction set is enough for them.
+FOR_EACH_ISA = {"ops", "authoring", "test_validation.py", "test_memory.py", "test_outputs.py"}
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.stem.removeprefix("test_") in PORTABLE:
+        if FOR_EACH_ISA.isdisjoint(item.path.relative_to(Path(__file__).parent).parts):
             item.add_marker(pytest.mark.portable)

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn, Self
 
+from declops.base.arrays import as_array
 from declops.base.dtypes import Array, DType
 from declops.base.errors import OpError, Status
 from declops.base.layouts import Shape
-from declops.schema.annotations import integer
-from declops.schema.inputs import as_array
+from declops.base.scalars import integer
 
 _MAX_SIZE = (1 << 63) - 1  # what `len` can give
 

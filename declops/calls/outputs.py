@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from declops.base import layouts
+from declops.base.arrays import what_is_lost
 from declops.base.dtypes import Array, DType
 from declops.base.errors import OpError, Status, require
 from declops.base.memory import Memory, MemoryDesc, storage_of
+from declops.calls.call import Call, RawCall
+from declops.native._glue import address_of
 from declops.planning.plan import Plan
-from declops.planning.program import address_of
-from declops.schema.descriptor import OpDescriptor
-from declops.schema.inputs import what_is_lost
+from declops.schema.descriptor import OpDescriptor, Trait
 
 # The exact test for overlap can take exponential time; past this effort, overlap is assumed.
 _OVERLAP_EFFORT = 100_000
@@ -133,29 +134,28 @@ def is_as_described(array: Array | Memory, desc: MemoryDesc) -> bool:
     return layouts.same_layout(desc.shape, array.strides, planned)
 
 
-class Delivery:
-    """A run into requested outputs. The kernels write straight to one where that is safe; any
-    other gets its result through a new array, once nothing can fail."""
+class OutputBinding:
+    """Where the results of a run go. The kernels write straight to a supplied output where that is
+    safe; any other gets its result through a new array, once nothing can fail."""
 
-    def __init__(
-        self,
-        plan: Plan,
-        inputs: Sequence[Any],
-        requested: Sequence[Any],
-        label: str,
-        narrow: DType | None,
-    ) -> None:
+    def __init__(self, plan: Plan, call: Call, inputs: Sequence[Any], raw: RawCall) -> None:
+        """`inputs` are the call's, as arrays."""
+        requested = requested_outputs(
+            call.descriptor, len(plan.outputs), call.inputs, raw.outputs, raw.inplace
+        )
+        label = "in place, input" if raw.inplace else "output"
+        narrow = inputs[0].dtype if Trait.WRAPS_INTO_INPUT_TYPE in call.descriptor._traits else None
         self.foreign = [x for x in requested if not isinstance(x, np.ndarray | Memory | None)]
         self.results: list[Any] = []
         self.written: list[Any] = []
         self.copies: list[tuple[Array, Array]] = []
         targets: list[Array] = []
-        for k, (desc, wish) in enumerate(zip(plan.outputs, requested, strict=True)):
-            if desc is None or wish is None:
+        for k, (desc, supplied) in enumerate(zip(plan.outputs, requested, strict=True)):
+            if desc is None or supplied is None:
                 self.written.append(plan.allocators[k]())
                 self.results.append(self.written[k])
                 continue
-            target = as_target(wish, desc, f"{label} {k}", narrow)
+            target = as_target(supplied, desc, f"{label} {k}", narrow)
             if any(_overlap(storage_of(target), other) for other in targets):
                 raise OpError(Status.BAD_OUTPUT, f"{label} {k} overlaps another that is written")
             targets.append(storage_of(target))
@@ -164,7 +164,7 @@ class Delivery:
             else:
                 self.written.append(plan.allocators[k]())
                 self.copies.append((target, self.written[k]))
-            self.results.append(wish if isinstance(wish, np.ndarray) else target)
+            self.results.append(supplied if isinstance(supplied, np.ndarray) else target)
 
     def finish(self) -> list[Any]:
         for target, result in self.copies:

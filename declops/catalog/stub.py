@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from inspect import Parameter
 from typing import Any
 
+from declops.base.op_table import spellings
 from declops.catalog.topics import NOTICE, summary
 from declops.op import Op
-from declops.ops._loading import spellings
 
 _PREAMBLE = f"""# {NOTICE}
 # mypy: disable-error-code="override"

@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from declops import catalog
+from declops.base.op_table import hint_for
 from declops.catalog import pages
 from declops.catalog.topics import summary
 from declops.cli.errors import UsageError, find_op
-from declops.registry import op_table, registry
+from declops.registry import registry
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -27,9 +28,7 @@ def list_ops(text: str) -> None:
         if any(all(word in name for word in words) for name in names):
             rows.append([op.name, summary(about.doc).replace("`", "")])
     if not rows:
-        raise UsageError(
-            f"no name, alias or topic has {text!r} in it{op_table.hint_for(text, registry)}"
-        )
+        raise UsageError(f"no name, alias or topic has {text!r} in it{hint_for(text, registry)}")
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
     print("\n".join(line[:width] for line in aligned(rows)))
 

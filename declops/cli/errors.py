@@ -4,8 +4,10 @@ import sys
 from typing import Any
 
 import declops.ops
+from declops.base.numpy_names import NUMPY_NAMES
+from declops.base.op_table import op_table
 from declops.op import Op
-from declops.registry import op_table, registry
+from declops.registry import registry
 
 
 class UsageError(Exception):
@@ -29,7 +31,7 @@ def find_op(word: str) -> Op[Any]:
             raise UsageError(error.args[0]) from None
         (op,) = matches
     is_alias = word.lower() in map(str.lower, op.descriptor.aliases)
-    numpy_name = op_table.numpy_names.get(word.lower(), op.name)
+    numpy_name = NUMPY_NAMES.get(word.lower(), op.name)
     if is_alias and (word.lower() != op.name.lower() or numpy_name != op.name):
         other = f"; for NumPy's {word}, use {numpy_name}" if numpy_name != op.name else ""
         note(f"{word} is an alias of {op.name}{other}")

@@ -16,7 +16,8 @@ import numpy as np
 from declops.base.errors import OpError, Status, require
 from declops.base.memory import MemoryDesc
 from declops.base.rng import draw_keys
-from declops.calls import executor
+from declops.calls.call import Call
+from declops.calls.plans import make_plan
 from declops.distributed import tasks
 from declops.distributed.cutting import Grid, choose_grid
 from declops.op import Op
@@ -73,7 +74,7 @@ def _described(x: Any, name: str) -> Any:
 def _plan(op: Op[Any], described: Sequence[Any], arguments: Mapping[str, Any]) -> Plan:
     """The uncut call's plan, for its checks and its outputs' shapes."""
     try:
-        plan = executor.make_plan(op, described, arguments, shapes_only=True)
+        plan = make_plan(Call(op.descriptor, described, arguments), shapes_only=True)
     except ValuesNeeded:
         message = "the shapes depend on the values of a Dask array, so compute that first"
         raise OpError(Status.BAD_INPUT, message) from None

@@ -12,16 +12,16 @@ from typing import Any
 import numpy as np
 
 from declops.base.array_list import NDArrayList
+from declops.base.arrays import as_array, is_dask_type
 from declops.base.dtypes import as_dtype
 from declops.base.errors import OpError, Status, require
 from declops.base.trees import flatten, unflatten
-from declops.calls.dispatch import handler_of
+from declops.graph.control import trace
 from declops.graph.ir import Form, Node
 from declops.graph.lowering import Segment
 from declops.graph.printing import Printer
 from declops.graph.running import Executable
-from declops.graph.tracing import current_tracer, form_of, trace
-from declops.schema.inputs import as_array
+from declops.graph.tracing import current_tracer, form_of
 
 MAX_GRAPHS = 64  # of one function; the oldest goes first
 _PROFILED_RUNS = 5
@@ -59,7 +59,7 @@ def _signature(args: Any, kwargs: Any) -> tuple[list[Any], Hashable, tuple[Any, 
             description, leaf = form_of(leaf), as_array(leaf, "an argument")
         elif isinstance(leaf, NDArrayList):
             description = Form()
-        elif _is_array_like(leaf) or handler_of(type(leaf)):
+        elif _is_array_like(leaf) or is_dask_type(type(leaf)):
             leaf = as_array(leaf, "an argument")
             description = form_of(leaf)
         else:

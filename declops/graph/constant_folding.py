@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from declops.planning.program import Program, address_of
+from declops.native._glue import address_of
+from declops.planning.program import Program
 from declops.planning.recording import Step
 from declops.planning.view import Buffer, View
 

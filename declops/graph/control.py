@@ -8,20 +8,19 @@ from typing import Any
 import numpy as np
 
 from declops.base.array_list import NDArrayList
+from declops.base.arrays import as_array
 from declops.base.cache import cached_attribute
 from declops.base.errors import OpError, Status, require
 from declops.base.trees import flatten, leaves_like, unflatten
-from declops.calls import executor
 from declops.graph import op_calls
 from declops.graph.autodiff import pull_back
 from declops.graph.ir import Form, Node, Operation, Trace, Value
 from declops.graph.running import Executable
-from declops.graph.tracing import apply, current_tracer, form_of, trace
+from declops.graph.tracing import apply, current_tracer, form_of, trace_with
 from declops.op import Op
 from declops.ops.stateful._eager import EagerOp
 from declops.ops.stateful.logic import next_state, require_functions
 from declops.registry import registry
-from declops.schema.inputs import as_array
 
 
 class Effect(Operation):
@@ -36,7 +35,14 @@ class Effect(Operation):
         return [Form()] * len(self.op.descriptor.outputs)
 
     def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
-        return executor.execute(self.op, list(inputs), (), (), self.arguments)
+        return self.op.execute(list(inputs), **self.arguments)
+
+
+def trace(
+    function: Callable[[list[Any]], Sequence[Any]], forms: Sequence[Form]
+) -> tuple[Trace, list[Value]]:
+    """`trace_with` the translation of every op. Control flow is in it, and traces in turn."""
+    return trace_with(_translate, function, forms)
 
 
 def _trace_together(
@@ -299,7 +305,7 @@ _LOGIC: dict[str, Callable[..., Any]] = {
 }
 
 
-def translate(
+def _translate(
     op: Op[Any], inputs: Sequence[Any], arguments: Mapping[str, Any], rng: Any
 ) -> Sequence[Any]:
     if op.name in _LOGIC:

@@ -16,7 +16,6 @@ from declops.planning import Tensor
 from declops.planning.recording import Recording
 from declops.planning.view import Buffer
 from declops.schema.descriptor import Trait
-from declops.schema.expansion import expand
 
 
 class _Product(NamedTuple):
@@ -36,8 +35,8 @@ class FusingRecording(Recording):
         super().__init__(arrays)
         self.products: dict[Buffer, _Product] = {}
 
-    def inline(self, op: Op[Any], inputs: Sequence[Any], arguments: Mapping[str, Any]) -> Any:
-        results = expand(op, inputs, arguments)  # which also checks the call
+    def inline(self, op: Any, inputs: Sequence[Any], arguments: Mapping[str, Any]) -> Any:
+        results = super().inline(op, inputs, arguments)  # which also checks the call
         given = [x for x in inputs if x is not None]
         types = {x.dtype if isinstance(x, Tensor) else None for x in given}
         if types not in ({dtypes.FLOAT32}, {dtypes.FLOAT64}):

@@ -5,17 +5,17 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from declops.base.arrays import as_array
 from declops.base.memory import MemoryDesc, desc_of, storage_of
 from declops.base.rng import draw_keys
 from declops.graph.constant_folding import fold_constants
 from declops.graph.fusing import FusingRecording
 from declops.graph.ir import Node, Value, values_in
-from declops.graph.op_calls import Call
+from declops.graph.op_calls import OpCall
 from declops.planning import Tensor
 from declops.planning.plan import Plan
 from declops.planning.storage import operand_tensor
 from declops.planning.view import Buffer
-from declops.schema.inputs import as_array
 
 _MAX_PLANS = 8  # one for each way that the inputs' strides have come
 
@@ -128,8 +128,8 @@ class _Draft:
         ]
 
 
-def _call_of(node: Node) -> Call:
-    assert isinstance(node.operation, Call)
+def _call_of(node: Node) -> OpCall:
+    assert isinstance(node.operation, OpCall)
     return node.operation
 
 

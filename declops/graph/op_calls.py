@@ -6,19 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from declops.base.arrays import PYTHON_SCALARS, as_array
 from declops.base.cache import Cache
 from declops.base.errors import OpError, Status, require
 from declops.base.memory import MemoryDesc
+from declops.base.op_table import op_table
 from declops.base.rng import Replay, replayed, replaying
-from declops.calls import executor
+from declops.calls.call import Call
+from declops.calls.plans import make_plan
 from declops.graph.ir import Form, Operation, Value
 from declops.graph.rules import vjp
 from declops.graph.tracing import apply, form_of
 from declops.op import Op
 from declops.planning.recording import ValuesNeeded
-from declops.registry import op_table
 from declops.schema.descriptor import InputKind
-from declops.schema.inputs import PYTHON_SCALARS, as_array, as_arrays, describe, operands_for
+from declops.schema.inputs import as_arrays, describe, operands_for
 
 _inferred: Cache[tuple[list[Form], bool]] = Cache(1 << 21)
 
@@ -39,7 +41,7 @@ class Draw(Operation):
         return [Replay(self.rng)]
 
 
-class Call(Operation):
+class OpCall(Operation):
     """An op with its arguments. If it is random, its last input is the result of a Draw."""
 
     def __init__(self, op: Op[Any], arguments: Mapping[str, Any]) -> None:
@@ -75,7 +77,7 @@ class Call(Operation):
         if found := _inferred.get(key):
             return found
         try:
-            plan = executor.make_plan(self.op, described, self.arguments, shapes_only=True)
+            plan = make_plan(Call(self.op.descriptor, described, self.arguments), shapes_only=True)
         except ValuesNeeded:
             return self._unknown_forms(), False
         forms = [Form(desc.shape, desc.dtype) if desc else Form() for desc in plan.outputs]
@@ -98,7 +100,7 @@ class Call(Operation):
         if self.lacks_inputs(inputs):
             return [None] * self.count
         inputs, rng = self.split_rng(inputs)
-        return executor.execute(self.op, list(inputs), (), (), self.arguments, rng=rng)
+        return self.op.execute(list(inputs), rng=rng, **self.arguments)
 
     def gradients(
         self,
@@ -141,7 +143,7 @@ class LateGradient(Operation):
     """A call's gradient rule, put off until the graph runs because it needs to see values, or
     which side a Switch took. The inputs are the call's, its outputs, and their gradients."""
 
-    def __init__(self, call: Call, wanted: Sequence[bool]) -> None:
+    def __init__(self, call: OpCall, wanted: Sequence[bool]) -> None:
         self.name, self.call, self.wanted = f"gradient of {call.name}", call, wanted
 
     def infer(self, inputs: Sequence[Any]) -> list[Form]:
@@ -172,7 +174,7 @@ def call(
         rng = replayed.get() if rng is None else rng
         inputs += [rng] if isinstance(rng, Value | Replay) else apply(Draw(rng), [])
     try:
-        return apply(Call(op, arguments), inputs)
+        return apply(OpCall(op, arguments), inputs)
     except OpError as error:
         error._op_name = op.name
         raise

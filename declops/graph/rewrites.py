@@ -7,12 +7,12 @@ from typing import Any
 import attrs
 
 from declops.base import dtypes
+from declops.base.arrays import PYTHON_SCALARS
 from declops.graph.ir import Node, Trace, Value, values_in
-from declops.graph.op_calls import Call
+from declops.graph.op_calls import OpCall
 from declops.registry import registry
 from declops.schema.arguments import resolve_arguments
 from declops.schema.descriptor import Trait
-from declops.schema.inputs import PYTHON_SCALARS
 
 
 def simplified(trace: Trace) -> Trace:
@@ -21,10 +21,10 @@ def simplified(trace: Trace) -> Trace:
     return trace
 
 
-def _plain_call(node: Node) -> Call | None:
+def _plain_call(node: Node) -> OpCall | None:
     """The node's operation, if that is an op whose results follow from its inputs alone."""
     call = node.operation
-    if isinstance(call, Call) and call.can_be_planned and not call.op.descriptor.uses_rng:
+    if isinstance(call, OpCall) and call.can_be_planned and not call.op.descriptor.uses_rng:
         return call
     return None
 
@@ -43,8 +43,8 @@ def _activations_apart(trace: Trace) -> Trace:
         name = call and call.name == "convolution_forward" and call.arguments["activation"]
         if call and name and y[0].form.dtype != dtypes.FLOAT16:  # which would be rounded twice
             op, sums = registry[name], Value(y[0].form, call.name)
-            convolution = Call(call.op, {**call.arguments, "activation": None})
-            activation = Call(op, resolve_arguments(op.descriptor, (), (), {}))
+            convolution = OpCall(call.op, {**call.arguments, "activation": None})
+            activation = OpCall(op, resolve_arguments(op.descriptor, (), (), {}))
             convolution.infer(node.inputs)
             activation.infer([sums])
             nodes.append(Node(convolution, node.inputs, [sums], node.scope))
@@ -53,7 +53,7 @@ def _activations_apart(trace: Trace) -> Trace:
     return Trace(trace.inputs, nodes, trace.outputs)
 
 
-def _job(call: Call, inputs: list[Any]) -> Hashable:
+def _job(call: OpCall, inputs: list[Any]) -> Hashable:
     """What is equal for calls with equal results. A call of `lstm_forward` for training, such as
     its gradient makes, gives those of the plain one and then a workspace."""
     arguments = (

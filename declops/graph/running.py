@@ -9,12 +9,12 @@ import numpy as np
 
 from declops.graph.ir import Node, Trace, Value, values_in
 from declops.graph.lowering import Segment
-from declops.graph.op_calls import Call, Draw
+from declops.graph.op_calls import Draw, OpCall
 from declops.graph.rewrites import simplified
 
 
 def _can_be_planned(node: Node) -> bool:
-    return isinstance(node.operation, Call) and node.operation.can_be_planned
+    return isinstance(node.operation, OpCall) and node.operation.can_be_planned
 
 
 def _stages(trace: Trace) -> list[tuple[Segment | Node, set[Value]]]:

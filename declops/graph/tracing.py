@@ -3,10 +3,11 @@
 import contextlib
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
+from declops.base.arrays import PYTHON_SCALARS
 from declops.base.dtypes import DType
 from declops.base.errors import OpError, Status, require
 from declops.base.layouts import Shape, Shaped
@@ -15,7 +16,9 @@ from declops.graph.ir import Form, Node, Operation, Trace, Value, look_up, value
 from declops.op import Op
 from declops.planning.operators import Operators
 from declops.registry import registry
-from declops.schema.inputs import PYTHON_SCALARS
+
+# How a call, as (op, inputs, arguments, rng), becomes operations. It gives the call's outputs.
+Translate: TypeAlias = Callable[[Op[Any], Sequence[Any], Mapping[str, Any], Any], Sequence[Any]]
 
 
 class Traced(Value, Operators, Shaped):
@@ -129,10 +132,8 @@ def _escaped() -> OpError:
 class Tracer:
     """The trace under way. A value of an enclosing one that it meets becomes a further input."""
 
-    # How a call of an op becomes operations; the package sets it, since they trace in turn.
-    translate: Callable[[Op[Any], Sequence[Any], Mapping[str, Any], Any], Sequence[Any]]
-
-    def __init__(self) -> None:
+    def __init__(self, translate: Translate) -> None:
+        self._translate = translate
         self.outer = current_tracer()
         self.nodes: list[Node] = []
         self.captured: dict[Value, Traced] = {}
@@ -142,7 +143,7 @@ class Tracer:
     def __declops_call__(
         self, op: Op[Any], inputs: Sequence[Any], arguments: Mapping[str, Any], rng: Any
     ) -> Sequence[Any]:
-        return Tracer.translate(op, inputs, arguments, rng)
+        return self._translate(op, inputs, arguments, rng)
 
     def own(self, item: Any) -> Any:
         """A value of this trace, or a constant that nobody else can change."""
@@ -207,12 +208,12 @@ def form_of(item: Any) -> Form:
     return Form(item.shape, item.dtype) if isinstance(item, np.ndarray | np.generic) else Form()
 
 
-def trace(
-    function: Callable[[list[Any]], Sequence[Any]], forms: Sequence[Form]
+def trace_with(
+    translate: Translate, function: Callable[[list[Any]], Sequence[Any]], forms: Sequence[Form]
 ) -> tuple[Trace, list[Value]]:
     """Trace a function from a list to a list. Also gives the values of enclosing traces that it
     used, which the trace takes as further inputs."""
-    tracer = Tracer()
+    tracer = Tracer(translate)
     inputs = [Traced(form, "an argument", tracer) for form in forms]
     token = dispatch.ambient.set(tracer)
     try:

@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from declops.base.arrays import as_array
 from declops.base.errors import Status, require
 from declops.base.trees import flatten, unflatten
 from declops.graph.autodiff import in_type, is_floating, pull_back
+from declops.graph.control import trace
 from declops.graph.ir import Value
 from declops.graph.rewrites import simplified
-from declops.graph.tracing import form_of, trace
+from declops.graph.tracing import form_of
 from declops.registry import registry
-from declops.schema.inputs import as_array
 
 
 def value_and_grad(

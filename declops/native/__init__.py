@@ -6,14 +6,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 try:
-    from declops.native import _glue
+    from declops.native import _glue as glue
+    from declops.native import _runtime
 except ImportError as error:
     raise ImportError(
         f"declops is not built in {Path(__file__).parents[2]}. Run `make build` there and use its "
         ".venv, or run `pip install .` there and import declops from another folder."
     ) from error
 
-ffi, lib = _glue.ffi, _glue.lib
+__all__ = ["glue"]
+
+ffi, lib = _runtime.ffi, _runtime.lib
 
 _VECTOR_BYTES = {"baseline": 16, "neon": 16, "avx2": 32, "avx512": 64}
 ISAS = tuple(_VECTOR_BYTES)
@@ -21,7 +24,7 @@ MAX_THREADS: int = lib.MAX_THREADS
 
 
 def _library_path(name: str) -> Path:
-    return Path(_glue.__file__).with_name(f"libkernels_{name}.so")
+    return Path(glue.__file__).with_name(f"libkernels_{name}.so")
 
 
 def available_isas() -> list[str]:

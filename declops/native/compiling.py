@@ -22,7 +22,7 @@ from declops import native
 
 _INCLUDE = Path(__file__).with_name("include")
 # In an editable install the binaries are not beside the sources.
-_RUNTIME = Path(native._glue.__file__).with_name(
+_RUNTIME = Path(native.glue.__file__).with_name(
     "libdeclops_runtime.dylib" if sys.platform == "darwin" else "libdeclops_runtime.so"
 )
 _BUILD_FLAGS = ("-std=gnu11", "-O3", "-fPIC", "-fvisibility=hidden", "-shared", "-Wno-psabi")

@@ -8,7 +8,7 @@ import numpy as np
 from declops.base import layouts
 from declops.base.dtypes import Array
 from declops.base.memory import Memory, MemoryDesc
-from declops.native import lib
+from declops.native import glue
 
 
 def allocator(desc: MemoryDesc) -> Callable[[], Array | Memory]:
@@ -24,6 +24,4 @@ def allocator(desc: MemoryDesc) -> Callable[[], Array | Memory]:
         start = sum(-stride * (length - 1) for length, stride in pairs if stride < 0)
         return lambda: np.ndarray(shape, dtype, np.zeros(nbytes, np.uint8), start, byte_strides)
     kind = dtype, np.array([nbytes, len(shape), *shape, *byte_strides], np.intp).tobytes()
-    makers: list[Callable[[], Array]] = []
-    lib.append_array_maker(id(makers), id(kind))
-    return makers[0]
+    return glue.array_maker(kind)

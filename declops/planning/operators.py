@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from declops.registry import op_table
+from declops.base.op_table import op_table
 
 _Self = TypeVar("_Self")
 

@@ -10,17 +10,13 @@ from typing import Any
 from declops.base.dtypes import Array
 from declops.base.errors import OpError, Status, require
 from declops.base.layouts import round_up
-from declops.native import ffi, lib
+from declops.native import ffi, glue, lib
 from declops.planning.recording import Fault, Step
 from declops.planning.view import Buffer, View
 
 _CACHE_LINE = 64
 _MAX_ARENA_BYTES = 1 << 54  # times the threads, it still fits an int64
 _GUARD_BYTES: int = lib.declops_guard_bytes()
-
-
-def address_of(value: Array) -> int:
-    return int(lib.address_of_array(id(value)))
 
 
 def _successor(step: Step, source: Buffer) -> Buffer | None:
@@ -156,7 +152,7 @@ class Program:
         if buffer.value is None:
             return buffer.operand, 0
         self._constants[buffer] = buffer.value
-        return None, address_of(buffer.value)
+        return None, glue.address_of(buffer.value)
 
     @property
     def nbytes(self) -> int:
@@ -169,14 +165,14 @@ class Program:
         return self.arena_bytes + int(lib.declops_scratch_bytes(self._struct, threads))
 
     def run(self, operands: tuple[Array | None, ...]) -> None:
-        if outcome := lib.run_on_arrays(self.address, id(operands)):
+        if outcome := glue.run(self.address, operands):
             raise self.error_for(outcome)
 
     def time_steps(self, operands: tuple[Array | None, ...]) -> list[tuple[Any, float]]:
         """Run, and give each step's owner and seconds."""
         timed = ffi.new("Program *", self._struct[0])
         timed.seconds = seconds = ffi.new("double[]", len(self._owners))
-        if outcome := lib.run_on_arrays(int(ffi.cast("intptr_t", timed)), id(operands)):
+        if outcome := glue.run(int(ffi.cast("uintptr_t", timed)), operands):
             raise self.error_for(outcome)
         return list(zip(self._owners, seconds, strict=True))
 

@@ -2,16 +2,13 @@
 
 import contextvars
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 from declops.base.dtypes import Array
 from declops.base.errors import OpError, Status
 from declops.base.layouts import Shape, moving_strides
 from declops.native import lib
 from declops.planning.view import Buffer, View
-
-if TYPE_CHECKING:
-    from declops.op import Op
 
 
 class Fault(NamedTuple):
@@ -45,6 +42,12 @@ class Step(NamedTuple):
 def _placement(view: View) -> tuple[object, ...]:
     strides = moving_strides(view.shape, view.strides)
     return view.offset, view.shape, strides, view.dtype.itemsize
+
+
+class Inlinable(Protocol):
+    """An op, as far as planning knows it."""
+
+    def _expand(self, inputs: Sequence[Any], arguments: Mapping[str, Any]) -> list[Any]: ...
 
 
 class ValuesNeeded(OpError):
@@ -93,7 +96,7 @@ class Recording:
     def current() -> "Recording":
         return _current.get()
 
-    def inline(self, op: "Op[Any]", inputs: Sequence[Any], arguments: Mapping[str, Any]) -> Any:
+    def inline(self, op: Inlinable, inputs: Sequence[Any], arguments: Mapping[str, Any]) -> Any:
         """Plan an op that a planner calls."""
         return op._expand(inputs, arguments)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,11 +13,8 @@ from declops.base.errors import OpError, Status
 from declops.planning import loops
 from declops.planning.operators import Operators
 from declops.planning.plan import Plan
-from declops.planning.recording import Recording, Step, ValuesNeeded
+from declops.planning.recording import Inlinable, Recording, Step, ValuesNeeded
 from declops.planning.view import Buffer, View
-
-if TYPE_CHECKING:
-    from declops.op import Op
 
 
 class Tensor(View, Operators):
@@ -30,7 +27,7 @@ class Tensor(View, Operators):
     __slots__ = ()
 
     def __declops_call__(
-        self, op: "Op[Any]", inputs: Sequence[Any], arguments: Mapping[str, Any], rng: Any
+        self, op: Inlinable, inputs: Sequence[Any], arguments: Mapping[str, Any], rng: Any
     ) -> Sequence[Any]:
         results: Sequence[Any] = Recording.current().inline(op, inputs, arguments)
         return results

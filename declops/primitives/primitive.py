@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 
@@ -12,25 +12,23 @@ from declops.base.errors import OpError, Status, naming, require
 from declops.base.layouts import dense_strides, is_dense
 from declops.base.memory import MemoryDesc, strided_desc
 from declops.base.rng import check_rng
-from declops.calls.executor import Steering, deliver, find_plan, make_plan
-from declops.calls.outputs import as_sequence, copy_into, is_as_described
+from declops.calls.call import Call, RawCall
+from declops.calls.outputs import OutputBinding, as_sequence, copy_into, is_as_described
+from declops.calls.plans import Overrides, find_plan, make_plan
 from declops.planning.allocation import allocator
 from declops.planning.plan import Plan
 from declops.primitives import blobs
 from declops.primitives.tuning import fastest_choices
-from declops.schema.arguments import resolve_arguments
 from declops.schema.context import ResultSet
-from declops.schema.inputs import arrange, as_arrays, as_list, describe, operands_for
-
-if TYPE_CHECKING:
-    from declops.op import Op
+from declops.schema.descriptor import OpDescriptor
+from declops.schema.inputs import as_list, describe, operands_for
 
 
 @attrs.frozen(repr=False)
 class PrimitiveDesc:
     """A problem and the plan chosen for it. `inputs` has an entry for each one that was given."""
 
-    _op: "Op[Any]"
+    _descriptor: OpDescriptor
     _arguments: Mapping[str, Any] = attrs.field(hash=False)
     outputs: tuple[MemoryDesc | None, ...]
     _arranged: tuple[MemoryDesc | None, ...]
@@ -40,7 +38,8 @@ class PrimitiveDesc:
     engine = "cpu"
 
     def __repr__(self) -> str:
-        return f"<PrimitiveDesc of {self._op.name}: {list(self.inputs)} -> {list(self.outputs)}>"
+        signature = f"{list(self.inputs)} -> {list(self.outputs)}"
+        return f"<PrimitiveDesc of {self._descriptor.name}: {signature}>"
 
     @property
     def inputs(self) -> tuple[MemoryDesc | None, ...]:
@@ -49,12 +48,12 @@ class PrimitiveDesc:
 
     @property
     def kind(self) -> str:
-        return self._op.descriptor.kind
+        return self._descriptor.kind
 
     @property
     def implementation(self) -> str:
         """The instruction set, the choices made and the kernels used."""
-        choices = [f"{name}={taken}" for name, taken in self._steering.choices]
+        choices = [f"{name}={taken}" for name, taken in self._overrides.choices]
         return " ".join([native.isa, *choices, "+".join(dict.fromkeys(self._plan.kernels))]).strip()
 
     @property
@@ -63,20 +62,23 @@ class PrimitiveDesc:
         return self._plan.program.temporary_bytes(config.get_num_threads())
 
     @property
-    def _steering(self) -> Steering:
+    def _overrides(self) -> Overrides:
         choices = sorted((name, choice.taken) for name, choice in self._plan.choices.items())
-        return Steering(tuple(choices), self.outputs)
+        return Overrides(tuple(choices), self.outputs)
 
     def _with_choices(self, choices: Mapping[str, str]) -> "PrimitiveDesc":
-        steering = Steering(tuple(choices.items()), self.outputs)
-        plan = make_plan(self._op, self._stand_ins, self._arguments, steering, shapes_only=True)
+        overrides = Overrides(tuple(choices.items()), self.outputs)
+        plan = make_plan(self._call_on(self._stand_ins), overrides, shapes_only=True)
         return attrs.evolve(self, plan=plan)
+
+    def _call_on(self, inputs: Sequence[Any]) -> Call:
+        return Call(self._descriptor, inputs, self._arguments)
 
     def _problem(self) -> str:
         """A text that two descriptors share exactly if they describe one problem."""
         descs = [desc and desc._identity for desc in (*self._arranged, *self.outputs)]
         arguments = [(name, _condensed(value)) for name, value in sorted(self._arguments.items())]
-        return repr((self._op.name, descs, arguments))
+        return repr((self._descriptor.name, descs, arguments))
 
 
 def _condensed(value: Any) -> Any:
@@ -84,25 +86,23 @@ def _condensed(value: Any) -> Any:
     return value[:1] if isinstance(value, tuple) and len(set(value)) == 1 else value
 
 
-def describe_primitive(
-    op: "Op[Any]", inputs: Any, outputs: Any, tune: bool, named: Mapping[str, Any]
-) -> PrimitiveDesc:
-    values, named = arrange(op.descriptor, inputs, named)
-    arguments = resolve_arguments(op.descriptor, (), (), named)
-    values = as_arrays(op.descriptor, values, keep=MemoryDesc)
-    preferred = make_plan(op, values, arguments, shapes_only=True).preferred_orders
-    values = [_resolved(op, x, preferred.get(k)) for k, x in enumerate(values)]
-    plan = make_plan(op, values, arguments, shapes_only=True)
-    wanted = _wanted_outputs(plan.outputs, outputs)
-    desc = PrimitiveDesc(op, arguments, wanted, tuple(map(describe, values)), plan, tuple(values))
-    return desc._with_choices(fastest_choices(op, values, arguments, wanted) if tune else {})
+def describe_primitive(call: Call, outputs: Any, tune: bool) -> PrimitiveDesc:
+    call = call.with_arrays(keep=MemoryDesc)
+    preferred = make_plan(call, shapes_only=True).preferred_orders
+    values = [_with_layout(call.descriptor, x, preferred.get(k)) for k, x in enumerate(call.inputs)]
+    call = call._replace(inputs=values)
+    plan = make_plan(call, shapes_only=True)
+    wanted, descs = _wanted_outputs(plan.outputs, outputs), tuple(map(describe, values))
+    desc = PrimitiveDesc(call.descriptor, call.arguments, wanted, descs, plan, tuple(values))
+    return desc._with_choices(fastest_choices(call, wanted) if tune else {})
 
 
-def _resolved(op: "Op[Any]", value: Any, order: Sequence[int] | None) -> Any:
+def _with_layout(descriptor: OpDescriptor, value: Any, order: Sequence[int] | None) -> Any:
+    """A descriptor with its "any" resolved."""
     if not isinstance(value, MemoryDesc) or value.is_layout_fixed:
         return value
     message = "a source cannot have the layout 'any', since it is what decides the result's"
-    require(op.descriptor.kind not in ("sum", "reorder"), Status.BAD_INPUT, message)
+    require(descriptor.kind not in ("sum", "reorder"), Status.BAD_INPUT, message)
     order = order if order and len(order) == value.ndim else None
     return strided_desc(value.shape, value.dtype, dense_strides(value.shape, order))
 
@@ -136,7 +136,7 @@ class Primitive:
         if not isinstance(pd, PrimitiveDesc):
             message = f"a Primitive is made from op.primitive_desc(...), not {type(pd).__name__}"
             raise OpError(Status.BAD_PARAMS, message)
-        with naming(pd._op.name):
+        with naming(pd._descriptor.name):
             self._desc = pd if cache_blob is None else _replanned(pd, cache_blob)
         self._plan: Plan | None = None
 
@@ -150,27 +150,26 @@ class Primitive:
 
     def cache_blob(self) -> bytes:
         """The chosen plan, for `Primitive(pd, cache_blob)` in this or another process."""
-        return blobs.encode(self.desc._problem(), dict(self.desc._steering.choices))
+        return blobs.encode(self.desc._problem(), dict(self.desc._overrides.choices))
 
     def execute(self, inputs: Sequence[Any], outputs: Any = None, *, rng: Any = None) -> ResultSet:
         """Run on arrays of the described shapes and types. One in another layout is reordered."""
-        desc, op = self.desc, self.desc._op
-        with naming(op.name):
+        with naming(self.desc._descriptor.name):
             check_rng(rng)
-            values = self._arrange(inputs)
-            operands = operands_for(op.descriptor, len(values))
-            triples = zip(operands, as_arrays(op.descriptor, values), desc._arranged, strict=True)
+            call = self.desc._call_on(self._arrange(inputs))
+            operands = operands_for(call.descriptor, len(call.inputs))
+            triples = zip(operands, call.with_arrays().inputs, self.desc._arranged, strict=True)
             arrays = [_conformed(operand.name, x, wanted) for operand, x, wanted in triples]
             plan = self._plan_for(arrays)
-            delivery = deliver(op, plan, values, arrays, outputs, False)
-            plan.run_into(arrays, delivery.written, rng)
-            return ResultSet(delivery.finish())
+            binding = OutputBinding(plan, call, arrays, RawCall(inputs, outputs=outputs))
+            plan.run_into(arrays, binding.written, rng)
+            return ResultSet(binding.finish())
 
     def _plan_for(self, arrays: Sequence[Any]) -> Plan:
         if self._plan:
             return self._plan
         desc = self._desc
-        plan = find_plan(desc._op, arrays, (), (), desc._arguments, desc._steering)
+        plan = find_plan(desc._call_on(arrays), desc._overrides)
         is_fixed = all(each is None or _is_compact(each) for each in desc._arranged)
         if is_fixed and plan.is_reusable and not plan.inputs_read:
             self._plan = plan
@@ -210,5 +209,5 @@ def _replanned(desc: PrimitiveDesc, blob: Any) -> PrimitiveDesc:
         return desc
     replanned = desc._with_choices(choices)
     message = f"the cache blob chooses {choices}, which this problem does not offer"
-    require(dict(replanned._steering.choices) == choices, Status.BAD_PARAMS, message)
+    require(dict(replanned._overrides.choices) == choices, Status.BAD_PARAMS, message)
     return replanned

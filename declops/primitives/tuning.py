@@ -2,18 +2,16 @@
 
 import functools
 import timeit
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from declops.base.memory import MemoryDesc
-from declops.calls.executor import Steering, make_plan
+from declops.calls.call import Call
 from declops.calls.outputs import copy_into
+from declops.calls.plans import Overrides, make_plan
 from declops.planning.allocation import allocator
-
-if TYPE_CHECKING:
-    from declops.op import Op
 
 _REPEATS = 5
 _MIN_BATCH_SECONDS = 1e-3
@@ -28,19 +26,14 @@ def _stand_in(value: Any) -> Any:
     return copy_into(allocator(value)(), data)
 
 
-def fastest_choices(
-    op: "Op[Any]",
-    inputs: Sequence[Any],
-    arguments: Mapping[str, Any],
-    outputs: tuple[MemoryDesc | None, ...],
-) -> dict[str, str]:
+def fastest_choices(call: Call, outputs: tuple[MemoryDesc | None, ...]) -> dict[str, str]:
     """Settle one choice at a time, since each may open further ones."""
-    if not make_plan(op, inputs, arguments, shapes_only=True).choices:
+    if not make_plan(call, shapes_only=True).choices:
         return {}
-    arrays = list(map(_stand_in, inputs))
+    arrays = list(map(_stand_in, call.inputs))
 
     def plan_with(choices: Mapping[str, str]) -> Any:
-        return make_plan(op, arrays, arguments, Steering(tuple(choices.items()), outputs))
+        return make_plan(call._replace(inputs=arrays), Overrides(tuple(choices.items()), outputs))
 
     def seconds(choices: Mapping[str, str]) -> float:
         timer = timeit.Timer(functools.partial(plan_with(choices).run, arrays, 0))

@@ -24,9 +24,10 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from declops.base import dtypes
+from declops.base.arrays import what_is_lost
+from declops.base.scalars import integer, real
 from declops.planning import Tensor
 from declops.schema.descriptor import Argument, InputKind, Operand
-from declops.schema.inputs import what_is_lost
 
 Floats: TypeAlias = Annotated[Tensor, InputKind.FLOATS]
 Numbers: TypeAlias = Annotated[Tensor, InputKind.NUMBERS]
@@ -60,26 +61,6 @@ class Convert(NamedTuple):
     function: Callable[[Any], Any]
     type: str
     positions: int | None = 1
-
-
-def _unwrapped(value: Any) -> Any:
-    is_array = isinstance(value, np.ndarray | np.generic) and not what_is_lost(value)
-    return value.item() if is_array and value.size == 1 else value
-
-
-def real(value: Any) -> float:
-    """A float; or an int if a float would round it, so that int64 ops stay exact."""
-    if type(value) not in (float, int) and not isinstance(value := _unwrapped(value), numbers.Real):
-        raise TypeError
-    return value if isinstance(value, int) and float(value) != value else float(value)
-
-
-def integer(value: Any) -> int:
-    """An int64, from an integer or a whole float."""
-    number = real(value)
-    if number != int(number) or not -(1 << 63) <= number < 1 << 63:
-        raise ValueError
-    return int(number)
 
 
 def _flag(value: Any) -> bool:

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from declops.base.errors import OpError, Status
-from declops.registry import did_you_mean
-from declops.schema.annotations import FINITE, integer, real, several
+from declops.base.op_table import did_you_mean
+from declops.base.scalars import integer, real
+from declops.schema.annotations import FINITE, several
 from declops.schema.descriptor import Argument, OpDescriptor
 
 

@@ -1,7 +1,7 @@
 """What goes into a call and what comes out of it."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import attrs
 
@@ -70,14 +70,12 @@ def refuse(ctx: Context, status: Status, message: str) -> Status:
     return status
 
 
-class Request(NamedTuple):
-    """A call as it came through any of the doors, with nothing checked yet."""
+class NamedContext(Context):
+    """A context whose inputs have the names that their op gave them."""
 
-    inputs: Any
-    t_args: Any
-    i_args: Any
-    named: Mapping[str, Any]
-    outputs: Any
-    inplace: Any
-    rng: Any
-    key: bytes | None = None  # under which its shortcut is wanted
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        super().__init__([value for _, value in pairs])
+        self.names = [name for name, _ in pairs]
+
+
+Validator: TypeAlias = Callable[[Context], Status]

@@ -3,13 +3,12 @@
 import enum
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import attrs
 
-if TYPE_CHECKING:
-    from declops.schema.splitting import SplitRule
-    from declops.validators import Validator
+from declops.schema.context import Validator
+from declops.schema.splitting import SplitRule
 
 REQUIRED: Any = inspect.Parameter.empty
 
@@ -86,7 +85,7 @@ class Argument:
 
 @attrs.frozen(kw_only=True, eq=False)
 class OpDescriptor:
-    """Everything about an op but its computation."""
+    """Everything that is declared about an op. The layers below `Op` work on this alone."""
 
     name: str
     hash: int
@@ -100,15 +99,17 @@ class OpDescriptor:
     i_args: tuple[Argument, ...]
     named_args: tuple[Argument, ...]
     arguments: tuple[Argument, ...] = attrs.field(repr=False)  # all three, as they were declared
-    validators: tuple["Validator", ...]
+    validators: tuple[Validator, ...]
     allows_inplace: bool
     uses_rng: bool
     kernel: KernelKind
     gradient: str | GradientRule | None
-    _split: "SplitRule | None" = attrs.field(repr=False)
+    _split: SplitRule | None = attrs.field(repr=False)
     _unpack: Unpack | None = attrs.field(repr=False)
     _dtype_kinds: str | None = attrs.field(repr=False)
     _bools: Bools = attrs.field(repr=False)
     _traits: Trait = attrs.field(repr=False)
+    _planner: Callable[..., Any] = attrs.field(repr=False)
+    _returns_one: bool = attrs.field(repr=False)  # a bare result, and not a sequence
     obscure: bool
     doc: str = attrs.field(repr=False)

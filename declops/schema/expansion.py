@@ -1,46 +1,36 @@
 """Running an op's planner on tensors: its validators, the promotion of types, then its body."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from declops.base import dtypes
 from declops.base.dtypes import DType
-from declops.base.errors import OpError, Status, require
+from declops.base.errors import OpError
 from declops.base.memory import MemoryDesc
 from declops.planning import Tensor, constant
 from declops.planning.storage import stored_as
+from declops.schema.context import NamedContext
 from declops.schema.descriptor import InputKind, OpDescriptor, Operand
 from declops.schema.inputs import PROMOTING, as_arrays, common_dtype, operands_for
-from declops.validators import NamedContext
-
-if TYPE_CHECKING:
-    from declops.op import Op
 
 
-def require_plan(op: "Op[Any]") -> None:
-    message = (
-        "it runs in Python and has no plan, so it cannot be bound, be a primitive or be used in a "
-        "planner; call it directly, or within declops.compile"
-    )
-    require(op._has_plan, Status.BAD_INPUT, message)
-
-
-def expand(op: "Op[Any]", inputs: Sequence[Any], arguments: Mapping[str, Any]) -> list[Any]:
+def expand(
+    descriptor: OpDescriptor, inputs: Sequence[Any], arguments: Mapping[str, Any]
+) -> list[Any]:
     """Add the op's steps to the plan that is being recorded. Gives a tensor or None an output."""
-    require_plan(op)
-    operands = operands_for(op.descriptor, len(inputs))
-    arrays = as_arrays(op.descriptor, inputs, keep=Tensor)
+    operands = operands_for(descriptor, len(inputs))
+    arrays = as_arrays(descriptor, inputs, keep=Tensor)
     tensors = [x if x is None or isinstance(x, Tensor) else constant(x) for x in arrays]
-    _validate(op.descriptor, operands, tensors)
+    _validate(descriptor, operands, tensors)
 
     common = common_dtype(operands, tensors)
-    working = _working_dtype(op.descriptor, common, {operand.kind for operand in operands})
+    working = _working_dtype(descriptor, common, {operand.kind for operand in operands})
     tensors = [
         x.astype(working) if x is not None and operand.kind in PROMOTING else x
         for operand, x in zip(operands, tensors, strict=True)
     ]
-    results = call_planner(op, tensors, arguments)
-    _check_results(op, results)
+    results = call_planner(descriptor, tensors, arguments)
+    _check_results(descriptor, results)
     if working == dtypes.FLOAT32 != common:
         return [
             _narrowed(y, common) if y is not None and y.dtype == working else y for y in results
@@ -48,15 +38,17 @@ def expand(op: "Op[Any]", inputs: Sequence[Any], arguments: Mapping[str, Any]) -
     return results
 
 
-def call_planner(op: "Op[Any]", inputs: Sequence[Any], arguments: Mapping[str, Any]) -> list[Any]:
+def call_planner(
+    descriptor: OpDescriptor, inputs: Sequence[Any], arguments: Mapping[str, Any]
+) -> list[Any]:
     """The body's outputs. Inputs that follow a variadic one are its keyword-only parameters."""
-    declared = op.descriptor.inputs
+    declared = descriptor.inputs
     variadic = next((k for k, each in enumerate(declared) if each.variadic), len(declared))
     trailing = [operand.name for operand in declared[variadic + 1 :]]
     cut = len(inputs) - len(trailing)
     keywords = dict(zip(trailing, inputs[cut:], strict=True))
-    results: Any = op._planner(*inputs[:cut], **keywords, **arguments)
-    return [results] if op._returns_one or isinstance(results, Tensor) else list(results)
+    results: Any = descriptor._planner(*inputs[:cut], **keywords, **arguments)
+    return [results] if descriptor._returns_one or isinstance(results, Tensor) else list(results)
 
 
 def _validate(
@@ -78,15 +70,17 @@ def _working_dtype(descriptor: OpDescriptor, common: DType, kinds: set[InputKind
     return dtypes.widened(common)
 
 
-def _check_results(op: "Op[Any]", results: Sequence[Any]) -> None:
-    declared = op.descriptor.outputs
+def _check_results(descriptor: OpDescriptor, results: Sequence[Any]) -> None:
+    declared = descriptor.outputs
     is_fixed = not any(each.optional or each.variadic for each in declared)
     if is_fixed and len(results) != len(declared):
         counts = f"{len(results)} result(s) for {len(declared)} outputs"
-        raise TypeError(f"the planner of {op.name} gave {counts}")
+        raise TypeError(f"the planner of {descriptor.name} gave {counts}")
     for y in results:
-        if not isinstance(y, Tensor) and (y is not None or op._returns_one):
-            raise TypeError(f"the planner of {op.name} gave {type(y).__name__}, not a Tensor")
+        if not isinstance(y, Tensor) and (y is not None or descriptor._returns_one):
+            raise TypeError(
+                f"the planner of {descriptor.name} gave {type(y).__name__}, not a Tensor"
+            )
 
 
 def _narrowed(y: Tensor, dtype: DType) -> Tensor:

@@ -1,24 +1,20 @@
 """Matching what a caller passed to an op's inputs, and making arrays of it."""
 
 import functools
-import inspect
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
 from types import NoneType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from declops.base import dtypes
+from declops.base.arrays import PYTHON_SCALARS, as_array, is_ready
 from declops.base.dtypes import Array, DType
 from declops.base.errors import OpError, Status
 from declops.base.memory import Memory, MemoryDesc, desc_of
-from declops.calls.dispatch import handler_of
 from declops.schema.descriptor import InputKind, OpDescriptor, Operand
 
-PYTHON_SCALARS = (bool, int, float)
 PROMOTING = (InputKind.FLOATS, InputKind.NUMBERS, InputKind.PROMOTED)
-_NESTS, _SCALARS = (list, tuple), (*PYTHON_SCALARS, np.generic)
 
 
 def as_list(inputs: Any) -> list[Any]:
@@ -93,88 +89,6 @@ def operands_for(descriptor: OpDescriptor, count: int) -> Sequence[Operand]:
     return [each for each in declared for _ in range(repeats if each.variadic else 1)]
 
 
-def _is_ready(value: Any) -> bool:
-    return type(value) is np.ndarray and value.dtype in dtypes.SUPPORTED and value.flags.aligned
-
-
-def as_array(value: Any, name: str) -> Array:
-    """An aligned ndarray of a supported type in native byte order, copied only if it must be."""
-    if _is_ready(value):
-        return value  # type: ignore[no-any-return]
-    if not isinstance(value, _SCALARS):
-        _refuse_misread(value, name)
-    try:
-        is_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
-        array = np.from_dlpack(value) if is_dlpack else np.asanyarray(value)
-    except (TypeError, ValueError, BufferError, RuntimeError) as error:
-        raise OpError(Status.BAD_INPUT, f"{name} {_why_unread(value, error)}") from None
-    if type(array) is not np.ndarray:  # a file's variable may turn out masked only once it is read
-        _refuse_misread(array, name)
-        array = np.asarray(array)
-    if array.dtype in dtypes.SUPPORTED and array.flags.aligned:
-        return array
-    if array.dtype.newbyteorder("=") not in dtypes.SUPPORTED:
-        found = {"U": "text", "S": "bytes", "O": "Python objects"}.get(array.dtype.kind)
-        expected = "bools, integers or floats of at most 64 bits"
-        raise OpError(Status.BAD_INPUT, f"{name} holds {found or array.dtype}, not {expected}")
-    return array.astype(array.dtype.newbyteorder("="))
-
-
-class Loss(NamedTuple):
-    """What a value is that NumPy would misread, and what to do about it."""
-
-    noun: str
-    advice: str
-
-
-def _carries(value: Any, name: str) -> bool:
-    """Whether it has such data. A table's column of that name, or a method, does not count."""
-    if not isinstance(value, np.ndarray) and inspect.getattr_static(value, name, None) is None:
-        return False
-    found = getattr(value, name, None)
-    return found is not None and not callable(found)
-
-
-def what_is_lost(value: Any) -> Loss | None:
-    """NumPy would drop a mask or a unit, and compute a lazy array, without a word."""
-    if type(value) is np.ndarray:
-        return None
-    if handler := handler_of(type(value)):
-        advice = "only a direct input of a plain call may be lazy, so compute it first"
-        return Loss(handler.noun, advice)
-    if _carries(value, "mask"):
-        return Loss("a masked array", "masks are not read, so pass its .filled(value)")
-    if _carries(value, "unit") or _carries(value, "units"):
-        advice = "units are not read, so convert it to the one you want and pass the plain numbers"
-        return Loss("an array with a unit", advice)
-    return None
-
-
-def _refuse_misread(value: Any, name: str) -> None:
-    """Refuse what would lose its meaning as an array; within lists too."""
-    level: list[Sequence[Any]] = [(value,)]
-    verb, seen = "is", set[int]()
-    while level:
-        kinds = set(map(type, chain.from_iterable(level)))
-        if unusual := {kind for kind in kinds if not issubclass(kind, _SCALARS + _NESTS)}:
-            for x in chain.from_iterable(level):
-                if type(x) in unusual and (lost := what_is_lost(x)):
-                    raise OpError(Status.BAD_INPUT, f"{name} {verb} {lost.noun}; {lost.advice}")
-        if not any(issubclass(kind, _NESTS) for kind in kinds):
-            return
-        nested = {id(x): x for x in chain.from_iterable(level) if isinstance(x, _NESTS)}
-        verb, level = "holds", [nested[key] for key in nested.keys() - seen]
-        seen.update(nested)  # a list may hold itself
-
-
-def _why_unread(value: Any, error: Exception) -> str:
-    if getattr(value, "requires_grad", False) is True:
-        return "requires grad, which would be lost here; pass its .detach()"
-    if "bfloat16" in str(getattr(value, "dtype", "")):
-        return "holds bfloat16, which NumPy lacks; convert it to float32"
-    return f"is not an array of numbers: {error}"
-
-
 def common_dtype(operands: Iterable[Operand], values: Iterable[Any]) -> DType:
     """What the promoting inputs promote to, by NumPy 2's rules: a Python scalar widens nothing."""
     members = []
@@ -194,7 +108,7 @@ def _promoted(members: frozenset[tuple[bool, bool, Any]]) -> DType:
 def as_arrays(descriptor: OpDescriptor, values: Sequence[Any], keep: Any = ()) -> list[Any]:
     """Arranged inputs as arrays. Absent ones, a Memory and those of a type in `keep` stay."""
     for x in values:
-        if x is not None and not _is_ready(x):
+        if x is not None and not is_ready(x):
             return _converted(descriptor, values, keep)
     return list(values)
 

@@ -1,14 +1,11 @@
 """Along which axes an op can be cut into independent calls, for data too large for one machine."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeAlias
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 
 from declops.base.dtypes import FLOAT64, Array
 from declops.base.layouts import Shape, resolve_axes
-from declops.registry import registry
-
-if TYPE_CHECKING:
-    from declops.op import Op
+from declops.base.op_table import op_table
 
 Labels: TypeAlias = tuple[Hashable, ...]
 
@@ -16,14 +13,15 @@ Labels: TypeAlias = tuple[Hashable, ...]
 class Piece(NamedTuple):
     """One of the calls into which a call is cut."""
 
-    op: "Op[Any]"
+    op: Any
     inputs: Sequence[Any]
     arguments: Mapping[str, Any]
     start: Shape  # where its first input begins within the uncut one
     whole: Shape  # the shape of that
 
     def run(self) -> Sequence[Any]:
-        return self.op.execute(self.inputs, **self.arguments)
+        results: Sequence[Any] = self.op.execute(self.inputs, **self.arguments)
+        return results
 
 
 class Partial(Protocol):
@@ -41,7 +39,8 @@ class Folded(NamedTuple):
     op_name: str
 
     def join(self, other: "Folded") -> "Folded":
-        return Folded(registry[self.op_name](self.value, other.value), self.op_name)
+        op: Any = op_table.find(self.op_name)
+        return Folded(op(self.value, other.value), self.op_name)
 
     def result(self) -> Array:
         return self.value

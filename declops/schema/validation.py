@@ -1,10 +1,9 @@
 """Finding the mistakes in a declaration, before the op is registered."""
 
 import typing
-from typing import Any
+from collections.abc import Callable
 
-from declops.op import Op
-from declops.registry import did_you_mean, op_table, registry
+from declops.base.op_table import did_you_mean, op_table
 from declops.schema.descriptor import Argument, Family, KernelKind, OpDescriptor
 
 # The parameters of the ways to call an op, which an input or an argument could not be told from.
@@ -13,10 +12,10 @@ _RESERVED = {
 }  # fmt: skip
 
 
-def vet(op: Op[Any]) -> None:
+def validate_declaration(name: str, describe: Callable[[], OpDescriptor]) -> None:
     """Raise TypeError or ValueError, with the op's name, if its declaration has a mistake."""
     try:
-        about = op.descriptor
+        about = describe()
         _check_names(about)
         _check_traits(about)
         for argument in about.arguments:
@@ -25,7 +24,7 @@ def vet(op: Op[Any]) -> None:
             _check_gradient_op(about, about.gradient)
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"cannot declare {op.name!r}: {error}") from None
+        raise kind(f"cannot declare {name!r}: {error}") from None
 
 
 def _check_names(about: OpDescriptor) -> None:
@@ -62,10 +61,10 @@ def _check_default(argument: Argument) -> None:
 
 
 def _check_gradient_op(about: OpDescriptor, name: str) -> None:
-    if name not in registry:
-        hint = did_you_mean(name, registry) or "; declare that first"
+    if (op := op_table.find(name)) is None:
+        hint = did_you_mean(name, op_table.names) or "; declare that first"
         raise ValueError(f"its gradient {name!r} is not an op{hint}")
-    backward = registry[name].descriptor
+    backward = op.descriptor
     takes_any = any(each.variadic for each in backward.inputs)
     if not takes_any and len(backward.inputs) <= len(about.inputs):
         raise TypeError(f"its gradient {name} must take its inputs, and then grad")

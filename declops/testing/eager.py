@@ -14,8 +14,8 @@ from declops.base.array_list import NDArrayList
 from declops.base.dtypes import Array
 from declops.base.errors import OpError
 from declops.base.trees import leaves, map_leaves
+from declops.calls.call import RawCall
 from declops.ops.stateful._eager import EagerOp
-from declops.schema.arguments import resolve_arguments
 from declops.testing.case import Case, Sample
 from declops.testing.checks import scattered
 from declops.testing.comparing import TOLERANCES, assert_close, expect
@@ -81,9 +81,8 @@ class EagerTrial:
     def verify(self, change: Callable[[Array], Array]) -> None:
         models, inputs = self.inputs(change)
         results = list(self.op.execute(inputs, **self.sample.arguments))
-        arranged, named = self.op._arrange(copy.deepcopy(models), self.sample.arguments)
-        arguments = resolve_arguments(self.op.descriptor, (), (), named)
-        expected = self.case.reference(*arranged, **arguments)
+        call = self.op._resolve(RawCall(copy.deepcopy(models), named=self.sample.arguments))
+        expected = self.case.reference(*call.inputs, **call.arguments)
         _assert_same(_modelled(results), list(expected) if type(expected) is tuple else [expected])
         for x, model in zip(inputs, models, strict=True):
             if not (isinstance(x, NDArrayList) and any(x is y for y in results)):

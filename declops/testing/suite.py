@@ -4,6 +4,7 @@ import collections
 import doctest
 import importlib
 import pkgutil
+import sys
 import warnings
 import zlib
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-import declops
+from declops import ops
 from declops.op import Op
 from declops.ops.stateful._eager import EagerOp
 from declops.registry import registry
@@ -46,12 +47,12 @@ def _attempt(report: Report, name: str, check: Any, subject: Any, sample: object
 
 
 def load_builtin_cases() -> None:
-    for module in pkgutil.iter_modules(cases.__path__):
-        importlib.import_module(f"{cases.__name__}.{module.name}")
+    for module in pkgutil.walk_packages(cases.__path__, f"{cases.__name__}."):
+        importlib.import_module(module.name)
 
 
 def check_example(op: Op[Any]) -> None:
-    names = {"np": np, "ops": declops.ops, "declops": declops, op.__name__: op}
+    names = {"np": np, "ops": ops, "declops": sys.modules["declops"], op.__name__: op}
     example = doctest.DocTestParser().get_doctest(op.descriptor.doc, names, op.name, None, 0)
     expect(any(line.want for line in example.examples), "the docstring shows no example")
     complaints: list[str] = []

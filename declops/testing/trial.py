@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from declops.base.dtypes import Array
+from declops.calls.call import RawCall, resolve
 from declops.op import Op
-from declops.schema.arguments import resolve_arguments
 from declops.schema.descriptor import InputKind
-from declops.schema.inputs import PROMOTING, arrange, as_arrays, common_dtype, operands_for
+from declops.schema.inputs import PROMOTING, common_dtype, operands_for
 from declops.testing.case import Case, Sample
 from declops.testing.comparing import TOLERANCES, as_outputs, assert_close
 from declops.testing.differences import DIFFERENCE_TOLERANCE, is_float64
@@ -24,9 +24,8 @@ class Trial:
 
     def __init__(self, op: Op[Any], case: Case, sample: Sample) -> None:
         self.op, self.case = op, case
-        self.inputs, named = arrange(op.descriptor, sample.inputs, sample.arguments)
-        self.inputs = as_arrays(op.descriptor, self.inputs)
-        self.arguments = resolve_arguments(op.descriptor, (), (), named)
+        call = resolve(op.descriptor, RawCall(sample.inputs, named=sample.arguments)).with_arrays()
+        self.inputs, self.arguments = list(call.inputs), call.arguments
         self.operands = operands_for(op.descriptor, len(self.inputs))
 
     def run(self, inputs: Sequence[Any], **options: Any) -> list[Any]:

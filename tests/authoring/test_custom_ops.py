@@ -25,14 +25,14 @@ from declops.authoring import (
     empty,
     split_elementwise,
 )
+from declops.base.op_table import op_table
 from declops.cli import main
 from declops.native import compiling
-from declops.registry import op_table
-from declops.schema.validation import vet
+from declops.schema.validation import validate_declaration
 
 pytestmark = pytest.mark.usefixtures("own_registry", "shared_cache")
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 DOUBLE = "FORMULA(f, x) { return 2 * x; }"
 DOUBLING_MODULE = f"""
 from declops import declare
@@ -414,7 +414,7 @@ def test_a_shape_that_a_numpy_op_decides_is_found_when_the_graph_runs():
 def test_the_builtin_declarations_would_pass_as_a_users(monkeypatch):
     monkeypatch.setattr(op_table, "reserved", set())
     for op in registry.values():
-        vet(op)
+        validate_declaration(op.name, op._describe)
 
 
 @pytest.mark.parametrize(

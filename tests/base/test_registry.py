@@ -1,4 +1,5 @@
 import pickle
+import pkgutil
 
 import attrs
 import numpy as np
@@ -6,8 +7,7 @@ import pytest
 
 import declops
 from declops import name_hash, ops, registry
-from declops.ops import _loading
-from declops.registry import OpTable
+from declops.base.op_table import OpTable
 
 
 @pytest.mark.parametrize(
@@ -59,6 +59,8 @@ def test_a_clash_registers_nothing():
 
 def test_ops_pickle_by_name():
     assert pickle.loads(pickle.dumps(ops.softmax)) is ops.softmax
+    stored_by_0_1_0 = b"cdeclops.op\n_look_up\n(Vsoftmax\nVdeclops.ops.softmaxes\ntR."
+    assert pickle.loads(stored_by_0_1_0) is ops.softmax
 
 
 def test_the_descriptor_follows_from_the_signature_and_is_frozen():
@@ -75,11 +77,11 @@ def test_topics_load_on_demand_however_an_op_is_asked_for(python):
     python("""
         import sys
         assert ops.lstm_cell.name == "lstmCell" and declops.registry["TanhGrad"].name == "tanh_bp"
-        assert "declops.ops.lists" not in sys.modules
+        assert "declops.ops.stateful.lists" not in sys.modules
         assert declops.registry[4972958717094383301].name == "batch_to_space"
         assert "read_list" in dir(ops)
     """)
 
 
-def test_no_topic_is_named_like_an_op():
-    assert set(_loading.TOPICS).isdisjoint(dir(ops))
+def test_no_family_is_named_like_an_op():
+    assert {module.name for module in pkgutil.iter_modules(ops.__path__)}.isdisjoint(dir(ops))

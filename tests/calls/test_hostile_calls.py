@@ -1,6 +1,6 @@
 """No call, however bad, ends in anything but a result, an OpError or a MemoryError.
 
-To search more widely: HOSTILE_EXAMPLES=1000 pytest tests/test_hostile_calls.py
+To search more widely: HOSTILE_EXAMPLES=1000 pytest tests/calls/test_hostile_calls.py
 """
 
 import faulthandler

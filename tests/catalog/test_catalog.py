@@ -9,7 +9,7 @@ import yaml
 from declops import catalog, ops, registry
 from declops.catalog import entries, pages
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 
 def test_the_generated_files_have_not_drifted():

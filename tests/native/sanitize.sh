@@ -32,7 +32,7 @@ site "$python" >"$copy/borrowed.pth"
 tar -c --exclude='*.so' declops | tar -x -C "$copy"
 PATH=$tools:$PATH cmake --install "$home/cmake" --prefix "$copy" >/dev/null
 
-# Python does not free all that it has, so leaks are left to tests/test_load.py. What malloc gives
+# Python does not free all that it has, so leaks are left to test_load.py. What malloc gives
 # is filled with NaN, as the runtime's own memory is.
 options=detect_leaks=0:allocator_may_return_null=1:abort_on_error=1:malloc_context_size=0
 options+=:malloc_fill_byte=255:max_malloc_fill_size=16777216:quarantine_size_mb=16
@@ -49,5 +49,5 @@ export PATH=$home/bin:$PATH
 echo "== The tests under AddressSanitizer and UBSan"
 # Output is captured in Python only, or a report would be lost with the process.
 python -m pytest -q -n auto --capture=sys \
-  tests/native/planted_faults.py tests/test_validation.py tests/test_hostile_calls.py
+  tests/native/planted_faults.py tests/testing/test_validation.py tests/calls/test_hostile_calls.py
 "$@"

@@ -192,9 +192,9 @@ def test_ctrl_c_ends_a_loop_in_a_graph_which_then_runs_again(run):
 @on_linux
 def test_memory_stays_flat_while_shapes_keep_changing(run):
     program = """
-        from declops.calls import executor
+        from declops.calls import plans
         from declops.calls import fast_path
-        for cache in executor._plans, executor._inputs_read, fast_path._shortcuts:
+        for cache in plans._plans, plans._inputs_read, fast_path._entries:
             cache.max_bytes = 1 << 18  # to be full early
         room = np.ones(1 << 19, np.float32)
 

@@ -8,7 +8,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from declops import OpError, ops, registry
-from declops.calls import executor
+from declops.calls import plans
+from declops.calls.call import Call
 from declops.ops.stateful._eager import EagerOp
 from declops.schema.arguments import resolve_arguments
 
@@ -22,7 +23,7 @@ def outcome(function, *arguments, **named):
 
 
 def run_uncached(op, inputs, arguments):
-    return executor.make_plan(op, inputs, arguments).run(inputs, 7)
+    return plans.make_plan(Call(op.descriptor, inputs, arguments)).run(inputs, 7)
 
 
 def test_every_value_that_a_planner_reads_is_in_the_key_of_its_plan():
@@ -32,7 +33,7 @@ def test_every_value_that_a_planner_reads_is_in_the_key_of_its_plan():
             if not any(x.size <= 8 for x in call.arrays.values()):
                 continue
             arguments = resolve_arguments(op.descriptor, (), (), call.named)
-            read = executor.make_plan(op, call.inputs, arguments).inputs_read
+            read = plans.make_plan(Call(op.descriptor, call.inputs, arguments)).inputs_read
             for k in read:
                 op.execute(call.inputs, rng=7, **call.named)
                 inputs = [*call.inputs]

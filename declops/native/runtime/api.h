@@ -1,4 +1,4 @@
-// Everything that Python calls. cffi parses this file, so it has no preprocessor lines.
+// What the runtime offers to Python and to the glue. cffi parses this file, so it has no preprocessor lines.
 
 // A plan as the runtime sees it: kernels to call in turn, and their arguments as 8-byte words.
 
@@ -38,21 +38,6 @@ typedef struct {
 // Both are found before anything is written. A result above 0 is the number, from 1, of the step
 // that reported a fault.
 typedef enum { RUN_UNALIGNED = -2, RUN_NO_MEMORY = -1, RUN_OK = 0 } Outcome;
-
-// `arrays` is the id() of a tuple with an ndarray for each operand, or None for an absent one.
-// Addresses come as integers, which cffi converts several times faster than pointers.
-int run_on_arrays(intptr_t program, intptr_t arrays);
-uintptr_t address_of_array(uintptr_t array);
-
-// Runs a call by its shortcut, if it has one, and tells whether that went well. `call` is the id()
-// of a list of the op and a Request's fields, of which only the inputs must be there. The first
-// item becomes the results, or else the key if the cache lacks it.
-int repeat_call(intptr_t call);
-// Appends to a list the base class of ops, whose `__call__` looks for shortcuts in this dict.
-void prepare_shortcuts(intptr_t cache_dict, intptr_t list);
-
-// Appends to a list a function that makes dense arrays of one kind. Both come as their id().
-void append_array_maker(intptr_t list, intptr_t kind);
 
 int declops_run(const Program *program, char *const *operands);
 // The scratch memory of a run on this many threads: that of the step that needs most.

@@ -13,7 +13,7 @@ from declops import native
 from declops.base import dtypes, layouts
 from declops.base.dtypes import DType
 from declops.base.layouts import round_up
-from declops.ops.reductions.reductions import reduce_sum
+from declops.ops.common.reducing import Fold, fold
 from declops.planning import Strided, Tensor, empty, launch
 
 _BLOCK_BYTES = 256 << 10  # of B: half of the second cache of a modest core
@@ -219,7 +219,7 @@ def plain_product(a: Tensor, b: Tensor) -> Tensor:
     depth = _part_depth(a, b)
     c = _launch(a, b, depth=depth)
     if depth:
-        c = reduce_sum(c, axis=-3)
+        c = fold(Fold.SUM, c, (c.ndim - 3,))[..., 0, :, :]
     c = c.reinterpret(dtype) if c.dtype.itemsize == dtype.itemsize else c.astype(dtype)
     return (c.mT if transposed else c).contiguous()
 

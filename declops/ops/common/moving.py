@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
 
+from declops.base.dtypes import bits_of
 from declops.base.errors import Status, require
 from declops.base.layouts import Shape
-from declops.planning import Tensor, integer_in, integers_in
-from declops.schema.annotations import I_ARG, Convert, Range, integer
+from declops.base.scalars import integer
+from declops.planning import Strided, Tensor, empty, integer_in, integers_in, launch
+from declops.schema.annotations import I_ARG, Convert, Range
 from declops.schema.splitting import Shapes, labelled
 
 Order: TypeAlias = Annotated[Literal["C", "F"], I_ARG]
@@ -58,3 +61,27 @@ def check_output_count(count: int) -> None:
 def whole(shapes: Shapes) -> list[Any]:
     """The labels of arrays that cannot be cut."""
     return labelled(shapes, lambda axis, rank: None)
+
+
+def take(x: Tensor, indices: Tensor, axis: int = 0, axes: int = 1) -> Tensor:
+    """The slices of `x` at int64 `indices`, which must be valid. They count the positions on
+    `axes` axes from `axis` on, in C order."""
+    before, after = x.shape[:axis], x.shape[axis + axes :]
+    y = empty((*before, *indices.shape, *after), x.dtype)
+    outer, length, inner = prod(before), prod(x.shape[axis : axis + axes]), prod(after)
+    table = x.reshape((outer, length, inner))
+    if inner > 1 and table.strides[2] != 1 and 4 * indices.size > length:
+        table = table.contiguous()  # so much of it is read that the copy pays
+    bits = bits_of(x.dtype)
+    launch(
+        "gather",
+        bits,
+        x=Strided(table.reinterpret(bits)),
+        strides=table.strides,
+        indices=indices,
+        y=y.reinterpret(bits),
+        outer=outer,
+        count=indices.size,
+        inner=inner,
+    )
+    return y

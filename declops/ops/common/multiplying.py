@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from declops.base.layouts import Shape
 from declops.declaration import declare
+from declops.ops.common.moving import take
 from declops.ops.common.slices import slices_over
-from declops.ops.movement.indexing import take
 from declops.planning import Tensor, as_indices, elementwise, empty, launch
 from declops.schema.annotations import Floats, Raw
 from declops.schema.descriptor import Trait

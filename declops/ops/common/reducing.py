@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from declops.base import dtypes
 from declops.base.dtypes import DType
 from declops.base.errors import Status, require
-from declops.base.layouts import Shape, resolve_axes
+from declops.base.layouts import Shape, broadcasts_to, resolve_axes
 from declops.planning import Tensor, elementwise, empty, full, launch
 
 
@@ -209,3 +209,16 @@ def _cut(length: int, columns: int) -> tuple[int, int]:
     abreast = 16 if columns < _MIN_WIDTH and length >= 256 else 1
     most = _COLUMN_PIECE // min(abreast * columns, _TILE_WIDTH)
     return abreast, min(-(-length // abreast), 1 << most.bit_length() - 1)
+
+
+def sum_to_shape(x: Tensor, shape: Sequence[int]) -> Tensor:
+    """Undo a broadcast: `x` summed over the axes along which `shape` was stretched to it.
+
+    The result has the type of `x`, and is a view of it if nothing is summed.
+    """
+    shape = tuple(shape)
+    message = f"the shape {shape} does not broadcast to {x.shape}"
+    require(broadcasts_to(shape, x.shape), Status.BAD_SHAPE, message)
+    added = x.ndim - len(shape)
+    axes = tuple(a for a, length in enumerate((1,) * added + shape) if length != x.shape[a])
+    return dropped(fold(Fold.SUM, x, axes).astype(x.dtype) if axes else x, range(added))

@@ -8,12 +8,13 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 
 from declops.base.errors import Status, require
 from declops.base.layouts import Shape
+from declops.base.scalars import integer
 from declops.declaration import declare
 from declops.ops.common.checks import check_rank
 from declops.planning import Tensor
 from declops.registry import registry
 from declops.schema import splitting
-from declops.schema.annotations import I_ARG, Convert, Range, integer, several
+from declops.schema.annotations import I_ARG, Convert, Range, several
 from declops.schema.arguments import deal
 from declops.schema.descriptor import Unpack
 

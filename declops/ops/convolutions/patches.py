@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 from declops.base import dtypes
 from declops.base.errors import Status, require
 from declops.base.layouts import Shape
+from declops.base.scalars import integer
 from declops.declaration import declare
 from declops.ops.common.checks import check_rank, check_shape
 from declops.ops.convolutions import _pooling
@@ -42,7 +43,6 @@ from declops.schema.annotations import (
     Range,
     Raw,
     TArg,
-    integer,
     several,
 )
 

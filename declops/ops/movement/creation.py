@@ -12,10 +12,11 @@ from declops import ops
 from declops.base.dtypes import FLOAT64, INT64, DType, floating
 from declops.base.errors import Status, require
 from declops.base.layouts import Shape
+from declops.base.scalars import integer, real
 from declops.declaration import declare
 from declops.ops.common.gradient_rules import first_element_gradient
 from declops.planning import Tensor, as_scalar, constant, empty, integers_in, launch
-from declops.schema.annotations import I_ARG, Convert, Flag, Promoted, Raw, TArg, integer, real
+from declops.schema.annotations import I_ARG, Convert, Flag, Promoted, Raw, TArg
 from declops.validators import validate_non_empty_input
 
 

@@ -12,40 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from declops.base.dtypes import INT64, bits_of
+from declops.base.dtypes import INT64
 from declops.base.errors import Status, require
 from declops.base.layouts import Shape, resolve_axis
 from declops.declaration import declare
 from declops.ops.common.checks import check_min_rank
 from declops.ops.common.gradient_rules import scattered_back
-from declops.ops.common.moving import chosen_axis, whole
-from declops.planning import Fault, Strided, Tensor, as_indices, constant, empty, launch
+from declops.ops.common.moving import chosen_axis, take, whole
+from declops.planning import Fault, Tensor, as_indices, constant, empty, launch
 from declops.schema.annotations import IArg, IArgs, Raw
 from declops.schema.splitting import Shapes, Split
-
-
-def take(x: Tensor, indices: Tensor, axis: int = 0, axes: int = 1) -> Tensor:
-    """The slices of `x` at int64 `indices`, which must be valid. They count the positions on
-    `axes` axes from `axis` on, in C order."""
-    before, after = x.shape[:axis], x.shape[axis + axes :]
-    y = empty((*before, *indices.shape, *after), x.dtype)
-    outer, length, inner = prod(before), prod(x.shape[axis : axis + axes]), prod(after)
-    table = x.reshape((outer, length, inner))
-    if inner > 1 and table.strides[2] != 1 and 4 * indices.size > length:
-        table = table.contiguous()  # so much of it is read that the copy pays
-    bits = bits_of(x.dtype)
-    launch(
-        "gather",
-        bits,
-        x=Strided(table.reinterpret(bits)),
-        strides=table.strides,
-        indices=indices,
-        y=y.reinterpret(bits),
-        outer=outer,
-        count=indices.size,
-        inner=inner,
-    )
-    return y
 
 
 def _gather_gradient(

@@ -13,8 +13,8 @@ from declops.base.errors import Status, require
 from declops.base.layouts import resolve_axes, resolve_axis
 from declops.declaration import declare
 from declops.ops.common.checks import check_shape
+from declops.ops.common.moving import take
 from declops.ops.common.slices import axes_in, except_axis_argument
-from declops.ops.movement.indexing import take
 from declops.ops.reductions.reductions import Axes
 from declops.planning import Fault, Tensor, as_indices, empty, launch
 from declops.schema import splitting

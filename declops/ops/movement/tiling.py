@@ -12,9 +12,8 @@ from declops.base.layouts import Shape, broadcasts_to, resolve_axis
 from declops.declaration import declare
 from declops.ops.common.checks import check_shape
 from declops.ops.common.gradient_rules import scattered_back
-from declops.ops.common.moving import listed, whole
-from declops.ops.movement.indexing import take
-from declops.ops.reductions.reductions import sum_to_shape
+from declops.ops.common.moving import listed, take, whole
+from declops.ops.common.reducing import sum_to_shape
 from declops.planning import Tensor, constant, empty, full, shapes_only
 from declops.schema import splitting
 from declops.schema.annotations import IArg, IArgs, Numbers, Range, Raw

@@ -16,8 +16,8 @@ from declops.base.errors import OpError, Status, require
 from declops.declaration import declare
 from declops.ops.common.checks import check_min_rank, check_shape
 from declops.ops.common.moving import Count, Order, take_order_marker
+from declops.ops.common.reducing import sum_to_shape
 from declops.ops.movement.padding import pad
-from declops.ops.reductions.reductions import sum_to_shape
 from declops.planning import Tensor, elementwise, empty, full, integers_in
 from declops.schema import splitting
 from declops.schema.annotations import IArg, IArgs, Raw

@@ -12,9 +12,9 @@ from typing import TypeAlias
 from declops.base.errors import Status, require
 from declops.base.layouts import broadcast_shapes, broadcasts_to
 from declops.declaration import declare
+from declops.ops.common.reducing import sum_to_shape
 from declops.ops.pointwise.identities import zeros_as
 from declops.ops.pointwise.remainders import floordiv, truncatediv
-from declops.ops.reductions.reductions import sum_to_shape
 from declops.planning import Tensor, elementwise
 from declops.schema import splitting
 from declops.schema.annotations import Floats

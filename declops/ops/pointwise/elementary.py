@@ -23,7 +23,7 @@ from declops.ops.common.elementwise import (
     function,
 )
 from declops.ops.common.gradient_rules import no_gradient
-from declops.ops.reductions.reductions import sum_to_shape
+from declops.ops.common.reducing import sum_to_shape
 from declops.planning import Tensor, as_indices, elementwise
 from declops.schema import splitting
 from declops.schema.annotations import Floats, Numbers, TArg

@@ -17,7 +17,7 @@ from declops.base.layouts import Shape, resolve_axes, resolve_axis
 from declops.declaration import declare
 from declops.ops.common.checks import check_grad
 from declops.ops.common.gradient_rules import first_element_gradient, masked
-from declops.ops.reductions.reductions import reduce_sum, sum_to_shape
+from declops.ops.common.reducing import sum_to_shape
 from declops.planning import Tensor, as_scalar, elementwise
 from declops.schema import splitting
 from declops.schema.annotations import Floats, IArgs, Numbers, Raw, TArg
@@ -96,7 +96,7 @@ def _bias_shape(x: Tensor, bias: Tensor, axis: int) -> Shape:
 
 def _biasadd_gradient(grad: Any, y: Any, x: Any, bias: Any, *, axis: int) -> tuple[Any, Any]:
     others = tuple(each for each in range(x.ndim) if each != axis % x.ndim)
-    return grad, reduce_sum(grad, axis=others).reshape(bias.shape)
+    return grad, ops.reduce_sum(grad, axis=others).reshape(bias.shape)
 
 
 @parametric(

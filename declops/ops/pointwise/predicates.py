@@ -14,8 +14,8 @@ from functools import partial
 from typing import Any
 
 from declops.base import dtypes
+from declops.base.arrays import is_dask_type
 from declops.base.errors import Status, naming, require
-from declops.calls.dispatch import handler_of
 from declops.declaration import declare
 from declops.op import Op
 from declops.ops.pointwise.comparisons import (
@@ -37,7 +37,7 @@ class BooleanOp(Op[Any]):
         answer = self.execute(inputs)[0]
         message = "the answer is lazy; call the op itself, and compute its result"
         with naming(self.name):
-            require(not handler_of(type(answer)), Status.BAD_INPUT, message)
+            require(not is_dask_type(type(answer)), Status.BAD_INPUT, message)
         return bool(answer)
 
 

@@ -16,10 +16,10 @@ from typing import Any
 from declops.base.dtypes import FLOAT64
 from declops.declaration import declare
 from declops.ops.common.checks import check_grad
-from declops.ops.movement.tiling import tile_to_shape_bp
+from declops.ops.common.gradient_rules import unbroadcast
+from declops.ops.common.reducing import sum_to_shape
 from declops.ops.pointwise.casts import to_double
 from declops.ops.pointwise.elementary import rint, sqrt
-from declops.ops.reductions.reductions import sum_to_shape
 from declops.planning import Tensor, elementwise
 from declops.schema import splitting
 from declops.schema.annotations import Floats, Raw
@@ -118,7 +118,7 @@ def zeta_bp(x: Floats, q: Floats, grad: Floats) -> tuple[Tensor, Tensor]:
 
 
 def _polygamma_gradient(grad: Any, y: Any, n: Any, x: Any) -> tuple[None, Any]:
-    return None, tile_to_shape_bp(x, grad * polygamma(to_double(n) + 1, x))
+    return None, unbroadcast(grad * polygamma(to_double(n) + 1, x), x)
 
 
 @special(aliases=["polyGamma", "PolyGamma"], gradient=_polygamma_gradient)

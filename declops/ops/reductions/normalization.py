@@ -15,9 +15,8 @@ from declops.base.errors import Status, require
 from declops.base.layouts import Shape, broadcast_shapes
 from declops.declaration import declare
 from declops.ops.common.checks import check_grad, check_min_rank, check_shape
-from declops.ops.common.reducing import fold_moments, reduced_axes
+from declops.ops.common.reducing import fold_moments, reduced_axes, sum_to_shape
 from declops.ops.common.slices import slices_over
-from declops.ops.reductions.reductions import sum_to_shape
 from declops.planning import Tensor, elementwise, empty, full, launch
 from declops.schema import splitting
 from declops.schema.annotations import I_ARG, Flag, Floats, IArgs, TArg

@@ -13,7 +13,7 @@ one element for all groups.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from typing import Annotated, Any, TypeAlias
 
@@ -22,7 +22,7 @@ import numpy as np
 from declops import ops
 from declops.base.dtypes import widened
 from declops.base.errors import Status, require
-from declops.base.layouts import Shape, broadcasts_to
+from declops.base.layouts import Shape
 from declops.declaration import declare
 from declops.ops.common import partials
 from declops.ops.common.checks import check_min_rank
@@ -85,19 +85,6 @@ def listed_axes(
     """The axes that the input of this name holds if there is one, else those of the argument.
     As in libnd4j, an empty input means all."""
     return reduced_axes(axis if listed is None else integers_in(listed, name) or None, rank)
-
-
-def sum_to_shape(x: Tensor, shape: Sequence[int]) -> Tensor:
-    """Undo a broadcast: `x` summed over the axes along which `shape` was stretched to it.
-
-    The result has the type of `x`, and is a view of it if nothing is summed.
-    """
-    shape = tuple(shape)
-    message = f"the shape {shape} does not broadcast to {x.shape}"
-    require(broadcasts_to(shape, x.shape), Status.BAD_SHAPE, message)
-    added = x.ndim - len(shape)
-    axes = tuple(a for a, length in enumerate((1,) * added + shape) if length != x.shape[a])
-    return dropped(fold(Fold.SUM, x, axes).astype(x.dtype) if axes else x, range(added))
 
 
 def per_group(grad: Tensor, x: Tensor, axes: Shape) -> Tensor:

@@ -11,22 +11,24 @@ from __future__ import annotations
 
 import copy
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
 from declops.base.array_list import NDArrayList
+from declops.base.arrays import as_array
 from declops.base.dtypes import Array
 from declops.base.errors import OpError, Status, require
 from declops.base.layouts import Shape, check_size
+from declops.calls.call import Call, RawCall
 from declops.declaration import declare
 from declops.ops.stateful._eager import EagerArrayOp, EagerOp
 from declops.planning.indices import whole_numbers
 from declops.schema.annotations import Flag, IArg, IArgs, Object, Range
 from declops.schema.descriptor import InputKind
-from declops.schema.inputs import as_array, as_list
+from declops.schema.inputs import as_list
 
 Values: TypeAlias = Annotated[Array, InputKind.RAW]
 Natural: TypeAlias = Annotated[IArg, Range(0)]
@@ -36,12 +38,12 @@ _MAX_SLOTS = 1 << 24
 
 
 class _WriteOp(EagerOp[NDArrayList]):
-    def _arrange(self, inputs: Any, named: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    def _resolve(self, raw: RawCall) -> Call:
         """Of three inputs the last is the index, though `flow` is the first optional one."""
-        values = as_list(inputs)
-        if len(values) == 3 and self._input_names.isdisjoint(named):
+        values = as_list(raw.inputs)
+        if len(values) == 3 and self._input_names.isdisjoint(raw.named):
             values.insert(1, None)
-        return super()._arrange(values, named)
+        return super()._resolve(raw._replace(inputs=values))
 
 
 list_op = partial(declare, family="list", kernel="numpy")

@@ -11,19 +11,19 @@ Differs from libnd4j: there these are markers for its graph executor, which name
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from declops.base.arrays import as_array
 from declops.base.errors import OpError, Status, require
 from declops.base.trees import leaves, map_leaves
+from declops.calls.call import Call, RawCall
 from declops.declaration import declare
 from declops.ops.stateful._eager import EagerOp
 from declops.schema.annotations import Object
-from declops.schema.context import Request
-from declops.schema.inputs import as_array
 
 
 class LogicOp(EagerOp[Any]):
@@ -32,27 +32,27 @@ class LogicOp(EagerOp[Any]):
     def _find_handler(self, values: Sequence[Any]) -> Callable[..., Sequence[Any]] | None:
         return super()._find_handler(leaves(values))
 
-    def _compute(self, values: Sequence[Any], arguments: Mapping[str, Any]) -> list[Any]:
-        operands = [x for x in leaves(values) if isinstance(x, np.ndarray)]
+    def _compute(self, call: Call) -> list[Any]:
+        operands = [x for x in leaves(call.inputs) if isinstance(x, np.ndarray)]
 
         def unshared(y: Any) -> Any:
             is_array = isinstance(y, np.ndarray)
             shared = is_array and any(y is x or np.may_share_memory(y, x) for x in operands)
             return y.copy() if shared else y
 
-        return [map_leaves(unshared, self._planner(*values))]
+        return [map_leaves(unshared, self._planner(*call.inputs))]
 
     def __call__(
         self, /, *inputs: Any, out: Any = None, inplace: bool = False, rng: Any = None, **named: Any
     ) -> Any:
         try:
-            return super()._run(Request(inputs, (), (), named, out, inplace, rng))[0]
+            return super()._run(RawCall(inputs, (), (), named, out, inplace, rng))[0]
         except OpError as error:  # one from within the functions keeps its own op's name
             error._op_name = error._op_name or self.name
             raise
 
-    def _run(self, request: Request) -> Sequence[Any]:
-        (result,) = super()._run(request)
+    def _run(self, raw: RawCall) -> Sequence[Any]:
+        (result,) = super()._run(raw)
         return result if isinstance(result, tuple) else [result]
 
 

@@ -6,46 +6,45 @@ and give its seed as a 0-d int64. Any other kind of `rng=` is refused.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from declops.base import dtypes
+from declops.base.arrays import as_array
 from declops.base.errors import OpError, Status, require
 from declops.base.memory import MemoryDesc
 from declops.base.rng import RandomGenerator, default_generator
+from declops.base.scalars import integer
+from declops.calls.call import Call, RawCall
 from declops.declaration import declare
 from declops.ops.stateful._eager import EagerArrayOp
-from declops.schema.annotations import IArg, Object, integer
-from declops.schema.context import Request
-from declops.schema.inputs import as_array
+from declops.schema.annotations import IArg, Object
 
 
 class _SeedOp(EagerArrayOp[Any]):
     """An op whose body gives the generator's new seed, or None to leave it as it is."""
 
-    def _run(self, request: Request) -> Sequence[Any]:
-        rng = request.rng
+    def _run(self, raw: RawCall) -> Sequence[Any]:
+        rng = raw.rng
         generator = default_generator if rng is None else rng
         message = f"rng must be a RandomGenerator, not {type(rng).__name__}"
         require(isinstance(generator, RandomGenerator), Status.BAD_RNG, message)
-        (new_seed,) = super()._run(request._replace(outputs=None))
+        (new_seed,) = super()._run(raw._replace(outputs=None))
         message = "a generator's seed cannot be set or read by way of traced or lazy values"
         require(new_seed is None or isinstance(new_seed, int), Status.BAD_INPUT, message)
         seed = generator._seed if new_seed is None else new_seed
         result = np.array(seed % (1 << 64), np.uint64).astype(np.int64)
-        results = self._deliver([result], request.outputs)
+        results = self._write_outputs([result], raw.outputs)
         if new_seed is not None:  # only now, when nothing can be refused any more
             generator._reseed(new_seed)
         return results
 
-    def _infer(
-        self, inputs: Sequence[Any], arguments: Mapping[str, Any]
-    ) -> list[MemoryDesc | None]:
-        if not any(isinstance(x, MemoryDesc) for x in inputs):
-            self._compute(inputs, arguments)
+    def _infer(self, call: Call) -> list[MemoryDesc | None]:
+        if not any(isinstance(x, MemoryDesc) for x in call.inputs):
+            self._compute(call)
         return [MemoryDesc((), dtypes.INT64)]
 
 

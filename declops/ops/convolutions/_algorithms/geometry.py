@@ -6,9 +6,10 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from declops.base.errors import Status, require
 from declops.base.layouts import Shape
+from declops.base.scalars import integer
 from declops.ops.convolutions._windows import Axis, for_kernels, image_order
 from declops.planning import Tensor
-from declops.schema.annotations import integer, several
+from declops.schema.annotations import several
 
 Pairs: TypeAlias = tuple[tuple[int, int], ...]
 _Value = TypeVar("_Value")

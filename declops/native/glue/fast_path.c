@@ -1,26 +1,20 @@
 // A repeated call, from its Python arguments to its results. It is described by a key, and the
-// cache has under that key what shortcuts.py recorded: the program, and where each operand comes
+// cache has under that key what fast_path.py recorded: the program, and where each operand comes
 // from. Building such a key in Python takes longer than all the rest of a small call.
-#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
-#include <Python.h>
-#include <numpy/arrayobject.h>
-#include <stdbool.h>
-#include <string.h>
-
-#include "api.h"
+#include "glue.h"
 
 // A call with more than these has no key.
 #define MAX_WORDS 512
 #define MAX_LEAVES 64
 
-// The items of a call's list, and the fields of a `Shortcut` and of a `Source`.
+// The arguments of `repeat_call`, and the fields of an `Entry` and of an `OperandSource`.
 enum { OP, INPUTS, T_ARGS, I_ARGS, NAMED, OUTPUTS, INPLACE, RNG };
 enum { PROGRAM, SOURCES, FIRST_OUTPUT };
 enum { LEAF, MAKE };
 
 static PyObject *cache;
 static struct {
-    PyObject *input_names, *returns_one, *present, *call_anew;
+    PyObject *input_names, *returns_one, *present, *call_slowly;
 } attributes;  // of an op
 
 // A leaf is a value that the key describes but does not hold: an input, an output or the rng.
@@ -125,7 +119,7 @@ static Span span_of(PyObject *leaf) {
     return span;
 }
 
-// Which leaves start at one address. With any other overlap, the long way has to judge each call.
+// Which leaves start at one address. With any other overlap, the slow path has to judge each call.
 static bool add_overlaps(Key *key) {
     Span spans[MAX_LEAVES];
     for (int k = 0; k < key->leaf_count; k++) {
@@ -140,15 +134,15 @@ static bool add_overlaps(Key *key) {
 }
 
 // An item that has its default adds nothing, so that `call_op` can leave it out.
-static bool add_item(Key *key, PyObject *call, int item) {
-    PyObject *value = PyList_GetItem(call, item);
+static bool add_item(Key *key, PyObject *const *call, int item) {
+    PyObject *value = call[item];
     switch (item) {
     case T_ARGS:
     case I_ARGS:
         if (is_sequence(value) && Py_SIZE(value) == 0) return true;
         return add_word(key, item) && add_argument(key, value);
     case NAMED:
-        return PyDict_CheckExact(value) && add_keywords(key, value, PyList_GetItem(call, OP));
+        return PyDict_CheckExact(value) && add_keywords(key, value, call[OP]);
     case OUTPUTS:
         if (value == Py_None) return true;
         if (!add_word(key, item)) return false;
@@ -174,17 +168,17 @@ static PyObject *operand_from(PyObject *source, const Key *key) {
 }
 
 // The results; or null if a source raised or declined, or the program did not run through.
-static PyObject *follow(PyObject *shortcut, const Key *key) {
-    PyObject *sources = PyTuple_GetItem(shortcut, SOURCES), *results = NULL;
+static PyObject *follow(PyObject *entry, const Key *key) {
+    PyObject *sources = PyTuple_GetItem(entry, SOURCES), *results = NULL;
     PyObject *operands = PyTuple_New(Py_SIZE(sources));
     for (Py_ssize_t k = 0; operands && k < Py_SIZE(sources); k++) {
         PyObject *operand = operand_from(PyTuple_GetItem(sources, k), key);
         if (operand) PyTuple_SetItem(operands, k, operand);
         if (!operand || operand == Py_NotImplemented) Py_CLEAR(operands);
     }
-    intptr_t program = PyLong_AsSsize_t(PyTuple_GetItem(shortcut, PROGRAM));
-    Py_ssize_t first_output = PyLong_AsSsize_t(PyTuple_GetItem(shortcut, FIRST_OUTPUT));
-    if (operands && run_on_arrays(program, (intptr_t)operands) == RUN_OK)
+    const Program *program = PyLong_AsVoidPtr(PyTuple_GetItem(entry, PROGRAM));
+    Py_ssize_t first_output = PyLong_AsSsize_t(PyTuple_GetItem(entry, FIRST_OUTPUT));
+    if (operands && run_on_arrays(program, operands) == RUN_OK)
         results = PyTuple_GetSlice(operands, first_output, Py_SIZE(operands));
     Py_XDECREF(operands);
     return results;
@@ -208,14 +202,14 @@ static bool add_values(Key *key, PyObject *reads) {
 // The results; the key, if the cache lacks it; or null.
 static PyObject *look_up(Key *key) {
     PyObject *bytes = PyBytes_FromStringAndSize((const char *)key->words, 8 * key->word_count);
-    PyObject *shortcut = bytes ? PyDict_GetItemWithError(cache, bytes) : NULL;
-    if (!shortcut) return bytes;
+    PyObject *entry = bytes ? PyDict_GetItemWithError(cache, bytes) : NULL;
+    if (!entry) return bytes;
     Py_DECREF(bytes);
-    if (PyBytes_CheckExact(shortcut)) return add_values(key, shortcut) ? look_up(key) : NULL;
-    if (shortcut == Py_None) return NULL;
-    Py_INCREF(shortcut);  // another thread may evict it meanwhile
-    PyObject *results = follow(shortcut, key);
-    Py_DECREF(shortcut);
+    if (PyBytes_CheckExact(entry)) return add_values(key, entry) ? look_up(key) : NULL;
+    if (entry == Py_None) return NULL;
+    Py_INCREF(entry);  // another thread may evict it meanwhile
+    PyObject *results = follow(entry, key);
+    Py_DECREF(entry);
     return results;
 }
 
@@ -226,14 +220,13 @@ static PyObject *answer_to(Key *key, bool is_whole) {
     return answer;
 }
 
-int repeat_call(intptr_t address) {
-    PyObject *call = (PyObject *)address;
+PyObject *repeat_call(PyObject *module, PyObject *const *call, Py_ssize_t count) {
+    if (count != RNG + 1) return PyErr_Format(PyExc_TypeError, "a call has %d items", RNG + 1);
     Key key;
-    bool fits = start_key(&key, PyList_GetItem(call, OP), PyList_GetItem(call, INPUTS));
+    bool fits = start_key(&key, call[OP], call[INPUTS]);
     for (int item = T_ARGS; fits && item <= RNG; item++) fits = add_item(&key, call, item);
     PyObject *answer = answer_to(&key, fits);
-    if (answer) PyList_SetItem(call, OP, answer);
-    return answer && PyTuple_CheckExact(answer);
+    return answer || PyErr_Occurred() ? answer : Py_NewRef(Py_None);
 }
 
 static PyObject *present(PyObject *op, PyObject *results) {
@@ -244,7 +237,7 @@ static PyObject *present(PyObject *op, PyObject *results) {
     return PyObject_CallMethodObjArgs(op, attributes.present, results, NULL);
 }
 
-// An op's `__call__`. One with `out`, `inplace` or `rng` among its keywords has its shortcut under
+// An op's `__call__`. One with `out`, `inplace` or `rng` among its keywords has its entry under
 // another key, and finds it by way of Python.
 static PyObject *call_op(PyObject *op, PyObject *inputs, PyObject *named) {
     Key key;
@@ -252,21 +245,28 @@ static PyObject *call_op(PyObject *op, PyObject *inputs, PyObject *named) {
     PyObject *answer = answer_to(&key, fits), *result = NULL;
     if (answer && PyTuple_CheckExact(answer)) result = present(op, answer);
     else if (!PyErr_Occurred())
-        result = PyObject_CallMethodObjArgs(op, attributes.call_anew, inputs, named, NULL);
+        result = PyObject_CallMethodObjArgs(op, attributes.call_slowly, inputs, named, NULL);
     Py_XDECREF(answer);
     return result;
 }
 
-void prepare_shortcuts(intptr_t cache_dict, intptr_t list) {
+PyObject *set_fast_path_cache(PyObject *module, PyObject *dict) {
+    cache = Py_NewRef(dict);
+    return Py_NewRef(Py_None);
+}
+
+// `FastCallable` is the base of `Op`. Its `__call__` is in C, since a Python frame costs as much as
+// a repeated call.
+int init_fast_path(PyObject *module) {
     static PyType_Slot slots[] = {{Py_tp_call, call_op}, {0, NULL}};
-    static PyType_Spec spec = {"declops.shortcuts.Repeatable", .slots = slots,
+    static PyType_Spec spec = {"declops.native._glue.FastCallable", .slots = slots,
                                .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE};
-    cache = Py_NewRef((PyObject *)cache_dict);
     attributes.input_names = PyUnicode_InternFromString("_input_names");
     attributes.returns_one = PyUnicode_InternFromString("_returns_one");
     attributes.present = PyUnicode_InternFromString("_present");
-    attributes.call_anew = PyUnicode_InternFromString("_call_anew");
-    PyObject *type = PyErr_Occurred() || PyArray_ImportNumPyAPI() ? NULL : PyType_FromSpec(&spec);
-    if (type) PyList_Append((PyObject *)list, type);
+    attributes.call_slowly = PyUnicode_InternFromString("_call_slowly");
+    PyObject *type = PyErr_Occurred() ? NULL : PyType_FromSpec(&spec);
+    int status = PyModule_AddObjectRef(module, "FastCallable", type);
     Py_XDECREF(type);
+    return status;
 }

@@ -1,14 +1,6 @@
 // Making the arrays that calls return. Large ones get their memory through a NumPy allocator of
 // ours, so they lie where kernels write them fastest and yet own their data like any other array.
-#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
-#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
-#include <Python.h>
-#include <numpy/arrayobject.h>
-#include <stdbool.h>
-#include <stdlib.h>
-#include <string.h>
-
-#include "api.h"
+#include "glue.h"
 
 // NumPy aligns to 16 bytes, so vectors straddle cache lines. From this size up, that costs more
 // than changing the allocator does.
@@ -85,11 +77,12 @@ static PyObject *make_array(PyObject *kind, PyObject *unused) {
     return array;
 }
 
-void append_array_maker(intptr_t list, intptr_t kind) {
+PyObject *array_maker(PyObject *module, PyObject *kind) {
     static PyMethodDef definition = {"make_array", make_array, METH_NOARGS, NULL};
-    if (PyArray_ImportNumPyAPI()) return;
-    if (!allocator && !(allocator = PyCapsule_New(&handler, "mem_handler", NULL))) return;
-    PyObject *maker = PyCFunction_New(&definition, (PyObject *)kind);
-    if (maker) PyList_Append((PyObject *)list, maker);
-    Py_XDECREF(maker);
+    return PyCFunction_New(&definition, kind);
+}
+
+int init_results(void) {
+    allocator = PyCapsule_New(&handler, "mem_handler", NULL);
+    return allocator ? 0 : -1;
 }

@@ -45,6 +45,25 @@ def check_size(shape: Sequence[int], itemsize: int) -> None:
         raise OpError(Status.BAD_SHAPE, f"an array of shape {tuple(shape)} is too large")
 
 
+def infer_shape(shape: Shape, old: Shape) -> Shape:
+    """A new shape for an array of the `old` one, with its -1 replaced by the length that fits."""
+    count, known = math.prod(old), [length for length in shape if length != -1]
+    if min(known, default=0) < 0 or len(known) < len(shape) - 1:
+        raise OpError(
+            Status.BAD_PARAMS, f"shape is {shape}; it may have one -1 and no other negative"
+        )
+    product = math.prod(known)
+    if len(known) < len(shape):
+        if not product or count % product:
+            message = f"shape is {shape}, and no single length for its -1 gives {count} elements"
+            raise OpError(Status.BAD_SHAPE, message)
+        return tuple(count // product if length == -1 else length for length in shape)
+    if product != count:
+        message = f"the shape {old} has {count} elements, which do not fill the shape {shape}"
+        raise OpError(Status.BAD_SHAPE, message)
+    return shape
+
+
 def dense_strides(shape: Sequence[int], order: Sequence[int] | None = None) -> Shape:
     """Strides without gaps. `order` lists the axes from slowest to fastest, and defaults to C's."""
     strides, span = [0] * len(shape), 1

@@ -21,6 +21,8 @@ from declops.op import Op
 from declops.ops.stateful._eager import EagerOp
 from declops.ops.stateful.logic import next_state, require_functions
 from declops.registry import registry
+from declops.schema.expansion import call_promoted
+from declops.schema.inputs import as_arrays
 
 
 class Effect(Operation):
@@ -305,6 +307,35 @@ _LOGIC: dict[str, Callable[..., Any]] = {
 }
 
 
+class CompositeCall(op_calls.OpCall):
+    """A user's op that declares no gradient. If its planner keeps to ops and to what tensors share
+    with traced values, it can be traced as any function, and has the gradient of that."""
+
+    def gradients(
+        self,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
+        grads: Sequence[Any],
+        wanted: list[bool],
+    ) -> Sequence[Any]:
+        arrays = as_arrays(self.op.descriptor, inputs, keep=Value)
+        given = [k for k, x in enumerate(arrays) if x is not None]
+
+        def planner(values: list[Any]) -> list[Any]:
+            by_position = dict(zip(given, values, strict=True))
+            arranged = [by_position.get(k) for k in range(len(arrays))]
+            return call_promoted(self.op.descriptor, arranged, self.arguments)
+
+        try:
+            traced, _ = trace(planner, [form_of(arrays[k]) for k in given])
+        except Exception as error:  # such as from a kernel's launch, which only tensors allow
+            message = f"{self.name} has no gradient, and is not made of other ops alone"
+            raise OpError(Status.BAD_GRADIENTS, message) from error
+        _, backward = pull_back(traced, [arrays[k] for k in given], [wanted[k] for k in given])
+        found = iter(backward(grads))
+        return [next(found) if yes else None for yes in wanted]
+
+
 def _translate(
     op: Op[Any], inputs: Sequence[Any], arguments: Mapping[str, Any], rng: Any
 ) -> Sequence[Any]:
@@ -312,4 +343,7 @@ def _translate(
         return [_LOGIC[op.name](*inputs)]
     if isinstance(op, EagerOp):
         return apply(Effect(op, arguments), list(map(_traced_list, inputs)))
-    return op_calls.call(op, inputs, arguments, rng)
+    is_opaque = op._is_builtin or op.descriptor.gradient is not None
+    return op_calls.record(
+        (op_calls.OpCall if is_opaque else CompositeCall)(op, arguments), inputs, rng
+    )

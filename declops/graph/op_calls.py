@@ -165,16 +165,15 @@ def _is_typed(inputs: Sequence[Any]) -> bool:
     return all(x.form.dtype is not None for x in inputs if isinstance(x, Value))
 
 
-def call(
-    op: Op[Any], inputs: Sequence[Any], arguments: Mapping[str, Any], rng: Any
-) -> Sequence[Any]:
-    """Apply an op to arranged inputs, of which some may be traced."""
+def record(call: OpCall, inputs: Sequence[Any], rng: Any) -> Sequence[Any]:
+    """Apply a call to arranged inputs, of which some may be traced."""
+    op = call.op
     inputs = _settled(op, inputs)
     if op.descriptor.uses_rng:
         rng = replayed.get() if rng is None else rng
         inputs += [rng] if isinstance(rng, Value | Replay) else apply(Draw(rng), [])
     try:
-        return apply(OpCall(op, arguments), inputs)
+        return apply(call, inputs)
     except OpError as error:
         error._op_name = op.name
         raise

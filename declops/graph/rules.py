@@ -56,9 +56,7 @@ def _broadcast(x: Any, shape: Shape) -> Any:
     if x.shape == shape:
         return x
     x = x.reshape(()) if x.ndim > len(shape) else x  # some ops take one element at any rank
-    if isinstance(x, np.ndarray):  # a view, where the op would make a copy
-        return np.broadcast_to(x, shape)
-    return ops.tile_to_shape(x, shape=shape)
+    return np.broadcast_to(x, shape) if isinstance(x, np.ndarray) else x.broadcast_to(shape)
 
 
 def _summed(grad: Any, x: Any) -> Any:

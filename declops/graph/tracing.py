@@ -1,7 +1,6 @@
 """Running a function on traced values, and noting the operations that it applies."""
 
 import contextlib
-import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn, TypeAlias
 
@@ -9,19 +8,20 @@ import numpy as np
 
 from declops.base.arrays import PYTHON_SCALARS
 from declops.base.dtypes import DType
-from declops.base.errors import OpError, Status, require
-from declops.base.layouts import Shape, Shaped
+from declops.base.errors import OpError, Status
+from declops.base.layouts import Shape
 from declops.calls import dispatch
 from declops.graph.ir import Form, Node, Operation, Trace, Value, look_up, values_in
 from declops.op import Op
-from declops.planning.operators import Operators
+from declops.ops.common.indexing import getitem, plain_key
+from declops.planning.symbolic import SymbolicArray, spread
 from declops.registry import registry
 
 # How a call, as (op, inputs, arguments, rng), becomes operations. It gives the call's outputs.
 Translate: TypeAlias = Callable[[Op[Any], Sequence[Any], Mapping[str, Any], Any], Sequence[Any]]
 
 
-class Traced(Value, Operators, Shaped):
+class Traced(Value, SymbolicArray):
     """What a function gets in place of an array while it is compiled or differentiated."""
 
     __slots__ = ("tracer",)
@@ -53,36 +53,28 @@ class Traced(Value, Operators, Shaped):
         assert self.shape is not None and self.form.dtype is not None
         return self.form.dtype
 
-    @property
-    def T(self) -> Any:
-        return self.transpose()
+    def permuted(self, axes: Sequence[int]) -> Any:
+        return registry["transpose"](self, axis=tuple(axes))
 
-    def transpose(self, *axes: Any) -> Any:
-        return registry["transpose"].execute([self], (), _spread(axes))[0]
+    def reshaped(self, shape: Sequence[int]) -> Any:
+        return registry["reshape"](self, shape=tuple(shape))
 
-    def reshape(self, *shape: Any) -> Any:
-        return registry["reshape"](self, shape=_spread(shape))
+    def broadcast_to(self, shape: Sequence[int]) -> Any:
+        return registry["tile_to_shape"](self, shape=tuple(shape))
 
     def astype(self, dtype: Any) -> Any:
         return registry["cast"](self, dtype=dtype)
 
-    def sum(self, axis: Any = None, *, keepdims: bool = False) -> Any:
-        return registry["reduce_sum"](self, axis=axis, keepdims=keepdims)
-
-    def mean(self, axis: Any = None, *, keepdims: bool = False) -> Any:
-        return registry["reduce_mean"](self, axis=axis, keepdims=keepdims)
-
     def __getitem__(self, key: Any) -> Any:
-        entries = key if isinstance(key, tuple) else (key,)
-        return registry["strided_slice"].execute([self], (), _slice_arguments(entries))[0]
+        return getitem(self, key=plain_key(key))
 
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("a 0-d array has no length")
-        return self.shape[0]
+    # These two do not ask for the shape, which may be known only when the graph runs.
 
-    def __iter__(self) -> Iterator[Any]:
-        return (self[k] for k in range(len(self)))
+    def reshape(self, *shape: Any) -> Any:
+        return self.reshaped(spread(shape))
+
+    def transpose(self, *axes: Any) -> Any:
+        return self.permuted(spread(axes)) if axes else registry["transpose"](self)
 
     def __bool__(self) -> NoReturn:
         message = "a traced value is neither true nor false until the graph runs, so Python's"
@@ -97,31 +89,6 @@ class Traced(Value, Operators, Shaped):
         raise OpError(Status.BAD_GRAPH, f"{message} let the function close over it instead")
 
     __array__ = __float__ = __int__ = __index__ = item = tolist = _refuse_contents
-
-
-def _spread(values: tuple[Any, ...]) -> Any:
-    return tuple(values[0]) if len(values) == 1 and np.iterable(values[0]) else values
-
-
-def _slice_arguments(entries: Sequence[Any]) -> list[int]:
-    """The i_args of strided_slice for NumPy's basic indexing."""
-    masks = dict.fromkeys(["begin", "ellipsis", "end", "new_axis", "shrink"], 0)
-    rows = []
-    for k, entry in enumerate(entries or [...]):
-        if entry is None or entry is ...:
-            flags, row = ["new_axis" if entry is None else "ellipsis"], (0, 0, 1)
-        elif isinstance(entry, slice):
-            flags = ["begin"] * (entry.start is None) + ["end"] * (entry.stop is None)
-            row = entry.start or 0, entry.stop or 0, 1 if entry.step is None else entry.step
-        else:
-            message = (
-                "a traced value takes integers, slices, None and ... as indices; see ops.gather"
-            )
-            require(type(entry) is int or isinstance(entry, np.integer), Status.BAD_GRAPH, message)
-            flags, row = ["shrink"], (entry, 0, 1)
-        rows.append(row)
-        masks.update({flag: masks[flag] | 1 << k for flag in flags})
-    return [*masks.values(), *(operator.index(row[part]) for part in range(3) for row in rows)]
 
 
 def _escaped() -> OpError:

@@ -20,7 +20,7 @@ def apply_formula(
     if symbol.signature.count(",") + 1 != len(operands):
         raise TypeError(f"the formula {formula} takes ({symbol.signature})")
     operands = [operand.broadcast_to(result.shape) for operand in operands]
-    views = [view.transpose(result.order) for view in (result, *operands)]
+    views = [view.permuted(result.order) for view in (result, *operands)]
     shape, strides = layouts.merge_axes(views[0].shape, [view.strides for view in views])
     if not shape:
         shape, strides = (1,), [(1,)] * len(views)
@@ -52,7 +52,7 @@ def copy(result: View, source: View) -> None:
 
 def _try_transposing(result: View, source: View) -> bool:
     """Copy by tiles, if the two arrays run along different axes."""
-    y, x = result.transpose(result.order), source.transpose(result.order)
+    y, x = result.permuted(result.order), source.permuted(result.order)
     shape, (y_strides, x_strides) = layouts.merge_axes(y.shape, [y.strides, x.strides])
     if 1 not in x_strides[:-1] or y_strides[-1] != 1 or abs(x_strides[-1]) <= 1:
         return False

@@ -11,13 +11,13 @@ from declops.base import dtypes, layouts
 from declops.base.dtypes import Array, DType
 from declops.base.errors import OpError, Status
 from declops.planning import loops
-from declops.planning.operators import Operators
 from declops.planning.plan import Plan
 from declops.planning.recording import Inlinable, Recording, Step, ValuesNeeded
+from declops.planning.symbolic import SymbolicArray
 from declops.planning.view import Buffer, View
 
 
-class Tensor(View, Operators):
+class Tensor(View, SymbolicArray):
     """An array with a shape, a type and strides, but as yet no contents.
 
     Calling an op, an operator or a kernel on tensors adds steps to the plan that is being made.
@@ -39,6 +39,9 @@ class Tensor(View, Operators):
             "ops.where, and test an optional input with `is not None`",
         )
 
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("a planner's tensor has no contents yet; use ops on it, or call_numpy")
+
     def assign(self, source: "Tensor | float") -> "Tensor":
         """Fill this view from `source`, broadcast and converted as by a cast."""
         if not isinstance(source, Tensor):
@@ -52,8 +55,9 @@ class Tensor(View, Operators):
         """A new tensor whose axes lie in the same order."""
         return empty(self.shape, dtype or self.dtype, self.order).assign(self)
 
-    def astype(self, dtype: DType) -> "Tensor":
+    def astype(self, dtype: DTypeLike) -> "Tensor":
         """This tensor if it has that type, else a converted copy that is broadcast as this is."""
+        dtype = dtype if isinstance(dtype, np.dtype) else dtypes.as_dtype(dtype)
         if dtype == self.dtype:
             return self
         distinct = tuple(slice(None if stride else 1) for stride in self.strides)
@@ -75,16 +79,10 @@ class Tensor(View, Operators):
             Recording.current().preferred_orders.setdefault(self.buffer.operand, tuple(order))
         return self.transpose(order).contiguous().untranspose(order)
 
-    def reshape(self, shape: Sequence[int]) -> "Tensor":
-        """The same elements in C order; a view if that is possible."""
-        if math.prod(shape) != self.size:
-            message = f"the shape {self.shape} cannot be reshaped to {tuple(shape)}"
-            raise OpError(Status.BAD_SHAPE, message)
+    def reshaped(self, shape: Sequence[int]) -> "Tensor":
+        """A view if that is possible, and else a copy."""
         view = self.try_reshape(shape)
-        return self.contiguous().reshape(shape) if view is None else view
-
-    def ravel(self) -> "Tensor":
-        return self.reshape([self.size])
+        return self.contiguous().reshaped(shape) if view is None else view
 
     @property
     def is_constant(self) -> bool:

@@ -84,25 +84,10 @@ class View(layouts.Shaped):
         assert dtype.itemsize == self.dtype.itemsize
         return type(self)(self.buffer, dtype, self.shape, self.strides, self.offset)
 
-    def transpose(self, axes: Sequence[int]) -> Self:
+    def permuted(self, axes: Sequence[int]) -> Self:
         if sorted([a + self.ndim if a < 0 else a for a in axes]) != list(range(self.ndim)):
             raise OpError(Status.BAD_PARAMS, f"{tuple(axes)} is no order of {self.ndim} axes")
         return self.restrided([self.shape[a] for a in axes], [self.strides[a] for a in axes])
-
-    def untranspose(self, axes: Sequence[int]) -> Self:
-        """Undo `transpose(axes)`."""
-        return self.transpose(sorted(range(self.ndim), key=lambda k: axes[k] % self.ndim))
-
-    def moveaxis(self, source: int, destination: int) -> Self:
-        axes = list(range(self.ndim))
-        moved = axes.pop(source)
-        axes.insert(destination % self.ndim, moved)
-        return self.transpose(axes)
-
-    @property
-    def mT(self) -> Self:
-        """The last two axes swapped."""
-        return self.moveaxis(-1, -2)
 
     def broadcast_to(self, shape: Sequence[int]) -> Self:
         if not layouts.broadcasts_to(self.shape, tuple(shape)):

@@ -9,6 +9,7 @@ from declops.base.errors import OpError
 from declops.base.memory import MemoryDesc
 from declops.planning import Tensor, constant
 from declops.planning.storage import stored_as
+from declops.planning.symbolic import SymbolicArray
 from declops.schema.context import NamedContext
 from declops.schema.descriptor import InputKind, OpDescriptor, Operand
 from declops.schema.inputs import PROMOTING, as_arrays, common_dtype, operands_for
@@ -23,13 +24,21 @@ def expand(
     tensors = [x if x is None or isinstance(x, Tensor) else constant(x) for x in arrays]
     _validate(descriptor, operands, tensors)
 
-    common = common_dtype(operands, tensors)
+    return call_promoted(descriptor, tensors, arguments)
+
+
+def call_promoted(
+    descriptor: OpDescriptor, inputs: Sequence[Any], arguments: Mapping[str, Any]
+) -> list[Any]:
+    """The planner's outputs for symbolic inputs, which are first given the type to compute in."""
+    operands = operands_for(descriptor, len(inputs))
+    common = common_dtype(operands, inputs)
     working = _working_dtype(descriptor, common, {operand.kind for operand in operands})
-    tensors = [
+    promoted = [
         x.astype(working) if x is not None and operand.kind in PROMOTING else x
-        for operand, x in zip(operands, tensors, strict=True)
+        for operand, x in zip(operands, inputs, strict=True)
     ]
-    results = call_planner(descriptor, tensors, arguments)
+    results = call_planner(descriptor, promoted, arguments)
     _check_results(descriptor, results)
     if working == dtypes.FLOAT32 != common:
         return [
@@ -48,7 +57,11 @@ def call_planner(
     cut = len(inputs) - len(trailing)
     keywords = dict(zip(trailing, inputs[cut:], strict=True))
     results: Any = descriptor._planner(*inputs[:cut], **keywords, **arguments)
-    return [results] if descriptor._returns_one or isinstance(results, Tensor) else list(results)
+    return (
+        [results]
+        if descriptor._returns_one or isinstance(results, SymbolicArray)
+        else list(results)
+    )
 
 
 def _validate(
@@ -77,13 +90,13 @@ def _check_results(descriptor: OpDescriptor, results: Sequence[Any]) -> None:
         counts = f"{len(results)} result(s) for {len(declared)} outputs"
         raise TypeError(f"the planner of {descriptor.name} gave {counts}")
     for y in results:
-        if not isinstance(y, Tensor) and (y is not None or descriptor._returns_one):
+        if not isinstance(y, SymbolicArray) and (y is not None or descriptor._returns_one):
             raise TypeError(
                 f"the planner of {descriptor.name} gave {type(y).__name__}, not a Tensor"
             )
 
 
-def _narrowed(y: Tensor, dtype: DType) -> Tensor:
-    if y.storage and y.storage.view.buffer.is_temporary:
+def _narrowed(y: SymbolicArray, dtype: DType) -> SymbolicArray:
+    if isinstance(y, Tensor) and y.storage and y.storage.view.buffer.is_temporary:
         return stored_as(y, MemoryDesc(y.shape, dtype, y.storage.desc.layout))
     return y.astype(dtype)

@@ -450,7 +450,7 @@ def test_a_mistake_is_refused_and_registers_nothing(parameters, traits, complain
 
 
 def test_a_clash_of_hashes_is_refused(monkeypatch):
-    monkeypatch.setattr(sys.modules["declops.registry"], "name_hash", lambda name: relu_hash)
+    monkeypatch.setattr(sys.modules["declops.base.op_table"], "name_hash", lambda name: relu_hash)
     relu_hash = declops.name_hash("relu")
     with pytest.raises(ValueError, match="belongs to 'relu'"):
         op_of(Source(DOUBLE))
@@ -598,3 +598,27 @@ def test_compiler_options_do_not_change_the_width_of_a_vector(python):
 def test_fast_math_is_refused(python, option):
     done = python(FORMULA_INTO_A_GUARDED_ARRAY, check=False, CC=f"cc {option}")
     assert "cannot be compiled with fast-math" in done.stderr
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, declops.compile])
+@pytest.mark.parametrize("dtype", [np.float16, np.float64])
+def test_grad_looks_through_a_composite_op(own_registry, transform, dtype):
+    @declare()
+    def gram_rows(x: Floats, shift: Floats | None = None, *, scale: float = 1.0):
+        rows = x.reshape(-1, 2)
+        return (rows @ rows.T)[0] * scale + (0 if shift is None else shift)
+
+    total = transform(declops.grad(lambda x: gram_rows(x, 1, scale=2).sum()))
+    found = total(np.array([1, 2, 3, 4], dtype))
+    assert found.dtype == dtype and found.tolist() == [10, 16, 2, 4]
+
+
+def test_grad_cannot_look_through_a_kernel(own_registry):
+    c = Source("FORMULA(twice, x) { return x + x; }")
+
+    @declare()
+    def twice(x: Floats):
+        return c.elementwise("twice", x)
+
+    with pytest.raises(OpError, match="twice has no gradient"):
+        declops.grad(twice)(1.0)

@@ -11,11 +11,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from math import prod
 from typing import Any
 
 from declops.base.errors import Status, require
-from declops.base.layouts import Shape, resolve_axes, resolve_axis
+from declops.base.layouts import Shape, infer_shape, resolve_axes, resolve_axis
 from declops.declaration import declare
 from declops.ops.common.moving import IsOne, Order, chosen_axis, listed, take_order_marker, whole
 from declops.planning import Tensor, empty, integers_in
@@ -28,18 +27,6 @@ from declops.schema.splitting import Shapes, Split
 def _unpack_reshape(t_args: Sequence[float], i_args: Sequence[int]) -> dict[str, Any]:
     arguments, shape = take_order_marker(i_args)
     return arguments | ({"shape": shape} if shape else {})
-
-
-def _inferred(shape: Shape, count: int) -> Shape:
-    """The shape with its -1 replaced by the length that gives it `count` elements."""
-    known = [length for length in shape if length != -1]
-    valid = min(known, default=0) >= 0 and len(known) >= len(shape) - 1
-    require(valid, Status.BAD_PARAMS, f"shape is {shape}; it may have one -1 and no other negative")
-    if len(known) == len(shape):
-        return shape
-    message = f"shape is {shape}, and no single length for its -1 gives {count} elements"
-    require(0 not in known and count % prod(known) == 0, Status.BAD_SHAPE, message)
-    return tuple(count // prod(known) if length == -1 else length for length in shape)
 
 
 def _reshape_back(grad: Any, y: Any, x: Any, *_: Any, order: str = "C", **__: Any) -> Any:
@@ -65,11 +52,9 @@ def reshape(
     array([[1, 2, 3],
            [4, 5, 6]])
     """
-    shape = _inferred(
-        integers_in(shape_input, "shape") if shape_input is not None else shape, x.size
+    shape = infer_shape(
+        shape if shape_input is None else integers_in(shape_input, "shape"), x.shape
     )
-    message = f"x has shape {x.shape}, so {x.size} elements, which do not fill the shape {shape}"
-    require(prod(shape) == x.size, Status.BAD_SHAPE, message)
     return x.reshape(shape) if order == "C" else transpose(transpose(x).reshape(shape[::-1]))
 
 

@@ -1,6 +1,8 @@
 site_name: declops
 site_description: Small, fast CPU ops for NumPy arrays
 use_directory_urls: false
+hooks: [docs/menu.py]
+exclude_docs: /menu.py
 
 theme:
   name: material
@@ -15,3 +17,4 @@ markdown_extensions:
 
 validation:
   anchors: warn
+  omitted_files: warn

@@ -83,7 +83,7 @@ ops:
   validators: []
   inplace: false
   rng: false
-  gradient: add_bp
+  gradient: composite
   splittable: true
   kernel: native
 - name: add_bp
@@ -108,7 +108,7 @@ ops:
   rng: false
   gradient: null
   splittable: true
-  kernel: native
+  kernel: composite
 - name: adjust_hue
   hash: -6987332518261332588
   summary: Turn the hue by `delta` full turns, 0 by default, keeping `v` and `c`.
@@ -242,7 +242,7 @@ ops:
   validators: []
   inplace: false
   rng: false
-  gradient: assign_bp
+  gradient: composite
   splittable: true
   kernel: native
 - name: assign_bp
@@ -267,7 +267,7 @@ ops:
   rng: false
   gradient: null
   splittable: true
-  kernel: native
+  kernel: composite
 - name: avgpool2d
   hash: -2722862872295379532
   summary: The mean of each window of an image.
@@ -1995,7 +1995,7 @@ ops:
   kernel: native
 - name: dynamic_partition
   hash: -3541744451245244552
-  summary: Deal the slices `x[I]` to the outputs `partitions[I]`, keeping their order.
+  summary: Distribute the slices `x[I]` to the outputs `partitions[I]`, keeping their order.
   family: custom
   topic: sets
   aliases: []
@@ -2447,7 +2447,7 @@ ops:
   rng: false
   gradient: null
   splittable: true
-  kernel: native
+  kernel: composite
 - name: floormod
   hash: 3391814397790410640
   summary: The remainder that has the sign of `y`, as Python's `%` gives it.
@@ -2466,7 +2466,7 @@ ops:
   validators: []
   inplace: false
   rng: false
-  gradient: floormod_bp
+  gradient: composite
   splittable: true
   kernel: native
 - name: floormod_bp
@@ -2491,7 +2491,7 @@ ops:
   rng: false
   gradient: null
   splittable: true
-  kernel: native
+  kernel: composite
 - name: fullconv3d
   hash: 5687687809376125093
   summary: The transposed convolution of volumes, as `deconv2d`, with weights of [C, O, kD, kH, kW].
@@ -4365,7 +4365,7 @@ ops:
   validators: []
   inplace: false
   rng: false
-  gradient: mod_bp
+  gradient: composite
   splittable: true
   kernel: native
 - name: mod_bp
@@ -4390,7 +4390,7 @@ ops:
   rng: false
   gradient: null
   splittable: true
-  kernel: native
+  kernel: composite
 - name: moments
   hash: -8597923382466180063
   summary: The mean and the variance of each group, for one reading of `x`.
@@ -4458,7 +4458,7 @@ ops:
   validators: []
   inplace: false
   rng: false
-  gradient: multiply_bp
+  gradient: composite
   splittable: true
   kernel: native
 - name: multiply_bp
@@ -4483,7 +4483,7 @@ ops:
   rng: false
   gradient: null
   splittable: true
-  kernel: native
+  kernel: composite
 - name: negative
   hash: 809086193899803622
   summary: The opposite sign.
@@ -4712,7 +4712,7 @@ ops:
   kernel: native
 - name: order
   hash: -169721269144646455
-  summary: A copy that lies in Fortran order if `fortran`, and otherwise in C order.
+  summary: A copy in Fortran order if `fortran`, and otherwise in C order.
   family: custom
   topic: reshaping
   aliases: []
@@ -5342,7 +5342,7 @@ ops:
   validators: []
   inplace: false
   rng: false
-  gradient: realdiv_bp
+  gradient: divide_bp
   splittable: true
   kernel: composite
 - name: realdiv_bp
@@ -5950,7 +5950,7 @@ ops:
   validators: []
   inplace: true
   rng: false
-  gradient: relu_bp
+  gradient: composite
   splittable: true
   kernel: native
 - name: relu6
@@ -6234,7 +6234,7 @@ ops:
   validators: []
   inplace: false
   rng: false
-  gradient: reversedivide_bp
+  gradient: composite
   splittable: true
   kernel: composite
 - name: reversedivide_bp
@@ -6278,7 +6278,7 @@ ops:
   validators: []
   inplace: false
   rng: false
-  gradient: reversemod_bp
+  gradient: composite
   splittable: true
   kernel: native
 - name: reversemod_bp
@@ -6322,7 +6322,7 @@ ops:
   validators: []
   inplace: false
   rng: false
-  gradient: reversesubtract_bp
+  gradient: composite
   splittable: true
   kernel: composite
 - name: reversesubtract_bp
@@ -7988,7 +7988,7 @@ ops:
   validators: []
   inplace: false
   rng: false
-  gradient: subtract_bp
+  gradient: composite
   splittable: true
   kernel: native
 - name: subtract_bp

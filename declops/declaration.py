@@ -52,6 +52,8 @@ class declare:
         dtype_kinds: NumPy's letters for the types it works in, if its inputs' kinds do not say.
         bools: what `Numbers` inputs that are all bool count as.
         traits: what the executor and the compiler may assume of it.
+        backward_of: for a `_bp` op, the op whose arguments it takes. Its planner receives them
+            by name, and does not declare them again.
         obscure: for test ops and superseded variants, which the docs keep out of the way.
         op_type: a subclass of `Op`, for a family that has methods or a way of running of its own.
     """
@@ -75,6 +77,7 @@ class declare:
         dtype_kinds: str | None = None,
         bools: Bools = "int8",
         traits: Trait = Trait.NONE,
+        backward_of: Op[Any] | None = None,
         obscure: bool = False,
         op_type: type[Op[Any]] = Op,
     ) -> None:
@@ -85,6 +88,7 @@ class declare:
         self._name = name
         self._op_type = op_type
         self._kind = kind
+        self._forward = backward_of
         self._operator = operator
         self._outputs = outputs
         self._fields: dict[str, Any] = {
@@ -121,12 +125,15 @@ class declare:
 
     def _describe(self, op: Op[Any]) -> OpDescriptor:
         planner, name = op._planner, op.name
-        parameters = list(read_parameters(planner))
+        parameters = list(read_parameters(planner, with_arguments=self._forward is None))
         lists: dict[str, Any] = {
             wanted: tuple(parameter for source, parameter in parameters if source == wanted)
             for wanted in ("inputs", T_ARG, I_ARG, NAMED)
         }
         lists["arguments"] = tuple(each for source, each in parameters if source != "inputs")
+        if self._forward:
+            inherited = lists.keys() - {"inputs"}
+            lists |= {name: getattr(self._forward.descriptor, name) for name in inherited}
         return OpDescriptor(
             name=name,
             hash=name_hash(name),

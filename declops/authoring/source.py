@@ -14,7 +14,7 @@ from declops.base.dtypes import as_dtype
 from declops.base.errors import OpError, Status
 from declops.native import compiling
 from declops.planning import Tensor
-from declops.planning.kernels import Foreign
+from declops.planning.kernels import UserSymbol
 
 
 class Source:
@@ -42,7 +42,7 @@ class Source:
         types = {str(x.dtype) for x in operands if isinstance(x, Tensor)}
         if len(types) != 1:
             raise TypeError(f"the formula {formula} needs tensors of one type, not {sorted(types)}")
-        return planning.elementwise(Foreign(formula, self._find), *operands, cost=cost)
+        return planning.elementwise(UserSymbol(formula, self._find), *operands, cost=cost)
 
     def launch(
         self,
@@ -62,7 +62,7 @@ class Source:
         in-place call a copy. `scratch_bytes` is the size of `declops_thread_scratch()`.
         """
         planning.launch(
-            Foreign(kernel, self._find),
+            UserSymbol(kernel, self._find),
             as_dtype(dtype),
             may_overwrite=may_overwrite,
             scratch_bytes=scratch_bytes,

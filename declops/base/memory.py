@@ -107,7 +107,7 @@ class MemoryDesc(layouts.Shaped):
 class Memory:
     """An array in a blocked layout, as `ops.reorder` makes it. Every op accepts one.
 
-    `numpy.asarray` gives a copy of the logical array. `buffer` holds the elements as they lie, with
+    `numpy.asarray` gives a copy of the logical array. `buffer` has the elements as stored, with
     an axis for each letter and each block of the tag; padding is zero.
     """
 

@@ -1,4 +1,4 @@
-"""Nested lists, tuples and dicts, as a flat list of leaves and a hashable structure."""
+"""Pytrees: nested lists, tuples and dicts, as a list of leaves and a hashable structure."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
@@ -10,21 +10,21 @@ Structure: TypeAlias = tuple[Any, tuple[Any, ...], tuple["Structure", ...]] | No
 _CONTAINERS = list, tuple, dict
 
 
-def flatten(nest: Any) -> tuple[list[Any], Structure]:
+def flatten(tree: Any) -> tuple[list[Any], Structure]:
     leaves: list[Any] = []
-    return leaves, _gather(nest, leaves)
+    return leaves, _gather(tree, leaves)
 
 
-def _gather(nest: Any, leaves: list[Any]) -> Structure:
-    kind, keys = type(nest), ()
-    if isinstance(nest, dict):
-        kind = OrderedDict if isinstance(nest, OrderedDict) else dict
-        keys, nest = tuple(nest), nest.values()
-    elif not isinstance(nest, _CONTAINERS):
-        leaves.append(nest)
+def _gather(tree: Any, leaves: list[Any]) -> Structure:
+    kind, keys = type(tree), ()
+    if isinstance(tree, dict):
+        kind = OrderedDict if isinstance(tree, OrderedDict) else dict
+        keys, tree = tuple(tree), tree.values()
+    elif not isinstance(tree, _CONTAINERS):
+        leaves.append(tree)
         return None
     children: list[Structure] = []
-    for child in nest:  # every compiled call comes here, so a leaf is spared the recursion
+    for child in tree:  # every compiled call comes here, so a leaf is spared the recursion
         if isinstance(child, _CONTAINERS):
             children.append(_gather(child, leaves))
         else:
@@ -47,30 +47,30 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
     return kind(*values) if hasattr(kind, "_fields") else kind(values)
 
 
-def leaves(nest: Any) -> list[Any]:
-    return flatten(nest)[0]
+def leaves(tree: Any) -> list[Any]:
+    return flatten(tree)[0]
 
 
-def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
-    found, structure = flatten(nest)
+def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+    found, structure = flatten(tree)
     return unflatten(structure, map(function, found))
 
 
-def leaves_like(structure: Structure, nest: Any) -> list[Any] | None:
-    """The leaves of `nest` in the order of `structure`, or None if it is built differently.
+def leaves_like(structure: Structure, tree: Any) -> list[Any] | None:
+    """The leaves of `tree` in the order of `structure`, or None if it is built differently.
 
     The order of a dict's keys does not matter, nor whether a sequence is a list or a tuple.
     """
     if structure is None:
-        return None if isinstance(nest, list | tuple | dict) else [nest]
+        return None if isinstance(tree, list | tuple | dict) else [tree]
     kind, keys, children = structure
     if issubclass(kind, dict):
-        if not isinstance(nest, dict) or nest.keys() != set(keys):
+        if not isinstance(tree, dict) or tree.keys() != set(keys):
             return None
-        nest = [nest[key] for key in keys]
-    if not isinstance(nest, list | tuple) or len(nest) != len(children):
+        tree = [tree[key] for key in keys]
+    if not isinstance(tree, list | tuple) or len(tree) != len(children):
         return None
-    parts = list(map(leaves_like, children, nest))
+    parts = list(map(leaves_like, children, tree))
     if any(part is None for part in parts):
         return None
     return [leaf for part in parts for leaf in part or ()]

@@ -44,26 +44,26 @@ def _argument(argument: Argument) -> _Inline:
 
 
 def entry(op: Op[Any]) -> dict[str, Any]:
-    about = op.descriptor
+    descriptor = op.descriptor
     return {
-        "name": about.name,
-        "hash": about.hash,
-        "summary": summary(about.doc),
-        "family": about.family,
-        "topic": about.topic,
-        "aliases": list(about.aliases),
-        "inputs": [_operand(each, True) for each in about.inputs],
-        "outputs": [_operand(each, False) for each in about.outputs],
-        "t_args": list(map(_argument, about.t_args)),
-        "i_args": list(map(_argument, about.i_args)),
-        "named_args": list(map(_argument, about.named_args)),
+        "name": descriptor.name,
+        "hash": descriptor.hash,
+        "summary": summary(descriptor.doc),
+        "family": descriptor.family,
+        "topic": descriptor.topic,
+        "aliases": list(descriptor.aliases),
+        "inputs": [_operand(each, True) for each in descriptor.inputs],
+        "outputs": [_operand(each, False) for each in descriptor.outputs],
+        "t_args": list(map(_argument, descriptor.t_args)),
+        "i_args": list(map(_argument, descriptor.i_args)),
+        "named_args": list(map(_argument, descriptor.named_args)),
         "dtypes": working_dtypes(op),
-        "validators": [validator.__name__ for validator in about.validators],
-        "inplace": about.allows_inplace,
-        "rng": about.uses_rng,
+        "validators": [validator.__name__ for validator in descriptor.validators],
+        "inplace": descriptor.allows_inplace,
+        "rng": descriptor.uses_rng,
         "gradient": gradient_of(op),
-        "splittable": about._split is not None,
-        "kernel": about.kernel,
+        "splittable": descriptor._split is not None,
+        "kernel": descriptor.kernel,
     }
 
 

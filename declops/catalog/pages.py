@@ -8,13 +8,18 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from declops.catalog import plots
-from declops.catalog.topics import NOTICE, Topic, gradient_of, python_name, working_dtypes
+from declops.catalog.topics import (
+    NOTICE,
+    Topic,
+    by_family,
+    gradient_of,
+    python_name,
+    working_dtypes,
+)
 from declops.op import Op
 from declops.registry import registry
 from declops.schema.arguments import describe_range
 from declops.schema.descriptor import Argument, OpDescriptor
-
-_DIFFERENCE = "Differs from libnd4j:"
 
 
 def _prose(text: str) -> str:
@@ -22,7 +27,7 @@ def _prose(text: str) -> str:
     pieces = re.split(r"(`[^`]*`)", text)
     pieces[::2] = [html.escape(piece, quote=False) for piece in pieces[::2]]
     pieces[::2] = [re.sub(r"(?<=[\w)])\*(?=[\w(])|\](?=[(\[])", r"\\\g<0>", p) for p in pieces[::2]]
-    return "".join(pieces).replace(_DIFFERENCE, f"**{_DIFFERENCE}**")
+    return "".join(pieces)
 
 
 def _markdown(doc: str) -> Iterator[str]:
@@ -44,24 +49,26 @@ def call_text(op: Op[Any]) -> str:
     return textwrap.fill(text, 88, subsequent_indent="    ", break_on_hyphens=False)
 
 
-def _positions(argument: Argument, about: OpDescriptor) -> str:
+def _positions(argument: Argument, descriptor: OpDescriptor) -> str:
     if argument.position is None:
-        return "see the text" if about._unpack else "by name only"
-    first, source = argument.position, "t_args" if argument in about.t_args else "i_args"
-    if about._unpack:
+        return "see the text" if descriptor._unpack else "by name only"
+    first, source = argument.position, "t_args" if argument in descriptor.t_args else "i_args"
+    if descriptor._unpack:
         return f"in `{source}`"
     end = "" if argument.count is None else first + argument.count
     return f"`{source}[{first}]`" if argument.count == 1 else f"`{source}[{first}:{end}]`"
 
 
-def argument_rows(about: OpDescriptor) -> list[list[str]]:
+def argument_rows(descriptor: OpDescriptor) -> list[list[str]]:
     rows = []
-    for each in about.arguments:
+    for each in descriptor.arguments:
         bounded = each.minimum is not None and each.maximum is not None
         limits = f", {describe_range(each.minimum or 0, each.maximum or 0)}" if bounded else ""
         default = "required" if each.required else f"`{each.default!r}`"
         kinds = each.type.replace(" | ", " or ")
-        rows.append([f"`{each.name}`", _prose(kinds) + limits, default, _positions(each, about)])
+        rows.append(
+            [f"`{each.name}`", _prose(kinds) + limits, default, _positions(each, descriptor)]
+        )
     return rows
 
 
@@ -74,15 +81,16 @@ def _link(op: Op[Any]) -> str:
 
 
 def facts(op: Op[Any], name_of: Any = lambda op: op.name) -> dict[str, str]:
-    about, gradient, dtypes = op.descriptor, gradient_of(op) or "none", working_dtypes(op)
+    descriptor, gradient, dtypes = op.descriptor, gradient_of(op), working_dtypes(op)
     groups = {"floats": "float32", "integers": "int32", "bool": "bool"}
+    by_op = f", by {name_of(registry[gradient])}" if gradient and gradient in registry else ""
     found = {
         "Types": ", ".join(group for group, member in groups.items() if member in dtypes),
-        "Gradient": name_of(registry[gradient]) if gradient in registry else gradient,
-        "Kernel": about.kernel,
-        "Aliases": ", ".join(f"`{alias}`" for alias in about.aliases),
-        "Validators": ", ".join(f"`{validator.__name__}`" for validator in about.validators),
-        "Hash": str(about.hash),
+        "Differentiable": "no" if gradient is None else f"yes{by_op}",
+        "Kernel": descriptor.kernel,
+        "Aliases": ", ".join(f"`{alias}`" for alias in descriptor.aliases),
+        "Validators": ", ".join(f"`{validator.__name__}`" for validator in descriptor.validators),
+        "Hash": str(descriptor.hash),
     }
     return {label: text for label, text in found.items() if text}
 
@@ -113,15 +121,17 @@ def index(topics: Sequence[Topic]) -> str:
     blocks = [
         "# Ops",
         f"<!-- {NOTICE} -->",
-        f"All {count} ops, by topic. [Calling ops](../calling.md) gives the rules that they share. "
+        f"All {count} ops, by family. [Calling ops](../calling.md) gives the rules they share. "
         "The examples assume `import numpy as np`, `import declops` and `from declops import ops`.",
     ]
-    rows = [
-        [f"[{topic.title}]({topic.name}.md)", ", ".join(map(_link, shown))]
-        for topic in topics
-        if (shown := [op for op in topic.ops if not op.descriptor.obscure])
-    ]
+    for family, members in by_family(topics).items():
+        rows = [
+            [f"[{topic.title}]({topic.name}.md)", ", ".join(map(_link, shown))]
+            for topic in members
+            if (shown := [op for op in topic.ops if not op.descriptor.obscure])
+        ]
+        blocks += [f"## {family}", _table(["Topic", "Ops"], rows)] if rows else []
     obscure = [op for topic in topics for op in topic.ops if op.descriptor.obscure]
-    blocks += [_table(["Topic", "Ops"], rows), "## For ported code"]
+    blocks += ["## For ported code"]
     blocks += [f"Test ops and superseded variants of libnd4j: {', '.join(map(_link, obscure))}."]
     return "\n\n".join(blocks) + "\n"

@@ -17,9 +17,11 @@ _INK, _VALUE, _SLOPE = "#767676", "#1f77b4", "#d95f02"  # legible on a light pag
 
 
 def has_plot(op: Op[Any]) -> bool:
-    about = op.descriptor
-    is_activation = about.topic.endswith("activations") and about._split is splitting.elementwise
-    return is_activation and isinstance(about.gradient, str)
+    descriptor = op.descriptor
+    is_activation = (
+        descriptor.topic.endswith("activations") and descriptor._split is splitting.elementwise
+    )
+    return is_activation and isinstance(descriptor.gradient, str)
 
 
 def _path(x: Array, y: Array) -> str:

@@ -23,10 +23,10 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
 def list_ops(text: str) -> None:
     rows, words = [], text.lower().replace("-", " ").split()
     for op in registry.values():
-        about = op.descriptor
-        names = [name.lower() for name in (op.name, about.topic, *about.aliases)]
+        descriptor = op.descriptor
+        names = [name.lower() for name in (op.name, descriptor.topic, *descriptor.aliases)]
         if any(all(word in name for word in words) for name in names):
-            rows.append([op.name, summary(about.doc).replace("`", "")])
+            rows.append([op.name, summary(descriptor.doc).replace("`", "")])
     if not rows:
         raise UsageError(f"no name, alias or topic has {text!r} in it{hint_for(text, registry)}")
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None

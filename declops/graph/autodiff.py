@@ -5,17 +5,17 @@ from typing import Any
 
 from declops.base.dtypes import DType
 from declops.graph.ir import Trace, Value, look_up, values_in
-from declops.graph.tracing import form_of, replay, same_scope
+from declops.graph.tracing import aval_of, replay, same_scope
 from declops.registry import registry
 
 
 def is_floating(item: Any) -> bool:
     """Whether it is a float, or of a type that is not known yet and so may be one."""
-    dtype = form_of(item).dtype
+    dtype = aval_of(item).dtype
     return item is not None and (dtype is None or dtype.kind == "f")
 
 
-def pull_back(
+def vjp(
     traced: Trace, inputs: Sequence[Any], wanted: Sequence[bool]
 ) -> tuple[list[Any], Callable[[Sequence[Any]], list[Any]]]:
     """The trace's outputs, and a function from their gradients to those of the wanted inputs.
@@ -60,9 +60,9 @@ def pull_back(
 
 
 def _as_gradient_of(value: Any, grad: Any) -> Any:
-    return in_type(form_of(value).of_gradient.dtype, grad)
+    return in_type(aval_of(value).of_gradient.dtype, grad)
 
 
 def in_type(dtype: DType | None, grad: Any) -> Any:
-    is_other = dtype is not None and dtype != form_of(grad).dtype
+    is_other = dtype is not None and dtype != aval_of(grad).dtype
     return registry["cast"](grad, dtype=dtype) if is_other else grad

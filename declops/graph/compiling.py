@@ -17,15 +17,15 @@ from declops.base.dtypes import as_dtype
 from declops.base.errors import OpError, Status, require
 from declops.base.trees import flatten, unflatten
 from declops.graph.control import trace
-from declops.graph.ir import Form, Node
+from declops.graph.ir import AbstractValue, Node
 from declops.graph.lowering import Segment
 from declops.graph.printing import Printer
 from declops.graph.running import Executable
-from declops.graph.tracing import current_tracer, form_of
+from declops.graph.tracing import aval_of, current_tracer
 
 MAX_GRAPHS = 64  # of one function; the oldest goes first
 _PROFILED_RUNS = 5
-_PYTHON_FLOAT = form_of(0.0)
+_PYTHON_FLOAT = aval_of(0.0)
 
 _tracing = threading.RLock()
 
@@ -46,22 +46,27 @@ def _is_array_like(leaf: Any) -> bool:
 
 
 def _signature(args: Any, kwargs: Any) -> tuple[list[Any], Hashable, tuple[Any, ...]]:
-    """The operands of a call; how its arguments are nested; and for each leaf its Form or, in a
-    tuple, the value itself if that is fixed into the graph."""
+    """The operands of a call; how its arguments are nested; and for each leaf its abstract value
+    or, in a tuple, the value itself if that is fixed into the graph."""
     leaves, structure = flatten((args, kwargs))
     operands, described = [], []
     for leaf in leaves:
         if type(leaf) is np.ndarray and leaf.dtype.isnative:
-            description: Any = leaf.shape, leaf.dtype, False, False  # its Form, but quicker
+            description: Any = (
+                leaf.shape,
+                leaf.dtype,
+                False,
+                False,
+            )  # its AbstractValue, but quicker
         elif type(leaf) is float:
             description, leaf = _PYTHON_FLOAT, np.array(leaf)
         elif type(leaf) is int:
-            description, leaf = form_of(leaf), as_array(leaf, "an argument")
+            description, leaf = aval_of(leaf), as_array(leaf, "an argument")
         elif isinstance(leaf, NDArrayList):
-            description = Form()
+            description = AbstractValue()
         elif _is_array_like(leaf) or is_dask_type(type(leaf)):
             leaf = as_array(leaf, "an argument")
-            description = form_of(leaf)
+            description = aval_of(leaf)
         else:
             message = f"an argument of type {type(leaf).__name__} is no array and has no hash"
             require(isinstance(leaf, Hashable), Status.BAD_INPUT, message)
@@ -86,11 +91,11 @@ class Graph:
             results, self._result_structure = flatten(fn(*args, **kwargs))
             return results
 
-        forms = [Form(*each) for each in described if len(each) > 1]
-        for form in forms:
-            if form.dtype is not None:
-                as_dtype(form.dtype, Status.BAD_INPUT)
-        self._executable = Executable(trace(function, forms)[0])
+        avals = [AbstractValue(*each) for each in described if len(each) > 1]
+        for aval in avals:
+            if aval.dtype is not None:
+                as_dtype(aval.dtype, Status.BAD_INPUT)
+        self._executable = Executable(trace(function, avals)[0])
 
     def _operands(self, args: Any, kwargs: Any) -> list[Any]:
         operands, *key = _signature(args, kwargs)
@@ -105,11 +110,9 @@ class Graph:
         return self._run(self._operands(args, kwargs))
 
     def _printer(self) -> Printer:
-        fused_into: dict[Node, Node] = {}
-        for stage, *_ in self._executable.stages:
-            if isinstance(stage, Segment):
-                fused_into |= stage.lower([x.form.desc for x in stage.arrays]).fused_into
-        return Printer(fused_into)
+        stages = [each.work for each in self._executable.stages]
+        fusions = [each for work in stages if isinstance(work, Segment) for each in work.fusions]
+        return Printer({node: fusion.host for fusion in fusions for node in fusion.absorbed})
 
     def __str__(self) -> str:
         return "\n".join(self._printer().lines(self._name, self._executable.trace))

@@ -13,10 +13,10 @@ from declops.base.cache import cached_attribute
 from declops.base.errors import OpError, Status, require
 from declops.base.trees import flatten, leaves_like, unflatten
 from declops.graph import op_calls
-from declops.graph.autodiff import pull_back
-from declops.graph.ir import Form, Node, Operation, Trace, Value
+from declops.graph.autodiff import vjp
+from declops.graph.ir import AbstractValue, Node, Operation, Trace, Value
 from declops.graph.running import Executable
-from declops.graph.tracing import apply, current_tracer, form_of, trace_with
+from declops.graph.tracing import apply, aval_of, current_tracer, trace_with
 from declops.op import Op
 from declops.ops.stateful._eager import EagerOp
 from declops.ops.stateful.logic import next_state, require_functions
@@ -33,35 +33,35 @@ class Effect(Operation):
     def __init__(self, op: Op[Any], arguments: Mapping[str, Any]) -> None:
         self.name, self.op, self.arguments = op.name, op, arguments
 
-    def infer(self, inputs: Sequence[Any]) -> list[Form]:
-        return [Form()] * len(self.op.descriptor.outputs)
+    def infer(self, inputs: Sequence[Any]) -> list[AbstractValue]:
+        return [AbstractValue()] * len(self.op.descriptor.outputs)
 
     def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
         return self.op.execute(list(inputs), **self.arguments)
 
 
 def trace(
-    function: Callable[[list[Any]], Sequence[Any]], forms: Sequence[Form]
+    function: Callable[[list[Any]], Sequence[Any]], avals: Sequence[AbstractValue]
 ) -> tuple[Trace, list[Value]]:
     """`trace_with` the translation of every op. Control flow is in it, and traces in turn."""
-    return trace_with(_translate, function, forms)
+    return trace_with(_translate, function, avals)
 
 
 def _trace_together(
-    functions: Sequence[Callable[[list[Any]], Sequence[Any]]], forms: Sequence[Form]
+    functions: Sequence[Callable[[list[Any]], Sequence[Any]]], avals: Sequence[AbstractValue]
 ) -> tuple[list[Trace], list[Value]]:
-    """Traces that all take the same inputs: those of `forms`, then all that any captured."""
-    traced = [trace(function, forms) for function in functions]
+    """Traces that all take the same inputs: those of `avals`, then all that any captured."""
+    traced = [trace(function, avals) for function in functions]
     shared = list(dict.fromkeys(value for _, captured in traced for value in captured))
     traces = []
     for one, captured in traced:
-        own = dict(zip(captured, one.inputs[len(forms) :], strict=True))
-        extras = [own[value] if value in own else Value(value.form, "") for value in shared]
-        traces.append(Trace([*one.inputs[: len(forms)], *extras], one.nodes, one.outputs))
+        own = dict(zip(captured, one.inputs[len(avals) :], strict=True))
+        extras = [own[value] if value in own else Value(value.aval, "") for value in shared]
+        traces.append(Trace([*one.inputs[: len(avals)], *extras], one.nodes, one.outputs))
     return traces, shared
 
 
-def _agree(first: Form, second: Form) -> bool:
+def _agree(first: AbstractValue, second: AbstractValue) -> bool:
     return first.shape is None or second.shape is None or first[:2] == second[:2]
 
 
@@ -85,14 +85,16 @@ class Branch(_Nesting):
 
     name = "Conditional"
 
-    def infer(self, inputs: Sequence[Any]) -> list[Form]:
-        forms = []
-        true, false = (map(form_of, each.outputs) for each in self.traces.values())
+    def infer(self, inputs: Sequence[Any]) -> list[AbstractValue]:
+        avals = []
+        true, false = (map(aval_of, each.outputs) for each in self.traces.values())
         for k, (a, b) in enumerate(zip(true, false, strict=True)):
             message = f"result {k} is {a} in one branch but {b} in the other"
             require(_agree(a, b), Status.BAD_GRAPH, message)
-            forms.append(Form(a.shape, a.dtype) if a.is_static and b.is_static else Form())
-        return forms
+            avals.append(
+                AbstractValue(a.shape, a.dtype) if a.is_static and b.is_static else AbstractValue()
+            )
+        return avals
 
     def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
         return self.executables[0 if _predicate(inputs[0], "pred") else 1](inputs[1:])
@@ -118,7 +120,7 @@ def _backward(forward: Trace, grads: Sequence[Any], wanted: Sequence[bool]) -> T
     forward nodes again, which would not repeat random numbers or the state of a list."""
     for node in _all_nodes(forward):
         operation = node.operation
-        name = "a random op" if isinstance(operation, op_calls.Draw) else operation.name
+        name = "a random op" if isinstance(operation, op_calls.DrawKeys) else operation.name
         message = f"there is no gradient through a branch or a loop that holds {name}"
         require(operation.parts() or not operation.is_stateful, Status.BAD_GRADIENTS, message)
     count = len(forward.inputs)
@@ -126,10 +128,10 @@ def _backward(forward: Trace, grads: Sequence[Any], wanted: Sequence[bool]) -> T
     def function(values: list[Any]) -> list[Any]:
         seeds = iter(values[count:])
         placed = [None if grad is None else next(seeds) for grad in grads]
-        return pull_back(forward, values[:count], wanted)[1](placed)
+        return vjp(forward, values[:count], wanted)[1](placed)
 
-    seeds = [form_of(grad) for grad in grads if grad is not None]
-    return trace(function, [value.form for value in forward.inputs] + seeds)[0]
+    seeds = [aval_of(grad) for grad in grads if grad is not None]
+    return trace(function, [value.aval for value in forward.inputs] + seeds)[0]
 
 
 def _all_nodes(outer: Trace) -> list[Node]:
@@ -142,9 +144,9 @@ class Loop(_Nesting):
 
     name = "While"
 
-    def infer(self, inputs: Sequence[Any]) -> list[Form]:
+    def infer(self, inputs: Sequence[Any]) -> list[AbstractValue]:
         body = self.traces["body"]
-        return [value.form._replace(is_weak=False) for value in body.inputs[: len(body.outputs)]]
+        return [value.aval._replace(is_weak=False) for value in body.inputs[: len(body.outputs)]]
 
     def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
         *_, last = states = self.states(inputs, keep=False)
@@ -152,11 +154,11 @@ class Loop(_Nesting):
 
     def states(self, inputs: Sequence[Any], *, keep: bool) -> list[Sequence[Any]]:
         """The first state and the last or, with `keep`, every one."""
-        (condition, body), forms = self.executables[:2], self.infer(inputs)
-        states, captured = [inputs[: len(forms)]], inputs[len(forms) :]
+        (condition, body), avals = self.executables[:2], self.infer(inputs)
+        states, captured = [inputs[: len(avals)]], inputs[len(avals) :]
         while _predicate(condition([*states[-1], *captured])[0], "the result of cond_fn"):
             state = body([*states[-1], *captured])
-            _check_state(forms, state)
+            _check_state(avals, state)
             states[len(states) if keep else 1 :] = [state]
         return states
 
@@ -184,9 +186,9 @@ class LoopGradient(_Nesting):
         super().__init__(backward=backward)
         self.loop, self.carried = loop, carried
 
-    def infer(self, inputs: Sequence[Any]) -> list[Form]:
+    def infer(self, inputs: Sequence[Any]) -> list[AbstractValue]:
         pairs = zip(inputs, self.carried, strict=False)
-        return [form_of(x).of_gradient for x, yes in pairs if yes]
+        return [aval_of(x).of_gradient for x, yes in pairs if yes]
 
     def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
         count = len(self.carried)
@@ -194,7 +196,7 @@ class LoopGradient(_Nesting):
         *states, last = self.loop.states(forward, keep=True)
         captured = forward[len(last) :]
         pairs = zip(captured, self.carried[len(last) :], strict=True)
-        totals = [np.zeros_like(x, form_of(x).of_gradient.dtype) for x, yes in pairs if yes]
+        totals = [np.zeros_like(x, aval_of(x).of_gradient.dtype) for x, yes in pairs if yes]
         for state in reversed(states):
             found = self.executables[0]([*state, *captured, *grads])
             grads, terms = list(found[: len(grads)]), found[len(grads) :]
@@ -203,18 +205,18 @@ class LoopGradient(_Nesting):
         return grads + totals
 
 
-def _check_state(forms: Sequence[Form], state: Sequence[Any]) -> None:
-    for k, (before, item) in enumerate(zip(forms, state, strict=True)):
-        if not _agree(before, after := form_of(item)):
+def _check_state(avals: Sequence[AbstractValue], state: Sequence[Any]) -> None:
+    for k, (before, item) in enumerate(zip(avals, state, strict=True)):
+        if not _agree(before, after := aval_of(item)):
             message = f"While: the body turns state value {k} from {before} into {after}"
             raise OpError(Status.BAD_GRAPH, message)
 
 
 def _predicate(item: Any, name: str) -> Any:
     predicate = item if isinstance(item, Value) else as_array(item, name)
-    form = form_of(predicate)
-    is_scalar = form.shape is None or all(length == 1 for length in form.shape)
-    require(is_scalar, Status.BAD_SHAPE, f"{name} must have one element, but is {form}")
+    aval = aval_of(predicate)
+    is_scalar = aval.shape is None or all(length == 1 for length in aval.shape)
+    require(is_scalar, Status.BAD_SHAPE, f"{name} must have one element, but is {aval}")
     return predicate
 
 
@@ -270,25 +272,25 @@ def _while(cond_fn: Any, body_fn: Any, *state: Any) -> Any:
             raise OpError(Status.BAD_GRAPH, message)
         return list(map(_as_result, following))
 
-    forms = list(map(form_of, initial))
+    avals = list(map(aval_of, initial))
     while True:  # a Python number in the state takes the type that the body gives it
-        (test, step), captured = _trace_together([condition, body], forms)
-        settled = list(map(_settled_form, forms, map(form_of, step.outputs)))
-        if settled == forms:
+        (test, step), captured = _trace_together([condition, body], avals)
+        settled = list(map(_settled_aval, avals, map(aval_of, step.outputs)))
+        if settled == avals:
             break
-        forms = settled
-    _check_state(forms, step.outputs)
-    for k, form in enumerate(forms):
+        avals = settled
+    _check_state(avals, step.outputs)
+    for k, aval in enumerate(avals):
         initial[k] = _as_result(initial[k])
-        if form.dtype is not None and form.dtype != initial[k].dtype:
-            initial[k] = initial[k].astype(form.dtype)
+        if aval.dtype is not None and aval.dtype != initial[k].dtype:
+            initial[k] = initial[k].astype(aval.dtype)
     final = unflatten(structure, apply(Loop(condition=test, body=step), [*initial, *captured]))
     return final[0] if len(state) == 1 else final
 
 
-def _settled_form(before: Form, after: Form) -> Form:
+def _settled_aval(before: AbstractValue, after: AbstractValue) -> AbstractValue:
     changes = after.dtype is not None and after.dtype != before.dtype
-    return Form((), after.dtype) if before.is_weak and changes else before
+    return AbstractValue((), after.dtype) if before.is_weak and changes else before
 
 
 def _scope(fn: Any, *operands: Any) -> Any:
@@ -327,11 +329,11 @@ class CompositeCall(op_calls.OpCall):
             return call_promoted(self.op.descriptor, arranged, self.arguments)
 
         try:
-            traced, _ = trace(planner, [form_of(arrays[k]) for k in given])
+            traced, _ = trace(planner, [aval_of(arrays[k]) for k in given])
         except Exception as error:  # such as from a kernel's launch, which only tensors allow
             message = f"{self.name} has no gradient, and is not made of other ops alone"
             raise OpError(Status.BAD_GRADIENTS, message) from error
-        _, backward = pull_back(traced, [arrays[k] for k in given], [wanted[k] for k in given])
+        _, backward = vjp(traced, [arrays[k] for k in given], [wanted[k] for k in given])
         found = iter(backward(grads))
         return [next(found) if yes else None for yes in wanted]
 

@@ -1,126 +1,113 @@
-"""Folding a bias, a residual and an activation into the product that they follow.
+"""Choosing epilogues: the additions and the activation that join the product before them."""
 
-This works on tensors, not on nodes, so it also finds the convolution inside `conv2d`. A product is
-simply planned again with the addition; the steps of the first attempt are then dead, and dropped.
-"""
+from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import collections
+import functools
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 from declops.base import dtypes
-from declops.base.layouts import broadcasts_to
-from declops.op import Op
-from declops.ops.convolutions._algorithms.passes import convolve, data_gradient
-from declops.ops.matrices.products import multiply_matrices
+from declops.graph.ir import Node, Value, values_in
+from declops.graph.op_calls import call_of, has_trait
+from declops.graph.tracing import aval_of
 from declops.planning import Tensor
-from declops.planning.recording import Recording
-from declops.planning.view import Buffer
+from declops.planning.epilogue import Epilogue
 from declops.schema.descriptor import Trait
 
 
-class _Product(NamedTuple):
-    """`make(*operands, **options)` gave `result`, whose bias runs along `channel_axis`."""
+class Fusion(NamedTuple):
+    """Nodes that are planned as one. Each follower is the only user of the result before it."""
 
-    make: Any
-    operands: Sequence[Tensor]
-    options: Mapping[str, Any]
-    channel_axis: int
-    result: Tensor
+    host: Node
+    followers: tuple[Node, ...] = ()
 
+    @property
+    def last(self) -> Node:
+        return self.followers[-1] if self.followers else self.host
 
-class FusingRecording(Recording):
-    """A recording that remembers the products that nothing has been fused into yet."""
+    @property
+    def absorbed(self) -> list[Node]:
+        """The followers that are more than a view."""
+        return [node for node in self.followers if not has_trait(node, Trait.TRANSPOSE)]
 
-    def __init__(self, arrays: Sequence[None]) -> None:
-        super().__init__(arrays)
-        self.products: dict[Buffer, _Product] = {}
-
-    def inline(self, op: Any, inputs: Sequence[Any], arguments: Mapping[str, Any]) -> Any:
-        results = super().inline(op, inputs, arguments)  # which also checks the call
-        given = [x for x in inputs if x is not None]
-        types = {x.dtype if isinstance(x, Tensor) else None for x in given}
-        if types not in ({dtypes.FLOAT32}, {dtypes.FLOAT64}):
-            return results
-        if op.name == "convolution_forward":
-            options = {**arguments, "bias": inputs[2], "channels_last": True}
-            return [self._plan(convolve, inputs[:2], options, 1)]
-        if op.name == "convolution_backward_data":  # whose `diff_dst` may come from a dense layer
-            return [data_gradient(*inputs, **arguments, channels_last=True)]
-        if op.name == "xw_plus_b" and inputs[0].ndim > 1:
-            return [self._plan(multiply_matrices, inputs[:2], {"bias": inputs[2].ravel()}, -1)]
-        if op.name == "matmul" and min(x.ndim for x in inputs) > 1 and not arguments["transpose_z"]:
-            flags = arguments["transpose_x"], arguments["transpose_y"]
-            operands = [x.mT if flag else x for x, flag in zip(inputs, flags, strict=True)]
-            return [self._plan(multiply_matrices, operands, {}, -1)]
-        return results
-
-    def _plan(self, make: Any, operands: Sequence[Tensor], options: Any, axis: int) -> Tensor:
-        result: Tensor = make(*operands, **options)
-        if not options.get("activation"):
-            self.products[result.buffer] = _Product(make, operands, options, axis, result)
-        return result
-
-    def share(self, tensor: Tensor) -> None:
-        """Note that something else reads this tensor too, so that it has to exist as it is."""
-        self.products.pop(tensor.buffer, None)
-
-    def fuse(
-        self, op: Op[Any], inputs: Sequence[Any], arguments: Mapping[str, Any]
-    ) -> tuple[Tensor, Tensor] | None:
-        """If the op can be part of a product, the input that the product gave, and the result."""
-        for x, *others in (inputs, inputs[::-1]) if op.name == "add" else (inputs,) * bool(inputs):
-            product = self.products.get(x.buffer) if isinstance(x, Tensor) else None
-            axes = product and _permutation(product.result, x)
-            if (
-                product
-                and axes
-                and (addition := _addition(op, x, others, arguments, product, axes))
-            ):
-                del self.products[x.buffer]
-                options = {**product.options, **addition}
-                fused = self._plan(product.make, product.operands, options, product.channel_axis)
-                return x, fused.transpose(axes)
-        return None
+    def plan(self, tensor_of: Callable[[Any], Any]) -> Tensor:
+        """The last node's result."""
+        x = self.host.outputs[0]
+        axes = list(range(len(x.aval.desc.shape)))  # x is the host's result, transposed by these
+        terms, activation = [], None
+        for node in self.followers:
+            call = call_of(node)
+            if has_trait(node, Trait.TRANSPOSE):
+                axes = [axes[k] for k in call.arguments["axis"] or reversed(range(len(axes)))]
+            elif has_trait(node, Trait.ADDITION):
+                term = tensor_of(_other_input(node, x))
+                if (axis := call.arguments.get("axis")) is not None:
+                    term = term.ravel()[..., *[None] * (len(axes) - 1 - axis % len(axes))]
+                terms.append(term.broadcast_to(x.aval.shape).untranspose(axes))
+            else:
+                activation = functools.partial(call.op, **call.arguments)
+            x = node.outputs[0]
+        bias, residual, *_ = *terms, None, None
+        call = call_of(self.host)
+        arguments = {**call.arguments, "epilogue": Epilogue(bias, residual, activation)}
+        result: Tensor = call.op._expand(list(map(tensor_of, self.host.inputs)), arguments)[0]
+        return result.transpose(axes)
 
 
-def _permutation(whole: Tensor, view: Tensor) -> list[int] | None:
-    """The axes for which `view` is `whole.transpose(axes)`, if there are any."""
-    if (view.offset, view.dtype, view.ndim) != (whole.offset, whole.dtype, whole.ndim):
-        return None
-    unused: list[Any] = list(zip(whole.shape, whole.strides, strict=True))
-    axes = []
-    for axis in zip(view.shape, view.strides, strict=True):
-        if axis not in unused:
-            return None
-        axes.append(unused.index(axis))
-        unused[axes[-1]] = None
-    return axes
+def find_fusions(nodes: Sequence[Node], needed_later: Collection[Value]) -> list[Fusion]:
+    uses = collections.Counter(value for node in nodes for value in values_in(node.inputs))
+    growing: dict[Value, Fusion] = {}  # by the result that a further follower would take
+    found: dict[Node, Fusion] = {}  # by host
+    for node in nodes:
+        candidates = [growing[x] for x in values_in(node.inputs) if x in growing]
+        if fusion := next((each for each in candidates if _can_follow(each, node)), None):
+            fusion = Fusion(fusion.host, (*fusion.followers, node))
+            if not has_trait(node, Trait.TRANSPOSE):
+                found[fusion.host] = fusion
+        elif _can_host(node):
+            fusion = Fusion(node)
+        else:
+            continue
+        (y,) = node.outputs
+        if uses[y] == 1 and y not in needed_later and not has_trait(node, Trait.ACTIVATION):
+            growing[y] = fusion
+    return list(found.values())
 
 
-def _addition(
-    op: Op[Any],
-    x: Tensor,
-    others: Sequence[Any],
-    arguments: Mapping[str, Any],
-    product: _Product,
-    axes: Sequence[int],
-) -> dict[str, Any] | None:
-    """The option that makes the product do the op's work."""
-    about = op.descriptor
-    if Trait.ACTIVATION in about._traits:
-        has_defaults = all(arguments[each.name] == each.default for each in about.arguments)
-        return {"activation": op.name} if has_defaults else None
-    if op.name not in ("add", "biasadd") or product.options.get("residual") is not None:
-        return None
-    (term,) = others
-    if not isinstance(term, Tensor) or term.dtype != x.dtype or term.buffer is x.buffer:
-        return None
-    if op.name == "biasadd":
-        term = term.ravel()[(..., *[None] * (x.ndim - 1 - arguments["axis"] % x.ndim))]
-    if not broadcasts_to(term.shape, x.shape):
-        return None
-    term = term.broadcast_to(x.shape).untranspose(axes)
-    along = term.moveaxis(product.channel_axis, -1)
-    if term.size and not any(along.strides[:-1]) and product.options.get("bias") is None:
-        return {"bias": along[(0,) * (x.ndim - 1)]}
-    return {"residual": term}
+def _has_one_float_type(node: Node) -> bool:
+    """Whether nothing is converted on the way in or out, which an epilogue could not do."""
+    avals = [aval_of(x) for x in (*node.inputs, *node.outputs) if x is not None]
+    types = {None if aval.is_weak else aval.dtype for aval in avals}
+    return types in ({dtypes.FLOAT32}, {dtypes.FLOAT64})
+
+
+def _can_host(node: Node) -> bool:
+    is_open = has_trait(node, Trait.TAKES_EPILOGUE) and not call_of(node).arguments.get(
+        "activation"
+    )
+    return is_open and _has_one_float_type(node)
+
+
+def _can_follow(fusion: Fusion, node: Node) -> bool:
+    (x,) = fusion.last.outputs
+    if not _has_one_float_type(node):
+        return False
+    if not has_trait(node, Trait.ADDITION):
+        return has_trait(node, Trait.ACTIVATION) or has_trait(node, Trait.TRANSPOSE)
+    is_the_vector = "axis" in call_of(node).arguments and x is not node.inputs[0]
+    if is_the_vector or x.aval.shape != node.outputs[0].aval.shape:
+        return False
+    # An epilogue has room for one term of any shape, and for a vector.
+    earlier = [each for each in fusion.followers if has_trait(each, Trait.ADDITION)]
+    return not earlier or (len(earlier) == 1 and any(map(_adds_a_vector, [*earlier, node])))
+
+
+def _adds_a_vector(addition: Node) -> bool:
+    shapes = [aval_of(x).desc.shape for x in addition.inputs]
+    return any(sum(length > 1 for length in shape) <= 1 for shape in shapes)
+
+
+def _other_input(addition: Node, x: Value) -> Any:
+    first, second = addition.inputs
+    return second if first is x else first

@@ -11,7 +11,7 @@ from declops.base.layouts import Shape
 from declops.base.memory import MemoryDesc
 
 
-class Form(NamedTuple):
+class AbstractValue(NamedTuple):
     """What tracing knows of a value. Without a shape, all of it is known only at run time."""
 
     shape: Shape | None = None
@@ -29,7 +29,7 @@ class Form(NamedTuple):
         return MemoryDesc(self.shape, self.dtype)
 
     @property
-    def of_gradient(self) -> "Form":
+    def of_gradient(self) -> "AbstractValue":
         """For float16 it is float32 throughout a backward pass, and is rounded once at the end."""
         return self._replace(
             dtype=None if self.dtype is None else widened(self.dtype), is_weak=False
@@ -42,10 +42,10 @@ class Form(NamedTuple):
 class Value:
     """An input of a trace, or an output of one of its nodes."""
 
-    __slots__ = ("form", "origin")
+    __slots__ = ("aval", "origin")
 
-    def __init__(self, form: Form, origin: str) -> None:
-        self.form = form
+    def __init__(self, aval: AbstractValue, origin: str) -> None:
+        self.aval = aval
         self.origin = origin
 
 
@@ -56,7 +56,7 @@ class Operation:
     is_stateful = False  # it is recorded even if all its inputs are constants
     has_effects = False  # it is kept even if nothing uses its outputs
 
-    def infer(self, inputs: Sequence[Any]) -> list[Form]:
+    def infer(self, inputs: Sequence[Any]) -> list[AbstractValue]:
         raise NotImplementedError
 
     def run(self, inputs: Sequence[Any]) -> Sequence[Any]:

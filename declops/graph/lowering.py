@@ -9,13 +9,14 @@ from declops.base.arrays import as_array
 from declops.base.memory import MemoryDesc, desc_of, storage_of
 from declops.base.rng import draw_keys
 from declops.graph.constant_folding import fold_constants
-from declops.graph.fusing import FusingRecording
+from declops.graph.fusing import find_fusions
 from declops.graph.ir import Node, Value, values_in
-from declops.graph.op_calls import OpCall
+from declops.graph.op_calls import call_of
 from declops.planning import Tensor
 from declops.planning.plan import Plan
+from declops.planning.recording import Recording
 from declops.planning.storage import operand_tensor
-from declops.planning.view import Buffer
+from declops.planning.view import Buffer, View
 
 _MAX_PLANS = 8  # one for each way that the inputs' strides have come
 
@@ -25,7 +26,6 @@ Seeds: TypeAlias = tuple[int | None, ...]
 
 class Lowered(NamedTuple):
     plan: Plan
-    fused_into: dict[Node, Node]
     seeds: list[Seeds]  # of each random node
 
 
@@ -35,19 +35,20 @@ class Segment:
     def __init__(self, nodes: Sequence[Node], needed_later: set[Value]) -> None:
         self.nodes = nodes
         made = [value for node in nodes for value in node.outputs]
-        parts = [_call_of(node).split_rng(node.inputs) for node in nodes]
+        parts = [call_of(node).split_rng(node.inputs) for node in nodes]
         used = dict.fromkeys(value for arrays, _ in parts for value in values_in(arrays))
         inside = set(made)
         self.arrays = [value for value in used if value not in inside]
         self.inputs = self.arrays + [rng for _, rng in parts if rng is not None]
         self.outputs = [value for value in made if value in needed_later]
+        self.fusions = find_fusions(nodes, needed_later)
         self._plans: dict[Any, Lowered] = {}
 
     def lowered_for(self, arrays: Sequence[Any]) -> Lowered:
         key = tuple([(x.shape, x.strides, x.dtype) for x in arrays])
         lowered = self._plans.get(key)
         if lowered is None:
-            lowered = self.lower(list(map(desc_of, arrays)))
+            lowered = self._lower(list(map(desc_of, arrays)))
             self._plans = dict(list(self._plans.items())[1 - _MAX_PLANS :]) | {key: lowered}
         return lowered
 
@@ -55,7 +56,7 @@ class Segment:
         """The outputs. With `seconds`, each node's time is added there."""
         count = len(self.arrays)
         operands = [as_array(x, "an input of the graph") for x in inputs[:count]]
-        plan, _, seeds = self.lowered_for(operands)
+        plan, seeds = self.lowered_for(operands)
         if plan.seeds:
             pairs = zip(inputs[count:], seeds, strict=True)
             operands.append(np.concatenate([draw_keys(rng, own) for rng, own in pairs if own]))
@@ -68,69 +69,40 @@ class Segment:
                 seconds[owner] += time
         return outputs
 
-    def lower(self, descs: Sequence[MemoryDesc]) -> Lowered:
-        """Fuses all that it can, and then again without the products that this would compute twice.
+    def _lower(self, descs: Sequence[MemoryDesc]) -> Lowered:
+        tensors: dict[Value, Any] = {}
 
-        Only the steps tell which those are: many gradients take a value merely for its shape.
-        """
-        shared: set[Node] = set()
-        while True:
-            with FusingRecording([None] * len(descs)) as recording:
-                inputs = {x: operand_tensor(descs[k], k) for k, x in enumerate(self.arrays)}
-                draft = _Draft(recording, inputs, shared)
-                for node in self.nodes:
-                    draft.add(node)
-            results = [draft.tensors[value] for value in self.outputs]
-            views = [y for y in results if y is not None]
-            views += [y.storage.view for y in views if y.storage]
-            steps = recording.steps_for(views)
-            live = {view.buffer for step in steps for view in step.writes}
-            if not (repeated := {draft.makers[buffer] for buffer in draft.absorbed & live}):
-                break
-            shared |= repeated
-        recording.steps = fold_constants(steps, views)
-        return Lowered(Plan(recording, results), draft.fused_into, draft.seeds)
+        def tensor_of(item: Any) -> Any:
+            return tensors[item] if isinstance(item, Value) else _constant(item)
 
-
-class _Draft:
-    """Plans node after node, and fuses nothing into the results of those that are `shared`."""
-
-    def __init__(
-        self, recording: FusingRecording, inputs: dict[Value, Any], shared: set[Node]
-    ) -> None:
-        self.recording, self.tensors, self.shared = recording, inputs, shared
-        self.makers: dict[Buffer, Node] = {}
-        self.absorbed: set[Buffer] = set()  # the results that fusion should have made needless
-        self.fused_into: dict[Node, Node] = {}
-        self.seeds: list[Seeds] = []
-
-    def add(self, node: Node) -> None:
-        call, recording, owner = _call_of(node), self.recording, node
-        first_step, first_seed = len(recording.steps), len(recording.seeds)
-        arrays, rng = call.split_rng(node.inputs)
-        inputs = [self.tensors[x] if isinstance(x, Value) else _constant(x) for x in arrays]
-        if fused := recording.fuse(call.op, inputs, call.arguments):
-            absorbed, *results = fused
-            self.absorbed.add(absorbed.buffer)
-            maker = self.makers[absorbed.buffer]
-            owner = self.fused_into[node] = self.fused_into.get(maker, maker)
-        else:
-            results = recording.inline(call.op, inputs, call.arguments)
-        self.tensors.update(zip(node.outputs, results, strict=True))
-        for tensor in results:
-            if tensor is not None and self.makers.setdefault(tensor.buffer, node) in self.shared:
-                recording.share(tensor)
-        if rng is not None:
-            self.seeds.append(tuple(recording.seeds[first_seed:]))
-        steps = recording.steps
-        steps[first_step:] = [
-            each._replace(owner=owner, op_name=call.name) for each in steps[first_step:]
-        ]
-
-
-def _call_of(node: Node) -> OpCall:
-    assert isinstance(node.operation, OpCall)
-    return node.operation
+        # A fusion is planned in the place of its last node, where all its terms are ready.
+        fusions = {fusion.last: fusion for fusion in self.fusions}
+        deferred = {node for each in self.fusions for node in (each.host, *each.followers[:-1])}
+        seeds = []
+        with Recording([None] * len(descs)) as recording:
+            recording.prefers_channels_last = True
+            tensors.update({x: operand_tensor(descs[k], k) for k, x in enumerate(self.arrays)})
+            for node in (each for each in self.nodes if each not in deferred):
+                first_step, first_seed = len(recording.steps), len(recording.seeds)
+                owner = fusions[node].host if node in fusions else node
+                call = call_of(owner)
+                arrays, rng = call.split_rng(owner.inputs)
+                if node in fusions:
+                    results = [fusions[node].plan(tensor_of)]
+                else:
+                    results = call.op._expand(list(map(tensor_of, arrays)), call.arguments)
+                tensors.update(zip(node.outputs, results, strict=True))
+                if rng is not None:
+                    seeds.append(tuple(recording.seeds[first_seed:]))
+                recording.steps[first_step:] = [
+                    step._replace(owner=owner, op_name=call.name)
+                    for step in recording.steps[first_step:]
+                ]
+        results = [tensors[value] for value in self.outputs]
+        views: list[View] = [y for y in results if y is not None]
+        views += [y.storage.view for y in views if y.storage]
+        recording.steps = fold_constants(recording.steps_for(views), views)
+        return Lowered(Plan(recording, results), seeds)
 
 
 def _constant(item: Any) -> Any:

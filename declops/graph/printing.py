@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from declops.graph.ir import Node, Trace, Value
-from declops.graph.tracing import form_of
+from declops.graph.tracing import aval_of
 
 
 class Printer:
@@ -21,11 +21,11 @@ class Printer:
         if isinstance(item, Value):
             return f"%{self._numbers.setdefault(item, len(self._numbers))}"
         if isinstance(item, np.ndarray):
-            return f"{item.tolist()}" if item.size <= 4 else f"constant {form_of(item)}"
+            return f"{item.tolist()}" if item.size <= 4 else f"constant {aval_of(item)}"
         return repr(item)
 
     def typed(self, values: Any) -> str:
-        return ", ".join(f"{self.name(value)}: {value.form}" for value in values)
+        return ", ".join(f"{self.name(value)}: {value.aval}" for value in values)
 
     def line(self, node: Node) -> str:
         inputs = list(itertools.dropwhile(lambda x: x is None, reversed(node.inputs)))[::-1]

@@ -14,7 +14,7 @@ from declops.ops.common.gradients import input_gradients
 from declops.schema.descriptor import Trait
 
 
-def vjp(
+def op_vjp(
     op: Op[Any],
     inputs: Sequence[Any],
     arguments: Mapping[str, Any],

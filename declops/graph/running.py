@@ -9,7 +9,7 @@ import numpy as np
 
 from declops.graph.ir import Node, Trace, Value, values_in
 from declops.graph.lowering import Segment
-from declops.graph.op_calls import Draw, OpCall
+from declops.graph.op_calls import DrawKeys, OpCall
 from declops.graph.rewrites import simplified
 
 
@@ -19,8 +19,8 @@ def _can_be_planned(node: Node) -> bool:
 
 def _stages(trace: Trace) -> list[tuple[Segment | Node, set[Value]]]:
     """Segments and single nodes, each with the values that nothing needs after it."""
-    # A Draw takes its keys only when they are first used, so it need not cut a segment in two.
-    nodes = sorted(trace.nodes, key=lambda node: not isinstance(node.operation, Draw))
+    # A DrawKeys takes its keys only when they are first used, so it need not cut a segment in two.
+    nodes = sorted(trace.nodes, key=lambda node: not isinstance(node.operation, DrawKeys))
     needed = set(values_in(trace.outputs))
     backwards: list[tuple[Segment | Node, set[Value]]] = []
     for is_planned, group in itertools.groupby(reversed(nodes), _can_be_planned):

@@ -11,7 +11,7 @@ from declops.base.dtypes import DType
 from declops.base.errors import OpError, Status
 from declops.base.layouts import Shape
 from declops.calls import dispatch
-from declops.graph.ir import Form, Node, Operation, Trace, Value, look_up, values_in
+from declops.graph.ir import AbstractValue, Node, Operation, Trace, Value, look_up, values_in
 from declops.op import Op
 from declops.ops.common.indexing import getitem, plain_key
 from declops.planning.symbolic import SymbolicArray, spread
@@ -26,8 +26,8 @@ class Traced(Value, SymbolicArray):
 
     __slots__ = ("tracer",)
 
-    def __init__(self, form: Form, origin: str, tracer: "Tracer") -> None:
-        super().__init__(form, origin)
+    def __init__(self, aval: AbstractValue, origin: str, tracer: "Tracer") -> None:
+        super().__init__(aval, origin)
         self.tracer = tracer
 
     def __declops_call__(
@@ -39,19 +39,19 @@ class Traced(Value, SymbolicArray):
         return tracer.__declops_call__(op, inputs, arguments, rng)
 
     def __repr__(self) -> str:
-        return f"<traced {self.form}>"
+        return f"<traced {self.aval}>"
 
     @property
     def shape(self) -> Shape:
-        if self.form.shape is None:
+        if self.aval.shape is None:
             message = f"the shape and type of this result of {self.origin} are known only when"
             raise OpError(Status.BAD_GRAPH, f"{message} the graph runs, since values decide them")
-        return self.form.shape
+        return self.aval.shape
 
     @property
     def dtype(self) -> DType:
-        assert self.shape is not None and self.form.dtype is not None
-        return self.form.dtype
+        assert self.shape is not None and self.aval.dtype is not None
+        return self.aval.dtype
 
     def permuted(self, axes: Sequence[int]) -> Any:
         return registry["transpose"](self, axis=tuple(axes))
@@ -122,12 +122,12 @@ class Tracer:
             raise _escaped()
         if item not in self.captured:
             self.outer.own(item)
-            self.captured[item] = Traced(item.form, item.origin, self)
+            self.captured[item] = Traced(item.aval, item.origin, self)
         return self.captured[item]
 
     def record(self, operation: Operation, inputs: Sequence[Any]) -> list[Traced]:
         inputs = list(map(self.own, inputs))
-        outputs = [Traced(form, operation.name, self) for form in operation.infer(inputs)]
+        outputs = [Traced(aval, operation.name, self) for aval in operation.infer(inputs)]
         self.nodes.append(Node(operation, inputs, outputs, self.scope))
         return outputs
 
@@ -167,21 +167,27 @@ def apply(operation: Operation, inputs: Sequence[Any]) -> Sequence[Any]:
     return operation.run(inputs)
 
 
-def form_of(item: Any) -> Form:
+def aval_of(item: Any) -> AbstractValue:
     if isinstance(item, Value):
-        return item.form
+        return item.aval
     if type(item) in PYTHON_SCALARS:
-        return Form((), np.result_type(type(item)), is_weak=True)
-    return Form(item.shape, item.dtype) if isinstance(item, np.ndarray | np.generic) else Form()
+        return AbstractValue((), np.result_type(type(item)), is_weak=True)
+    return (
+        AbstractValue(item.shape, item.dtype)
+        if isinstance(item, np.ndarray | np.generic)
+        else AbstractValue()
+    )
 
 
 def trace_with(
-    translate: Translate, function: Callable[[list[Any]], Sequence[Any]], forms: Sequence[Form]
+    translate: Translate,
+    function: Callable[[list[Any]], Sequence[Any]],
+    avals: Sequence[AbstractValue],
 ) -> tuple[Trace, list[Value]]:
     """Trace a function from a list to a list. Also gives the values of enclosing traces that it
     used, which the trace takes as further inputs."""
     tracer = Tracer(translate)
-    inputs = [Traced(form, "an argument", tracer) for form in forms]
+    inputs = [Traced(aval, "an argument", tracer) for aval in avals]
     token = dispatch.ambient.set(tracer)
     try:
         outputs = list(map(tracer.own, function(inputs)))

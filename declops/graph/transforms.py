@@ -9,11 +9,11 @@ import numpy as np
 from declops.base.arrays import as_array
 from declops.base.errors import Status, require
 from declops.base.trees import flatten, unflatten
-from declops.graph.autodiff import in_type, is_floating, pull_back
+from declops.graph.autodiff import in_type, is_floating, vjp
 from declops.graph.control import trace
 from declops.graph.ir import Value
 from declops.graph.rewrites import simplified
-from declops.graph.tracing import form_of
+from declops.graph.tracing import aval_of
 from declops.registry import registry
 
 
@@ -70,26 +70,26 @@ def _value_and_grad(fn: Callable[..., Any], argnums: Any, /, *args: Any, **kwarg
         replaced = dict(zip(positions, nested(values), strict=True))
         return [_scalar(fn(*[replaced.get(k, x) for k, x in enumerate(args)], **kwargs))]
 
-    traced, captured = trace(function, list(map(form_of, leaves)))
+    traced, captured = trace(function, list(map(aval_of, leaves)))
     wanted = [True] * len(leaves) + [False] * len(captured)
-    (value,), backward = pull_back(simplified(traced), [*leaves, *captured], wanted)
+    (value,), backward = vjp(simplified(traced), [*leaves, *captured], wanted)
     grads = backward([registry["ones_as"](_scalar(value))])
-    grads = [in_type(form_of(x).dtype, grad) for x, grad in zip(leaves, grads, strict=True)]
+    grads = [in_type(aval_of(x).dtype, grad) for x, grad in zip(leaves, grads, strict=True)]
     value, *grads = _separate([value, *grads], leaves)
     return value, nested(grads)[0] if isinstance(argnums, int) else nested(grads)
 
 
 def _differentiable(leaf: Any) -> Any:
     value = leaf if isinstance(leaf, Value) else as_array(leaf, "an argument to differentiate")
-    message = f"only floats have gradients, but an argument in argnums holds {form_of(value)}"
+    message = f"only floats have gradients, but an argument in argnums holds {aval_of(value)}"
     require(is_floating(value), Status.BAD_GRADIENTS, message)
     return value
 
 
 def _scalar(result: Any) -> Any:
-    form = form_of(result)
-    is_scalar = form.shape == () or (form.shape is None and isinstance(result, Value))
-    found = type(result).__name__ if form.shape is None else form
+    aval = aval_of(result)
+    is_scalar = aval.shape == () or (aval.shape is None and isinstance(result, Value))
+    found = type(result).__name__ if aval.shape is None else aval
     message = f"the function must return one 0-d float, not {found}; ops.reduce_sum makes one"
     require(is_scalar and is_floating(result), Status.BAD_GRADIENTS, message)
     return result

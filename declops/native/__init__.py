@@ -3,6 +3,7 @@
 import functools
 import os
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 try:
@@ -18,9 +19,9 @@ __all__ = ["glue"]
 
 ffi, lib = _runtime.ffi, _runtime.lib
 
-_VECTOR_BYTES = {"baseline": 16, "neon": 16, "avx2": 32, "avx512": 64}
-ISAS = tuple(_VECTOR_BYTES)
+ISAS = "baseline", "neon", "avx2", "avx512"
 MAX_THREADS: int = lib.MAX_THREADS
+L2_BYTES: int = lib.declops_l2_bytes()
 
 
 def _library_path(name: str) -> Path:
@@ -43,7 +44,6 @@ def _choose_isa() -> str:
 
 
 isa = _choose_isa()
-vector_bytes = _VECTOR_BYTES[isa]
 _kernels = lib.open_library(os.fsencode(_library_path(isa)))
 if not _kernels:
     raise ImportError(ffi.string(lib.library_error()).decode())
@@ -58,7 +58,7 @@ class Symbol(NamedTuple):
 
 def symbol_in(library: object, name: str) -> Symbol | None:
     found = lib.find_in_library(library, name.encode())
-    return Symbol(found.function, ffi.string(found.signature).decode()) if found else None
+    return Symbol(found.address, ffi.string(found.signature).decode()) if found else None
 
 
 @functools.cache
@@ -66,3 +66,14 @@ def find_symbol(name: str) -> Symbol:
     if symbol := symbol_in(_kernels, name):
         return symbol
     raise LookupError(f"the kernels have no {name}")
+
+
+@functools.cache
+def constants(group: str, element: str = "f32") -> SimpleNamespace:
+    """Those that `EXPORT(group, ...)` lists in C, as compiled for this type of element."""
+    address, listed = find_symbol(f"constants_{group}_{element}")
+    values = ffi.cast("const int64_t *", address)
+    return SimpleNamespace(**{name: values[k] for k, name in enumerate(listed.split(", "))})
+
+
+vector_bytes: int = constants("target", "u8").VECTOR_BYTES

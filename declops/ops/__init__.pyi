@@ -428,7 +428,7 @@ dynamic_bidirectional_rnn: _Op_dynamic_bidirectional_rnn
 
 class _Op_dynamic_partition(Op[Any]):
     def __call__(self, /, x: ArrayLike, partitions: ArrayLike, *, num_partitions: int, out: Outputs | None = None) -> ResultSet:
-        'Deal the slices `x[I]` to the outputs `partitions[I]`, keeping their order.'
+        'Distribute the slices `x[I]` to the outputs `partitions[I]`, keeping their order.'
 dynamic_partition: _Op_dynamic_partition
 
 class _Op_dynamic_rnn(Op[Any]):
@@ -1028,7 +1028,7 @@ ones_as: _Op_ones_as
 
 class _Op_order(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, fortran: bool = False, out: Array | None = None) -> Array:
-        'A copy that lies in Fortran order if `fortran`, and otherwise in C order.'
+        'A copy in Fortran order if `fortran`, and otherwise in C order.'
 order: _Op_order
 
 class _Op_pad(Op[Any]):

@@ -1,4 +1,7 @@
-"""libnd4j's own test ops, which are here so that every one of its names resolves."""
+"""libnd4j's own test ops.
+
+They are here so that every one of its names resolves.
+"""
 
 from __future__ import annotations
 
@@ -80,7 +83,7 @@ def testcustom(x: Raw) -> Tensor:
 def testreduction(x: Raw, *, axis: IArgs | None = None) -> Tensor:
     """Zeros of the type of `x`, in its shape without `axis`. None, or 2147483647, means all axes.
 
-    Differs from libnd4j: it pads the shape to rank 2.
+    libnd4j pads the shape to rank 2.
 
     >>> ops.testreduction(np.ones((2, 3)), axis=0)
     array([0., 0., 0.])
@@ -115,7 +118,7 @@ def firas_sparse(x: Raw, *, ids: IArgs) -> Tensor:
     A negative id ends its row, and any other must be one of `ids`. Of repeats in `ids`, the first
     gets the sum and the others 0.
 
-    Differs from libnd4j: it truncates a fractional id, and aborts on an unknown one.
+    libnd4j truncates a fractional id, and aborts on an unknown one.
 
     >>> ops.firas_sparse([[7, 10, 3, 20, 7, 5, -1, 99]], ids=[3, 5, 7])
     array([[20,  0, 15]])

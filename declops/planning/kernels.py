@@ -4,6 +4,7 @@ import functools
 import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from declops import native
@@ -33,7 +34,13 @@ def fields_of(signature: str) -> tuple[Field, ...]:
     return tuple(fields)
 
 
-class Foreign(NamedTuple):
+class Struct(tuple[int | float, ...]):
+    """For an `i64 *` field that the kernel casts to a struct: ints become i64, and floats f64."""
+
+    __slots__ = ()
+
+
+class UserSymbol(NamedTuple):
     """A kernel or a formula of a user's. `find(kind, name, element)` looks in its library alone."""
 
     name: str
@@ -43,15 +50,24 @@ class Foreign(NamedTuple):
         return self.name
 
 
-def find_symbol(kind: str, name: str | Foreign, dtype: DType) -> native.Symbol:
+def find_symbol(kind: str, name: str | UserSymbol, dtype: DType) -> native.Symbol:
     """The "kernel" or the "formula" of this name, as built for `dtype`."""
-    if isinstance(name, Foreign):
+    if isinstance(name, UserSymbol):
         return name.find(kind, name.name, c_name(dtype))
     return native.find_symbol(f"{kind}_{name}_{c_name(dtype)}")
 
 
+def lanes_of(dtype: DType) -> int:
+    return native.vector_bytes // dtype.itemsize
+
+
+def constants_for(group: str, dtype: DType) -> SimpleNamespace:
+    """Those that the kernels for `dtype` export."""
+    return native.constants(group, c_name(dtype))
+
+
 def record(
-    name: str | Foreign,
+    name: str | UserSymbol,
     dtype: DType,
     values: Mapping[str, Any],
     *,
@@ -59,14 +75,14 @@ def record(
     scratch_bytes: int = 0,
     scratch_users: int = native.MAX_THREADS,
 ) -> None:
-    """Note a call of `KERNEL(name)` for `dtype`. Views are passed as they lie."""
+    """Note a call of `KERNEL(name)` for `dtype`. Views are passed without a copy."""
     symbol = find_symbol("kernel", name, dtype)
     fields = fields_of(symbol.signature)
     if set(values) != {field.name for field in fields}:
         raise TypeError(f"the kernel {name} takes ({symbol.signature}), not {list(values)}")
     reads: list[View] = []
     writes: list[View] = []
-    packed, fault = [], None
+    packed, fault = {}, None
     for field in fields:
         value = values[field.name]
         if not field.indirection:
@@ -77,7 +93,7 @@ def record(
             views = _views_in(value, field, c_name(dtype))
             (reads if field.is_const else writes).extend(views)
             value = value if views else _numbers_in(value, field)
-        packed.append(value)
+        packed[field.name] = value
     if not all(view.buffer.is_temporary for view in writes):
         raise TypeError(f"the kernel {name} may write only to new tensors; inputs must be const")
     if fault or any(view.size for view in writes):
@@ -99,5 +115,7 @@ def _views_in(value: Any, field: Field, element: str) -> list[View]:
 def _numbers_in(values: Sequence[Any], field: Field) -> list[Any]:
     if field.indirection == 1 and field.type not in ("i64", "f64"):
         raise TypeError(f"the field {field.name} needs a tensor; only i64 and f64 take lists")
+    if isinstance(values, Struct):
+        return list(values)
     read = float if field.type == "f64" else operator.index
     return [None if value is None else read(value) for value in values]

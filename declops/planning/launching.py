@@ -12,7 +12,7 @@ from declops.planning.tensor import Tensor, constant, empty
 
 
 class Strided(NamedTuple):
-    """A tensor that a kernel takes as it lies, because other fields tell it the strides."""
+    """A tensor that a kernel takes in its own layout, because other fields tell it the strides."""
 
     tensor: Tensor
 
@@ -24,7 +24,7 @@ def _as_read(x: Tensor) -> Tensor:
 
 
 def launch(
-    kernel: str | kernels.Foreign,
+    kernel: str | kernels.UserSymbol,
     dtype: DType,
     /,
     *,
@@ -68,7 +68,7 @@ def launch(
 
 
 def elementwise(
-    formula: str | kernels.Foreign,
+    formula: str | kernels.UserSymbol,
     *operands: Tensor | float,
     dtype: DType | None = None,
     out: Tensor | None = None,

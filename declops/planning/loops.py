@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from declops.base import dtypes, layouts
 from declops.base.dtypes import DType
-from declops.planning.kernels import Foreign, find_symbol, record
+from declops.planning.kernels import UserSymbol, find_symbol, record
 from declops.planning.view import View
 
 # Shorter axes than this are not worth a transposing kernel.
@@ -13,7 +13,7 @@ _MIN_TRANSPOSED = 8
 
 
 def apply_formula(
-    formula: str | Foreign, dtype: DType, result: View, operands: Sequence[View], cost: int = 1
+    formula: str | UserSymbol, dtype: DType, result: View, operands: Sequence[View], cost: int = 1
 ) -> None:
     """Fill `result` by the formula, built for `dtype`, from operands that broadcast to it."""
     symbol = find_symbol("formula", formula, dtype)

@@ -106,7 +106,7 @@ class Program:
         homes |= {buffer: (operand, 0) for buffer, operand in outputs.items()}
         for step in steps:
             scratch = step.scratch_bytes + _GUARD_BYTES, step.scratch_users
-            starts.extend([step.address, self._emit(step.fields, homes), *scratch])
+            starts.extend([step.address, self._emit([*step.fields.values()], homes), *scratch])
         grants = array.array("q", _grants(steps, offsets) if _GUARD_BYTES else ())
         self._arrays = {
             "words": ffi.from_buffer("int64_t[]", self._words),

@@ -2,7 +2,7 @@
 
 import contextvars
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Self
 
 from declops.base.dtypes import Array
 from declops.base.errors import OpError, Status
@@ -23,7 +23,7 @@ class Step(NamedTuple):
 
     name: str
     address: int
-    fields: Sequence[Any]
+    fields: Mapping[str, Any]  # in the order of the kernel's struct
     reads: Sequence[View]
     writes: Sequence[View]
     replaceable: Sequence[View]  # the reads that may be the very memory of a write
@@ -42,12 +42,6 @@ class Step(NamedTuple):
 def _placement(view: View) -> tuple[object, ...]:
     strides = moving_strides(view.shape, view.strides)
     return view.offset, view.shape, strides, view.dtype.itemsize
-
-
-class Inlinable(Protocol):
-    """An op, as far as planning knows it."""
-
-    def _expand(self, inputs: Sequence[Any], arguments: Mapping[str, Any]) -> list[Any]: ...
 
 
 class ValuesNeeded(OpError):
@@ -70,6 +64,7 @@ class Recording:
     def __init__(self, arrays: Sequence[Array | None], shapes_only: bool = False) -> None:
         self.arrays = arrays  # None where the input is absent, or is only described
         self.shapes_only = shapes_only  # the plan will not be run
+        self.prefers_channels_last = False  # for the images that convolutions make
         self.steps: list[Step] = []
         self.seeds: list[int | None] = []
         self.keys = Buffer(operand=len(arrays))  # the random keys follow the inputs
@@ -95,10 +90,6 @@ class Recording:
     @staticmethod
     def current() -> "Recording":
         return _current.get()
-
-    def inline(self, op: Inlinable, inputs: Sequence[Any], arguments: Mapping[str, Any]) -> Any:
-        """Plan an op that a planner calls."""
-        return op._expand(inputs, arguments)
 
     def steps_for(self, results: Sequence[View], *, all_checks: bool = True) -> list[Step]:
         """The steps that `results` depend on, with the checks of what those read, or all checks."""

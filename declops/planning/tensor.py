@@ -12,7 +12,7 @@ from declops.base.dtypes import Array, DType
 from declops.base.errors import OpError, Status
 from declops.planning import loops
 from declops.planning.plan import Plan
-from declops.planning.recording import Inlinable, Recording, Step, ValuesNeeded
+from declops.planning.recording import Recording, Step, ValuesNeeded
 from declops.planning.symbolic import SymbolicArray
 from declops.planning.view import Buffer, View
 
@@ -27,9 +27,9 @@ class Tensor(View, SymbolicArray):
     __slots__ = ()
 
     def __declops_call__(
-        self, op: Inlinable, inputs: Sequence[Any], arguments: Mapping[str, Any], rng: Any
+        self, op: Any, inputs: Sequence[Any], arguments: Mapping[str, Any], rng: Any
     ) -> Sequence[Any]:
-        results: Sequence[Any] = Recording.current().inline(op, inputs, arguments)
+        results: Sequence[Any] = op._expand(inputs, arguments)
         return results
 
     def __bool__(self) -> NoReturn:

@@ -197,7 +197,7 @@ def _conformed(name: str, x: Any, wanted: MemoryDesc | None) -> Any:
 
 def _is_compact(desc: MemoryDesc) -> bool:
     """Whether an input is reordered into this layout. One that is broadcast could not hold it, so
-    for any with gaps, repeats or reversals the input is planned for as it lies."""
+    for any with gaps, repeats or reversals the input is planned for in its own layout."""
     return desc.strides is None or is_dense(desc.shape, desc.strides)
 
 

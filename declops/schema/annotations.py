@@ -27,6 +27,7 @@ from declops.base import dtypes
 from declops.base.arrays import what_is_lost
 from declops.base.scalars import integer, real
 from declops.planning import Tensor
+from declops.planning.epilogue import Epilogue
 from declops.schema.descriptor import Argument, InputKind, Operand
 
 Floats: TypeAlias = Annotated[Tensor, InputKind.FLOATS]
@@ -145,7 +146,9 @@ def _dissect(hint: Any) -> _Annotation:
     return _Annotation(hint, (), False)
 
 
-def read_parameters(planner: Callable[..., Any]) -> Iterator[tuple[str, Operand | Argument]]:
+def read_parameters(
+    planner: Callable[..., Any], with_arguments: bool = True
+) -> Iterator[tuple[str, Operand | Argument]]:
     """Each parameter, with the name of the descriptor's list that it belongs to."""
     next_position: dict[str, int | None] = {T_ARG: 0, I_ARG: 0, NAMED: None}
     try:
@@ -157,6 +160,8 @@ def read_parameters(planner: Callable[..., Any]) -> Iterator[tuple[str, Operand 
         if kind := annotation.marker(InputKind):
             variadic = parameter.kind is parameter.VAR_POSITIONAL
             yield "inputs", Operand(name, annotation.may_be_none, variadic, kind)
+            continue
+        if not with_arguments or annotation.hint is Epilogue:  # only the compiler passes that
             continue
         if parameter.kind is not parameter.KEYWORD_ONLY:
             raise TypeError(f"{name} must be an input (Floats, Numbers, Raw), or be keyword-only")

@@ -48,10 +48,14 @@ def _by_position(
         return dict(descriptor._unpack(t_args, i_args))
     if not t_args and not i_args:
         return {}
-    return dict(deal(descriptor.t_args, t_args)) | dict(deal(descriptor.i_args, i_args))
+    return dict(unpack_positions(descriptor.t_args, t_args)) | dict(
+        unpack_positions(descriptor.i_args, i_args)
+    )
 
 
-def deal(arguments: Sequence[Argument], values: Sequence[Any]) -> Iterator[tuple[str, Any]]:
+def unpack_positions(
+    arguments: Sequence[Argument], values: Sequence[Any]
+) -> Iterator[tuple[str, Any]]:
     """The values at each argument's positions. One that is cut short goes on with its default."""
     for argument in arguments:
         taken = tuple(values[argument.position :][: argument.count])

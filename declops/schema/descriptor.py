@@ -46,10 +46,14 @@ class Trait(enum.Flag):
 
     NONE = 0
     ELEMENTWISE = enum.auto()  # each element of a result depends on those at its position alone
-    ACTIVATION = enum.auto()  # of one float array, and so may join the product that it follows
+    TAKES_EPILOGUE = enum.auto()  # its planner can add terms to its result, and activate that
+    ACTIVATION = enum.auto()  # a function of one array that keeps NaN, and so may be in an epilogue
+    ADDITION = enum.auto()  # x + y; if it has an `axis`, y is a vector along that axis of x
+    TRANSPOSE = enum.auto()  # it reorders the axes as its `axis` says, or else reverses them
     MONOTONIC = enum.auto()  # it never decreases, whatever its arguments
     LINEAR = enum.auto()  # its gradient does not depend on its inputs' values
     MAX_POOL = enum.auto()
+    WORKSPACE = enum.auto()  # with `training=True` it gives the same results, and then a workspace
     WRAPS_INTO_INPUT_TYPE = enum.auto()  # a widened integer result may be written to a narrow `out`
     INTERNAL = enum.auto()  # not in the registry: only other ops and gradient rules call it
 

@@ -32,15 +32,15 @@ class Partial(Protocol):
     def result(self) -> Array: ...
 
 
-class Folded(NamedTuple):
+class Mergeable(NamedTuple):
     """A partial result that an op of two arrays merges with another."""
 
     value: Array
     op_name: str
 
-    def join(self, other: "Folded") -> "Folded":
+    def join(self, other: "Mergeable") -> "Mergeable":
         op: Any = op_table.find(self.op_name)
-        return Folded(op(self.value, other.value), self.op_name)
+        return Mergeable(op(self.value, other.value), self.op_name)
 
     def result(self) -> Array:
         return self.value
@@ -55,7 +55,7 @@ def partials(piece: Piece, combine: Combine) -> Sequence[Partial]:
         return combine(piece)
     # In float64, so that joining neither rounds nor overflows where the whole would not.
     return [
-        Folded(y.astype(FLOAT64) if y is not None and y.dtype.kind == "f" else y, combine)
+        Mergeable(y.astype(FLOAT64) if y is not None and y.dtype.kind == "f" else y, combine)
         for y in piece.run()
     ]
 

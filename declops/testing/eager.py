@@ -48,12 +48,12 @@ class ObjectSample(Sample):
         return repr((*[type(x).__name__ for x in self.inputs], self.arguments))
 
 
-def _modelled(nest: Any) -> Any:
-    return map_leaves(lambda x: Slots.of(x) if isinstance(x, NDArrayList) else x, nest)
+def _modelled(tree: Any) -> Any:
+    return map_leaves(lambda x: Slots.of(x) if isinstance(x, NDArrayList) else x, tree)
 
 
 def _assert_same(found: Any, expected: Any) -> None:
-    structure, wanted = (repr(map_leaves(lambda _: 0, nest)) for nest in (found, expected))
+    structure, wanted = (repr(map_leaves(lambda _: 0, tree)) for tree in (found, expected))
     expect(structure == wanted, f"the structure is {structure}, expected {wanted}")
     for got, value in zip(leaves(found), leaves(expected), strict=True):
         if isinstance(value, np.ndarray):
@@ -73,8 +73,8 @@ class EagerTrial:
         """Fresh inputs with each array changed: for the reference, and for the op."""
 
         def fresh() -> list[Any]:
-            nest = self.sample.inputs
-            return list(map_leaves(lambda x: change(x) if isinstance(x, np.ndarray) else x, nest))
+            tree = self.sample.inputs
+            return list(map_leaves(lambda x: change(x) if isinstance(x, np.ndarray) else x, tree))
 
         return fresh(), [x.build() if isinstance(x, Slots) else x for x in fresh()]
 
@@ -87,13 +87,13 @@ class EagerTrial:
         for x, model in zip(inputs, models, strict=True):
             if not (isinstance(x, NDArrayList) and any(x is y for y in results)):
                 _assert_same(_modelled(x), model)
-        given, made = (_arrays_in(nest) for nest in (inputs, results))
+        given, made = (_arrays_in(tree) for tree in (inputs, results))
         shared = any(np.may_share_memory(x, y) for x in given for y in made)
         expect(not shared, "a result shares memory with an input")
 
 
-def _arrays_in(nest: Sequence[Any]) -> list[Array]:
-    return [x for x in leaves(nest) if isinstance(x, np.ndarray)]
+def _arrays_in(tree: Sequence[Any]) -> list[Array]:
+    return [x for x in leaves(tree) if isinstance(x, np.ndarray)]
 
 
 def check_dtypes(trial: EagerTrial) -> None:

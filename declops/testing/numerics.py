@@ -7,7 +7,7 @@ import numpy as np
 
 from declops.base.errors import OpError
 from declops.base.rng import replaying
-from declops.graph.rules import vjp
+from declops.graph.rules import op_vjp
 from declops.ops.common.gradients import input_gradients
 from declops.schema.descriptor import Trait
 from declops.schema.inputs import PROMOTING
@@ -34,7 +34,7 @@ def _gradients(trial: Trial, inputs: Sequence[Any], grads: Sequence[Any]) -> lis
     """As `declops.grad` finds them."""
     outputs, wanted = trial.run(inputs), list(map(_is_float, inputs))
     with replaying(SEED):
-        found = vjp(trial.op, inputs, trial.arguments, outputs, grads, wanted)
+        found = op_vjp(trial.op, inputs, trial.arguments, outputs, grads, wanted)
     return as_outputs([grad if yes else None for grad, yes in zip(found, wanted, strict=True)])
 
 

@@ -38,7 +38,7 @@ dropout = functools.partial(ops.dropout, keep=0.5)
         (lambda: declops.execute("lrelu", [X], [2], [])[0], np.where(X > 0, X, 2 * X)),
     ],
 )
-def test_these_have_a_shortcut(call, expected, monkeypatch):
+def test_these_take_the_fast_path(call, expected, monkeypatch):
     first = call()
     monkeypatch.setattr(Op, "_run", lambda *_: pytest.fail("it went the long way"))
     second = call()
@@ -48,7 +48,7 @@ def test_these_have_a_shortcut(call, expected, monkeypatch):
     assert not np.shares_memory(first, second)
 
 
-def test_a_plan_that_reads_values_has_a_shortcut_for_each(monkeypatch):
+def test_a_plan_that_reads_values_has_a_fast_path_for_each(monkeypatch):
     x, begin, size = np.arange(9), np.array([0]), np.array([0])
 
     def try_all():
@@ -125,7 +125,7 @@ def test_indices_and_seeds_are_checked_at_each_call():
 
 def test_a_generator_advances_once_a_call():
     x, first, second = np.ones(77), RandomGenerator(3), RandomGenerator(3)
-    for _ in range(3):  # a list has no shortcut
+    for _ in range(3):  # a list takes the slow path
         assert_array_equal(dropout(x, rng=first), dropout(list(x), rng=second))
 
 

@@ -152,3 +152,7 @@ def test_what_is_not_selected_has_no_part_in_a_gradient(transform, function, x, 
 
 def test_a_gradient_of_0_still_has_a_derivative():
     assert declops.grad(declops.grad(lambda x: ops.square(ops.expm1(x))))(0.0) == 2
+
+
+def test_a_polynomial_has_a_second_derivative():
+    assert grad(grad(lambda x: x * x * x - 5 * x * x + x))(2.0) == 6 * 2 - 10

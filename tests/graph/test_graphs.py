@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import declops
 from declops import OpError, RandomGenerator, compile, grad, ops, value_and_grad
+from declops.ops.common import gemm
 
 X = np.array([[1.0, -2.0, 3.0], [-4.0, 5.0, 6.0]], np.float32)
 
@@ -119,7 +120,7 @@ def test_a_profile_has_a_time_for_each_node():
     [
         (lambda x, w, b: ops.relu(ops.convolution_forward(x, w, b, padding=1) + x), 2),
         (lambda x, w, b: ops.tanh(x + (ops.conv2d(x, w, padding=1) + b[:, None, None])), 3),
-        (lambda x, w, b: ops.lrelu(ops.biasadd(ops.conv2d(x, w), b, axis=1), alpha=0.5), 1),
+        (lambda x, w, b: ops.lrelu(ops.biasadd(ops.conv2d(x, w), b, axis=1), alpha=0.5), 2),
         (
             lambda x, w, b: ops.relu(
                 ops.conv2d(x, w.transpose(2, 3, 1, 0), channels_last=True) + b
@@ -131,7 +132,7 @@ def test_a_profile_has_a_time_for_each_node():
         (lambda x, w, b: ops.relu(ops.relu(x @ w[:, :, 0, 0]) + b), 1),
         (lambda x, w, b: ops.relu((x[0, 0] @ w[:, :, 0, 0]).T + b), 2),
         (lambda x, w, b: x @ w[:, :, 0, 0] + x + x[::-1], 1),
-        (lambda x, w, b: ops.conv2d(x, w, b, padding=1) + b[:, None, None] + x + x[::-1], 1),
+        (lambda x, w, b: ops.conv2d(x, w, b, padding=1) + b[:, None, None] + x + x[::-1], 2),
         (lambda x, w, b: x[0, 0] @ w[:, :, 0, 0] + x, 0),
         (lambda x, w, b: (y := ops.convolution_forward(x, w, b)) * ops.relu(y), 0),
         (lambda x, w, b: ops.relu(ops.convolution_forward(x, w, b)[:, 1:]), 0),
@@ -249,7 +250,7 @@ def test_a_repeated_call_is_made_once_but_a_random_one_is_not():
         (ops.tanh, {"kernel_size": 2, "strides": 2, "padding": 2}, False),  # -inf in the corners
     ],
 )
-def test_a_maximum_is_taken_before_a_rising_activation(rng, activation, window, is_moved):
+def test_a_maximum_is_taken_before_a_monotonic_activation(rng, activation, window, is_moved):
     def layer(x):
         return ops.maxpool2d(activation(x), **window)
 
@@ -289,6 +290,31 @@ def test_constant_weights_are_packed_while_planning(rng):
     assert not any(
         "pack" in name for name in kernels_of(compile(lambda x: layers(x, w, u)).graph(x), x)
     )
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("columns", [64, 75])
+@pytest.mark.parametrize(
+    "activation",
+    [ops.tanh, ops.gelu, ops.silu, ops.relu6, lambda x: ops.lrelu(x, alpha=0.3)],
+)
+def test_any_activation_is_applied_as_the_sums_are_stored(rng, activation, columns, dtype):
+    shapes = [(50, 40), (40, columns), columns, (2, 5, 9, 9), (columns, 5, 3, 3)]
+    x, w, b, images, filters = (rng.standard_normal(shape).astype(dtype) for shape in shapes)
+    for product, operands in (ops.xw_plus_b, (x, w, b)), (ops.conv2d, (images, filters, b)):
+        plain, fused = compile(product), compile(lambda *xs: activation(product(*xs)))  # noqa: B023
+        assert_array_equal(fused(*operands), activation(plain(*operands)))
+        steps = [kernels_of(each.graph(*operands), *operands) for each in (plain, fused)]
+        assert steps[0] == steps[1]
+
+
+def test_a_fused_product_is_planned_once(rng, monkeypatch):
+    x, w, b = (rng.standard_normal(shape) for shape in [(5, 7), (7, 3), 3])
+    graph, planned = compile(lambda x, w, b: ops.relu(x @ w + b)).graph(x, w, b), []
+    product = gemm.product
+    monkeypatch.setattr(gemm, "product", lambda *given: planned.append(1) or product(*given))
+    assert_allclose(graph(x, w, b), np.maximum(x @ w + b, 0))
+    assert len(planned) == 1
 
 
 def test_a_gradient_does_not_keep_a_layer_from_fusing():

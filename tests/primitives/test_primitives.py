@@ -134,10 +134,12 @@ def test_a_blob_wins_over_the_heuristic_and_the_cache(arrays):
     usual = default.execute(arrays)[0]
     taken = json.loads(default.cache_blob()[44:-32])["choices"]["algorithm"]
     other = next(c for c in described()._plan.choices["algorithm"].candidates if c != taken)
-    steered = Primitive(described(), resealed(default.cache_blob(), choices={"algorithm": other}))
-    assert f"algorithm={other}" in steered.desc.implementation
-    assert not np.array_equal(steered.execute(arrays)[0], usual)
-    assert_allclose(steered.execute(arrays)[0], by_definition(*arrays), atol=1e-3)
+    overridden = Primitive(
+        described(), resealed(default.cache_blob(), choices={"algorithm": other})
+    )
+    assert f"algorithm={other}" in overridden.desc.implementation
+    assert not np.array_equal(overridden.execute(arrays)[0], usual)
+    assert_allclose(overridden.execute(arrays)[0], by_definition(*arrays), atol=1e-3)
     assert_array_equal(Primitive(described()).execute(arrays)[0], usual)
 
 

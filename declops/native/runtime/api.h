@@ -1,4 +1,5 @@
-// What the runtime offers to Python and to the glue. cffi parses this file, so it has no preprocessor lines.
+// What the runtime offers to Python and to the glue.
+// cffi parses this file, so it has no preprocessor lines.
 
 // A plan as the runtime sees it: kernels to call in turn, and their arguments as 8-byte words.
 
@@ -66,10 +67,11 @@ void declops_set_threads(int count);
 int declops_get_threads(void);
 
 int declops_cpu_supports(const char *isa);
+int64_t declops_l2_bytes(void);
 
-// Libraries of kernels. An Export is the Symbol of declops/runtime.h, with its address as a number.
+// Libraries of kernels. An Export is a Symbol or the Constants of declops/runtime.h.
 typedef struct {
-    uintptr_t function;
+    uintptr_t address;
     const char *signature;
 } Export;
 

@@ -1,5 +1,6 @@
-// The processor: which builds of the kernels it can run, and its floating-point mode.
+// The processor: which builds of the kernels it can run, its cache, and its floating-point mode.
 #include <string.h>
+#include <unistd.h>
 
 #include "internal.h"
 
@@ -15,6 +16,21 @@ int declops_cpu_supports(const char *isa) {
 #endif
     return !strcmp(isa, "baseline");
 }
+
+// Kernels are tuned within these bounds. Some systems report 0, or a cache that many cores share.
+#define MIN_L2_BYTES (512 << 10)
+#define MAX_L2_BYTES (2 << 20)
+
+static int64_t l2_bytes = MIN_L2_BYTES;
+
+#ifdef _SC_LEVEL2_CACHE_SIZE
+__attribute__((constructor)) static void ask_cache_size(void) {
+    long reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
+    if (reported > MIN_L2_BYTES) l2_bytes = reported < MAX_L2_BYTES ? reported : MAX_L2_BYTES;
+}
+#endif
+
+int64_t declops_l2_bytes(void) { return l2_bytes; }
 
 #if defined(__x86_64__)
 #define DEFAULT_MODE 0x1f80

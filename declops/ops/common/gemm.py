@@ -1,4 +1,4 @@
-"""Planning a matrix product: which method of kernels/gemm/ suits its shapes and strides.
+"""Planning a matrix product: which method of the gemm kernels suits its shapes and strides.
 
 Nothing here depends on the number of threads, and so neither does the order of any sum.
 """
@@ -12,24 +12,31 @@ from typing import NamedTuple
 from declops import native
 from declops.base import dtypes, layouts
 from declops.base.dtypes import DType
-from declops.base.layouts import round_up
-from declops.ops.common.reducing import Fold, fold
+from declops.base.layouts import Shape, round_up
+from declops.ops.common.reducing import Reducer, reduce_over
 from declops.planning import Strided, Tensor, empty, launch
+from declops.planning.epilogue import NO_EPILOGUE, Epilogue
+from declops.planning.kernels import constants_for, lanes_of
 
-_BLOCK_BYTES = 256 << 10  # of B: half of the second cache of a modest core
-_NEAR_BYTES = 32 << 10  # the first cache
+_BLOCK_BYTES = native.L2_BYTES // 2  # of B
+# The depth of a block decides the order of a sum, so it goes by a modest core and not by this one.
+_NEAR_BYTES = 32 << 10
+_STREAMED_BYTES = 1 << 20  # a larger B comes from beyond the second cache
 _PACKED_ROWS = 48  # of A: whole tiles, and whole cache lines of a transposed matrix
+
+
+_KERNEL = native.constants("gemm")
 
 
 class Method(enum.IntEnum):
     """How the kernel reads B."""
 
-    PACKING = 0  # it packs one block at a time
-    PREPACKED = 1  # `pack` has been at it
-    IN_PLACE = 2  # by rows as it lies, for too few rows of A to pay for packing
-    SMALL = 3  # the same without any blocks
-    DOTS = 4  # by columns as it lies, with the vectors along k
-    LONG_DOTS = 5  # the same for very few sums
+    PACKING = _KERNEL.PACKING  # it packs one block at a time
+    PREPACKED = _KERNEL.PREPACKED  # B is already packed into panels
+    IN_PLACE = _KERNEL.IN_PLACE  # by rows, unpacked, for too few rows of A to pay for packing
+    SMALL = _KERNEL.SMALL  # the same without any blocks
+    DOTS = _KERNEL.DOTS  # by columns, unpacked, with the vectors along k
+    LONG_DOTS = _KERNEL.LONG_DOTS  # the same for very few sums
 
 
 class Blocking(NamedTuple):
@@ -41,20 +48,16 @@ class Blocking(NamedTuple):
     packed_rows: int = 0
 
     def scratch_bytes(self, dtype: DType) -> int:
-        if self.method > Method.IN_PLACE:
+        if self.method in (Method.SMALL, Method.DOTS, Method.LONG_DOTS):
             return 0
-        panel = _panel_bound(dtype)
+        panel = panel_width(dtype)
         columns = {Method.PACKING: self.width, Method.IN_PLACE: panel}.get(self.method, 0)
         return ((self.depth + 1) * (self.packed_rows + columns) + panel) * dtype.itemsize
 
 
-def lanes_of(dtype: DType) -> int:
-    return native.vector_bytes // dtype.itemsize
-
-
-def _panel_bound(dtype: DType) -> int:
-    """A multiple of every instruction set's PANEL."""
-    return 4 * lanes_of(dtype)
+def panel_width(dtype: DType) -> int:
+    """The columns of a panel of packed B."""
+    return int(constants_for("gemm", dtype).PANEL)
 
 
 def _even_block(length: int, limit: int, unit: int) -> int:
@@ -70,10 +73,10 @@ def _has_rows(x: Tensor) -> bool:
 def packed_blocking(a: Tensor, b: Tensor, method: Method = Method.PREPACKED) -> Blocking:
     """The blocks for a `b` that is packed, before or during the product."""
     m, (k, n), itemsize = a.shape[-2], b.shape[-2:], b.dtype.itemsize
-    panel = _panel_bound(b.dtype)
+    panel = panel_width(b.dtype)
     # A tile takes a cache line for each k of a transposed A, and a large stride makes them collide.
     span = abs(a.strides[-1]) * min(k, 512) * itemsize
-    packs_a = span > 2 * _NEAR_BYTES and n > panel and m > 1
+    packs_a = span > 2 * _NEAR_BYTES and n > 4 * lanes_of(b.dtype) and m > 1
     # Deep blocks spare passes over C. Wide ones spare packing A, and read B in longer runs, which
     # is what counts when there is little to multiply it by.
     reads_dominate = method is Method.PACKING and m <= 24 and _has_rows(b)
@@ -83,7 +86,7 @@ def packed_blocking(a: Tensor, b: Tensor, method: Method = Method.PREPACKED) -> 
 
 
 def blocking_in_place(a: Tensor, b: Tensor) -> Blocking | None:
-    """The way to multiply by `b` as it lies, if that beats packing it for this one product."""
+    """How to multiply by `b` unpacked, if that beats packing it for this one product."""
     m, (k, n), itemsize = a.shape[-2], b.shape[-2:], b.dtype.itemsize
     lanes = lanes_of(b.dtype)
     if _has_rows(a) and _has_rows(b.mT) and k >= 2 * lanes:
@@ -99,15 +102,15 @@ def blocking_in_place(a: Tensor, b: Tensor) -> Blocking | None:
     if near_rows < k and m > (12 if near_rows >= 32 else 6):
         return None
     # From beyond the second caches, only a few rows at a time can be streamed.
-    rows = 64 if k * n * itemsize <= 4 * _BLOCK_BYTES else 8 if m <= 3 else 16
+    rows = 64 if k * n * itemsize <= _STREAMED_BYTES else 8 if m <= 3 else 16
     depth = _even_block(k, min(max(near_rows, rows), 256), 1)
-    return Blocking(Method.IN_PLACE, depth, round_up(max(4096 // m, 512), _panel_bound(b.dtype)))
+    return Blocking(Method.IN_PLACE, depth, round_up(max(4096 // m, 512), panel_width(b.dtype)))
 
 
 def pack(b: Tensor, blocking: Blocking) -> Tensor:
     """The matrices [count, k, n] as [count, room], for the method PREPACKED."""
     count, k, n = b.shape
-    packed = empty([count, k * round_up(n, _panel_bound(b.dtype))], b.dtype)
+    packed = empty([count, k * round_up(n, panel_width(b.dtype))], b.dtype)
     stride, row_stride, column_stride = b.strides
     launch(
         "pack_matrices",
@@ -133,7 +136,7 @@ def _is_quicker_transposed(a: Tensor, b: Tensor) -> bool:
         """For each k, in multiply-adds of single elements."""
         m, n, lanes = a.shape[-2], b.shape[-1], lanes_of(b.dtype)
         blocking = blocking_in_place(a, b)
-        if blocking and blocking.method >= Method.DOTS:
+        if blocking and blocking.method in (Method.DOTS, Method.LONG_DOTS):
             return m * n
         packing = 0 if blocking or b.is_constant else 6 if _has_rows(b) else 12
         return (m + packing) * round_up(n, lanes) + (0 if _has_rows(a) else 12 * m)
@@ -149,7 +152,7 @@ def _part_depth(a: Tensor, b: Tensor) -> int | None:
     k, results = a.shape[-1], prod(a.shape[:-1]) * b.shape[-1]
     parts = min(k // max(1024, (1 << 15) // results), (1 << 16) // results, 1024)
     # Few rows against a large B only stream it, and that is quickest by whole rows to a thread.
-    is_streamed = prod(a.shape[:-1]) <= 16 and b.size * b.dtype.itemsize >= 4 * _BLOCK_BYTES
+    is_streamed = prod(a.shape[:-1]) <= 16 and b.size * b.dtype.itemsize >= _STREAMED_BYTES
     if is_streamed and _has_rows(b) and not b.is_constant:
         parts = max(parts, min(k // 64, 8))
     if parts < 4 or a.dtype.kind != "f":
@@ -157,15 +160,7 @@ def _part_depth(a: Tensor, b: Tensor) -> int | None:
     return round_up(-(-k // (1 << parts.bit_length() - 1)), 64)
 
 
-def _launch(
-    a: Tensor,
-    b: Tensor,
-    bias: Tensor | None = None,
-    residual: Tensor | None = None,
-    *,
-    rectifies: bool = False,
-    depth: int | None = None,
-) -> Tensor:
+def _launch(a: Tensor, b: Tensor, epilogue: Epilogue, depth: int | None = None) -> Tensor:
     """With `depth`, the result is [..., parts, m, n]: sums over that many values of k each."""
     *batch, m, k = a.shape
     n, dtype = b.shape[-1], a.dtype
@@ -184,10 +179,7 @@ def _launch(
         dtype,
         a=Strided(a),
         b=Strided(source),
-        bias=bias,
-        residual=residual,
         c=c,
-        rectifies=rectifies,
         m=m,
         n=n,
         k=k,
@@ -197,6 +189,7 @@ def _launch(
         a_strides=[*a_steps, *a.strides[-2:]],
         b_strides=[*b_steps, *b.strides[-2:]],
         blocking=list(blocking),
+        **epilogue.fields(dtype),
         scratch_bytes=blocking.scratch_bytes(dtype),
     )
     return c
@@ -208,8 +201,9 @@ def _as_words(x: Tensor) -> Tensor:
     return x.reinterpret(wide) if x.dtype.itemsize == wide.itemsize else x.astype(wide)
 
 
-def plain_product(a: Tensor, b: Tensor) -> Tensor:
-    """The products of [..., m, k] and [..., k, n], which are not empty and have one batch shape."""
+def product(a: Tensor, b: Tensor, shape: Shape, epilogue: Epilogue) -> Tensor:
+    """The products of [..., m, k] and [..., k, n], which are not empty and have one batch shape, as
+    a result of `shape`. The epilogue's bias is a vector of n."""
     dtype = a.dtype
     if dtype.kind != "f":
         a, b = _as_words(a), _as_words(b)
@@ -217,17 +211,13 @@ def plain_product(a: Tensor, b: Tensor) -> Tensor:
     if transposed:
         a, b = b.mT, a.mT
     depth = _part_depth(a, b)
-    c = _launch(a, b, depth=depth)
+    if dtype.kind == "f" and not transposed and not depth:  # the sums go straight to the result
+        fused, rest = epilogue.split(dtype, b.shape[-1])
+        if fused.residual is not None:
+            fused = fused._replace(residual=fused.residual.contiguous())
+        return rest.apply(_launch(a, b, fused).reshape(shape))
+    c = _launch(a, b, NO_EPILOGUE, depth)
     if depth:
-        c = fold(Fold.SUM, c, (c.ndim - 3,))[..., 0, :, :]
+        c = reduce_over(Reducer.SUM, c, (c.ndim - 3,))[..., 0, :, :]
     c = c.reinterpret(dtype) if c.dtype.itemsize == dtype.itemsize else c.astype(dtype)
-    return (c.mT if transposed else c).contiguous()
-
-
-def fused_product(
-    a: Tensor, b: Tensor, bias: Tensor | None, residual: Tensor | None, *, rectifies: bool
-) -> Tensor | None:
-    """As `plain_product` with an epilogue, if that would store the sums straight to the result."""
-    if a.dtype.kind != "f" or _is_quicker_transposed(a, b) or _part_depth(a, b):
-        return None
-    return _launch(a, b, bias, residual, rectifies=rectifies)
+    return epilogue.apply((c.mT if transposed else c).contiguous().reshape(shape))

@@ -1,4 +1,4 @@
-"""Applying the gradient that an op's declaration names."""
+"""Applying the gradient that an op declares."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from declops.op import Op
+from declops.ops.common.gradient_rules import unbroadcast
 from declops.registry import registry
 
 
@@ -28,4 +29,7 @@ def input_gradients(
     with np.errstate(all="ignore"):  # on arrays a rule's operators are NumPy's, which warn
         result = rule(grad, output, *inputs, **arguments)
     listed = list(result) if isinstance(result, list | tuple) else [result]
-    return listed + [None] * (len(inputs) - len(listed))
+    listed += [None] * (len(inputs) - len(listed))
+    if op.descriptor.family == "broadcastable":  # its rule gives gradients in the result's shape
+        return [g if g is None else unbroadcast(g, x) for g, x in zip(listed, inputs, strict=True)]
+    return listed

@@ -39,7 +39,7 @@ _PARTS = range(len(Product._fields))
 def product_over(x: Tensor, axes: Shape) -> Product:
     """The products over these axes, which stay at length 1."""
     slices = slices_over(x, axes)
-    factors = slices.fold(x)
+    factors = slices.collapse(x)
     if slices.inner == 1 and slices.length < _SHORT_ROW:
         factors = factors.transpose([2, 1, 0])
     outer, length, inner = factors.shape
@@ -47,7 +47,7 @@ def product_over(x: Tensor, axes: Shape) -> Product:
     launch(
         "product_parts", x.dtype, x=factors, parts=parts, outer=outer, length=length, inner=inner
     )
-    return Product(*[slices.reduced.unfold(parts[k]) for k in _PARTS])
+    return Product(*[slices.reduced.restore(parts[k]) for k in _PARTS])
 
 
 def product_by_id(x: Tensor, ids: Tensor, count: int) -> Product:

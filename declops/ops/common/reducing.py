@@ -13,34 +13,37 @@ from collections.abc import Collection, Sequence
 from math import prod, sqrt
 from typing import Any, NamedTuple
 
+from declops import native
 from declops.base import dtypes
 from declops.base.dtypes import DType
 from declops.base.errors import Status, require
 from declops.base.layouts import Shape, broadcasts_to, resolve_axes
 from declops.planning import Tensor, elementwise, empty, full, launch
 
+_KERNEL = native.constants("reducers")
 
-class Fold(enum.IntEnum):
+
+class Reducer(enum.IntEnum):
     """How the elements of a group are combined. Only the first four take integers, and the
-    product takes nothing else: see `_multiplying`."""
+    product takes nothing else: see multiplying.py."""
 
-    SUM = 0
-    PRODUCT = 1
-    MAXIMUM = 2
-    MINIMUM = 3
-    NORM1 = 4
-    SQUARES = 5
-    NORM2 = 6
-    NORM_MAX = 7
-    MOMENTS = 8
+    SUM = _KERNEL.SUM
+    PRODUCT = _KERNEL.PRODUCT
+    MAXIMUM = _KERNEL.MAXIMUM
+    MINIMUM = _KERNEL.MINIMUM
+    NORM1 = _KERNEL.NORM1
+    SQUARES = _KERNEL.SQUARES
+    NORM2 = _KERNEL.NORM2
+    NORM_MAX = _KERNEL.NORM_MAX
+    MOMENTS = _KERNEL.MOMENTS
 
 
-# What combines the partial results of a fold, if not the fold itself.
-_SEQUELS = {Fold.NORM1: Fold.SUM, Fold.SQUARES: Fold.SUM}
+# What combines the partial results of a reducer, if not the reducer itself.
+_SEQUELS = {Reducer.NORM1: Reducer.SUM, Reducer.SQUARES: Reducer.SUM}
 
 _ROW_PIECE = 1 << 14  # elements; a piece stays in the cache and is worth a thread
 _COLUMN_PIECE = 1 << 17
-_TILE_WIDTH = 1024  # the columns that the kernel takes at once
+_TILE_WIDTH: int = _KERNEL.TILE_GROUPS  # the columns that the kernel takes at once
 _MIN_WIDTH = 64  # narrower rows are read several side by side
 
 
@@ -72,25 +75,25 @@ def require_members(x: Tensor, axes: Shape) -> None:
     require(group_size(x.shape, axes) > 0, Status.BAD_SHAPE, message)
 
 
-def fold(how: Fold, x: Tensor, axes: Shape, *, divisor: float = 1) -> Tensor:
+def reduce_over(how: Reducer, x: Tensor, axes: Shape, *, divisor: float = 1) -> Tensor:
     """`x` reduced over exactly these axes, in the kept shape. A float sum or norm is divided by
     `divisor`, and need not fit the type before that."""
     if x.dtype == dtypes.FLOAT16:
-        return fold(how, x.astype(dtypes.FLOAT32), axes, divisor=divisor).astype(x.dtype)
-    shape, selects = kept_shape(x.shape, axes), how in (Fold.MAXIMUM, Fold.MINIMUM)
+        return reduce_over(how, x.astype(dtypes.FLOAT32), axes, divisor=divisor).astype(x.dtype)
+    shape, selects = kept_shape(x.shape, axes), how in (Reducer.MAXIMUM, Reducer.MINIMUM)
     if selects:
         require_members(x, axes)
     if x.size == 0:
-        value = float("nan") if divisor == 0 else how == Fold.PRODUCT
+        value = float("nan") if divisor == 0 else how == Reducer.PRODUCT
         return full(shape, value, x.dtype if selects else sum_dtype(x.dtype))
-    if how == Fold.PRODUCT:
+    if how == Reducer.PRODUCT:
         x, copies = x.astype(sum_dtype(x.dtype)), 1
     else:
         x, copies = _without_copies(x, axes)
 
     runs = _Runs(x, axes)
-    is_additive = not (selects or how == Fold.NORM_MAX)
-    factor = (sqrt(copies) if how == Fold.NORM2 else copies) if is_additive else 1
+    is_additive = not (selects or how == Reducer.NORM_MAX)
+    factor = (sqrt(copies) if how == Reducer.NORM2 else copies) if is_additive else 1
     if divisor != 1:
         divisor, factor = divisor / factor, 1
     y = runs.shorten(how, runs.tensor, divisor)
@@ -129,13 +132,13 @@ class Moments(NamedTuple):
 _MOMENT_PARTS = len(Moments._fields) + 1
 
 
-def fold_moments(x: Tensor, axes: Shape) -> Moments:
+def moments_over(x: Tensor, axes: Shape) -> Moments:
     """The moments of a float32 or float64 tensor, for one reading of it from memory."""
     if x.size == 0:
         undefined = full(kept_shape(x.shape, axes), float("nan"), x.dtype)
         return Moments(undefined, undefined, undefined, undefined)
     runs = _Runs(x, axes)
-    parts = runs.shorten(Fold.MOMENTS, runs.tensor, 1)
+    parts = runs.shorten(Reducer.MOMENTS, runs.tensor, 1)
     if not runs.is_reduced(parts[0]):
         kept = [k for k in range(runs.tensor.ndim) if k not in runs.reduced]
         by_piece = parts.transpose([0, *(1 + k for k in (*runs.reduced, *kept))])
@@ -175,24 +178,24 @@ class _Runs:
     def restore(self, y: Tensor) -> Tensor:
         return y.reshape([self.result_shape[a] for a in self.order]).untranspose(self.order)
 
-    def shorten(self, how: Fold, x: Tensor, divisor: float) -> Tensor:
+    def shorten(self, how: Reducer, x: Tensor, divisor: float) -> Tensor:
         """One pass. It leaves in `divisor_left` what later passes must still divide by."""
         run = max(self.reduced, key=lambda k: x.shape[k])
         length, columns = x.shape[run], prod(x.shape[run + 1 :])
         abreast, rows = _cut(length, columns)
         shape = (*x.shape[:run], -(-length // (abreast * rows)) * abreast, *x.shape[run + 1 :])
-        dtype = x.dtype if how in (Fold.MAXIMUM, Fold.MINIMUM) else sum_dtype(x.dtype)
-        y = empty((_MOMENT_PARTS, *shape) if how == Fold.MOMENTS else shape, dtype)
+        dtype = x.dtype if how in (Reducer.MAXIMUM, Reducer.MINIMUM) else sum_dtype(x.dtype)
+        y = empty((_MOMENT_PARTS, *shape) if how == Reducer.MOMENTS else shape, dtype)
         # Partial sums are divided by a power of two, which keeps them in range and is exact.
         is_last = group_size(shape, self.reduced) == 1
         now = divisor if is_last or divisor == 1 else 1 << (rows - 1).bit_length()
         self.divisor_left = divisor / now
         launch(
-            "fold",
+            "reduce",
             x.dtype,
             x=x,
             y=y,
-            fold=how,
+            reducer=how,
             planes=prod(x.shape[:run]),
             plane=length * columns,
             piece=rows * abreast * columns,
@@ -221,4 +224,4 @@ def sum_to_shape(x: Tensor, shape: Sequence[int]) -> Tensor:
     require(broadcasts_to(shape, x.shape), Status.BAD_SHAPE, message)
     added = x.ndim - len(shape)
     axes = tuple(a for a, length in enumerate((1,) * added + shape) if length != x.shape[a])
-    return dropped(fold(Fold.SUM, x, axes).astype(x.dtype) if axes else x, range(added))
+    return dropped(reduce_over(Reducer.SUM, x, axes).astype(x.dtype) if axes else x, range(added))

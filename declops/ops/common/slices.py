@@ -27,12 +27,12 @@ class Slices(NamedTuple):
         """The three lengths, as a kernel's fields."""
         return {"outer": self.outer, "length": self.length, "inner": self.inner}
 
-    def fold(self, x: Tensor) -> Tensor:
+    def collapse(self, x: Tensor) -> Tensor:
         """`x` under those three axes; a view if `x` was made by `empty`."""
         return x.transpose(self.order).reshape([self.outer, self.length, self.inner])
 
-    def unfold(self, folded: Tensor) -> Tensor:
-        return folded.reshape([self.shape[axis] for axis in self.order]).untranspose(self.order)
+    def restore(self, collapsed: Tensor) -> Tensor:
+        return collapsed.reshape([self.shape[axis] for axis in self.order]).untranspose(self.order)
 
     @property
     def reduced(self) -> Slices:

@@ -7,23 +7,20 @@ from typing import Any, NamedTuple
 from declops.base.errors import Status, require
 from declops.base.layouts import Shape, check_size
 from declops.ops.common.checks import check_rank, check_shape
+from declops.ops.convolutions._algorithms.passes import convolve, data_gradient, weight_gradients
 from declops.ops.convolutions._windows import (
-    Axes,
     Axis,
     Window,
+    WindowAxes,
     channels_restored,
     channels_second,
     counts_of,
     image_order,
     is_channels_last,
 )
-from declops.ops.convolutions.convolution_primitives import (
-    convolution_backward_data,
-    convolution_backward_weights,
-    convolution_forward,
-)
 from declops.ops.reductions.reductions import reduce_sum
 from declops.planning import Tensor, empty, full
+from declops.planning.epilogue import NO_EPILOGUE, Epilogue
 
 
 def _read_part(axis: Axis) -> range:
@@ -35,7 +32,7 @@ def _read_part(axis: Axis) -> range:
 class Convolution(NamedTuple):
     """The three passes of one convolution, on [N, C, ...] and weights of [O, C / groups, ...]."""
 
-    axes: Axes
+    axes: WindowAxes
     groups: int = 1
 
     def _cropped(self, x: Tensor) -> Tensor:
@@ -53,11 +50,17 @@ class Convolution(NamedTuple):
             "groups": self.groups,
         }
 
-    def forward(self, x: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
+    def forward(
+        self,
+        x: Tensor,
+        weights: Tensor,
+        bias: Tensor | None = None,
+        epilogue: Epilogue = NO_EPILOGUE,
+    ) -> Tensor:
         if self._has_terms(x, weights):
-            return convolution_forward(self._cropped(x), weights, bias, **self._arguments)
+            return convolve(self._cropped(x), weights, bias, **self._arguments, epilogue=epilogue)
         shape = (x.shape[0], weights.shape[0], *counts_of(self.axes))
-        return _add_bias(full(shape, 0, x.dtype), bias)
+        return epilogue.apply(_add_bias(full(shape, 0, x.dtype), bias))
 
     def backward_data(self, grad: Tensor, weights: Tensor) -> Tensor:
         shape = (grad.shape[0], self.groups * weights.shape[1], *(a.length for a in self.axes))
@@ -65,7 +68,7 @@ class Convolution(NamedTuple):
         if not self._has_terms(grad, weights):
             return full(shape, 0, grad.dtype)
         sizes = [len(_read_part(axis)) for axis in self.axes]
-        part = convolution_backward_data(grad, weights, src_size=sizes, **self._arguments)
+        part = data_gradient(grad, weights, src_size=sizes, **self._arguments)
         if part.shape == shape:
             return part
         whole = empty(shape, part.dtype, image_order(part.ndim, is_channels_last(part))).assign(0)
@@ -76,7 +79,7 @@ class Convolution(NamedTuple):
         """The gradients of the weights and of the bias."""
         kernel_size = [axis.taps for axis in self.axes]
         if self._has_terms(x, grad):
-            return convolution_backward_weights(
+            return weight_gradients(
                 self._cropped(x), grad, kernel_size=kernel_size, **self._arguments
             )
         shape = (grad.shape[1], x.shape[1] // self.groups, *kernel_size)
@@ -99,7 +102,7 @@ def _bias_vector(bias: Tensor | None, channels: int) -> Tensor | None:
     return bias.ravel()
 
 
-def _transposed_axes(window: Window, counts: Shape, output_padding: Shape = (0, 0)) -> Axes:
+def _transposed_axes(window: Window, counts: Shape, output_padding: Shape = (0, 0)) -> WindowAxes:
     """The geometry of the convolution whose data gradient, on `counts` positions, is wanted."""
     sizes = []
     for axis, extra in zip(window.axes(counts, counts), output_padding, strict=True):
@@ -148,8 +151,10 @@ class Layer:
         self.convolution, sizes = self._geometry()
         self.y_shape = (x.shape[0], *sizes, gives) if channels_last else (x.shape[0], gives, *sizes)
 
-    def forward(self) -> Tensor:
-        return channels_restored(self._forward(), self.channels_last)
+    def forward(self, epilogue: Epilogue = NO_EPILOGUE) -> Tensor:
+        if self.channels_last:
+            epilogue = epilogue.viewed(lambda term: term.moveaxis(-1, 1))
+        return channels_restored(self._forward(epilogue), self.channels_last)
 
     def backward(self, grad: Tensor) -> list[Tensor]:
         """The gradients of x, the weights and, if there is one, the bias."""
@@ -175,8 +180,8 @@ class Layer:
     def _filters(self) -> Tensor:
         return self.weights
 
-    def _forward(self) -> Tensor:
-        return self.convolution.forward(self.x, self._filters(), self.bias)
+    def _forward(self, epilogue: Epilogue) -> Tensor:
+        return self.convolution.forward(self.x, self._filters(), self.bias, epilogue)
 
     def _backward(self, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         grad_x = self.convolution.backward_data(grad, self._filters())
@@ -220,8 +225,9 @@ class TransposedLayer(Layer):
         axes = _transposed_axes(self.window, self.x.shape[2:], self.output_padding)
         return Convolution(axes), tuple(axis.length for axis in axes)
 
-    def _forward(self) -> Tensor:
-        return _add_bias(self.convolution.backward_data(self.x, self.weights), self.bias)
+    def _forward(self, epilogue: Epilogue) -> Tensor:
+        sums = self.convolution.backward_data(self.x, self.weights)
+        return epilogue.apply(_add_bias(sums, self.bias))
 
     def _backward(self, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         grad_weights, _ = self.convolution.backward_weights(grad, self.x)

@@ -1,4 +1,4 @@
-"""The planner of the pooling engine in kernels/pooling/. Images here are always [N, C, ...]."""
+"""The planner of the pooling engine in the pooling kernels. Images here are always [N, C, ...]."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from declops.base.dtypes import DType
 from declops.base.layouts import Shape, round_up
 from declops.ops.convolutions._windows import (
     MAX_POSITION,
-    Axes,
+    WindowAxes,
     counts_of,
     for_kernels,
     image_order,
@@ -21,6 +21,7 @@ from declops.ops.convolutions._windows import (
 )
 from declops.ops.reductions.reductions import reduce_mean, reduce_sum
 from declops.planning import Tensor, empty, launch
+from declops.planning.kernels import lanes_of
 
 _MAX_LANES = 16
 # Transposed planes should stay in the second cache, and must stay in the last.
@@ -34,7 +35,7 @@ _MAX_FLOAT32_TERMS = 256
 REAL_TAPS, ALL_TAPS = (0, 0, 0), (MAX_POSITION * 2,) * 3
 
 
-class _Way(NamedTuple):
+class _Traversal(NamedTuple):
     """How the engine goes through the data, as in engine.h. All zeros is by channels."""
 
     line: int = 0
@@ -42,7 +43,7 @@ class _Way(NamedTuple):
     scratch_bytes: int = 0
 
 
-def _line_length(axes: Axes) -> int:
+def _line_length(axes: WindowAxes) -> int:
     """The room that the padded line of planar data needs, or 0 if that is out of proportion."""
     across = axes[-1].simplified()
     length = across.reach + across.extent + _MAX_LANES * (across.stride + 1)
@@ -50,9 +51,9 @@ def _line_length(axes: Axes) -> int:
     return round_up(length, _MAX_LANES) if fits else 0
 
 
-def _staged_planes(planes: int, axes: Axes, dtype: DType) -> tuple[int, int]:
+def _staged_planes(planes: int, axes: WindowAxes, dtype: DType) -> tuple[int, int]:
     """How many planes to transpose at a time, and the scratch bytes for that; or zeros."""
-    lanes = native.vector_bytes // dtype.itemsize
+    lanes = lanes_of(dtype)
     pixels = prod(axis.length for axis in axes) + prod(counts_of(axes))
     for vectors, limit in (4, _NEAR_BYTES), (1, _FAR_BYTES):
         nbytes = vectors * native.vector_bytes * pixels
@@ -61,18 +62,18 @@ def _staged_planes(planes: int, axes: Axes, dtype: DType) -> tuple[int, int]:
     return 0, 0
 
 
-def _planar_way(kernel: str, x: Tensor, axes: Axes, dtype: DType) -> _Way:
+def _planar_traversal(kernel: str, x: Tensor, axes: WindowAxes, dtype: DType) -> _Traversal:
     """By lines or by staged planes; if neither suits, `x` is to be made channels-last."""
     staged, staging_bytes = _staged_planes(x.shape[0] * x.shape[1], axes, dtype)
     # Routing a gradient along a line goes element by element, and norms have no lines.
     is_long = axes[-1].windows >= _LONG_ROW and kernel != "max_pool_bp"
     wants_line = (is_long or not staged) and not kernel.startswith("norm")
     if wants_line and (line := _line_length(axes)):
-        return _Way(line=line, scratch_bytes=4 * line * dtype.itemsize)
-    return _Way(staged=staged, scratch_bytes=staging_bytes)
+        return _Traversal(line=line, scratch_bytes=4 * line * dtype.itemsize)
+    return _Traversal(staged=staged, scratch_bytes=staging_bytes)
 
 
-def _tiles(axes: Axes) -> bool:
+def _tiles(axes: WindowAxes) -> bool:
     return all(
         axis.before == 0 and axis.extent == axis.taps == axis.stride and axis.reach == axis.length
         for axis in axes
@@ -82,7 +83,7 @@ def _tiles(axes: Axes) -> bool:
 def _run(
     kernel: str,
     x: Tensor,
-    axes: Axes,
+    axes: WindowAxes,
     dtype: DType,
     *,
     grad: Tensor | None = None,
@@ -94,12 +95,12 @@ def _run(
     """A pooling kernel's results, computed in `dtype` and laid out like `x`."""
     examples, channels = x.shape[:2]
     shape = x.shape if grad is not None else (examples, channels, *counts_of(axes))
-    way = (
-        _Way()
+    traversal = (
+        _Traversal()
         if is_channels_last(x) or weights is not None
-        else _planar_way(kernel, x, axes, dtype)
+        else _planar_traversal(kernel, x, axes, dtype)
     )
-    is_planar = bool(way.line or way.staged)
+    is_planar = bool(traversal.line or traversal.staged)
     order = image_order(x.ndim, not is_planar)
 
     def placed(image: Tensor) -> Tensor:
@@ -121,8 +122,8 @@ def _run(
         margins=margins,
         power=power,
         unit=0.5 ** _most_taps(axes).bit_length() if margins else 1,
-        tiled=_tiles(axes) and not (way.line and kernel == "max_pool_bp"),
-        **way._asdict(),
+        tiled=_tiles(axes) and not (traversal.line and kernel == "max_pool_bp"),
+        **traversal._asdict(),
     )
     return [y.laid_out(image_order(x.ndim, is_channels_last(x))) for y in results]
 
@@ -139,17 +140,17 @@ def _for_adding(dtype: DType, terms: int) -> DType:
     return dtypes.FLOAT64 if terms > _MAX_FLOAT32_TERMS else dtype
 
 
-def _most_taps(axes: Axes) -> int:
+def _most_taps(axes: WindowAxes) -> int:
     return prod(min(axis.taps, axis.length) for axis in axes)
 
 
-def for_gradient(dtype: DType, axes: Axes) -> DType:
+def for_gradient(dtype: DType, axes: WindowAxes) -> DType:
     """The type in which to add up what all the windows over one position pass back."""
     overlaps = (min(axis.taps, axis.windows, -(-axis.extent // axis.stride)) for axis in axes)
     return _for_adding(dtype, prod(overlaps))
 
 
-def _compare(kernel: str, x: Tensor, axes: Axes, **options: Any) -> list[Tensor]:
+def _compare(kernel: str, x: Tensor, axes: WindowAxes, **options: Any) -> list[Tensor]:
     """Maxima in the type of `x`, and then any other results of the kernel."""
     if x.dtype == dtypes.UINT64:  # flipping the top bit keeps the order, and gives an int64
         shifted = (x + (1 << 63)).reinterpret(dtypes.INT64)
@@ -159,27 +160,27 @@ def _compare(kernel: str, x: Tensor, axes: Axes, **options: Any) -> list[Tensor]
     return [y.astype(x.dtype), *others]
 
 
-def maxima(x: Tensor, axes: Axes) -> Tensor:
+def maxima(x: Tensor, axes: WindowAxes) -> Tensor:
     return _compare("max_pool", x, axes)[0]
 
 
-def maxima_and_winners(x: Tensor, axes: Axes) -> tuple[Tensor, Tensor]:
+def maxima_and_winners(x: Tensor, axes: WindowAxes) -> tuple[Tensor, Tensor]:
     """The winners are int64 pixel numbers within a channel, or -1."""
     y, winners = _compare("max_pool", x, axes, with_winners=True)
     return y, winners.astype(dtypes.INT64)
 
 
-def maxima_bp(x: Tensor, grad: Tensor, axes: Axes) -> Tensor:
+def maxima_bp(x: Tensor, grad: Tensor, axes: WindowAxes) -> Tensor:
     dtype = for_gradient(_for_comparing(x), axes)
     return _run("max_pool_bp", x, axes, dtype, grad=grad)[0].astype(x.dtype)
 
 
-def dilated(x: Tensor, weights: Tensor, axes: Axes) -> Tensor:
+def dilated(x: Tensor, weights: Tensor, axes: WindowAxes) -> Tensor:
     """The maxima of the taps plus `weights`, which is [kH, kW, C]."""
     return _compare("greyscale_dilation", x, axes, weights=weights)[0]
 
 
-def sums(x: Tensor, axes: Axes, margins: Shape | None = None) -> Tensor:
+def sums(x: Tensor, axes: WindowAxes, margins: Shape | None = None) -> Tensor:
     """With `margins`, the means."""
     if all(a.windows == 1 and a.before == 0 and a.taps == a.extent == a.length for a in axes):
         return (reduce_mean if margins else reduce_sum)(x, axis=range(2, x.ndim), keepdims=True)
@@ -187,16 +188,16 @@ def sums(x: Tensor, axes: Axes, margins: Shape | None = None) -> Tensor:
     return _run("sum_pool", x, axes, dtype, margins=margins)[0].astype(x.dtype)
 
 
-def sums_bp(x: Tensor, grad: Tensor, axes: Axes, margins: Shape | None = None) -> Tensor:
+def sums_bp(x: Tensor, grad: Tensor, axes: WindowAxes, margins: Shape | None = None) -> Tensor:
     dtype = for_gradient(x.dtype, axes)
     return _run("sum_pool_bp", x, axes, dtype, grad=grad, margins=margins)[0].astype(x.dtype)
 
 
-def norms(x: Tensor, axes: Axes, p: int) -> Tensor:
+def norms(x: Tensor, axes: WindowAxes, p: int) -> Tensor:
     dtype = _for_adding(x.dtype, _most_taps(axes))
     return _run("norm_pool", x, axes, dtype, power=p)[0].astype(x.dtype)
 
 
-def norms_bp(x: Tensor, grad: Tensor, axes: Axes, p: int) -> Tensor:
+def norms_bp(x: Tensor, grad: Tensor, axes: WindowAxes, p: int) -> Tensor:
     dtype = _for_adding(x.dtype, max(_most_taps(axes), p))  # a power multiplies errors as well
     return _run("norm_pool_bp", x, axes, dtype, grad=grad, power=p)[0].astype(x.dtype)

@@ -15,7 +15,7 @@ from declops.planning import Tensor
 from declops.registry import registry
 from declops.schema import splitting
 from declops.schema.annotations import I_ARG, Convert, Range, several
-from declops.schema.arguments import deal
+from declops.schema.arguments import unpack_positions
 from declops.schema.descriptor import Unpack
 
 Padding: TypeAlias = Shape | str
@@ -44,7 +44,7 @@ MAX_POSITION = 1 << 61
 
 class Axis(NamedTuple):
     """Tap t of window j reads position `j * stride + t * dilation - before`, and is real if that
-    lies within `length`. As in kernels/windows.h."""
+    lies within `length`. As in windows.h."""
 
     length: int = 1
     windows: int = 1
@@ -72,6 +72,12 @@ class Axis(NamedTuple):
     def is_padded(self) -> bool:
         return self.before > 0 or self.after > 0
 
+    def count_windows(self, after: int, *, may_overhang: bool = False) -> int:
+        """How many fit with this padding at the end, which is below 1 if none does. With
+        `may_overhang`, the last may reach beyond the padding by less than a stride."""
+        room = self.before + self.length + after - self.extent
+        return (room + (self.stride - 1) * may_overhang) // self.stride + 1
+
     def describe_misfit(self) -> str:
         size = f"a size of {self.length} with padding {self.before}"
         return f"a window that spans {self.extent} does not fit in {size}"
@@ -98,7 +104,7 @@ class Axis(NamedTuple):
         return axis
 
 
-Axes: TypeAlias = Sequence[Axis]
+WindowAxes: TypeAlias = Sequence[Axis]
 
 
 class Window(NamedTuple):
@@ -124,17 +130,19 @@ class Window(NamedTuple):
         """The geometry of as many windows as an input of these sizes has."""
         counts = []
         for axis in self.axes(sizes, sizes):
-            room = axis.length - 1 if self.is_same else axis.length + 2 * axis.before - axis.extent
-            require(self.is_same or room >= 0, Status.BAD_SHAPE, axis.describe_misfit())
-            counts.append(room // axis.stride + 1)
+            count = axis.count_windows(
+                axis.extent - 1 - axis.before if self.is_same else axis.before
+            )
+            require(self.is_same or count >= 1, Status.BAD_SHAPE, axis.describe_misfit())
+            counts.append(count)
         return self.axes(sizes, tuple(counts))
 
 
-def counts_of(axes: Axes) -> Shape:
+def counts_of(axes: WindowAxes) -> Shape:
     return tuple(axis.windows for axis in axes)
 
 
-def for_kernels(axes: Axes) -> list[int]:
+def for_kernels(axes: WindowAxes) -> list[int]:
     """Three axes as kernels take them. To an image's two, the middle one is added."""
     *outer, last = axes
     filled = [*outer, *[Axis()] * (2 - len(outer)), last]
@@ -183,7 +191,9 @@ def unpacked_with(name: str, translate: Callable[[str, Any], Any]) -> Unpack:
 
     def unpack(t_args: Sequence[float], i_args: Sequence[int]) -> dict[str, Any]:
         descriptor = registry[name].descriptor
-        given = dict(deal(descriptor.t_args, t_args)) | dict(deal(descriptor.i_args, i_args))
+        given = dict(unpack_positions(descriptor.t_args, t_args)) | dict(
+            unpack_positions(descriptor.i_args, i_args)
+        )
         return {key: translate(key, value) for key, value in given.items()}
 
     return unpack

@@ -1,7 +1,7 @@
 """Convolution over 1 to 3 spatial axes and its two gradients, as oneDNN defines them.
 
 Data has the logical axes (batch, channels, *spatial) and weights have (output channels, input
-channels of a group, *kernel_size), however they lie in memory. Channels-last data, such as
+channels of a group, *kernel_size), whatever their layout. Channels-last data, such as
 `images.transpose(0, 3, 1, 2)`, is fastest and gives a channels-last result; any other data gives a
 result in C order. An array with one channel is both, and counts as being in C order.
 
@@ -26,15 +26,19 @@ from __future__ import annotations
 from functools import partial
 from typing import Annotated, Any, TypeAlias
 
-from declops.base.errors import Status, require
+from declops.base.errors import OpError, Status, require
 from declops.declaration import declare
+from declops.op import Op
 from declops.ops.common.gradients import input_gradients
 from declops.ops.convolutions._algorithms import passes
 from declops.ops.convolutions._algorithms.geometry import Pairs, read_padding
 from declops.planning import Tensor
+from declops.planning.epilogue import NO_EPILOGUE, Epilogue
+from declops.registry import registry
 from declops.schema import splitting
 from declops.schema.annotations import Convert, Floats, Range
 from declops.schema.arguments import resolve_arguments
+from declops.schema.descriptor import Trait
 
 convolution = partial(declare, kind="convolution", split=splitting.by_batch({0: 0}, {0: 0}))
 
@@ -54,13 +58,25 @@ Groups: TypeAlias = Annotated[int, Range(1)]
 OpName: TypeAlias = Annotated[str, Convert(_read_name, "str")]
 
 
+def _find_activation(name: str) -> Op[Tensor]:
+    try:
+        op = registry[name]
+    except KeyError as error:
+        raise OpError(Status.BAD_PARAMS, f"activation: {error.args[0]}") from None
+    descriptor = op.descriptor
+    is_unary = len(descriptor.inputs) == 1 and op._returns_one and not descriptor.uses_rng
+    has_defaults = not any(argument.required for argument in descriptor.arguments)
+    message = f"activation is {name!r}, but must be an elementwise op of one array, like 'relu'"
+    is_elementwise = Trait.ELEMENTWISE in descriptor._traits
+    require(is_unary and has_defaults and is_elementwise, Status.BAD_PARAMS, message)
+    return op
+
+
 def _forward_gradients(
     grad: Any, dst: Any, src: Any, weights: Any, bias: Any, *, activation: Any, **window: Any
 ) -> Any:
     if activation is not None:
-        op = passes.find_activation(activation)
-        # The rectifier's slope can be told from its result, which spares a second convolution.
-        sums = dst if op.name == "relu" else convolution_forward(src, weights, bias, **window)
+        op, sums = _find_activation(activation), convolution_forward(src, weights, bias, **window)
         message = f"the activation {activation!r} has no gradient"
         require(op.descriptor.gradient, Status.BAD_GRADIENTS, message)
         defaults = resolve_arguments(op.descriptor, (), (), {})
@@ -74,7 +90,7 @@ def _forward_gradients(
     return diff_src, diff_weights, None if bias is None else diff_bias
 
 
-@convolution(outputs=["dst"], gradient=_forward_gradients)
+@convolution(outputs=["dst"], gradient=_forward_gradients, traits=Trait.TAKES_EPILOGUE)
 def convolution_forward(
     src: Floats,
     weights: Floats,
@@ -85,6 +101,7 @@ def convolution_forward(
     dilations: Steps = (1,),
     groups: Groups = 1,
     activation: OpName | None = None,
+    epilogue: Epilogue = NO_EPILOGUE,
 ) -> Tensor:
     """A convolution, with a bias and an activation fused in.
 
@@ -97,7 +114,10 @@ def convolution_forward(
     >>> ops.convolution_forward([[[1.0, 2.0, 3.0]]], [[[1.0, 10.0]]], padding=[(1, 0)])
     array([[[10., 21., 32.]]])
     """
-    return passes.convolve(
+    function = None if activation is None else _find_activation(activation)
+    if function and Trait.ACTIVATION in function.descriptor._traits:
+        function, epilogue = None, Epilogue(activation=function)
+    dst = passes.convolve(
         src,
         weights,
         bias,
@@ -105,8 +125,12 @@ def convolution_forward(
         padding=padding,
         dilations=dilations,
         groups=groups,
-        activation=activation,
+        epilogue=epilogue,
     )
+    dst = function(dst) if function else dst
+    message = f"activation is {activation!r}, which gives {dst.dtype} and not {src.dtype}"
+    require(dst.dtype == src.dtype, Status.BAD_PARAMS, message)
+    return dst
 
 
 def _backward_data_gradients(

@@ -12,14 +12,14 @@ is given and above 0. The bias is optional, and is [O], [1, O] or [O, 1].
 A gradient op takes the inputs of its forward op and then `grad`, in the shape of y. It gives a
 gradient for each input that was passed, shaped like that input.
 
-Differs from libnd4j: it fails on empty batches, accepts a window that overhangs by less than a
-stride, does not always check the shape of `grad`, and is wrong for some axes of length 1.
+libnd4j fails on empty batches, accepts a window that overhangs by less than a stride, does not
+always check the shape of `grad`, and is wrong for some axes of length 1.
 """
 
 from __future__ import annotations
 
 from functools import partial
-from typing import Annotated, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 from declops.declaration import declare
 from declops.ops.convolutions._layers import Layer
@@ -33,8 +33,10 @@ from declops.ops.convolutions._windows import (
     Window,
 )
 from declops.planning import Tensor
+from declops.planning.epilogue import NO_EPILOGUE, Epilogue
 from declops.schema import splitting
 from declops.schema.annotations import I_ARG, Flag, Floats
+from declops.schema.descriptor import Trait
 
 convolution = partial(
     declare, kind="convolution", kernel="composite", split=splitting.by_batch({0: 0}, {0: 0})
@@ -52,7 +54,7 @@ KernelSize3: TypeAlias = Annotated[tuple[int, int, int], I_ARG]
 POINT = Window((1, 1), (1, 1), (0, 0), (1, 1))
 
 
-@convolution(gradient="conv1d_bp")
+@convolution(gradient="conv1d_bp", traits=Trait.TAKES_EPILOGUE)
 def conv1d(
     x: Floats,
     weights: Floats,
@@ -63,6 +65,7 @@ def conv1d(
     padding: Padding1 = (0,),
     same: Flag = False,
     channels_last: Flag = False,
+    epilogue: Epilogue = NO_EPILOGUE,
 ) -> Tensor:
     """The convolution of sequences, [N, C, W], with weights of [O, C, kW].
 
@@ -70,32 +73,28 @@ def conv1d(
     array([[[21., 32.]]])
     """
     window = Window(kernel_size, strides, padding, (1,), same)
-    return Layer(x, weights, bias, window, channels_last).forward()
+    return Layer(x, weights, bias, window, channels_last).forward(epilogue)
 
 
-@convolution_bp()
+@convolution_bp(backward_of=conv1d)
 def conv1d_bp(
     x: Floats,
     weights: Floats,
     bias: Floats | None,
     grad: Floats,
     *,
-    kernel_size: KernelSize1 = (0,),
-    strides: Positive1 = (1,),
-    padding: Padding1 = (0,),
-    same: Flag = False,
-    channels_last: Flag = False,
+    channels_last: bool,
+    **window: Any,
 ) -> list[Tensor]:
     """The gradients of `conv1d`.
 
     >>> tuple(ops.conv1d_bp([[[1.0, 2.0]]], [[[3.0, 4.0]]], [[[10.0]]]))
     (array([[[30., 40.]]]), array([[[10., 20.]]]))
     """
-    window = Window(kernel_size, strides, padding, (1,), same)
-    return Layer(x, weights, bias, window, channels_last).backward(grad)
+    return Layer(x, weights, bias, Window(**window, dilations=(1,)), channels_last).backward(grad)
 
 
-@convolution(gradient="conv2d_bp")
+@convolution(gradient="conv2d_bp", traits=Trait.TAKES_EPILOGUE)
 def conv2d(
     x: Floats,
     weights: Floats,
@@ -107,6 +106,7 @@ def conv2d(
     dilations: Positive2 = (1, 1),
     same: Flag = False,
     channels_last: Flag = False,
+    epilogue: Epilogue = NO_EPILOGUE,
 ) -> Tensor:
     """The convolution of images.
 
@@ -115,33 +115,28 @@ def conv2d(
            [4., 6., 4.]])
     """
     window = Window(kernel_size, strides, padding, dilations, same)
-    return Layer(x, weights, bias, window, channels_last).forward()
+    return Layer(x, weights, bias, window, channels_last).forward(epilogue)
 
 
-@convolution_bp()
+@convolution_bp(backward_of=conv2d)
 def conv2d_bp(
     x: Floats,
     weights: Floats,
     bias: Floats | None,
     grad: Floats,
     *,
-    kernel_size: KernelSize2 = (0, 0),
-    strides: Positive2 = (1, 1),
-    padding: Padding2 = (0, 0),
-    dilations: Positive2 = (1, 1),
-    same: Flag = False,
-    channels_last: Flag = False,
+    channels_last: bool,
+    **window: Any,
 ) -> list[Tensor]:
     """The gradients of `conv2d`.
 
     >>> tuple(ops.conv2d_bp([[[[1.0, 2.0]]]], [[[[3.0, 4.0]]]], [0.0], [[[[10.0]]]]))
     (array([[[[30., 40.]]]]), array([[[[10., 20.]]]]), array([10.]))
     """
-    window = Window(kernel_size, strides, padding, dilations, same)
-    return Layer(x, weights, bias, window, channels_last).backward(grad)
+    return Layer(x, weights, bias, Window(**window), channels_last).backward(grad)
 
 
-@convolution(gradient="conv3dnew_bp")
+@convolution(gradient="conv3dnew_bp", traits=Trait.TAKES_EPILOGUE)
 def conv3dnew(
     x: Floats,
     weights: Floats,
@@ -153,6 +148,7 @@ def conv3dnew(
     dilations: Positive3 = (1, 1, 1),
     same: Flag = False,
     channels_last: Flag = False,
+    epilogue: Epilogue = NO_EPILOGUE,
 ) -> Tensor:
     """The convolution of volumes, [N, C, D, H, W], with weights of [O, C, kD, kH, kW].
 
@@ -160,39 +156,39 @@ def conv3dnew(
     array([8.5, 8.5])
     """
     window = Window(kernel_size, strides, padding, dilations, same)
-    return Layer(x, weights, bias, window, channels_last).forward()
+    return Layer(x, weights, bias, window, channels_last).forward(epilogue)
 
 
-@convolution_bp()
+@convolution_bp(backward_of=conv3dnew)
 def conv3dnew_bp(
     x: Floats,
     weights: Floats,
     bias: Floats | None,
     grad: Floats,
     *,
-    kernel_size: KernelSize3 = (0, 0, 0),
-    strides: Positive3 = (1, 1, 1),
-    padding: Padding3 = (0, 0, 0),
-    dilations: Positive3 = (1, 1, 1),
-    same: Flag = False,
-    channels_last: Flag = False,
+    channels_last: bool,
+    **window: Any,
 ) -> list[Tensor]:
     """The gradients of `conv3dnew`.
 
     >>> tuple(ops.conv3dnew_bp([[[[[1.0, 2.0]]]]], [[[[[3.0, 4.0]]]]], [[[[[10.0]]]]]))
     (array([[[[[30., 40.]]]]]), array([[[[[10., 20.]]]]]))
     """
-    window = Window(kernel_size, strides, padding, dilations, same)
-    return Layer(x, weights, bias, window, channels_last).backward(grad)
+    return Layer(x, weights, bias, Window(**window), channels_last).backward(grad)
 
 
-@convolution(gradient="conv2d_bp")
+@convolution(gradient="conv2d_bp", traits=Trait.TAKES_EPILOGUE)
 def pointwise_conv2d(
-    x: Floats, weights: Floats, bias: Floats | None = None, *, channels_last: Flag = False
+    x: Floats,
+    weights: Floats,
+    bias: Floats | None = None,
+    *,
+    channels_last: Flag = False,
+    epilogue: Epilogue = NO_EPILOGUE,
 ) -> Tensor:
     """`conv2d` with a kernel of 1×1: a dense layer on the channels of each pixel.
 
     >>> ops.pointwise_conv2d([[[[1.0, 2.0]]]], [[[[1.0], [10.0]]]], channels_last=True).item()
     21.0
     """
-    return Layer(x, weights, bias, POINT, channels_last).forward()
+    return Layer(x, weights, bias, POINT, channels_last).forward(epilogue)

@@ -45,7 +45,7 @@ def conv3d(
 ) -> Tensor:
     """`conv3dnew` without dilation, for weights of [O, C, kD, kH, kW].
 
-    Differs from libnd4j: it refuses padding, and without a bias computes only the last example.
+    libnd4j refuses padding, and without a bias computes only the last example.
 
     >>> ops.conv3d(np.ones((1, 1, 2, 2, 3)), np.ones((1, 1, 2, 2, 2)), [0.5]).ravel()
     array([8.5, 8.5])
@@ -59,25 +59,19 @@ def conv3d(
     family="configurable",
     outputs=["grad_x"],
     split=splitting.by_batch({0: 0, 2: 0}, {0: 0}),
+    backward_of=conv3d,
 )
-def conv3d_bp(
-    x: Floats,
-    weights: Floats,
-    grad: Floats,
-    *,
-    use_bias: Flag = True,
-    strides: Positive3 = (1, 1, 1),
-    padding: Natural3 = (0, 0, 0),
-) -> Tensor:
+def conv3d_bp(x: Floats, weights: Floats, grad: Floats, *, use_bias: bool, **window: Any) -> Tensor:
     """The gradient of the input of `conv3d`. `conv3dnew_bp` gives those of the weights and bias.
 
-    Differs from libnd4j: it declares this op but computes nothing.
+    libnd4j declares this op but computes nothing.
 
     >>> ops.conv3d_bp(np.zeros((1, 1, 1, 1, 2)), [[[[[3.0, 4.0]]]]], [[[[[10.0]]]]])
     array([[[[[30., 40.]]]]])
     """
-    window = Window(_ANY_KERNEL, strides, padding, (1, 1, 1))
-    return Layer(x, weights, None, window).backward(grad)[0]
+    return Layer(x, weights, None, Window(_ANY_KERNEL, **window, dilations=(1, 1, 1))).backward(
+        grad
+    )[0]
 
 
 def _transposed(
@@ -119,7 +113,7 @@ def fullconv3d(
     `output_padding` lengthens each axis of the result at its far end. It must be below the larger
     of the stride and the dilation.
 
-    Differs from libnd4j: neither this op nor its gradients work there.
+    In libnd4j, neither this op nor its gradients work.
 
     >>> ops.fullconv3d([[[[[1.0, 2.0]]]]], [[[[[1.0, 10.0]]]]], strides=2).ravel()
     array([ 1., 10.,  2., 20.])
@@ -133,6 +127,7 @@ def fullconv3d(
     kind="deconvolution",
     outputs=["grad_x"],
     split=splitting.by_batch({0: 0, 1: 0}, {0: 0}),
+    backward_of=fullconv3d,
 )
 def fullconv3d_bp(
     x: Floats,
@@ -141,19 +136,17 @@ def fullconv3d_bp(
     columns: Raw | None = None,
     ones: Raw | None = None,
     *,
-    strides: Positive3 = (1, 1, 1),
-    padding: Natural3 = (0, 0, 0),
-    dilations: Positive3 = (1, 1, 1),
-    output_padding: Natural3 = (0, 0, 0),
-    use_bias: Flag = True,
+    output_padding: Shape,
+    use_bias: bool,
+    **window: Any,
 ) -> Tensor:
     """The gradient of the input of `fullconv3d`.
 
     >>> ops.fullconv3d_bp([[[[[2.0]]]]], [[[[[1.0, 10.0]]]]], [[[[[3.0, 4.0]]]]]).item()
     43.0
     """
-    window = Window(_ANY_KERNEL, strides, padding, dilations)
-    return _transposed(x, weights, None, window, output_padding).backward(grad)[0]
+    layer = _transposed(x, weights, None, Window(_ANY_KERNEL, **window), output_padding)
+    return layer.backward(grad)[0]
 
 
 @_older(
@@ -180,7 +173,7 @@ def fullconv3d_grad(
     The kernel size is the one that takes the sizes of `x` to those of `grad`, and the call is
     refused if there is none.
 
-    Differs from libnd4j: it means to add to the outputs that it is given; here they are replaced.
+    libnd4j means to add to the outputs that it is given; here they are replaced.
 
     >>> tuple(ops.fullconv3d_grad([[[[[2.0]]]]], [[[[[1.0, 10.0]]]]]))
     (array([[[[[ 2., 20.]]]]]), array([11.]))

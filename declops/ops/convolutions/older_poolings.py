@@ -8,7 +8,7 @@ is in the order D, W, H**. Along an axis there are
 windows, rounded up with `ceil_mode` and down without, less one if the last would start past the
 input. There must be at least one. Taps and winners are as in the other poolings.
 
-Differs from libnd4j: it can keep a window that starts past the input.
+libnd4j can keep a window that starts past the input.
 """
 
 from __future__ import annotations
@@ -22,10 +22,10 @@ from declops.declaration import declare
 from declops.ops.common.checks import check_rank, check_shape
 from declops.ops.convolutions import _pooling
 from declops.ops.convolutions._windows import (
-    Axes,
     Natural3,
     Positive3,
     Window,
+    WindowAxes,
     counts_of,
     for_kernels,
     in_order_dwh,
@@ -39,19 +39,18 @@ def _older(name: str, **traits: Any) -> declare:
     return pooling(name, inplace=True, obscure=True, unpack=in_order_dwh(name), **traits)
 
 
-def _axes(x: Tensor, window: Window, ceil_mode: bool) -> Axes:
+def _axes(x: Tensor, window: Window, ceil_mode: bool) -> WindowAxes:
     check_rank(x, 5)
     counts = []
     for axis in window.axes(x.shape[2:], x.shape[2:]):
-        room = axis.length + 2 * axis.before - axis.extent
-        count = (-(-room // axis.stride) if ceil_mode else room // axis.stride) + 1
+        count = axis.count_windows(axis.before, may_overhang=ceil_mode)
         count -= (count - 1) * axis.stride >= axis.length + axis.before
         require(count >= 1, Status.BAD_SHAPE, axis.describe_misfit())
         counts.append(count)
     return window.axes(x.shape[2:], tuple(counts))
 
 
-def _maximum_axes(x: Tensor, window: Window, ceil_mode: bool) -> Axes:
+def _maximum_axes(x: Tensor, window: Window, ceil_mode: bool) -> WindowAxes:
     axes = _axes(x, window, ceil_mode)
     message = f"padding is {window.padding}, over half of kernel_size, {window.kernel_size}"
     require(all(axis.before <= axis.taps // 2 for axis in axes), Status.BAD_PARAMS, message)
@@ -82,27 +81,22 @@ def avgpool3d(
     return _pooling.sums(x, axes, padding if count_include_pad else _pooling.REAL_TAPS)
 
 
-@_older("avgpool3d_bp", outputs=["grad_x"])
+@_older("avgpool3d_bp", outputs=["grad_x"], backward_of=avgpool3d)
 def avgpool3d_bp(
-    x: Floats,
-    grad: Floats,
-    *,
-    kernel_size: Positive3,
-    strides: Positive3 = (1, 1, 1),
-    padding: Natural3 = (0, 0, 0),
-    ceil_mode: Flag = False,
-    count_include_pad: Flag = False,
+    x: Floats, grad: Floats, *, ceil_mode: bool, count_include_pad: bool, **window: Any
 ) -> Tensor:
     """The gradient of `avgpool3d`, whose result has the shape that `grad` must have.
 
-    Differs from libnd4j: it swaps the arguments for the height and the width.
+    libnd4j swaps the arguments for the height and the width.
 
     >>> ops.avgpool3d_bp(np.zeros((1, 1, 1, 1, 3)), [[[[[2.0, 4.0]]]]], kernel_size=(1, 1, 2))
     array([[[[[1., 3., 2.]]]]])
     """
-    axes = _axes(x, Window(kernel_size, strides, padding, (1, 1, 1)), ceil_mode)
+    axes = _axes(x, Window(**window, dilations=(1, 1, 1)), ceil_mode)
     check_shape(grad, x.shape[:2] + counts_of(axes), "grad")
-    return _pooling.sums_bp(x, grad, axes, padding if count_include_pad else _pooling.REAL_TAPS)
+    return _pooling.sums_bp(
+        x, grad, axes, window["padding"] if count_include_pad else _pooling.REAL_TAPS
+    )
 
 
 def _gradient_of_maxima(grads: Any, outputs: Any, x: Any, **arguments: Any) -> Any:
@@ -130,8 +124,8 @@ def maxpool3d(
 
     A pad of more than half the kernel is refused.
 
-    Differs from libnd4j: it packs the three taps into the bytes of a float, and skips real taps
-    where padding meets dilation.
+    libnd4j packs the three taps into the bytes of a float, and skips real taps where padding meets
+    dilation.
 
     >>> y, indices = ops.maxpool3d([[[[[1, 9, 4]]]]], kernel_size=(1, 1, 2))
     >>> y.ravel(), indices.ravel()
@@ -145,30 +139,22 @@ def _describe_stray_tap(position: int, tap: int) -> str:
     return f"indices holds {tap} at position {position}; it must be -1 or a real tap of its window"
 
 
-@_older("maxpool3d_bp", outputs=["grad_x"])
+@_older("maxpool3d_bp", outputs=["grad_x"], backward_of=maxpool3d)
 def maxpool3d_bp(
-    x: Floats,
-    grad: Floats,
-    indices: Raw,
-    *,
-    kernel_size: Positive3,
-    strides: Positive3 = (1, 1, 1),
-    padding: Natural3 = (0, 0, 0),
-    dilations: Positive3 = (1, 1, 1),
-    ceil_mode: Flag = False,
+    x: Floats, grad: Floats, indices: Raw, *, ceil_mode: bool, **window: Any
 ) -> Tensor:
     """The gradient of `maxpool3d`: each element of `grad` is added at the tap that its index names.
 
     The values of `x` are not read. An index of -1 adds nothing, and any other that is not a real
     tap of its window is refused.
 
-    Differs from libnd4j: it demands indices that are shaped like `x`, not like `grad`.
+    libnd4j demands indices that are shaped like `x`, not like `grad`.
 
     >>> x, grad = np.zeros((1, 1, 1, 1, 3)), [[[[[2.0, 5.0]]]]]
     >>> ops.maxpool3d_bp(x, grad, [[[[[1, 0]]]]], kernel_size=(1, 1, 2))
     array([[[[[0., 7., 0.]]]]])
     """
-    axes = _maximum_axes(x, Window(kernel_size, strides, padding, dilations), ceil_mode)
+    axes = _maximum_axes(x, Window(**window), ceil_mode)
     check_shape(grad, x.shape[:2] + counts_of(axes), "grad")
     check_shape(indices, grad.shape, "indices")
     geometry: dict[str, Any] = {"axes": for_kernels(axes), "planes": x.shape[0] * x.shape[1]}

@@ -18,11 +18,11 @@ from declops.declaration import declare
 from declops.ops.common.checks import check_rank, check_shape
 from declops.ops.convolutions import _pooling
 from declops.ops.convolutions._windows import (
-    Axes,
     Axis,
     Padding2,
     Positive2,
     Window,
+    WindowAxes,
     channels_second,
     counts_of,
     for_kernels,
@@ -47,17 +47,17 @@ from declops.schema.annotations import (
 )
 
 
-def _axes(x: Tensor, window: Window, same_count: bool) -> Axes:
+def _axes(x: Tensor, window: Window, same_count: bool) -> WindowAxes:
     check_rank(x, 4)
     counted = window._replace(same=same_count).over(x.shape[2:])
     return window.axes(x.shape[2:], counts_of(counted))
 
 
-def _columns_shape(x: Tensor, axes: Axes) -> Shape:
+def _columns_shape(x: Tensor, axes: WindowAxes) -> Shape:
     return (*x.shape[:2], *(axis.taps for axis in axes), *counts_of(axes))
 
 
-def _fold(columns: Tensor, axes: Axes) -> Tensor:
+def _sum_columns(columns: Tensor, axes: WindowAxes) -> Tensor:
     is_float = columns.dtype.kind == "f"
     dtype = _pooling.for_gradient(columns.dtype, axes) if is_float else dtypes.UINT64
     examples, channels = columns.shape[:2]
@@ -98,26 +98,18 @@ def im2col(
     return columns
 
 
-@per_channel(outputs=["grad_x"])
+@per_channel(outputs=["grad_x"], backward_of=im2col)
 def im2col_bp(
-    x: Floats,
-    grad: Floats,
-    *,
-    pad_value: TArg = 0.0,
-    kernel_size: Positive2,
-    strides: Positive2 = (1, 1),
-    padding: Padding2 = (0, 0),
-    dilations: Positive2 = (1, 1),
-    same_count: Flag = False,
+    x: Floats, grad: Floats, *, pad_value: float, same_count: bool, **window: Any
 ) -> Tensor:
     """The gradient of `im2col`: each element of `grad` is added at the position that its tap reads.
 
     >>> ops.im2col_bp(np.zeros((1, 1, 1, 3)), np.ones((1, 1, 1, 2, 1, 2)), kernel_size=(1, 2))
     array([[[[1., 2., 1.]]]])
     """
-    axes = _axes(x, Window(kernel_size, strides, padding, dilations), same_count)
+    axes = _axes(x, Window(**window), same_count)
     check_shape(grad, _columns_shape(x, axes), "grad")
-    return _fold(grad, axes)
+    return _sum_columns(grad, axes)
 
 
 def _gradient_of_col2im(
@@ -158,7 +150,7 @@ def col2im(
     message = f"columns has shape {columns.shape}, but its kernel sizes must be at least 1"
     require(0 not in columns.shape[2:4], Status.BAD_SHAPE, message)
     window = Window(columns.shape[2:4], strides, padding, dilations)
-    return _fold(columns, window.axes((height, width), columns.shape[4:]))
+    return _sum_columns(columns, window.axes((height, width), columns.shape[4:]))
 
 
 def _stacked(columns: Any) -> Any:
@@ -221,7 +213,7 @@ def pooling2d(
     return y.reshape(x.shape[:2] + counts_of(axes))
 
 
-def _dilation_axes(sizes: Shape, window: Window) -> Axes:
+def _dilation_axes(sizes: Shape, window: Window) -> WindowAxes:
     return [axis._replace(before=max(axis.before, 0)) for axis in window.over(sizes)]
 
 

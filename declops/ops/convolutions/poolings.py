@@ -1,7 +1,7 @@
 """Poolings: the maximum, mean or norm of each window of each channel.
 
 Images are [N, C, H, W] or, with `channels_last`, [N, H, W, C]; volumes have D before H. The flag
-only names the axes: the result lies in memory as `x` does, and both layouts have vector kernels.
+only names the axes: the result is laid out like `x`, and both layouts have vector kernels.
 
 `kernel_size`, `strides`, `padding` and `dilations` are an int, or one for each spatial axis. Tap t
 of window j reads position `j * stride + t * dilation - pad`, and only the *real* taps, those inside
@@ -14,8 +14,8 @@ no real tap has the maximum -inf (the lowest value, for integers) and the sum an
 
 A gradient op takes the number of windows from `grad`, of which only N and C must match `x`.
 
-Differs from libnd4j: it fails on empty batches, accepts a window that overhangs by less than a
-stride, and its maxima skip NaN and start from the lowest float32.
+libnd4j fails on empty batches, accepts a window that overhangs by less than a stride, and its
+maxima skip NaN and start from the lowest float32.
 """
 
 from __future__ import annotations
@@ -29,12 +29,12 @@ from declops.base.errors import Status, require
 from declops.base.layouts import Shape
 from declops.ops.convolutions import _pooling
 from declops.ops.convolutions._windows import (
-    Axes,
     Padding2,
     Padding3,
     Positive2,
     Positive3,
     Window,
+    WindowAxes,
     channels_restored,
     channels_second,
     for_kernels,
@@ -101,18 +101,9 @@ def maxpool2d(
     return _forward(_pooling.maxima, x, window, channels_last)
 
 
-@pooling_bp(aliases=["MaxPool2D_bp", "MaxPool_bp"])
+@pooling_bp(aliases=["MaxPool2D_bp", "MaxPool_bp"], backward_of=maxpool2d)
 def maxpool2d_bp(
-    x: Floats,
-    grad: Floats,
-    *,
-    kernel_size: Positive2,
-    strides: Positive2 = (1, 1),
-    padding: Padding2 = (0, 0),
-    dilations: Positive2 = (1, 1),
-    same: Flag = False,
-    unused: IArg = 0,
-    channels_last: Flag = False,
+    x: Floats, grad: Floats, *, unused: int, channels_last: bool, **window: Any
 ) -> Tensor:
     """The gradient of `maxpool2d`: each element of `grad` is added at the winner of its window.
 
@@ -120,8 +111,7 @@ def maxpool2d_bp(
     array([[0., 7.],
            [0., 0.]])
     """
-    window = Window(kernel_size, strides, padding, dilations, same)
-    return _backward(_pooling.maxima_bp, x, grad, window, channels_last)
+    return _backward(_pooling.maxima_bp, x, grad, Window(**window), channels_last)
 
 
 @pooling(aliases=["AvgPool2D", "AvgPool", "avgpool"], gradient="avgpool2d_bp")
@@ -148,26 +138,18 @@ def avgpool2d(
     return _forward(_pooling.sums, x, window, channels_last, _margins(divisor_mode))
 
 
-@pooling_bp()
+@pooling_bp(backward_of=avgpool2d)
 def avgpool2d_bp(
-    x: Floats,
-    grad: Floats,
-    *,
-    kernel_size: Positive2,
-    strides: Positive2 = (1, 1),
-    padding: Padding2 = (0, 0),
-    dilations: Positive2 = (1, 1),
-    same: Flag = False,
-    divisor_mode: IArg = 0,
-    channels_last: Flag = False,
+    x: Floats, grad: Floats, *, divisor_mode: int, channels_last: bool, **window: Any
 ) -> Tensor:
     """The gradient of `avgpool2d`: each real tap gets `grad` over its window's divisor.
 
     >>> ops.avgpool2d_bp(np.zeros((1, 1, 1, 3)), [[[[2.0, 4.0]]]], kernel_size=(1, 2))
     array([[[[1., 3., 2.]]]])
     """
-    window = Window(kernel_size, strides, padding, dilations, same)
-    return _backward(_pooling.sums_bp, x, grad, window, channels_last, _margins(divisor_mode))
+    return _backward(
+        _pooling.sums_bp, x, grad, Window(**window), channels_last, _margins(divisor_mode)
+    )
 
 
 @pooling(aliases=["PnormPool2D", "PnormPool", "pnormpool"], gradient="pnormpool2d_bp")
@@ -211,8 +193,7 @@ def pnormpool2d_bp(
 
         grad * sign(x) * (|x| / y)^(p - 1),  or 0 where x is 0
 
-    Differs from libnd4j: it loses the sign, ignores the pad of `same`, and gives NaN for a window
-    of zeros.
+    libnd4j loses the sign, ignores the pad of `same`, and gives NaN for a window of zeros.
 
     >>> ops.pnormpool2d_bp([[[[3.0, -4.0]]]], [[[[1.0]]]], kernel_size=(1, 2))
     array([[[[ 0.6, -0.8]]]])
@@ -242,26 +223,16 @@ def maxpool3dnew(
     return _forward(_pooling.maxima, x, window, channels_last)
 
 
-@pooling_bp()
+@pooling_bp(backward_of=maxpool3dnew)
 def maxpool3dnew_bp(
-    x: Floats,
-    grad: Floats,
-    *,
-    kernel_size: Positive3,
-    strides: Positive3 = (1, 1, 1),
-    padding: Padding3 = (0, 0, 0),
-    dilations: Positive3 = (1, 1, 1),
-    same: Flag = False,
-    unused: IArg = 0,
-    channels_last: Flag = False,
+    x: Floats, grad: Floats, *, unused: int, channels_last: bool, **window: Any
 ) -> Tensor:
     """The gradient of `maxpool3dnew`: each element of `grad` is added at the winner of its window.
 
     >>> ops.maxpool3dnew_bp([[[[[1.0, 3.0, 2.0]]]]], [[[[[1.0, 1.0]]]]], kernel_size=(1, 1, 2))
     array([[[[[0., 2., 0.]]]]])
     """
-    window = Window(kernel_size, strides, padding, dilations, same)
-    return _backward(_pooling.maxima_bp, x, grad, window, channels_last)
+    return _backward(_pooling.maxima_bp, x, grad, Window(**window), channels_last)
 
 
 @pooling(gradient="avgpool3dnew_bp")
@@ -285,26 +256,18 @@ def avgpool3dnew(
     return _forward(_pooling.sums, x, window, channels_last, _margins(divisor_mode))
 
 
-@pooling_bp()
+@pooling_bp(backward_of=avgpool3dnew)
 def avgpool3dnew_bp(
-    x: Floats,
-    grad: Floats,
-    *,
-    kernel_size: Positive3,
-    strides: Positive3 = (1, 1, 1),
-    padding: Padding3 = (0, 0, 0),
-    dilations: Positive3 = (1, 1, 1),
-    same: Flag = False,
-    divisor_mode: IArg = 0,
-    channels_last: Flag = False,
+    x: Floats, grad: Floats, *, divisor_mode: int, channels_last: bool, **window: Any
 ) -> Tensor:
     """The gradient of `avgpool3dnew`: each real tap gets `grad` over its window's divisor.
 
     >>> ops.avgpool3dnew_bp(np.zeros((1, 1, 1, 1, 3)), [[[[[2.0, 4.0]]]]], kernel_size=(1, 1, 2))
     array([[[[[1., 3., 2.]]]]])
     """
-    window = Window(kernel_size, strides, padding, dilations, same)
-    return _backward(_pooling.sums_bp, x, grad, window, channels_last, _margins(divisor_mode))
+    return _backward(
+        _pooling.sums_bp, x, grad, Window(**window), channels_last, _margins(divisor_mode)
+    )
 
 
 def _gradient_of_maxima(grads: Any, outputs: Any, x: Any, **arguments: Any) -> Any:
@@ -329,7 +292,7 @@ def max_pool_with_argmax(
 
         index = (c * H + h) * W + w,  or -1 for a window with no real tap
 
-    Differs from libnd4j: it shapes both outputs like `x`, and its indices just count upward.
+    libnd4j shapes both outputs like `x`, and its indices just count upward.
 
     >>> y, indices = ops.max_pool_with_argmax([[[[1, 9]], [[7, 3]]]], kernel_size=(1, 2))
     >>> y.ravel(), indices.ravel()
@@ -340,7 +303,7 @@ def max_pool_with_argmax(
     return numbered_maxima("winners_in_examples", x, axes)
 
 
-def numbered_maxima(numbering: str, x: Tensor, axes: Axes) -> tuple[Tensor, Tensor]:
+def numbered_maxima(numbering: str, x: Tensor, axes: WindowAxes) -> tuple[Tensor, Tensor]:
     """The maxima, and their indices as the kernel `numbering` counts them."""
     y, winners = _pooling.maxima_and_winners(x, axes)
     indices = empty(y.shape, dtypes.INT64)

@@ -11,11 +11,13 @@ from declops.ops.convolutions._layers import DepthwiseLayer, Layer
 from declops.ops.convolutions._windows import Padding2, Positive2, Window
 from declops.ops.convolutions.convolutions import POINT, KernelSize2, convolution, convolution_bp
 from declops.planning import Tensor
+from declops.planning.epilogue import NO_EPILOGUE, Epilogue
 from declops.schema import splitting
 from declops.schema.annotations import Flag, Floats
+from declops.schema.descriptor import Trait
 
 
-@convolution(gradient="depthwise_conv2d_bp")
+@convolution(gradient="depthwise_conv2d_bp", traits=Trait.TAKES_EPILOGUE)
 def depthwise_conv2d(
     x: Floats,
     weights: Floats,
@@ -27,6 +29,7 @@ def depthwise_conv2d(
     dilations: Positive2 = (1, 1),
     same: Flag = False,
     channels_last: Flag = False,
+    epilogue: Epilogue = NO_EPILOGUE,
 ) -> Tensor:
     """The convolution of each channel with M filters of its own.
 
@@ -37,30 +40,25 @@ def depthwise_conv2d(
     array([[[[ 1.,  2., 30., 40.]]]])
     """
     window = Window(kernel_size, strides, padding, dilations, same)
-    return DepthwiseLayer(x, weights, bias, window, channels_last).forward()
+    return DepthwiseLayer(x, weights, bias, window, channels_last).forward(epilogue)
 
 
-@convolution_bp()
+@convolution_bp(backward_of=depthwise_conv2d)
 def depthwise_conv2d_bp(
     x: Floats,
     weights: Floats,
     bias: Floats | None,
     grad: Floats,
     *,
-    kernel_size: KernelSize2 = (0, 0),
-    strides: Positive2 = (1, 1),
-    padding: Padding2 = (0, 0),
-    dilations: Positive2 = (1, 1),
-    same: Flag = False,
-    channels_last: Flag = False,
+    channels_last: bool,
+    **window: Any,
 ) -> list[Tensor]:
     """The gradients of `depthwise_conv2d`.
 
     >>> tuple(ops.depthwise_conv2d_bp([[[[1.0, 2.0]]]], [[[[3.0, 4.0]]]], [[[[10.0]]]]))
     (array([[[[30., 40.]]]]), array([[[[10., 20.]]]]))
     """
-    window = Window(kernel_size, strides, padding, dilations, same)
-    return DepthwiseLayer(x, weights, bias, window, channels_last).backward(grad)
+    return DepthwiseLayer(x, weights, bias, Window(**window), channels_last).backward(grad)
 
 
 def _separable(
@@ -84,7 +82,7 @@ def _gradient_of_sconv2d(grad: Any, y: Any, x: Any, *parameters: Any, **argument
     return [None if each is None else next(found) for each in (x, *parameters)]
 
 
-@convolution(gradient=_gradient_of_sconv2d)
+@convolution(gradient=_gradient_of_sconv2d, traits=Trait.TAKES_EPILOGUE)
 def sconv2d(
     x: Floats,
     depth_weights: Floats,
@@ -97,24 +95,28 @@ def sconv2d(
     dilations: Positive2 = (1, 1),
     same: Flag = False,
     channels_last: Flag = False,
+    epilogue: Epilogue = NO_EPILOGUE,
 ) -> Tensor:
     """A separable convolution: `depthwise_conv2d`, then `pointwise_conv2d`, then the bias.
 
     Without `point_weights` there is no second step. A third and last input is the bias unless its
     rank is 4.
 
-    Differs from libnd4j: it skips the second step if `x` has one channel.
+    libnd4j skips the second step if `x` has one channel.
 
     >>> ops.sconv2d([[[[1.0, 2.0]]]], [[[[1.0, 1.0]]]], [[[[10.0]]]], [0.5]).item()
     30.5
     """
     window = Window(kernel_size, strides, padding, dilations, same)
-    return _separable(x, depth_weights, point_weights, bias, window, channels_last)[-1].forward()
+    return _separable(x, depth_weights, point_weights, bias, window, channels_last)[-1].forward(
+        epilogue
+    )
 
 
 @convolution_bp(
     outputs=["grad_x", "grad_depth_weights", "grad_point_weights?", "grad_bias?"],
     split=splitting.by_batch({0: 0, 1: 0}, {0: 0}, combine="add"),
+    backward_of=sconv2d,
 )
 def sconv2d_bp(
     x: Floats,
@@ -123,20 +125,16 @@ def sconv2d_bp(
     point_weights: Floats | None = None,
     bias: Floats | None = None,
     *,
-    kernel_size: KernelSize2 = (0, 0),
-    strides: Positive2 = (1, 1),
-    padding: Padding2 = (0, 0),
-    dilations: Positive2 = (1, 1),
-    same: Flag = False,
-    channels_last: Flag = False,
+    channels_last: bool,
+    **window: Any,
 ) -> list[Tensor]:
     """The gradients of `sconv2d`. Here `grad` is the second input, not the last.
 
     >>> tuple(ops.sconv2d_bp([[[[2.0]]]], [[[[1.0]]]], [[[[3.0]]]], [[[[5.0]]]]))
     (array([[[[15.]]]]), array([[[[10.]]]]), array([[[[6.]]]]))
     """
-    window = Window(kernel_size, strides, padding, dilations, same)
+    layers = _separable(x, depth_weights, point_weights, bias, Window(**window), channels_last)
     gradients = [grad]
-    for layer in _separable(x, depth_weights, point_weights, bias, window, channels_last)[::-1]:
+    for layer in reversed(layers):
         gradients[:1] = layer.backward(gradients[0])
     return gradients

@@ -42,7 +42,7 @@ def deconv2d(
     to `(i - 1) * stride + (kernel - 1) * dilation + 1 - 2 * pad`, which must be at least 1, or with
     "same" to `i * stride`.
 
-    Differs from libnd4j: with `same` and a stride above 1 its pad is wrong, in the gradient too.
+    With `same` and a stride above 1, libnd4j's pad is wrong, in the gradient too.
 
     >>> ops.deconv2d([[[[1.0, 2.0]]]], [[[[1.0, 10.0]]]], strides=2)
     array([[[[ 1., 10.,  2., 20.]]]])
@@ -51,27 +51,22 @@ def deconv2d(
     return TransposedLayer(x, weights, bias, window, channels_last).forward()
 
 
-@convolution_bp(kind="deconvolution")
+@convolution_bp(kind="deconvolution", backward_of=deconv2d)
 def deconv2d_bp(
     x: Floats,
     weights: Floats,
     bias: Floats | None,
     grad: Floats,
     *,
-    kernel_size: KernelSize2 = (0, 0),
-    strides: Positive2 = (1, 1),
-    padding: Padding2 = (0, 0),
-    dilations: Positive2 = (1, 1),
-    same: Flag = False,
-    channels_last: Flag = False,
+    channels_last: bool,
+    **window: Any,
 ) -> list[Tensor]:
     """The gradients of `deconv2d`.
 
     >>> tuple(ops.deconv2d_bp([[[[2.0]]]], [[[[3.0, 4.0]]]], [[[[1.0, 10.0]]]]))
     (array([[[[43.]]]]), array([[[[ 2., 20.]]]]))
     """
-    window = Window(kernel_size, strides, padding, dilations, same)
-    return TransposedLayer(x, weights, bias, window, channels_last).backward(grad)
+    return TransposedLayer(x, weights, bias, Window(**window), channels_last).backward(grad)
 
 
 def _input_gradient(
@@ -83,26 +78,16 @@ def _input_gradient(
     return Layer(unread_x, weights, None, window, channels_last).backward(grad)[0]
 
 
-@convolution(outputs=["grad_x"], split=None)
+@convolution(outputs=["grad_x"], split=None, backward_of=conv2d)
 def conv2d_input_bp(
-    input_shape: Raw,
-    weights: Floats,
-    grad: Floats,
-    *,
-    kernel_size: KernelSize2 = (0, 0),
-    strides: Positive2 = (1, 1),
-    padding: Padding2 = (0, 0),
-    dilations: Positive2 = (1, 1),
-    same: Flag = False,
-    channels_last: Flag = False,
+    input_shape: Raw, weights: Floats, grad: Floats, *, channels_last: bool, **window: Any
 ) -> Tensor:
     """The first result of `conv2d_bp`, for which the shape of `x` is enough.
 
     >>> ops.conv2d_input_bp([1, 1, 1, 3], [[[[3.0, 4.0]]]], [[[[10.0]]]], strides=2)
     array([[[[30., 40.,  0.]]]])
     """
-    window = Window(kernel_size, strides, padding, dilations, same)
-    return _input_gradient(input_shape, weights, grad, window, channels_last)
+    return _input_gradient(input_shape, weights, grad, Window(**window), channels_last)
 
 
 def _gradient_of_deconv2d_tf(
@@ -126,7 +111,7 @@ def deconv2d_tf(
 ) -> Tensor:
     """The transposed convolution of `grad`, to a given shape: `conv2d_input_bp` by another name.
 
-    Differs from libnd4j: it refuses sizes that the stride does not divide.
+    libnd4j refuses sizes that the stride does not divide.
 
     >>> ops.deconv2d_tf([1, 1, 1, 3], [[[[3.0, 4.0]]]], [[[[10.0]]]], strides=2)
     array([[[[30., 40.,  0.]]]])

@@ -2,10 +2,10 @@
 
 Images are [N, H, W, C] and volumes [N, D, H, W, C]; without `channels_last` the channels are axis
 1. The i_args are the factors, if the op has any, and then **the opposite of `channels_last`**. The
-result lies in memory as the input does. A gradient op finds the factors by dividing the sizes of
+result is laid out like the input. A gradient op finds the factors by dividing the sizes of
 `grad` by those of `x`, and refuses a size that is not a positive multiple.
 
-Differs from libnd4j: it rounds such a quotient down and ignores the rest of `grad`.
+libnd4j rounds such a quotient down and ignores the rest of `grad`.
 """
 
 from __future__ import annotations
@@ -48,7 +48,7 @@ def _blocks(size: int, factor: int) -> Axis:
 def _repeat(x: Tensor, factors: Shape, channels_last: bool) -> Tensor:
     x = channels_second(x, len(factors), channels_last)
     (examples, channels), axes = x.shape[:2], list(map(_blocks, x.shape[2:], factors))
-    # A single pixel lies in both ways, and then the flag decides.
+    # A single pixel has both layouts, and then the flag decides.
     interleaved = is_channels_last(x) or (channels_last and x.size == examples * channels)
     order = image_order(x.ndim, interleaved)
     y = empty([examples, channels, *(axis.length for axis in axes)], x.dtype, order)

@@ -13,8 +13,8 @@ they are `W`. Then `reduction` says what is returned:
 A weight of 0 masks its loss, even a NaN, and a divisor of 0 gives 0. Otherwise NaN propagates; but
 a label factor of 0 times an infinite logarithm is 0.
 
-Differs from libnd4j: it gives a reduced loss as `[1, 1]`, has no defaults for the arguments, and
-wants several weights to have the full rank.
+libnd4j gives a reduced loss as `[1, 1]`, has no defaults for the arguments, and wants several
+weights to have the full rank.
 """
 
 from __future__ import annotations
@@ -137,7 +137,7 @@ def hinge_loss(
 
         L = max(0, 1 - (2z - 1) * p)
 
-    Differs from libnd4j: it turns NaN into 0.
+    libnd4j turns NaN into 0.
 
     >>> ops.hinge_loss([2.0, 0.25, 0.25], 1, [1, 1, 0], reduction="none")
     array([0.  , 0.75, 1.25])
@@ -264,7 +264,7 @@ def softmax_cross_entropy_loss_with_logits(
     The result lacks `axis`. The labels of a line need not sum to 1. A logit of -inf under a label
     of 0 adds nothing; a line that holds +inf, or only -inf, gives NaN; and an empty one gives 0.
 
-    Differs from libnd4j: it takes the logarithm of the softmax, which may have underflowed.
+    libnd4j takes the logarithm of the softmax, which may have underflowed.
 
     >>> ops.softmax_cross_entropy_loss_with_logits([[0, 1000], [0, 1000]], [[1, 0], [0, 1]])
     array([1000.,    0.])
@@ -308,7 +308,7 @@ def softmax_cross_entropy_loss(
     `L` lacks the class axis. Weights of the rank of `logits` have that axis, at length 1: for
     logits `[batch, classes]`, both `[batch]` and `[batch, 1]` weigh the rows.
 
-    Differs from libnd4j: it pads `L` to rank 2, and counts the classes along axis 1.
+    libnd4j pads `L` to rank 2, and counts the classes along axis 1.
 
     >>> ops.softmax_cross_entropy_loss([[0, 1000], [0, 1000]], 1, [[1, 0], [0, 1]])
     array(500.)

@@ -44,7 +44,7 @@ def log_poison_loss(
     The full loss adds Stirling's estimate of `log(z!)` for each label `z`, which is
     `z log(z) - z + log(2πz) / 2`; that is taken as 0 at `z = 0`, and is NaN below.
 
-    Differs from libnd4j: its full loss is NaN where a label is 0.
+    libnd4j's full loss is NaN where a label is 0.
 
     >>> ops.log_poison_loss([0.0, 3.0], [0.0, 0.0])
     array([1., 1.])

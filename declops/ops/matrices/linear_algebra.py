@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from declops import native
 from declops.base import dtypes
 from declops.base.errors import OpError, Status, require
 from declops.base.layouts import round_up
@@ -27,8 +28,8 @@ from declops.schema.annotations import Flag, Floats, IArg, Numbers, Promoted
 from declops.validators import validate_input_dimensions_match
 
 # Up to this order each matrix takes one lane of a vector; beyond it, columns go in panels.
-_MAX_SMALL_ORDER = 8
-_PANEL = 16
+_MAX_SMALL_ORDER = native.constants("small_matrices").MAX_ORDER
+_PANEL = native.constants("large_matrices").PANEL
 
 
 def _by_matrix(
@@ -126,7 +127,7 @@ def matrix_inverse(x: Floats) -> Tensor:
     that ignores scale: with its rows and then its columns scaled to a largest magnitude near 1,
     its condition number in the 1-norm reaches `1 / eps`.
 
-    Differs from libnd4j: it prints a warning if the determinant is small, and goes on.
+    libnd4j prints a warning if the determinant is small, and goes on.
 
     >>> ops.matrix_inverse([[2, 1], [0, 4]])
     array([[ 0.5  , -0.125],
@@ -157,7 +158,7 @@ def matrix_determinant(x: Floats) -> Tensor:
 
     The product overflows or underflows only if the determinant does. That of a 0 by 0 matrix is 1.
 
-    Differs from libnd4j: it gives shape `[1]` for one matrix, and often the wrong sign.
+    libnd4j gives shape `[1]` for one matrix, and often the wrong sign.
 
     >>> ops.matrix_determinant([[0, 2], [3, 0]])
     array(-6.)
@@ -222,7 +223,7 @@ def svd(
     further columns are arbitrary, and pass no gradient. `switch_size` has no effect. A matrix that
     holds a NaN or an infinity gets NaN in all its outputs. NumPy's LAPACK does the work.
 
-    Differs from libnd4j: its `s` is `[1, k]` for one matrix, and the vectors' signs may differ.
+    libnd4j's `s` is `[1, k]` for one matrix, and the vectors' signs may differ.
 
     >>> ops.svd([[0, 2], [-3, 0]])[0]
     array([3., 2.])

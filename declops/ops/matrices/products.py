@@ -21,26 +21,21 @@ from declops.ops.common.gradient_rules import unbroadcast
 from declops.ops.pointwise.rectified_activations import relu, relu_bp
 from declops.ops.reductions.reductions import reduce_sum
 from declops.planning import Tensor, full
+from declops.planning.epilogue import NO_EPILOGUE, Epilogue
 from declops.registry import registry
 from declops.schema.annotations import I_ARG, Flag, IArg, Numbers, Range
+from declops.schema.descriptor import Trait
 from declops.schema.splitting import Shapes, Split
 
 product = partial(declare, kind="matmul", bools="bool")
 
 
 def multiply_matrices(
-    x: Tensor,
-    y: Tensor,
-    *,
-    bias: Tensor | None = None,
-    residual: Tensor | None = None,
-    activation: str | None = None,
+    x: Tensor, y: Tensor, bias: Tensor | None = None, epilogue: Epilogue = NO_EPILOGUE
 ) -> Tensor:
-    """For planners: `activation(x @ y + bias + residual)`, by the rules of `numpy.matmul`.
+    """For planners: the epilogue of `x @ y + bias`, by the rules of `numpy.matmul`.
 
-    The tensors have one type, which is not float16 or bool. `activation` names an op. A bias along
-    the columns, a residual of the result's shape and "relu" are applied as the sums are stored;
-    anything else follows as a step of its own.
+    The tensors have one type, which is not float16 or bool. `bias` is as long as a row of y.
     """
     for name, operand in ("x", x), ("y", y):
         require(operand.ndim > 0, Status.BAD_RANK, f"{name} is 0-d, but needs at least one axis")
@@ -50,26 +45,16 @@ def multiply_matrices(
     require(k == rows, Status.BAD_SHAPE, message)
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     shape = batch + (m,) * (x.ndim > 1) + (n,) * (y.ndim > 1)
+    if y.ndim == 1:  # the result has no axis of columns
+        column = multiply_matrices(x, b, bias, epilogue.viewed(lambda term: term[..., None]))
+        return column[..., 0]
+    epilogue = epilogue.with_bias(bias, shape, -1)
     if not k or 0 in shape:
-        return _finish(full(shape, 0, x.dtype), bias, residual, activation)
-
+        return epilogue.apply(full(shape, 0, x.dtype))
     a, b = a.broadcast_to([*batch, m, k]), b.broadcast_to([*batch, k, n])
     if not any(b.strides[:-2]) and ((tall := a.try_reshape([a.size // k, k])) is not None):
         a, b = tall, b[(0,) * len(batch)]
-    is_along_columns = bias is None or (y.ndim > 1 and bias.shape in ((n,), (1, n)[-len(shape) :]))
-    if is_along_columns and (residual is None or residual.shape == shape):
-        rectifies = activation == "relu"
-        if (z := gemm.fused_product(a, b, bias, residual, rectifies=rectifies)) is not None:
-            return _finish(z.reshape(shape), None, None, None if rectifies else activation)
-    return _finish(gemm.plain_product(a, b).reshape(shape), bias, residual, activation)
-
-
-def _finish(
-    z: Tensor, bias: Tensor | None, residual: Tensor | None, activation: str | None
-) -> Tensor:
-    for term in bias, residual:
-        z = z if term is None else z + term
-    return registry[activation](z) if activation else z
+    return gemm.product(a, b, shape, epilogue)
 
 
 def _as_rows(x: Any) -> Any:
@@ -112,6 +97,7 @@ def _matmul_split(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any])
     operator="@",
     gradient=_matmul_gradient,
     split=_matmul_split,
+    traits=Trait.TAKES_EPILOGUE,
 )
 def matmul(
     x: Numbers,
@@ -120,6 +106,7 @@ def matmul(
     transpose_x: Flag = False,
     transpose_y: Flag = False,
     transpose_z: Flag = False,
+    epilogue: Epilogue = NO_EPILOGUE,
 ) -> Tensor:
     """The matrix product, as `numpy.matmul`.
 
@@ -136,17 +123,17 @@ def matmul(
     y = y.mT if transpose_y and y.ndim > 1 else y
     if transpose_z and min(x.ndim, y.ndim) > 1:
         x, y = y.mT, x.mT
-    return multiply_matrices(x, y)
+    return multiply_matrices(x, y, epilogue=epilogue)
 
 
-def _dense(x: Tensor, weights: Tensor, bias: Tensor, activation: str | None) -> Tensor:
+def _dense(x: Tensor, weights: Tensor, bias: Tensor, epilogue: Epilogue) -> Tensor:
     message = f"weights has shape {weights.shape}, but must be a matrix"
     require(weights.ndim == 2, Status.BAD_RANK, message)
     n = weights.shape[1]
     is_vector = bias.shape in ((n,), (1, n), (n, 1)) or (bias.shape, n) == ((), 1)
     message = f"bias has shape {bias.shape}, but must be a vector with the {n} columns of weights"
     require(is_vector, Status.BAD_SHAPE, message)
-    return multiply_matrices(x, weights, bias=bias.ravel(), activation=activation)
+    return multiply_matrices(x, weights, bias.ravel(), epilogue)
 
 
 def _dense_gradient(grad: Any, y: Any, x: Any, weights: Any, bias: Any) -> tuple[Any, Any, Any]:
@@ -162,20 +149,22 @@ def _dense_split(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) 
     return Split([(*rows, None), (None, "n"), columns], [(*rows, "n")])
 
 
-@product(gradient=_dense_gradient, split=_dense_split)
-def xw_plus_b(x: Numbers, weights: Numbers, bias: Numbers) -> Tensor:
+@product(gradient=_dense_gradient, split=_dense_split, traits=Trait.TAKES_EPILOGUE)
+def xw_plus_b(
+    x: Numbers, weights: Numbers, bias: Numbers, *, epilogue: Epilogue = NO_EPILOGUE
+) -> Tensor:
     """A dense layer.
 
         y = x @ weights + bias
 
     `x` is [..., K], `weights` is [K, N] and `y` is [..., N]. `bias` is [N], [1, N] or [N, 1].
 
-    Differs from libnd4j: for a 1-D `x` it gives [1, N], with wrong values.
+    For a 1-D `x`, libnd4j gives [1, N], with wrong values.
 
     >>> ops.xw_plus_b([1, 2], [[1, 0], [1, -1]], [10, 1])
     array([13, -1])
     """
-    return _dense(x, weights, bias, None)
+    return _dense(x, weights, bias, epilogue)
 
 
 @product(
@@ -190,7 +179,7 @@ def relu_layer(x: Numbers, weights: Numbers, bias: Numbers) -> Tensor:
     >>> ops.relu_layer([1, 2], [[1, 0], [1, -1]], [10, 1])
     array([13,  0])
     """
-    return _dense(x, weights, bias, relu.name)
+    return _dense(x, weights, bias, Epilogue(activation=relu))
 
 
 def _unpack_axes(t_args: Sequence[float], i_args: Sequence[int]) -> dict[str, Any]:
@@ -253,7 +242,7 @@ def tensormmul(
     other axes of `x`, then those of `y`; with no pairs it is the outer product. As i_args, each
     list follows its length: n, `axes_x`, n, `axes_y`.
 
-    Differs from libnd4j: there an input with no other axes contributes one of length 1.
+    In libnd4j, an input with no other axes contributes one of length 1.
 
     >>> ops.tensormmul([[1, 2], [3, 4]], [10, 1], axes_x=0, axes_y=0)
     array([13, 24])
@@ -325,8 +314,8 @@ def batched_gemm(
     111 by columns, 1 or 112 by rows) and the leading dimensions, since an array knows how it is
     stored. `matmul` on stacked matrices is simpler and faster.
 
-    Differs from libnd4j: its result is scrambled when a flag does not match the memory order, and
-    it adds `beta` times the old contents of a supplied output.
+    libnd4j's result is scrambled when a flag does not match the memory order, and it adds `beta`
+    times the old contents of a supplied output.
 
     >>> i_args = [0, 0, 1, 1, 2, 1, 2, 1, 1]
     >>> ops.batched_gemm.execute([10, 0, [[1, 2]], [[3], [4]]], i_args=i_args)[0]

@@ -79,7 +79,7 @@ def space_to_batch(
     `padding` holds a count before and after each axis: flat as an argument, [M, 2] as an input.
     The inputs win. Each block length must divide its padded axis.
 
-    Differs from libnd4j: it drops the remainder of an axis.
+    libnd4j drops the remainder of an axis.
 
     >>> ops.space_to_batch([[1, 2, 3]], block_shape=2, padding=(0, 1))
     array([[1, 3],
@@ -199,7 +199,7 @@ def extract_image_patches(
     With `same`, zeros are added so that each axis has `ceil(length / stride)` windows, the odd
     one at the end. Without, a window must fit the image.
 
-    Differs from libnd4j: it never pads, and scrambles windows that overhang the edge.
+    libnd4j never pads, and scrambles windows that overhang the edge.
 
     >>> ops.extract_image_patches([[[[1], [2], [3]]]], kernel_size=(1, 2))
     array([[[[1, 2],

@@ -86,7 +86,7 @@ def range_(
     One value is `stop`, two are `start` and `stop`, and a third is `step`. They are the i_args,
     else the t_args, else scalar inputs. The type defaults to what they promote to.
 
-    Differs from libnd4j: it descends whenever `start > stop`, and its rounding accumulates.
+    libnd4j descends whenever `start > stop`, and its rounding accumulates.
 
     >>> ops.range(1, 10, 4)
     array([1, 5, 9])

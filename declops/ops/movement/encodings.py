@@ -109,7 +109,7 @@ def ismax(x: Raw, *, axis: Axes = None) -> Tensor:
 
     `axis=None` means all axes. NaN ranks highest. The result is bool, so only bool runs in place.
 
-    Differs from libnd4j: it gives 1 and 0 in the type of `x`, needs an axis, and passes over NaN.
+    libnd4j gives 1 and 0 in the type of `x`, needs an axis, and passes over NaN.
 
     >>> ops.ismax([[1, 7, 7], [9, 0, 3]], axis=1)
     array([[False,  True, False],
@@ -118,8 +118,8 @@ def ismax(x: Raw, *, axis: Axes = None) -> Tensor:
     slices = slices_over(x, axis)
     if not x.size:
         return empty(x.shape, BOOL)
-    positions = argmax(slices.fold(x), axis=1)
-    return slices.unfold(onehot(positions, axis=1, depth=slices.length, dtype=BOOL))
+    positions = argmax(slices.collapse(x), axis=1)
+    return slices.restore(onehot(positions, axis=1, depth=slices.length, dtype=BOOL))
 
 
 def length_to_hold(indices: Tensor) -> int:
@@ -137,7 +137,7 @@ def sequence_mask(
 
     `max_length` wins over its input, and defaults to the longest length.
 
-    Differs from libnd4j: there `max_length` cannot cut the mask, and fractions are truncated.
+    In libnd4j, `max_length` cannot cut the mask, and fractions are truncated.
 
     >>> ops.sequence_mask([1, 2])
     array([[ True, False],
@@ -165,7 +165,7 @@ def confusion_matrix(
     It counts in int64, or gives the sums of the weights in their type, widened to 64 bits if that
     is an integer. `num_classes` defaults to the fewest that hold every label and prediction.
 
-    Differs from libnd4j: there a repeated pair overwrites its cell.
+    In libnd4j, a repeated pair overwrites its cell.
 
     >>> ops.confusion_matrix([0, 1, 1], [0, 0, 0])
     array([[1, 0],

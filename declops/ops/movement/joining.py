@@ -171,7 +171,7 @@ def split(
 
     An axis input that is 0-d may also come before `x`.
 
-    Differs from libnd4j: it fails on a negative axis.
+    libnd4j fails on a negative axis.
 
     >>> list(ops.split([1, 2, 3, 4], num_splits=2))
     [array([1, 2]), array([3, 4])]
@@ -194,7 +194,7 @@ def split_v(
 
     The sizes must add up to its length. One of them may be -1, for all that the others leave.
 
-    Differs from libnd4j: it checks neither the sizes nor the axis, and does not know -1.
+    libnd4j checks neither the sizes nor the axis, and does not know -1.
 
     >>> list(ops.split_v([1, 2, 3, 4], [1, -1]))
     [array([1]), array([2, 3, 4])]

@@ -83,7 +83,7 @@ def _pad_gradient(grad: Any, y: Any, x: Any, padding: Any, *, mode: Any, **_: An
 def pad(x: Raw, padding: Raw, *, value: TArg = 0, mode: Mode = "constant") -> Tensor:
     """Add elements around `x`: copies of `value`, or a mirror image of its edge.
 
-    Differs from libnd4j: it fails on vectors and many other sizes, and has no `value`.
+    libnd4j fails on vectors and many other sizes, and has no `value`.
 
     >>> ops.pad([1, 2, 3], [2, 1], mode="reflect")
     array([3, 2, 1, 2, 3, 2])
@@ -102,7 +102,7 @@ def _mirror_mode(symmetric: bool) -> str:
 def mirror_pad(x: Raw, padding: Raw, *, symmetric: Flag = False) -> Tensor:
     """`pad` in the reflect mode, or in the symmetric one.
 
-    Differs from libnd4j: it is wrong on some vectors whose two counts differ.
+    libnd4j is wrong on some vectors whose two counts differ.
 
     >>> ops.mirror_pad([1, 2, 3], [2, 1], symmetric=True)
     array([2, 1, 1, 2, 3, 3])

@@ -42,7 +42,7 @@ def reverse(x: Raw, axis_input: Raw | None = None, *, axis: Axes = None) -> Tens
     With `axis=None` every axis is flipped. `axis_input`, a list, takes the place of `axis`, and
     flips none if it is empty. An axis out of range or listed twice is refused.
 
-    Differs from libnd4j: it flips the axes that are not listed, unless all or none are.
+    libnd4j flips the axes that are not listed, unless all or none are.
 
     >>> ops.reverse([[1, 2], [3, 4]], axis=1)
     array([[2, 1],
@@ -58,7 +58,7 @@ def reverse(x: Raw, axis_input: Raw | None = None, *, axis: Axes = None) -> Tens
 def reverse_bp(x: Raw, axis_input: Raw | None, grad: Raw, *, axis: Axes = None) -> Tensor:
     """The gradient of `reverse`: `grad`, reversed along the same axes.
 
-    Differs from libnd4j: it reverses the axes that are not listed.
+    libnd4j reverses the axes that are not listed.
 
     >>> ops.reverse_bp(np.zeros(3), [1, 2, 3])
     array([3, 2, 1])
@@ -81,7 +81,7 @@ def reverse_sequence(x: Raw, lengths: Raw, *, seq_axis: IArg, batch_axis: IArg =
 
     There is one length for each position along `batch_axis`, from 0 to that of `seq_axis`.
 
-    Differs from libnd4j: it is wrong on some matrices, and accepts negative lengths.
+    libnd4j is wrong on some matrices, and accepts negative lengths.
 
     >>> ops.reverse_sequence([[1, 2, 3], [4, 5, 6]], [2, 3], seq_axis=1)
     array([[2, 1, 3],
@@ -159,7 +159,7 @@ def invert_permutation(p: Raw) -> Tensor:
     `p` may have any shape, which `y` keeps; positions count in C order. A value that is outside
     `[0, p.size)` or present twice is refused.
 
-    Differs from libnd4j: it takes only vectors, and returns floats.
+    libnd4j takes only vectors, and returns floats.
 
     >>> ops.invert_permutation([2, 0, 1])
     array([1, 2, 0])

@@ -46,7 +46,7 @@ def reshape(
     first index running fastest. The input wins over `shape`. Among the i_args the order is an
     optional first value: -99 for C, -102 for F.
 
-    Differs from libnd4j: there the result depends on how `x` lies in memory.
+    In libnd4j, the result depends on the layout of `x`.
 
     >>> ops.reshape([1, 2, 3, 4, 5, 6], (2, -1))
     array([[1, 2, 3],
@@ -62,7 +62,7 @@ def reshape(
 def reshapeas(x: Raw, y: Raw) -> Tensor:
     """The elements of `x`, in C order, in the shape of `y`.
 
-    Differs from libnd4j: it changes the shape of `x` too, and follows the memory order of `y`.
+    libnd4j changes the shape of `x` too, and follows the memory order of `y`.
 
     >>> ops.reshapeas([[1, 2], [3, 4]], np.zeros(4))
     array([1, 2, 3, 4])
@@ -101,7 +101,7 @@ def squeeze(x: Raw, axis_input: Raw | None = None, *, axis: IArgs | None = None)
 
     `axis` wins over the input.
 
-    Differs from libnd4j: it ignores a listed axis that is longer.
+    libnd4j ignores a listed axis that is longer.
 
     >>> ops.squeeze([[[1], [2]]], axis=0).shape
     (2, 1)
@@ -137,7 +137,9 @@ def _split_permuted(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any
     return Split([tuple(range(ndim)), None], [_permutation(arguments["axis"], None, ndim)])
 
 
-permuting = partial(declare, inplace=True, gradient=_permute_back, split=_split_permuted)
+permuting = partial(
+    declare, inplace=True, gradient=_permute_back, split=_split_permuted, traits=Trait.TRANSPOSE
+)
 
 
 @permuting()
@@ -146,7 +148,7 @@ def transpose(x: Raw, axis_input: Raw | None = None, *, axis: IArgs | None = Non
 
     The result is a copy in C order. The list may also be the second input, over which `axis` wins.
 
-    Differs from libnd4j: it ignores the i_args, and mishandles some negative axes.
+    libnd4j ignores the i_args, and mishandles some negative axes.
 
     >>> ops.transpose([[1, 2, 3], [4, 5, 6]])
     array([[1, 4],
@@ -160,7 +162,7 @@ def transpose(x: Raw, axis_input: Raw | None = None, *, axis: IArgs | None = Non
 def permute(x: Raw, axis_input: Raw | None = None, *, axis: IArgs | None = None) -> Tensor:
     """`transpose` under another name.
 
-    Differs from libnd4j: it mishandles some negative axes, and a list that is given both ways.
+    libnd4j mishandles some negative axes, and a list that is given both ways.
 
     >>> ops.permute(np.zeros((2, 3, 4)), (1, 2, 0)).shape
     (3, 4, 2)
@@ -172,7 +174,7 @@ def permute(x: Raw, axis_input: Raw | None = None, *, axis: IArgs | None = None)
     gradient=lambda grad, y, x, fortran: grad, split=splitting.elementwise, traits=Trait.LINEAR
 )
 def order(x: Raw, *, fortran: IsOne = False) -> Tensor:
-    """A copy that lies in Fortran order if `fortran`, and otherwise in C order.
+    """A copy in Fortran order if `fortran`, and otherwise in C order.
 
     As an i_arg, only 1 is true.
 

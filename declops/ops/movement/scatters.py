@@ -225,7 +225,7 @@ def scatter_update(
     axes, the number of indices and the indices. `updates` has the rank of `x`, its lengths along
     `axis`, and one slice for each index.
 
-    Differs from libnd4j: it always writes into `x`, and skips what it does not understand.
+    libnd4j always writes into `x`, and skips what it does not understand.
 
     >>> ops.scatter_update([[1, 2], [3, 4]], [[10], [20]], mode="add", axis=0, indices=[1])
     array([[ 1, 12],

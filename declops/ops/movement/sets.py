@@ -52,7 +52,7 @@ def _unique_gradient(grads: Any, outputs: Any, x: Any) -> Any:
 def unique(x: Raw) -> tuple[Tensor, Tensor]:
     """The distinct elements in order of first appearance, and each element's place among them.
 
-    Differs from libnd4j: its second output holds positions in `x`, and a NaN corrupts it.
+    libnd4j's second output holds positions in `x`, and a NaN corrupts it.
 
     >>> list(ops.unique([5, 2, 5]))
     [array([5, 2]), array([0, 1, 0])]
@@ -76,7 +76,7 @@ def _histogram(keys: Tensor, length: int) -> Tensor:
 def unique_with_counts(x: Raw) -> tuple[Tensor, Tensor, Tensor]:
     """`unique`, and how often each value occurs.
 
-    Differs from libnd4j: as `unique` does.
+    libnd4j has the same faults here as in `unique`.
 
     >>> list(ops.unique_with_counts([5, 2, 5]))
     [array([5, 2]), array([0, 1, 0]), array([2, 1])]
@@ -92,7 +92,7 @@ def unique_with_counts(x: Raw) -> tuple[Tensor, Tensor, Tensor]:
 def listdiff(x: Promoted, exclude: Promoted) -> tuple[Tensor, Tensor]:
     """The elements of `x` that equal none of `exclude`, with repeats; and their positions.
 
-    Differs from libnd4j: it takes only vectors.
+    libnd4j takes only vectors.
 
     >>> list(ops.listdiff([5, 2, 5], [2]))
     [array([5, 5]), array([0, 2])]
@@ -110,11 +110,11 @@ def _partition_gradient(grads: Any, parts: Any, x: Any, keys: Any, *, num_partit
 
 @declare(outputs=["*parts"], gradient=_partition_gradient)
 def dynamic_partition(x: Raw, partitions: Raw, *, num_partitions: Positive) -> list[Tensor]:
-    """Deal the slices `x[I]` to the outputs `partitions[I]`, keeping their order.
+    """Distribute the slices `x[I]` to the outputs `partitions[I]`, keeping their order.
 
     The shape of `x` must start with that of `partitions`. There are at most 65536 outputs.
 
-    Differs from libnd4j: it misreads many shapes, and drops slices of a partition out of range.
+    libnd4j misreads many shapes, and drops slices of a partition out of range.
 
     >>> list(ops.dynamic_partition([10, 20, 30], [1, 0, 1], num_partitions=2))
     [array([20]), array([10, 30])]
@@ -148,7 +148,7 @@ def dynamic_stitch(*arrays: Raw) -> Tensor:
 
     The last write wins, and rows that are never written are 0.
 
-    Differs from libnd4j: its first array of indices must be a vector.
+    libnd4j's first array of indices must be a vector.
 
     >>> ops.dynamic_stitch([1], [0, 3], [10], [20, 30])
     array([20, 10,  0, 30])

@@ -71,7 +71,7 @@ def _shape_in(lengths: Tensor, name: str) -> Shape:
 def broadcast_dynamic_shape(x_shape: Raw, y_shape: Raw) -> Tensor:
     """The shape that arrays of two shapes broadcast to, as an int64 vector.
 
-    Differs from libnd4j: it aligns the shapes at the left, and refuses most pairs.
+    libnd4j aligns the shapes at the left, and refuses most pairs.
 
     >>> ops.broadcast_dynamic_shape([5, 1, 3], [4, 1])
     array([5, 4, 3])
@@ -89,7 +89,7 @@ def broadcastgradientargs(x_shape: Raw, y_shape: Raw) -> list[Tensor]:
     Summing a gradient over those axes and reshaping it gives that operand's gradient. The outputs
     are ascending int64 vectors, and include the axes that a shape lacks.
 
-    Differs from libnd4j: it declares this op, but always fails.
+    libnd4j declares this op, but always fails.
 
     >>> ops.broadcastgradientargs([2, 3, 1], [4])
     ResultSet([array([2]), array([0, 1])])

@@ -70,7 +70,7 @@ def slice_(
     A size of -1 runs to the end. A part that is not all inside `x` is refused. The inputs win
     over the arguments; the i_args are all of `begin`, then all of `size`.
 
-    Differs from libnd4j: it fails on a size of -1.
+    libnd4j fails on a size of -1.
 
     >>> ops.slice([[1, 2, 3], [4, 5, 6]], begin=(1, 1), size=(1, -1))
     array([[5, 6]])
@@ -90,7 +90,7 @@ def slice_bp(
 ) -> Tensor:
     """The gradient of `slice`: `grad` where the slice was taken, and zeros around it.
 
-    Differs from libnd4j: it does not check the shape of `grad`, and always wants an i_arg.
+    libnd4j does not check the shape of `grad`, and always wants an i_arg.
 
     >>> ops.slice_bp(np.zeros(4), [7, 8], begin=1, size=2)
     array([0, 7, 8, 0])
@@ -173,7 +173,7 @@ def strided_slice(
     arguments win over the inputs. After the masks, the i_args are all of `begin`, of `end` and of
     `strides`.
 
-    Differs from libnd4j: it fails on negative strides, and on entries after an ellipsis.
+    libnd4j fails on negative strides, and on entries after an ellipsis.
 
     >>> ops.strided_slice([[1, 2, 3], [4, 5, 6]], begin=(1, -1), end=(0, 0), strides=(1, -1),
     ...                   shrink_axis_mask=0b01)
@@ -203,7 +203,7 @@ def strided_slice_bp(
 ) -> Tensor:
     """The gradient of `strided_slice`: `grad` at the elements selected, and zeros elsewhere.
 
-    Differs from libnd4j: it reads the second input both as `grad` and as `begin`.
+    libnd4j reads the second input both as `grad` and as `begin`.
 
     >>> ops.strided_slice_bp(np.zeros(4), [7, 8], begin=0, end=4, strides=2)
     array([7, 0, 8, 0])

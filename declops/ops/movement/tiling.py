@@ -63,7 +63,7 @@ def tile_bp(x: Raw, reps_input: Raw | None, grad: Numbers, *, reps: IArgs | None
 
     Without `reps`, the counts follow from the two shapes.
 
-    Differs from libnd4j: it cannot take `reps` as an input.
+    libnd4j cannot take `reps` as an input.
 
     >>> ops.tile_bp([0, 0], [1, 2, 10, 20])
     array([11, 22])
@@ -83,7 +83,7 @@ def tile_bp(x: Raw, reps_input: Raw | None, grad: Numbers, *, reps: IArgs | None
 def tile_to_shape(x: Raw, *, shape: IArgs = ()) -> Tensor:
     """`x` broadcast to a shape: axes are added in front, and those of length 1 are stretched.
 
-    Differs from libnd4j: it returns zeros.
+    libnd4j returns zeros.
 
     >>> ops.tile_to_shape([1, 2], shape=(2, 2))
     array([[1, 2],
@@ -130,7 +130,7 @@ def repeat(x: Raw, *, repeats: Annotated[IArgs, Range(0)] = (1,), axis: IArg) ->
 
     `repeats` is one count for all slices, or one for each. The axis is the last of the i_args.
 
-    Differs from libnd4j: it fails on a middle axis, and on a list of counts.
+    libnd4j fails on a middle axis, and on a list of counts.
 
     >>> ops.repeat([1, 2], repeats=(3, 1), axis=0)
     array([1, 1, 1, 2])

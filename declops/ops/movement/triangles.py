@@ -41,7 +41,7 @@ def _main_diagonal(x: Tensor) -> Tensor:
 def diag(x: Raw) -> Tensor:
     """Zeros of the shape `x.shape + x.shape`, with `y[I, I] = x[I]` for every index I.
 
-    Differs from libnd4j: it takes three axes at most.
+    libnd4j takes three axes at most.
 
     >>> ops.diag([1, 2])
     array([[1, 0],
@@ -56,7 +56,7 @@ def diag(x: Raw) -> Tensor:
 def diag_part(x: Raw) -> Tensor:
     """The elements `x[I, I]` of an array whose shape has two equal halves.
 
-    Differs from libnd4j: it wants all lengths equal.
+    libnd4j wants all lengths equal.
 
     >>> ops.diag_part([[1, 2], [3, 4]])
     array([1, 4])
@@ -116,7 +116,7 @@ def eye(
     Among the i_args the memory order is an optional first value: -99 for C, -102 for F. If there
     are inputs, their elements replace the i_args.
 
-    Differs from libnd4j: it misplaces the ones if a batch axis has length 1.
+    libnd4j misplaces the ones if a batch axis has length 1.
 
     >>> ops.eye(2, 3)
     array([[1., 0., 0.],
@@ -187,7 +187,7 @@ def triu(x: Raw, *, diagonal: IArg = 0) -> Tensor:
 def triu_bp(x: Raw, grad: Raw, *, diagonal: IArg = 0) -> Tensor:
     """The gradient of `triu`: `triu(grad)`, summed over its rows if `x` is a vector.
 
-    Differs from libnd4j: it leaves out that sum.
+    libnd4j leaves out that sum.
 
     >>> ops.triu_bp([0, 0], [[1, 2], [3, 4]])
     array([1, 6])

@@ -5,14 +5,15 @@ follow IEEE 754: a zero divisor gives an infinity or NaN, and NaN in either inpu
 bool inputs stay bool in `add`, `multiply`, `maximum`, `minimum` and `assign`, and count as int8
 elsewhere.
 
-Differs from libnd4j: there an `x` of lower rank than `y` makes the two change places, so that
-`subtract` gives `y - x`; and `[1, 1]` against `[n]` gives `[n]`.
+In libnd4j, an `x` of lower rank than `y` makes the two change places, so that `subtract` gives
+`y - x`; and `[1, 1]` against `[n]` gives `[n]`.
 """
 
 from __future__ import annotations
 
 from functools import partial
 
+from declops import ops
 from declops.base import dtypes
 from declops.base.layouts import broadcast_shapes
 from declops.declaration import declare
@@ -36,7 +37,9 @@ def _keeping_bools(formula: str, x: Tensor, y: Tensor) -> Tensor:
     return elementwise(formula, x, y)
 
 
-@broadcasting(operator="+", gradient="add_bp", traits=Trait.LINEAR)
+@broadcasting(
+    operator="+", gradient=lambda g, z, x, y: (g, g), traits=Trait.LINEAR | Trait.ADDITION
+)
 def add(x: Promoted, y: Promoted) -> Tensor:
     """The sum.
 
@@ -49,7 +52,9 @@ def add(x: Promoted, y: Promoted) -> Tensor:
     return _keeping_bools("add", x, y)
 
 
-@broadcasting(aliases=["Sub", "sub"], operator="-", gradient="subtract_bp", traits=Trait.LINEAR)
+@broadcasting(
+    aliases=["Sub", "sub"], operator="-", gradient=lambda g, z, x, y: (g, -g), traits=Trait.LINEAR
+)
 def subtract(x: Numbers, y: Numbers) -> Tensor:
     """The difference.
 
@@ -62,7 +67,7 @@ def subtract(x: Numbers, y: Numbers) -> Tensor:
 
 
 @broadcasting(
-    aliases=["RSub"], kernel="composite", gradient="reversesubtract_bp", traits=Trait.LINEAR
+    aliases=["RSub"], kernel="composite", gradient=lambda g, z, x, y: (-g, g), traits=Trait.LINEAR
 )
 def reversesubtract(x: Numbers, y: Numbers) -> Tensor:
     """The difference, the other way round.
@@ -75,7 +80,7 @@ def reversesubtract(x: Numbers, y: Numbers) -> Tensor:
     return y - x
 
 
-@broadcasting(aliases=["Mul"], operator="*", gradient="multiply_bp")
+@broadcasting(aliases=["Mul"], operator="*", gradient=lambda g, z, x, y: (g * y, g * x))
 def multiply(x: Promoted, y: Promoted) -> Tensor:
     """The product.
 
@@ -111,7 +116,7 @@ def divide(x: Floats, y: Floats) -> Tensor:
     return elementwise("divide", x, y)
 
 
-@broadcasting(aliases=["RealDiv"], kernel="composite", gradient="realdiv_bp")
+@broadcasting(aliases=["RealDiv"], kernel="composite", gradient="divide_bp")
 def realdiv(x: Floats, y: Floats) -> Tensor:
     """`divide`, under TensorFlow's name.
 
@@ -121,7 +126,9 @@ def realdiv(x: Floats, y: Floats) -> Tensor:
     return x / y
 
 
-@broadcasting(aliases=["RDiv"], kernel="composite", gradient="reversedivide_bp")
+@broadcasting(
+    aliases=["RDiv"], kernel="composite", gradient=lambda g, z, x, y: ops.divide_bp(y, x, g)[::-1]
+)
 def reversedivide(x: Floats, y: Floats) -> Tensor:
     """The true quotient, the other way round.
 
@@ -137,7 +144,7 @@ def reversedivide(x: Floats, y: Floats) -> Tensor:
 def maximum(x: Promoted, y: Promoted) -> Tensor:
     """The larger of the two, or NaN if either is.
 
-    Differs from libnd4j: it loses a NaN in `x`.
+    libnd4j loses a NaN in `x`.
 
     >>> ops.maximum([1.0, 5.0, np.nan], 3.0)
     array([ 3.,  5., nan])
@@ -149,7 +156,7 @@ def maximum(x: Promoted, y: Promoted) -> Tensor:
 def minimum(x: Promoted, y: Promoted) -> Tensor:
     """The smaller of the two, or NaN if either is.
 
-    Differs from libnd4j: it loses a NaN in `x`.
+    libnd4j loses a NaN in `x`.
 
     >>> ops.minimum([1.0, 5.0, np.nan], 3.0)
     array([ 1.,  3., nan])
@@ -157,7 +164,7 @@ def minimum(x: Promoted, y: Promoted) -> Tensor:
     return _keeping_bools("minimum", x, y)
 
 
-@broadcasting(aliases=["set", "copy"], gradient="assign_bp", traits=Trait.LINEAR)
+@broadcasting(aliases=["set", "copy"], gradient=lambda g, z, x, y: (None, g), traits=Trait.LINEAR)
 def assign(x: Promoted, y: Promoted) -> Tensor:
     """A new array of `y`, in the shape and type that it has together with `x`.
 

@@ -6,15 +6,18 @@ gradients of `x` and of `y`, each summed over the axes along which that input wa
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import TypeAlias
 
 from declops.base.errors import Status, require
 from declops.base.layouts import broadcast_shapes, broadcasts_to
 from declops.declaration import declare
+from declops.op import Op
+from declops.ops.common.gradients import input_gradients
 from declops.ops.common.reducing import sum_to_shape
+from declops.ops.pointwise import arithmetic, remainders
 from declops.ops.pointwise.identities import zeros_as
-from declops.ops.pointwise.remainders import floordiv, truncatediv
 from declops.planning import Tensor, elementwise
 from declops.schema import splitting
 from declops.schema.annotations import Floats
@@ -36,8 +39,25 @@ def _gathered(x: Tensor, y: Tensor, for_x: Tensor, for_y: Tensor) -> Gradients:
     return sum_to_shape(for_x, x.shape), sum_to_shape(for_y, y.shape)
 
 
-@backward()
-def add_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
+def _derived_from(forward: Op[Tensor]) -> Callable[[Callable[[], None]], Op[Gradients]]:
+    """Declare a `_bp` op from the gradient rule of its forward op. The decorated function
+    gives only the name and the docstring."""
+
+    def planner(x: Floats, y: Floats, grad: Floats) -> Gradients:
+        z = forward(x, y)  # its steps are dropped, unless the rule reads it
+        of_x, of_y = input_gradients(forward, [x, y], {}, [z], [_spread(x, y, grad)])
+        return zeros_as(x) if of_x is None else of_x, zeros_as(y) if of_y is None else of_y
+
+    def decorate(page: Callable[[], None]) -> Op[Gradients]:
+        for attribute in "__module__", "__name__", "__doc__":
+            setattr(planner, attribute, getattr(page, attribute))
+        return backward(kernel="composite")(planner)
+
+    return decorate
+
+
+@_derived_from(arithmetic.add)
+def add_bp() -> None:
     """The gradients of `add`.
 
         grad_x = grad,  grad_y = grad
@@ -45,12 +65,10 @@ def add_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
     >>> ops.add_bp([1, 2], 5, [10, 20])
     ResultSet([array([10., 20.]), array(30.)])
     """
-    grad = _spread(x, y, grad)
-    return _gathered(x, y, grad, grad)
 
 
-@backward(kernel="composite")
-def subtract_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
+@_derived_from(arithmetic.subtract)
+def subtract_bp() -> None:
     """The gradients of `subtract`.
 
         grad_x = grad,  grad_y = -grad
@@ -58,12 +76,10 @@ def subtract_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
     >>> ops.subtract_bp([1, 2], 5, [10, 20])
     ResultSet([array([10., 20.]), array(-30.)])
     """
-    grad_x, grad_y = add_bp(x, y, grad)
-    return grad_x, -grad_y
 
 
-@backward(kernel="composite")
-def reversesubtract_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
+@_derived_from(arithmetic.reversesubtract)
+def reversesubtract_bp() -> None:
     """The gradients of `reversesubtract`.
 
         grad_x = -grad,  grad_y = grad
@@ -71,11 +87,10 @@ def reversesubtract_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
     >>> ops.reversesubtract_bp([1, 2], 5, [10, 20])
     ResultSet([array([-10., -20.]), array(30.)])
     """
-    return subtract_bp(y, x, grad)[::-1]
 
 
-@backward()
-def multiply_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
+@_derived_from(arithmetic.multiply)
+def multiply_bp() -> None:
     """The gradients of `multiply`.
 
         grad_x = grad * y,  grad_y = grad * x
@@ -83,8 +98,6 @@ def multiply_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
     >>> ops.multiply_bp([1, 2], 5, [10, 20])
     ResultSet([array([ 50., 100.]), array(50.)])
     """
-    grad = _spread(x, y, grad)
-    return _gathered(x, y, grad * y, grad * x)
 
 
 @backward()
@@ -93,7 +106,7 @@ def squaredsubtract_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
 
         grad_x = 2 * grad * (x - y),  grad_y = -grad_x
 
-    Differs from libnd4j: it fails, or is wrong, if the shapes differ.
+    libnd4j fails, or is wrong, if the shapes differ.
 
     >>> ops.squaredsubtract_bp([1, 2], 5, 1)
     ResultSet([array([-8., -6.]), array(14.)])
@@ -107,7 +120,7 @@ def divide_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
 
         grad_x = grad / y,  grad_y = -grad * (x / y) / y
 
-    Differs from libnd4j: its `grad_y` is wrong for a scalar `y`.
+    libnd4j's `grad_y` is wrong for a scalar `y`.
 
     >>> ops.divide_bp([4, 8], 2, 1)
     ResultSet([array([0.5, 0.5]), array(-3.)])
@@ -116,30 +129,28 @@ def divide_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
     return _gathered(x, y, grad / y, elementwise("divisor_bp", x, y, grad))
 
 
-@backward(kernel="composite")
-def realdiv_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
+@_derived_from(arithmetic.realdiv)
+def realdiv_bp() -> None:
     """The gradients of `realdiv`, which are those of `divide`.
 
-    Differs from libnd4j: its `grad_y` is wrong for a scalar `y`.
+    libnd4j's `grad_y` is wrong for a scalar `y`.
 
     >>> ops.realdiv_bp([4, 8], 2, 1)
     ResultSet([array([0.5, 0.5]), array(-3.)])
     """
-    return divide_bp(x, y, grad)
 
 
-@backward(kernel="composite")
-def reversedivide_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
+@_derived_from(arithmetic.reversedivide)
+def reversedivide_bp() -> None:
     """The gradients of `reversedivide`.
 
         grad_x = -grad * (y / x) / x,  grad_y = grad / x
 
-    Differs from libnd4j: its `grad_y` is wrong for a scalar `y`.
+    libnd4j's `grad_y` is wrong for a scalar `y`.
 
     >>> ops.reversedivide_bp(2, [4, 8], 1)
     ResultSet([array(-3.), array([0.5, 0.5])])
     """
-    return divide_bp(y, x, grad)[::-1]
 
 
 def _to_the_winner(first: Tensor, second: Tensor, grad: Tensor) -> Gradients:
@@ -153,7 +164,7 @@ def maximum_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
 
     Both are NaN where either input is.
 
-    Differs from libnd4j: it gives a tie to both, and its `grad_y` is wrong if the shapes differ.
+    libnd4j gives a tie to both, and its `grad_y` is wrong if the shapes differ.
 
     >>> ops.maximum_bp([1, 2, 3], 2, 1)
     ResultSet([array([0., 1., 1.]), array(1.)])
@@ -167,7 +178,7 @@ def minimum_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
 
     Both are NaN where either input is.
 
-    Differs from libnd4j: it gives a tie to both, and its `grad_y` is wrong if the shapes differ.
+    libnd4j gives a tie to both, and its `grad_y` is wrong if the shapes differ.
 
     >>> ops.minimum_bp([1, 2, 3], 2, 1)
     ResultSet([array([1., 1., 0.]), array(1.)])
@@ -175,8 +186,8 @@ def minimum_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
     return _gathered(x, y, *_to_the_winner(y, x, _spread(x, y, grad)))
 
 
-@backward()
-def assign_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
+@_derived_from(arithmetic.assign)
+def assign_bp() -> None:
     """The gradients of `assign`.
 
         grad_x = 0,  grad_y = grad
@@ -184,59 +195,51 @@ def assign_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
     >>> ops.assign_bp([1, 2], 5, [10, 20])
     ResultSet([array([0., 0.]), array(30.)])
     """
-    return zeros_as(x), sum_to_shape(_spread(x, y, grad), y.shape)
 
 
-@backward()
-def floordiv_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
+@_derived_from(remainders.floordiv)
+def floordiv_bp() -> None:
     """The gradients of `floordiv`, which are 0.
 
     >>> ops.floordiv_bp([7, 8], 3, 1)
     ResultSet([array([0., 0.]), array(0.)])
     """
-    _spread(x, y, grad)
-    return zeros_as(x), zeros_as(y)
 
 
-@backward()
-def floormod_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
+@_derived_from(remainders.floormod)
+def floormod_bp() -> None:
     """The gradients of `floormod`.
 
         grad_x = grad,  grad_y = -grad * floor(x / y)
 
-    Differs from libnd4j: its `grad_y` is `grad * floormod(x, y)`, and it sums nothing.
+    libnd4j's `grad_y` is `grad * floormod(x, y)`, and it sums nothing.
 
     >>> ops.floormod_bp(-7, 3, 1)
     ResultSet([array(1.), array(3.)])
     """
-    grad = _spread(x, y, grad)
-    return _gathered(x, y, grad, -(grad * floordiv(x, y)))
 
 
-@backward()
-def mod_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
+@_derived_from(remainders.mod)
+def mod_bp() -> None:
     """The gradients of `mod`.
 
         grad_x = grad,  grad_y = -grad * trunc(x / y)
 
-    Differs from libnd4j: it gives zeros.
+    libnd4j gives zeros.
 
     >>> ops.mod_bp(-7, 3, 1)
     ResultSet([array(1.), array(2.)])
     """
-    grad = _spread(x, y, grad)
-    return _gathered(x, y, grad, -(grad * truncatediv(x, y)))
 
 
-@backward(kernel="composite")
-def reversemod_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
+@_derived_from(remainders.reversemod)
+def reversemod_bp() -> None:
     """The gradients of `reversemod`.
 
         grad_x = -grad * trunc(y / x),  grad_y = grad
 
-    Differs from libnd4j: it gives zeros.
+    libnd4j gives zeros.
 
     >>> ops.reversemod_bp(3, -7, 1)
     ResultSet([array(2.), array(1.)])
     """
-    return mod_bp(y, x, grad)[::-1]

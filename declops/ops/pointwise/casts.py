@@ -6,7 +6,7 @@
 - From an integer to an integer, it keeps its low bits.
 - To bool, it is `x != 0`, so NaN is true.
 
-Differs from libnd4j: there all these ops only copy `x`.
+In libnd4j, all these ops only copy `x`.
 """
 
 from __future__ import annotations

@@ -60,7 +60,7 @@ def _adjust(image: Tensor, amount: Tensor, channels_last: bool, *, hue: bool) ->
     launch(
         "adjust_colours",
         image.dtype,
-        x=pixels.fold(image),
+        x=pixels.collapse(image),
         y=y,
         outer=pixels.outer,
         inner=pixels.inner,
@@ -68,7 +68,7 @@ def _adjust(image: Tensor, amount: Tensor, channels_last: bool, *, hue: bool) ->
         hue=hue,
         may_overwrite=["x"],
     )
-    return pixels.unfold(y)
+    return pixels.restore(y)
 
 
 class _Pixels(NamedTuple):
@@ -132,8 +132,8 @@ def adjust_hue(
 
     A third of a turn takes red to green, green to blue, and blue to red.
 
-    Differs from libnd4j: it ignores the second input, and mixes up the pixels of batches and of
-    channels-first images.
+    libnd4j ignores the second input, and mixes up the pixels of batches and of channels-first
+    images.
 
     >>> ops.adjust_hue([[[200, 0, 0]]], delta=0.5, channels_last=True)
     array([[[  0., 200., 200.]]])
@@ -172,8 +172,8 @@ def adjust_saturation(
 
         y = v - (v - x) * s * v / c,  s = clip(factor * c / v, 0, 1), or 0 if v <= 0
 
-    Differs from libnd4j: it ignores the second input, defaults `factor` to 0, and mixes up the
-    pixels of batches and of channels-first images.
+    libnd4j ignores the second input, defaults `factor` to 0, and mixes up the pixels of batches and
+    of channels-first images.
 
     >>> ops.adjust_saturation([[[200, 100, 0]]], factor=0.5, channels_last=True)
     array([[[200., 150., 100.]]])

@@ -99,7 +99,7 @@ def greater_equal(x: Compared, y: Compared) -> Tensor:
 def boolean_and(x: Raw, y: Raw) -> Tensor:
     """Where neither is zero. NaN counts as true.
 
-    Differs from libnd4j: it crashes, or gives `x + y`.
+    libnd4j crashes here, or gives `x + y`.
 
     >>> ops.boolean_and([0, 0, 2], [0, -1, np.nan])
     array([False, False,  True])
@@ -111,7 +111,7 @@ def boolean_and(x: Raw, y: Raw) -> Tensor:
 def boolean_or(x: Raw, y: Raw) -> Tensor:
     """Where at least one is not zero. NaN counts as true.
 
-    Differs from libnd4j: it crashes, or gives `x + y`.
+    libnd4j crashes here, or gives `x + y`.
 
     >>> ops.boolean_or([0, 0, 2], [0, -1, 0])
     array([False,  True,  True])

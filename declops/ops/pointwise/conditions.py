@@ -106,7 +106,7 @@ def select(condition: Raw, x: Promoted, y: Promoted) -> Tensor:
     for the whole array. Any other is a vector of `x.shape[0]` elements, whose k-th decides for
     `x[k]`: it picks the *rows* of a matrix, where `ops.where` would pick columns.
 
-    Differs from libnd4j: it refuses a scalar condition unless `x.shape[0]` is 1.
+    libnd4j refuses a scalar condition unless `x.shape[0]` is 1.
 
     >>> ops.select([1, 0], [[1, 2], [3, 4]], [[5, 6], [7, 8]])
     array([[1, 2],
@@ -161,7 +161,7 @@ def Where(condition: Raw, x: Promoted | None = None, y: Promoted | None = None) 
     The coordinates are int64 `[n, rank]`, a row for each of the `n` true elements in C order, as
     from `numpy.argwhere`. That shape depends on the values.
 
-    Differs from libnd4j: it fails if nothing is true.
+    libnd4j fails if nothing is true.
 
     >>> ops.Where([[0, 5], [7, 0]])
     array([[0, 1],
@@ -207,8 +207,8 @@ def where_np(condition: Raw, x: Promoted | None = None, y: Promoted | None = Non
     If it is a vector `[x.shape[0]]` and `x` has more axes, this is `select`, where true *keeps* a
     slice of `x`. With the condition alone, it is `Where`.
 
-    Differs from libnd4j: it takes only positive elements for true, reads past the end of a short
-    `y`, and lets an axis of length 1 switch between the two meanings.
+    libnd4j takes only positive elements for true, reads past the end of a short `y`, and lets an
+    axis of length 1 switch between the two meanings.
 
     >>> ops.where_np([0, 1, 0, 1], [1, 2, 3, 4], [7, 8, 9])
     array([1, 7, 3, 8])
@@ -287,8 +287,8 @@ def choose(
     "close" is equal or at most 1e-5 apart, and "abs" is that of `x`. A NaN passes only
     "not close", "nan" and "!=". The first shape depends on the values.
 
-    Differs from libnd4j: it pads the vector to the larger input's shape, compares with 0 unless
-    `y` is a scalar, and exchanges the inputs if `x` has one element.
+    libnd4j pads the vector to the larger input's shape, compares with 0 unless `y` is a scalar, and
+    exchanges the inputs if `x` has one element.
 
     >>> ops.choose([4, -1, 7, 2], value=3, mode=">")
     ResultSet([array([4, 7]), array(2)])
@@ -320,7 +320,7 @@ def switch(x: Raw, condition: Raw) -> list[Tensor | None]:
     The other output is None, and an array that is supplied for it is left as it was. `condition`
     has one element, and NaN is true. Shape inference describes both outputs.
 
-    Differs from libnd4j: it reads the first element of a longer `condition`.
+    libnd4j reads the first element of a longer `condition`.
 
     >>> ops.Switch([1, 2], True)
     ResultSet([None, array([1, 2])])

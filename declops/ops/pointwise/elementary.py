@@ -99,7 +99,7 @@ def clipbyvalue(x: Numbers, *, min_value: TArg, max_value: TArg) -> Tensor:
     result, as for a bound of 0.5. Bounds that are NaN or
     out of order are refused.
 
-    Differs from libnd4j: it does not check the order of the bounds.
+    libnd4j does not check the order of the bounds.
 
     >>> ops.clipbyvalue([-5, 2, 9], min_value=0, max_value=np.inf)
     array([0, 2, 9])
@@ -175,7 +175,7 @@ def log(x: Floats) -> Tensor:
 def log1p(x: Floats) -> Tensor:
     """The natural logarithm of `1 + x`, accurate however small `x` is.
 
-    Differs from libnd4j: it declares two inputs, though it reads one.
+    libnd4j declares two inputs, though it reads one.
 
     >>> ops.log1p([-1.0, 1e-30])
     array([  -inf, 1.e-30])
@@ -252,7 +252,7 @@ def tf_atan2(y: Floats, x: Floats) -> Tensor:
 
     Zeros and infinities give what C's `atan2` gives.
 
-    Differs from libnd4j: it does not broadcast.
+    libnd4j does not broadcast.
 
     >>> ops.tf_atan2([0.0, 1.0, 0.0], [1.0, 1.0, -1.0]) / np.pi
     array([0.  , 0.25, 1.  ])

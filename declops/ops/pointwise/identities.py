@@ -124,7 +124,7 @@ def toggle_bits(*arrays: Raw) -> list[Tensor]:
 
     Their shapes and types may differ. Floats are refused.
 
-    Differs from libnd4j: there it is a stub.
+    In libnd4j it is a stub.
 
     >>> list(ops.toggle_bits([0, 5], [True, False]))
     [array([-1, -6]), array([False,  True])]
@@ -146,7 +146,7 @@ def toggle_bits(*arrays: Raw) -> list[Tensor]:
 def noop(*arrays: Raw) -> list[Tensor]:
     """Nothing: it takes any number of inputs and has no outputs.
 
-    Differs from libnd4j: it wants at least one input.
+    libnd4j wants at least one input.
 
     >>> len(ops.noop([1.0, 2.0]))
     0

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Annotated, Any
 
+from declops import native
 from declops.base import layouts
 from declops.base.dtypes import DType
 from declops.base.errors import Status, require
@@ -18,7 +19,7 @@ from declops.schema.annotations import T_ARG, Convert, Floats, Raw
 from declops.schema.descriptor import Trait
 from declops.validators import validate_input_dimensions_match, validate_non_empty_input
 
-_TILE_ELEMENTS = 2048  # as in kernels/scaled_sum.c
+_TILE_ELEMENTS = native.constants("scaled_sum").TILE_ELEMENTS
 
 
 def _layout(value: Any) -> Any:

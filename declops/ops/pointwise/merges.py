@@ -84,7 +84,7 @@ def _maximum_gradient(grad: Any, y: Any, *arrays: Any) -> list[Any]:
 def mergemax(*arrays: Numbers) -> Tensor:
     """The maximum of the arrays; NaN if any is. Tied values share the gradient.
 
-    Differs from libnd4j: it passes over NaN, and starts from the lowest float32.
+    libnd4j passes over NaN, and starts from the lowest float32.
 
     >>> ops.mergemax([1, 9], [5, 2])
     array([5, 9])
@@ -96,7 +96,7 @@ def mergemax(*arrays: Numbers) -> Tensor:
 def mergemaxindex(*arrays: Numbers) -> Tensor:
     """Which array is the first to hold the maximum, as int64. NaN ranks highest.
 
-    Differs from libnd4j: it passes over NaN, and gives floats.
+    libnd4j passes over NaN, and gives floats.
 
     >>> ops.mergemaxindex([1, 9, 3], [5, 2, 3])
     array([1, 0, 0])

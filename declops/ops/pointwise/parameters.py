@@ -21,6 +21,7 @@ from declops.ops.common.reducing import sum_to_shape
 from declops.planning import Tensor, as_scalar, elementwise
 from declops.schema import splitting
 from declops.schema.annotations import Floats, IArgs, Numbers, Raw, TArg
+from declops.schema.descriptor import Trait
 from declops.schema.splitting import Shapes, Split
 from declops.validators import on, validate_input_dimensions_match
 
@@ -54,8 +55,7 @@ def prelu(x: Floats, alpha: Floats, *, shared_axes: IArgs = ()) -> Tensor:
     There is a slope for each element of one example, `x[0]`, except that one slope serves the whole
     length of each of `shared_axes`. `alpha` holds them in C order, in any shape.
 
-    Differs from libnd4j: it refuses ranks below 2, and there the axis 0 is the last and -1 the one
-    before it.
+    libnd4j refuses ranks below 2, and its axis 0 is the last and -1 the one before it.
 
     >>> ops.prelu([[-10.0, -10.0], [3.0, -20.0]], [0.1, 0.5])
     array([[ -1.,  -5.],
@@ -103,6 +103,7 @@ def _biasadd_gradient(grad: Any, y: Any, x: Any, bias: Any, *, axis: int) -> tup
     aliases=["bias_add"],
     family="plain",
     gradient=_biasadd_gradient,
+    traits=Trait.ADDITION,
     split=splitting.of_first(1, splitting.except_axis),
 )
 def biasadd(x: Numbers, bias: Numbers, *, axis: int = -1) -> Tensor:
@@ -111,7 +112,7 @@ def biasadd(x: Numbers, bias: Numbers, *, axis: int = -1) -> Tensor:
     `bias` has the shape `[C]`, `[1, C]` or `[C, 1]`, where `C` is the length of that axis. The axis
     is never guessed: images in NCHW order need `axis=1`.
 
-    Differs from libnd4j: if the last axis does not fit, it cycles the bias over the flattened `x`.
+    If the last axis does not fit, libnd4j cycles the bias over the flattened `x`.
 
     >>> ops.biasadd([[0, 1], [2, 3]], [10, 20], axis=0)
     array([[10, 11],
@@ -137,7 +138,7 @@ def biasadd_bp(x: Floats, bias: Floats, grad: Floats, *, axis: int = -1) -> tupl
     `bias` is a vector, a row or a column with the length of that axis. Only its shape and that of
     `x` matter.
 
-    Differs from libnd4j: it takes axis 1 at rank 4, and has no `grad_bias` at ranks but 2 and 4.
+    libnd4j takes axis 1 at rank 4, and has no `grad_bias` at ranks but 2 and 4.
 
     >>> ops.biasadd_bp(np.zeros((2, 2)), np.zeros(2), [[1.0, 2.0], [30.0, 40.0]])[1]
     array([31., 42.])
@@ -164,7 +165,7 @@ def axpy(x: Floats, y: Floats, alpha_input: Raw | None = None, *, alpha: TArg = 
 
     `alpha_input`, an array of one element, overrides `alpha`.
 
-    Differs from libnd4j: given the third input, it uses 1 in place of its value.
+    Given the third input, libnd4j uses 1 in place of its value.
 
     >>> ops.axpy([1.0, 2.0], [0.5, 0.5], alpha=10)
     array([10.5, 20.5])

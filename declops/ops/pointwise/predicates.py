@@ -3,8 +3,8 @@
 A scalar is any array of exactly one element. Comparisons have no tolerance, and with a NaN only
 `neq_scalar` is true.
 
-Differs from libnd4j: its comparisons look at the first elements of longer inputs, and a NaN passes
-its tests of order.
+libnd4j's comparisons look at the first elements of longer inputs, and a NaN passes its tests of
+order.
 """
 
 from __future__ import annotations

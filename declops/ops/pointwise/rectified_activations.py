@@ -25,7 +25,12 @@ from declops.schema import splitting
 from declops.schema.annotations import Floats, Numbers, TArg
 
 
-@monotonic_activation(gradient="relu_bp")
+def _relu_gradient(grad: Any, y: Any, x: Any, *, min_value: float) -> Any:
+    # Reading y lets x be fused away. Any floor but 0 may have been rounded up in y.
+    return relu_bp(x if min_value else y, grad, min_value=min_value)
+
+
+@monotonic_activation(gradient=_relu_gradient)
 def relu(x: Numbers, *, min_value: TArg = 0.0) -> Tensor:
     """The rectifier.
 
@@ -33,7 +38,7 @@ def relu(x: Numbers, *, min_value: TArg = 0.0) -> Tensor:
 
     `min_value` is a floor, not a threshold: smaller values become `min_value`, not 0.
 
-    Differs from libnd4j: it demands the t_arg.
+    libnd4j demands the t_arg.
 
     >>> ops.relu([-1, 0, 2])
     array([0, 0, 2])
@@ -49,7 +54,7 @@ def relu_bp(x: Floats, grad: Floats, *, min_value: TArg = 0.0) -> Tensor:
 
         grad_x = grad if x > min_value, else 0
 
-    Differs from libnd4j: it ignores `min_value`, and turns NaN into a number.
+    libnd4j ignores `min_value`, and turns NaN into a number.
 
     >>> ops.relu_bp([-1.0, 0.0, 2.0], 5.0)
     array([0., 0., 5.])
@@ -63,7 +68,7 @@ def relu6(x: Numbers, *, min_value: TArg = 0.0) -> Tensor:
 
         y = min(max(x, min_value), 6)
 
-    Differs from libnd4j: it demands the t_arg, and turns NaN into a number.
+    libnd4j demands the t_arg, and turns NaN into a number.
 
     >>> ops.relu6([-1, 2, 9])
     array([0, 2, 6])
@@ -77,7 +82,7 @@ def relu6_bp(x: Floats, grad: Floats, *, min_value: TArg = 0.0) -> Tensor:
 
         grad_x = grad if min_value < x < 6, else 0
 
-    Differs from libnd4j: it ignores `min_value`, and turns NaN into a number.
+    libnd4j ignores `min_value`, and turns NaN into a number.
 
     >>> ops.relu6_bp([-1.0, 2.0, 9.0], 5.0)
     array([0., 5., 0.])
@@ -91,7 +96,7 @@ def lrelu(x: Floats, *, alpha: TArg = 0.01) -> Tensor:
 
         y = alpha * x if x < 0, else x
 
-    Differs from libnd4j: it demands the t_arg.
+    libnd4j demands the t_arg.
 
     >>> ops.lrelu([-10.0, 5.0], alpha=0.1)
     array([-1.,  5.])
@@ -105,7 +110,7 @@ def lrelu_bp(x: Floats, grad: Floats, *, alpha: TArg = 0.01) -> Tensor:
 
         grad_x = grad * alpha if x < 0, else grad
 
-    Differs from libnd4j: it ignores `alpha` and gives 0 for negative `x`.
+    libnd4j ignores `alpha` and gives 0 for negative `x`.
 
     >>> ops.lrelu_bp([-10.0, 5.0], 1.0, alpha=0.1)
     array([0.1, 1. ])
@@ -119,7 +124,7 @@ def thresholdedrelu(x: Floats, *, theta: TArg = 1.0) -> Tensor:
 
         y = x if x > theta, else 0
 
-    Differs from libnd4j: it turns NaN into 0.
+    libnd4j turns NaN into 0.
 
     >>> ops.thresholdedrelu([0.5, 1.0, 1.5])
     array([0. , 0. , 1.5])
@@ -195,7 +200,7 @@ def softplus(x: Floats) -> Tensor:
 
         y = log(1 + exp(x))
 
-    Differs from libnd4j: there a large `x` gives infinity.
+    In libnd4j, a large `x` gives infinity.
 
     >>> ops.softplus([-np.inf, 800.0])
     array([  0., 800.])
@@ -209,7 +214,7 @@ def softplus_bp(x: Floats, grad: Floats) -> Tensor:
 
         grad_x = grad * sigmoid(x)
 
-    Differs from libnd4j: there a large `x` gives NaN.
+    In libnd4j, a large `x` gives NaN.
 
     >>> ops.softplus_bp([0.0, 800.0], 1.0)
     array([0.5, 1. ])

@@ -4,7 +4,7 @@ Integers are exact: a zero divisor is refused unless the result is empty, and th
 over -1 is itself, with remainder 0. With floats a zero divisor gives the infinity or NaN of `x / y`
 as a quotient and NaN as a remainder, and remainders are exact however large the quotient is.
 
-Differs from libnd4j: its `truncatediv`, `mod` and `reversemod` first cut both inputs to int32.
+libnd4j's `truncatediv`, `mod` and `reversemod` first cut both inputs to int32.
 """
 
 from __future__ import annotations
@@ -60,7 +60,7 @@ def truncatediv(x: Numbers, y: Numbers) -> Tensor:
     return _divide("truncatediv", x, y)
 
 
-@broadcasting(gradient="floormod_bp")
+@broadcasting(gradient=lambda g, z, x, y: (g, -(g * floordiv(x, y))))
 def floormod(x: Numbers, y: Numbers) -> Tensor:
     """The remainder that has the sign of `y`, as Python's `%` gives it.
 
@@ -70,7 +70,7 @@ def floormod(x: Numbers, y: Numbers) -> Tensor:
     return _divide("floormod", x, y)
 
 
-@broadcasting(gradient="mod_bp")
+@broadcasting(gradient=lambda g, z, x, y: (g, -(g * truncatediv(x, y))))
 def mod(x: Numbers, y: Numbers) -> Tensor:
     """The remainder that has the sign of `x`: `numpy.fmod`. For `numpy.mod`, see `floormod`.
 
@@ -80,7 +80,7 @@ def mod(x: Numbers, y: Numbers) -> Tensor:
     return _divide("mod", x, y)
 
 
-@broadcasting(gradient="reversemod_bp")
+@broadcasting(gradient=lambda g, z, x, y: (-(g * truncatediv(y, x)), g))
 def reversemod(x: Numbers, y: Numbers) -> Tensor:
     """`mod(y, x)`: the divisor comes first.
 

@@ -157,7 +157,7 @@ def rationaltanh_bp(x: Floats, grad: Floats) -> Tensor:
 
     `u` and `d` are those of `rationaltanh`.
 
-    Differs from libnd4j: there an infinite `x` gives NaN.
+    In libnd4j, an infinite `x` gives NaN.
 
     >>> ops.rationaltanh_bp([0.0, np.inf], 3.0)
     array([3.4318, 0.    ])
@@ -171,7 +171,7 @@ def softsign(x: Floats) -> Tensor:
 
         y = x / (1 + abs(x))
 
-    Differs from libnd4j: there an infinite `x` gives NaN.
+    In libnd4j, an infinite `x` gives NaN.
 
     >>> ops.softsign([-1.0, 3.0, np.inf])
     array([-0.5 ,  0.75,  1.  ])

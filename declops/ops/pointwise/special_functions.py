@@ -3,8 +3,7 @@
 No value is refused: outside the domain the result is NaN. Every type is computed in float64, in a
 time that is bounded whatever the values.
 
-Differs from libnd4j: it does not broadcast, and refuses the whole call if one value is outside a
-narrower domain.
+libnd4j does not broadcast, and refuses the whole call if one value is outside a narrower domain.
 """
 
 from __future__ import annotations
@@ -56,7 +55,7 @@ def betainc(a: Floats, b: Floats, x: Floats) -> Tensor:
     is 1 if `a = 0` or `b = inf`, 0 if `b = 0` or `a = inf`, and NaN if both apply. The relative
     error in float64 is about 1e-14, and below 1e-12 in the far tails and for extreme parameters.
 
-    Differs from libnd4j: its continued fraction skips terms, and can be wrong in the second digit.
+    libnd4j's continued fraction skips terms, and can be wrong in the second digit.
 
     >>> ops.betainc(2.0, 1.0, [0.0, 0.5, 1.0])
     array([0.  , 0.25, 1.  ])
@@ -131,7 +130,7 @@ def polygamma(n: Raw, x: Floats) -> Tensor:
     whole `x <= 0`: there an odd `n` gives `inf` and an even one `-inf`, except that digamma is NaN
     below zero and `inf` at -0.0.
 
-    Differs from libnd4j: it has no digamma, and truncates a fractional `n`.
+    libnd4j has no digamma, and truncates a fractional `n`.
 
     >>> ops.polygamma([0, 1], 1.0)
     array([-0.57721566,  1.64493407])

@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import prod
+from math import inf, prod
 from typing import NamedTuple
 
 from declops.base.dtypes import DType
 from declops.base.layouts import round_up
-from declops.ops.common import gemm
-from declops.ops.common.gemm import Blocking, Method
+from declops.ops.common.gemm import Blocking
 from declops.ops.matrices.products import multiply_matrices
+from declops.ops.recurrences._weights import step_weights, weight_fields
 from declops.ops.reductions.reductions import reduce_sum
 from declops.planning import Strided, Tensor, empty, launch
+from declops.planning.kernels import lanes_of
 
 GATES = 4
-# From this many steps on, packing the weights costs less than it saves.
-_STEPS_WORTH_PACKING = 8
 
 
-class Geometry(NamedTuple):
-    """The struct of that name in kernels/lstm/sequence.h."""
+class Sizes(NamedTuple):
+    """The struct of that name in sequence.h."""
 
     steps: int
     batch: int
@@ -50,30 +49,22 @@ class History(NamedTuple):
     h: Tensor
 
     @staticmethod
-    def shapes(size: Geometry) -> list[tuple[int, ...]]:
+    def shapes(size: Sizes) -> list[tuple[int, ...]]:
         states = size.directions, size.steps + 1, size.batch
         gates = size.directions, size.steps, size.batch, GATES, size.cells
         return [gates, (*states, size.cells), (*states, size.outputs)]
 
     @classmethod
-    def length(cls, size: Geometry) -> int:
+    def length(cls, size: Sizes) -> int:
         return sum(map(prod, cls.shapes(size)))
 
     @classmethod
-    def within(cls, workspace: Tensor, size: Geometry, layer: int) -> History:
+    def within(cls, workspace: Tensor, size: Sizes, layer: int) -> History:
         rest, parts = workspace[layer * cls.length(size) :], []
         for shape in cls.shapes(size):
             parts.append(rest[: prod(shape)].reshape(shape))
             rest = rest[prod(shape) :]
         return cls(*parts)
-
-
-class _Operand(NamedTuple):
-    """Weights as the time loop takes them, with the `Layout` of sequence.h."""
-
-    weights: Strided | None
-    layout: list[int] | None
-    scratch_bytes: int
 
 
 def _join_gates(x: Tensor) -> Tensor:
@@ -84,26 +75,8 @@ def _as_rows(x: Tensor) -> Tensor:
     return x.reshape([x.shape[0] * x.shape[1], x.shape[2]])
 
 
-def _operand(b: Tensor | None, size: Geometry, *, has_gates: bool = False) -> _Operand:
-    """The matrices [D, k, n], packed unless too few rows will be multiplied by them."""
-    if b is None:
-        return _Operand(None, None, 0)
-    a = empty([max(size.batch, 1), b.shape[1]], b.dtype)
-    if not b.size:
-        blocking: Blocking | None = Blocking(Method.SMALL, 0)
-    elif b.is_constant or size.steps >= _STEPS_WORTH_PACKING:
-        blocking = None
-    else:
-        blocking = gemm.blocking_in_place(a, b)
-    if blocking:
-        return _Operand(Strided(b), [*b.strides, *blocking], blocking.scratch_bytes(b.dtype))
-    blocking = gemm.packed_blocking(a, b)
-    packed = _interleave(b, blocking) if has_gates else gemm.pack(b, blocking)
-    return _Operand(Strided(packed), [packed.strides[0], 0, 0, *blocking], 0)
-
-
 def _padded_gates(cells: int, dtype: DType) -> int:
-    return GATES * round_up(cells, gemm.lanes_of(dtype))
+    return GATES * round_up(cells, lanes_of(dtype))
 
 
 def _interleave(u: Tensor, blocking: Blocking) -> Tensor:
@@ -124,7 +97,7 @@ def _interleave(u: Tensor, blocking: Blocking) -> Tensor:
 
 
 def run_layer(
-    size: Geometry,
+    size: Sizes,
     xs: Sequence[Tensor],
     weights: Weights,
     bias: Tensor | None,
@@ -133,25 +106,31 @@ def run_layer(
     *,
     y: Tensor,
     last: Sequence[Tensor],
-    history: History | None,
+    gates: Tensor | None = None,
+    c: Tensor | None = None,
+    h: Tensor | None = None,
+    cell_clip: float = inf,
+    projection_clip: float = inf,
 ) -> None:
     """From each direction's input and the `first` h and c, fill `y` [D, T, N, P], the `last` h
-    and c, and the history if there is one."""
+    and c, and those parts of a `History` that are given."""
     dtype, rows = y.dtype, (size.directions, size.batch)
+    if h is None:
+        h = empty([size.directions, 2, size.batch, size.outputs], dtype)
+    if c is None:
+        c = empty([size.directions, 2, size.batch, size.cells], dtype)
     z = [
         multiply_matrices(
             _as_rows(x), _join_gates(weights.w[d]), bias=None if bias is None else bias[d].ravel()
         )
         for d, x in enumerate(xs)
     ]
-    u = _operand(_join_gates(weights.u), size, has_gates=True)
-    r = _operand(weights.projection, size)
+    u = step_weights(_join_gates(weights.u), size.steps, size.batch, _interleave)
+    r = step_weights(weights.projection, size.steps, size.batch)
     launch(
         "lstm_forward",
         dtype,
         z=z,
-        u=u.weights,
-        r=r.weights,
         peephole=weights.peephole,
         first_h=first[0],
         first_c=first[1],
@@ -159,16 +138,18 @@ def run_layer(
         y=Strided(y),
         last_h=last[0],
         last_c=last[1],
-        h=history.h if history else empty([2, *rows, size.outputs], dtype),
-        c=history.c if history else empty([2, *rows, size.cells], dtype),
-        gates=history.gates if history else None,
+        h=h,
+        c=c,
+        h_slots=h.shape[1],
+        c_slots=c.shape[1],
+        gates=gates,
         hu=empty([*rows, _padded_gates(size.cells, dtype)], dtype),
         m=None if weights.projection is None else empty([*rows, size.cells], dtype),
-        geometry=list(size),
-        u_layout=u.layout,
-        r_layout=r.layout,
+        sizes=list(size),
         y_strides=y.strides,
-        scratch_bytes=max(u.scratch_bytes, r.scratch_bytes),
+        cell_clip=cell_clip,
+        projection_clip=projection_clip,
+        **weight_fields(u=u, r=r),
     )
 
 
@@ -181,7 +162,7 @@ class StepGradients(NamedTuple):
 
 
 def run_layer_backwards(
-    size: Geometry,
+    size: Sizes,
     dys: Sequence[Tensor],
     weights: Weights,
     history: History,
@@ -199,15 +180,14 @@ def run_layer_backwards(
         None if weights.projection is None else empty([*steps, size.cells], dtype),
         None if weights.projection is None else empty([*steps, size.outputs], dtype),
     )
-    u = _operand(_join_gates(weights.u).mT, size)
-    r = _operand(None if weights.projection is None else weights.projection.mT, size)
+    u = step_weights(_join_gates(weights.u).mT, size.steps, size.batch)
+    projection = None if weights.projection is None else weights.projection.mT
+    r = step_weights(projection, size.steps, size.batch)
     launch(
         "lstm_backward",
         dtype,
         gates=history.gates,
         c=history.c,
-        u=u.weights,
-        r=r.weights,
         peephole=weights.peephole,
         dy=list(map(Strided, dys)),
         last_dh=last[0],
@@ -218,16 +198,14 @@ def run_layer_backwards(
         dh=empty([2, *rows, size.outputs], dtype),
         dm=empty([*rows, size.cells], dtype),
         **found._asdict(),
-        geometry=list(size),
-        u_layout=u.layout,
-        r_layout=r.layout,
+        sizes=list(size),
         dy_strides=dys[0].strides,
-        scratch_bytes=max(u.scratch_bytes, r.scratch_bytes),
+        **weight_fields(u=u, r=r),
     )
     return found
 
 
-def states_around(states: Tensor, size: Geometry, direction: int) -> tuple[Tensor, Tensor]:
+def states_around(states: Tensor, size: Sizes, direction: int) -> tuple[Tensor, Tensor]:
     """From a history's h or c, the states before and after each step."""
     left, right = states[direction, :-1], states[direction, 1:]
     return (right, left) if size.is_reversed(direction) else (left, right)
@@ -247,7 +225,7 @@ def input_gradient(found: StepGradients, weights: Weights, direction: int) -> Te
 
 
 def weight_gradients(
-    size: Geometry,
+    size: Sizes,
     x: Tensor,
     found: StepGradients,
     history: History,

@@ -7,14 +7,18 @@ the batch are independent, so a NaN stays in its own row.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Annotated, Any, TypeAlias
+
+import numpy as np
 
 from declops.base.errors import Status, require
 from declops.ops.common.checks import check_rank, check_shape
 from declops.ops.recurrences import _through_time
-from declops.ops.recurrences._recurrence import check_shapes, recurrent, run_gru, run_lstm
-from declops.planning import Tensor
+from declops.ops.recurrences._lstm import GATES, Sizes, Weights, run_layer
+from declops.ops.recurrences._recurrence import check_shapes, recurrent, run_gru
+from declops.planning import Tensor, constant, empty
 from declops.schema.annotations import Flag, Floats, Range, TArg
 from declops.schema.splitting import by_batch
 
@@ -50,9 +54,12 @@ def _lstm(
     b: Tensor,
     peephole: bool,
     projection: bool,
-    **numbers: float,
+    *,
+    cell_clip: float,
+    projection_clip: float,
+    forget_bias: float,
 ) -> tuple[Tensor, Tensor]:
-    _, batch, features = x.shape
+    steps, batch, features = x.shape
     outputs, units = (_width_of(state, batch, name) for name, state in states.items())
     check_shapes(
         wx=(wx, (features, 4 * units)),
@@ -63,10 +70,30 @@ def _lstm(
     )
     message = f"h has {outputs} columns and c has {units}; without projection they must be equal"
     require(projection or outputs == units, Status.BAD_SHAPE, message)
-    h0, c0 = states.values()
-    return run_lstm(
-        x, h0, c0, wx, wh, wc if peephole else None, wp if projection else None, b, **numbers
+    weights = Weights(
+        w=wx.reshape([1, features, GATES, units]),
+        u=wh.reshape([1, outputs, GATES, units]),
+        peephole=wc if peephole else None,
+        projection=wp[None] if projection else None,
     )
+    bias = b.reshape([1, GATES, units])
+    if forget_bias:
+        bias = bias + constant(np.array([[0], [forget_bias], [0], [0]])).astype(x.dtype)
+    h, c = empty([1, steps, batch, outputs], x.dtype), empty([1, steps + 1, batch, units], x.dtype)
+    run_layer(
+        Sizes(steps, batch, units, outputs, directions=1, starts_reversed=False),
+        [x],
+        weights,
+        bias,
+        lengths=None,
+        first=list(states.values()),
+        y=h,
+        last=[empty(state.shape, x.dtype) for state in states.values()],
+        c=c,
+        cell_clip=abs(cell_clip) or math.inf,
+        projection_clip=abs(projection_clip) or math.inf,
+    )
+    return h[0], c[0, 1:]
 
 
 @recurrent(
@@ -102,7 +129,7 @@ def lstm_cell(
     `wp` are needed even if unused, and without `projection` P is U. `cell_clip` and
     `projection_clip` limit the magnitude to their own, unless they are 0.
 
-    Differs from libnd4j: it clips large negative values to the positive limit.
+    libnd4j clips large negative values to the positive limit.
 
     >>> state, w = [[0.0]], np.zeros((1, 4))
     >>> ops.lstm_cell(state, state, [[8.0]], w, w, np.zeros(3), state, np.zeros(4))[1]
@@ -151,7 +178,7 @@ def lstm(
 
     The next step gets the states as they are after clipping and projection.
 
-    Differs from libnd4j: its clipping is wrong as in `lstm_cell`, and it fails on a batch of one.
+    libnd4j's clipping is wrong as in `lstm_cell`, and it fails on a batch of one.
 
     >>> x, state, w = np.zeros((3, 1, 1)), [[0.0]], np.zeros((1, 4))
     >>> ops.lstm(x, state, [[8.0]], w, w, np.zeros(3), state, np.zeros(4))[1].ravel()
@@ -212,7 +239,7 @@ def gru_cell(x: Floats, h_prev: Floats, wx: Floats, wh: Floats, b: Floats) -> Te
 def gru(x: Floats, h0: Floats, wx: Floats, wh: Floats, b: Floats) -> Tensor:
     """`gru_cell` for each step of `x`, which is [T, B, I]. The result holds every step's state.
 
-    Differs from libnd4j: its result is wrong for a batch of one.
+    libnd4j's result is wrong for a batch of one.
 
     >>> w = np.zeros((1, 3))
     >>> ops.gru(np.zeros((3, 1, 1)), [[8.0]], w, w, np.zeros(3)).ravel()

@@ -28,11 +28,12 @@ from declops.base.errors import Status, require
 from declops.base.layouts import Shape
 from declops.declaration import declare
 from declops.ops.recurrences import _lstm
-from declops.ops.recurrences._lstm import GATES, Geometry, History, Weights
+from declops.ops.recurrences._lstm import GATES, History, Sizes, Weights
 from declops.planning import Tensor, as_indices, empty
 from declops.registry import registry
 from declops.schema import splitting
 from declops.schema.annotations import Floats, Raw
+from declops.schema.descriptor import Trait
 from declops.schema.splitting import Shapes, Split
 
 Direction: TypeAlias = Literal[
@@ -51,7 +52,7 @@ def _require_shape(name: str, x: Tensor | None, shape: Shape, meaning: str) -> N
         require(x.shape == shape, status, message)
 
 
-def _geometry(x: Tensor, weights: Weights, direction: Direction) -> tuple[Geometry, int]:
+def _sizes(x: Tensor, weights: Weights, direction: Direction) -> tuple[Sizes, int]:
     """The sizes and the number of layers, once the weights are known to agree with them."""
     w, u, peephole, projection = weights
     ranks = ("src_layer", x, 3), ("weights_layer", w, 5), ("weights_projection", projection, 4)
@@ -70,10 +71,10 @@ def _geometry(x: Tensor, weights: Weights, direction: Direction) -> tuple[Geomet
     require(1 <= layers <= _MAX_LAYERS, Status.BAD_SHAPE, message)
     message = f"to stack layers, the {channels} input channels must equal the {outputs} outputs"
     require(layers == 1 or channels == outputs, Status.BAD_SHAPE, message)
-    return Geometry(steps, batch, cells, outputs, stacks[1], direction == "right2left"), layers
+    return Sizes(steps, batch, cells, outputs, stacks[1], direction == "right2left"), layers
 
 
-def _new_states(size: Geometry, layers: int, like: Tensor, **given: Tensor | None) -> list[Tensor]:
+def _new_states(size: Sizes, layers: int, like: Tensor, **given: Tensor | None) -> list[Tensor]:
     """An unwritten h and c for each layer, whose shapes the `given` two must have."""
     rows = layers, size.directions, size.batch
     states = [empty([*rows, width], like.dtype) for width in (size.outputs, size.cells)]
@@ -82,7 +83,7 @@ def _new_states(size: Geometry, layers: int, like: Tensor, **given: Tensor | Non
     return states
 
 
-def _checked_lengths(lengths: Tensor | None, size: Geometry) -> Tensor | None:
+def _checked_lengths(lengths: Tensor | None, size: Sizes) -> Tensor | None:
     _require_shape("lengths", lengths, (size.batch,), "one for each sample")
     return None if lengths is None else as_indices(lengths, "lengths", 0, size.steps)
 
@@ -114,7 +115,10 @@ def _split(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Spl
 
 
 @recurrent(
-    outputs=["dst_layer", "dst_iter", "dst_iter_c", "workspace?"], gradient=_gradient, split=_split
+    outputs=["dst_layer", "dst_iter", "dst_iter_c", "workspace?"],
+    gradient=_gradient,
+    split=_split,
+    traits=Trait.WORKSPACE,
 )
 def lstm_forward(
     src_layer: Floats,
@@ -153,7 +157,7 @@ def lstm_forward(
     (1.0, True)
     """
     weights = Weights(weights_layer, weights_iter, weights_peephole, weights_projection)
-    size, layers = _geometry(src_layer, weights, direction)
+    size, layers = _sizes(src_layer, weights, direction)
     steps, batch, cells, outputs, directions, _ = size
     _require_shape("bias", bias, (layers, directions, GATES, cells), "[L, D, 4, H]")
     last = _new_states(size, layers, src_layer, src_iter=src_iter, src_iter_c=src_iter_c)
@@ -172,7 +176,7 @@ def lstm_forward(
             _of_layer(layer, [src_iter, src_iter_c]),
             y=y.moveaxis(2, 0),
             last=_of_layer(layer, last),
-            history=History.within(workspace, size, layer) if training else None,
+            **(History.within(workspace, size, layer)._asdict() if training else {}),
         )
         xs = [y[:, :, d] for d in range(directions)]
     joined = y.reshape([steps, batch, directions * outputs])
@@ -180,7 +184,7 @@ def lstm_forward(
     return [dst_layer, *last, workspace] if training else [dst_layer, *last]
 
 
-def _output_gradients(grad: Tensor, size: Geometry, direction: Direction) -> list[Tensor]:
+def _output_gradients(grad: Tensor, size: Sizes, direction: Direction) -> list[Tensor]:
     """Each direction's part of the gradient of `dst_layer`."""
     parts = 2 if direction == "bidirectional_concat" else 1
     shape = size.steps, size.batch, parts * size.outputs
@@ -240,7 +244,7 @@ def lstm_backward(
     1.0
     """
     weights = Weights(weights_layer, weights_iter, weights_peephole, weights_projection)
-    size, layers = _geometry(src_layer, weights, direction)
+    size, layers = _sizes(src_layer, weights, direction)
     meaning = "that of lstm_forward's for these arrays"
     _require_shape("workspace", workspace, (layers * History.length(size),), meaning)
     dys = _output_gradients(diff_dst_layer, size, direction)

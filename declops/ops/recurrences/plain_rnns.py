@@ -182,7 +182,7 @@ def static_bidirectional_rnn(
     `h` is [T, B, U + V], with the forward columns first and each state at its own step. The two
     initial states come together: an eighth and last input is `lengths`.
 
-    Differs from libnd4j: its backward direction is wrong for a length above T.
+    libnd4j's backward direction is wrong for a length above T.
 
     >>> x, weights = [[[20.0]], [[0.0]]], ([[1.0]], [[20.0]], [0.0, 0.0])
     >>> ops.static_bidirectional_rnn(x, *weights, *weights)[0][:, 0]

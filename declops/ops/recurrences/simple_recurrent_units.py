@@ -23,6 +23,7 @@ from declops.ops.recurrences import _through_time
 from declops.ops.recurrences._recurrence import check_shapes, recurrent
 from declops.ops.reductions.reductions import reduce_sum
 from declops.planning import Tensor, empty, full, launch
+from declops.planning.epilogue import Epilogue
 from declops.schema.annotations import Floats
 from declops.schema.splitting import by_batch
 
@@ -80,7 +81,7 @@ class _Sequence:
             highway=highway,
             **self.fields,
         )
-        grad_x = multiply_matrices(grad_maps, self.w.mT, residual=highway)
+        grad_x = multiply_matrices(grad_maps, self.w.mT, epilogue=Epilogue(residual=highway))
         grad_b = reduce_sum(grad_maps, axis=(0, 1))[features:].reshape(self.bias_shape)
         return [grad_x * self.mask if self.mask is not None else grad_x, grad_maps, grad_b, carry]
 
@@ -158,7 +159,7 @@ def sru_old(
 ) -> tuple[Tensor, Tensor]:
     """The same as `sru`.
 
-    Differs from libnd4j: it takes the maps of the unmasked `x`, unlike its `sru` and gradients.
+    libnd4j takes the maps of the unmasked `x`, unlike its `sru` and gradients.
 
     >>> ops.sru_old([[[2.0, 1.0]]], [[1.0], [0.0], [0.0]], [0.0, 0.0], [[8.0]])[1]
     array([[[5., 3.]]])
@@ -172,7 +173,7 @@ def sru_logic(
 ) -> tuple[Tensor, Tensor]:
     """The same as `sru`.
 
-    Differs from libnd4j: it takes the maps of the unmasked `x`, unlike its `sru` and gradients.
+    libnd4j takes the maps of the unmasked `x`, unlike its `sru` and gradients.
 
     >>> ops.sru_logic([[[2.0, 1.0]]], [[1.0], [0.0], [0.0]], [0.0, 0.0], [[8.0]])[1]
     array([[[5., 3.]]])
@@ -196,7 +197,7 @@ def sru_bp(
     `grad_h` is [B, K, T], and `grad_c` [B, K] belongs to the last state. `grad_w` is [B, 3K, K]:
     one gradient for each row of the batch, whose sum is that of `w`.
 
-    Differs from libnd4j: its `grad_b` is [1, 2K] whatever the shape of `b`.
+    libnd4j's `grad_b` is [1, 2K] whatever the shape of `b`.
 
     >>> x, w, c = [[[2.0]]], [[1.0], [0.0], [0.0]], [[[5.0]]]
     >>> ops.sru_bp(x, w, [0.0, 0.0], [[8.0]], c, [[1.0]], [[[0.0]]])[1].ravel()
@@ -261,7 +262,7 @@ def sru_bi(
     `w` is [K, 3K], and feature j has the columns 3j, 3j + 1 and 3j + 2 of `xm @ w` for its maps.
     Here `mask` also multiplies `tanh(c)`.
 
-    Differs from libnd4j: it overwrites `x`, and crashes without a mask.
+    libnd4j overwrites `x`, and crashes without a mask.
 
     >>> ops.sru_bi(np.zeros((2, 1, 2)), np.zeros((2, 6)), np.zeros(4), [[8.0, 8.0]])[1][:, 0]
     array([[4., 2.],
@@ -286,8 +287,8 @@ def sru_bi_bp(
     `grad_h` is [T, B, K], and `grad_c` [B, K] belongs to the last state that each feature computes.
     `grad_w` is [T, K, 3K]: one gradient for each step, whose sum is that of `w`.
 
-    Differs from libnd4j: its `grad_x` lacks the term through `w` and the mask, its `grad_b` is
-    scrambled for a batch above 1, and it crashes without a mask.
+    libnd4j's `grad_x` lacks the term through `w` and the mask, its `grad_b` is scrambled for a
+    batch above 1, and it crashes without a mask.
 
     >>> x, w, b, c0 = np.zeros((2, 1, 2)), np.zeros((2, 6)), np.zeros(4), np.zeros((1, 2))
     >>> ops.sru_bi_bp(x, w, b, c0, x, [[4.0, 8.0]], x)[3]

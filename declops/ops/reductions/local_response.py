@@ -48,8 +48,8 @@ def _normalise(
     launch(
         "local_response",
         dtypes.FLOAT64,
-        x=rows.fold(x),
-        grad=None if grad is None else rows.fold(grad),
+        x=rows.collapse(x),
+        grad=None if grad is None else rows.collapse(grad),
         y=y,
         base=base,
         scale=scale,
@@ -63,7 +63,7 @@ def _normalise(
         scratch_bytes=5 * (batch * pitch + depth + 16) * dtypes.FLOAT64.itemsize,
         scratch_users=rows.outer,
     )
-    return [rows.unfold(each) for each in results]
+    return [rows.restore(each) for each in results]
 
 
 @over_last_axis(aliases=["local_response_normalization"], gradient="lrn_bp")
@@ -82,26 +82,18 @@ def lrn(
     return _normalise(x, None, -1, depth, bias=bias, alpha=alpha, beta=beta)[0]
 
 
-@over_last_axis(outputs=["grad_x"])
-def lrn_bp(
-    x: Floats,
-    grad: Floats,
-    *,
-    bias: TArg = 1.0,
-    alpha: TArg = 1.0,
-    beta: TArg = 0.5,
-    depth: Radius = 5,
-) -> Tensor:
+@over_last_axis(outputs=["grad_x"], backward_of=lrn)
+def lrn_bp(x: Floats, grad: Floats, *, depth: int, **constants: Any) -> Tensor:
     """The gradient of `lrn`. The sum is over the window of each channel.
 
         grad_x = grad * s^-beta - 2 * alpha * beta * x * sum(grad * x * s^(-beta - 1))
 
-    Differs from libnd4j: it works on axis 1, with half the radius and another formula.
+    libnd4j works on axis 1, with half the radius and another formula.
 
     >>> ops.lrn_bp([[[[2.0, 0.0]]]], [[[[1.0, 1.0]]]], bias=0, depth=1)
     array([[[[0. , 0.5]]]])
     """
-    return _normalise(x, grad, -1, depth, bias=bias, alpha=alpha, beta=beta)[0]
+    return _normalise(x, grad, -1, depth, **constants)[0]
 
 
 def _radius(window_size: float, channels: int) -> int:
@@ -142,7 +134,7 @@ def lrn_old(
 
     The window reaches `min(window_size, channels) // 2` channels to each side.
 
-    Differs from libnd4j: it adds the centre of the window without squaring it.
+    libnd4j adds the centre of the window without squaring it.
 
     >>> ops.lrn_old([[3.0, 4.0]], bias=0)
     ResultSet([array([[0.6, 0.8]]), array([[25., 25.]]), array([[0.2, 0.2]])])

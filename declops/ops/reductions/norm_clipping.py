@@ -39,8 +39,8 @@ def _clip_rows(
     launch(
         "clip_rows",
         x.dtype,
-        x=slices.fold(x),
-        grad=None if grad is None else slices.fold(grad),
+        x=slices.collapse(x),
+        grad=None if grad is None else slices.collapse(grad),
         y=y,
         rows=slices.outer,
         length=slices.length,
@@ -48,7 +48,7 @@ def _clip_rows(
         divisor=divisor,
         may_overwrite=["x"],
     )
-    return slices.unfold(y)
+    return slices.restore(y)
 
 
 def _clip(x: Tensor, axis: Axes, limit: float, *, average: bool) -> Tensor:
@@ -56,16 +56,16 @@ def _clip(x: Tensor, axis: Axes, limit: float, *, average: bool) -> Tensor:
     divisor = slices.length if average else 1
     if x.size == 0 or (slices.inner == 1 and slices.length <= _MAX_CACHED_ROW):
         return _clip_rows(x, None, slices, limit, divisor)
-    folded = slices.fold(x).contiguous()
+    collapsed = slices.collapse(x).contiguous()
     block = max(_BLOCK // slices.inner, _MIN_BLOCK_ROWS)
     blocks = -(-slices.length // block)
     sums = empty([slices.outer, blocks, slices.inner], dtypes.FLOAT64)
     first, second = (empty([slices.outer, 1, slices.inner], x.dtype) for _ in range(2))
-    launch("square_sums", x.dtype, x=folded, sums=sums, block=block, **slices.lengths)
+    launch("square_sums", x.dtype, x=collapsed, sums=sums, block=block, **slices.lengths)
     launch(
         "clip_factors",
         x.dtype,
-        x=folded,
+        x=collapsed,
         sums=sums,
         first=first,
         second=second,
@@ -74,7 +74,7 @@ def _clip(x: Tensor, axis: Axes, limit: float, *, average: bool) -> Tensor:
         divisor=divisor,
         **slices.lengths,
     )
-    return slices.unfold(elementwise("scale_twice", folded, first, second))
+    return slices.restore(elementwise("scale_twice", collapsed, first, second))
 
 
 @clipping(gradient="clipbynorm_bp")
@@ -85,7 +85,7 @@ def clipbynorm(x: Floats, *, norm: Limit, axis: Axes = None) -> Tensor:
 
     A slice that holds a NaN or an infinity becomes all NaN.
 
-    Differs from libnd4j: its squares overflow.
+    libnd4j's squares overflow.
 
     >>> ops.clipbynorm([[3.0, 4.0], [0.3, 0.4]], norm=1, axis=1)
     array([[0.6, 0.8],
@@ -121,7 +121,7 @@ def clipbyavgnorm(x: Floats, *, norm: Limit, axis: Axes = None) -> Tensor:
 
     A slice that holds a NaN or an infinity becomes all NaN.
 
-    Differs from libnd4j: its squares overflow, and with axes it writes slices to the wrong place.
+    libnd4j's squares overflow, and with axes it writes slices to the wrong place.
 
     >>> ops.clipbyavgnorm([3.0, 4.0], norm=0.5)
     array([0.6, 0.8])

@@ -1,7 +1,7 @@
 """Batch and layer normalisation, and their gradients.
 
 Means and variances that these ops find themselves stay accurate when the mean is large beside the
-spread, and such a variance need not fit the type. Inputs in any memory order are read as they lie,
+spread, and such a variance need not fit the type. Inputs are read in their own layout,
 so channels-last data may keep its planar shape.
 """
 
@@ -15,7 +15,7 @@ from declops.base.errors import Status, require
 from declops.base.layouts import Shape, broadcast_shapes
 from declops.declaration import declare
 from declops.ops.common.checks import check_grad, check_min_rank, check_shape
-from declops.ops.common.reducing import fold_moments, reduced_axes, sum_to_shape
+from declops.ops.common.reducing import moments_over, reduced_axes, sum_to_shape
 from declops.ops.common.slices import slices_over
 from declops.planning import Tensor, elementwise, empty, full, launch
 from declops.schema import splitting
@@ -202,7 +202,7 @@ def fused_batch_norm_bp(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Those of `fused_batch_norm`. They go by way of the standardised x, and not of the variance,
     which need not fit the type."""
-    found, count = fold_moments(x, axis), prod(x.shape[a] for a in axis)
+    found, count = moments_over(x, axis), prod(x.shape[a] for a in axis)
     reciprocal = elementwise("over_found_deviation", 1, found.squares, found.scale, count, epsilon)
     standard = _standardise(x, found.centre, reciprocal, -found.distance * reciprocal)
     grad_scale, grad_offset = (sum_to_shape(each, scale.shape) for each in (grad * standard, grad))
@@ -271,7 +271,7 @@ def fused_batch_norm(
     `batch_mean` is that mean, and `batch_variance` the variance times `n / max(n - 1, 1)`. In
     inference they are given, and both of these outputs are zeros.
 
-    Differs from libnd4j: it reads NCHW data as though the channels were last.
+    libnd4j reads NCHW data as though the channels were last.
 
     >>> y, mean, variance = ops.fused_batch_norm([[1.0], [7.0]], [10.0], [0.0], epsilon=16)
     >>> y.ravel(), mean, variance
@@ -294,7 +294,7 @@ def fused_batch_norm(
             x, mean.reshape(shape), variance.reshape(shape), scale, offset, epsilon=epsilon
         )
         return y, full(channels, 0, x.dtype), full(channels, 0, x.dtype)
-    found, count = fold_moments(x, axes), prod(x.shape[a] for a in axes)
+    found, count = moments_over(x, axes), prod(x.shape[a] for a in axes)
     factor = elementwise("over_found_deviation", scale, found.squares, found.scale, count, epsilon)
     y = _standardise(x, found.centre, factor, offset - found.distance * factor)
     return y, found.mean.reshape(channels), found.variance(max(count - 1, 1)).reshape(channels)
@@ -344,7 +344,7 @@ def layer_norm(
     launch(
         "layer_norm",
         x.dtype,
-        x=rows.fold(x),
+        x=rows.collapse(x),
         scale=_layer_parameter("scale", scale, 1, x, axes),
         offset=_layer_parameter("offset", offset, 0, x, axes),
         y=y,
@@ -353,7 +353,7 @@ def layer_norm(
         epsilon=epsilon,
         may_overwrite=["x"],
     )
-    return rows.unfold(y)
+    return rows.restore(y)
 
 
 def _by_rows_summed(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
@@ -390,9 +390,9 @@ def layer_norm_bp(
     launch(
         "layer_norm_bp",
         x.dtype,
-        x=rows.fold(x),
+        x=rows.collapse(x),
         scale=_layer_parameter("scale", scale, 1, x, axes),
-        grad=rows.fold(grad.broadcast_to(x.shape)),
+        grad=rows.collapse(grad.broadcast_to(x.shape)),
         grad_x=grad_x,
         scale_sums=sums[0],
         offset_sums=sums[1],
@@ -403,7 +403,7 @@ def layer_norm_bp(
     )
     grad_scale, grad_offset = (sum_to_shape(each, [rows.length]).reshape(shape) for each in sums)
     return (
-        rows.unfold(grad_x),
+        rows.restore(grad_x),
         None if scale is None else grad_scale,
         None if offset is None else grad_offset,
     )

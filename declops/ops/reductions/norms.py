@@ -15,16 +15,23 @@ from declops.base.errors import Status, require
 from declops.base.layouts import Shape
 from declops.declaration import declare
 from declops.ops.common import partials
-from declops.ops.common.reducing import Fold, dropped, fold, group_size, kept_shape, reduced_axes
+from declops.ops.common.reducing import (
+    Reducer,
+    dropped,
+    group_size,
+    kept_shape,
+    reduce_over,
+    reduced_axes,
+)
 from declops.ops.reductions.reductions import (
     Axes,
     KeepDims,
     by_groups,
     count_ties,
-    folded,
     listed_axes,
     over_all,
     per_group,
+    reduced,
     reduction,
     reduction_gradient,
 )
@@ -41,7 +48,7 @@ def reduce_norm1(x: Floats, *, axis: Axes = None, keepdims: KeepDims = False) ->
     >>> ops.reduce_norm1([3.0, -4.0])
     array(7.)
     """
-    return folded(Fold.NORM1, x, axis, keepdims)
+    return reduced(Reducer.NORM1, x, axis, keepdims)
 
 
 @reduction_gradient()
@@ -59,7 +66,7 @@ def reduce_norm1_bp(
 def _norm2_gradient(x: Tensor, grad: Tensor, axes: Shape) -> Tensor:
     # The gradient is finite even where the norm is not, and so is a fraction of the norm.
     fraction = 2 ** (group_size(x.shape, axes).bit_length() // 2 + 1)
-    norm = fold(Fold.NORM2, x, axes, divisor=fraction)
+    norm = reduce_over(Reducer.NORM2, x, axes, divisor=fraction)
     return elementwise("slope_of_norm", x, norm, grad / fraction)
 
 
@@ -72,7 +79,7 @@ def reduce_norm2(x: Floats, *, axis: Axes = None, keepdims: KeepDims = False) ->
     >>> ops.reduce_norm2([3.0, -4.0])
     array(5.)
     """
-    return folded(Fold.NORM2, x, axis, keepdims)
+    return reduced(Reducer.NORM2, x, axis, keepdims)
 
 
 @reduction_gradient()
@@ -83,7 +90,7 @@ def reduce_norm2_bp(
 
         grad_x = grad * x / y
 
-    Differs from libnd4j: it divides by a norm of 0.
+    libnd4j divides by a norm of 0.
 
     >>> ops.reduce_norm2_bp([3.0, -4.0], 1.0)
     array([ 0.6, -0.8])
@@ -99,7 +106,7 @@ def reduce_sqnorm(x: Floats, *, axis: Axes = None, keepdims: KeepDims = False) -
     >>> ops.reduce_sqnorm([3.0, -4.0])
     array(25.)
     """
-    return folded(Fold.SQUARES, x, axis, keepdims)
+    return reduced(Reducer.SQUARES, x, axis, keepdims)
 
 
 @reduction_gradient()
@@ -123,7 +130,7 @@ def reduce_norm_max(x: Floats, *, axis: Axes = None, keepdims: KeepDims = False)
     >>> ops.reduce_norm_max([3.0, -4.0])
     array(4.)
     """
-    return folded(Fold.NORM_MAX, x, axis, keepdims)
+    return reduced(Reducer.NORM_MAX, x, axis, keepdims)
 
 
 @reduction_gradient()
@@ -133,7 +140,7 @@ def reduce_norm_max_bp(
     """The gradient of `reduce_norm_max`. The elements of the largest magnitude share `grad`
     equally, each with its own sign, which is 0 at 0. A group that holds a NaN is NaN throughout.
 
-    Differs from libnd4j: it gives all of `grad` to any element within 1e-5 of any group's norm.
+    libnd4j gives all of `grad` to any element within 1e-5 of any group's norm.
 
     >>> ops.reduce_norm_max_bp([4.0, 3.0, -4.0], 1.0)
     array([ 0.5,  0. , -0.5])
@@ -148,7 +155,7 @@ def l2_loss(x: Floats) -> Tensor:
     >>> ops.l2_loss([3.0, -4.0])
     array(12.5)
     """
-    return fold(Fold.SQUARES, x, tuple(range(x.ndim)), divisor=2).reshape([])
+    return reduce_over(Reducer.SQUARES, x, tuple(range(x.ndim)), divisor=2).reshape([])
 
 
 Mode = Annotated[int, T_ARG, Range(0)]
@@ -166,18 +173,22 @@ def _exponent(mode: int, p: float | None, axes: Shape) -> float:
 
 
 def _p_norm(x: Tensor, axes: Shape, p: float) -> Tensor:
-    if how := {1.0: Fold.NORM1, 2.0: Fold.NORM2, math.inf: Fold.NORM_MAX}.get(p):
-        return fold(how, x, axes)
+    if how := {1.0: Reducer.NORM1, 2.0: Reducer.NORM2, math.inf: Reducer.NORM_MAX}.get(p):
+        return reduce_over(how, x, axes)
     if group_size(x.shape, axes) == 0:
         return full(kept_shape(x.shape, axes), 0 if p > 0 else math.inf, x.dtype)
     if abs(p) < 1 and x.dtype != dtypes.FLOAT64:  # the root magnifies the sum's rounding error
         return _p_norm(x.astype(dtypes.FLOAT64), axes, p).astype(x.dtype)
     # In units of the element that dominates the sum, no power exceeds 1.
-    unit = fold(Fold.NORM_MAX, x, axes) if p > 0 else fold(Fold.MINIMUM, abs(x), axes)
+    unit = (
+        reduce_over(Reducer.NORM_MAX, x, axes)
+        if p > 0
+        else reduce_over(Reducer.MINIMUM, abs(x), axes)
+    )
     if p == -math.inf:
         return unit
     powers = elementwise("power", elementwise("in_units", x, unit), p, cost=_POWER_COST)
-    root = elementwise("power", fold(Fold.SUM, powers, axes), 1 / p, cost=_POWER_COST)
+    root = elementwise("power", reduce_over(Reducer.SUM, powers, axes), 1 / p, cost=_POWER_COST)
     return elementwise("from_units", root, unit)
 
 
@@ -215,8 +226,8 @@ def norm(
     `p` is any number but 0. At inf and -inf the norm is the largest and the smallest magnitude,
     and with a negative `p` that of an empty group is infinite.
 
-    Differs from libnd4j: it pads the result to rank 2, overflows in the squares, and refuses a
-    p-norm over fewer than two axes.
+    libnd4j pads the result to rank 2, overflows in the squares, and refuses a p-norm over fewer
+    than two axes.
 
     >>> ops.norm([9.0, -16.0], mode=5, p=0.5)
     array(49.)

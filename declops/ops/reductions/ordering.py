@@ -50,7 +50,7 @@ def _find_extremes(
     )
     require_members(x, over)
     groups = slices_over(x, over)
-    winners = groups.fold(x.astype(dtypes.FLOAT32) if x.dtype == dtypes.FLOAT16 else x)
+    winners = groups.collapse(x.astype(dtypes.FLOAT32) if x.dtype == dtypes.FLOAT16 else x)
     planes, length, columns = winners.shape
     positions = None
     while positions is None or length > 1:
@@ -72,7 +72,7 @@ def _find_extremes(
             piece=piece,
         )
         length = shape[1]
-    return dropped(groups.reduced.unfold(positions), over, keepdims)
+    return dropped(groups.reduced.restore(positions), over, keepdims)
 
 
 def _searched_axes(arguments: Mapping[str, Any]) -> Shape | None:
@@ -112,7 +112,7 @@ def argmin(
 
     Everything else is as for `argmax`.
 
-    Differs from libnd4j: it pads the result to rank 2.
+    libnd4j pads the result to rank 2.
 
     >>> ops.argmin([[3, 7, 7], [9, 1, 2]], axis=1)
     array([0, 1])
@@ -137,7 +137,7 @@ def top_k(x: Promoted, *, k: Count = 1, sorted: Flag = True) -> tuple[Tensor, Te
 
     They come from the largest down if `sorted`, and otherwise in the order of their positions.
 
-    Differs from libnd4j: it loses repeated values, and its unsorted order is arbitrary.
+    libnd4j loses repeated values, and its unsorted order is arbitrary.
 
     >>> values, indices = ops.top_k([3, 7, 9, 7], k=2)
     >>> values, indices
@@ -194,7 +194,7 @@ def in_top_k(predictions: Promoted, labels: Raw, *, k: Count) -> Tensor:
     `predictions` is [batch, classes] and `labels` [batch]. All classes that tie at the boundary
     are in. The answer is false for a label that is no class, and for a row that holds a NaN.
 
-    Differs from libnd4j: it admits at most `k` classes, however they tie.
+    libnd4j admits at most `k` classes, however they tie.
 
     >>> ops.in_top_k([[0.1, 0.6, 0.3], [0.1, 0.6, 0.3]], [2, 0], k=2)
     array([ True, False])
@@ -224,7 +224,7 @@ def percentile(
     "lower" takes the position `floor(h)`, "higher" `ceil(h)`, and "nearest" the nearer, with a
     half going down. A group that holds a NaN gives NaN, and empty groups are refused.
 
-    Differs from libnd4j: rounding can move it one place when `h` is whole; it refuses a 0-d `x`.
+    In libnd4j, rounding can move the result one place when `h` is whole, and it refuses a 0-d `x`.
 
     >>> ops.percentile([50, 10, 40, 20, 30], q=75)
     array(40)
@@ -238,7 +238,7 @@ def percentile(
     launch(
         "select_by_rank",
         keys.dtype,
-        x=rows.fold(keys),
+        x=rows.collapse(keys),
         y=y,
         rows=rows.outer,
         length=rows.length,
@@ -246,7 +246,7 @@ def percentile(
         scratch_bytes=_room_for(rows.length),
         scratch_users=rows.outer,
     )
-    return dropped(rows.reduced.unfold(y).astype(x.dtype), axes, keepdims)
+    return dropped(rows.reduced.restore(y).astype(x.dtype), axes, keepdims)
 
 
 @declare(outputs=["grad_x"], split=by_groups())

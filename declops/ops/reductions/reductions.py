@@ -27,7 +27,14 @@ from declops.declaration import declare
 from declops.ops.common import partials
 from declops.ops.common.checks import check_min_rank
 from declops.ops.common.multiplying import product_over
-from declops.ops.common.reducing import Fold, dropped, fold, group_size, kept_shape, reduced_axes
+from declops.ops.common.reducing import (
+    Reducer,
+    dropped,
+    group_size,
+    kept_shape,
+    reduce_over,
+    reduced_axes,
+)
 from declops.planning import Tensor, elementwise, integers_in
 from declops.schema.annotations import T_ARG, Floats, IArgs, Promoted
 from declops.schema.splitting import Combine, Labels, Shapes, Split, SplitRule
@@ -73,10 +80,10 @@ reduction = partial(declare, family="custom", split=by_groups())
 reduction_gradient = partial(reduction, outputs=["grad_x"])
 
 
-def folded(how: Fold, x: Tensor, axis: Shape | None, keepdims: bool) -> Tensor:
-    """`fold` by an op's arguments."""
+def reduced(how: Reducer, x: Tensor, axis: Shape | None, keepdims: bool) -> Tensor:
+    """`reduce_over` by an op's arguments."""
     axes = reduced_axes(axis, x.ndim)
-    return dropped(fold(how, x, axes), axes, keepdims)
+    return dropped(reduce_over(how, x, axes), axes, keepdims)
 
 
 def listed_axes(
@@ -105,7 +112,7 @@ def reduce_sum(x: Promoted, *, axis: Axes = None, keepdims: KeepDims = False) ->
     >>> ops.reduce_sum([[1, 2], [30, 40]], axis=0)
     array([31, 42])
     """
-    return folded(Fold.SUM, x, axis, keepdims)
+    return reduced(Reducer.SUM, x, axis, keepdims)
 
 
 @reduction_gradient()
@@ -130,7 +137,9 @@ def reduce_mean(x: Floats, *, axis: Axes = None, keepdims: KeepDims = False) -> 
            [35. ]])
     """
     axes = reduced_axes(axis, x.ndim)
-    return dropped(fold(Fold.SUM, x, axes, divisor=group_size(x.shape, axes)), axes, keepdims)
+    return dropped(
+        reduce_over(Reducer.SUM, x, axes, divisor=group_size(x.shape, axes)), axes, keepdims
+    )
 
 
 @reduction_gradient()
@@ -155,7 +164,7 @@ def reduce_prod(x: Promoted, *, axis: Axes = None, keepdims: KeepDims = False) -
     array([30, 80])
     """
     if x.dtype.kind != "f":
-        return folded(Fold.PRODUCT, x, axis, keepdims)
+        return reduced(Reducer.PRODUCT, x, axis, keepdims)
     axes = reduced_axes(axis, x.ndim)
     y = product_over(x.astype(widened(x.dtype)), axes).value().astype(x.dtype)
     return dropped(y, axes, keepdims)
@@ -167,7 +176,7 @@ def reduce_prod_bp(
 ) -> Tensor:
     """The gradient of `reduce_prod`: `grad` times the product of the group's other elements.
 
-    Differs from libnd4j: it divides the product by the element, which fails at 0.
+    libnd4j divides the product by the element, which fails at 0.
 
     >>> ops.reduce_prod_bp([2.0, 0.0, 5.0], 1.0)
     array([ 0., 10.,  0.])
@@ -178,15 +187,15 @@ def reduce_prod_bp(
 
 def count_ties(x: Tensor, chosen: Tensor, axes: Shape) -> Tensor:
     """How many elements of each group equal its `chosen` one; NaN if that is."""
-    return fold(Fold.SUM, elementwise("where_tied", x, chosen, 1), axes)
+    return reduce_over(Reducer.SUM, elementwise("where_tied", x, chosen, 1), axes)
 
 
-def _extreme_gradient(how: Fold, x: Tensor, grad: Tensor, axis: Shape | None) -> Tensor:
+def _extreme_gradient(how: Reducer, x: Tensor, grad: Tensor, axis: Shape | None) -> Tensor:
     axes = reduced_axes(axis, x.ndim)
     grad = per_group(grad, x, axes)
     if x.size == 0:
         return x
-    extreme = fold(how, x, axes)
+    extreme = reduce_over(how, x, axes)
     return elementwise("where_tied", x, extreme, grad / count_ties(x, extreme, axes))
 
 
@@ -194,12 +203,12 @@ def _extreme_gradient(how: Fold, x: Tensor, grad: Tensor, axis: Shape | None) ->
 def reduce_max(x: Promoted, *, axis: Axes = None, keepdims: KeepDims = False) -> Tensor:
     """The largest element of each group. Empty groups are refused.
 
-    Differs from libnd4j: it can skip a NaN.
+    libnd4j can skip a NaN.
 
     >>> ops.reduce_max([[1, 7], [4, 2]], axis=1)
     array([7, 4])
     """
-    return folded(Fold.MAXIMUM, x, axis, keepdims)
+    return reduced(Reducer.MAXIMUM, x, axis, keepdims)
 
 
 @reduction_gradient()
@@ -210,24 +219,24 @@ def reduce_max_bp(
 
     A group that holds a NaN is NaN throughout.
 
-    Differs from libnd4j: it gives all of `grad` to any element within 1e-5 of any group's maximum.
+    libnd4j gives all of `grad` to any element within 1e-5 of any group's maximum.
 
     >>> ops.reduce_max_bp([7.0, 1.0, 7.0], 1.0)
     array([0.5, 0. , 0.5])
     """
-    return _extreme_gradient(Fold.MAXIMUM, x, grad, axis)
+    return _extreme_gradient(Reducer.MAXIMUM, x, grad, axis)
 
 
 @reduction(gradient="reduce_min_bp", split=by_groups("minimum"))
 def reduce_min(x: Promoted, *, axis: Axes = None, keepdims: KeepDims = False) -> Tensor:
     """The smallest element of each group. Empty groups are refused.
 
-    Differs from libnd4j: it can skip a NaN.
+    libnd4j can skip a NaN.
 
     >>> ops.reduce_min([[1, 7], [4, 2]], axis=1)
     array([1, 2])
     """
-    return folded(Fold.MINIMUM, x, axis, keepdims)
+    return reduced(Reducer.MINIMUM, x, axis, keepdims)
 
 
 @reduction_gradient()
@@ -238,12 +247,12 @@ def reduce_min_bp(
 
     A group that holds a NaN is NaN throughout.
 
-    Differs from libnd4j: it gives all of `grad` to any element within 1e-5 of any group's minimum.
+    libnd4j gives all of `grad` to any element within 1e-5 of any group's minimum.
 
     >>> ops.reduce_min_bp([7.0, 1.0, 7.0], 1.0)
     array([0., 1., 0.])
     """
-    return _extreme_gradient(Fold.MINIMUM, x, grad, axis)
+    return _extreme_gradient(Reducer.MINIMUM, x, grad, axis)
 
 
 @reduction_gradient(validators=[on(validate_input_dimensions_match, "x", "y")])
@@ -277,4 +286,4 @@ def trace(x: Promoted) -> Tensor:
     """
     check_min_rank(x, 2)
     shape, strides = (*x.shape[:-2], min(x.shape[-2:])), (*x.strides[:-2], sum(x.strides[-2:]))
-    return folded(Fold.SUM, x.restrided(shape, strides), (-1,), keepdims=False)
+    return reduced(Reducer.SUM, x.restrided(shape, strides), (-1,), keepdims=False)

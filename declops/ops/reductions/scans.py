@@ -49,7 +49,7 @@ def _slices(x: Tensor, axis_input: Tensor | None, axis: Axes) -> Slices:
 
 
 def _scan_lines(x: Tensor, slices: Slices, **options: bool) -> Tensor:
-    """The scan of a folded `x`."""
+    """The scan of a collapsed `x`."""
     y = slices.empty(x.dtype)
     # A product or a float64 sum of one piece could overflow where the running value does not.
     may_regroup = not options["product"] and x.dtype != dtypes.FLOAT64
@@ -68,10 +68,10 @@ def _scan(x: Tensor, slices: Slices, **options: bool) -> Tensor:
     dtype = sum_dtype(x.dtype)
     # The bits of an integer sum or product do not depend on the sign.
     working = dtypes.widened(dtype) if dtype.kind == "f" else dtypes.UINT64
-    lines = slices.fold(x)
+    lines = slices.collapse(x)
     lines = lines.reinterpret(working) if x.dtype == dtypes.INT64 else lines.astype(working)
     y = _scan_lines(lines, slices, **options)
-    return slices.unfold(y.astype(dtype) if dtype.kind == "f" else y.reinterpret(dtype))
+    return slices.restore(y.astype(dtype) if dtype.kind == "f" else y.reinterpret(dtype))
 
 
 def _with_axes_gradient(grad_x: Tensor, axis_input: Tensor | None) -> list[Tensor]:
@@ -104,7 +104,7 @@ def cumsum(
     An exclusive scan opens with 0. It never subtracts, so an infinity or a NaN affects only the
     results after it.
 
-    Differs from libnd4j: its running value has the type of `x`, and stops absorbing small terms.
+    libnd4j's running value has the type of `x`, and stops absorbing small terms.
 
     >>> ops.cumsum([1, 2, 3])
     array([1, 3, 6])
@@ -153,7 +153,7 @@ def cumprod(
     An exclusive scan opens with 1. It never divides, so a zero, an infinity or a NaN affects only
     the results after it.
 
-    Differs from libnd4j: its running value has the type of `x`.
+    libnd4j's running value has the type of `x`.
 
     >>> ops.cumprod([[1, 2], [3, 4]], axis=0)
     array([[1, 2],
@@ -179,13 +179,13 @@ def cumprod_bp(
 
     `grad` has the shape of `x`. With `axis_input` there is a second output, of ones.
 
-    Differs from libnd4j: it divides by `x`, and in some modes sums in the wrong direction.
+    libnd4j divides by `x`, and in some modes sums in the wrong direction.
 
     >>> ops.cumprod_bp([2.0, 0.0, 5.0], [1.0, 1.0, 1.0])[0]
     array([ 1., 12.,  0.])
     """
     slices = _slices(x, axis_input, axis)
-    lines = slices.fold(x)
+    lines = slices.collapse(x)
     wide = lines.astype(dtypes.FLOAT64)
     grad_x = slices.empty(x.dtype)
     launch(
@@ -193,10 +193,10 @@ def cumprod_bp(
         x.dtype,
         x=lines,
         before=_scan_lines(wide, slices, product=True, exclusive=True, reverse=reverse),
-        grad=slices.fold(grad),
+        grad=slices.collapse(grad),
         grad_x=grad_x,
         exclusive=exclusive,
         reverse=reverse,
         **slices.lengths,
     )
-    return _with_axes_gradient(slices.unfold(grad_x), axis_input)
+    return _with_axes_gradient(slices.restore(grad_x), axis_input)

@@ -20,7 +20,7 @@ from declops.base.errors import OpError, Status, require
 from declops.declaration import declare
 from declops.ops.common.checks import check_min_rank
 from declops.ops.common.multiplying import product_by_id, product_by_id_bp
-from declops.ops.common.reducing import Fold, fold, sum_dtype
+from declops.ops.common.reducing import Reducer, reduce_over, sum_dtype
 from declops.planning import Tensor, as_indices, empty, launch
 from declops.registry import registry
 from declops.schema.annotations import I_ARG, Floats, IArg, Promoted, Range, Raw
@@ -47,21 +47,28 @@ def _count_segments(ids: Tensor) -> int:
     return int(values[-1]) + 1 if values.size else 0
 
 
-def _fold_segments(how: Fold, x: Tensor, segment_ids: Tensor, *, mean: bool = False) -> Tensor:
+def _reduce_segments(how: Reducer, x: Tensor, segment_ids: Tensor, *, mean: bool = False) -> Tensor:
     check_min_rank(x, 1)
     rows, *rest = x.shape
     message = f"x has {rows} rows, but there are {segment_ids.size} segment_ids"
     require(segment_ids.size == rows, Status.BAD_SHAPE, message)
     ids = as_indices(segment_ids.ravel(), "segment_ids", low=0)
     working = dtypes.FLOAT32 if x.dtype == dtypes.FLOAT16 else sum_dtype(x.dtype)
-    if how == Fold.PRODUCT and working.kind == "f":
+    if how == Reducer.PRODUCT and working.kind == "f":
         return product_by_id(x.astype(working), ids, _count_segments(ids)).value().astype(x.dtype)
     y = empty((_count_segments(ids), *rest), working)
     sizes: dict[str, Any] = {"rows": rows, "segments": y.shape[0], "width": prod(rest)}
     launch(
-        "fold_segments", working, x=x.astype(working), ids=ids, y=y, fold=how, mean=mean, **sizes
+        "reduce_segments",
+        working,
+        x=x.astype(working),
+        ids=ids,
+        y=y,
+        reducer=how,
+        mean=mean,
+        **sizes,
     )
-    return y.astype(sum_dtype(x.dtype) if how in (Fold.SUM, Fold.PRODUCT) else x.dtype)
+    return y.astype(sum_dtype(x.dtype) if how in (Reducer.SUM, Reducer.PRODUCT) else x.dtype)
 
 
 def _for_rows(per_segment: Any, ids: Any) -> Any:
@@ -89,7 +96,7 @@ def segment_sum(x: Promoted, segment_ids: Raw) -> Tensor:
     >>> ops.segment_sum([1, 2, 30], [0, 0, 2])
     array([ 3,  0, 30])
     """
-    return _fold_segments(Fold.SUM, x, segment_ids)
+    return _reduce_segments(Reducer.SUM, x, segment_ids)
 
 
 @segment_op(gradient=_mean_gradient)
@@ -99,19 +106,19 @@ def segment_mean(x: Floats, segment_ids: Raw) -> Tensor:
     >>> ops.segment_mean([1, 2, 30], [0, 0, 2])
     array([ 1.5,  0. , 30. ])
     """
-    return _fold_segments(Fold.SUM, x, segment_ids, mean=True)
+    return _reduce_segments(Reducer.SUM, x, segment_ids, mean=True)
 
 
 @segment_op(gradient=lambda grad, y, x, ids: product_by_id_bp(x, ids, grad))
 def segment_prod(x: Promoted, segment_ids: Raw) -> Tensor:
     """The product of the rows of each segment, in the type of `numpy.prod`.
 
-    Differs from libnd4j: it can leave 0 for an id that nothing has.
+    libnd4j can leave 0 for an id that nothing has.
 
     >>> ops.segment_prod([4, 2, 30], [0, 0, 2])
     array([ 8,  1, 30])
     """
-    return _fold_segments(Fold.PRODUCT, x, segment_ids)
+    return _reduce_segments(Reducer.PRODUCT, x, segment_ids)
 
 
 @segment_op(gradient=_extreme_gradient)
@@ -121,7 +128,7 @@ def segment_max(x: Promoted, segment_ids: Raw) -> Tensor:
     >>> ops.segment_max([1, 2, -30], [0, 0, 2])
     array([  2,   0, -30])
     """
-    return _fold_segments(Fold.MAXIMUM, x, segment_ids)
+    return _reduce_segments(Reducer.MAXIMUM, x, segment_ids)
 
 
 @segment_op(gradient=_extreme_gradient)
@@ -131,14 +138,17 @@ def segment_min(x: Promoted, segment_ids: Raw) -> Tensor:
     >>> ops.segment_min([1, 2, 30], [0, 0, 2])
     array([ 1,  0, 30])
     """
-    return _fold_segments(Fold.MINIMUM, x, segment_ids)
+    return _reduce_segments(Reducer.MINIMUM, x, segment_ids)
 
 
 def _bins_needed(values: Tensor) -> int:
     if values.size == 0:
         return 0
     every = tuple(range(values.ndim))
-    ends = [fold(how, values, every).values().item() for how in (Fold.MINIMUM, Fold.MAXIMUM)]
+    ends = [
+        reduce_over(how, values, every).values().item()
+        for how in (Reducer.MINIMUM, Reducer.MAXIMUM)
+    ]
     for value in ends:
         message = f"values holds {value}, but all must be finite and not negative"
         require(0 <= value < inf, Status.BAD_INPUT, message)
@@ -187,5 +197,5 @@ def bincount(
         pieces=histograms.shape[0],
         length=length,
     )
-    total = fold(Fold.SUM, histograms, (0,)) if piece < values.size else histograms
+    total = reduce_over(Reducer.SUM, histograms, (0,)) if piece < values.size else histograms
     return total[0].astype(dtype)

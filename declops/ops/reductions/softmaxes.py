@@ -9,12 +9,14 @@ from __future__ import annotations
 import enum
 from functools import partial
 
+from declops import native
 from declops.base import dtypes
 from declops.base.layouts import round_up
 from declops.declaration import declare
 from declops.ops.common.checks import check_grad
 from declops.ops.common.slices import Slices, slices_over
 from declops.planning import Tensor, empty, full, launch
+from declops.planning.kernels import constants_for, lanes_of
 from declops.schema import splitting
 from declops.schema.annotations import Floats, IArg
 
@@ -26,17 +28,17 @@ _MIN_COLUMNS = 4
 _BAND_ROWS, _BAND_ELEMENTS = 128, 1 << 14
 _ENOUGH_PLANES = 32  # to occupy the threads as they are
 _WIDE_STRIP = 512  # columns; in narrower strips, threads fetch each other's memory
-_NOTE_BYTES = 56  # what the kernel knows of each band of a line
+_KERNEL = native.constants("softmax")
 
 
 class Variant(enum.IntEnum):
     """What the softmax kernel computes."""
 
-    SOFTMAX = 0
-    LOG_SOFTMAX = 1
-    SOFTMAX_BP = 2
-    LOG_SOFTMAX_BP = 3
-    CROSS_ENTROPY = 4
+    SOFTMAX = _KERNEL.SOFTMAX
+    LOG_SOFTMAX = _KERNEL.LOG_SOFTMAX
+    SOFTMAX_BP = _KERNEL.SOFTMAX_BP
+    LOG_SOFTMAX_BP = _KERNEL.LOG_SOFTMAX_BP
+    CROSS_ENTROPY = _KERNEL.CROSS_ENTROPY
 
 
 def _count_bands(lines: Slices) -> int:
@@ -55,13 +57,17 @@ def along_lines(variant: Variant, x: Tensor, axis: int, weights: Tensor | None =
     if x.size == 0:
         return full(results.shape, 0, x.dtype)
     bands = _count_bands(lines)
-    notes = empty([lines.outer, bands, round_up(lines.inner, 16), _NOTE_BYTES], dtypes.UINT8)
+    columns, note = (
+        round_up(lines.inner, lanes_of(x.dtype)),
+        constants_for("softmax", x.dtype).NOTE_BYTES,
+    )
+    notes = empty([lines.outer, bands, columns, note], dtypes.UINT8)
     y = results.empty(x.dtype)
     launch(
         "softmax",
         x.dtype,
-        x=lines.fold(x),
-        weights=None if weights is None else lines.fold(weights.broadcast_to(x.shape)),
+        x=lines.collapse(x),
+        weights=None if weights is None else lines.collapse(weights.broadcast_to(x.shape)),
         y=y,
         variant=variant,
         band=-(-lines.length // max(bands, 1)),
@@ -69,7 +75,7 @@ def along_lines(variant: Variant, x: Tensor, axis: int, weights: Tensor | None =
         may_overwrite=["x"] if results is lines else [],
         **lines.lengths,
     )
-    return results.unfold(y)
+    return results.restore(y)
 
 
 def _normalise(variant: Variant, x: Tensor, axis: int, grad: Tensor | None = None) -> Tensor:
@@ -84,7 +90,7 @@ def softmax(x: Floats, *, axis: IArg = -1) -> Tensor:
 
         y = exp(z) / sum(exp(z)),  z = x - max(x)
 
-    Differs from libnd4j: it refuses a 0-d `x`.
+    libnd4j refuses a 0-d `x`.
 
     >>> ops.softmax([1000.0, 1000.0 + np.log(3)])
     array([0.25, 0.75])
@@ -110,7 +116,7 @@ def log_softmax(x: Floats, *, axis: IArg = -1) -> Tensor:
 
         y = z - log(sum(exp(z))),  z = x - max(x)
 
-    Differs from libnd4j: it does not subtract the maximum, and so overflows and underflows.
+    libnd4j does not subtract the maximum, and so overflows and underflows.
 
     >>> ops.log_softmax([0.0, -1000.0])
     array([    0., -1000.])
@@ -124,7 +130,7 @@ def log_softmax_bp(x: Floats, grad: Floats, *, axis: IArg = -1) -> Tensor:
 
         grad_x = grad - softmax(x) * sum(grad)
 
-    Differs from libnd4j: it gives `grad - sum(softmax(x) * grad)`, which is not the gradient.
+    libnd4j gives `grad - sum(softmax(x) * grad)`, which is not the gradient.
 
     >>> ops.log_softmax_bp([0.0, 0.0], [1.0, 0.0])
     array([ 0.5, -0.5])

@@ -14,7 +14,14 @@ from declops.base.errors import Status, require
 from declops.base.layouts import Shape, broadcasts_to
 from declops.declaration import declare
 from declops.ops.common import partials
-from declops.ops.common.reducing import Fold, dropped, fold, fold_moments, group_size, reduced_axes
+from declops.ops.common.reducing import (
+    Reducer,
+    dropped,
+    group_size,
+    moments_over,
+    reduce_over,
+    reduced_axes,
+)
 from declops.ops.reductions.reductions import (
     Axes,
     KeepDims,
@@ -52,7 +59,7 @@ def reduce_variance(
     (array(4.), array(8.))
     """
     axes = reduced_axes(axis, x.ndim)
-    variance = fold_moments(x, axes).variance(_divisor(x, axes, bias_corrected))
+    variance = moments_over(x, axes).variance(_divisor(x, axes, bias_corrected))
     return dropped(variance, axes, keepdims)
 
 
@@ -69,14 +76,14 @@ def reduce_variance_bp(
 
         grad_x = grad * 2 (x - mean(x)) / n
 
-    Differs from libnd4j: it divides by 0 for a corrected variance of one element.
+    libnd4j divides by 0 for a corrected variance of one element.
 
     >>> ops.reduce_variance_bp([1.0, 5.0], 1.0)
     array([-2.,  2.])
     """
     axes = reduced_axes(axis, x.ndim)
     factor = per_group(grad, x, axes) / (_divisor(x, axes, bias_corrected) / 2)
-    return fold_moments(x, axes).deviations_times(x, factor)
+    return moments_over(x, axes).deviations_times(x, factor)
 
 
 @reduction(gradient="reduce_stdev_bp", split=by_groups(partials.stdev))
@@ -89,7 +96,7 @@ def reduce_stdev(
     array(2.)
     """
     axes = reduced_axes(axis, x.ndim)
-    stdev = fold_moments(x, axes).stdev(_divisor(x, axes, bias_corrected))
+    stdev = moments_over(x, axes).stdev(_divisor(x, axes, bias_corrected))
     return dropped(stdev, axes, keepdims)
 
 
@@ -106,13 +113,13 @@ def reduce_stdev_bp(
 
         grad_x = grad * (x - mean(x)) / (n y)
 
-    Differs from libnd4j: it divides by a deviation of 0.
+    libnd4j divides by a deviation of 0.
 
     >>> ops.reduce_stdev_bp([1.0, 5.0], 1.0)
     array([-0.5,  0.5])
     """
     axes = reduced_axes(axis, x.ndim)
-    found, divisor = fold_moments(x, axes), _divisor(x, axes, bias_corrected)
+    found, divisor = moments_over(x, axes), _divisor(x, axes, bias_corrected)
     grad, y = per_group(grad, x, axes), found.stdev(divisor)
     return found.deviations_times(x, elementwise("slope_of_norm", 1 / divisor, y, grad))
 
@@ -138,7 +145,7 @@ def moments(
     (array([3., 2.]), array([4., 0.]))
     """
     over = listed_axes(axis_input if axis is None else None, axis, x.ndim)
-    found = fold_moments(x, over)
+    found = moments_over(x, over)
     variance = found.variance(_divisor(x, over))
     return dropped(found.mean, over, keepdims), dropped(variance, over, keepdims)
 
@@ -163,7 +170,7 @@ def moments_bp(
     over = listed_axes(axis_input if axis is None else None, axis, x.ndim)
     count = _divisor(x, over)
     factor = per_group(grad_variance, x, over) / (count / 2)
-    return fold_moments(x, over).deviations_times(x, factor, per_group(grad_mean, x, over) / count)
+    return moments_over(x, over).deviations_times(x, factor, per_group(grad_mean, x, over) / count)
 
 
 def _statistics_gradient(grads: Any, outputs: Any, x: Any, axes: Any, **arguments: Any) -> Any:
@@ -180,14 +187,17 @@ def sufficient_statistics(
 
     `count` is 0-d. If `shift` is given, a fourth output holds it.
 
-    Differs from libnd4j: it returns `shift` without having subtracted it, and has no `keepdims`.
+    libnd4j returns `shift` without having subtracted it, and has no `keepdims`.
 
     >>> [each.item() for each in ops.sufficient_statistics([11.0, 15.0], [0], shift=10)]
     [2.0, 6.0, 26.0, 10.0]
     """
     over = listed_axes(axes, None, x.ndim, "axes")
     shifted = x - shift if shift else x
-    sums = [dropped(fold(how, shifted, over), over, keepdims) for how in (Fold.SUM, Fold.SQUARES)]
+    sums = [
+        dropped(reduce_over(how, shifted, over), over, keepdims)
+        for how in (Reducer.SUM, Reducer.SQUARES)
+    ]
     echo = [] if shift is None else [full((), shift, x.dtype)]
     return [full((), group_size(x.shape, over), x.dtype), *sums, *echo]
 
@@ -241,7 +251,7 @@ def normalize_moments(
 
     `counts` has one element or broadcasts to `sums`. The variance is not clamped at 0.
 
-    Differs from libnd4j: it reads only the first count, and requires `shift`.
+    libnd4j reads only the first count, and requires `shift`.
 
     >>> [each.item() for each in ops.normalize_moments(2.0, 6.0, 26.0, shift=10)]
     [13.0, 4.0]

@@ -111,7 +111,7 @@ def create_list(
 ) -> NDArrayList:
     """A new list of `size` unwritten slots.
 
-    Differs from libnd4j: it gives a counter too, and never enforces `expandable`.
+    libnd4j gives a counter too, and never enforces `expandable`.
 
     >>> ops.create_list(size=3)
     <NDArrayList of 3 slots, 0 written>
@@ -169,7 +169,7 @@ def write_list(
     The inputs are `array_list, x`, or `array_list, x, index_input`, or all four. If both forms of
     the index come, the argument wins.
 
-    Differs from libnd4j: it gives a counter.
+    libnd4j gives a counter.
 
     >>> ops.write_list(declops.NDArrayList(), [1, 2], index=4)
     <NDArrayList of 5 slots, 1 written>
@@ -200,7 +200,7 @@ def stack_list(array_list: Object, flow: Object | None = None) -> Array:
 
     With no slots, the other lengths are those of the first array that the list was given.
 
-    Differs from libnd4j: it joins them along their existing first axis, as `pick_list` does.
+    libnd4j joins them along their existing first axis, as `pick_list` does.
 
     >>> ops.stack_list(ops.unstack_list([7, 8]))
     array([7, 8])
@@ -212,7 +212,7 @@ def stack_list(array_list: Object, flow: Object | None = None) -> Array:
 def gather_list(array_list: Object, indices: Values, flow: Object | None = None) -> Array:
     """Some slots, in the order given, stacked as by `stack_list`.
 
-    Differs from libnd4j: it wants as many indices as there are slots.
+    libnd4j wants as many indices as there are slots.
 
     >>> ops.gather_list(ops.unstack_list([7, 8, 9]), [2, 0, 2])
     array([9, 7, 9])
@@ -226,8 +226,8 @@ def scatter_list(
 ) -> NDArrayList:
     """The list, after `array_list[indices[k]] = x[k]` for each k in turn.
 
-    Differs from libnd4j: it bounds the indices by `x.shape[0]`, and reads three inputs as
-    `flow, x, indices` for a new list.
+    libnd4j bounds the indices by `x.shape[0]`, and reads three inputs as `flow, x, indices` for a
+    new list.
 
     >>> list(ops.scatter_list(declops.NDArrayList(), [1, 0], [7, 8]))
     [array(8), array(7)]
@@ -267,7 +267,7 @@ def pick_list(
 
     If both forms of the indices come, the input wins.
 
-    Differs from libnd4j: it works only if every first length is 1.
+    libnd4j works only if every first length is 1.
 
     >>> ops.pick_list(ops.split_list([1, 2, 3], [1, 2]), indices=[1, 0])
     array([2, 3, 1])

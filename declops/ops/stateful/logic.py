@@ -6,7 +6,7 @@ A predicate is a `bool` or an array of one element, true if it is not zero. Exce
 functions pass through. `execute` gives the members of a tuple as the outputs, and any other result
 as the only one.
 
-Differs from libnd4j: there these are markers for its graph executor, which name scopes by number.
+In libnd4j, these are markers for its graph executor, which name scopes by number.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ from declops.schema.annotations import Object
 
 
 class LogicOp(EagerOp[Any]):
-    """Its body gives one nest of results. So does a handler, as its only output."""
+    """Its body gives one tree of results. So does a handler, as its only output."""
 
     def _find_handler(self, values: Sequence[Any]) -> Callable[..., Sequence[Any]] | None:
         return super()._find_handler(leaves(values))

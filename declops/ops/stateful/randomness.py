@@ -114,7 +114,7 @@ def randomuniform(
 
     No value is `high`, even after rounding to `dtype`, unless the two are equal: then all are.
 
-    Differs from libnd4j: it has no `dtype`, and checks no argument.
+    libnd4j has no `dtype`, and checks no argument.
 
     >>> y = ops.randomuniform([1000], low=2, high=3)
     >>> bool(2 <= y.min() and y.max() < 3)
@@ -133,7 +133,7 @@ def random_normal(
 ) -> Tensor:
     """Normal values.
 
-    Differs from libnd4j: it has no `dtype`, and checks no argument.
+    libnd4j has no `dtype`, and checks no argument.
 
     >>> round(ops.random_normal([10000], mean=5, rng=1).mean().item(), 1)
     5.0
@@ -147,7 +147,7 @@ def random_exponential(shape: Raw, *, rate: NotNegative = 1.0, dtype: FloatType 
 
         density(v) = rate * exp(-rate * v),  v >= 0
 
-    Differs from libnd4j: it gives values of the distribution function, not draws.
+    libnd4j gives values of the distribution function, not draws.
 
     >>> round(ops.random_exponential([10000], rate=2, rng=1).mean().item(), 1)
     0.5
@@ -160,7 +160,7 @@ def random_exponential(shape: Raw, *, rate: NotNegative = 1.0, dtype: FloatType 
 def random_bernoulli(shape: Raw, *, p: Probability = 0.5, dtype: FloatType = None) -> Tensor:
     """1 with probability `p`, and else 0.
 
-    Differs from libnd4j: it has no `dtype`, and does not check `p`.
+    libnd4j has no `dtype`, and does not check `p`.
 
     >>> ops.random_bernoulli([3], p=1)
     array([1., 1., 1.])
@@ -185,7 +185,7 @@ def dropout(
     `[n, 1]` keeps or drops whole rows. The mask depends only on the shape, `keep` and the seed, so
     the same call on a gradient is the backward pass. `rng=` overrides `seed`.
 
-    Differs from libnd4j: it needs a generator as well as the seed.
+    libnd4j needs a generator as well as the seed.
 
     >>> np.unique(ops.dropout(np.ones(100), keep=0.25, rng=1))
     array([0., 4.])
@@ -213,7 +213,7 @@ def random_shuffle(x: Raw) -> Tensor:
     The order depends only on their number and on the generator, so one seed shuffles examples and
     their labels alike. A 0-d `x` is refused.
 
-    Differs from libnd4j: it needs a generator, and its threads race.
+    libnd4j needs a generator, and its threads race.
 
     >>> sorted(ops.random_shuffle([1, 2, 3]).tolist())
     [1, 2, 3]
@@ -241,7 +241,7 @@ def random_crop(x: Raw, shape: Raw, *, seed: IArg = 0) -> Tensor:
     The list `shape` has one length for each axis of `x`, from 0 up to that of `x`. A `seed` other
     than 0 serves where there is no `rng=`.
 
-    Differs from libnd4j: it shifts along the last axis only, and not uniformly.
+    libnd4j shifts along the last axis only, and not uniformly.
 
     >>> np.diff(ops.random_crop(np.arange(100), [3]))
     array([1, 1])

@@ -57,7 +57,7 @@ def set_seed(seed_input: Object | None = None, *, seed: IArg | None = None) -> A
 
     The seed is any int64. It is an argument, or else an input of one element.
 
-    Differs from libnd4j: its output is a `[1, 1]` float that is never written.
+    libnd4j's output is a `[1, 1]` float that is never written.
 
     >>> ops.set_seed(42, rng=declops.RandomGenerator())
     array(42)
@@ -77,7 +77,7 @@ def set_seed(seed_input: Object | None = None, *, seed: IArg | None = None) -> A
 def get_seed(*ignored: Object) -> Any:
     """The seed that the generator was made with or last set to. The generator does not advance.
 
-    Differs from libnd4j: its output is a `[1, 1]` float.
+    libnd4j's output is a `[1, 1]` float.
 
     >>> ops.get_seed(rng=declops.RandomGenerator(7))
     array(7)

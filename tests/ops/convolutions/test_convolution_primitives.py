@@ -1,5 +1,6 @@
 """Every algorithm of the convolution primitives, on random geometries and non-finite values."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import declops
 from declops import OpError, Status, ops
 from declops.ops.convolutions._algorithms import padding, passes
 from declops.planning import Tensor
+from declops.planning.epilogue import Epilogue
 from declops.planning.plan import Plan
 from declops.planning.recording import Recording
 from declops.planning.view import Buffer
@@ -42,7 +44,7 @@ def by_each_algorithm(planner, *arrays):
 
     results, choice = run({})
     if choice is None:
-        return {"definition": results}
+        return {"reference": results}
     return {name: run({"algorithm": name})[0] for name in choice.candidates}
 
 
@@ -130,7 +132,7 @@ def calls_of(layer):
 
 
 def results_of(op, inputs, arguments):
-    return by_each_algorithm(lambda *tensors: expand(op, tensors, arguments), *inputs)
+    return by_each_algorithm(lambda *tensors: expand(op.descriptor, tensors, arguments), *inputs)
 
 
 def check_passes(layer):
@@ -152,9 +154,9 @@ def test_random_geometries(seed):
 
 
 @pytest.mark.parametrize("seed", range(500, 520))
-def test_the_definition_by_itself(seed, monkeypatch):
+def test_the_reference_kernel_by_itself(seed, monkeypatch):
     monkeypatch.setattr(passes, "_pick", lambda *_: None)
-    assert check_passes(random_layer(seed)) == {"definition"}
+    assert check_passes(random_layer(seed)) == {"reference"}
 
 
 @pytest.mark.parametrize("seed", range(600, 630))
@@ -224,17 +226,20 @@ def test_every_algorithm_is_offered_somewhere():
     assert check_passes(layer) == {"direct", "depthwise", "spreading", "winograd2", "winograd4"}
 
 
-@pytest.mark.parametrize("seed", range(2000, 2040))
+@pytest.mark.parametrize("seed", range(2000, 2090))
 def test_fused_residual(seed):
     src, weights, bias, residual, window = random_layer(seed)
     wanted = exact.convolution_forward(src.astype(float), weights, bias, **window, activation=None)
+    slope = 0.5 * (seed % 3)
 
     def fused(src, weights, bias, residual):
-        options = {"residual": residual, "activation": "relu", "channels_last": seed % 2}
-        return passes.convolve(src, weights, bias, **window, **options)
+        Recording.current().prefers_channels_last = seed % 2
+        epilogue = Epilogue(None, residual, partial(ops.lrelu, alpha=slope) if slope else ops.relu)
+        return passes.convolve(src, weights, bias, **window, epilogue=epilogue)
 
+    sums = wanted + residual
     for name, (got,) in by_each_algorithm(fused, src, weights, bias, residual).items():
-        assert_matches(name, got, np.maximum(wanted + residual, 0))
+        assert_matches(name, got, np.where(sums < 0, slope * sums, sums))
         assert np.moveaxis(got, 1, -1).flags.c_contiguous or not seed % 2
 
 

@@ -7,6 +7,7 @@ import declops
 from declops import OpError, ops
 from declops.ops.matrices.products import multiply_matrices
 from declops.planning import constant
+from declops.planning.epilogue import Epilogue
 from declops.planning.plan import Plan
 from declops.planning.recording import Recording
 from declops.testing.checks import scattered
@@ -57,9 +58,8 @@ def test_constant_weights_with_an_epilogue(activation):
             z = multiply_matrices(
                 constant(x),
                 constant(y.T).mT if rng.integers(2) else constant(y),
-                bias=constant(bias),
-                residual=constant(residual),
-                activation=activation,
+                constant(bias),
+                Epilogue(None, constant(residual), activation and getattr(ops, activation)),
             )
         expected = x @ y + bias + residual
         expected = {None: expected, "relu": expected.clip(0), "cube": expected**3}[activation]

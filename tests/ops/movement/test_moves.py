@@ -127,3 +127,8 @@ def test_an_infinite_gradient_reaches_only_the_value_that_was_used():
     assert grad(loss, (0, 1))(np.array(1.0), np.array(1.0)) == (np.inf, 3)
     of_value = grad(lambda value: ops.fill_as([0.0], value).sum() * np.inf)(np.ones(2))
     assert of_value.tolist() == [np.inf, 0]
+
+
+def test_a_repeated_position_is_no_permutation():
+    with pytest.raises(OpError, match="holds 1 again at position 2"):
+        ops.invert_permutation([1, 0, 1])

@@ -210,3 +210,9 @@ def test_an_input_can_take_an_eager_call_over():
 
     assert ops.read_list(Symbolic(), index=1) == ("read_list", 3, {"index": 1})
     assert ops.Scope(pytest.fail, {"deep": [Symbolic()]}) == ("Scope", 2, {})
+
+
+def test_switch_leaves_the_dead_output_alone():
+    outputs = np.zeros(2), np.zeros(2)
+    assert ops.Switch([1.0, 2.0], np.nan, out=outputs)[0] is None
+    assert_array_equal(outputs, [[0, 0], [1, 2]])

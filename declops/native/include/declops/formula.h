@@ -1,4 +1,4 @@
-// Defining an elementwise op by its formula. The loop in kernels/elementwise.c brings strides,
+// Defining an elementwise op by its formula. The loop in elementwise.c brings strides,
 // broadcasting, tails and threads.
 #ifndef DECLOPS_FORMULA_H
 #define DECLOPS_FORMULA_H

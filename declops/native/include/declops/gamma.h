@@ -1,4 +1,4 @@
-// The gamma function's relatives in float64, which kernels/zeta.c defines.
+// The gamma function's relatives in float64, which zeta.c defines.
 #ifndef DECLOPS_GAMMA_H
 #define DECLOPS_GAMMA_H
 

@@ -24,6 +24,13 @@
                                                         Name##_fields};                          \
     static void name##_kernel(const Name *args)
 
+// Lets planners read the integer constants that they must agree on, as `native.constants(group)`.
+//
+//     EXPORT(gemm, PANEL, TILE_ROWS);
+#define EXPORT(group, ...)                                                                       \
+    static const i64 group##_values[] = {__VA_ARGS__};                                           \
+    DECLOPS_EXPORT const Constants TYPED(constants_##group) = {group##_values, #__VA_ARGS__}
+
 // declops_parallel_for, for a `void task(const Name *args, i64 begin, i64 end)`.
 #define PARALLEL_FOR(count, grain, task, args)                                                   \
     ((void)sizeof((task(args, 0, 0), 0)), declops_parallel_for(count, grain, (Task)task, args))

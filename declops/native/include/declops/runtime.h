@@ -17,6 +17,10 @@ DECLOPS_EXPORT void declops_parallel_for(int64_t count, int64_t grain, Task task
 // The number of threads that a parallel loop can use from here, for choosing a partition.
 DECLOPS_EXPORT int declops_team_size(void);
 
+// The bytes of a core's second-level cache. No order of additions may depend on it, so that a
+// result is the same on every machine with the same instruction set.
+DECLOPS_EXPORT int64_t declops_l2_bytes(void);
+
 // This thread's own memory, of the size that the planner asked for, aligned to a cache line.
 DECLOPS_EXPORT void *declops_thread_scratch(void);
 
@@ -34,5 +38,11 @@ typedef struct {
     void (*function)(void);
     const char *signature;
 } Symbol;
+
+// Likewise the values of some constants, and their names.
+typedef struct {
+    const int64_t *values;
+    const char *names;
+} Constants;
 
 #endif

@@ -177,7 +177,7 @@ INLINE Vec absolute(Vec x) {
 // Across lanes. Each gives its result in every lane, combined in a fixed order.
 
 #define SWAP_LANES(x, distance) __builtin_shufflevector(x, x, EACH_LANE(LANE_XOR, distance))
-#define FOLD_LANES(combine, x)                                                                   \
+#define REDUCE_LANES(combine, x)                                                                 \
     do {                                                                                         \
         if (LANES > 32) x = combine(x, SWAP_LANES(x, 32));                                       \
         if (LANES > 16) x = combine(x, SWAP_LANES(x, 16));                                       \
@@ -189,15 +189,15 @@ INLINE Vec absolute(Vec x) {
 
 INLINE Vec plus(Vec a, Vec b) { return a + b; }
 INLINE Vec lane_sum(Vec x) {
-    FOLD_LANES(plus, x);
+    REDUCE_LANES(plus, x);
     return x;
 }
 INLINE Vec lane_maximum(Vec x) {
-    FOLD_LANES(maximum, x);
+    REDUCE_LANES(maximum, x);
     return x;
 }
 INLINE Vec lane_minimum(Vec x) {
-    FOLD_LANES(minimum, x);
+    REDUCE_LANES(minimum, x);
     return x;
 }
 

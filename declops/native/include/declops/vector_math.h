@@ -103,7 +103,7 @@ INLINE Vec power_of_two(Mask exponent) {
 }
 
 // exp(x) * 2^EXP_HEADROOM for x <= 0. The headroom keeps it normal where exp(x) is not, so that
-// a caller can fold it into a factor of its own and round only once.
+// a caller can merge it into a factor of its own and round only once.
 #define EXP_HEADROOM 64
 #define EXP_HEADROOM_UNDO ((T)0x1p-64)
 INLINE Vec raised_exp_of_negative(Vec x) {

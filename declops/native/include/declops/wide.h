@@ -57,10 +57,10 @@ INLINE Wide wide_add(Wide a, Wide b) {
 INLINE Wide accumulate(Wide total, Vec term) { return wide_add(total, widen(term)); }
 
 INLINE f64 wide_lane_sum(Wide x) {
-    Doubles folded = WIDE_PARTS == 1 ? x.part[0] : x.part[0] + x.part[WIDE_PARTS - 1];
+    Doubles sums = WIDE_PARTS == 1 ? x.part[0] : x.part[0] + x.part[WIDE_PARTS - 1];
     UNROLL for (int width = VECTOR_BYTES / 16; width > 0; width /= 2)
-        UNROLL for (int lane = 0; lane < width; lane++) folded[lane] += folded[lane + width];
-    return folded[0];
+        UNROLL for (int lane = 0; lane < width; lane++) sums[lane] += sums[lane + width];
+    return sums[0];
 }
 
 #endif

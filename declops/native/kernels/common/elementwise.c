@@ -1,5 +1,5 @@
 // The one strided, broadcasting loop. Where the elements of each row are adjacent or all alike, a
-// formula runs along the rows as they lie. Otherwise it gets blocks, through small buffers.
+// formula runs along the rows in place. Otherwise it gets chunks, through small buffers.
 // Types: u8
 #include <declops/formula.h>
 
@@ -7,15 +7,17 @@
 
 #define MAX_RANK 64
 #define ARRAYS (1 + MAX_OPERANDS)
-#define BLOCK_BYTES 4096
-// A block runs on across shorter rows, which is cheaper than a call and a tail for each.
+#define CHUNK_BYTES 4096
+// A chunk runs on across shorter rows, which is cheaper than a call and a tail for each.
 #define LONG_ROW_BYTES 2048
-// An operand that repeats this soon is laid out once, for all blocks.
+// An operand that repeats this soon is laid out once, for all chunks.
 #define PERIOD_BYTES LONG_ROW_BYTES
-// A row this long is worth a first, short block that aligns the rest of its results.
+// A row this long is worth a first, short chunk that aligns the rest of its results.
 #define ALIGNED_ROW_BYTES 8192
 // Ragged rows are taken this much at a time, so that their ends are still in the first cache.
 #define BATCH_BYTES 8192
+
+EXPORT(target, VECTOR_BYTES);
 
 // Array 0 is the result. `strides` is [array][axis], in bytes; `cost` is that of one element.
 ARGUMENTS(Loop, void *result; const void *const *operands; i64 operand_count;
@@ -35,7 +37,7 @@ typedef struct {
     const Loop *loop;
     Cursor cursors[ARRAYS];
     i64 lanes;      // in a vector of the narrowest type
-    i64 room;       // in a block's buffer for the widest
+    i64 room;       // in a chunk's buffer for the widest
     bool is_large;  // enough to stream the result
 } Walk;
 
@@ -46,7 +48,7 @@ typedef struct {
     i64 padded;  // the count, rounded up to whole vectors
     bool in_one_row;
     i64 index[MAX_RANK];
-} Block;
+} Chunk;
 
 // Moves `index` on by `count` elements, to the end of its row at most.
 INLINE void advance(const Loop *loop, i64 *index, i64 count) {
@@ -90,25 +92,25 @@ static void scatter(const Loop *loop, const Cursor *cursor, const i64 *start, i6
     transfer(loop, cursor, start, count, false);
 }
 
-// Where the block lies in the array, if the formula can use it there.
-INLINE char *in_place(const Loop *loop, const Cursor *cursor, const Block *block) {
-    if (block->count < block->padded) return NULL;
-    if (cursor->dense) return cursor->origin + block->position * cursor->itemsize;
-    bool adjacent = block->in_one_row && cursor->strides[loop->rank - 1] == cursor->itemsize;
-    return adjacent ? element_at(loop, cursor, block->index) : NULL;
+// Where the chunk lies in the array, if the formula can use it there.
+INLINE char *in_place(const Loop *loop, const Cursor *cursor, const Chunk *chunk) {
+    if (chunk->count < chunk->padded) return NULL;
+    if (cursor->dense) return cursor->origin + chunk->position * cursor->itemsize;
+    bool adjacent = chunk->in_one_row && cursor->strides[loop->rank - 1] == cursor->itemsize;
+    return adjacent ? element_at(loop, cursor, chunk->index) : NULL;
 }
 
-INLINE FormulaArray fetch(const Loop *loop, const Cursor *cursor, const Block *block) {
+INLINE FormulaArray fetch(const Loop *loop, const Cursor *cursor, const Chunk *chunk) {
     char *buffer = cursor->buffer, *at;
     i64 size = cursor->itemsize;
     if (cursor->period == 1) return (FormulaArray){buffer, .step = 0};
     if (cursor->period)
-        return (FormulaArray){buffer + block->position % cursor->period * size, .step = 1};
-    if ((at = in_place(loop, cursor, block))) return (FormulaArray){at, .step = 1};
-    gather(loop, cursor, block->index, block->count);
+        return (FormulaArray){buffer + chunk->position % cursor->period * size, .step = 1};
+    if ((at = in_place(loop, cursor, chunk))) return (FormulaArray){at, .step = 1};
+    gather(loop, cursor, chunk->index, chunk->count);
     // Spare lanes repeat a real element, which is harmless to any formula that the call passed.
-    if (block->count < block->padded)
-        repeat(buffer + block->count * size, buffer, block->padded - block->count, size);
+    if (chunk->count < chunk->padded)
+        repeat(buffer + chunk->count * size, buffer, chunk->padded - chunk->count, size);
     return (FormulaArray){buffer, .step = 1};
 }
 
@@ -125,7 +127,7 @@ INLINE Cursor open_cursor(const Loop *loop, i64 array, char *buffer) {
     return cursor;
 }
 
-// Fills the buffer with periods, enough for a block that starts anywhere in the first.
+// Fills the buffer with periods, enough for a chunk that starts anywhere in the first.
 static void lay_out_periods(const Loop *loop, const Cursor *cursor, i64 longest) {
     static const i64 start[MAX_RANK];
     i64 size = cursor->itemsize, wanted = (cursor->period - 1 + longest) * size;
@@ -139,19 +141,19 @@ INLINE bool can_stream(const Walk *walk, const FormulaArray *arrays) {
            arrays[0].pitch % VECTOR_BYTES == 0 && arrays[0].at != arrays[1].at;
 }
 
-// Each of the next two computes some of the `left` elements from the block's start on.
+// Each of the next two computes some of the `left` elements from the chunk's start on.
 
-static void run_block(const Walk *walk, Block *block, i64 left) {
+static void run_chunk(const Walk *walk, Chunk *chunk, i64 left) {
     const Loop *loop = walk->loop;
     const Cursor *output = walk->cursors;
-    block->count = left > walk->lanes ? min(left, walk->room) & -walk->lanes : left;
-    block->padded = max(block->count, walk->lanes);
-    char *direct = in_place(loop, output, block);
+    chunk->count = left > walk->lanes ? min(left, walk->room) & -walk->lanes : left;
+    chunk->padded = max(chunk->count, walk->lanes);
+    char *direct = in_place(loop, output, chunk);
     FormulaArray arrays[ARRAYS];
     arrays[0] = (FormulaArray){direct ?: output->buffer, .step = 1};
-    for (i64 k = 1; k <= loop->operand_count; k++) arrays[k] = fetch(loop, output + k, block);
-    ((FormulaRows)loop->formula)(1, block->padded, arrays, direct && can_stream(walk, arrays));
-    if (!direct) scatter(loop, output, block->index, block->count);
+    for (i64 k = 1; k <= loop->operand_count; k++) arrays[k] = fetch(loop, output + k, chunk);
+    ((FormulaRows)loop->formula)(1, chunk->padded, arrays, direct && can_stream(walk, arrays));
+    if (!direct) scatter(loop, output, chunk->index, chunk->count);
 }
 
 // Runs the last whole vector of each row into a buffer. It overlaps the rest, and so comes first,
@@ -167,20 +169,20 @@ INLINE void run_row_ends(const Walk *walk, const FormulaArray *arrays, i64 rows,
     ((FormulaRows)walk->loop->formula)(rows, walk->lanes, ends, false);
 }
 
-static void run_rows(const Walk *walk, Block *block, i64 left, i64 length) {
+static void run_rows(const Walk *walk, Chunk *chunk, i64 left, i64 length) {
     const Loop *loop = walk->loop;
     const i64 last = loop->rank - 1, lanes = walk->lanes, size = walk->cursors[0].itemsize;
     bool is_ragged = length & (lanes - 1);
     i64 rows = 1;
     if (last > 0 && length == loop->shape[last]) {
-        rows = min(loop->shape[last - 1] - block->index[last - 1], left / length);
+        rows = min(loop->shape[last - 1] - chunk->index[last - 1], left / length);
         rows = min(rows, walk->room / lanes);
         if (is_ragged) rows = min(rows, ceil_div(BATCH_BYTES, length * size));
     }
     FormulaArray arrays[ARRAYS];
     for (i64 k = 0; k <= loop->operand_count; k++) {
         const Cursor *cursor = &walk->cursors[k];
-        Patch patch = {element_at(loop, cursor, block->index), rows,
+        Patch patch = {element_at(loop, cursor, chunk->index), rows,
                        .pitch = rows > 1 ? cursor->strides[last - 1] : 0, .length = lanes};
         if (cursor->strides[last]) arrays[k] = (FormulaArray){patch.at, 1, patch.pitch};
         else if (cursor->period) arrays[k] = (FormulaArray){cursor->buffer, 0, 0};
@@ -193,10 +195,10 @@ static void run_rows(const Walk *walk, Block *block, i64 left, i64 length) {
     ((FormulaRows)loop->formula)(rows, length & -lanes, arrays, can_stream(walk, arrays));
     Patch ends = {arrays[0].at + (length - lanes) * size, rows, arrays[0].pitch, lanes, size};
     if (is_ragged) move_pieces(ends, walk->cursors[0].buffer, size, false, VECTOR_BYTES);
-    block->count = rows * length;
+    chunk->count = rows * length;
 }
 
-// Rows of many vectors are quicker to run as they lie than to copy into blocks. But where blocks
+// Rows of many vectors are quicker to run in place than to copy into chunks. But where chunks
 // need no copy either, as beside a short row that repeats, they are spared the rows' ends.
 INLINE bool goes_by_rows(const Walk *walk) {
     const Loop *loop = walk->loop;
@@ -211,15 +213,15 @@ INLINE bool goes_by_rows(const Walk *walk) {
 }
 
 // How many elements of a long row come before the first aligned result.
-INLINE i64 misalignment(const Walk *walk, const Block *block, i64 length) {
+INLINE i64 misalignment(const Walk *walk, const Chunk *chunk, i64 length) {
     const Cursor *output = walk->cursors;
     if (length * output->itemsize < ALIGNED_ROW_BYTES) return 0;
-    uintptr_t address = (uintptr_t)element_at(walk->loop, output, block->index);
+    uintptr_t address = (uintptr_t)element_at(walk->loop, output, chunk->index);
     return -address % VECTOR_BYTES / output->itemsize;
 }
 
 static void walk_range(const Loop *loop, i64 begin, i64 end) {
-    THREAD_BUFFER(char[BLOCK_BYTES + PERIOD_BYTES + CACHE_LINE], buffers, ARRAYS);
+    THREAD_BUFFER(char[CHUNK_BYTES + PERIOD_BYTES + CACHE_LINE], buffers, ARRAYS);
     i64 last = loop->rank - 1, length = loop->shape[last];
     Walk walk;
     walk.loop = loop;
@@ -230,7 +232,7 @@ static void walk_range(const Loop *loop, i64 begin, i64 end) {
         walk.cursors[k] = open_cursor(loop, k, buffers[k]);
         narrowest = min(narrowest, loop->itemsizes[k]), widest = max(widest, loop->itemsizes[k]);
     }
-    walk.lanes = VECTOR_BYTES / narrowest, walk.room = BLOCK_BYTES / widest;
+    walk.lanes = VECTOR_BYTES / narrowest, walk.room = CHUNK_BYTES / widest;
     bool by_rows = goes_by_rows(&walk);
     for (Cursor *cursor = walk.cursors + 1; cursor <= walk.cursors + loop->operand_count; cursor++)
         if (cursor->period == 1)
@@ -239,17 +241,17 @@ static void walk_range(const Loop *loop, i64 begin, i64 end) {
         else if (cursor->period)
             lay_out_periods(loop, cursor, round_up(min(walk.room, end - begin), walk.lanes));
 
-    Block block;
-    block.in_one_row = by_rows || last == 0 || length * widest > LONG_ROW_BYTES;
-    for (block.position = begin; block.position < end; block.position += block.count) {
-        i64 rest = block.position, left = end - block.position;
+    Chunk chunk;
+    chunk.in_one_row = by_rows || last == 0 || length * widest > LONG_ROW_BYTES;
+    for (chunk.position = begin; chunk.position < end; chunk.position += chunk.count) {
+        i64 rest = chunk.position, left = end - chunk.position;
         for (i64 axis = last; axis > 0; rest /= loop->shape[axis--])
-            block.index[axis] = rest % loop->shape[axis];
-        block.index[0] = rest;
-        i64 ahead = block.in_one_row ? min(left, length - block.index[last]) : left;
-        if (by_rows) ahead = misalignment(&walk, &block, ahead) ?: ahead;
-        if (by_rows && ahead >= walk.lanes) run_rows(&walk, &block, left, ahead);
-        else run_block(&walk, &block, ahead);
+            chunk.index[axis] = rest % loop->shape[axis];
+        chunk.index[0] = rest;
+        i64 ahead = chunk.in_one_row ? min(left, length - chunk.index[last]) : left;
+        if (by_rows) ahead = misalignment(&walk, &chunk, ahead) ?: ahead;
+        if (by_rows && ahead >= walk.lanes) run_rows(&walk, &chunk, left, ahead);
+        else run_chunk(&walk, &chunk, ahead);
     }
     if (walk.is_large) finish_streaming();
 }

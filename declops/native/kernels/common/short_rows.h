@@ -1,4 +1,4 @@
-// Turning short rows, to get one row to a lane and no work across lanes.
+// Transposing short rows, to get one row to a lane and no work across lanes.
 //
 // Element j of row r goes to lane r % LANES of columns[j * pitch + r / LANES], which needs room for
 // a multiple of LANES elements of each row. Spare lanes repeat the last row.
@@ -7,7 +7,7 @@
 
 #include <declops/vector.h>
 
-// Rows are worth turning if they are shorter than this.
+// Rows are worth transposing if they are shorter than this.
 #define SHORT_ROW (LANES < 8 ? 16 : 32)
 
 // For up to LANES rows. Whole vectors are read wherever that stays within the `left` elements.

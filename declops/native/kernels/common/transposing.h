@@ -1,4 +1,4 @@
-// Turning a few planes into pixels of as many channels, and back, within one thread's caches.
+// Transposing a few planes into pixels of as many channels, and back, within one thread's caches.
 #ifndef DECLOPS_TRANSPOSING_H
 #define DECLOPS_TRANSPOSING_H
 
@@ -14,7 +14,7 @@ INLINE void turn_square(T *to, i64 to_pitch, const T *from, i64 from_pitch, i64 
 }
 
 // to[column][row] = from[row][column], going through the longer of the two in order.
-static void turn(T *to, const T *from, i64 rows, i64 columns) {
+static void transpose_planes(T *to, const T *from, i64 rows, i64 columns) {
     bool is_wide = columns > rows, is_whole = min(rows, columns) >= LANES;
     for (i64 across = 0; across < min(rows, columns); across += LANES)
         for (i64 along = 0; along < max(rows, columns); along += LANES) {

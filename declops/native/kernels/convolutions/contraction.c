@@ -8,13 +8,13 @@ enum { ROWS, TERMS, COLUMNS };
 
 // b is read through its walks, or is what `pack_panels` made of it. Every `chunk` terms make a
 // result of their own, `c_chunk` elements after the last, and so do the column sums `b_sums`.
-// The bias is for each group and column, or for each row if the columns are pixels. `doubt` is set
-// if the factor that meets the windows is not finite, and so would turn their padding into NaN.
+// The bias is for each group and column, or for each row if the columns are pixels. `nan_flag` is
+// set if the factor that meets the windows is not finite, and so would turn their padding into NaN.
 ARGUMENTS(Contraction, const T *a; const T *b; T *c; i64 groups; i64 rows; i64 depth; i64 columns;
           i64 a_group; const i64 *a_rows; const i64 *a_depth; i64 is_packed; i64 b_group;
           const i64 *b_depth; const i64 *b_columns; i64 c_group; const i64 *c_rows;
           const i64 *c_columns; i64 chunk; i64 c_chunk; T *b_sums; const T *bias;
-          const T *residual; i64 relu; i64 pixels; i64 *doubt);
+          const T *residual; const i64 *activation; i64 pixels; i64 *nan_flag);
 
 #define MAX_ROWS 384
 #define MAX_COLUMNS 256
@@ -27,13 +27,15 @@ typedef struct {
     i64 a_rows[MAX_ROWS], c_rows[MAX_ROWS], stage_rows[MAX_ROWS];
     i64 a_steps[DEPTH_BLOCK], b_steps[DEPTH_BLOCK], b_columns[MAX_COLUMNS];
 } Scratch;
-_Static_assert(sizeof(Scratch) <= 256 << 10, "contraction.py asks for this much");
+
+#define SCRATCH_BYTES sizeof(Scratch)
+EXPORT(contraction, SCRATCH_BYTES, ROWS, TERMS, COLUMNS);
 
 // The blocks of c that threads take. No sum depends on their size.
 typedef struct {
     Contraction args;
     i64 row_block, column_block, down, across;
-} Blocking;
+} Partition;
 
 typedef struct {
     i64 chunk, group, row, rows, column, columns;
@@ -52,44 +54,38 @@ INLINE void add_rows(T *sums, const T *panel, i64 depth, i64 columns, bool accum
     }
 }
 
-static void doubt_panel(i64 *doubt, const T *panel, i64 depth, i64 columns) {
+static void check_panel(i64 *nan_flag, const T *panel, i64 depth, i64 columns) {
     T sums[PANEL];
     add_rows(sums, panel, depth, round_up(columns, LANES), false);
-    for (i64 j = 0; j < columns; j += LANES) raise_doubt(doubt, 0 * load(sums + j));
+    for (i64 j = 0; j < columns; j += LANES) flag_nans(nan_flag, 0 * load(sums + j));
 }
 
-static void doubt_rows(i64 *doubt, const Gathered *product) {
+static void check_rows(i64 *nan_flag, const Gathered *product) {
     bool is_finite = true;
     for (i64 r = 0; r < product->rows; r++)
         for (i64 k = 0; k < product->depth; k++)
             is_finite &= !!isfinite(product->a[product->a_rows[r] + product->a_steps[k]]);
-    if (!is_finite) raise_doubt(doubt, splat(NAN));
+    if (!is_finite) flag_nans(nan_flag, splat(NAN));
 }
 
-// Finishes the staged sums of up to a vector of columns, by transposing where rows are adjacent.
+// Stores the staged sums of up to a vector of columns, by transposing where rows are adjacent.
 static void unstage(const Gathered *end, const T *stage, i64 pitch, const i64 *offsets, i64 count) {
     const Gathered own = *end;
-    Vec bias = own.bias ? load_upto(own.bias, count, 0) : splat(0);
-    Vec floor = splat(own.relu ? 0 : LOWEST);
+    Epilogue rest = own.epilogue;  // without the bias, which is added while lanes are still columns
+    Vec bias = rest.bias ? load_upto(rest.bias, count, 0) : splat(0);
+    rest.bias = NULL;
     for (i64 r = 0; r < own.rows;) {
+        i64 start = own.c_rows[r];
         if (r + LANES <= own.rows && are_adjacent(own.c_rows + r)) {
             Vec square[LANES];
             UNROLL for (int i = 0; i < LANES; i++) square[i] = load(stage + (r + i) * pitch) + bias;
             transpose_square(square);
-            i64 start = own.c_rows[r];
-            UNROLL for (int j = 0; j < LANES; j++) {
-                if (j >= count) break;
-                if (own.residual) square[j] += load(own.residual + start + offsets[j]);
-                store(own.c + start + offsets[j], at_least(square[j], floor));
-            }
+            apply_epilogue(epilogue_at(rest, 0, start), square, LANES, 1, offsets, LANES);
+            UNROLL for (int j = 0; j < LANES; j++)
+                if (j < count) store(own.c + start + offsets[j], square[j]);
             r += LANES;
         } else {
-            Vec sums = load(stage + r * pitch) + bias;
-            i64 start = own.c_rows[r++];
-            if (own.residual)
-                for (i64 j = 0; j < count; j++) sums[j] += own.residual[start + offsets[j]];
-            sums = at_least(sums, floor);
-            for (i64 j = 0; j < count; j++) own.c[start + offsets[j]] = sums[j];
+            scatter_sums(rest, load(stage + r++ * pitch) + bias, own.c, start, offsets, count);
         }
     }
 }
@@ -181,7 +177,8 @@ static void add_terms(const Contraction *args, const Block *block, const Gathere
     i64 first_panel = block->group * round_up(args->columns, PANEL) + block->column;
     i64 first_sum = block->chunk * args->c_chunk + block->group * args->columns + block->column;
     bool is_first_block = block->column == 0 && (block->group == 0 || args->a_group);
-    if (args->doubt && args->pixels == COLUMNS && is_first_block) doubt_rows(args->doubt, whole);
+    if (args->nan_flag && args->pixels == COLUMNS && is_first_block)
+        check_rows(args->nan_flag, whole);
     product.panel = scratch->panel;
     product.ahead_count = product.depth * PANEL;
     for (i64 j = 0; j < whole->columns; j += PANEL) {
@@ -197,15 +194,14 @@ static void add_terms(const Contraction *args, const Block *block, const Gathere
             if (args->pixels == ROWS)
                 product.streams[0] = weights_after(args, block, scratch, k, product.depth, j);
         }
-        if (args->doubt && args->pixels != COLUMNS && block->row == 0)
-            doubt_panel(args->doubt, product.panel, product.depth, columns);
+        if (args->nan_flag && args->pixels != COLUMNS && block->row == 0)
+            check_panel(args->nan_flag, product.panel, product.depth, columns);
         if (args->b_sums && block->row == 0)
             add_rows(args->b_sums + first_sum + j, product.panel, product.depth, columns,
                      product.accumulates);
         product.columns = min(PANEL, whole->columns - j);
         product.c = whole->c + j;
-        if (whole->bias) product.bias = whole->bias + j;
-        if (whole->residual) product.residual = whole->residual + j;
+        product.epilogue = epilogue_at(whole->epilogue, j, j);
         multiply_gathered(&product);
     }
 }
@@ -226,11 +222,10 @@ static void contract_block(const Contraction *args, const Block *block, Scratch 
         .c = args->c + c_start,
         .c_rows = scratch->c_rows,
         .rows = rows,
-        .residual = args->residual ? args->residual + c_start : NULL,
-        .relu = args->relu,
+        .epilogue = EPILOGUE_OF(args),
     };
-    if (args->bias && args->pixels == ROWS)
-        end.bias = args->bias + block->group * args->columns + block->column;
+    if (args->pixels != ROWS) end.epilogue.bias = NULL;  // it is the `row_bias`
+    end.epilogue = epilogue_at(end.epilogue, block->group * args->columns + block->column, c_start);
     Stream streams[2];
     Gathered product = {
         .a = args->a + block->group * args->a_group,
@@ -257,36 +252,35 @@ static void contract_block(const Contraction *args, const Block *block, Scratch 
             look_ahead(streams, args, block, scratch, depth, turns);
         product.row_bias =
             args->bias && args->pixels == COLUMNS && k == first ? args->bias + block->row : NULL;
-        if (!staged && k + depth == last)
-            product.bias = end.bias, product.residual = end.residual, product.relu = end.relu;
+        if (!staged && k + depth == last) product.epilogue = end.epilogue;
         add_terms(args, block, &product, k, scratch);
     }
     for (i64 j = 0; staged && j < block->columns; j += LANES) {
-        i64 offsets[LANES], count = min(LANES, block->columns - j);
+        i64 offsets[LANES] = {0}, count = min(LANES, block->columns - j);
         list_offsets(as_walk(args->c_columns), block->column + j, count, offsets);
         unstage(&end, scratch->stage + j, pitch, offsets, count);
-        if (end.bias) end.bias += LANES;
+        end.epilogue = epilogue_at(end.epilogue, LANES, 0);
     }
 }
 
 // Neighbouring items share cache lines of a if they differ in the group, and all of it if they
 // differ in the columns.
-static void contract_blocks(const Blocking *blocking, i64 begin, i64 end) {
-    const Contraction *args = &blocking->args;
+static void contract_blocks(const Partition *partition, i64 begin, i64 end) {
+    const Contraction *args = &partition->args;
     for (i64 item = begin; item < end; item++) {
-        i64 column = item % blocking->across * blocking->column_block;
-        i64 group = item / blocking->across % args->groups;
-        i64 rest = item / blocking->across / args->groups;
-        i64 row = rest % blocking->down * blocking->row_block;
-        Block block = {rest / blocking->down, group,
-                       row, min(blocking->row_block, args->rows - row),
-                       column, min(blocking->column_block, args->columns - column)};
+        i64 column = item % partition->across * partition->column_block;
+        i64 group = item / partition->across % args->groups;
+        i64 rest = item / partition->across / args->groups;
+        i64 row = rest % partition->down * partition->row_block;
+        Block block = {rest / partition->down, group,
+                       row, min(partition->row_block, args->rows - row),
+                       column, min(partition->column_block, args->columns - column)};
         contract_block(args, &block, declops_thread_scratch());
     }
 }
 
 KERNEL(contract, Contraction) {
-    if (args->doubt) *args->doubt = 0;
+    if (args->nan_flag) *args->nan_flag = 0;
     i64 layers = args->groups * ceil_div(args->depth, args->chunk), team = declops_team_size();
     i64 across = ceil_div(args->columns, MAX_COLUMNS), panels = ceil_div(args->columns, PANEL);
     i64 down = ceil_div(args->rows, TILE_ROWS);  // `width` and `height` count tiles too
@@ -303,9 +297,9 @@ KERNEL(contract, Contraction) {
         if (width > 1 && 2 * width * PANEL >= height * TILE_ROWS) width = ceil_div(width, 2);
         else height = ceil_div(height, 2);
     }
-    Blocking blocking = {*args, height * TILE_ROWS, width * PANEL, ceil_div(down, height),
-                         ceil_div(panels, width)};
-    i64 cost = min(blocking.row_block, args->rows) * width * (min(args->chunk, args->depth) + 8);
-    PARALLEL_FOR(layers * blocking.down * blocking.across, grain_for(2 * cost), contract_blocks,
-                 &blocking);
+    Partition partition = {*args, height * TILE_ROWS, width * PANEL, ceil_div(down, height),
+                           ceil_div(panels, width)};
+    i64 cost = min(partition.row_block, args->rows) * width * (min(args->chunk, args->depth) + 8);
+    PARALLEL_FOR(layers * partition.down * partition.across, grain_for(2 * cost), contract_blocks,
+                 &partition);
 }

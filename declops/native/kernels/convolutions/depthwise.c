@@ -1,11 +1,13 @@
 // A depthwise convolution, and its transpose.
 // Types: floats
+#include "../common/epilogue.h"
 #include "depthwise.h"
 
 // The weights of a tap are `pitch` after those of the last. If `transposed`, x has the windows and
 // y has the positions. Planar data has no residual.
 ARGUMENTS(Depthwise, const T *x; const T *weights; T *y; const i64 *axes; i64 batch; i64 channels;
-          i64 pitch; i64 transposed; i64 planar; const T *bias; const T *residual; i64 relu);
+          i64 pitch; i64 transposed; i64 planar; const T *bias; const T *residual;
+          const i64 *activation);
 
 #define PIXELS 4
 // Rows are cut into stretches, so that a long signal is shared among threads too.
@@ -15,6 +17,9 @@ ARGUMENTS(Depthwise, const T *x; const T *weights; T *y; const i64 *axes; i64 ba
 typedef struct {
     const T *x, *weights;
 } Row;
+
+#define ROW_BYTES sizeof(Row)
+EXPORT(depthwise, ROW_BYTES, PLANES);
 
 // Pixels of one row of y that have the same taps. In each of the `rows`, tap t of pixel i reads
 // column `first + t * gap + i * step` if there is one, with the weights at `w_start + t * w_gap`.
@@ -67,17 +72,16 @@ INLINE void filter_tile(const Depthwise *args, const Run *run, Tile tile) {
     for (; t < run->taps; t++) add_taps(&tile, run, args->channels, t, 1);
 
     const int vectors = tile.vectors;
-    Vec bias[VECTORS] = {0}, floor = splat(args->relu ? 0 : LOWEST);
-    if (args->bias) EACH_VECTOR bias[v] = load_upto(args->bias + tile.channel + j, tile.left, 0);
-    UNROLL for (int i = 0; i < PIXELS; i++) {
-        if (tile.pixel + i >= run->count) break;
-        i64 at = run->y_start + (tile.pixel + i) * run->y_stride + tile.channel;
-        EACH_VECTOR {
-            Vec sum = tile.sums[i][v] + bias[v];
-            if (args->residual) sum += load_upto(args->residual + at + j, tile.left, 0);
-            store_upto(args->y + at + j, tile.left, at_least(sum, floor));
-        }
-    }
+    i64 start = run->y_start + tile.pixel * run->y_stride + tile.channel;
+    i64 offsets[PIXELS], count = run->count - tile.pixel;
+    UNROLL for (int i = 0; i < PIXELS; i++)  // spare pixels read the residual of the first
+        offsets[i] = i < count ? start + i * run->y_stride : start;
+    Vec sums[PIXELS * VECTORS];
+    EACH_SUM(PIXELS, vectors) sums[i] = tile.sums[r][j / LANES];
+    apply_epilogue(epilogue_at(EPILOGUE_OF(args), tile.channel, 0), sums, PIXELS, vectors, offsets,
+                   tile.left);
+    EACH_SUM(PIXELS, vectors)
+        if (r < count) store_upto(args->y + offsets[r] + j, tile.left, sums[i]);
 }
 
 // The last tile steps back to overlap its neighbour, which is quicker than a partial vector.
@@ -207,16 +211,16 @@ static void filter_planes(const Depthwise *args, i64 begin, i64 end) {
     for (i64 item = begin; item < end; item++) {
         i64 channel = item % blocks * PLANES, first = item / blocks * args->channels + channel;
         i64 count = min(PLANES, args->channels - channel), turns = ceil_div(y_plane, PIXELS);
-        Depthwise turned = *args;
-        turned.x = x, turned.y = y, turned.weights += channel;
-        turned.batch = 1, turned.channels = count;
-        if (turned.bias) turned.bias += channel;
+        Depthwise staged = *args;
+        staged.x = x, staged.y = y, staged.weights += channel;
+        staged.batch = 1, staged.channels = count;
+        if (staged.bias) staged.bias += channel;
         Stream streams[] = {stream_of(args->x, (first + count) * x_plane, count * x_plane, turns),
                             stream_of(args->y, first * y_plane, count * y_plane, turns)};
-        turn(x, args->x + first * x_plane, count, x_plane);
-        for (i64 k = 0, stretches = stretch_count(&turned); k < stretches; k++)
-            filter_stretch(&turned, k, streams);
-        turn(args->y + first * y_plane, y, y_plane, count);
+        transpose_planes(x, args->x + first * x_plane, count, x_plane);
+        for (i64 k = 0, stretches = stretch_count(&staged); k < stretches; k++)
+            filter_stretch(&staged, k, streams);
+        transpose_planes(args->y + first * y_plane, y, y_plane, count);
     }
 }
 

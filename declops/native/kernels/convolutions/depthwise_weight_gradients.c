@@ -123,15 +123,15 @@ static void sum_planes(const DepthwiseGradients *args, i64 begin, i64 end) {
     for (i64 item = begin; item < end; item++) {
         i64 channel = item % blocks * PLANES, first = item / blocks * args->channels + channel;
         i64 count = min(PLANES, args->channels - channel), turns = turns_for(axes, windows, count);
-        DepthwiseGradients turned = *args;
-        turned.src = src, turned.diff_dst = grads, turned.channels = count;
+        DepthwiseGradients staged = *args;
+        staged.src = src, staged.diff_dst = grads, staged.channels = count;
         Stream streams[] = {
             stream_of(args->src, (first + count) * positions, count * positions, turns),
             stream_of(args->diff_dst, (first + count) * windows, count * windows, turns)};
-        turn(src, args->src + first * positions, count, positions);
-        turn(grads, args->diff_dst + first * windows, count, windows);
+        transpose_planes(src, args->src + first * positions, count, positions);
+        transpose_planes(grads, args->diff_dst + first * windows, count, windows);
         T *sums = cleared_part(args, item / blocks, channel, count);
-        for (i64 k = 0; k < args->chunk; k++) add_stretch(&turned, k, sums, streams);
+        for (i64 k = 0; k < args->chunk; k++) add_stretch(&staged, k, sums, streams);
     }
 }
 

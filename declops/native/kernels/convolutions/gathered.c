@@ -22,42 +22,14 @@ void list_offsets(const Walk *walk, i64 first, i64 count, i64 *offsets) {
     }
 }
 
-INLINE void finish_tile(TileShape shape, const Gathered *product, Vec *sums, const i64 *c_rows) {
-    const T *bias = product->bias, *residual = product->residual;
-    T *c = product->c;
-#define EACH_OF_TILE                                                                             \
-    UNROLL for (int r = 0; r < shape.rows; r++)                                                  \
-        UNROLL for (int j = 0, i = r * shape.vectors; j < shape.vectors * LANES; j += LANES, i++)
-    if (bias) EACH_OF_TILE sums[i] += load(bias + j);
-    if (residual) EACH_OF_TILE sums[i] += load(residual + c_rows[r] + j);
+INLINE void add_overlapping(TileShape shape, const Gathered *product, const Vec *sums,
+                            const i64 *c_rows) {
     T *rows[TILE_ROWS];
-    UNROLL for (int r = 0; r < shape.rows; r++) rows[r] = c + c_rows[r];
-    if (product->c_vectors) {
-        i64 at[TILE_VECTORS];
-        UNROLL for (int v = 0; v < shape.vectors; v++) at[v] = product->c_vectors[v];
-        EACH_OF_TILE store(rows[r] + at[j / LANES], sums[i] + load(rows[r] + at[j / LANES]));
-        return;
-    }
-    if (product->accumulates) EACH_OF_TILE sums[i] += load(rows[r] + j);
-    if (product->relu) EACH_OF_TILE sums[i] = at_least(sums[i], splat(0));
-    EACH_OF_TILE store(rows[r] + j, sums[i]);
-}
-
-// Out of line, so that the many shapes of tile share the code for partial vectors.
-static __attribute__((noinline)) void finish_ragged(const Gathered *product, const Vec *sums,
-                                                    const i64 *c_rows, i64 rows) {
-    const Gathered end = *product;
-    for (i64 j = 0, vectors = ceil_div(end.columns, LANES); j < end.columns; j += LANES, sums++) {
-        i64 left = end.columns - j;
-        Vec bias = end.bias ? load_upto(end.bias + j, left, 0) : splat(0);
-        Vec floor = splat(end.relu ? 0 : LOWEST);
-        for (i64 r = 0; r < rows; r++) {
-            Vec sum = sums[r * vectors] + bias;
-            if (end.residual) sum += load_upto(end.residual + c_rows[r] + j, left, 0);
-            if (end.accumulates) sum += load_upto(end.c + c_rows[r] + j, left, 0);
-            store_upto(end.c + c_rows[r] + j, left, at_least(sum, floor));
-        }
-    }
+    i64 at[TILE_VECTORS];
+    UNROLL for (int r = 0; r < shape.rows; r++) rows[r] = product->c + c_rows[r];
+    UNROLL for (int v = 0; v < shape.vectors; v++) at[v] = product->c_vectors[v];
+    EACH_SUM(shape.rows, shape.vectors)
+        store(rows[r] + at[j / LANES], sums[i] + load(rows[r] + at[j / LANES]));
 }
 
 // The prefetches with each pair of terms, enough for four tiles to bring in a whole panel.
@@ -85,18 +57,13 @@ INLINE void multiply_tiles(TileShape shape, const Gathered *product, i64 row, i6
         }
         if (product->depth % 2) tile_step(&tile, shape, a, *step, b);
 
-        int count = shape.rows * shape.vectors;
         if (product->row_bias)
-            UNROLL for (int i = 0; i < count; i++)
-                tile.sums[i] += product->row_bias[row + i / shape.vectors];
+            EACH_SUM(shape.rows, shape.vectors) tile.sums[i] += product->row_bias[row + r];
         const i64 *c_rows = product->c_rows + row;
-        if (product->columns == shape.vectors * LANES) {
-            finish_tile(shape, product, tile.sums, c_rows);
-        } else {
-            Vec spilled[TILE_SUMS];
-            UNROLL for (int i = 0; i < count; i++) spilled[i] = tile.sums[i];
-            finish_ragged(product, spilled, c_rows, shape.rows);
-        }
+        if (product->c_vectors) add_overlapping(shape, product, tile.sums, c_rows);
+        else
+            tile_store(&tile, shape, product->c, c_rows, product->columns, product->accumulates,
+                       product->epilogue);
     }
     fetch->address = ahead;
 }

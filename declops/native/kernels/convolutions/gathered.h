@@ -1,5 +1,5 @@
 // Matrix products whose rows and terms are found through tables of offsets. A table can list the
-// taps of a window as well as the pixels of an image, so nothing is ever unfolded.
+// taps of a window as well as the pixels of an image, so there is no im2col.
 #ifndef DECLOPS_CONVOLUTION_GATHERED_H
 #define DECLOPS_CONVOLUTION_GATHERED_H
 
@@ -55,15 +55,16 @@ INLINE i64 tiles_in(i64 rows, i64 columns) {
 }
 
 // c[c_rows[r] + j] = sum(a[a_rows[r] + a_steps[k]] * panel[k][j]), for at most PANEL columns.
-// With `c_vectors` the finish is another: the whole vectors of a row are added at these offsets
-// from it, one after another, so that they may overlap.
+// With `c_vectors` there is no epilogue, and the whole vectors of a row are instead added at these
+// offsets from it, one after another, so that they may overlap.
 typedef struct {
     const T *a, *panel;
     T *c;
     const i64 *a_rows, *a_steps, *c_rows, *c_vectors;
     i64 rows, depth, columns;
-    bool accumulates, relu;
-    const T *bias, *row_bias, *residual;
+    bool accumulates;
+    const T *row_bias;
+    Epilogue epilogue;
     const T *ahead;  // the next panel, which is fetched along with the terms
     i64 ahead_count;
     Stream *streams;  // which take a turn with each tile
@@ -73,8 +74,8 @@ typedef struct {
 #define multiply_gathered TYPED(multiply_gathered)
 void multiply_gathered(const Gathered *product);
 
-INLINE void raise_doubt(i64 *doubt, Vec probe) {
-    if (any_lane(is_nan(probe))) __atomic_store_n(doubt, 1, __ATOMIC_RELAXED);
+INLINE void flag_nans(i64 *nan_flag, Vec probe) {
+    if (any_lane(is_nan(probe))) __atomic_store_n(nan_flag, 1, __ATOMIC_RELAXED);
 }
 
 #endif

@@ -90,7 +90,7 @@ ARGUMENTS(Packing, const T *b; T *packed; i64 groups; i64 depth; i64 columns; i6
 
 #define PACKED_TERMS 576
 
-// If b lies by rows, only a few are taken together, so that the next panels go on along them.
+// If b is row-major, only a few are taken together, so that the next panels go on along them.
 INLINE i64 terms_at_once(const Packing *args) {
     return is_run(as_walk(args->b_columns)) ? 16 : PACKED_TERMS;
 }

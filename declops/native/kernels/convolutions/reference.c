@@ -1,19 +1,22 @@
-// The three passes of a convolution, element by element and exactly as they are defined.
+// The reference kernel: the three passes of a convolution, element by element.
 //
 // Faster algorithms multiply by padding or mix neighbouring windows, and so can spread a NaN or an
-// infinity too far. They leave NaN wherever that may have happened, and this kernel mends it.
+// infinity too far. They leave NaN wherever that may have happened, and this kernel fixes it up.
 // Types: floats
+#include "../common/epilogue.h"
 #include "windows.h"
 
 // Each pass sums products of two of these to get the third.
 enum { SRC, WEIGHTS, DST, ROLES };
+EXPORT(roles, SRC, WEIGHTS, DST);
 
 // `result` plays `role`, and `factors` are the other two in their order. `strides` has five for
-// each role, and `residual` lies like the result. With `doubts`, only strips with NaNs are redone,
-// and only if one of these flags is set.
-ARGUMENTS(Definition, const T *const *factors; T *result; i64 role; const i64 *shape;
+// each role, and `residual` is laid out like the result. With `nan_flags`, only strips with NaNs
+// are redone, and only if one of these flags is set.
+ARGUMENTS(Reference, const T *const *factors; T *result; i64 role; const i64 *shape;
           const i64 *strides; const i64 *axes; i64 batch; i64 in_channels; i64 out_channels;
-          const T *bias; const T *residual; i64 relu; const i64 *const *doubts; i64 doubt_count);
+          const T *bias; const T *residual; const i64 *activation;
+          const i64 *const *nan_flags; i64 nan_flag_count);
 
 typedef i64 Strides[2 + SPATIAL];
 
@@ -26,7 +29,7 @@ typedef struct {
 // common. The innermost sum is over input channels, output channels or the batch.
 #define STRIP 64
 typedef struct {
-    const Definition *args;
+    const Reference *args;
     i64 index[2 + SPATIAL];
     i64 width, terms;
     Offsets step;
@@ -35,7 +38,7 @@ typedef struct {
     f64 sums[STRIP];
 } Strip;
 
-INLINE const T *factor(const Definition *args, int role) {
+INLINE const T *factor(const Reference *args, int role) {
     return args->factors[role - (role > args->role)];
 }
 
@@ -64,7 +67,7 @@ static void add_along(Strip *strip, int along, Offsets at) {
         add_terms(strip, at);
         return;
     }
-    const Definition *args = strip->args;
+    const Reference *args = strip->args;
     const Axis *axis = (const Axis *)args->axes + along;
     const Strides *strides = (const Strides *)args->strides;
     i64 own = strip->index[2 + along], terms = args->role == WEIGHTS ? axis->windows : axis->taps;
@@ -81,7 +84,7 @@ static void add_along(Strip *strip, int along, Offsets at) {
 }
 
 static void sum_strip(Strip *strip) {
-    const Definition *args = strip->args;
+    const Reference *args = strip->args;
     const Strides *strides = (const Strides *)args->strides;
     const i64 *src = strides[SRC], *weights = strides[WEIGHTS], *dst = strides[DST];
     i64 ins = args->in_channels, outs = args->out_channels, sample = strip->index[0], in, out;
@@ -105,22 +108,24 @@ static void sum_strip(Strip *strip) {
                          sample * dst[0] + out * dst[1]}});
 }
 
-INLINE int channel_axis(const Definition *args) { return args->role != WEIGHTS; }
-INLINE i64 group_size(const Definition *args) {
+INLINE int channel_axis(const Reference *args) { return args->role != WEIGHTS; }
+INLINE i64 group_size(const Reference *args) {
     return args->role == SRC ? args->in_channels : args->out_channels;
 }
 
 // The strips along an axis of the result. None crosses from one group to the next.
-INLINE i64 strips_along(const Definition *args, int axis) {
+INLINE i64 strips_along(const Reference *args, int axis) {
     i64 size = group_size(args), length = args->shape[axis];
     return axis == channel_axis(args) ? length / size * ceil_div(size, STRIP) : length;
 }
 
-static void define_strips(const Definition *args, i64 begin, i64 end) {
+static void sum_strips(const Reference *args, i64 begin, i64 end) {
     const i64 *strides = ((const Strides *)args->strides)[args->role];
     i64 size = group_size(args), per_group = ceil_div(size, STRIP);
     Strip strip = {.args = args};
     i64 *channel = strip.index + channel_axis(args), step = strides[channel_axis(args)];
+    i64 offsets[LANES];
+    for (i64 j = 0; j < LANES; j++) offsets[j] = j * step;
     for (i64 item = begin; item < end; item++) {
         i64 at = 0;
         for (i64 k = 1 + SPATIAL, rest = item; k >= 0; rest /= strips_along(args, k--))
@@ -128,27 +133,27 @@ static void define_strips(const Definition *args, i64 begin, i64 end) {
         strip.width = min(STRIP, size - *channel % per_group * STRIP);
         *channel = *channel / per_group * size + *channel % per_group * STRIP;
         for (int k = 0; k < 2 + SPATIAL; k++) at += strip.index[k] * strides[k];
-        if (args->doubts) {
+        if (args->nan_flags) {
             const T *result = args->result;
             while (strip.width && !isnan(result[at])) strip.width--, ++*channel, at += step;
             while (strip.width && !isnan(result[at + (strip.width - 1) * step])) strip.width--;
             if (!strip.width) continue;
         }
         sum_strip(&strip);
-        for (i64 j = 0; j < strip.width; j++, at += step) {
-            f64 sum = strip.sums[j];
-            if (args->bias) sum += args->bias[*channel + j];
-            if (args->residual) sum += args->residual[at];
-            args->result[at] = args->relu && sum < 0 ? 0 : (T)sum;
+        for (i64 j = 0; j < strip.width; j += LANES, at += LANES * step) {
+            Vec sums;
+            for (int lane = 0; lane < LANES; lane++) sums[lane] = (T)strip.sums[j + lane];
+            scatter_sums(epilogue_at(EPILOGUE_OF(args), *channel + j, 0), sums, args->result, at,
+                         offsets, min(strip.width - j, LANES));
         }
     }
 }
 
-KERNEL(convolve_by_definition, Definition) {
-    bool needed = !args->doubts;
-    for (i64 k = 0; k < args->doubt_count; k++) needed |= *args->doubts[k] != 0;
+KERNEL(convolve_reference, Reference) {
+    bool needed = !args->nan_flags;
+    for (i64 k = 0; k < args->nan_flag_count; k++) needed |= *args->nan_flags[k] != 0;
     if (!needed) return;
     i64 count = 1;
     for (int k = 0; k < 2 + SPATIAL; k++) count *= strips_along(args, k);
-    PARALLEL_FOR(count, 16, define_strips, args);
+    PARALLEL_FOR(count, 16, sum_strips, args);
 }

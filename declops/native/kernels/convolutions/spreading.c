@@ -8,11 +8,14 @@
 // A task makes a patch of x, in scratch laid out as [ic][row][column % stride][column / stride], so
 // that the positions of one tap follow each other. Its last axis has `pitch` elements, and a
 // channel has `plane`. Both leave room for every window that reaches into the largest patch.
-// Spare lanes are multiplied as zeros, so `doubt` is set if a weight is not finite.
+// Spare lanes are multiplied as zeros, so `nan_flag` is set if a weight is not finite.
 ARGUMENTS(Spreading, const T *y; const T *weights; T *x; const i64 *y_strides; const i64 *x_strides;
           const i64 *axes; i64 batch; i64 groups; i64 in_channels; i64 out_channels;
           i64 patch_height; i64 patch_width; i64 pitch; i64 plane; const T *bias;
-          const T *residual; i64 relu; i64 *doubt);
+          const T *residual; const i64 *activation; i64 *nan_flag);
+
+#define PANEL_BYTES (DEPTH_BLOCK * PANEL * sizeof(T))
+EXPORT(spreading, PANEL_BYTES);
 
 #define FOLLOWED_RUNS 20  // about as many as the hardware fetches ahead by itself
 
@@ -111,9 +114,12 @@ static void add_windows(const Spreading *args, const Patch *patch, T *sums) {
 static void write_patch(const Spreading *args, const Patch *patch, const T *sums) {
     const i64 *strides = args->x_strides;
     i64 stride = ((const Axis *)args->axes)[WIDTH].stride, step = stride * strides[4];
-    const T *residual = args->residual;
-    const bool is_plain = !args->bias && !residual && !args->relu;
-    T *x = args->x, floor = args->relu ? 0 : LOWEST;
+    const bool is_copy = is_plain(EPILOGUE_OF(args)) && step != 1;
+    Epilogue rest = EPILOGUE_OF(args);  // without the bias, since all lanes are of one channel
+    rest.bias = NULL;
+    T *x = args->x;
+    i64 offsets[LANES];
+    for (i64 j = 0; j < LANES; j++) offsets[j] = j * step;
     for (i64 phase = 0; phase < min(stride, patch->across.positions); phase++) {
         i64 count = ceil_div(patch->across.positions - phase, stride);
         i64 column = patch->across.skipped + phase;
@@ -127,13 +133,11 @@ static void write_patch(const Spreading *args, const Patch *patch, const T *sums
                          patch->slice * strides[2] + (patch->down.position + i) * strides[3] +
                          (patch->across.position + phase) * strides[4];
                 T bias = args->bias ? args->bias[channel] : 0;
-                i64 j = 0;
-                for (; step == 1 && !residual && j + LANES <= count; j += LANES, at += LANES)
-                    store(x + at, at_least(load(from + j) + bias, splat(floor)));
-                for (; is_plain && j < count; j++, at += step) x[at] = from[j];
-                for (; j < count; j++, at += step) {
-                    T sum = from[j] + bias + (residual ? residual[at] : 0);
-                    x[at] = sum < floor ? floor : sum;
+                for (i64 j = 0; is_copy && j < count; j++) x[at + j * step] = from[j];
+                for (i64 j = 0; !is_copy && j < count; j += LANES, at += LANES * step) {
+                    Vec biased = load_upto(from + j, count - j, 0) + bias;
+                    if (step == 1) store_sums(rest, biased, x, at, count - j);
+                    else scatter_sums(rest, biased, x, at, offsets, min(count - j, LANES));
                 }
             }
     }
@@ -162,7 +166,7 @@ KERNEL(spread_windows, Spreading) {
     i64 count = args->groups * args->in_channels * args->out_channels * tap_count(axes);
     Vec probe = {0};
     for (i64 i = 0; i < count; i += LANES) probe += 0 * load_upto(args->weights + i, count - i, 0);
-    *args->doubt = any_lane(is_nan(probe));
+    *args->nan_flag = any_lane(is_nan(probe));
 
     i64 layers = args->batch * args->groups * axes[DEPTH].length *
                  ceil_div(axes[WIDTH].length, args->patch_width);

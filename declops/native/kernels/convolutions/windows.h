@@ -1,4 +1,4 @@
-// Where sliding windows lie, for convolutions and poolings. ops/_windows.py works out the numbers,
+// Where sliding windows lie, for convolutions and poolings. _windows.py works out the numbers,
 // and keeps every position far enough below 2^63 for these sums.
 #ifndef DECLOPS_WINDOWS_H
 #define DECLOPS_WINDOWS_H

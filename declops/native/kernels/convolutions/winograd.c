@@ -15,6 +15,9 @@ ARGUMENTS(WinogradWeights, const T *b; T *points; T *peaks; i64 m; i64 groups; i
           i64 columns; i64 b_group; const i64 *b_depth; const i64 *b_columns);
 
 #define TERM_BLOCK 16
+#define PANEL_BYTES (9 * TERM_BLOCK * PANEL * sizeof(T))
+
+EXPORT(winograd, PANEL_BYTES, MAX_TERMS, MAX_MERGED, MAX_SKEW, COLUMN_BLOCK);
 
 // The hardware cannot follow a stream of stores for each point, so each asks for its own lines.
 INLINE void store_ahead(T *to, Vec x) {
@@ -35,7 +38,7 @@ INLINE T peak_of_taps(const T *taps, i64 columns) {
     Vec peak = {0};
     UNROLL for (int k = 0; k < 9; k++) peak = at_least(peak, absolute(load(taps + k * PANEL)));
     peak = zero_unless(first_lanes(min(columns, LANES)), peak);
-    FOLD_LANES(at_least, peak);
+    REDUCE_LANES(at_least, peak);
     return peak[0];
 }
 
@@ -74,8 +77,8 @@ typedef struct {
 } Partition;
 
 // Writes the results of a tile, from its points or else from the sums of its windows.
-INLINE Vec finish_tile(int m, bool are_points, const Winograd *args, const T *from, i64 plane,
-                       Place place, i64 channel, i64 count) {
+INLINE Vec store_tile(int m, bool are_points, const Winograd *args, const T *from, i64 plane,
+                      Place place, i64 channel, i64 count) {
     const Axis *axes = (const Axis *)args->axes, down = axes[HEIGHT], across = axes[WIDTH];
     i64 channels = args->groups * args->out_channels;
     i64 row = (place.sample * axes[DEPTH].windows + place.slice) * down.windows + place.row;
@@ -83,12 +86,13 @@ INLINE Vec finish_tile(int m, bool are_points, const Winograd *args, const T *fr
     i64 row_step = down.dilation * across.windows * channels, step = across.dilation * channels;
     i64 rows = windows_within(&down, place.row, m);
     i64 columns = windows_within(&across, place.column, m);
-    const T *residual = args->residual;
+    const Epilogue epilogue = epilogue_at(EPILOGUE_OF(args), channel, 0);
     T *dst = args->dst;
-    Vec probe = {0}, floor = splat(args->relu ? 0 : LOWEST);
+    i64 offsets[MAX_SIDE];  // spare columns read the residual of the first
+    UNROLL for (int j = 0; j < m; j++) offsets[j] = j < columns ? j * step : 0;
+    Vec probe = {0};
     for (i64 c = 0; c < count; c += LANES) {
         i64 left = count - c;
-        Vec bias = args->bias ? load_upto(args->bias + channel + c, left, 0) : splat(0);
         Vec sums[MAX_SIDE][MAX_SIDE];
         if (are_points)
             TRANSFORM_SQUARE(m + 2, m, load(from + (i * (m + 2) + j) * plane + c),
@@ -97,34 +101,34 @@ INLINE Vec finish_tile(int m, bool are_points, const Winograd *args, const T *fr
             for (int k = 0; k < m * m; k++)
                 sums[k / m][k % m] = nan_unless_finite(load(from + k * plane + c));
         for (i64 i = 0; i < rows; i++) {
-            Vec row_probe = {0};
+            i64 at = start + i * row_step + c;
+            Vec pixels[MAX_SIDE], row_probe = {0};
             UNROLL for (int j = 0; j < m; j++) {
-                if (j >= columns) break;
-                i64 at = start + i * row_step + j * step + c;
-                Vec sum = sums[i][j] + bias;
-                row_probe += sums[i][j];
-                if (residual) sum += load_upto(residual + at, left, 0);
-                store_upto(dst + at, left, at_least(sum, floor));
+                pixels[j] = sums[i][j];
+                if (j < columns) row_probe += pixels[j];
             }
+            apply_epilogue(epilogue_at(epilogue, c, at), pixels, m, 1, offsets, left);
+            UNROLL for (int j = 0; j < m; j++)
+                if (j < columns) store_upto(dst + at + j * step, left, pixels[j]);
             probe += row_probe;
         }
     }
     return probe;
 }
 
-INLINE void finish_tiles(bool are_points, const Winograd *args, const T *from, i64 plane,
-                         const Place *places, i64 tiles, i64 channel, i64 count) {
+INLINE void store_tiles(bool are_points, const Winograd *args, const T *from, i64 plane,
+                        const Place *places, i64 tiles, i64 channel, i64 count) {
     Vec probe = {0};
     for (i64 t = 0; t < tiles; t++, from += COLUMN_BLOCK)
         probe += args->m == 2
-                     ? finish_tile(2, are_points, args, from, plane, places[t], channel, count)
-                     : finish_tile(4, are_points, args, from, plane, places[t], channel, count);
-    raise_doubt(args->doubt, probe);
+                     ? store_tile(2, are_points, args, from, plane, places[t], channel, count)
+                     : store_tile(4, are_points, args, from, plane, places[t], channel, count);
+    flag_nans(args->nan_flag, probe);
 }
 
 static void restore_tiles(const Winograd *args, const T *points, i64 plane, const Place *places,
                           i64 tiles, i64 channel, i64 count) {
-    finish_tiles(true, args, points, plane, places, tiles, channel, count);
+    store_tiles(true, args, points, plane, places, tiles, channel, count);
 }
 
 static void convolve_directly(const Winograd *args, i64 group, const Place *places, i64 tiles,
@@ -135,8 +139,8 @@ static void convolve_directly(const Winograd *args, i64 group, const Place *plac
     for (i64 column = first_column; column < last_column; column += COLUMN_BLOCK) {
         i64 columns = min(COLUMN_BLOCK, last_column - column);
         convolve_patches(args, group, patches, tiles, column, columns, sums, plane);
-        finish_tiles(false, args, sums, plane, places, tiles, group * args->out_channels + column,
-                     columns);
+        store_tiles(false, args, sums, plane, places, tiles, group * args->out_channels + column,
+                    columns);
     }
 }
 
@@ -243,7 +247,7 @@ static void convolve_blocks(const Partition *partition, i64 begin, i64 end) {
 
 // With few blocks of tiles, threads share out the columns, and each transforms the tiles itself.
 KERNEL(winograd, Winograd) {
-    *args->doubt = 0;
+    *args->nan_flag = 0;
     i64 tiles = tile_count((const Axis *)args->axes, args->batch, args->m);
     i64 strips = ceil_div(tiles, TILE_ROWS), panels = ceil_div(args->out_channels, PANEL);
     i64 blocks = ceil_div(tiles, min(args->tile_block, MAX_TILES)), shares = 1;

@@ -113,6 +113,7 @@ INLINE Vec nan_unless_finite(Vec x) { return plus_times(x, 0, x); }
 
 // A distance between the planes of the points at which they do not compete for cache sets.
 INLINE i64 skewed(i64 elements) { return round_up(elements, 2 * LINE) + LINE; }
+#define MAX_SKEW (3 * LINE)
 
 // A tile's windows are a dilation apart, and so are the positions that they read.
 typedef struct {
@@ -187,10 +188,12 @@ INLINE i64 windows_within(const Axis *axis, i64 first, i64 m) {
 // The scratch has the points of `tile_block` tiles, for every term and for COLUMN_BLOCK columns.
 ARGUMENTS(Winograd, const T *src; const T *weights; T *dst; const i64 *axes; i64 m; i64 batch;
           i64 groups; i64 in_channels; i64 out_channels; i64 members; i64 tile_block;
-          const T *bias; const T *residual; i64 relu; i64 *doubt; const T *weight_peaks;
-          const T *b; i64 b_group; const i64 *b_depth; const i64 *b_columns);
+          const T *bias; const T *residual; const i64 *activation; i64 *nan_flag;
+          const T *weight_peaks; const T *b; i64 b_group; const i64 *b_depth;
+          const i64 *b_columns);
 
 #define MAX_TILES 96
+#define MAX_MERGED 16  // the channels of merged groups, in all
 #define COLUMN_BLOCK 64
 
 // Whether the transforms would spoil some window of a tile with the rounding error of much larger

@@ -10,9 +10,6 @@
 // factor of the largest such product in the tile.
 #define MAX_RATIO 64
 
-// Merged groups have this many channels in all, at most.
-#define MAX_MERGED 16
-
 typedef struct {
     const Winograd *args;
     const Axis *axes;

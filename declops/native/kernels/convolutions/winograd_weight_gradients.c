@@ -6,10 +6,11 @@
 // [group][ic][kd][3][3][oc], and `bias_parts` is [group][oc].
 ARGUMENTS(WinogradGradients, const T *src; const T *diff_dst; T *parts; T *bias_parts;
           const i64 *axes; i64 batch; i64 groups; i64 in_channels; i64 out_channels; i64 chunk;
-          i64 part_size; i64 *doubt);
+          i64 part_size; i64 *nan_flag);
 
 #define TILE_BLOCK 64
-#define CHANNELS 128  // the most of a block, both ways
+#define CHANNEL_LIMIT 128  // the most channels of a block, both ways
+EXPORT(winograd_gradients, TILE_BLOCK, CHANNEL_LIMIT);
 
 // A task's channels, and its matrices: one for each point, `plane` elements apart.
 typedef struct {
@@ -24,7 +25,7 @@ typedef struct {
 typedef struct {
     WinogradGradients args;
     i64 rows, columns;
-} Blocking;
+} Partition;
 
 static void transform_vector(T *to, i64 plane, T *bias, const Pixels *pixels, i64 c) {
     Vec total = {0};
@@ -86,7 +87,7 @@ static void write_taps(const WinogradGradients *args, const Block *block) {
             probe += sum;
         }
     }
-    raise_doubt(args->doubt, probe);
+    flag_nans(args->nan_flag, probe);
 }
 
 enum { NEXT_SOURCES, NEXT_SUMS, SRC_AHEAD, GRADS_AHEAD, STREAMS };
@@ -126,7 +127,7 @@ static void sum_block(const WinogradGradients *args, Block *block) {
     block->grads = block->sources + MAX_POINTS * block->sources_plane;
     block->sums = block->grads + MAX_POINTS * block->grads_plane;
 
-    i64 a_rows[CHANNELS], c_rows[CHANNELS], steps[TILE_BLOCK];
+    i64 a_rows[CHANNEL_LIMIT], c_rows[CHANNEL_LIMIT], steps[TILE_BLOCK];
     for (i64 r = 0; r < block->rows; r++) a_rows[r] = r, c_rows[r] = r * block->column_pitch;
     for (i64 t = 0; t < most; t++) steps[t] = t * block->row_pitch;
     Stream streams[STREAMS] = {0};
@@ -141,7 +142,7 @@ static void sum_block(const WinogradGradients *args, Block *block) {
         i64 tiles = product.depth = min(most, last - tile);
         product.accumulates = tile > first;
         Place places[TILE_BLOCK];
-        T bias[CHANNELS] = {0};
+        T bias[CHANNEL_LIMIT] = {0};
         place_tiles(axes, 4, tile, tiles, places);
         for (i64 t = 0; t < tiles; t++)
             transform_grads(args, block, places[t], t, tiles, sums_bias ? bias : NULL);
@@ -163,40 +164,40 @@ static void sum_block(const WinogradGradients *args, Block *block) {
     write_taps(args, block);
 }
 
-static void sum_blocks(const Blocking *blocking, i64 begin, i64 end) {
-    const WinogradGradients *args = &blocking->args;
-    i64 down = ceil_div(args->in_channels, blocking->rows);
-    i64 across = ceil_div(args->out_channels, blocking->columns);
+static void sum_blocks(const Partition *partition, i64 begin, i64 end) {
+    const WinogradGradients *args = &partition->args;
+    i64 down = ceil_div(args->in_channels, partition->rows);
+    i64 across = ceil_div(args->out_channels, partition->columns);
     i64 depth = ((const Axis *)args->axes)[DEPTH].taps;
     for (i64 item = begin; item < end; item++) {
         i64 layer = item / across / down;
         Block block = {.chunk = layer / depth / args->groups,
                        .group = layer / depth % args->groups,
                        .kd = layer % depth,
-                       .row = item / across % down * blocking->rows,
-                       .column = item % across * blocking->columns};
-        block.rows = min(blocking->rows, args->in_channels - block.row);
-        block.columns = min(blocking->columns, args->out_channels - block.column);
+                       .row = item / across % down * partition->rows,
+                       .column = item % across * partition->columns};
+        block.rows = min(partition->rows, args->in_channels - block.row);
+        block.columns = min(partition->columns, args->out_channels - block.column);
         sum_block(args, &block);
     }
 }
 
 // Each block transforms its own tiles, so blocks are as large as an even sharing out allows.
 KERNEL(winograd_weight_gradients, WinogradGradients) {
-    *args->doubt = 0;
+    *args->nan_flag = 0;
     const Axis *axes = (const Axis *)args->axes;
     i64 chunks = ceil_div(tile_count(axes, args->batch, 4), args->chunk), items;
-    Blocking blocking = {*args, round_up(even_block(args->in_channels, CHANNELS), LINE),
-                         round_up(even_block(args->out_channels, CHANNELS), PANEL)};
+    Partition partition = {*args, round_up(even_block(args->in_channels, CHANNEL_LIMIT), LINE),
+                           round_up(even_block(args->out_channels, CHANNEL_LIMIT), PANEL)};
     for (;;) {
         items = chunks * args->groups * axes[DEPTH].taps *
-                ceil_div(args->in_channels, blocking.rows) *
-                ceil_div(args->out_channels, blocking.columns);
+                ceil_div(args->in_channels, partition.rows) *
+                ceil_div(args->out_channels, partition.columns);
         if (shares_evenly(items)) break;
-        if (blocking.columns > max(blocking.rows, PANEL))
-            blocking.columns = round_up(blocking.columns / 2, PANEL);
-        else if (blocking.rows > LINE) blocking.rows = round_up(blocking.rows / 2, LINE);
+        if (partition.columns > max(partition.rows, PANEL))
+            partition.columns = round_up(partition.columns / 2, PANEL);
+        else if (partition.rows > LINE) partition.rows = round_up(partition.rows / 2, LINE);
         else break;
     }
-    PARALLEL_FOR(items, 1, sum_blocks, &blocking);
+    PARALLEL_FOR(items, 1, sum_blocks, &partition);
 }

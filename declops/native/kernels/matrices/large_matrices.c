@@ -6,6 +6,7 @@
 #define PANEL 16
 #define PANEL_VECTORS (PANEL / LANES)
 #define TILE_ROWS (8 / PANEL_VECTORS)
+EXPORT(large_matrices, PANEL);
 
 // The matrix, padded with zeros to `size` and stored panel by panel, and its companions.
 // The planner asks for scratch of size * (size + 8) elements.

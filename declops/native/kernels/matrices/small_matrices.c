@@ -4,6 +4,8 @@
 #include "../common/short_rows.h"
 
 #define MAX_ORDER 8
+EXPORT(small_matrices, MAX_ORDER);
+
 #define FOR(index, from, to) _Pragma("GCC unroll 4") for (int index = from; index < to; index++)
 
 INLINE void exchange_where(Mask condition, Vec *a, Vec *b) {

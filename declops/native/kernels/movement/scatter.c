@@ -28,7 +28,6 @@ typedef struct {
 } Partition;
 
 #define BATCH 1024
-#define CACHED_BYTES (1 << 20)
 #define UNCACHED_BYTES (8 << 20)
 // Both rows of an update lie where the hardware cannot foresee, so their starts are prefetched,
 // about this many cache lines ahead. An update is read once, and should not push y out of a cache.
@@ -204,7 +203,7 @@ KERNEL(scatter, Scatter) {
     i64 rows_moved = args->count + (args->x == args->y ? 0 : args->rows);
     i64 threads = max(1, min(declops_team_size(), rows_moved / grain_for(args->width)));
     // Picking an update costs about as much as applying it to one element that is in the cache.
-    if (args->width == 1 && args->rows * ELEMENT_BYTES <= CACHED_BYTES) threads = 1;
+    if (args->width == 1 && args->rows * ELEMENT_BYTES <= 2 * declops_l2_bytes()) threads = 1;
     // Picking every other short row out of memory takes as long as reading them all.
     i64 row_bytes = args->width * ELEMENT_BYTES;
     if (threads == 2 && row_bytes < PREFETCHED_BYTES && args->count * row_bytes > UNCACHED_BYTES)

@@ -9,6 +9,7 @@ ARGUMENTS(Sum, const T *const *srcs; const f64 *scales; i64 count; T *dst; i64 r
 
 #define TILE_ELEMENTS 2048
 #define CROSSING_COLUMNS 64
+EXPORT(scaled_sum, TILE_ELEMENTS);
 
 typedef struct {
     const T *at;

@@ -1,5 +1,5 @@
-// The plain, the gated and the long short-term cell, each run through time. `inputs` is x @ wx + b
-// for all steps, and `sums` is room for one step's products.
+// The plain and the gated cell, each run through time. `inputs` is x @ wx + b for all steps, and
+// `sums` is room for one step's products.
 // Types: floats
 #include "steps.h"
 
@@ -69,59 +69,4 @@ static void run_gated(const Gated *args, i64 begin, i64 end) {
 KERNEL(gru, Gated) {
     i64 grain = rows_per_thread(args->batch, args->steps, 3 * args->units * args->units);
     PARALLEL_FOR(args->batch, grain, run_gated, args);
-}
-
-// h has `outputs` columns. `peepholes` and `wp` may be null, and a clip may be infinite. `sums` is
-// [batch, 4 * units].
-ARGUMENTS(Lstm, const T *inputs; const T *h0; const T *c0; const T *wh; const i64 *wh_layout;
-          const T *peepholes; const T *wp; const i64 *wp_layout; T *sums; T *h; T *c; i64 steps;
-          i64 batch; i64 units; i64 outputs; f64 cell_clip; f64 projection_clip; f64 forget_bias);
-
-// `h` may be `sums`, whose first block has been read by the time it is written.
-INLINE void lstm_row(const Lstm *args, const T *z, const T *sums, const T *c_prev, T *c, T *h) {
-    const i64 units = args->units;
-    const T *peepholes = args->peepholes;
-    const Vec clip = splat((T)args->cell_clip), forget_bias = splat((T)args->forget_bias);
-    FOR_EACH_UNIT(units) {
-        Vec input = AT(z) + AT(sums), forget = AT(z + units) + AT(sums + units), cell = AT(c_prev);
-        if (peepholes) {
-            input = mul_add(AT(peepholes), cell, input);
-            forget = mul_add(AT(peepholes + units), cell, forget);
-        }
-        Vec written = vsigmoid(input) * vtanh(AT(z + 2 * units) + AT(sums + 2 * units));
-        PUT(c, clamp(mul_add(vsigmoid(forget + forget_bias), cell, written), -clip, clip));
-    }
-    // A loop of its own keeps the chains of dependent operations short enough to overlap.
-    FOR_EACH_UNIT(units) {
-        Vec output = AT(z + 3 * units) + AT(sums + 3 * units), cell = AT(c);
-        if (peepholes) output = mul_add(AT(peepholes + 2 * units), cell, output);
-        PUT(h, vsigmoid(output) * vtanh(cell));
-    }
-}
-
-static void run_lstm(const Lstm *args, i64 begin, i64 end) {
-    const i64 units = args->units, outputs = args->outputs, rows = end - begin;
-    const Vec clip = splat((T)args->projection_clip);
-    const T *h_prev = args->h0 + begin * outputs, *c_prev = args->c0 + begin * units;
-    T *sums = args->sums + begin * 4 * units;
-    for (i64 t = 0; t < args->steps; t++) {
-        i64 first = t * args->batch + begin;
-        T *h = args->h + first * outputs, *c = args->c + first * units;
-        project(sums, h_prev, outputs, rows, args->wh, args->wh_layout);
-        for (i64 row = 0; row < rows; row++) {
-            T *own = sums + row * 4 * units;
-            lstm_row(args, args->inputs + (first + row) * 4 * units, own, c_prev + row * units,
-                     c + row * units, args->wp ? own : h + row * units);
-        }
-        if (args->wp) {
-            project(h, sums, 4 * units, rows, args->wp, args->wp_layout);
-            FOR_EACH_UNIT(rows * outputs) PUT(h, clamp(AT(h), -clip, clip));
-        }
-        h_prev = h, c_prev = c;
-    }
-}
-
-KERNEL(peephole_lstm, Lstm) {
-    i64 grain = rows_per_thread(args->batch, args->steps, 4 * args->units * args->outputs);
-    PARALLEL_FOR(args->batch, grain, run_lstm, args);
 }

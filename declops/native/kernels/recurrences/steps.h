@@ -5,14 +5,8 @@
 #ifndef DECLOPS_RECURRENT_STEPS_H
 #define DECLOPS_RECURRENT_STEPS_H
 
-#include "../matrices/gemm/gemm.h"
 #include "units.h"
-
-// How a matrix of weights lies, as `_factors` in ops/_recurrence.py lists it.
-typedef struct {
-    i64 k, n, row_stride, column_stride;
-    Blocking blocking;
-} Layout;
+#include "weights.h"
 
 typedef struct {
     Product product;
@@ -34,8 +28,7 @@ static void project(T *result, const T *state, i64 pitch, i64 rows, const T *wei
         memset(result, 0, rows * w->n * sizeof(T));
         return;
     }
-    Matrix b = w->blocking.method == PREPACKED ? prepacked(weights, w->n)
-                                               : (Matrix){weights, w->row_stride, w->column_stride};
+    Matrix b = weights_of(weights, w, 0, w->n);
     SharedProduct shared = {{rows, w->n, w->k, {state, pitch, 1}, b, result, w->n, {0}},
                             &w->blocking};
     // Few large pieces: each is worth a thread's time, and stays in that thread's cache.

@@ -39,8 +39,8 @@ INLINE i64 search_row(bool largest, const T *x, i64 length) {
     if (any_lane(nans))
         for (at = 0; at < length; at++)
             if (isnan((f64)x[at])) return at;
-    if (largest) FOLD_LANES(at_least, best);
-    else FOLD_LANES(at_most, best);
+    if (largest) REDUCE_LANES(at_least, best);
+    else REDUCE_LANES(at_most, best);
     for (at = 0; at + WORD < length; at += WORD) {
         Mask found = {0};
         UNROLL for (int k = 0; k < WORD; k += LANES) found |= load(x + at + k) == best;
@@ -106,18 +106,18 @@ INLINE void search_items(bool largest, Search in, i64 item, i64 end) {
 }
 
 #if IS_FLOAT
-// Rows shorter than this are turned into columns, in a buffer.
-#define TURNED_ROW (LANES < 8 ? 16 : 128)
+// Rows shorter than this are transposed into columns, in a buffer.
+#define TRANSPOSED_ROW (LANES < 8 ? 16 : 128)
 
 static void search_short_rows(const Search *args, i64 row, i64 end) {
     enum { VECTORS = 4, WIDTH = VECTORS * LANES };
-    THREAD_BUFFER(Vec, turned, TURNED_ROW * VECTORS);
+    THREAD_BUFFER(Vec, transposed, TRANSPOSED_ROW * VECTORS);
     for (const Search in = *args; row < end; row += WIDTH) {
         Mask found[VECTORS];
         i64 rows = min(WIDTH, end - row), width = round_up(rows, LANES);
-        rows_to_lanes(turned, VECTORS, in.x + row * in.length, rows, in.length);
-        if (in.largest) search_columns(true, (T *)turned, in.length, WIDTH, width, found);
-        else search_columns(false, (T *)turned, in.length, WIDTH, width, found);
+        rows_to_lanes(transposed, VECTORS, in.x + row * in.length, rows, in.length);
+        if (in.largest) search_columns(true, (T *)transposed, in.length, WIDTH, width, found);
+        else search_columns(false, (T *)transposed, in.length, WIDTH, width, found);
         for (i64 k = 0; k < rows; k++) {
             i64 position = ((const Signed *)found)[k];
             note(&in, row + k, (row + k) * in.length + position, position);
@@ -128,7 +128,7 @@ static void search_short_rows(const Search *args, i64 row, i64 end) {
 
 static void search(const Search *args, i64 begin, i64 end) {
 #if IS_FLOAT
-    if (args->columns == 1 && args->length < TURNED_ROW) {
+    if (args->columns == 1 && args->length < TRANSPOSED_ROW) {
         search_short_rows(args, begin, end);
         return;
     }

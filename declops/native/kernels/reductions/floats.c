@@ -9,6 +9,9 @@
 #define TILE_VECTORS (TILE_GROUPS / LANES)
 #define BLOCK 8
 
+EXPORT(reducers, SUM, PRODUCT, MAXIMUM, MINIMUM, NORM1, SQUARES, NORM2, NORM_MAX, MOMENTS,
+       TILE_GROUPS);
+
 // AFFINE_SUM and SQUARES see each element of a group as x * scale + shift.
 typedef struct {
     _Alignas(VECTOR_BYTES) T scale[TILE_GROUPS], shift[TILE_GROUPS];
@@ -27,24 +30,24 @@ INLINE Workspace *workspace(void) {
     return own;
 }
 
-INLINE Vec term(int fold, Vec x, Vec scale, Vec shift) {
-    if (fold == AFFINE_SUM || fold == SQUARES) x = mul_add(x, scale, shift);
-    return fold == SQUARES ? x * x : fold == NORM1 || fold == NORM_MAX ? absolute(x) : x;
+INLINE Vec term(int kind, Vec x, Vec scale, Vec shift) {
+    if (kind == AFFINE_SUM || kind == SQUARES) x = mul_add(x, scale, shift);
+    return kind == SQUARES ? x * x : kind == NORM1 || kind == NORM_MAX ? absolute(x) : x;
 }
 
-INLINE Vec first_terms(int fold, const T *x, i64 count, Vec scale, Vec shift) {
-    if (count >= LANES) return term(fold, load(x), scale, shift);
-    return choose(first_lanes(count), term(fold, load_first(x, count, 0), scale, shift),
-                  identity(fold));
+INLINE Vec first_terms(int kind, const T *x, i64 count, Vec scale, Vec shift) {
+    if (count >= LANES) return term(kind, load(x), scale, shift);
+    return choose(first_lanes(count), term(kind, load_first(x, count, 0), scale, shift),
+                  identity(kind));
 }
 
-INLINE Vec fold_block(int fold, const T *x, i64 stride, Vec scale, Vec shift) {
+INLINE Vec reduce_block(int kind, const T *x, i64 stride, Vec scale, Vec shift) {
     Vec terms[BLOCK];
     UNROLL for (int k = 0; k < BLOCK; k++)
-        terms[k] = term(fold, load(x + k * stride), scale, shift);
+        terms[k] = term(kind, load(x + k * stride), scale, shift);
     UNROLL for (int step = 1; step < BLOCK; step *= 2)
         UNROLL for (int k = 0; k < BLOCK; k += 2 * step)
-            terms[k] = combine(fold, terms[k], terms[k + step]);
+            terms[k] = combine(kind, terms[k], terms[k + step]);
     return terms[0];
 }
 
@@ -52,10 +55,10 @@ INLINE Vec fold_block(int fold, const T *x, i64 stride, Vec scale, Vec shift) {
 #define HALVE(rows, size)                                                                        \
     UNROLL for (int i = 0; i + size < LANES; i += 2 * size) {                                    \
         Vec a = rows[i], b = rows[i + size];                                                     \
-        rows[i] = combine(fold, __builtin_shufflevector(a, b, EACH_LANE(LANE_UPPER, size)),      \
+        rows[i] = combine(kind, __builtin_shufflevector(a, b, EACH_LANE(LANE_UPPER, size)),      \
                           __builtin_shufflevector(a, b, EACH_LANE(LANE_LOWER, size)));           \
     }
-INLINE Vec fold_lanes(int fold, Vec rows[LANES]) {
+INLINE Vec reduce_lanes(int kind, Vec rows[LANES]) {
     HALVE(rows, 1)
     HALVE(rows, 2)
     HALVE(rows, 4)
@@ -63,33 +66,33 @@ INLINE Vec fold_lanes(int fold, Vec rows[LANES]) {
     return rows[0];
 }
 
-INLINE Vec fold_row(int fold, const T *x, i64 length, Vec scale, Vec shift) {
-    Total total = start(fold);
-    Vec rest = identity(fold);
+INLINE Vec reduce_row(int kind, const T *x, i64 length, Vec scale, Vec shift) {
+    Total total = start(kind);
+    Vec rest = identity(kind);
     i64 at = 0;
     for (; at + BLOCK * LANES <= length; at += BLOCK * LANES)
-        total = absorb(fold, total, fold_block(fold, x + at, LANES, scale, shift));
+        total = absorb(kind, total, reduce_block(kind, x + at, LANES, scale, shift));
     for (; at < length; at += LANES)
-        rest = combine(fold, rest, first_terms(fold, x + at, length - at, scale, shift));
-    return length < BLOCK * LANES ? rest : conclude(fold, total, rest);
+        rest = combine(kind, rest, first_terms(kind, x + at, length - at, scale, shift));
+    return length < BLOCK * LANES ? rest : conclude(kind, total, rest);
 }
 
-// LANES short rows side by side, each in the order of fold_row, with one mask for all their tails.
-INLINE Vec fold_short_rows(int fold, const T *x, i64 length, const T *scale, const T *shift) {
+// LANES short rows side by side, each in the order of reduce_row, with one mask for their tails.
+INLINE Vec reduce_short_rows(int kind, const T *x, i64 length, const T *scale, const T *shift) {
     Vec rows[LANES];
-    UNROLL for (int r = 0; r < LANES; r++) rows[r] = identity(fold);
+    UNROLL for (int r = 0; r < LANES; r++) rows[r] = identity(kind);
     for (i64 at = 0; at < length; at += LANES) {
         Mask wanted = first_lanes(min(length - at, LANES));
         UNROLL for (int r = 0; r < LANES; r++) {
-            Vec terms = term(fold, load(x + r * length + at), splat(scale[r]), splat(shift[r]));
-            terms = adds(fold) ? zero_unless(wanted, terms) : choose(wanted, terms, identity(fold));
-            rows[r] = combine(fold, rows[r], terms);
+            Vec terms = term(kind, load(x + r * length + at), splat(scale[r]), splat(shift[r]));
+            terms = adds(kind) ? zero_unless(wanted, terms) : choose(wanted, terms, identity(kind));
+            rows[r] = combine(kind, rows[r], terms);
         }
     }
-    return fold_lanes(fold, rows);
+    return reduce_lanes(kind, rows);
 }
 
-INLINE void along_rows(int fold, Pass pass, Tile tile, const Affine *affine, Vec *results) {
+INLINE void along_rows(int kind, Pass pass, Tile tile, const Affine *affine, Vec *results) {
     Vec rows[LANES] = {0};
     i64 first = 0;
     if (pass.plane < BLOCK * LANES) {
@@ -97,22 +100,22 @@ INLINE void along_rows(int fold, Pass pass, Tile tile, const Affine *affine, Vec
         const T *end = pass.x + pass.planes * pass.plane;
         for (; first + LANES <= tile.groups && end - tile.x >= LANES * (pass.plane + 1);
              first += LANES, tile.x += LANES * pass.plane)
-            results[first / LANES] = fold_short_rows(fold, tile.x, pass.plane,
-                                                     affine->scale + first, affine->shift + first);
+            results[first / LANES] = reduce_short_rows(
+                kind, tile.x, pass.plane, affine->scale + first, affine->shift + first);
     }
     for (; first < tile.groups; first += LANES) {
         for (i64 g = first; g < min(first + LANES, tile.groups); g++) {
             const T *x = tile.x;
-            rows[g - first] = fold_row(fold, x, take_piece(&pass, &tile), splat(affine->scale[g]),
-                                       splat(affine->shift[g]));
+            rows[g - first] = reduce_row(kind, x, take_piece(&pass, &tile), splat(affine->scale[g]),
+                                         splat(affine->shift[g]));
         }
         Vec square[LANES];
         UNROLL for (int r = 0; r < LANES; r++) square[r] = rows[r];
-        results[first / LANES] = fold_lanes(fold, square);
+        results[first / LANES] = reduce_lanes(kind, square);
     }
 }
 
-INLINE void down_columns(int fold, i64 width, Tile tile, const Affine *affine, Vec *results) {
+INLINE void down_columns(int kind, i64 width, Tile tile, const Affine *affine, Vec *results) {
     const Vec *scale = (const Vec *)affine->scale, *shift = (const Vec *)affine->shift;
     i64 vectors = ceil_div(tile.groups, LANES), row = 0;
     Total *restrict totals = workspace()->totals;
@@ -120,35 +123,35 @@ INLINE void down_columns(int fold, i64 width, Tile tile, const Affine *affine, V
     // that is the same for every tile of it.
     i64 reach = BLOCK * width - tile.column + (width % LANES ? LANES : 0);
     bool has_blocks = reach <= tile.left;
-    for (i64 k = 0; has_blocks && k < vectors; k++) totals[k] = start(fold);
+    for (i64 k = 0; has_blocks && k < vectors; k++) totals[k] = start(kind);
     for (; row + reach <= tile.left; row += BLOCK * width)
         for (i64 k = 0; k < vectors; k++) {
             const T *x = tile.x + row + k * LANES;
-            Vec block = fold_block(fold, x, width, scale[k], shift[k]);
-            totals[k] = absorb(fold, totals[k], block);
+            Vec block = reduce_block(kind, x, width, scale[k], shift[k]);
+            totals[k] = absorb(kind, totals[k], block);
         }
     for (i64 k = 0; k < vectors; k++) {
-        Vec rest = identity(fold);
+        Vec rest = identity(kind);
         i64 at = row + k * LANES;
         for (; at + width + LANES <= tile.left; at += 2 * width) {  // two whole vectors at a time
-            rest = combine(fold, rest, term(fold, load(tile.x + at), scale[k], shift[k]));
-            rest = combine(fold, rest, term(fold, load(tile.x + at + width), scale[k], shift[k]));
+            rest = combine(kind, rest, term(kind, load(tile.x + at), scale[k], shift[k]));
+            rest = combine(kind, rest, term(kind, load(tile.x + at + width), scale[k], shift[k]));
         }
         for (; at < tile.left; at += width)
-            rest = combine(fold, rest,
-                           first_terms(fold, tile.x + at, tile.left - at, scale[k], shift[k]));
-        results[k] = has_blocks ? conclude(fold, totals[k], rest) : rest;
+            rest = combine(kind, rest,
+                           first_terms(kind, tile.x + at, tile.left - at, scale[k], shift[k]));
+        results[k] = has_blocks ? conclude(kind, totals[k], rest) : rest;
     }
 }
 
 // One result for each group of the tile, in the lanes of `results`.
-static void walk(int fold, const Pass *pass, Tile tile, const Affine *affine, Vec *results) {
+static void walk(int kind, const Pass *pass, Tile tile, const Affine *affine, Vec *results) {
 #define WALK(name)                                                                               \
     case name:                                                                                   \
         if (pass->width == 1) along_rows(name, *pass, tile, affine, results);                    \
         else down_columns(name, pass->width, tile, affine, results);                             \
         break;
-    switch (fold) {
+    switch (kind) {
         WALK(SUM) WALK(MAXIMUM) WALK(MINIMUM) WALK(NORM1) WALK(SQUARES) WALK(NORM_MAX)
         WALK(AFFINE_SUM)
     }
@@ -156,23 +159,23 @@ static void walk(int fold, const Pass *pass, Tile tile, const Affine *affine, Ve
 
 // The scale at which a sum must be taken again; 1 if it is safe. A small sum of the squares of
 // x + shift is safe too if the shift is not small, for then its terms are all 0.
-INLINE Vec scale_for(int fold, Vec sum, Vec shift) {
-    Mask too_small = (sum < splat(fold == SQUARES ? SAFE_SQUARES : LOWEST)) & (absolute(shift) < 1);
+INLINE Vec scale_for(int kind, Vec sum, Vec shift) {
+    Mask too_small = (sum < splat(kind == SQUARES ? SAFE_SQUARES : LOWEST)) & (absolute(shift) < 1);
     Vec scale = choose(too_small, splat(RESCALING), splat(1));
     return choose(is_finite(sum), scale, splat(1 / RESCALING));
 }
 
 // Walks again, with a scale, if any result has left the safe range. Gives whether it did.
-static bool rescue(int fold, const Pass *pass, Tile tile, Affine *affine, Vec *results) {
+static bool rescue(int kind, const Pass *pass, Tile tile, Affine *affine, Vec *results) {
     Mask unsafe = {0};
     for (i64 k = 0; k * LANES < tile.groups; k++) {
-        Vec shift = load(affine->shift + k * LANES), scale = scale_for(fold, results[k], shift);
+        Vec shift = load(affine->shift + k * LANES), scale = scale_for(kind, results[k], shift);
         scale = choose(first_lanes(min(tile.groups - k * LANES, LANES)), scale, splat(1));
         store(affine->scale + k * LANES, scale);
         store(affine->shift + k * LANES, shift * scale);
         unsafe |= scale != 1;
     }
-    if (any_lane(unsafe)) walk(fold == SUM ? AFFINE_SUM : fold, pass, tile, affine, results);
+    if (any_lane(unsafe)) walk(kind == SUM ? AFFINE_SUM : kind, pass, tile, affine, results);
     return any_lane(unsafe);
 }
 
@@ -194,7 +197,7 @@ static void count_members(const Pass *pass, Tile tile, T *counts) {
     for (i64 g = 0; g < min(longer, groups); g++) counts[g]++;
 }
 
-// The arrays that describe a group, in the order of Moments in ops/_folding.py: a centre near the
+// The arrays that describe a group, in the order of Moments in reducing.py: a centre near the
 // mean, the mean's distance from it, the sum of the squares of the scaled deviations from the mean,
 // that scale, and the number of elements.
 enum { CENTRES, DISTANCES, DEVIATIONS, SCALES, COUNTS };
@@ -249,37 +252,37 @@ INLINE bool store_results(const Vec *results, i64 count, T *y) {
     return !any_lane(~is_sound);
 }
 
-static void fold_tile(const Pass *pass, Tile tile, Affine *affine, T *y) {
+static void reduce_tile(const Pass *pass, Tile tile, Affine *affine, T *y) {
     Vec *results = workspace()->results, divisor = splat(pass->divisor);
-    int fold = pass->fold == NORM2 ? SQUARES : pass->fold;
-    walk(fold, pass, tile, affine, results);
-    bool is_plain = pass->fold != NORM2 && pass->divisor == 1;
-    if (is_plain && (store_results(results, tile.groups, y) || fold != SUM)) return;
+    int kind = pass->reducer == NORM2 ? SQUARES : pass->reducer;
+    walk(kind, pass, tile, affine, results);
+    bool is_plain = pass->reducer != NORM2 && pass->divisor == 1;
+    if (is_plain && (store_results(results, tile.groups, y) || kind != SUM)) return;
 
-    bool rescued = rescue(fold, pass, tile, affine, results);
-    for (i64 k = 0; fold == SQUARES && k * LANES < tile.groups; k++) {
+    bool rescued = rescue(kind, pass, tile, affine, results);
+    for (i64 k = 0; kind == SQUARES && k * LANES < tile.groups; k++) {
         // Squares have their scale twice, and `unscale` takes it off once.
-        if (pass->fold == NORM2) results[k] = vsqrt(results[k]);
+        if (pass->reducer == NORM2) results[k] = vsqrt(results[k]);
         else results[k] = results[k] / divisor / load(affine->scale + k * LANES);
     }
-    if (pass->fold == SQUARES) divisor = splat(1);
+    if (pass->reducer == SQUARES) divisor = splat(1);
     if (rescued || pass->divisor != 1) unscale(tile, affine, &divisor, 0, results);
     store_results(results, tile.groups, y);
 }
 
-static void fold_groups(const Pass *pass, i64 group, i64 end) {
+static void reduce_groups(const Pass *pass, i64 group, i64 end) {
     Affine *affine = &workspace()->affine;
     for (i64 at = 0; at < min(end - group, TILE_GROUPS); at += LANES)
         store(affine->scale + at, splat(1)), store(affine->shift + at, splat(0));
     for (Tile tile; group < end; group += tile.groups) {
         tile = tile_at(pass, group, end);
         T *y = (T *)pass->y + group;
-        if (pass->fold == MOMENTS) find_moments(pass, tile, affine, y, group_count(pass));
-        else fold_tile(pass, tile, affine, y);
+        if (pass->reducer == MOMENTS) find_moments(pass, tile, affine, y, group_count(pass));
+        else reduce_tile(pass, tile, affine, y);
     }
 }
 
-KERNEL(fold, Pass) { PARALLEL_FOR(group_count(args), group_grain(args), fold_groups, args); }
+KERNEL(reduce, Pass) { PARALLEL_FOR(group_count(args), group_grain(args), reduce_groups, args); }
 
 // Joins the moments of pieces. x is [COUNTS + 1, pieces, groups], and y is [COUNTS, groups].
 ARGUMENTS(Pool, const T *x; T *y; i64 pieces; i64 groups; f64 count);

@@ -1,4 +1,4 @@
-// What the reductions and their gradients do beside folding.
+// What the reductions and their gradients do beside reducing.
 // Types: floats
 #include <declops/formula.h>
 

@@ -3,7 +3,7 @@
 // Types: integers
 #include "pass.h"
 
-#define DEFINE_FOLD(name, Result, identity, combined)                                            \
+#define DEFINE_REDUCER(name, Result, identity, combined)                                         \
     static void name(const Pass *args, i64 group, i64 end) {                                     \
         const Pass pass = *args;                                                                 \
         for (Tile tile; group < end; group += tile.groups) {                                     \
@@ -30,21 +30,21 @@ INLINE u64 add(u64 total, T x) { return total + (u64)x; }
 INLINE T larger(T a, T b) { return a > b ? a : b; }
 INLINE T smaller(T a, T b) { return a < b ? a : b; }
 
-DEFINE_FOLD(find_sums, u64, 0, add)
-DEFINE_FOLD(find_maxima, T, LOWEST, larger)
-DEFINE_FOLD(find_minima, T, HIGHEST, smaller)
+DEFINE_REDUCER(find_sums, u64, 0, add)
+DEFINE_REDUCER(find_maxima, T, LOWEST, larger)
+DEFINE_REDUCER(find_minima, T, HIGHEST, smaller)
 
 // Narrow types are widened before a product.
 #if ELEMENT_BYTES == 8
 INLINE u64 multiply(u64 total, T x) { return total * (u64)x; }
-DEFINE_FOLD(find_products, u64, 1, multiply)
+DEFINE_REDUCER(find_products, u64, 1, multiply)
 #endif
 
-KERNEL(fold, Pass) {
-    void (*task)(const Pass *, i64, i64) = args->fold == MAXIMUM ? find_maxima : find_minima;
-    if (args->fold == SUM) task = find_sums;
+KERNEL(reduce, Pass) {
+    void (*task)(const Pass *, i64, i64) = args->reducer == MAXIMUM ? find_maxima : find_minima;
+    if (args->reducer == SUM) task = find_sums;
 #if ELEMENT_BYTES == 8
-    if (args->fold == PRODUCT) task = find_products;
+    if (args->reducer == PRODUCT) task = find_products;
 #endif
     PARALLEL_FOR(group_count(args), group_grain(args), task, args);
 }

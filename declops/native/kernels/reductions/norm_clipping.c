@@ -107,7 +107,7 @@ INLINE bool plain_factors(const f64 *sums, Factor *factors, i64 count, f64 limit
 ARGUMENTS(Rows, const T *x; const T *grad; T *y; i64 rows; i64 length; f64 limit; i64 divisor);
 
 // (grad - u * sum(u * grad)) * factor, where u is the unit vector along x.
-static void pull_back_row(const T *x, const T *grad, T *y, i64 length, Norm norm, Factor factor) {
+static void backward_row(const T *x, const T *grad, T *y, i64 length, Norm norm, Factor factor) {
     f64 scale = norm.exponent ? ldexp(1, -norm.exponent) : 1, inverse = 1 / norm.root;
     Wide along = {0};
     for (i64 i = 0; i < length; i += LANES) {
@@ -143,7 +143,7 @@ static void clip_rows(const Rows *args, i64 row, i64 end) {
                 write_scaled(in.y + at, in.x + at, length, factors[k], in.x + at + batch * length);
             else if (isfinite(norms[k].root) && ldexp(norms[k].root, norms[k].exponent) <= in.limit)
                 memcpy(in.y + at, in.grad + at, length * sizeof(T));
-            else pull_back_row(in.x + at, in.grad + at, in.y + at, length, norms[k], factors[k]);
+            else backward_row(in.x + at, in.grad + at, in.y + at, length, norms[k], factors[k]);
         }
     }
 }

@@ -8,11 +8,10 @@
 
 #include <declops/kernel.h>
 
-// In the order of Fold in ops/_folding.py.
 enum { SUM, PRODUCT, MAXIMUM, MINIMUM, NORM1, SQUARES, NORM2, NORM_MAX, MOMENTS };
 enum { AFFINE_SUM = MOMENTS + 1 };  // only within the kernel for floats
 
-ARGUMENTS(Pass, const T *x; void *y; i64 fold; i64 planes; i64 plane; i64 piece; i64 width;
+ARGUMENTS(Pass, const T *x; void *y; i64 reducer; i64 planes; i64 plane; i64 piece; i64 width;
           f64 divisor);
 
 // The groups of a tile have their running results in the first cache.

@@ -26,7 +26,6 @@ ARGUMENTS(Scan, const T *x; T *y; i64 outer; i64 length; i64 inner; i64 product;
 #define TILE (8 * LANES)
 #define COLUMN_RUN 4
 #define NEAR_BYTES (4 << 20)  // a smaller array is in some cache, and prefetching only costs
-#define PREFETCHED_BYTES (128 << 10)
 
 // A sum that starts from -0 keeps the sign of a leading zero.
 INLINE T identity(bool product, const Scan *in) { return product ? 1 : in->exclusive ? 0 : -(T)0; }
@@ -71,7 +70,7 @@ INLINE void across_rows(bool product, const Scan *in, i64 row) {
     const T *x = in->x + row * length;
     T *y = in->y + row * length;
     // The hardware follows one stream better than LANES, so the next rows are fetched as one.
-    bool ahead = LANES * length * ELEMENT_BYTES <= PREFETCHED_BYTES;
+    bool ahead = LANES * length * ELEMENT_BYTES <= declops_l2_bytes() / 4;
     // Rows that are whole pages apart share a cache set, so their results wait in a tile.
     bool tiled = length * ELEMENT_BYTES % 2048 == 0;
     _Alignas(CACHE_LINE) T tile[LANES][TILE];
@@ -256,7 +255,7 @@ ARGUMENTS(ProductGradient, const T *x; const f64 *before; const T *grad; T *grad
 
 #define STRIP_COLUMNS 256
 
-static void pull_back_strips(const ProductGradient *args, i64 begin, i64 end) {
+static void backward_strips(const ProductGradient *args, i64 begin, i64 end) {
     ProductGradient in = *args;
     i64 across = ceil_div(in.inner, STRIP_COLUMNS), step = in.reverse ? in.inner : -in.inner;
     for (i64 strip = begin; strip < end; strip++) {
@@ -278,6 +277,6 @@ static void pull_back_strips(const ProductGradient *args, i64 begin, i64 end) {
 KERNEL(product_gradient, ProductGradient) {
     i64 strips = args->outer * ceil_div(args->inner, STRIP_COLUMNS);
     i64 grain = grain_for(2 * args->length * min(args->inner, STRIP_COLUMNS));
-    PARALLEL_FOR(strips, grain, pull_back_strips, args);
+    PARALLEL_FOR(strips, grain, backward_strips, args);
 }
 #endif

@@ -8,7 +8,7 @@
 // A sum that overflows is taken again at this scale, in case only a part of it did.
 #define RESCUE_SCALE 0x1p-50
 
-ARGUMENTS(Segments, const T *x; const i64 *ids; T *y; i64 fold; i64 mean; i64 rows; i64 segments;
+ARGUMENTS(Segments, const T *x; const i64 *ids; T *y; i64 reducer; i64 mean; i64 rows; i64 segments;
           i64 width);
 
 static i64 first_row_of(const Segments *args, i64 segment) {
@@ -22,31 +22,31 @@ static i64 first_row_of(const Segments *args, i64 segment) {
 }
 
 // Float sums are taken of the elements times `scale`.
-INLINE Vec fold_rows(int fold, const T *x, i64 rows, i64 width, i64 lanes, T scale) {
-    Vec block = identity(fold);
+INLINE Vec reduce_rows(int kind, const T *x, i64 rows, i64 width, i64 lanes, T scale) {
+    Vec block = identity(kind);
     for (i64 r = 0; r < rows; r++)
-        block = combine(fold, block, load_upto(x + r * width, lanes, 0) * scale);
+        block = combine(kind, block, load_upto(x + r * width, lanes, 0) * scale);
     return block;
 }
 
 // Gives whether all the results are finite. Those that are already are kept if `is_rescue`.
-INLINE bool fold_strip(int fold, bool is_rescue, const Segments *in, const T *x, i64 rows,
-                       i64 columns, T *y) {
+INLINE bool reduce_strip(int kind, bool is_rescue, const Segments *in, const T *x, i64 rows,
+                         i64 columns, T *y) {
     const T scale = is_rescue ? (T)RESCUE_SCALE : 1;
     Total totals[STRIP / LANES];
     i64 row = 0;
     for (; row + BLOCK < rows; row += BLOCK, x += BLOCK * in->width)
         for (i64 k = 0, at = 0; at < columns; k++, at += LANES) {
-            totals[k] = absorb(fold, row ? totals[k] : start(fold),
-                               fold_rows(fold, x + at, BLOCK, in->width, columns - at, scale));
-            if (row % SETTLED_ROWS == 0) totals[k] = settle(fold, totals[k]);
+            totals[k] = absorb(kind, row ? totals[k] : start(kind),
+                               reduce_rows(kind, x + at, BLOCK, in->width, columns - at, scale));
+            if (row % SETTLED_ROWS == 0) totals[k] = settle(kind, totals[k]);
         }
     Mask is_sound = ~(Mask){0};
     for (i64 k = 0, at = 0; at < columns; k++, at += LANES) {
-        Vec result = fold_rows(fold, x + at, rows - row, in->width, columns - at, scale);
-        if (row) result = conclude(fold, totals[k], result);
-        if (rows == 0) result = splat(fold == PRODUCT);
-        else if (IS_FLOAT && fold == SUM && in->mean) result /= (T)rows;
+        Vec result = reduce_rows(kind, x + at, rows - row, in->width, columns - at, scale);
+        if (row) result = conclude(kind, totals[k], result);
+        if (rows == 0) result = splat(kind == PRODUCT);
+        else if (IS_FLOAT && kind == SUM && in->mean) result /= (T)rows;
         if (is_rescue) {
             Vec first = load_upto(y + at, columns - at, 0);
             result = choose(is_finite(first), first, result / scale);
@@ -58,11 +58,11 @@ INLINE bool fold_strip(int fold, bool is_rescue, const Segments *in, const T *x,
 }
 
 static void rescue_strip(const Segments *in, const T *x, i64 rows, i64 columns, T *y) {
-    fold_strip(SUM, IS_FLOAT, in, x, rows, columns, y);
+    reduce_strip(SUM, IS_FLOAT, in, x, rows, columns, y);
 }
 
 // The items of the parallel loop are the strips of each segment.
-INLINE void fold_items(int fold, Segments in, i64 item, i64 end) {
+INLINE void reduce_items(int kind, Segments in, i64 item, i64 end) {
     i64 strips = ceil_div(in.width, STRIP), segment = item / strips, at = item % strips * STRIP;
     i64 first = first_row_of(&in, segment);
     for (i64 last = first; item < end; first = last, segment++) {
@@ -71,24 +71,24 @@ INLINE void fold_items(int fold, Segments in, i64 item, i64 end) {
             const T *x = in.x + first * in.width + at;
             T *y = in.y + segment * in.width + at;
             i64 rows = last - first, columns = min(STRIP, in.width - at);
-            if (!fold_strip(fold, false, &in, x, rows, columns, y) && IS_FLOAT && fold == SUM)
+            if (!reduce_strip(kind, false, &in, x, rows, columns, y) && IS_FLOAT && kind == SUM)
                 rescue_strip(&in, x, rows, columns, y);
         }
         at = 0;
     }
 }
 
-static void fold_segments(const Segments *args, i64 begin, i64 end) {
-    if (args->fold == SUM) fold_items(SUM, *args, begin, end);
-    else if (!IS_FLOAT && args->fold == PRODUCT) fold_items(PRODUCT, *args, begin, end);
-    else if (args->fold == MAXIMUM) fold_items(MAXIMUM, *args, begin, end);
-    else fold_items(MINIMUM, *args, begin, end);
+static void reduce_segments(const Segments *args, i64 begin, i64 end) {
+    if (args->reducer == SUM) reduce_items(SUM, *args, begin, end);
+    else if (!IS_FLOAT && args->reducer == PRODUCT) reduce_items(PRODUCT, *args, begin, end);
+    else if (args->reducer == MAXIMUM) reduce_items(MAXIMUM, *args, begin, end);
+    else reduce_items(MINIMUM, *args, begin, end);
 }
 
-KERNEL(fold_segments, Segments) {
+KERNEL(reduce_segments, Segments) {
     i64 cost = min(args->width, STRIP) * ceil_div(args->rows, args->segments) + 4 * LANES;
     i64 items = args->segments * ceil_div(args->width, STRIP);
-    PARALLEL_FOR(items, grain_for(cost), fold_segments, args);
+    PARALLEL_FOR(items, grain_for(cost), reduce_segments, args);
 }
 
 #if ELEMENT_BYTES == 8 && IS_SIGNED

@@ -10,14 +10,12 @@
 
 #include "../common/short_rows.h"
 
-// In the order of Variant in ops/softmaxes.py.
 typedef enum { SOFTMAX, LOG_SOFTMAX, SOFTMAX_BP, LOG_SOFTMAX_BP, CROSS_ENTROPY } Variant;
 
 // `weights` is the gradient or the labels. With `notes`, lines are cut into bands of `band`
-// elements; it has NOTE_BYTES for each band of each column, the columns rounded up to 16.
+// elements; it has NOTE_BYTES for each band of each column, the columns rounded up to LANES.
 ARGUMENTS(Softmax, const T *x; const T *weights; T *y; i64 variant; i64 outer; i64 length;
           i64 inner; i64 band; void *notes);
-#define NOTE_BYTES 56
 
 typedef enum { PEAKS, SUMS, RESULTS } Pass;
 
@@ -43,18 +41,20 @@ typedef struct {
     Scaling scaling;
     Wide sums[SUM_COUNT];
 } Lines;
-_Static_assert(sizeof(Lines) <= NOTE_BYTES * LANES, "the planner's room for the Lines");
+
+#define NOTE_BYTES (sizeof(Lines) / LANES)
+EXPORT(softmax, NOTE_BYTES, SOFTMAX, LOG_SOFTMAX, SOFTMAX_BP, LOG_SOFTMAX_BP, CROSS_ENTROPY);
 
 // `length` elements of each of `count` adjacent lines, from the offset `start` on.
 typedef struct {
     i64 start, length, count;
     Lines *lines;
-} Block;
+} Section;
 
 // The sizes of blocks, which keep them, or at least their Lines, in the first cache.
 #define ROW_BLOCK_ELEMENTS 1024
 #define STRIP_VECTORS 64
-#define TURNED_VECTORS 8
+#define TRANSPOSED_VECTORS 8
 
 INLINE bool takes_log(Variant variant) {
     return variant == LOG_SOFTMAX || variant == CROSS_ENTROPY;
@@ -143,11 +143,11 @@ INLINE T peak_of_row(const Softmax *in, i64 at, i64 end) {
         EACH(k, 4) peaks[k] = raise_peak(peaks[k], in, at + k * LANES, LANES);
     Vec peak = at_least(at_least(peaks[0], peaks[1]), at_least(peaks[2], peaks[3]));
     for (; at < end; at += LANES) peak = raise_peak(peak, in, at, end - at);
-    FOLD_LANES(at_least, peak);
+    REDUCE_LANES(at_least, peak);
     return peak[0];
 }
 
-INLINE void sum_row(Variant variant, const Softmax *in, Block block, i64 row) {
+INLINE void sum_row(Variant variant, const Softmax *in, Section block, i64 row) {
     i64 at = block.start + row * in->length, end = at + block.length;
     i64 ahead = block.count * block.length;
     Vec peak = splat(block.lines->scaling.peak[row]);
@@ -164,7 +164,7 @@ INLINE void sum_row(Variant variant, const Softmax *in, Block block, i64 row) {
     EACH_SUM(variant, k) ((f64 *)&block.lines->sums[k])[row] = wide_lane_sum(sums[k]);
 }
 
-INLINE void sweep_rows(Variant variant, Pass pass, const Softmax *in, Block block) {
+INLINE void sweep_rows(Variant variant, Pass pass, const Softmax *in, Section block) {
     Scaling *all = &block.lines->scaling;
     for (i64 row = 0; row < block.count; row++) {
         i64 at = block.start + row * in->length, end = at + block.length;
@@ -197,7 +197,7 @@ INLINE void run_down(Variant variant, Pass pass, const Softmax *in, Lines *lines
     EACH_SUM(variant, k) lines->sums[k] = accumulate(lines->sums[k], run[k]);
 }
 
-INLINE void sweep_columns(Variant variant, Pass pass, const Softmax *in, Block block) {
+INLINE void sweep_columns(Variant variant, Pass pass, const Softmax *in, Section block) {
     for (i64 row = 0; row < block.length; row += COLUMN_RUN) {
         i64 rows = min(COLUMN_RUN, block.length - row), at = block.start + row * in->inner;
         Lines *lines = block.lines;
@@ -208,12 +208,12 @@ INLINE void sweep_columns(Variant variant, Pass pass, const Softmax *in, Block b
     }
 }
 
-INLINE void sweep(Variant variant, Pass pass, Softmax in, Block block) {
+INLINE void sweep(Variant variant, Pass pass, Softmax in, Section block) {
     if (in.inner == 1) sweep_rows(variant, pass, &in, block);
     else sweep_columns(variant, pass, &in, block);
 }
 
-static void find_peaks(const Softmax *in, const Block *block) {
+static void find_peaks(const Softmax *in, const Section *block) {
     for (i64 k = 0; k * LANES < block->count; k++) {
         block->lines[k].scaling.peak = splat(LOWEST);
         EACH(sum, SUM_COUNT) block->lines[k].sums[sum] = wide_splat(0);
@@ -223,7 +223,7 @@ static void find_peaks(const Softmax *in, const Block *block) {
 
 #define SWEEP(variant, pass) case variant: sweep(variant, pass, *in, *block); break
 
-static void find_sums(const Softmax *in, const Block *block) {
+static void find_sums(const Softmax *in, const Section *block) {
     switch (in->variant) {
         SWEEP(SOFTMAX, SUMS); SWEEP(SOFTMAX_BP, SUMS);
         SWEEP(LOG_SOFTMAX, SUMS); SWEEP(LOG_SOFTMAX_BP, SUMS);
@@ -231,7 +231,7 @@ static void find_sums(const Softmax *in, const Block *block) {
     }
 }
 
-static void write_results(const Softmax *in, const Block *block) {
+static void write_results(const Softmax *in, const Section *block) {
     switch (in->variant) {
         SWEEP(SOFTMAX, RESULTS); SWEEP(SOFTMAX_BP, RESULTS);
         SWEEP(LOG_SOFTMAX, RESULTS); SWEEP(LOG_SOFTMAX_BP, RESULTS);
@@ -255,7 +255,7 @@ static void conclude(Variant variant, Lines *lines, i64 count, T *losses) {
 }
 
 // All the passes, on a block of whole lines.
-static void normalise(const Softmax *in, const Block *block, T *losses) {
+static void normalise(const Softmax *in, const Section *block, T *losses) {
     find_peaks(in, block);
     find_sums(in, block);
     conclude(in->variant, block->lines, block->count, losses);
@@ -265,26 +265,26 @@ static void normalise(const Softmax *in, const Block *block, T *losses) {
 static void normalise_rows(const Softmax *in, i64 row, i64 end) {
     Lines lines;
     for (i64 most = min(ceil_div(ROW_BLOCK_ELEMENTS, in->length), LANES); row < end; row += most)
-        normalise(in, &(Block){row * in->length, in->length, min(most, end - row), &lines},
+        normalise(in, &(Section){row * in->length, in->length, min(most, end - row), &lines},
                   in->y + row);
 }
 
-// Short rows are turned into columns, in a buffer.
+// Short rows are transposed into columns, in a buffer.
 static void normalise_short_rows(const Softmax *in, i64 row, i64 end) {
-    enum { WIDTH = TURNED_VECTORS * LANES };
-    THREAD_BUFFER(Vec, x, 2 * SHORT_ROW * TURNED_VECTORS);
-    Vec *weights = x + SHORT_ROW * TURNED_VECTORS;
-    Lines lines[TURNED_VECTORS];
+    enum { WIDTH = TRANSPOSED_VECTORS * LANES };
+    THREAD_BUFFER(Vec, x, 2 * SHORT_ROW * TRANSPOSED_VECTORS);
+    Vec *weights = x + SHORT_ROW * TRANSPOSED_VECTORS;
+    Lines lines[TRANSPOSED_VECTORS];
     i64 length = in->length;
-    Softmax turned = {(T *)x, (T *)weights, (T *)x, in->variant, 1, length, WIDTH, 0, NULL};
+    Softmax transposed = {(T *)x, (T *)weights, (T *)x, in->variant, 1, length, WIDTH, 0, NULL};
     for (; row < end; row += WIDTH) {
         i64 rows = min(WIDTH, end - row), at = row * length;
         for (int k = 0; k <= has_weights(in->variant); k++)
-            rows_to_lanes(k ? weights : x, TURNED_VECTORS, (k ? in->weights : in->x) + at, rows,
+            rows_to_lanes(k ? weights : x, TRANSPOSED_VECTORS, (k ? in->weights : in->x) + at, rows,
                           length);
-        normalise(&turned, &(Block){0, length, rows, lines}, in->y + row);
+        normalise(&transposed, &(Section){0, length, rows, lines}, in->y + row);
         if (in->variant != CROSS_ENTROPY)
-            lanes_to_rows(in->y + at, x, TURNED_VECTORS, rows, length);
+            lanes_to_rows(in->y + at, x, TRANSPOSED_VECTORS, rows, length);
     }
 }
 
@@ -294,8 +294,8 @@ static void normalise_strips(const Softmax *in, i64 item, i64 end) {
     for (i64 across = ceil_div(in->inner, LANES), vectors; item < end; item += vectors) {
         i64 plane = item / across, column = item % across * LANES;
         vectors = min(min(end - item, across - item % across), STRIP_VECTORS);
-        Block block = {plane * in->length * in->inner + column, in->length,
-                       min(vectors * LANES, in->inner - column), lines};
+        Section block = {plane * in->length * in->inner + column, in->length,
+                         min(vectors * LANES, in->inner - column), lines};
         normalise(in, &block, in->y + plane * in->inner + column);
     }
 }
@@ -311,8 +311,8 @@ typedef struct {
 static void sweep_bands(const Bands *bands, i64 item, i64 end) {
     for (const Softmax *in = bands->in; item < end; item++) {
         i64 plane = item / bands->count, done = item % bands->count * in->band;
-        Block block = {(plane * in->length + done) * in->inner, min(in->band, in->length - done),
-                       in->inner, (Lines *)in->notes + item * bands->vectors};
+        Section block = {(plane * in->length + done) * in->inner, min(in->band, in->length - done),
+                         in->inner, (Lines *)in->notes + item * bands->vectors};
         if (bands->pass == PEAKS) find_peaks(in, &block);
         else if (bands->pass == SUMS) find_sums(in, &block);
         else write_results(in, &block);
@@ -357,7 +357,7 @@ KERNEL(softmax, Softmax) {
         i64 strip = min(STRIP_VECTORS, ceil_div(vectors, declops_team_size()));
         PARALLEL_FOR(vectors, max(strip, ceil_div(grain, LANES)), normalise_strips, args);
     } else if (args->length < SHORT_ROW) {
-        grain = round_up(grain, TURNED_VECTORS * LANES);
+        grain = round_up(grain, TRANSPOSED_VECTORS * LANES);
         PARALLEL_FOR(args->outer, grain, normalise_short_rows, args);
     } else {
         PARALLEL_FOR(args->outer, grain, normalise_rows, args);

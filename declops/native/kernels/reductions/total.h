@@ -1,4 +1,4 @@
-// The running result of a fold, in each lane. A float sum carries its own rounding error along.
+// The running result of a reducer, in each lane. A float sum carries its own rounding error along.
 #ifndef DECLOPS_REDUCTIONS_TOTAL_H
 #define DECLOPS_REDUCTIONS_TOTAL_H
 
@@ -11,44 +11,44 @@ typedef struct {
     Vec value, error;
 } Total;
 
-INLINE bool adds(int fold) {
-    return fold == SUM || fold == AFFINE_SUM || fold == NORM1 || fold == SQUARES;
+INLINE bool adds(int kind) {
+    return kind == SUM || kind == AFFINE_SUM || kind == NORM1 || kind == SQUARES;
 }
 INLINE Mask is_finite(Vec x) { return absolute(x) < HIGHEST; }
 
-INLINE Vec identity(int fold) {
-    return splat(fold == PRODUCT ? 1 : fold == MAXIMUM ? LOWEST : fold == MINIMUM ? HIGHEST : 0);
+INLINE Vec identity(int kind) {
+    return splat(kind == PRODUCT ? 1 : kind == MAXIMUM ? LOWEST : kind == MINIMUM ? HIGHEST : 0);
 }
 
-INLINE Vec combine(int fold, Vec a, Vec b) {
-    if (adds(fold)) return a + b;
-    return fold == PRODUCT ? a * b : fold == MINIMUM ? minimum(a, b) : maximum(a, b);
+INLINE Vec combine(int kind, Vec a, Vec b) {
+    if (adds(kind)) return a + b;
+    return kind == PRODUCT ? a * b : kind == MINIMUM ? minimum(a, b) : maximum(a, b);
 }
 
-INLINE Total start(int fold) { return (Total){identity(fold), splat(0)}; }
+INLINE Total start(int kind) { return (Total){identity(kind), splat(0)}; }
 
-INLINE Total absorb(int fold, Total total, Vec block) {
+INLINE Total absorb(int kind, Total total, Vec block) {
 #if IS_FLOAT
-    if (adds(fold)) {
+    if (adds(kind)) {
         Pair sum = exact_sum(total.value, block);
         return (Total){sum.high, total.error + sum.low};
     }
 #endif
-    return (Total){combine(fold, total.value, block), total.error};
+    return (Total){combine(kind, total.value, block), total.error};
 }
 
 // Moves what it can of the error into the value. A very long sum needs this now and then, or the
 // error grows until it is itself a sum that drifts.
-INLINE Total settle(int fold, Total total) {
-    if (!IS_FLOAT || !adds(fold)) return total;
+INLINE Total settle(int kind, Total total) {
+    if (!IS_FLOAT || !adds(kind)) return total;
     Vec error = zero_unless(~is_nan(total.error), total.error);
-    return absorb(fold, (Total){total.value, splat(0)}, error);
+    return absorb(kind, (Total){total.value, splat(0)}, error);
 }
 
 // The result, with a last block. The error of an infinite sum is NaN, and is left out.
-INLINE Vec conclude(int fold, Total total, Vec rest) {
-    if (IS_FLOAT && adds(fold)) rest += zero_unless(~is_nan(total.error), total.error);
-    return combine(fold, total.value, rest);
+INLINE Vec conclude(int kind, Total total, Vec rest) {
+    if (IS_FLOAT && adds(kind)) rest += zero_unless(~is_nan(total.error), total.error);
+    return combine(kind, total.value, rest);
 }
 
 #endif

@@ -5,15 +5,17 @@ from collections.abc import Callable
 from math import prod
 from typing import Any
 
+from declops import native
 from declops.base import dtypes, layouts
 from declops.base.dtypes import DType
 from declops.base.layouts import round_up
-from declops.ops.common.gemm import lanes_of
-from declops.ops.convolutions._algorithms.reference import Finish
+from declops.ops.common.gemm import panel_width
 from declops.ops.reductions.reductions import reduce_sum
 from declops.planning import Strided, Tensor, empty, launch
+from declops.planning.epilogue import NO_EPILOGUE, Epilogue
+from declops.planning.kernels import constants_for
 
-_SCRATCH_BYTES = 256 << 10
+_KERNEL = native.constants("contraction")
 # Long sums are cut until there are about this many tasks, however many threads there are.
 _TASKS = 32
 # With so few rows each panel is used at once, and is best packed by the thread that uses it.
@@ -23,14 +25,14 @@ _FEW_ROWS = 200
 class Pixels(enum.IntEnum):
     """Which index of a product is long, and runs through the images."""
 
-    ROWS = 0
-    TERMS = 1
-    COLUMNS = 2
+    ROWS = _KERNEL.ROWS
+    TERMS = _KERNEL.TERMS
+    COLUMNS = _KERNEL.COLUMNS
 
 
 def panel_columns(columns: int, dtype: DType) -> int:
-    """At least as many columns as the panels that hold these have."""
-    return round_up(columns, 4 * lanes_of(dtype))
+    """With those that pad the last panel."""
+    return round_up(columns, panel_width(dtype))
 
 
 def walk(x: Tensor, axes: slice) -> list[int]:
@@ -40,7 +42,7 @@ def walk(x: Tensor, axes: slice) -> list[int]:
     return [len(pairs), *(number for pair in pairs for number in pair)]
 
 
-def new_doubt() -> Tensor:
+def new_nan_flag() -> Tensor:
     """A flag for a kernel to set if it leaves a NaN that may be wrong."""
     return empty((), dtypes.INT64)
 
@@ -95,8 +97,8 @@ def contract(
     b: Tensor,
     c: Tensor,
     row_axes: int,
-    finish: Finish,
-    doubt: Tensor | None,
+    epilogue: Epilogue,
+    nan_flag: Tensor | None,
     *,
     pixels: Pixels = Pixels.ROWS,
     panels: Tensor | None = None,
@@ -109,14 +111,14 @@ def contract(
         a.dtype,
         **fields,
         **_result(c, row_axes),
-        **finish.fields,
+        **epilogue.fields(a.dtype),
         is_packed=panels is not None,
         chunk=fields["depth"],
         c_chunk=0,
         b_sums=None,
         pixels=pixels,
-        doubt=doubt,
-        scratch_bytes=_SCRATCH_BYTES,
+        nan_flag=nan_flag,
+        scratch_bytes=constants_for("contraction", a.dtype).SCRATCH_BYTES,
     )
 
 
@@ -132,7 +134,7 @@ def add_chunks(parts: Tensor) -> Tensor:
 
 
 def contract_in_chunks(
-    a: Tensor, b: Tensor, row_axes: int, place: Callable[[Tensor], Tensor], doubt: Tensor | None
+    a: Tensor, b: Tensor, row_axes: int, place: Callable[[Tensor], Tensor], nan_flag: Tensor | None
 ) -> Tensor:
     """`contract` over pixels. Gives a vector: c, which is `place` of it, then b's column sums."""
     fields = _factors(a, b, row_axes)
@@ -145,13 +147,13 @@ def contract_in_chunks(
         a.dtype,
         **fields,
         **_result(place(parts[0, :size]), row_axes),
-        **Finish().fields,
+        **NO_EPILOGUE.fields(a.dtype),
         is_packed=False,
         chunk=chunk,
         c_chunk=parts.shape[1],
         b_sums=parts[0, size:],
         pixels=Pixels.TERMS,
-        doubt=doubt,
-        scratch_bytes=_SCRATCH_BYTES,
+        nan_flag=nan_flag,
+        scratch_bytes=constants_for("contraction", a.dtype).SCRATCH_BYTES,
     )
     return add_chunks(parts)

@@ -2,36 +2,33 @@
 
 from math import prod
 
+from declops import native
 from declops.base.layouts import round_up
-from declops.ops.common.gemm import lanes_of
 from declops.ops.convolutions._algorithms.contraction import add_chunks, chunk_length
 from declops.ops.convolutions._algorithms.geometry import CHANNELS_LAST, Geometry, by_group
-from declops.ops.convolutions._algorithms.reference import PLAIN, Finish, channels_last_result
+from declops.ops.convolutions._algorithms.reference import channels_last_result
 from declops.ops.convolutions._windows import for_kernels, is_channels_last
 from declops.ops.reductions.reductions import reduce_sum
 from declops.planning import Strided, Tensor, empty, launch
+from declops.planning.epilogue import NO_EPILOGUE, Epilogue
+from declops.planning.kernels import constants_for, lanes_of
 
-_ROW_BYTES = 16  # a Row of depthwise.c, of which there is at most one for each tap
+_ROW_BYTES = native.constants("depthwise").ROW_BYTES  # the kernel lists a row for each tap
 _TAPS_FIRST = (2, 3, 4, 5, 0, 1)
 _TASKS = 16
-_MAX_TURNING_BYTES = 4 << 20
+_MAX_STAGING_BYTES = 4 << 20
 _STRETCH = 256  # pixels that are summed in one go
 _MAX_STRETCHES = 256  # in one chunk
 
 
-def _planes(x: Tensor) -> int:
-    """PLANES of depthwise.h."""
-    return 2 * lanes_of(x.dtype)
-
-
-def _turning_bytes(geometry: Geometry, *images: Tensor) -> int:
-    """The scratch in which the kernel turns planar images itself, or 0 if it had better not."""
+def _staging_bytes(geometry: Geometry, *images: Tensor) -> int:
+    """The scratch in which the kernel transposes planar images, or 0 if it had better not."""
     pixels = prod(geometry.src_shape[2:]) + prod(geometry.dst_shape[2:])
-    planes = _planes(images[0])
+    planes = constants_for("depthwise", images[0].dtype).PLANES
     size = pixels * planes * images[0].dtype.itemsize
     is_planar = geometry.out_channels == 1 and pixels > 2 and all(x.is_contiguous for x in images)
     has_tasks = geometry.groups >= planes and geometry.batch * geometry.groups >= _TASKS * planes
-    return size if is_planar and has_tasks and size <= _MAX_TURNING_BYTES else 0
+    return size if is_planar and has_tasks and size <= _MAX_STAGING_BYTES else 0
 
 
 def cost(geometry: Geometry, x: Tensor, other: Tensor) -> float | None:
@@ -60,9 +57,15 @@ def _like_src(geometry: Geometry, x: Tensor) -> Tensor:
 
 
 def _filter(
-    geometry: Geometry, x: Tensor, weights: Tensor, y: Tensor, finish: Finish, *, transposed: bool
+    geometry: Geometry,
+    x: Tensor,
+    weights: Tensor,
+    y: Tensor,
+    epilogue: Epilogue,
+    *,
+    transposed: bool,
 ) -> None:
-    def run(x: Tensor, y: Tensor, finish: Finish) -> None:
+    def run(x: Tensor, y: Tensor, epilogue: Epilogue) -> None:
         launch(
             "convolve_depthwise",
             x.dtype,
@@ -74,23 +77,23 @@ def _filter(
             channels=y.shape[1],
             pitch=y.shape[1],
             transposed=transposed,
-            planar=turning > 0,
-            **finish.fields,
-            scratch_bytes=round_up(_ROW_BYTES * geometry.taps, 64) + turning,
+            planar=staging > 0,
+            **epilogue.fields(x.dtype),
+            scratch_bytes=round_up(_ROW_BYTES * geometry.taps, 64) + staging,
         )
 
-    turning = _turning_bytes(geometry, x, y) if finish.residual is None else 0
-    if turning:
-        run(x, y, finish)
+    staging = _staging_bytes(geometry, x, y) if epilogue.residual is None else 0
+    if staging:
+        run(x, y, epilogue)
     else:
-        with channels_last_result(y, finish) as result:
+        with channels_last_result(y, epilogue) as result:
             run(x.laid_out(CHANNELS_LAST), *result)
 
 
 def forward(
-    geometry: Geometry, src: Tensor, weights: Tensor, dst: Tensor, finish: Finish
+    geometry: Geometry, src: Tensor, weights: Tensor, dst: Tensor, epilogue: Epilogue
 ) -> list[Tensor | None]:
-    _filter(geometry, _repeated(geometry, src), weights, dst, finish, transposed=False)
+    _filter(geometry, _repeated(geometry, src), weights, dst, epilogue, transposed=False)
     return []
 
 
@@ -98,7 +101,7 @@ def data(
     geometry: Geometry, diff_dst: Tensor, weights: Tensor, diff_src: Tensor
 ) -> list[Tensor | None]:
     copies = diff_src if geometry.out_channels == 1 else _like_src(geometry, diff_dst)
-    _filter(geometry, diff_dst, weights, copies, PLAIN, transposed=True)
+    _filter(geometry, diff_dst, weights, copies, NO_EPILOGUE, transposed=True)
     if copies is not diff_src:
         diff_src.assign(reduce_sum(by_group(copies, 1, geometry.groups), axis=2))
     return []
@@ -111,7 +114,7 @@ def weights(
     stretch = min(width, _STRETCH)
     stretches = geometry.pixels // width * -(-width // stretch)
     src = _repeated(geometry, src)
-    if turning := _turning_bytes(geometry, src, diff_dst):
+    if staging := _staging_bytes(geometry, src, diff_dst):
         chunk = stretches // geometry.batch
     else:
         src, diff_dst = src.laid_out(CHANNELS_LAST), diff_dst.laid_out(CHANNELS_LAST)
@@ -129,8 +132,8 @@ def weights(
         pitch=channels,
         stretch=stretch,
         chunk=chunk,
-        planar=turning > 0,
-        scratch_bytes=turning,
+        planar=staging > 0,
+        scratch_bytes=staging,
     )
     sums, wanted = add_chunks(parts), diff_weights.transpose(_TAPS_FIRST)
     wanted.assign(sums[:-channels].reshape(wanted.shape))

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from math import gcd, prod
 from typing import NamedTuple
 
-from declops.ops.common.gemm import lanes_of
 from declops.ops.convolutions._algorithms.contraction import (
     Pixels,
     contract,
@@ -13,11 +12,18 @@ from declops.ops.convolutions._algorithms.contraction import (
     pack_panels,
 )
 from declops.ops.convolutions._algorithms.geometry import Geometry, by_group, transposed_weights
-from declops.ops.convolutions._algorithms.padding import doubt_for, narrowed, pad, regions, span_of
-from declops.ops.convolutions._algorithms.reference import PLAIN, Finish
+from declops.ops.convolutions._algorithms.padding import (
+    nan_flag_for,
+    narrowed,
+    pad,
+    regions,
+    span_of,
+)
 from declops.ops.convolutions._windows import Axis, is_channels_last
 from declops.ops.reductions.reductions import reduce_sum
 from declops.planning import Tensor
+from declops.planning.epilogue import NO_EPILOGUE, Epilogue
+from declops.planning.kernels import lanes_of
 
 _MAX_PHASES = 512
 # From here up, the channels of a pixel fill a cache line, and channels-last data reads faster.
@@ -71,7 +77,7 @@ def _wants_channels_last(x: Tensor) -> bool:
 
 
 def _has_pixels_in_lanes(geometry: Geometry, src: Tensor, dst: Tensor) -> bool:
-    """Whether to write a planar result as it lies, at the cost of packing windows for weights."""
+    """Whether to write a planar result directly, at the cost of packing windows for weights."""
     across = geometry.axes[-1]
     is_pointwise = all(a.taps == a.stride == 1 and not a.is_padded for a in geometry.axes)
     has_rows = across.stride == 1 and across.windows >= lanes_of(src.dtype)
@@ -83,35 +89,35 @@ def _has_pixels_in_lanes(geometry: Geometry, src: Tensor, dst: Tensor) -> bool:
 
 
 def _forward_by_planes(
-    geometry: Geometry, src: Tensor, weights: Tensor, dst: Tensor, finish: Finish
+    geometry: Geometry, src: Tensor, weights: Tensor, dst: Tensor, epilogue: Epilogue
 ) -> Tensor | None:
-    axes, doubt = geometry.axes, doubt_for(geometry.axes)
+    axes, nan_flag = geometry.axes, nan_flag_for(geometry.axes)
     padded = pad(src, list(map(span_of, axes)), geometry.taps, channels_last=False)
     windows = _windows(padded, 1, axes)[0]
     filters = weights.contiguous().broadcast_to([geometry.batch, *weights.shape[1:]])
     taps_first = windows.transpose([0, 4, 5, 6, 7, 1, 2, 3])
-    contract(filters, taps_first, dst, 1, finish, doubt, pixels=Pixels.COLUMNS)
-    return doubt
+    contract(filters, taps_first, dst, 1, epilogue, nan_flag, pixels=Pixels.COLUMNS)
+    return nan_flag
 
 
 def forward(
-    geometry: Geometry, src: Tensor, weights: Tensor, dst: Tensor, finish: Finish
+    geometry: Geometry, src: Tensor, weights: Tensor, dst: Tensor, epilogue: Epilogue
 ) -> list[Tensor | None]:
     if _has_pixels_in_lanes(geometry, src, dst):
-        return [_forward_by_planes(geometry, src, weights, dst, finish)]
-    groups, filters, doubts = geometry.groups, weights.moveaxis(1, -1), []
+        return [_forward_by_planes(geometry, src, weights, dst, epilogue)]
+    groups, filters, nan_flags = geometry.groups, weights.moveaxis(1, -1), []
     panels = pack_panels(filters, geometry.pixels)
     for box in regions(geometry, src, dst):
         axes = list(map(narrowed, geometry.axes, box))
         padded = pad(src, list(map(span_of, axes)), geometry.taps, _wants_channels_last(src))
         windows = _windows(padded, groups, axes)
         result = _pixels_by_channels(dst[..., *box], groups)
-        own = finish._replace(
-            residual=None if finish.residual is None else finish.residual[..., *box]
+        own = epilogue._replace(
+            residual=None if epilogue.residual is None else epilogue.residual[..., *box]
         )
-        doubts.append(doubt_for(axes))
-        contract(windows, filters, result, _PIXEL_AXES, own, doubts[-1], panels=panels)
-    return doubts
+        nan_flags.append(nan_flag_for(axes))
+        contract(windows, filters, result, _PIXEL_AXES, own, nan_flags[-1], panels=panels)
+    return nan_flags
 
 
 class _Phase(NamedTuple):
@@ -141,7 +147,7 @@ def data(
 ) -> list[Tensor | None]:
     if geometry.has_unit_strides:
         flipped = transposed_weights(weights)
-        return forward(geometry.transposed(), diff_dst, flipped, diff_src, PLAIN)
+        return forward(geometry.transposed(), diff_dst, flipped, diff_src, NO_EPILOGUE)
     groups, phases = geometry.groups, [list(_phases(axis)) for axis in geometry.axes]
     reached = tuple(sum(phase.axis.windows for phase in each) for each in phases)
     if reached != diff_src.shape[2:]:
@@ -151,17 +157,19 @@ def data(
     spans = [[span_of(phase.axis) for phase in each] for each in phases]
     hull = [range(min(s.start for s in each), max(s.stop for s in each)) for each in spans]
     padded = pad(diff_dst, hull, geometry.taps, _wants_channels_last(diff_dst))
-    doubts = []
+    nan_flags = []
     for combination in itertools.product(*phases):
         positions, taps, axes = zip(*combination, strict=True)
         starts = [slice(-a.before - span.start, None) for a, span in zip(axes, hull, strict=True)]
         windows = _windows(padded[..., *starts], groups, axes)
         reversed_taps = weights[..., *taps][..., ::-1, ::-1, ::-1].moveaxis(2, -1)
         result = _pixels_by_channels(diff_src[..., *positions], groups)
-        doubts.append(doubt_for(axes))
+        nan_flags.append(nan_flag_for(axes))
         panels = pack_panels(reversed_taps, prod(result.shape[1:-1]))
-        contract(windows, reversed_taps, result, _PIXEL_AXES, PLAIN, doubts[-1], panels=panels)
-    return doubts
+        contract(
+            windows, reversed_taps, result, _PIXEL_AXES, NO_EPILOGUE, nan_flags[-1], panels=panels
+        )
+    return nan_flags
 
 
 def weights(
@@ -169,13 +177,13 @@ def weights(
 ) -> tuple[Tensor, Tensor | None]:
     groups, axes = geometry.groups, geometry.axes
     padded = pad(src, list(map(span_of, axes)), geometry.taps, is_channels_last(src))
-    doubt = doubt_for(axes)
+    nan_flag = nan_flag_for(axes)
     if geometry.pixels < min(geometry.out_channels, _FEW_PIXELS):
         # Transposing such short sums would take a good part of the time, so they are made in place.
         grads = by_group(diff_dst, 1, groups).moveaxis(0, 2).contiguous()
         windows = _windows(padded, groups, axes)
-        contract(grads, windows, diff_weights, 1, PLAIN, doubt, pixels=Pixels.COLUMNS)
-        return reduce_sum(grads, axis=(2, 3, 4, 5)).ravel(), doubt
+        contract(grads, windows, diff_weights, 1, NO_EPILOGUE, nan_flag, pixels=Pixels.COLUMNS)
+        return reduce_sum(grads, axis=(2, 3, 4, 5)).ravel(), nan_flag
     # The rows of a tile should be neighbours in memory.
     rows = [2, 3, 4, 1] if is_channels_last(src) else [1, 2, 3, 4]
     windows = _windows(padded, groups, axes).transpose([0, *(4 + k for k in rows), 1, 2, 3, 4])
@@ -185,7 +193,7 @@ def weights(
         _pixels_by_channels(diff_dst, groups),
         len(rows),
         lambda part: part.reshape(wanted.shape).transpose([0, *rows, 5]),
-        doubt,
+        nan_flag,
     )
     wanted.assign(sums[: wanted.size].reshape(wanted.shape))
-    return sums[wanted.size :], doubt
+    return sums[wanted.size :], nan_flag

@@ -130,10 +130,10 @@ def _fit_axis(
     axis = Axis(length, 1, taps, stride, dilation, padding[0])
     found = f"spatial axis {number} has length {length} and padding {padding}"
     require(min(padding) >= 0, Status.BAD_PARAMS, f"{found}, which must not be negative")
-    room = length + sum(padding) - axis.extent
+    count = axis.count_windows(padding[1])
     window = f"a window of {taps} taps at dilation {dilation}"
-    require(room >= 0, Status.BAD_SHAPE, f"{found}, but {window} needs {axis.extent} positions")
-    return axis._replace(windows=room // stride + 1).simplified()
+    require(count >= 1, Status.BAD_SHAPE, f"{found}, but {window} needs {axis.extent} positions")
+    return axis._replace(windows=count).simplified()
 
 
 def as_volume(x: Tensor) -> Tensor:

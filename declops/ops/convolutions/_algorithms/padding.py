@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from math import prod
 
-from declops.ops.common.gemm import lanes_of
-from declops.ops.convolutions._algorithms.contraction import new_doubt
+from declops import native
+from declops.ops.convolutions._algorithms.contraction import new_nan_flag
 from declops.ops.convolutions._algorithms.geometry import Geometry
 from declops.ops.convolutions._windows import Axis, for_kernels, image_order, is_channels_last
 from declops.planning import Strided, Tensor, empty, launch
+from declops.planning.kernels import lanes_of
 
 # A padded copy of more than this goes through memory, and no longer costs next to nothing.
-_CACHED_BYTES = 1 << 20
+_CACHED_BYTES = 2 * native.L2_BYTES
 
 
 def _collides(x: Tensor) -> bool:
@@ -54,9 +55,9 @@ def span_of(axis: Axis) -> range:
     return range(-axis.before, axis.reach - axis.before)
 
 
-def doubt_for(axes: Sequence[Axis]) -> Tensor | None:
+def nan_flag_for(axes: Sequence[Axis]) -> Tensor | None:
     """Padding is multiplied, which goes wrong only if the other factor is not finite."""
-    return new_doubt() if any(axis.is_padded for axis in axes) else None
+    return new_nan_flag() if any(axis.is_padded for axis in axes) else None
 
 
 def _framed(axes: Sequence[Axis]) -> list[list[slice]]:

@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from declops.base.errors import OpError, Status, require
-from declops.op import Op
+from declops.base.errors import Status, require
 from declops.ops.convolutions._algorithms import depthwise, direct, reference, spreading, winograd
 from declops.ops.convolutions._algorithms.geometry import (
     SPATIAL,
@@ -19,19 +18,19 @@ from declops.ops.convolutions._algorithms.geometry import (
     spatial_rank,
     with_rank,
 )
-from declops.ops.convolutions._algorithms.reference import PLAIN, Finish, Role
+from declops.ops.convolutions._algorithms.reference import Role
 from declops.ops.convolutions._windows import image_order, is_channels_last
 from declops.ops.reductions.reductions import reduce_sum
 from declops.planning import Tensor, choose, empty
-from declops.registry import registry
-from declops.schema.descriptor import Trait
+from declops.planning.epilogue import NO_EPILOGUE, Epilogue
+from declops.planning.recording import Recording
 
 
 class Algorithm(NamedTuple):
     """One way to do a pass. Both functions take the geometry and the two factors, of which weights
     are (group, oc, ic, *taps). `cost` estimates the time in vector multiplications, or is None if
-    the algorithm does not apply. `run` fills its next argument, and gives the flags that it sets
-    if some NaN there needs a second look."""
+    the algorithm does not apply. `run` fills its next argument, and gives the NaN flags that it
+    sets if the result needs a fix-up."""
 
     cost: Callable[..., float | None]
     run: Callable[..., Any]
@@ -66,7 +65,7 @@ _HOPELESS = 8
 def _pick(
     algorithms: Mapping[str, Algorithm], geometry: Geometry, *factors: Tensor
 ) -> Algorithm | None:
-    """The algorithm to use, or None if the pass is left to its definition."""
+    """The algorithm to use, or None if the pass is left to the reference kernel."""
     if not geometry.is_compact:
         return None
     estimates = {name: each.cost(geometry, *factors) for name, each in algorithms.items()}
@@ -76,30 +75,15 @@ def _pick(
     return algorithms[choose("algorithm", hopeful)] if hopeful else None
 
 
-def _mend(
+def _fix_up(
     geometry: Geometry,
     role: Role,
     arrays: Sequence[Tensor],
-    doubts: Sequence[Tensor | None],
-    finish: Finish = PLAIN,
+    nan_flags: Sequence[Tensor | None],
+    epilogue: Epilogue = NO_EPILOGUE,
 ) -> None:
-    if flags := [doubt for doubt in doubts if doubt is not None]:
-        reference.evaluate(geometry, role, arrays, finish, flags)
-
-
-def find_activation(name: str) -> Op[Tensor]:
-    """The op of that name, which must be an elementwise function of one array."""
-    try:
-        op = registry[name]
-    except KeyError as error:
-        raise OpError(Status.BAD_PARAMS, f"activation: {error.args[0]}") from None
-    about = op.descriptor
-    is_unary = len(about.inputs) == 1 and op._returns_one and not about.uses_rng
-    has_defaults = not any(argument.required for argument in about.arguments)
-    message = f"activation is {name!r}, but must be an elementwise op of one array, like 'relu'"
-    is_elementwise = Trait.ELEMENTWISE in about._traits
-    require(is_unary and has_defaults and is_elementwise, Status.BAD_PARAMS, message)
-    return op
+    if flags := [nan_flag for nan_flag in nan_flags if nan_flag is not None]:
+        reference.evaluate(geometry, role, arrays, epilogue, flags)
 
 
 def convolve(
@@ -111,39 +95,31 @@ def convolve(
     padding: Pairs = ((0, 0),),
     dilations: Sequence[int] = (1,),
     groups: int = 1,
-    residual: Tensor | None = None,
-    activation: str | None = None,
-    channels_last: bool = False,
+    epilogue: Epilogue = NO_EPILOGUE,
 ) -> Tensor:
-    """activation(convolution + bias + residual), for tensors of one float type.
-
-    `residual` broadcasts to the result, which is channels-last if `src` is or if that is asked for.
-    """
+    """The epilogue of convolution + bias, for tensors of one float type."""
     rank = spatial_rank(src=src, weights=weights)
     geometry = geometry_of(src.shape, weights.shape, strides, padding, dilations, groups)
     if bias is not None:
         message = f"bias has shape {bias.shape}, but the weights need {weights.shape[:1]}"
         require(bias.shape == weights.shape[:1], Status.BAD_SHAPE, message)
-    function = None if activation is None else find_activation(activation)
-    order = _result_order(src, channels_last)
+    order = _result_order(src)
     dst = empty(geometry.dst_shape, src.dtype, order)
-    if residual is not None:
-        residual = as_volume(residual.broadcast_to(with_rank(dst, rank).shape)).laid_out(order)
-    finish = Finish(bias, residual, function is not None and function.name == "relu")
+    epilogue = epilogue.with_bias(bias, with_rank(dst, rank).shape, axis=1)
+    if epilogue.residual is not None:
+        epilogue = epilogue._replace(residual=as_volume(epilogue.residual).laid_out(order))
+    is_depthwise = geometry.in_channels == 1
+    epilogue, rest = epilogue.split(
+        src.dtype, geometry.out_channels * (groups if is_depthwise else 1)
+    )
     src, weights = _preferably_channels_last(src), as_volume(weights)
     arrays, grouped = (src, weights, dst), by_group(weights, 0, groups)
     if algorithm := _pick(_FORWARD, geometry, src, grouped):
-        doubts = algorithm.run(geometry, src, grouped, dst, finish)
-        _mend(geometry, Role.DST, arrays, doubts, finish)
+        nan_flags = algorithm.run(geometry, src, grouped, dst, epilogue)
+        _fix_up(geometry, Role.DST, arrays, nan_flags, epilogue)
     else:
-        reference.evaluate(geometry, Role.DST, arrays, finish)
-    result = with_rank(dst, rank)
-    if function is None or finish.relu:
-        return result
-    result = function(result)
-    message = f"activation is {activation!r}, which gives {result.dtype} and not {src.dtype}"
-    require(result.dtype == src.dtype, Status.BAD_PARAMS, message)
-    return result
+        reference.evaluate(geometry, Role.DST, arrays, epilogue)
+    return rest.apply(with_rank(dst, rank))
 
 
 def data_gradient(
@@ -155,18 +131,17 @@ def data_gradient(
     padding: Pairs = ((0, 0),),
     dilations: Sequence[int] = (1,),
     groups: int = 1,
-    channels_last: bool = False,
 ) -> Tensor:
-    """diff_src, which is channels-last if `diff_dst` is or if that is asked for."""
+    """diff_src, from `diff_dst`."""
     rank = spatial_rank(diff_dst=diff_dst, weights=weights)
     shape = diff_dst.shape[0], weights.shape[1] * groups, *per_axis("src_size", src_size, rank)
     geometry = geometry_of(shape, weights.shape, strides, padding, dilations, groups)
     _check_diff_dst(diff_dst, geometry)
-    diff_src = empty(geometry.src_shape, diff_dst.dtype, _result_order(diff_dst, channels_last))
+    diff_src = empty(geometry.src_shape, diff_dst.dtype, _result_order(diff_dst))
     weights, diff_dst = as_volume(weights), _preferably_channels_last(diff_dst)
     arrays, grouped = (diff_src, weights, diff_dst), by_group(weights, 0, groups)
     if algorithm := _pick(_DATA, geometry, diff_dst, grouped):
-        _mend(geometry, Role.SRC, arrays, algorithm.run(geometry, diff_dst, grouped, diff_src))
+        _fix_up(geometry, Role.SRC, arrays, algorithm.run(geometry, diff_dst, grouped, diff_src))
     else:
         reference.evaluate(geometry, Role.SRC, arrays)
     return with_rank(diff_src, rank)
@@ -192,8 +167,10 @@ def weight_gradients(
     src, diff_dst = _preferably_channels_last(src), _preferably_channels_last(diff_dst)
     arrays = src, diff_weights, diff_dst
     if algorithm := _pick(_WEIGHTS, geometry, src, diff_dst):
-        diff_bias, doubt = algorithm.run(geometry, src, diff_dst, by_group(diff_weights, 0, groups))
-        _mend(geometry, Role.WEIGHTS, arrays, [doubt])
+        diff_bias, nan_flag = algorithm.run(
+            geometry, src, diff_dst, by_group(diff_weights, 0, groups)
+        )
+        _fix_up(geometry, Role.WEIGHTS, arrays, [nan_flag])
     else:
         reference.evaluate(geometry, Role.WEIGHTS, arrays)
         diff_bias = reduce_sum(diff_dst, axis=(0, 2, 3, 4))
@@ -201,14 +178,14 @@ def weight_gradients(
 
 
 def _preferably_channels_last(data: Tensor) -> Tensor:
-    """`data` as a volume, as it lies; but a layout of "any" is told to become channels-last."""
-    data.laid_out(
-        image_order(data.ndim, channels_last=True)
-    )  # a copy that nothing reads is dropped
+    """`data` as a volume in its own layout. A layout of "any" is told to become channels-last."""
+    # The call only notes the preference: a copy that nothing reads is dropped.
+    data.laid_out(image_order(data.ndim, channels_last=True))
     return as_volume(data)
 
 
-def _result_order(data: Tensor, channels_last: bool) -> Sequence[int]:
+def _result_order(data: Tensor) -> Sequence[int]:
+    channels_last = Recording.current().prefers_channels_last
     return image_order(2 + SPATIAL, channels_last or is_channels_last(data))
 
 

@@ -1,53 +1,35 @@
-"""Convolution term by term: slow, but right for any geometry and any values."""
+"""The reference kernel, term by term: slow, but right for any geometry and any values."""
 
 import contextlib
 import enum
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
 
+from declops import native
 from declops.ops.convolutions._algorithms.geometry import CHANNELS_LAST, Geometry
 from declops.ops.convolutions._windows import for_kernels
 from declops.planning import Strided, Tensor, empty, launch
+from declops.planning.epilogue import NO_EPILOGUE, Epilogue
+
+_KERNEL = native.constants("roles")
 
 
 class Role(enum.IntEnum):
     """The arrays of a convolution. Each pass finds one of them, or its gradient."""
 
-    SRC = 0
-    WEIGHTS = 1
-    DST = 2
-
-
-class Finish(NamedTuple):
-    """What follows the sum of a forward pass, in this order. `residual` lies like the result."""
-
-    bias: Tensor | None = None
-    residual: Tensor | None = None
-    relu: bool = False
-
-    @property
-    def fields(self) -> dict[str, Any]:
-        return self._asdict() | {
-            "residual": None if self.residual is None else Strided(self.residual)
-        }
-
-
-PLAIN = Finish()
+    SRC = _KERNEL.SRC
+    WEIGHTS = _KERNEL.WEIGHTS
+    DST = _KERNEL.DST
 
 
 @contextlib.contextmanager
-def channels_last_result(result: Tensor, finish: Finish) -> Iterator[tuple[Tensor, Finish]]:
+def channels_last_result(result: Tensor, epilogue: Epilogue) -> Iterator[tuple[Tensor, Epilogue]]:
     """For kernels that write only channels-last data: where to write, which then fills `result`."""
     if result.transpose(CHANNELS_LAST).is_contiguous:
-        yield result, finish
+        yield result, epilogue
         return
     written = empty(result.shape, result.dtype, CHANNELS_LAST)
-    yield (
-        written,
-        finish._replace(
-            residual=None if finish.residual is None else finish.residual.laid_out(CHANNELS_LAST)
-        ),
-    )
+    residual = None if epilogue.residual is None else epilogue.residual.laid_out(CHANNELS_LAST)
+    yield written, epilogue._replace(residual=residual)
     result.assign(written)
 
 
@@ -55,16 +37,16 @@ def evaluate(
     geometry: Geometry,
     role: Role,
     arrays: Sequence[Tensor],
-    finish: Finish = PLAIN,
-    doubts: Sequence[Tensor] | None = None,
+    epilogue: Epilogue = NO_EPILOGUE,
+    nan_flags: Sequence[Tensor] | None = None,
 ) -> None:
     """Fill `arrays[role]` from the other two.
 
-    With `doubts`, the flags that a faster algorithm sets if it leaves a NaN, only redo those NaNs.
+    With `nan_flags`, which a faster algorithm sets if it leaves a NaN, only redo those NaNs.
     """
     result = arrays[role]
     launch(
-        "convolve_by_definition",
+        "convolve_reference",
         result.dtype,
         factors=[Strided(arrays[other]) for other in Role if other != role],
         result=Strided(result),
@@ -75,7 +57,7 @@ def evaluate(
         batch=geometry.batch,
         in_channels=geometry.in_channels,
         out_channels=geometry.out_channels,
-        **finish.fields,
-        doubts=doubts,
-        doubt_count=len(doubts or ()),
+        **epilogue.fields(result.dtype),
+        nan_flags=nan_flags,
+        nan_flag_count=len(nan_flags or ()),
     )

@@ -4,14 +4,13 @@ from math import prod
 from typing import NamedTuple
 
 from declops.base.layouts import round_up
-from declops.ops.common.gemm import lanes_of
-from declops.ops.convolutions._algorithms.contraction import new_doubt
+from declops.ops.convolutions._algorithms.contraction import new_nan_flag
 from declops.ops.convolutions._algorithms.geometry import Geometry, transposed_weights
-from declops.ops.convolutions._algorithms.reference import PLAIN, Finish
 from declops.ops.convolutions._windows import Axis
 from declops.planning import Strided, Tensor, launch
+from declops.planning.epilogue import NO_EPILOGUE, Epilogue
+from declops.planning.kernels import constants_for, lanes_of
 
-_PANEL_BYTES = 40 << 10
 _PATCH_ELEMENTS = 1 << 17
 _MAX_SCRATCH_BYTES = 8 << 20
 _WIDEST_PATCH = 2048
@@ -48,7 +47,8 @@ def _patch(geometry: Geometry) -> _Patch:
 
 def _scratch_bytes(geometry: Geometry, x: Tensor) -> int:
     table = 16 * prod(axis.taps for axis in geometry.axes[1:])
-    return _PANEL_BYTES + geometry.in_channels * (_patch(geometry).plane * x.dtype.itemsize + table)
+    panel: int = constants_for("spreading", x.dtype).PANEL_BYTES
+    return panel + geometry.in_channels * (_patch(geometry).plane * x.dtype.itemsize + table)
 
 
 def data_cost(geometry: Geometry, diff_dst: Tensor, weights: Tensor) -> float | None:
@@ -68,9 +68,13 @@ def forward_cost(geometry: Geometry, src: Tensor, weights: Tensor) -> float | No
 
 
 def data(
-    geometry: Geometry, diff_dst: Tensor, weights: Tensor, diff_src: Tensor, finish: Finish = PLAIN
+    geometry: Geometry,
+    diff_dst: Tensor,
+    weights: Tensor,
+    diff_src: Tensor,
+    epilogue: Epilogue = NO_EPILOGUE,
 ) -> list[Tensor | None]:
-    patch, doubt = _patch(geometry), new_doubt()
+    patch, nan_flag = _patch(geometry), new_nan_flag()
     launch(
         "spread_windows",
         diff_dst.dtype,
@@ -84,14 +88,14 @@ def data(
         patch_width=patch.width,
         pitch=patch.pitch,
         plane=patch.plane,
-        **finish.fields,
-        doubt=doubt,
+        **epilogue.fields(diff_dst.dtype),
+        nan_flag=nan_flag,
         scratch_bytes=_scratch_bytes(geometry, diff_dst),
     )
-    return [doubt]
+    return [nan_flag]
 
 
 def forward(
-    geometry: Geometry, src: Tensor, weights: Tensor, dst: Tensor, finish: Finish
+    geometry: Geometry, src: Tensor, weights: Tensor, dst: Tensor, epilogue: Epilogue
 ) -> list[Tensor | None]:
-    return data(geometry.transposed(), src, transposed_weights(weights), dst, finish)
+    return data(geometry.transposed(), src, transposed_weights(weights), dst, epilogue)

@@ -7,13 +7,13 @@ small to fill a vector are merged, with zeros for the weights between them.
 from math import prod
 from typing import Any
 
+from declops import native
 from declops.base import dtypes
-from declops.ops.common.gemm import lanes_of
-from declops.ops.common.reducing import Fold, fold
+from declops.ops.common.reducing import Reducer, reduce_over
 from declops.ops.convolutions._algorithms.contraction import (
     add_chunks,
     chunk_length,
-    new_doubt,
+    new_nan_flag,
     panel_columns,
     walk,
 )
@@ -23,23 +23,20 @@ from declops.ops.convolutions._algorithms.geometry import (
     by_group,
     transposed_weights,
 )
-from declops.ops.convolutions._algorithms.reference import PLAIN, Finish, channels_last_result
+from declops.ops.convolutions._algorithms.reference import channels_last_result
 from declops.ops.convolutions._windows import Axis, is_channels_last
 from declops.planning import Strided, Tensor, empty, full, launch
+from declops.planning.epilogue import NO_EPILOGUE, Epilogue
+from declops.planning.kernels import lanes_of
 
-_MAX_TERMS = 4096
-_MERGED_CHANNELS = 16
-_SKEW = 48  # the most that `skewed` of winograd.h adds
-_COLUMN_BLOCK = 64
+_KERNEL = native.constants("winograd")
+_GRADIENT_KERNEL = native.constants("winograd_gradients")
 _TILE_BLOCKS = {2: 48, 4: 24}  # whose points about fill the second cache
-_PANEL_BYTES = 36 << 10
-_GRADIENT_BLOCK = 128  # of channels
-_GRADIENT_TILES = 64
 
 
 def _applies(geometry: Geometry, x: Tensor) -> bool:
     depth, *plane = geometry.axes
-    fits = depth.taps * geometry.in_channels <= _MAX_TERMS
+    fits = depth.taps * geometry.in_channels <= _KERNEL.MAX_TERMS
     return fits and x.dtype == dtypes.FLOAT32 and all(a.taps == 3 and a.stride == 1 for a in plane)
 
 
@@ -54,7 +51,7 @@ def _tiles(geometry: Geometry, m: int) -> int:
 
 def _merged(geometry: Geometry) -> Geometry:
     batch, groups, ins, outs, axes = geometry
-    most = _MERGED_CHANNELS // max(ins, outs)
+    most = _KERNEL.MAX_MERGED // max(ins, outs)
     count = max((k for k in range(1, most + 1) if groups % k == 0), default=1)
     return Geometry(batch, groups // count, ins * count, outs * count, axes)
 
@@ -107,13 +104,15 @@ def weights_cost(geometry: Geometry, src: Tensor, diff_dst: Tensor) -> float | N
     in_vectors, out_vectors = (-(-channels // lanes_of(src.dtype)) for channels in (ins, outs))
     tiles = _tiles(geometry, 4)
     products = (1.1 * tiles + 12) * ins * max(out_vectors, 1.4)
-    down, across = (-(-channels // _GRADIENT_BLOCK) for channels in (ins, outs))
-    per_point = products + tiles * ((10 * in_vectors + 8) * across + (8 * out_vectors + 4) * down)
+    down, across = (-(-channels // _GRADIENT_KERNEL.CHANNEL_LIMIT) for channels in (ins, outs))
+    per_point: float = products + tiles * (
+        (10 * in_vectors + 8) * across + (8 * out_vectors + 4) * down
+    )
     return groups * depth.taps * 36 * per_point + _transposing_cost(geometry, src)
 
 
 def _weight_fields(weights: Tensor) -> dict[str, Any]:
-    """The weights as they lie, for kernels that pack them."""
+    """The weights in their own layout, for kernels that pack them."""
     return {
         "b": Strided(weights),
         "b_group": weights.strides[0],
@@ -125,7 +124,7 @@ def _weight_fields(weights: Tensor) -> dict[str, Any]:
 def _transform_weights(weights: Tensor, m: int) -> tuple[Tensor, Tensor]:
     """The points of the weights, and the largest magnitude that each term is multiplied by."""
     groups, outs, ins, depth = weights.shape[:4]
-    plane = depth * ins * panel_columns(outs, weights.dtype) + _SKEW
+    plane = depth * ins * panel_columns(outs, weights.dtype) + _KERNEL.MAX_SKEW
     points = empty([groups * (m + 2) ** 2 * plane], weights.dtype)
     peaks = empty([groups, -(-outs // lanes_of(weights.dtype)), depth * ins], weights.dtype)
     launch(
@@ -138,21 +137,21 @@ def _transform_weights(weights: Tensor, m: int) -> tuple[Tensor, Tensor]:
         groups=groups,
         terms=depth * ins,
         columns=outs,
-        scratch_bytes=_PANEL_BYTES,
+        scratch_bytes=_KERNEL.PANEL_BYTES,
     )
-    return points, fold(Fold.MAXIMUM, peaks, (1,))
+    return points, reduce_over(Reducer.MAXIMUM, peaks, (1,))
 
 
 def forward(
-    geometry: Geometry, src: Tensor, weights: Tensor, dst: Tensor, finish: Finish, *, m: int
+    geometry: Geometry, src: Tensor, weights: Tensor, dst: Tensor, epilogue: Epilogue, *, m: int
 ) -> list[Tensor | None]:
     groups, geometry = geometry.groups, _merged(geometry)
     weights = _block_diagonal(weights, geometry)
     points, weight_peaks = _transform_weights(weights, m)
     pitch = geometry.axes[0].taps * geometry.in_channels + lanes_of(src.dtype)
-    plane = _TILE_BLOCKS[m] * (pitch + _COLUMN_BLOCK) + 2 * _SKEW
-    doubt = new_doubt()
-    with channels_last_result(dst, finish) as (y, finish):
+    plane = _TILE_BLOCKS[m] * (pitch + _KERNEL.COLUMN_BLOCK) + 2 * _KERNEL.MAX_SKEW
+    nan_flag = new_nan_flag()
+    with channels_last_result(dst, epilogue) as (y, epilogue):
         launch(
             "winograd",
             src.dtype,
@@ -165,26 +164,30 @@ def forward(
             **geometry.fields,
             members=groups // geometry.groups,
             tile_block=_TILE_BLOCKS[m],
-            **finish.fields,
-            doubt=doubt,
+            **epilogue.fields(src.dtype),
+            nan_flag=nan_flag,
             scratch_bytes=(m + 2) ** 2 * plane * src.dtype.itemsize,
         )
-    return [doubt]
+    return [nan_flag]
 
 
 def data(
     geometry: Geometry, diff_dst: Tensor, weights: Tensor, diff_src: Tensor, *, m: int
 ) -> list[Tensor | None]:
     return forward(
-        geometry.transposed(), diff_dst, transposed_weights(weights), diff_src, PLAIN, m=m
+        geometry.transposed(), diff_dst, transposed_weights(weights), diff_src, NO_EPILOGUE, m=m
     )
 
 
 def _gradient_scratch_bytes(geometry: Geometry, src: Tensor) -> int:
     """For each point, a block of tiles of both images, and the sums of their products."""
-    rows = min(geometry.in_channels, _GRADIENT_BLOCK) + 32  # with the padding of their pitch
-    columns = panel_columns(min(geometry.out_channels, _GRADIENT_BLOCK), src.dtype)
-    plane = _GRADIENT_TILES * (rows + columns) + rows * columns + 3 * _SKEW
+    rows = (
+        min(geometry.in_channels, _GRADIENT_KERNEL.CHANNEL_LIMIT) + 32
+    )  # with the padding of their pitch
+    columns = panel_columns(min(geometry.out_channels, _GRADIENT_KERNEL.CHANNEL_LIMIT), src.dtype)
+    plane: int = (
+        _GRADIENT_KERNEL.TILE_BLOCK * (rows + columns) + rows * columns + 3 * _KERNEL.MAX_SKEW
+    )
     return 36 * plane * src.dtype.itemsize
 
 
@@ -195,7 +198,7 @@ def weights(
     tiles, size = _tiles(geometry, 4), groups * outs * ins * geometry.taps
     tasks = groups * depth.taps * -(-ins // 32) * -(-outs // 32)
     chunk = chunk_length(tiles, tasks, shortest=96)
-    parts, doubt = empty([-(-tiles // chunk), size + groups * outs], src.dtype), new_doubt()
+    parts, nan_flag = empty([-(-tiles // chunk), size + groups * outs], src.dtype), new_nan_flag()
     launch(
         "winograd_weight_gradients",
         src.dtype,
@@ -206,10 +209,10 @@ def weights(
         **merged.fields,
         chunk=chunk,
         part_size=parts.shape[1],
-        doubt=doubt,
+        nan_flag=nan_flag,
         scratch_bytes=_gradient_scratch_bytes(merged, src),
     )
     sums = add_chunks(parts)
     found = sums[:size].reshape([groups, ins, depth.taps, 3, 3, outs]).moveaxis(-1, 1)
     by_group(diff_weights, 0, groups).assign(_diagonal(found, geometry.groups))
-    return sums[size:], doubt
+    return sums[size:], nan_flag

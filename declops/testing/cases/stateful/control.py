@@ -14,7 +14,7 @@ from declops.testing.eager import ObjectSample, Slots
 def _branches(draw: Draw) -> Iterator[Sample]:
     for predicate in True, False, np.array([[np.nan]], np.float32), np.array(-0.0):
         yield ObjectSample(predicate, np.add, lambda a, b: (b, a), draw.normal(3), draw.normal(3))
-    yield ObjectSample(1, lambda nest: [nest["x"][::-1]], abs, {"x": draw.normal(4)})
+    yield ObjectSample(1, lambda tree: [tree["x"][::-1]], abs, {"x": draw.normal(4)})
 
 
 @reference("Conditional", samples=_branches)

@@ -2,13 +2,13 @@
 // Types: floats bits
 #include "../windows.h"
 
-ARGUMENTS(Unfolding, const T *x; const T *pad_value; T *columns; const i64 *axes; i64 planes);
-ARGUMENTS(Folding, const T *columns; T *y; const i64 *axes; i64 planes);
+ARGUMENTS(Im2col, const T *x; const T *pad_value; T *columns; const i64 *axes; i64 planes);
+ARGUMENTS(Col2im, const T *columns; T *y; const i64 *axes; i64 planes);
 
 #if !IS_FLOAT
 
 // The items of the parallel loop are the [oH, oW] images of one tap each.
-static void unfold(const Unfolding *args, i64 begin, i64 end) {
+static void copy_windows(const Im2col *args, i64 begin, i64 end) {
     const Axis down = ((const Axis *)args->axes)[0], across = ((const Axis *)args->axes)[2];
     const T pad_value = *args->pad_value;
     const i64 area = down.windows * across.windows, stride = across.stride;
@@ -31,16 +31,16 @@ static void unfold(const Unfolding *args, i64 begin, i64 end) {
     }
 }
 
-KERNEL(im2col, Unfolding) {
+KERNEL(im2col, Im2col) {
     const Axis *axes = (const Axis *)args->axes;
     i64 images = args->planes * axes[0].taps * axes[2].taps;
-    PARALLEL_FOR(images, grain_for(axes[0].windows * axes[2].windows + 32), unfold, args);
+    PARALLEL_FOR(images, grain_for(axes[0].windows * axes[2].windows + 32), copy_windows, args);
 }
 
 #endif
 #if IS_FLOAT || ELEMENT_BYTES == 8  // integers are added as u64
 
-static void fold(const Folding *args, i64 begin, i64 end) {
+static void sum_columns(const Col2im *args, i64 begin, i64 end) {
     const Axis down = ((const Axis *)args->axes)[0], across = ((const Axis *)args->axes)[2];
     const i64 area = down.windows * across.windows, taps = area ? down.taps * across.taps : 0;
     for (i64 plane = begin; plane < end; plane++) {
@@ -62,10 +62,11 @@ static void fold(const Folding *args, i64 begin, i64 end) {
     }
 }
 
-KERNEL(col2im, Folding) {
+KERNEL(col2im, Col2im) {
     const Axis *axes = (const Axis *)args->axes;
     i64 cost = axes[0].taps * axes[2].taps * axes[0].windows * axes[2].windows;
-    PARALLEL_FOR(args->planes, grain_for(cost + axes[0].length * axes[2].length), fold, args);
+    PARALLEL_FOR(args->planes, grain_for(cost + axes[0].length * axes[2].length), sum_columns,
+                 args);
 }
 
 #endif

@@ -63,13 +63,13 @@ INLINE Span real_columns(const Axis *across) {
 typedef struct {
     int vectors;
     i64 lane, left, input_gap, output_gap;
-} Block;
+} Vectors;
 
 #define FOR_EACH_VECTOR(k) UNROLL for (int k = 0; k < block.vectors; k++)
-INLINE i64 input_lane(Block block, int k) { return block.lane + k * block.input_gap; }
-INLINE i64 output_lane(Block block, int k) { return block.lane + k * block.output_gap; }
-INLINE Block adjacent(int vectors, i64 lane, i64 left) {
-    return (Block){vectors, lane, left, LANES, LANES};
+INLINE i64 input_lane(Vectors block, int k) { return block.lane + k * block.input_gap; }
+INLINE i64 output_lane(Vectors block, int k) { return block.lane + k * block.output_gap; }
+INLINE Vectors adjacent(int vectors, i64 lane, i64 left) {
+    return (Vectors){vectors, lane, left, LANES, LANES};
 }
 
 // Calls step(..., block) so as to cover `count` lanes.
@@ -100,8 +100,8 @@ INLINE i64 run_at(const Axis *across, i64 window, i64 channels) {
         if ((run) == 1) IN_BLOCKS(channels, step, __VA_ARGS__);                                  \
         else for (i64 i_ = 0; i_ < (channels); i_ += LANES) {                                    \
             if ((channels) - i_ >= LANES)                                                        \
-                step(__VA_ARGS__, (Block){BLOCK, i_, LANES, gap_, channels});                    \
-            else step(__VA_ARGS__, (Block){BLOCK, i_, (channels) - i_, gap_, channels});         \
+                step(__VA_ARGS__, (Vectors){BLOCK, i_, LANES, gap_, channels});                  \
+            else step(__VA_ARGS__, (Vectors){BLOCK, i_, (channels) - i_, gap_, channels});       \
         }                                                                                        \
     } while (0)
 
@@ -109,9 +109,9 @@ INLINE i64 run_at(const Axis *across, i64 window, i64 channels) {
 typedef struct {
     const T *from;
     i64 pitch, stride;
-} Source;
+} Reader;
 
-INLINE Vec load_tap(Source source, i64 pixel, Block block, int k) {
+INLINE Vec load_tap(Reader source, i64 pixel, Vectors block, int k) {
     const T *from = source.from + pixel * source.pitch + input_lane(block, k) * source.stride;
     return source.stride == 1 ? load_upto(from, block.left, 0) : load_strided(from, source.stride);
 }

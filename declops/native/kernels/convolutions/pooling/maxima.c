@@ -3,7 +3,7 @@
 // Types: floats i64
 #include "engine.h"
 
-INLINE void maximum_block(T *to, Source source, Taps taps, Block block) {
+INLINE void maximum_block(T *to, Reader source, Taps taps, Vectors block) {
     Vec best[BLOCK];
     FOR_EACH_VECTOR(k) best[k] = splat(LOWEST);
     FOR_EACH_TAP(at, taps) FOR_EACH_VECTOR(k)
@@ -15,7 +15,7 @@ static void maxima_by_channels(const Pooling *args, const Row *row) {
     const Axis across = *axis_of(args, 2);
     const Taps rows = row->taps;
     const i64 channels = args->channels;
-    const Source x = {args->x + row->input, channels, 1};
+    const Reader x = {args->x + row->input, channels, 1};
     T *y = args->y + row->output;
     for (i64 j = 0, run; j < across.windows; j += run, y += run * channels) {
         Taps taps = taps_of(rows, &across, j);
@@ -28,16 +28,16 @@ static void maxima_by_columns(const Pooling *args, const Row *row) {
     const Axis across = *axis_of(args, 2);
     const Span columns = real_columns(&across);
     const Taps rows = at_one_column(row->taps, columns.position), taps = along_line(&across);
-    const Source x = {args->x + row->input, 1, 1};
+    const Reader x = {args->x + row->input, 1, 1};
     T *line = scratch_line(args, 0), *y = args->y + row->output;
     IN_BLOCKS(columns.count, maximum_block, line + columns.first, x, rows);
     if (across.stride == 1)
-        IN_BLOCKS(across.windows, maximum_block, y, (Source){line, 1, 1}, taps);
+        IN_BLOCKS(across.windows, maximum_block, y, (Reader){line, 1, 1}, taps);
     else if (across.stride == 2)
-        IN_BLOCKS(across.windows, maximum_block, y, (Source){line, 1, 2}, taps);
+        IN_BLOCKS(across.windows, maximum_block, y, (Reader){line, 1, 2}, taps);
     else
         for (i64 j = 0; j < across.windows; j += LANES)
-            maximum_block(y, (Source){line, 1, across.stride}, taps,
+            maximum_block(y, (Reader){line, 1, across.stride}, taps,
                           adjacent(1, j, across.windows - j));
 }
 
@@ -47,7 +47,7 @@ static void maxima_by_columns(const Pooling *args, const Row *row) {
 INLINE Vec pixel_bits(i64 pixel) { return (Vec)((Mask){0} + (Signed)pixel); }
 INLINE Mask beats(Vec x, Vec best) { return ~((x <= best) | is_nan(best)); }
 
-INLINE void find_winners(Vec *best, Vec *winner, Source source, Taps taps, Block block) {
+INLINE void find_winners(Vec *best, Vec *winner, Reader source, Taps taps, Vectors block) {
     FOR_EACH_VECTOR(k) {
         best[k] = splat(LOWEST);
         winner[k] = pixel_bits(is_empty(taps) ? NO_WINNER : taps.start);
@@ -64,7 +64,7 @@ static void store_winners(T *y, T *winners, const T *x, i64 pitch, const Taps *t
                           bool lanes_are_pixels) {
     for (i64 i = 0; i < count; i += LANES) {
         Vec best, winner;
-        find_winners(&best, &winner, (Source){x, pitch, 1}, *taps, adjacent(1, i, count - i));
+        find_winners(&best, &winner, (Reader){x, pitch, 1}, *taps, adjacent(1, i, count - i));
         if (lanes_are_pixels && !is_empty(*taps))
             winner = (Vec)((Mask)winner + lane_numbers() + (Signed)i);
         store_upto(y + i, count - i, best);
@@ -122,8 +122,8 @@ static void maxima_task(const Pooling *args, i64 begin, i64 end) {
 
 KERNEL(max_pool, Pooling) { TYPED(pool_forward)(maxima_task, args); }
 
-INLINE void dilation_block(T *to, Source x, Source weights, Taps taps, i64 kernel_width,
-                           Block block) {
+INLINE void dilation_block(T *to, Reader x, Reader weights, Taps taps, i64 kernel_width,
+                           Vectors block) {
     Vec best[BLOCK];
     FOR_EACH_VECTOR(k) best[k] = splat(LOWEST);
     for (i64 h = 0; h < taps.count[1]; h++)
@@ -138,13 +138,13 @@ INLINE void dilation_block(T *to, Source x, Source weights, Taps taps, i64 kerne
 static void dilate_row(const Pooling *args, const Row *row) {
     const Axis across = *axis_of(args, 2);
     const i64 channels = args->channels, first_row = real_taps(axis_of(args, 0), row->a).first;
-    const Source x = {args->x + row->input, channels, 1};
+    const Reader x = {args->x + row->input, channels, 1};
     T *y = args->y + row->output;
     for (i64 j = 0; j < across.windows; j++, y += channels) {
         Span columns = real_taps(&across, j);
         Taps taps = at_columns(row->taps, columns, across.dilation);
         i64 first_tap = is_empty(taps) ? 0 : first_row * across.taps + columns.first;
-        Source weights = {args->operand + first_tap * channels, channels, 1};
+        Reader weights = {args->operand + first_tap * channels, channels, 1};
         IN_BLOCKS(channels, dilation_block, y, x, weights, taps, across.taps);
     }
 }
@@ -157,8 +157,8 @@ KERNEL(greyscale_dilation, Pooling) { TYPED(pool_forward)(dilation_task, args); 
 
 #if IS_FLOAT
 
-INLINE void routing_block(T *grad_x, const T *grad, Source x, Taps taps, Taps owned, bool tiled,
-                          Block block) {
+INLINE void routing_block(T *grad_x, const T *grad, Reader x, Taps taps, Taps owned, bool tiled,
+                          Vectors block) {
     Vec best[BLOCK], winner[BLOCK], g[BLOCK];
     find_winners(best, winner, x, taps, block);
     FOR_EACH_VECTOR(k) g[k] = load_upto(grad + output_lane(block, k), block.left, 0);
@@ -173,7 +173,7 @@ static void route_by_channels(const Pooling *args, const Row *row) {
     const Row here = *row;
     const i64 channels = args->channels;
     const bool tiled = args->tiled;
-    const Source x = {args->x + here.input, channels, 1};
+    const Reader x = {args->x + here.input, channels, 1};
     const T *grad = args->operand + here.output;
     T *grad_x = args->y + here.input;
     for (i64 j = 0, run; j < across.windows; j += run, grad += run * channels) {

@@ -18,7 +18,7 @@ INLINE Vec raised(Vec x, i64 power) {
     return result;
 }
 
-INLINE Norm norm_of(Source x, Taps taps, i64 power, Block block) {
+INLINE Norm norm_of(Reader x, Taps taps, i64 power, Vectors block) {
     Vec peak = splat(0), total = splat(0);
     FOR_EACH_TAP(at, taps) peak = at_least(peak, absolute(load_tap(x, at, block, 0)));
     Vec scale = choose((peak > 0) & (peak < HIGHEST), peak, splat(1));
@@ -30,7 +30,7 @@ INLINE Norm norm_of(Source x, Taps taps, i64 power, Block block) {
 static void norms_of_row(const Pooling *args, const Row *row) {
     const Axis across = *axis_of(args, 2);
     const i64 channels = args->channels;
-    const Source x = {args->x + row->input, channels, 1};
+    const Reader x = {args->x + row->input, channels, 1};
     T *y = args->y + row->output;
     for (i64 j = 0; j < across.windows; j++, y += channels) {
         Taps taps = taps_of(row->taps, &across, j);
@@ -50,13 +50,13 @@ KERNEL(norm_pool, Pooling) { TYPED(pool_forward)(norms_task, args); }
 static void slopes_of_row(const Pooling *args, const Row *row) {
     const Axis across = *axis_of(args, 2);
     const i64 channels = args->channels, power = args->power;
-    const Source x = {args->x + row->input, channels, 1};
+    const Reader x = {args->x + row->input, channels, 1};
     const T *grad = args->operand + row->output;
     T *grad_x = args->y + row->input;
     for (i64 j = 0; j < across.windows; j++, grad += channels) {
         Taps taps = taps_of(row->taps, &across, j), owned = taps_of(row->owned, &across, j);
         for (i64 i = 0, left = channels; left > 0; i += LANES, left -= LANES) {
-            Block block = adjacent(1, i, left);
+            Vectors block = adjacent(1, i, left);
             Norm norm = norm_of(x, taps, power, block);
             Vec g = load_upto(grad + i, left, 0);
             FOR_EACH_TAP(at, owned) {

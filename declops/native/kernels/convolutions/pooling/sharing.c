@@ -33,15 +33,16 @@ static void pool_groups(const Staging *staging, i64 begin, i64 end) {
     for (i64 first = begin * width; first < min(end * width, args->planes); first += width) {
         const i64 planes = min(width, args->planes - first);
         group.channels = planes;
-        if (args->x) turn(x, args->x + first * pixels, planes, pixels);
+        if (args->x) transpose_planes(x, args->x + first * pixels, planes, pixels);
         if (staging->backward) {
-            turn(y, args->operand + first * windows, planes, windows);
+            transpose_planes(y, args->operand + first * windows, planes, windows);
             staging->task(&group, 0, axes[0].length);
-            turn(args->y + first * pixels, grad_x, pixels, planes);
+            transpose_planes(args->y + first * pixels, grad_x, pixels, planes);
         } else {
             staging->task(&group, 0, rows_in_plane(args));
-            turn(args->y + first * windows, y, windows, planes);
-            if (args->winners) turn((T *)args->winners + first * windows, winners, windows, planes);
+            transpose_planes(args->y + first * windows, y, windows, planes);
+            if (args->winners)
+                transpose_planes((T *)args->winners + first * windows, winners, windows, planes);
         }
     }
 }

@@ -30,7 +30,7 @@ INLINE Vec divide(Vec x, Divisor by, i64 lane) {
     return !by.divides ? x : x / (by.each ? by.common * load(by.each + lane) : splat(by.common));
 }
 
-INLINE void sum_block(T *to, Source source, Taps taps, Divisor by, Block block) {
+INLINE void sum_block(T *to, Reader source, Taps taps, Divisor by, Vectors block) {
     Vec total[BLOCK];
     FOR_EACH_VECTOR(k) total[k] = splat(0);
     FOR_EACH_TAP(at, taps) FOR_EACH_VECTOR(k)
@@ -45,7 +45,7 @@ static void sums_by_channels(const Pooling *args, const Row *row) {
     const Axis across = *axis_of(args, 2);
     const Taps rows = row->taps;
     const i64 channels = args->channels;
-    const Source x = {args->x + row->input, channels, 1};
+    const Reader x = {args->x + row->input, channels, 1};
     const T unit = args->unit, divisor = unit * row_divisor(args, row);
     T *y = args->y + row->output;
     for (i64 j = 0, run; j < across.windows; j += run, y += run * channels) {
@@ -60,18 +60,18 @@ static void sums_by_columns(const Pooling *args, const Row *row) {
     const Axis across = *axis_of(args, 2);
     const Span columns = real_columns(&across);
     const Taps rows = at_one_column(row->taps, columns.position), taps = along_line(&across);
-    const Source x = {args->x + row->input, 1, 1};
+    const Reader x = {args->x + row->input, 1, 1};
     const Divisor by = {true, args->unit * row_divisor(args, row), scratch_line(args, 1), 1};
     const Divisor scaled = {.unit = args->unit};
     T *line = scratch_line(args, 0), *y = args->y + row->output;
     IN_BLOCKS(columns.count, sum_block, line + columns.first, x, rows, scaled);
     if (across.stride == 1)
-        IN_BLOCKS(across.windows, sum_block, y, (Source){line, 1, 1}, taps, by);
+        IN_BLOCKS(across.windows, sum_block, y, (Reader){line, 1, 1}, taps, by);
     else if (across.stride == 2)
-        IN_BLOCKS(across.windows, sum_block, y, (Source){line, 1, 2}, taps, by);
+        IN_BLOCKS(across.windows, sum_block, y, (Reader){line, 1, 2}, taps, by);
     else
         for (i64 j = 0; j < across.windows; j += LANES)
-            sum_block(y, (Source){line, 1, across.stride}, taps, by,
+            sum_block(y, (Reader){line, 1, across.stride}, taps, by,
                       adjacent(1, j, across.windows - j));
 }
 
@@ -92,7 +92,7 @@ static void sums_task(const Pooling *args, i64 begin, i64 end) {
 KERNEL(sum_pool, Pooling) { TYPED(pool_forward)(sums_task, args); }
 
 INLINE void spreading_block(T *to, i64 pitch, const T *grad, Taps taps, Divisor by, bool tiled,
-                            Block block) {
+                            Vectors block) {
     Vec share[BLOCK];
     FOR_EACH_VECTOR(k)
         share[k] = divide(load_upto(grad + output_lane(block, k), block.left, 0), by, 0);
@@ -128,7 +128,7 @@ static void spread_by_columns(const Pooling *args, const Row *row) {
     for (i64 j = 0; j < across.windows; j += LANES)
         store(shares + j, divide(load_upto(grad + j, across.windows - j, 0), by, j));
     for (i64 j = 0; j < across.windows; j++) last_taps[j * across.stride] = shares[j];
-    IN_BLOCKS(columns.count, sum_block, shares, (Source){line + columns.first, 1, 1}, taps, none);
+    IN_BLOCKS(columns.count, sum_block, shares, (Reader){line + columns.first, 1, 1}, taps, none);
     IN_BLOCKS(columns.count, spreading_block, grad_x, 1, shares, rows, none, args->tiled);
 }
 

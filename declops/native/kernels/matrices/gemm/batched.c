@@ -4,9 +4,11 @@
 
 // `c` is [*batch, parts, m, n]. Each part is the sum over `part_depth` values of k. The strides of
 // `a` and `b` are those of the batch's axes, then of the rows and of the columns.
-ARGUMENTS(Gemm, const T *a; const T *b; const T *bias; const T *residual; T *c; i64 rectifies;
-          i64 m; i64 n; i64 k; i64 part_depth; i64 rank; const i64 *batch; const i64 *a_strides;
-          const i64 *b_strides; const i64 *blocking);
+ARGUMENTS(Gemm, const T *a; const T *b; T *c; i64 m; i64 n; i64 k; i64 part_depth; i64 rank;
+          const i64 *batch; const i64 *a_strides; const i64 *b_strides; const i64 *blocking;
+          const T *bias; const T *residual; const i64 *activation);
+
+EXPORT(gemm, PANEL, PACKING, PREPACKED, IN_PLACE, SMALL, DOTS, LONG_DOTS);
 
 typedef struct {
     const Gemm *args;
@@ -31,8 +33,7 @@ static Product product_at(const Job *job, i64 index) {
         args->m, args->n, args->k,
         {args->a, a_strides[0], a_strides[1]}, {args->b, b_strides[0], b_strides[1]},
         args->c + offset, args->n,
-        epilogue_at((Epilogue){false, args->bias, args->residual, args->rectifies, 0, HIGHEST}, 0,
-                    offset),
+        epilogue_at(EPILOGUE_OF(args), 0, offset),
     };
     if (args->blocking[0] == PREPACKED) product.b = prepacked(args->b, args->n);
     if (job->parts > 1) {

@@ -81,13 +81,11 @@ static void long_dot_block(Lines x, Lines y, i64 depth, T *c, bool accumulates) 
         }
 }
 
-static void finish_in_place(const Product *p) {
-    Epilogue rest = p->epilogue;
-    rest.accumulates = false;
-    if (!rest.bias && !rest.residual && !rest.clamps) return;
+static void apply_epilogue_in_place(const Product *p) {
     for (i64 i = 0; i < p->m; i++)
         for (i64 j = 0, at = i * p->c_stride; j < p->n; j += LANES, at += LANES)
-            finish_vector(load_upto(p->c + at, p->n - j, 0), p->c, at, j, p->n - j, &rest);
+            store_vector(load_upto(p->c + at, p->n - j, 0), p->c, at, j, p->n - j, false,
+                         p->epilogue);
 }
 
 void TYPED(multiply_by_dots)(const Product *p, const Blocking *blocking) {
@@ -95,10 +93,10 @@ void TYPED(multiply_by_dots)(const Product *p, const Blocking *blocking) {
         i64 depth = min(blocking->depth, p->k - k);
         Lines rows = {p->a.data + k, p->m, p->a.row_stride, p->c_stride};
         Lines columns = {p->b.data + k, p->n, p->b.column_stride, 1};
-        bool accumulates = k > 0 || p->epilogue.accumulates;
+        bool accumulates = k > 0;
         if (blocking->method == LONG_DOTS) long_dot_block(rows, columns, depth, p->c, accumulates);
         else if (p->m <= p->n) dot_block(rows, columns, depth, p->c, accumulates);
         else dot_block(columns, rows, depth, p->c, accumulates);
     }
-    finish_in_place(p);
+    if (!is_plain(p->epilogue)) apply_epilogue_in_place(p);
 }

@@ -12,14 +12,14 @@ typedef struct {
     i64 row_stride, column_stride;
 } Matrix;
 
-// As `Method` in ops/_gemm.py, which says when each is used.
+// `Method` in gemm.py says when each is used.
 enum { PACKING, PREPACKED, IN_PLACE, SMALL, DOTS, LONG_DOTS };
 
 // A planner passes this as a list of numbers.
 typedef struct {
     i64 method;
     i64 depth, width;  // of the block of B that is worked on at a time
-    i64 packed_rows;   // how many rows of A to pack at a time, or 0 to read A where it lies
+    i64 packed_rows;   // how many rows of A to pack at a time, or 0 to read A in place
 } Blocking;
 
 // c = epilogue(a @ b), for a [m, k] and b [k, n], with k > 0. A PREPACKED `b` has its padded
@@ -55,11 +55,9 @@ INLINE Product product_part(Product whole, const Blocking *blocking, i64 row, i6
     return part;
 }
 
-// The epilogue for the terms from `first` up to `last`: only the last block finishes the sum.
-INLINE Epilogue epilogue_of_terms(const Product *product, i64 first, i64 last) {
-    Epilogue epilogue = last == product->k ? product->epilogue : (Epilogue){0};
-    epilogue.accumulates = first > 0 || product->epilogue.accumulates;
-    return epilogue;
+// The epilogue of the block of terms that ends at `last`: only the last block has one.
+INLINE Epilogue epilogue_after(const Product *product, i64 last) {
+    return last == product->k ? product->epilogue : (Epilogue){0};
 }
 
 // Packs `depth` rows of `b` as panels.

@@ -2,14 +2,14 @@
 //
 //     Tile tile = tile_of_zeros(shape);
 //     for (each k) tile_step(&tile, shape, a, k * a_step, b + k * PANEL);
-//     tile_store(&tile, shape, c, c_stride, columns, epilogue);
+//     tile_store(&tile, shape, c, offsets, columns, accumulates, epilogue);
 //
 // `shape` must be a constant where these are inlined, or the sums will not stay in registers.
 // EACH_TILE_SHAPE instantiates a function for every smaller shape, which is how edges are done.
 #ifndef DECLOPS_GEMM_TILE_H
 #define DECLOPS_GEMM_TILE_H
 
-#include <declops/kernel.h>
+#include "../../common/epilogue.h"
 
 // The sums, one row of B and one broadcast element of A must fit in the registers together.
 #define TILE_ROWS 6
@@ -28,6 +28,7 @@
 // Packed B is cut into panels of this many columns, each stored by rows and padded with zeros.
 #define PANEL (TILE_VECTORS * LANES)
 #define TILE_SUMS (TILE_ROWS * TILE_VECTORS)
+_Static_assert(TILE_SUMS <= MAX_SUMS, "the epilogue has room for a tile");
 
 // Any shape of at most TILE_SUMS vectors in all.
 typedef struct {
@@ -73,62 +74,39 @@ INLINE void tile_step(Tile *tile, TileShape shape, const T *const a[], i64 at, c
     }
 }
 
-// What happens to the sums on their way to C, in this order. All zeros is a plain store.
-typedef struct {
-    bool accumulates;   // add what C holds, from an earlier part of the same sum
-    const T *bias;      // add one value to each column
-    const T *residual;  // add a matrix that has C's row stride
-    bool clamps;        // to [low, high]; NaN stays
-    T low, high;
-} Epilogue;
-
-// The epilogue for the part of C that starts `column` columns, and `offset` elements, further on.
-INLINE Epilogue epilogue_at(Epilogue epilogue, i64 column, i64 offset) {
-    if (epilogue.bias) epilogue.bias += column;
-    if (epilogue.residual) epilogue.residual += offset;
-    return epilogue;
-}
-
-// Finishes the vector that goes to c[offset], in `column`, with `left` columns to the edge.
-INLINE void finish_vector(Vec sum, T *c, i64 offset, i64 column, i64 left, const Epilogue *end) {
-    if (end->accumulates) sum += load_upto(c + offset, left, 0);
-    if (end->bias) sum += load_upto(end->bias + column, left, 0);
-    if (end->residual) sum += load_upto(end->residual + offset, left, 0);
-    if (end->clamps) sum = clamp(sum, splat(end->low), splat(end->high));
-    store_upto(c + offset, left, sum);
+// Stores the vector in `column`, with `left` columns to the edge. If it `accumulates`, C holds an
+// earlier part of the same sums.
+INLINE void store_vector(Vec sums, T *c, i64 offset, i64 column, i64 left, bool accumulates,
+                         Epilogue epilogue) {
+    if (accumulates) sums += load_upto(c + offset, left, 0);
+    store_sums(epilogue_at(epilogue, column, 0), sums, c, offset, left);
 }
 
 // Out of line, so that the many shapes of tile share the code for partial vectors.
-static __attribute__((noinline, unused)) void
-store_ragged(const Vec *sums, i64 rows, T *c, i64 c_stride, i64 columns, const Epilogue *epilogue) {
-    const Epilogue end = *epilogue;
+static __attribute__((noinline, unused)) void store_ragged(const Vec *sums, i64 rows, T *c,
+                                                           const i64 *offsets, i64 columns,
+                                                           bool accumulates, Epilogue epilogue) {
     for (i64 r = 0; r < rows; r++)
         for (i64 j = 0; j < columns; j += LANES)
-            finish_vector(*sums++, c, r * c_stride + j, j, columns - j, &end);
+            store_vector(*sums++, c, offsets[r] + j, j, columns - j, accumulates, epilogue);
 }
 
-#define EACH_SUM(shape)                                                                          \
-    UNROLL for (int r = 0; r < shape.rows; r++)                                                  \
-        UNROLL for (int j = 0; j < shape.vectors * LANES; j += LANES)
-#define SUM_AT(tile, shape) tile->sums[r * shape.vectors + j / LANES]
-
-// Writes the first `columns` of each row, which must reach into the shape's last vector.
-INLINE void tile_store(Tile *tile, TileShape shape, T *c, i64 c_stride, i64 columns, Epilogue end) {
+// Writes the first `columns` of row r at c[offsets[r]]. They must reach into the last vector.
+INLINE void tile_store(Tile *tile, TileShape shape, T *c, const i64 *offsets, i64 columns,
+                       bool accumulates, Epilogue epilogue) {
+    Vec *sums = tile->sums;
     if (__builtin_expect(columns < shape.vectors * LANES, 0)) {
-        Tile spilled;
-        Epilogue copy = end;
-        EACH_SUM(shape) SUM_AT((&spilled), shape) = SUM_AT(tile, shape);
-        store_ragged(spilled.sums, shape.rows, c, c_stride, columns, &copy);
+        Vec spilled[TILE_SUMS];
+        i64 listed[TILE_ROWS];
+        EACH_SUM(shape.rows, shape.vectors) spilled[i] = sums[i], listed[r] = offsets[r];
+        store_ragged(spilled, shape.rows, c, listed, columns, accumulates, epilogue);
         return;
     }
-    if (end.accumulates) EACH_SUM(shape) SUM_AT(tile, shape) += load(c + r * c_stride + j);
-    if (end.bias) EACH_SUM(shape) SUM_AT(tile, shape) += load(end.bias + j);
-    if (end.residual) EACH_SUM(shape) SUM_AT(tile, shape) += load(end.residual + r * c_stride + j);
-    if (end.clamps) {
-        EACH_SUM(shape) SUM_AT(tile, shape) = at_least(SUM_AT(tile, shape), splat(end.low));
-        EACH_SUM(shape) SUM_AT(tile, shape) = at_most(SUM_AT(tile, shape), splat(end.high));
-    }
-    EACH_SUM(shape) store(c + r * c_stride + j, SUM_AT(tile, shape));
+    i64 at[TILE_ROWS];  // a copy, which the stores cannot change
+    UNROLL for (int r = 0; r < shape.rows; r++) at[r] = offsets[r];
+    if (accumulates) EACH_SUM(shape.rows, shape.vectors) sums[i] += load(c + at[r] + j);
+    apply_epilogue(epilogue, sums, shape.rows, shape.vectors, at, LANES);
+    EACH_SUM(shape.rows, shape.vectors) store(c + at[r] + j, sums[i]);
 }
 
 #endif

@@ -15,6 +15,7 @@ typedef struct {
     i64 depth, columns;
     T *c;
     i64 c_stride;
+    bool accumulates;
     Epilogue epilogue;
 } Strip;
 
@@ -64,9 +65,11 @@ INLINE void run_tiles(TileShape shape, int count, const Strip *strip, i64 column
             tile_step(&tiles[t], shape, a, at, b + t * strip->b.panel_stride);
         at += strip->a.column_stride, b += strip->b.step;
     }
+    i64 offsets[TILE_ROWS];
+    UNROLL for (int r = 0; r < shape.rows; r++) offsets[r] = r * strip->c_stride;
     UNROLL for (int t = 0; t < count; t++) {
         i64 j = column + t * PANEL, columns = count > 1 ? PANEL : min(PANEL, strip->columns - j);
-        tile_store(&tiles[t], shape, strip->c + j, strip->c_stride, columns,
+        tile_store(&tiles[t], shape, strip->c + j, offsets, columns, strip->accumulates,
                    epilogue_at(strip->epilogue, j, j));
     }
 }
@@ -155,7 +158,8 @@ void TYPED(multiply_by_tiles)(const Product *product, const Blocking *blocking) 
                 .columns = columns,
                 .c = product->c + j,
                 .c_stride = product->c_stride,
-                .epilogue = epilogue_at(epilogue_of_terms(product, k, k + depth), j, j),
+                .accumulates = k > 0,
+                .epilogue = epilogue_at(epilogue_after(product, k + depth), j, j),
             };
             multiply_block(top, product->m, blocking->packed_rows, room_for_a);
         }
@@ -177,8 +181,9 @@ void TYPED(multiply_small)(const Product *product) {
                     sums[r] = mul_add(splat(factor), row, sums[r]);
                 }
             }
+            Epilogue epilogue = epilogue_at(p.epilogue, j, 0);
             UNROLL for (int r = 0; r < ROWS; r++)
                 if (i + r < p.m)
-                    finish_vector(sums[r], p.c, (i + r) * p.c_stride + j, j, p.n - j, &p.epilogue);
+                    store_sums(epilogue, sums[r], p.c, (i + r) * p.c_stride + j, p.n - j);
         }
 }

@@ -9,7 +9,7 @@
 // `e`, and `dm` is room for one step's gradient of `m`.
 ARGUMENTS(Backward, const T *gates; const T *c; const T *u; const T *r; const T *peephole;
           const T *const *dy; const T *last_dh; const T *last_dc; const i64 *lengths; T *dz;
-          T *first_dh; T *dc; T *dh; T *m; T *e; T *dm; const i64 *geometry; const i64 *u_layout;
+          T *first_dh; T *dc; T *dh; T *m; T *e; T *dm; const i64 *sizes; const i64 *u_layout;
           const i64 *r_layout; const i64 *dy_strides);
 
 INLINE T *dh_in(const Moment *now, i64 slot) {
@@ -124,7 +124,7 @@ static void run_backward(Moment *now) {
 }
 
 KERNEL(lstm_backward, Backward) {
-    run_sequences(args, args->geometry, args->lengths, run_backward);
+    run_sequences(args, args->sizes, args->lengths, run_backward);
 }
 
 // Copies [steps, batch, width], with zeros beyond each sample's length, where there may be NaN.

@@ -3,18 +3,25 @@
 #include "sequence.h"
 
 // Arrays have the direction as their first axis, except the list `z` of [steps, batch, 4, cells]
-// and `y`, which has strides. `h` and `c` are [directions, slots, batch, ...]: when there are
-// `gates` to keep they hold every state, and otherwise two slots take turns. `hu` is room for the
-// product with `u`, and `m` for the output before its projection by `r`.
+// and `y`, which has strides. `h` and `c` are [directions, slots, batch, ...], and either have a
+// slot for every state or two that take turns. `hu` is room for the product with `u`, and `m` for
+// the output before its projection by `r`. A clip limits a magnitude, and may be infinite.
 ARGUMENTS(Forward, const T *const *z; const T *u; const T *r; const T *peephole;
           const T *first_h; const T *first_c; const i64 *lengths; T *y; T *last_h; T *last_c;
-          T *h; T *c; T *gates; T *hu; T *m; const i64 *geometry; const i64 *u_layout;
-          const i64 *r_layout; const i64 *y_strides);
+          T *h; T *c; i64 h_slots; i64 c_slots; T *gates; T *hu; T *m; const i64 *sizes;
+          const i64 *u_layout; const i64 *r_layout; const i64 *y_strides; f64 cell_clip;
+          f64 projection_clip);
 
-INLINE T *state_in(const Moment *now, T *states, i64 slot, i64 width) {
-    bool keeps_all = ((const Forward *)now->args)->gates;
-    i64 slots = keeps_all ? now->size.steps + 1 : 2;
-    return states + row_in(now, slots, keeps_all ? slot : slot % 2, 0) * width;
+INLINE i64 state_row(const Moment *now, i64 slots, i64 slot) {
+    return row_in(now, slots, slots == 2 ? slot % 2 : slot, 0);
+}
+INLINE T *h_in(const Moment *now, i64 slot) {
+    const Forward *args = now->args;
+    return args->h + state_row(now, args->h_slots, slot) * now->size.outputs;
+}
+INLINE T *c_in(const Moment *now, i64 slot) {
+    const Forward *args = now->args;
+    return args->c + state_row(now, args->c_slots, slot) * now->size.cells;
 }
 
 INLINE T *output_of(const Moment *now, i64 sample) {
@@ -45,16 +52,14 @@ INLINE bool is_interleaved(const Forward *args) {
 
 INLINE i64 hu_width(const Moment *now) { return GATES * round_up(now->size.cells, LANES); }
 
-#define SPAN_BYTES (128 << 10)
-
 static void multiply_state(const Moment *now, i64 begin, i64 end) {
     const Forward *args = now->args;
     const i64 k = now->size.outputs, n = hu_width(now);
-    const T *h = state_in(now, args->h, now->before, k);
+    const T *h = h_in(now, now->before);
     T *hu = args->hu + row_in(now, 1, 0, 0) * n;
     if (is_interleaved(args)) {
         // Going to and fro by turns, a step starts with the weights that are still in the cache.
-        i64 span = round_up(ceil_div(SPAN_BYTES, GATES * max(k, 1) * sizeof(T)), 32);
+        i64 span = round_up(ceil_div(declops_l2_bytes() / 4, GATES * max(k, 1) * sizeof(T)), 32);
         for (i64 done = 0, last = ceil_div(end - begin, span) - 1; done <= last; done++) {
             i64 first = begin + span * (now->time % 2 ? last - done : done);
             i64 columns = GATES * round_up(min(span, end - first), LANES);
@@ -73,6 +78,7 @@ typedef struct {
     const T *z, *hu, *peephole, *old_c;
     T *c, *m, *gates, *y;
     i64 cells, y_stride, hu_gate_stride, hu_spread;
+    T clip;
 } Cells;
 
 INLINE Vec gate_input(const Cells *row, int gate, i64 j, i64 left) {
@@ -95,7 +101,7 @@ INLINE void update_cells(const Cells *row, i64 j, i64 left) {
     Vec i = vsigmoid(peeping(row, 0, gate_input(row, INPUT, j, left), c, j, left));
     Vec f = vsigmoid(peeping(row, 1, gate_input(row, FORGET, j, left), c, j, left));
     Vec g = vtanh(gate_input(row, CANDIDATE, j, left));
-    store_upto(row->c + j, left, mul_add(f, c, i * g));
+    store_upto(row->c + j, left, clamp(mul_add(f, c, i * g), splat(-row->clip), splat(row->clip)));
     keep_gate(row, INPUT, i, j, left);
     keep_gate(row, FORGET, f, j, left);
     keep_gate(row, CANDIDATE, g, j, left);
@@ -134,20 +140,19 @@ static void rest_cells(Cells row, const T *old_m, i64 begin, i64 count) {
 static void step_cells(const Moment *now, i64 begin, i64 end) {
     const Forward *args = now->args;
     const i64 cells = now->size.cells;
-    const T *old_h = state_in(now, args->h, now->before, now->size.outputs);
+    const T *old_h = h_in(now, now->before);
     // Other cores wrote most of h. With few samples, waiting for it would be much of a step.
     prefetch_range(old_h + now->first * now->size.outputs, now->size.outputs);
     prefetch_sample(now, now->first, begin, end);
     multiply_state(now, begin, end);
-    T *m = args->r ? args->m + row_in(now, 1, 0, 0) * cells
-                   : state_in(now, args->h, now->after, cells);
+    T *m = args->r ? args->m + row_in(now, 1, 0, 0) * cells : h_in(now, now->after);
     for (i64 n = now->first; n < now->last; n++) {
         Cells row = {
             .z = z_of(now, n),
             .hu = args->hu + row_in(now, 1, 0, n) * hu_width(now),
             .peephole = args->peephole ? args->peephole + now->direction * 3 * cells : NULL,
-            .old_c = state_in(now, args->c, now->before, cells) + n * cells,
-            .c = state_in(now, args->c, now->after, cells) + n * cells,
+            .old_c = c_in(now, now->before) + n * cells,
+            .c = c_in(now, now->after) + n * cells,
             .m = m + n * cells,
             .gates = args->gates ? args->gates + row_now(now, n) * GATES * cells : NULL,
             .y = args->r ? NULL : output_of(now, n),
@@ -155,21 +160,28 @@ static void step_cells(const Moment *now, i64 begin, i64 end) {
             .y_stride = args->y_strides[2],
             .hu_gate_stride = is_interleaved(args) ? LANES : cells,
             .hu_spread = is_interleaved(args) ? GATES : 1,
+            .clip = (T)args->cell_clip,
         };
         if (is_active(now, n)) run_cells(row, begin, end);
         else rest_cells(row, args->r ? NULL : old_h + n * cells, begin, end - begin);
     }
 }
 
+INLINE void clip_row(T *x, i64 count, T clip) {
+    for (i64 j = 0, left = count; clip < HIGHEST && left > 0; j += LANES, left -= LANES)
+        store_upto(x + j, left, clamp(load_upto(x + j, left, 0), splat(-clip), splat(clip)));
+}
+
 static void project(const Moment *now, i64 begin, i64 end) {
     const Forward *args = now->args;
     const i64 cells = now->size.cells, outputs = now->size.outputs, count = end - begin;
     const T *m = args->m + row_in(now, 1, 0, 0) * cells;
-    const T *old_h = state_in(now, args->h, now->before, outputs);
-    T *h = state_in(now, args->h, now->after, outputs);
+    const T *old_h = h_in(now, now->before);
+    T *h = h_in(now, now->after);
     multiply_active(now, h, m, cells, outputs, args->r, args->r_layout, begin, count);
     for (i64 n = now->first, at = n * outputs + begin; n < now->last; n++, at += outputs) {
-        if (!is_active(now, n)) copy_or_clear(h + at, old_h + at, count);
+        if (is_active(now, n)) clip_row(h + at, count, (T)args->projection_clip);
+        else copy_or_clear(h + at, old_h + at, count);
         copy_or_clear(output_of(now, n) + begin, is_active(now, n) ? h + at : NULL, count);
     }
 }
@@ -186,14 +198,14 @@ static void run_forward(Moment *now) {
     const Forward *args = now->args;
     const i64 steps = now->size.steps, cells = now->size.cells, outputs = now->size.outputs;
     const i64 start = is_reversed(now) ? steps : 0;
-    read_state(now, state_in(now, args->h, start, outputs), args->first_h, outputs);
-    read_state(now, state_in(now, args->c, start, cells), args->first_c, cells);
+    read_state(now, h_in(now, start), args->first_h, outputs);
+    read_state(now, c_in(now, start), args->first_c, cells);
     run_as_team(now, take_steps);
-    write_state(now, args->last_h, state_in(now, args->h, steps - start, outputs), outputs);
-    write_state(now, args->last_c, state_in(now, args->c, steps - start, cells), cells);
+    write_state(now, args->last_h, h_in(now, steps - start), outputs);
+    write_state(now, args->last_c, c_in(now, steps - start), cells);
 }
 
-KERNEL(lstm_forward, Forward) { run_sequences(args, args->geometry, args->lengths, run_forward); }
+KERNEL(lstm_forward, Forward) { run_sequences(args, args->sizes, args->lengths, run_forward); }
 
 // Packs `u`, [directions, k, 4 * cells] with any strides, interleaved and in blocks of `depth`.
 ARGUMENTS(Interleave, const T *u; T *packed; i64 directions; i64 k; i64 cells; const i64 *strides;

@@ -1,4 +1,4 @@
-// What the two passes of an LSTM layer share: its geometry, and how threads divide its time loop.
+// What the two passes of an LSTM layer share: its sizes, and how threads divide its time loop.
 //
 // Either each thread runs the whole loop for its own samples and direction, or all take every step
 // together, each with the slice of the weights that then stays in its cache. The bits are the same.
@@ -7,27 +7,21 @@
 
 #include <declops/vector_math.h>
 
-#include "../../matrices/gemm/gemm.h"
+#include "../weights.h"
 #include "lockstep.h"
 
 enum { INPUT, FORGET, CANDIDATE, OUTPUT, GATES };
 
-// A planner passes these two as lists of numbers.
+// A planner passes this as a list of numbers.
 typedef struct {
     i64 steps, batch, cells, outputs, directions;
     i64 starts_reversed;  // whether direction 0 runs from right to left; direction 1 always does
-} Geometry;
-
-// How the weights of each direction lie, and how to multiply by them.
-typedef struct {
-    i64 direction_stride, row_stride, column_stride;
-    Blocking blocking;
-} Layout;
+} Sizes;
 
 // Some samples of one direction, at one step.
 typedef struct {
     const void *args;
-    Geometry size;
+    Sizes size;
     const i64 *lengths;
     i64 direction, first, last;
     i64 time, before, after;        // a state's slot is `time` on its left, `time + 1` on its right
@@ -82,9 +76,7 @@ INLINE void multiply_active(const Moment *now, T *c, const T *a, i64 k, i64 n, c
     const Layout *layout = (const Layout *)numbers;
     i64 rows = now->last_active - now->first_active;
     if (!rows) return;
-    Matrix b = {weights + now->direction * layout->direction_stride, layout->row_stride,
-                layout->column_stride};
-    if (layout->blocking.method == PREPACKED) b = prepacked(b.data, n);
+    Matrix b = weights_of(weights, layout, now->direction, n);
     Product whole = {now->size.batch, n, k, {a, k, 1}, b, c, n, {0}};
     Product part = product_part(whole, &layout->blocking, now->first_active, rows, column, columns);
     multiply(&part, &layout->blocking);
@@ -100,11 +92,10 @@ INLINE void prefetch_range(const T *from, i64 count) {
 #define SHARED_SAMPLE_TIME 1500
 // For a member's part of a step this long, it pays to let the pool even out the load at each round.
 #define LONG_STEP_TIME 200000
-#define CACHED_WEIGHT_BYTES (448 << 10)
 
 // Of a product with so many weights, which for few rows is that of reading them.
 INLINE f64 product_time(i64 rows, f64 weights) {
-    bool stay_cached = weights * sizeof(T) <= CACHED_WEIGHT_BYTES;
+    bool stay_cached = weights * sizeof(T) <= declops_l2_bytes() / 8 * 7;
     return weights / (2 * LANES) * (stay_cached ? max(rows, 2) : rows + 3);
 }
 
@@ -112,7 +103,7 @@ INLINE i64 threads_for(f64 time) {
     return time < 2 * MEETING_TIME ? 1 : (i64)fmin(declops_team_size(), time / MEETING_TIME);
 }
 
-INLINE f64 step_weights(Geometry size) {
+INLINE f64 step_weights(Sizes size) {
     return (f64)(size.outputs + 16) * GATES * size.cells;  // the gates cost as much as 16 rows
 }
 
@@ -184,9 +175,9 @@ static void run_groups(const Schedule *schedule, i64 begin, i64 end) {
 }
 
 // Calls `run` for sets of samples that together cover the batch in each direction.
-static void run_sequences(const void *args, const i64 *geometry, const i64 *lengths,
+static void run_sequences(const void *args, const i64 *sizes, const i64 *lengths,
                           void (*run)(Moment *)) {
-    Geometry size = *(const Geometry *)geometry;
+    Sizes size = *(const Sizes *)sizes;
     f64 weights = step_weights(size), step = product_time(size.batch, weights);
     i64 team = threads_for(step), threads = threads_for(step * size.steps * size.directions);
     i64 groups = min(size.batch, ceil_div(threads, size.directions));

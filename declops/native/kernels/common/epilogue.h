@@ -1,0 +1,80 @@
+// The epilogue: what happens to the sums of a matrix product or a convolution on their way from the
+// registers to the result. Every such kernel ends in `apply_epilogue`.
+#ifndef DECLOPS_EPILOGUE_H
+#define DECLOPS_EPILOGUE_H
+
+#include <declops/formula.h>
+
+// A formula of the sums and some numbers. A planner passes it as a list.
+typedef struct {
+    FormulaRows formula;  // null for the rectifier, which is applied in line
+    i64 count;
+    f64 numbers[];
+} Activation;
+
+// activation(sums + bias + residual). Any part may be null.
+typedef struct {
+    const T *bias;      // one value for each column
+    const T *residual;  // laid out like the result
+    const Activation *activation;
+} Epilogue;
+
+// From the three fields of a kernel's arguments that `Epilogue.fields` fills in Python.
+#define EPILOGUE_OF(args)                                                                        \
+    ((Epilogue){(args)->bias, (args)->residual, (const Activation *)(args)->activation})
+
+INLINE bool is_plain(Epilogue e) { return !e.bias && !e.residual && !e.activation; }
+
+// For the part of the result that starts `column` columns, and `offset` elements, further on.
+INLINE Epilogue epilogue_at(Epilogue e, i64 column, i64 offset) {
+    if (e.bias) e.bias += column;
+    if (e.residual) e.residual += offset;
+    return e;
+}
+
+#define activate TYPED(activate)
+void activate(const Activation *activation, Vec *sums, i64 count);
+
+// In this loop, sums[i] is the vector in row r and column j.
+#define EACH_SUM(rows, vectors)                                                                  \
+    UNROLL for (int r = 0, i = 0; r < (rows); r++)                                               \
+        UNROLL for (int j = 0; j < (vectors) * LANES; j += LANES, i++)
+
+#define MAX_SUMS 24
+
+// For a tile of `rows` by `vectors`, which are constants. Row r belongs `offsets[r]` elements into
+// the result, and each vector has `lanes` real lanes, or more.
+INLINE void apply_epilogue(Epilogue e, Vec *sums, int rows, int vectors, const i64 *offsets,
+                           i64 lanes) {
+    if (e.bias) EACH_SUM(rows, vectors) sums[i] += load_upto(e.bias + j, lanes, 0);
+    if (e.residual)
+        EACH_SUM(rows, vectors) sums[i] += load_upto(e.residual + offsets[r] + j, lanes, 0);
+    if (!e.activation) return;
+    if (__builtin_expect(!e.activation->formula, 1)) {
+        EACH_SUM(rows, vectors) sums[i] = at_least(sums[i], splat(0));
+        return;
+    }
+    Vec spilled[MAX_SUMS];  // a copy, so that the other paths can keep the sums in registers
+    EACH_SUM(rows, vectors) spilled[i] = sums[i];
+    activate(e.activation, spilled, rows * vectors);
+    EACH_SUM(rows, vectors) sums[i] = spilled[i];
+}
+
+// Stores one vector at c[offset], with `left` columns to the edge.
+INLINE void store_sums(Epilogue e, Vec sums, T *c, i64 offset, i64 left) {
+    apply_epilogue(e, &sums, 1, 1, &offset, left);
+    store_upto(c + offset, left, sums);
+}
+
+// The same for `count` columns that are apart, at c[start + offsets[j]].
+INLINE void scatter_sums(Epilogue e, Vec sums, T *c, i64 start, const i64 *offsets, i64 count) {
+    T residual[LANES];
+    if (e.residual) {
+        for (i64 j = 0; j < count; j++) residual[j] = e.residual[start + offsets[j]];
+        e.residual = residual;
+    }
+    apply_epilogue(e, &sums, 1, 1, (const i64[]){0}, count);
+    for (i64 j = 0; j < count; j++) c[start + offsets[j]] = sums[j];
+}
+
+#endif

@@ -1,0 +1,27 @@
+"""Scatters: their order, their threads and their refusals."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from declops import OpError, ops
+
+
+def test_threads_share_a_scatter_into_a_long_vector(rng, threads):
+    threads(3)
+    indices, updates = rng.integers(0, 200_000, 50_000), rng.standard_normal(50_000)
+    y = ops.scatter_add(np.zeros(200_000), indices, updates)
+    assert_array_equal(y, np.bincount(indices, updates, 200_000))
+
+
+def test_the_last_update_wins():
+    turns = np.arange(200_000)
+    assert_array_equal(ops.scatter_upd([0, 0], turns % 2, turns), [199_998, 199_999])
+
+
+@pytest.mark.parametrize("index", [3, -1, 1 << 32, 0.5, np.nan])
+def test_a_bad_index_is_refused_before_any_write(index):
+    x = np.float32([10, 20, 30])
+    with pytest.raises(OpError, match=rf"scatter_add: indices holds {index} .* \[0, 3\)"):
+        ops.scatter_add(x, [0, index], np.ones(2, np.float32), inplace=True)
+    assert_array_equal(x, [10, 20, 30])

@@ -2,7 +2,7 @@
 // Types: floats u32 u64
 #include "epilogue.h"
 
-void activate(const Activation *activation, Vec *sums, i64 count) {
+void apply_formula(const Activation *activation, Vec *sums, i64 count) {
     Vec numbers[MAX_OPERANDS];
     FormulaArray arrays[1 + MAX_OPERANDS];
     arrays[0] = arrays[1] = (FormulaArray){(char *)sums, .step = 1};

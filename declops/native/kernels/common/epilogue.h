@@ -1,5 +1,5 @@
 // The epilogue: what happens to the sums of a matrix product or a convolution on their way from the
-// registers to the result. Every such kernel ends in `apply_epilogue`.
+// registers to the result. All such kernels share this code.
 #ifndef DECLOPS_EPILOGUE_H
 #define DECLOPS_EPILOGUE_H
 
@@ -24,6 +24,7 @@ typedef struct {
     ((Epilogue){(args)->bias, (args)->residual, (const Activation *)(args)->activation})
 
 INLINE bool is_plain(Epilogue e) { return !e.bias && !e.residual && !e.activation; }
+INLINE bool has_formula(Epilogue e) { return e.activation && e.activation->formula; }
 
 // For the part of the result that starts `column` columns, and `offset` elements, further on.
 INLINE Epilogue epilogue_at(Epilogue e, i64 column, i64 offset) {
@@ -32,31 +33,35 @@ INLINE Epilogue epilogue_at(Epilogue e, i64 column, i64 offset) {
     return e;
 }
 
-#define activate TYPED(activate)
-void activate(const Activation *activation, Vec *sums, i64 count);
+#define apply_formula TYPED(apply_formula)
+void apply_formula(const Activation *activation, Vec *sums, i64 count);
 
 // In this loop, sums[i] is the vector in row r and column j.
 #define EACH_SUM(rows, vectors)                                                                  \
     UNROLL for (int r = 0, i = 0; r < (rows); r++)                                               \
         UNROLL for (int j = 0; j < (vectors) * LANES; j += LANES, i++)
 
-#define MAX_SUMS 24
+#define MAX_SUMS 16
 
-// For a tile of `rows` by `vectors`, which are constants. Row r belongs `offsets[r]` elements into
-// the result, and each vector has `lanes` real lanes, or more.
-INLINE void apply_epilogue(Epilogue e, Vec *sums, int rows, int vectors, const i64 *offsets,
-                           i64 lanes) {
+// All of the epilogue but a formula, for a tile of `rows` by `vectors`, which are constants. Row r
+// belongs `offsets[r]` elements into the result, and each vector has `lanes` real lanes, or more.
+INLINE void apply_in_registers(Epilogue e, Vec *sums, int rows, int vectors, const i64 *offsets,
+                               i64 lanes) {
     if (e.bias) EACH_SUM(rows, vectors) sums[i] += load_upto(e.bias + j, lanes, 0);
     if (e.residual)
         EACH_SUM(rows, vectors) sums[i] += load_upto(e.residual + offsets[r] + j, lanes, 0);
-    if (!e.activation) return;
-    if (__builtin_expect(!e.activation->formula, 1)) {
+    if (e.activation && !has_formula(e))
         EACH_SUM(rows, vectors) sums[i] = at_least(sums[i], splat(0));
-        return;
-    }
+}
+
+// The whole epilogue, for such a tile.
+INLINE void apply_epilogue(Epilogue e, Vec *sums, int rows, int vectors, const i64 *offsets,
+                           i64 lanes) {
+    apply_in_registers(e, sums, rows, vectors, offsets, lanes);
+    if (__builtin_expect(!has_formula(e), 1)) return;
     Vec spilled[MAX_SUMS];  // a copy, so that the other paths can keep the sums in registers
     EACH_SUM(rows, vectors) spilled[i] = sums[i];
-    activate(e.activation, spilled, rows * vectors);
+    apply_formula(e.activation, spilled, rows * vectors);
     EACH_SUM(rows, vectors) sums[i] = spilled[i];
 }
 

@@ -63,7 +63,7 @@ INLINE void multiply_tiles(TileShape shape, const Gathered *product, i64 row, i6
         if (product->c_vectors) add_overlapping(shape, product, tile.sums, c_rows);
         else
             tile_store(&tile, shape, product->c, c_rows, product->columns, product->accumulates,
-                       product->epilogue);
+                       &product->epilogue);
     }
     fetch->address = ahead;
 }

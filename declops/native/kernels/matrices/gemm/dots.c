@@ -84,8 +84,8 @@ static void long_dot_block(Lines x, Lines y, i64 depth, T *c, bool accumulates) 
 static void apply_epilogue_in_place(const Product *p) {
     for (i64 i = 0; i < p->m; i++)
         for (i64 j = 0, at = i * p->c_stride; j < p->n; j += LANES, at += LANES)
-            store_vector(load_upto(p->c + at, p->n - j, 0), p->c, at, j, p->n - j, false,
-                         p->epilogue);
+            store_sums(epilogue_at(p->epilogue, j, 0), load_upto(p->c + at, p->n - j, 0), p->c, at,
+                       p->n - j);
 }
 
 void TYPED(multiply_by_dots)(const Product *p, const Blocking *blocking) {

@@ -2,7 +2,7 @@
 //
 //     Tile tile = tile_of_zeros(shape);
 //     for (each k) tile_step(&tile, shape, a, k * a_step, b + k * PANEL);
-//     tile_store(&tile, shape, c, offsets, columns, accumulates, epilogue);
+//     tile_store(&tile, shape, c, offsets, columns, accumulates, &epilogue);
 //
 // `shape` must be a constant where these are inlined, or the sums will not stay in registers.
 // EACH_TILE_SHAPE instantiates a function for every smaller shape, which is how edges are done.
@@ -28,7 +28,6 @@
 // Packed B is cut into panels of this many columns, each stored by rows and padded with zeros.
 #define PANEL (TILE_VECTORS * LANES)
 #define TILE_SUMS (TILE_ROWS * TILE_VECTORS)
-_Static_assert(TILE_SUMS <= MAX_SUMS, "the epilogue has room for a tile");
 
 // Any shape of at most TILE_SUMS vectors in all.
 typedef struct {
@@ -49,64 +48,78 @@ INLINE Tile tile_of_zeros(TileShape shape) {
     return tile;
 }
 
-// A tile takes all but one of AVX2's registers. Left to choose, GCC moves and spills the sums in
-// any loop that is unrolled.
-INLINE Vec add_product(Vec sum, Vec a, Vec b) {
-#if IS_DOUBLE && VECTOR_BYTES == 32
-    __asm__ volatile("vfmadd231pd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
-#elif IS_FLOAT && VECTOR_BYTES == 32
-    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+#if IS_DOUBLE
+#define FMA "vfmadd231pd"
 #else
-    sum = mul_add(a, b, sum);
+#define FMA "vfmadd231ps"
 #endif
-    return sum;
+
+// sums[v] += factor * row[v], for each vector in a row of a tile.
+INLINE void add_to_row(Vec *sums, TileShape shape, Vec factor, const Vec *row) {
+#if IS_FLOAT && VECTOR_BYTES == 32
+    // A tall tile takes nearly all of AVX2's registers. Unless the other three are pinned, GCC
+    // moves and spills the sums in any loop that is unrolled.
+    if (shape.rows > TILE_ROWS / 2 && shape.vectors == 2) {
+        register Vec b0 __asm__("ymm13") = row[0], b1 __asm__("ymm14") = row[1];
+        register Vec a __asm__("ymm15") = factor;
+        __asm__ volatile(FMA " %3, %2, %0; " FMA " %4, %2, %1"
+                         : "+x"(sums[0]), "+x"(sums[1])
+                         : "x"(a), "x"(b0), "x"(b1));
+        return;
+    }
+#endif
+    UNROLL for (int v = 0; v < shape.vectors; v++) sums[v] = mul_add(factor, row[v], sums[v]);
 }
 
 // Adds the outer product of the column a[r][at] and the row of whole vectors at `b`.
 INLINE void tile_step(Tile *tile, TileShape shape, const T *const a[], i64 at, const T *b) {
     Vec row[TILE_SUMS];
     UNROLL for (int v = 0; v < shape.vectors; v++) row[v] = load(b + v * LANES);
-    UNROLL for (int r = 0; r < shape.rows; r++) {
-        Vec factor = splat(a[r][at]), *sums = tile->sums + r * shape.vectors;
-        UNROLL for (int v = 0; v < shape.vectors; v++)
-            sums[v] = shape.rows > 1 ? add_product(sums[v], factor, row[v])
-                                     : mul_add(factor, row[v], sums[v]);  // which can load too
+    UNROLL for (int r = 0; r < shape.rows; r++)
+        add_to_row(tile->sums + r * shape.vectors, shape, splat(a[r][at]), row);
+}
+
+// Out of line, so that the many shapes of tile share the code for partial vectors and for formulas.
+static __attribute__((noinline, unused)) void
+store_spilled(Vec *sums, i64 rows, T *c, const i64 *offsets, i64 columns, bool accumulates,
+              const Epilogue *epilogue) {
+    const i64 vectors = ceil_div(columns, LANES);
+    const Epilogue whole = *epilogue;
+    const bool is_done = !has_formula(whole);  // once the parts in registers are applied
+    for (i64 v = 0, j = 0; v < vectors; v++, j += LANES) {
+        Epilogue own = epilogue_at(whole, j, j);
+        for (i64 r = 0; r < rows; r++) {
+            Vec sum = sums[r * vectors + v];
+            if (accumulates) sum += load_upto(c + offsets[r] + j, columns - j, 0);
+            apply_in_registers(own, &sum, 1, 1, offsets + r, columns - j);
+            if (is_done) store_upto(c + offsets[r] + j, columns - j, sum);
+            else sums[r * vectors + v] = sum;
+        }
     }
-}
-
-// Stores the vector in `column`, with `left` columns to the edge. If it `accumulates`, C holds an
-// earlier part of the same sums.
-INLINE void store_vector(Vec sums, T *c, i64 offset, i64 column, i64 left, bool accumulates,
-                         Epilogue epilogue) {
-    if (accumulates) sums += load_upto(c + offset, left, 0);
-    store_sums(epilogue_at(epilogue, column, 0), sums, c, offset, left);
-}
-
-// Out of line, so that the many shapes of tile share the code for partial vectors.
-static __attribute__((noinline, unused)) void store_ragged(const Vec *sums, i64 rows, T *c,
-                                                           const i64 *offsets, i64 columns,
-                                                           bool accumulates, Epilogue epilogue) {
+    if (is_done) return;
+    apply_formula(whole.activation, sums, rows * vectors);
     for (i64 r = 0; r < rows; r++)
         for (i64 j = 0; j < columns; j += LANES)
-            store_vector(*sums++, c, offsets[r] + j, j, columns - j, accumulates, epilogue);
+            store_upto(c + offsets[r] + j, columns - j, *sums++);
 }
 
-// Writes the first `columns` of row r at c[offsets[r]]. They must reach into the last vector.
+// Writes the first `columns` of row r at c[offsets[r]]; they must reach into the last vector. If it
+// `accumulates`, C holds an earlier part of the same sums.
 INLINE void tile_store(Tile *tile, TileShape shape, T *c, const i64 *offsets, i64 columns,
-                       bool accumulates, Epilogue epilogue) {
+                       bool accumulates, const Epilogue *epilogue) {
     Vec *sums = tile->sums;
-    if (__builtin_expect(columns < shape.vectors * LANES, 0)) {
+    if (__builtin_expect(columns < shape.vectors * LANES || has_formula(*epilogue), 0)) {
         Vec spilled[TILE_SUMS];
         i64 listed[TILE_ROWS];
         EACH_SUM(shape.rows, shape.vectors) spilled[i] = sums[i], listed[r] = offsets[r];
-        store_ragged(spilled, shape.rows, c, listed, columns, accumulates, epilogue);
+        Epilogue copy = *epilogue;
+        store_spilled(spilled, shape.rows, c, listed, columns, accumulates, &copy);
         return;
     }
-    i64 at[TILE_ROWS];  // a copy, which the stores cannot change
-    UNROLL for (int r = 0; r < shape.rows; r++) at[r] = offsets[r];
-    if (accumulates) EACH_SUM(shape.rows, shape.vectors) sums[i] += load(c + at[r] + j);
-    apply_epilogue(epilogue, sums, shape.rows, shape.vectors, at, LANES);
-    EACH_SUM(shape.rows, shape.vectors) store(c + at[r] + j, sums[i]);
+    if (accumulates) EACH_SUM(shape.rows, shape.vectors) sums[i] += load(c + offsets[r] + j);
+    apply_in_registers(*epilogue, sums, shape.rows, shape.vectors, offsets, LANES);
+    __asm__("" : "+r"(c));  // or GCC would keep every address from above, on the stack
+    EACH_SUM(shape.rows, shape.vectors) store(c + offsets[r] + j, sums[i]);
 }
 
 #endif

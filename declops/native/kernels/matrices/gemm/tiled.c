@@ -69,8 +69,8 @@ INLINE void run_tiles(TileShape shape, int count, const Strip *strip, i64 column
     UNROLL for (int r = 0; r < shape.rows; r++) offsets[r] = r * strip->c_stride;
     UNROLL for (int t = 0; t < count; t++) {
         i64 j = column + t * PANEL, columns = count > 1 ? PANEL : min(PANEL, strip->columns - j);
-        tile_store(&tiles[t], shape, strip->c + j, offsets, columns, strip->accumulates,
-                   epilogue_at(strip->epilogue, j, j));
+        Epilogue epilogue = epilogue_at(strip->epilogue, j, j);
+        tile_store(&tiles[t], shape, strip->c + j, offsets, columns, strip->accumulates, &epilogue);
     }
 }
 

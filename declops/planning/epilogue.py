@@ -58,11 +58,11 @@ class Epilogue(NamedTuple):
                     others.append(term.broadcast_to(shape))
         return Epilogue(_total(vectors), _total(others), self.activation)
 
-    def split(self, dtype: DType, columns: int) -> tuple[Epilogue, Epilogue]:
-        """What a kernel can do for rows of so many columns, and what must follow it."""
+    def split(self, dtype: DType, run: int) -> tuple[Epilogue, Epilogue]:
+        """What a kernel can do if it finishes `run` adjacent sums at a time, and what follows."""
         formula = self.activation and _as_formula(self.activation, dtype)
-        # Calling a formula for each short row would take longer than a second pass.
-        if formula is _RECTIFIER or (formula and columns >= 2 * lanes_of(dtype)):
+        # Calling a formula for each short run would take longer than a second pass.
+        if formula is _RECTIFIER or (formula and run >= 2 * lanes_of(dtype)):
             return self, NO_EPILOGUE
         return self._replace(activation=None), Epilogue(activation=self.activation)
 

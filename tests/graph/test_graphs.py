@@ -308,6 +308,28 @@ def test_any_activation_is_applied_as_the_sums_are_stored(rng, activation, colum
         assert steps[0] == steps[1]
 
 
+@pytest.mark.parametrize(
+    ("images", "filters", "arguments"),
+    [
+        ((2, 64, 15, 13), (72, 64, 3, 3), {"padding": 1}),  # Winograd, with ragged tiles
+        ((1, 64, 21, 21), (64, 64, 3, 3), {"dilations": 2}),
+        ((2, 35, 9, 70), (35, 1, 3, 3), {"groups": 35, "padding": 1}),
+        ((2, 6, 9, 9), (70, 3, 3, 3), {"groups": 2, "strides": 2}),
+        ((1, 8, 5, 5), (300, 8, 1, 1), {}),
+    ],
+)
+@pytest.mark.parametrize("outlier", [1, 1e30, np.inf])
+def test_every_convolution_activates_each_sum_once(rng, images, filters, arguments, outlier):
+    x, w = (rng.standard_normal(shape, "float32") for shape in (images, filters))
+    x[0, 0, 4, 4] = outlier
+
+    def convolve(x, w):
+        return ops.convolution_forward(x, w, **arguments)
+
+    fused = compile(lambda x, w: ops.softplus(convolve(x, w)))
+    assert_array_equal(fused(x, w), ops.softplus(compile(convolve)(x, w)))
+
+
 def test_a_fused_product_is_planned_once(rng, monkeypatch):
     x, w, b = (rng.standard_normal(shape) for shape in [(5, 7), (7, 3), 3])
     graph, planned = compile(lambda x, w, b: ops.relu(x @ w + b)).graph(x, w, b), []

@@ -1,5 +1,6 @@
-// The epilogue: what happens to the sums of a matrix product or a convolution on their way from the
-// registers to the result. All such kernels share this code.
+// The epilogue: what happens to the sums of a matrix product or a convolution on their way to the
+// result. Additions and the rectifier are applied in registers. Any other activation is a formula,
+// which is too slow to call for each tile, so it goes over finished rows while they are in a cache.
 #ifndef DECLOPS_EPILOGUE_H
 #define DECLOPS_EPILOGUE_H
 
@@ -33,15 +34,10 @@ INLINE Epilogue epilogue_at(Epilogue e, i64 column, i64 offset) {
     return e;
 }
 
-#define apply_formula TYPED(apply_formula)
-void apply_formula(const Activation *activation, Vec *sums, i64 count);
-
 // In this loop, sums[i] is the vector in row r and column j.
 #define EACH_SUM(rows, vectors)                                                                  \
     UNROLL for (int r = 0, i = 0; r < (rows); r++)                                               \
         UNROLL for (int j = 0; j < (vectors) * LANES; j += LANES, i++)
-
-#define MAX_SUMS 16
 
 // All of the epilogue but a formula, for a tile of `rows` by `vectors`, which are constants. Row r
 // belongs `offsets[r]` elements into the result, and each vector has `lanes` real lanes, or more.
@@ -54,32 +50,50 @@ INLINE void apply_in_registers(Epilogue e, Vec *sums, int rows, int vectors, con
         EACH_SUM(rows, vectors) sums[i] = at_least(sums[i], splat(0));
 }
 
-// The whole epilogue, for such a tile.
-INLINE void apply_epilogue(Epilogue e, Vec *sums, int rows, int vectors, const i64 *offsets,
-                           i64 lanes) {
-    apply_in_registers(e, sums, rows, vectors, offsets, lanes);
-    if (__builtin_expect(!has_formula(e), 1)) return;
-    Vec spilled[MAX_SUMS];  // a copy, so that the other paths can keep the sums in registers
-    EACH_SUM(rows, vectors) spilled[i] = sums[i];
-    apply_formula(e.activation, spilled, rows * vectors);
-    EACH_SUM(rows, vectors) sums[i] = spilled[i];
-}
-
-// Stores one vector at c[offset], with `left` columns to the edge.
+// Stores one vector at c[offset], with `left` columns to the edge. A formula is still to come.
 INLINE void store_sums(Epilogue e, Vec sums, T *c, i64 offset, i64 left) {
-    apply_epilogue(e, &sums, 1, 1, &offset, left);
+    apply_in_registers(e, &sums, 1, 1, &offset, left);
     store_upto(c + offset, left, sums);
 }
 
-// The same for `count` columns that are apart, at c[start + offsets[j]].
-INLINE void scatter_sums(Epilogue e, Vec sums, T *c, i64 start, const i64 *offsets, i64 count) {
-    T residual[LANES];
-    if (e.residual) {
-        for (i64 j = 0; j < count; j++) residual[j] = e.residual[start + offsets[j]];
-        e.residual = residual;
+// In place.
+#define apply_formula TYPED(apply_formula)
+void apply_formula(const Activation *activation, T *sums, i64 count);
+
+// Stored sums that wait for the formula. Adjacent runs are joined, to make fewer calls.
+typedef struct {
+    const Activation *activation;
+    T *start;
+    i64 count;
+} Pending;
+
+#define ENOUGH_PENDING (8192 / ELEMENT_BYTES)
+
+INLINE void flush_pending(Pending *pending) {
+    if (pending->count) apply_formula(pending->activation, pending->start, pending->count);
+    pending->count = 0;
+}
+
+INLINE void add_pending(Pending *pending, T *run, i64 count) {
+    if (!pending->count || run != pending->start + pending->count) {
+        flush_pending(pending);
+        pending->start = run;
     }
-    apply_epilogue(e, &sums, 1, 1, (const i64[]){0}, count);
-    for (i64 j = 0; j < count; j++) c[start + offsets[j]] = sums[j];
+    pending->count += count;
+    if (pending->count >= ENOUGH_PENDING) flush_pending(pending);
+}
+
+// The whole epilogue, for `count` columns that are apart, at c[start + offsets[j]].
+INLINE void scatter_sums(Epilogue e, Vec sums, T *c, i64 start, const i64 *offsets, i64 count) {
+    T lanes[LANES];
+    if (e.residual) {
+        for (i64 j = 0; j < count; j++) lanes[j] = e.residual[start + offsets[j]];
+        e.residual = lanes;
+    }
+    apply_in_registers(e, &sums, 1, 1, (const i64[]){0}, count);
+    store(lanes, sums);
+    if (has_formula(e)) apply_formula(e.activation, lanes, LANES);
+    for (i64 j = 0; j < count; j++) c[start + offsets[j]] = lanes[j];
 }
 
 #endif

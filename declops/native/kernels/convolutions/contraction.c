@@ -76,11 +76,11 @@ static void unstage(const Gathered *end, const T *stage, i64 pitch, const i64 *o
     rest.bias = NULL;
     for (i64 r = 0; r < own.rows;) {
         i64 start = own.c_rows[r];
-        if (r + LANES <= own.rows && are_adjacent(own.c_rows + r)) {
+        if (r + LANES <= own.rows && are_adjacent(own.c_rows + r) && !has_formula(rest)) {
             Vec square[LANES];
             UNROLL for (int i = 0; i < LANES; i++) square[i] = load(stage + (r + i) * pitch) + bias;
             transpose_square(square);
-            apply_epilogue(epilogue_at(rest, 0, start), square, LANES, 1, offsets, LANES);
+            apply_in_registers(epilogue_at(rest, 0, start), square, LANES, 1, offsets, LANES);
             UNROLL for (int j = 0; j < LANES; j++)
                 if (j < count) store(own.c + start + offsets[j], square[j]);
             r += LANES;
@@ -254,6 +254,11 @@ static void contract_block(const Contraction *args, const Block *block, Scratch 
             args->bias && args->pixels == COLUMNS && k == first ? args->bias + block->row : NULL;
         if (!staged && k + depth == last) product.epilogue = end.epilogue;
         add_terms(args, block, &product, k, scratch);
+    }
+    if (!staged && has_formula(end.epilogue)) {
+        Pending pending = {.activation = end.epilogue.activation};
+        for (i64 r = 0; r < rows; r++) add_pending(&pending, end.c + end.c_rows[r], block->columns);
+        flush_pending(&pending);
     }
     for (i64 j = 0; staged && j < block->columns; j += LANES) {
         i64 offsets[LANES] = {0}, count = min(LANES, block->columns - j);

@@ -78,8 +78,8 @@ INLINE void filter_tile(const Depthwise *args, const Run *run, Tile tile) {
         offsets[i] = i < count ? start + i * run->y_stride : start;
     Vec sums[PIXELS * VECTORS];
     EACH_SUM(PIXELS, vectors) sums[i] = tile.sums[r][j / LANES];
-    apply_epilogue(epilogue_at(EPILOGUE_OF(args), tile.channel, 0), sums, PIXELS, vectors, offsets,
-                   tile.left);
+    apply_in_registers(epilogue_at(EPILOGUE_OF(args), tile.channel, 0), sums, PIXELS, vectors,
+                       offsets, tile.left);
     EACH_SUM(PIXELS, vectors)
         if (r < count) store_upto(args->y + offsets[r] + j, tile.left, sums[i]);
 }
@@ -197,6 +197,9 @@ static void filter_stretch(const Depthwise *args, i64 item, Stream *streams) {
         find_taps(args, column, &run);
         filter_run(*args, run, streams);
     }
+    if (has_formula(EPILOGUE_OF(args)))
+        apply_formula(EPILOGUE_OF(args).activation, args->y + (row * width + first) * channels,
+                      (last - first) * channels);
 }
 
 static void filter_stretches(const Depthwise *args, i64 begin, i64 end) {

@@ -136,7 +136,7 @@ static void write_patch(const Spreading *args, const Patch *patch, const T *sums
                 for (i64 j = 0; is_copy && j < count; j++) x[at + j * step] = from[j];
                 for (i64 j = 0; !is_copy && j < count; j += LANES, at += LANES * step) {
                     Vec biased = load_upto(from + j, count - j, 0) + bias;
-                    if (step == 1) store_sums(rest, biased, x, at, count - j);
+                    if (step == 1 && !has_formula(rest)) store_sums(rest, biased, x, at, count - j);
                     else scatter_sums(rest, biased, x, at, offsets, min(count - j, LANES));
                 }
             }

@@ -76,13 +76,17 @@ typedef struct {
     i64 tiles, blocks, shares;
 } Partition;
 
+INLINE i64 first_pixel(const Axis *axes, Place place) {
+    i64 row = (place.sample * axes[DEPTH].windows + place.slice) * axes[HEIGHT].windows + place.row;
+    return row * axes[WIDTH].windows + place.column;
+}
+
 // Writes the results of a tile, from its points or else from the sums of its windows.
 INLINE Vec store_tile(int m, bool are_points, const Winograd *args, const T *from, i64 plane,
                       Place place, i64 channel, i64 count) {
     const Axis *axes = (const Axis *)args->axes, down = axes[HEIGHT], across = axes[WIDTH];
     i64 channels = args->groups * args->out_channels;
-    i64 row = (place.sample * axes[DEPTH].windows + place.slice) * down.windows + place.row;
-    i64 start = (row * across.windows + place.column) * channels + channel;
+    i64 start = first_pixel(axes, place) * channels + channel;
     i64 row_step = down.dilation * across.windows * channels, step = across.dilation * channels;
     i64 rows = windows_within(&down, place.row, m);
     i64 columns = windows_within(&across, place.column, m);
@@ -107,7 +111,7 @@ INLINE Vec store_tile(int m, bool are_points, const Winograd *args, const T *fro
                 pixels[j] = sums[i][j];
                 if (j < columns) row_probe += pixels[j];
             }
-            apply_epilogue(epilogue_at(epilogue, c, at), pixels, m, 1, offsets, left);
+            apply_in_registers(epilogue_at(epilogue, c, at), pixels, m, 1, offsets, left);
             UNROLL for (int j = 0; j < m; j++)
                 if (j < columns) store_upto(dst + at + j * step, left, pixels[j]);
             probe += row_probe;
@@ -142,6 +146,23 @@ static void convolve_directly(const Winograd *args, i64 group, const Place *plac
         store_tiles(false, args, sums, plane, places, tiles, group * args->out_channels + column,
                     columns);
     }
+}
+
+// Row by row, since the rows of neighbouring tiles are adjacent.
+static void apply_formula_to_tiles(const Winograd *args, const Place *places, i64 tiles,
+                                   i64 channel, i64 count) {
+    const Axis *axes = (const Axis *)args->axes, down = axes[HEIGHT], across = axes[WIDTH];
+    i64 channels = args->groups * args->out_channels;
+    Pending pending = {.activation = EPILOGUE_OF(args).activation};
+    for (i64 i = 0; i < args->m; i++)
+        for (const Place *place = places; place < places + tiles; place++) {
+            if (i >= windows_within(&down, place->row, args->m)) continue;
+            i64 pixel = first_pixel(axes, *place) + i * down.dilation * across.windows;
+            for (i64 j = 0, end = windows_within(&across, place->column, args->m); j < end; j++)
+                add_pending(&pending, args->dst + (pixel + j * across.dilation) * channels + channel,
+                            count);
+        }
+    flush_pending(&pending);
 }
 
 // One matrix for each point: [tile][term] of the source, or [tile][COLUMN_BLOCK] of the result.
@@ -229,6 +250,9 @@ static void convolve_block(const Winograd *args, i64 group, i64 first_tile, i64 
     }
     if (kept < tiles)
         convolve_directly(args, group, places + kept, tiles - kept, first_column, last_column);
+    if (has_formula(EPILOGUE_OF(args)))
+        apply_formula_to_tiles(args, places, tiles, group * args->out_channels + first_column,
+                               last_column - first_column);
 }
 
 static void convolve_blocks(const Partition *partition, i64 begin, i64 end) {

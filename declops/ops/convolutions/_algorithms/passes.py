@@ -108,10 +108,9 @@ def convolve(
     epilogue = epilogue.with_bias(bias, with_rank(dst, rank).shape, axis=1)
     if epilogue.residual is not None:
         epilogue = epilogue._replace(residual=as_volume(epilogue.residual).laid_out(order))
-    is_depthwise = geometry.in_channels == 1
-    epilogue, rest = epilogue.split(
-        src.dtype, geometry.out_channels * (groups if is_depthwise else 1)
-    )
+    # A kernel finishes one group's channels at a time, or all of them if it is depthwise.
+    run = geometry.out_channels * (groups if geometry.in_channels == 1 else 1)
+    epilogue, rest = epilogue.split(src.dtype, run if is_channels_last(dst) else 1)
     src, weights = _preferably_channels_last(src), as_volume(weights)
     arrays, grouped = (src, weights, dst), by_group(weights, 0, groups)
     if algorithm := _pick(_FORWARD, geometry, src, grouped):

@@ -86,6 +86,7 @@ static void apply_epilogue_in_place(const Product *p) {
         for (i64 j = 0, at = i * p->c_stride; j < p->n; j += LANES, at += LANES)
             store_sums(epilogue_at(p->epilogue, j, 0), load_upto(p->c + at, p->n - j, 0), p->c, at,
                        p->n - j);
+    apply_formula_to(p);
 }
 
 void TYPED(multiply_by_dots)(const Product *p, const Blocking *blocking) {

@@ -60,6 +60,15 @@ INLINE Epilogue epilogue_after(const Product *product, i64 last) {
     return last == product->k ? product->epilogue : (Epilogue){0};
 }
 
+// The epilogue's formula, if it has one, over all of C.
+INLINE void apply_formula_to(const Product *product) {
+    if (!has_formula(product->epilogue)) return;
+    Pending pending = {.activation = product->epilogue.activation};
+    for (i64 i = 0; i < product->m; i++)
+        add_pending(&pending, product->c + i * product->c_stride, product->n);
+    flush_pending(&pending);
+}
+
 // Packs `depth` rows of `b` as panels.
 void TYPED(pack_panels)(T *panels, i64 panel_stride, Matrix b, i64 depth, i64 columns);
 // Packs `depth` columns of `a` as strips of TILE_ROWS rows, each stored by columns.

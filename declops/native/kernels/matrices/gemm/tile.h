@@ -79,36 +79,26 @@ INLINE void tile_step(Tile *tile, TileShape shape, const T *const a[], i64 at, c
         add_to_row(tile->sums + r * shape.vectors, shape, splat(a[r][at]), row);
 }
 
-// Out of line, so that the many shapes of tile share the code for partial vectors and for formulas.
+// Out of line, so that the many shapes of tile share the code for partial vectors.
 static __attribute__((noinline, unused)) void
-store_spilled(Vec *sums, i64 rows, T *c, const i64 *offsets, i64 columns, bool accumulates,
+store_spilled(const Vec *sums, i64 rows, T *c, const i64 *offsets, i64 columns, bool accumulates,
               const Epilogue *epilogue) {
     const i64 vectors = ceil_div(columns, LANES);
     const Epilogue whole = *epilogue;
-    const bool is_done = !has_formula(whole);  // once the parts in registers are applied
-    for (i64 v = 0, j = 0; v < vectors; v++, j += LANES) {
-        Epilogue own = epilogue_at(whole, j, j);
+    for (i64 v = 0, j = 0; v < vectors; v++, j += LANES)
         for (i64 r = 0; r < rows; r++) {
             Vec sum = sums[r * vectors + v];
             if (accumulates) sum += load_upto(c + offsets[r] + j, columns - j, 0);
-            apply_in_registers(own, &sum, 1, 1, offsets + r, columns - j);
-            if (is_done) store_upto(c + offsets[r] + j, columns - j, sum);
-            else sums[r * vectors + v] = sum;
+            store_sums(epilogue_at(whole, j, j), sum, c + j, offsets[r], columns - j);
         }
-    }
-    if (is_done) return;
-    apply_formula(whole.activation, sums, rows * vectors);
-    for (i64 r = 0; r < rows; r++)
-        for (i64 j = 0; j < columns; j += LANES)
-            store_upto(c + offsets[r] + j, columns - j, *sums++);
 }
 
 // Writes the first `columns` of row r at c[offsets[r]]; they must reach into the last vector. If it
-// `accumulates`, C holds an earlier part of the same sums.
+// `accumulates`, C holds an earlier part of the same sums. A formula is left to the caller.
 INLINE void tile_store(Tile *tile, TileShape shape, T *c, const i64 *offsets, i64 columns,
                        bool accumulates, const Epilogue *epilogue) {
     Vec *sums = tile->sums;
-    if (__builtin_expect(columns < shape.vectors * LANES || has_formula(*epilogue), 0)) {
+    if (__builtin_expect(columns < shape.vectors * LANES, 0)) {
         Vec spilled[TILE_SUMS];
         i64 listed[TILE_ROWS];
         EACH_SUM(shape.rows, shape.vectors) spilled[i] = sums[i], listed[r] = offsets[r];

@@ -106,6 +106,7 @@ INLINE i64 strip_height(i64 rows_left) {
 // Passes all `m` rows of A by one block of B, starting from the strip at the top.
 static void multiply_block(Strip strip, i64 m, i64 packed_rows, T *room) {
     const Matrix a = strip.a;
+    Pending pending = {.activation = strip.epilogue.activation};
     for (i64 row = 0, rows; row < m; row += rows) {
         if (packed_rows) {
             i64 within = row % packed_rows;
@@ -119,9 +120,13 @@ static void multiply_block(Strip strip, i64 m, i64 packed_rows, T *room) {
             rows = strip_height(m - row);
         }
         multiply_strip(&strip, rows);
+        if (has_formula(strip.epilogue))
+            for (i64 r = 0; r < rows; r++)
+                add_pending(&pending, strip.c + r * strip.c_stride, strip.columns);
         strip.c += rows * strip.c_stride;
         strip.epilogue = epilogue_at(strip.epilogue, 0, rows * strip.c_stride);
     }
+    flush_pending(&pending);
 }
 
 static Panels panels_of(Matrix b, i64 method, i64 row, i64 depth, i64 column, i64 columns,
@@ -186,4 +191,5 @@ void TYPED(multiply_small)(const Product *product) {
                 if (i + r < p.m)
                     store_sums(epilogue, sums[r], p.c, (i + r) * p.c_stride + j, p.n - j);
         }
+    apply_formula_to(product);
 }

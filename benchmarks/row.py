@@ -49,6 +49,13 @@ def normal(*shapes: Any, dtype: str = "float32") -> Callable[[np.random.Generato
     return lambda rng: [rng.standard_normal(shape, dtype) for shape in shapes]
 
 
+def read_only(array: Any) -> Any:
+    """A copy that a compiled function takes as a constant."""
+    array = array.copy("K")
+    array.flags.writeable = False
+    return array
+
+
 def all_rows(sweep: bool = False) -> list[Row]:
     """Each module's ROWS, or its SWEEP: the same jobs on other shapes, to show up any cliff."""
     names = [module.name for module in pkgutil.iter_modules(groups.__path__)]

@@ -14,6 +14,7 @@ from declops.base.errors import OpError, Status
 from declops.base.memory import Memory, MemoryDesc
 from declops.base.op_table import name_hash
 from declops.base.rng import RandomGenerator
+from declops.base.trees import tree_map
 from declops.declaration import declare
 from declops.registry import execute, registry
 from declops.schema.context import Context, OpArgsHolder, ResultSet
@@ -48,6 +49,7 @@ __all__ = [
     "set_num_threads",
     "show_config",
     "testing",
+    "tree_map",
     "validators",
     "value_and_grad",
 ]

@@ -14,8 +14,8 @@ from declops.base.memory import MemoryDesc
 from declops.base.op_table import name_hash, op_table
 from declops.calls import binding, fast_path
 from declops.calls.call import Call, RawCall, resolve
-from declops.calls.dispatch import find_handler
-from declops.calls.outputs import OutputBinding
+from declops.calls.dispatch import ambient, find_handler
+from declops.calls.outputs import OutputBinding, hand_to_outputs, traced_outputs
 from declops.calls.plans import find_plan, make_plan
 from declops.native import glue
 from declops.schema.arguments import resolve_arguments
@@ -91,12 +91,19 @@ class Op(glue.FastCallable, Generic[_Result]):
 
     def _call_slowly(self, inputs: Sequence[Any], keywords: Mapping[str, Any] | None = None) -> Any:
         """What `__call__` does when the fast path has no entry for the call."""
+        if tracer := ambient.get():
+            return self._present(tracer.call(self, inputs, keywords))
+        return self._present(self._call_in_full(inputs, keywords))
+
+    def _call_in_full(
+        self, inputs: Sequence[Any], keywords: Mapping[str, Any] | None
+    ) -> Sequence[Any]:
         if len(inputs) == 1 and type(inputs[0]) in (list, tuple) and self._spreads(inputs[0]):
             inputs = inputs[0]
         named = {**keywords} if keywords else {}  # the caller may own these
         out, inplace = named.pop("out", None), named.pop("inplace", False)
         rng = named.pop("rng", None)
-        return self._present(run_call(self, inputs, (), (), named, out, inplace, rng))
+        return run_call(self, inputs, (), (), named, out, inplace, rng)
 
     def _present(self, results: Sequence[Any]) -> Any:
         return results[0] if self._returns_one else ResultSet(results)
@@ -207,10 +214,10 @@ class Op(glue.FastCallable, Generic[_Result]):
     def _run(self, raw: RawCall) -> Sequence[Any]:
         """The slow path, for any inputs and options."""
         call, allocates = self._resolve(raw), raw.outputs is None and not raw.inplace
-        if handler := find_handler(call.inputs, is_stateful=self.descriptor.uses_rng):
-            message = "out= and inplace= need plain arrays, and these are traced or lazy"
-            require(allocates, Status.BAD_OUTPUT, message)
-            return handler(self, call.inputs, call.arguments, raw.rng)
+        involved = call.inputs if allocates else [*call.inputs, *traced_outputs(raw.outputs)]
+        if handler := find_handler(involved, is_stateful=self.descriptor.uses_rng):
+            results = handler(self, call.inputs, call.arguments, raw.rng)
+            return results if allocates else hand_to_outputs(call, raw, results)
         on_arrays = call.with_arrays()
         arrays = on_arrays.inputs
         if allocates and not raw.key and any(map(operator.is_not, call.inputs, arrays)):

@@ -50,7 +50,10 @@ def train(codes, steps, rng):
 
 
 def sample(parameters, code, length, rng, temperature=0.7):
-    @declops.compile  # the parameters are constants here, so they are packed once
+    for array in parameters.values():
+        array.flags.writeable = False  # so that `predict` need not check them for changes
+
+    @declops.compile
     def predict(code, h, c):
         logits, state = network(parameters, code, h, c)
         return ops.softmax(logits[0, 0] / temperature), state

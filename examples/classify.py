@@ -44,6 +44,11 @@ def resnet18(weights, images):
     return ops.reduce_mean(x, axis=(2, 3)) @ weights["fc.weight"].T + weights["fc.bias"]
 
 
+def read_only(array):
+    """A constant: a compiled function neither copies it nor checks it for changes."""
+    return np.frombuffer(array.tobytes(), array.dtype).reshape(array.shape)
+
+
 def read_image(path):
     """The middle of the picture, as a batch of one: [1, 3, SIZE, SIZE]."""
     try:
@@ -66,6 +71,7 @@ def main():
     except OSError as error:
         raise SystemExit(f"cannot download the model: {error}") from None
 
+    weights = declops.tree_map(read_only, weights)
     network = declops.compile(partial(resnet18, weights))
     for path in tqdm(paths, unit="image", leave=False):
         chances, classes = ops.top_k(ops.softmax(network(read_image(path))[0]), k=5)

@@ -8,7 +8,7 @@ import numpy as np
 
 import declops
 from benchmarks.peers import jitted, onnx_node
-from benchmarks.row import Row, Variant, normal
+from benchmarks.row import Row, Variant, normal, read_only
 
 
 class Layer(NamedTuple):
@@ -92,6 +92,7 @@ def _declops_forward(layer, ops, src, weights, bias):
     def convolve(x):
         return ops.convolution_forward(x, weights, bias, **layer.window)
 
+    weights, bias = read_only(weights), read_only(bias)
     calls = convolve, declops.compile(convolve)
     return [partial(call, x) for call in calls for (x,) in _numpy_layouts(src)]
 

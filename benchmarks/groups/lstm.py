@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks.peers import jitted, onnx_graph
-from benchmarks.row import Row, Variant
+from benchmarks.row import Row, Variant, read_only
 
 
 def _data(steps, batch, inputs, cells, rng):
@@ -23,6 +23,7 @@ def _sequence(result):
 def _declops(ops, x, *weights):
     import declops
 
+    weights = list(map(read_only, weights))
     compiled = declops.compile(lambda x: tuple(ops.lstm_forward(x, *weights)))
     calls = partial(ops.lstm_forward, x, *weights), partial(compiled, x)
     return [Variant(call, _sequence) for call in calls]

@@ -7,7 +7,7 @@ import numpy as np
 
 import declops
 from benchmarks.peers import jitted, onnx_graph
-from benchmarks.row import Row, Variant
+from benchmarks.row import Row, Variant, read_only
 
 
 def _blocks(width=1):
@@ -53,7 +53,7 @@ def _resnet(x, parameters, *, conv, relu, pool, head, add=lambda x, y: x + y):
 def _declops_resnet(ops, x, *parameters):
     network = partial(
         _resnet,
-        parameters=parameters,
+        parameters=list(map(read_only, parameters)),
         conv=lambda x, w, b, stride, pad: ops.conv2d(x, w, b, strides=stride, padding=pad),
         relu=ops.relu,
         pool=partial(ops.maxpool2d, kernel_size=3, strides=2, padding=1),

@@ -1,31 +1,29 @@
 """Making an ndarray of what a caller passed, and refusing what would lose its meaning."""
 
-import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import ndarray
 
-from declops.base import dtypes
-from declops.base.dtypes import Array
+from declops.base.cache import per_type
+from declops.base.dtypes import SUPPORTED, Array
 from declops.base.errors import OpError, Status
 
 PYTHON_SCALARS = (bool, int, float)
 _SEQUENCES, _SCALARS = (list, tuple), (*PYTHON_SCALARS, np.generic)
 
 
-def _is_dask_type(kind: type) -> bool:
+@per_type
+def is_dask_type(kind: type) -> bool:
     """Told by name, since Dask is slow to import and may not be installed."""
     return any(f"{base.__module__}.".startswith("dask.array.") for base in kind.__mro__)
 
 
-is_dask_type: Callable[[type], bool] = functools.lru_cache(maxsize=256)(_is_dask_type)
-
-
 def is_ready(value: Any) -> bool:
-    return type(value) is np.ndarray and value.dtype in dtypes.SUPPORTED and value.flags.aligned
+    return type(value) is ndarray and value.dtype in SUPPORTED and value.flags.aligned
 
 
 def as_array(value: Any, name: str) -> Array:
@@ -42,9 +40,9 @@ def as_array(value: Any, name: str) -> Array:
     if type(array) is not np.ndarray:  # a file's variable may turn out masked only once it is read
         _refuse_misread(array, name)
         array = np.asarray(array)
-    if array.dtype in dtypes.SUPPORTED and array.flags.aligned:
+    if array.dtype in SUPPORTED and array.flags.aligned:
         return array
-    if array.dtype.newbyteorder("=") not in dtypes.SUPPORTED:
+    if array.dtype.newbyteorder("=") not in SUPPORTED:
         found = {"U": "text", "S": "bytes", "O": "Python objects"}.get(array.dtype.kind)
         expected = "bools, integers or floats of at most 64 bits"
         raise OpError(Status.BAD_INPUT, f"{name} holds {found or array.dtype}, not {expected}")

@@ -1,9 +1,12 @@
 """The plan cache: thread-safe, bounded in bytes, and keyed by no array's identity."""
 
 import collections
+import contextlib
+import functools
+import gc
 import os
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, Generic, TypeVar
 
 MAX_BYTES = 16 << 20
@@ -38,6 +41,24 @@ class Cache(Generic[_Value]):
                 oldest, size = self._ages.popleft()
                 del self.entries[oldest]
                 self.nbytes -= size
+
+
+def per_type(compute: Callable[[Any], _Value]) -> Callable[[type], _Value]:
+    """Remember a fact about each type, for as many types as a program is likely to pass."""
+    return functools.lru_cache(maxsize=1024)(compute)
+
+
+@contextlib.contextmanager
+def without_collection() -> Iterator[None]:
+    """Pause the cycle collector for work that makes many objects and no cycles. It would scan them
+    again and again, and with them everything else that the process has."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class cached_attribute(Generic[_Value]):

@@ -1,5 +1,6 @@
 """The element types that ops work on."""
 
+import functools
 import math
 from typing import Any, TypeAlias
 
@@ -37,6 +38,7 @@ def as_dtype(value: Any, status: Status = Status.BAD_PARAMS) -> DType:
     return np.dtype(dtype.name)
 
 
+@functools.cache
 def c_name(dtype: DType) -> str:
     """The kernels' name for a type. They know bool as u8."""
     return "u8" if dtype == BOOL else f"{dtype.kind}{8 * dtype.itemsize}"

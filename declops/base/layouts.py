@@ -1,5 +1,6 @@
 """Arithmetic on shapes and strides. Strides count elements."""
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
 from typing import Protocol, TypeAlias
@@ -39,7 +40,7 @@ def check_size(shape: Sequence[int], itemsize: int) -> None:
     """Refuse a shape that no array can have."""
     if len(shape) > MAX_RANK:
         raise OpError(Status.BAD_RANK, f"an array has at most {MAX_RANK} axes, not {len(shape)}")
-    if min(shape, default=0) < 0:
+    if shape and min(shape) < 0:
         raise OpError(Status.BAD_SHAPE, f"the shape {tuple(shape)} has a negative length")
     if math.prod(filter(None, shape)) * itemsize >= MAX_BYTES:
         raise OpError(Status.BAD_SHAPE, f"an array of shape {tuple(shape)} is too large")
@@ -69,10 +70,11 @@ def dense_strides(shape: Sequence[int], order: Sequence[int] | None = None) -> S
     strides, span = [0] * len(shape), 1
     for axis in reversed(range(len(shape)) if order is None else order):
         strides[axis] = span
-        span *= max(shape[axis], 1)
+        span *= shape[axis] or 1
     return tuple(strides)
 
 
+@functools.lru_cache(maxsize=256)
 def memory_order(shape: Shape, strides: Shape) -> Shape:
     """The axes from slowest to fastest. One that does not move in memory keeps its place."""
     moving = [axis for axis, length in enumerate(shape) if length > 1 and strides[axis]]
@@ -82,13 +84,14 @@ def memory_order(shape: Shape, strides: Shape) -> Shape:
 
 def moving_strides(shape: Shape, strides: Shape) -> Shape:
     """The strides that place any element: those of the axes longer than 1."""
-    pairs = zip(shape, strides, strict=True)
-    return () if 0 in shape else tuple(stride for length, stride in pairs if length > 1)
+    if 0 in shape:
+        return ()
+    return tuple([strides[k] for k, n in enumerate(shape) if n > 1] if 1 in shape else strides)
 
 
 def same_layout(shape: Shape, first: Shape, second: Shape) -> bool:
     """Whether two sets of strides put every element in the same place."""
-    return moving_strides(shape, first) == moving_strides(shape, second)
+    return first == second or moving_strides(shape, first) == moving_strides(shape, second)
 
 
 def is_dense(shape: Shape, strides: Shape) -> bool:
@@ -98,19 +101,21 @@ def is_dense(shape: Shape, strides: Shape) -> bool:
 
 def merge_axes(shape: Shape, strides: Sequence[Shape]) -> tuple[Shape, list[Shape]]:
     """Drop axes of length 1, and join neighbours that every array steps through as one."""
-    merged: list[tuple[int, Shape]] = []
+    lengths: list[int] = []
+    merged: list[Shape] = []
     for length, steps in zip(shape, zip(*strides, strict=True), strict=True):
         if length == 1:
             continue
-        if merged and merged[-1][1] == tuple(step * length for step in steps):
-            length *= merged.pop()[0]
-        merged.append((length, steps))
-    return (
-        tuple(length for length, _ in merged),
-        [tuple(steps[k] for _, steps in merged) for k in range(len(strides))],
-    )
+        if merged and merged[-1] == tuple([step * length for step in steps]):
+            lengths[-1] *= length
+            merged[-1] = steps
+        else:
+            lengths.append(length)
+            merged.append(steps)
+    return tuple(lengths), [*zip(*merged, strict=True)] or [()] * len(strides)
 
 
+@functools.lru_cache(maxsize=256)
 def broadcast_shapes(*shapes: Shape) -> Shape:
     """NumPy's rule."""
     rank = max(map(len, shapes), default=0)

@@ -16,6 +16,12 @@ from declops.base.errors import OpError, Status
 _MASK = (1 << 64) - 1
 
 
+def _check_seed(seed: Any) -> None:
+    number: Any = seed if isinstance(seed, numbers.Integral) else None
+    if number is None or not -(1 << 63) <= number <= _MASK:
+        raise OpError(Status.BAD_RNG, f"a seed must be an integer of 64 bits, not {seed!r}")
+
+
 class RandomGenerator:
     """A seeded stream of draws. Each random op that is given it as `rng=` advances it.
 
@@ -26,18 +32,17 @@ class RandomGenerator:
     _lock = threading.Lock()
     _seed: int
     _draws: int
+    _is_seeded: bool
 
     def __init__(self, seed: int | None = None) -> None:
         self._reseed(seed)
 
     def _reseed(self, seed: int | None) -> None:
         """Go back to the state of a new `RandomGenerator(seed)`."""
-        if seed is None:
-            seed = int.from_bytes(os.urandom(8), signed=True)
-        if not isinstance(seed, numbers.Integral) or not -(1 << 63) <= int(seed) <= _MASK:
-            raise OpError(Status.BAD_RNG, f"a seed must be an integer of 64 bits, not {seed!r}")
+        number = int.from_bytes(os.urandom(8), signed=True) if seed is None else seed
+        _check_seed(number)
         with RandomGenerator._lock:
-            self._seed, self._draws = int(seed), 0
+            self._seed, self._draws, self._is_seeded = int(number), 0, seed is not None
 
     def _take_keys(self, count: int) -> list[tuple[int, int]]:
         with RandomGenerator._lock:
@@ -69,7 +74,7 @@ class Replay:
 
 def check_rng(rng: Any) -> None:
     if isinstance(rng, numbers.Integral):
-        RandomGenerator(int(rng))
+        _check_seed(rng)
     elif not (rng is None or isinstance(rng, (RandomGenerator, Replay, np.random.Generator))):
         expected = "a RandomGenerator, an int seed or a numpy.random.Generator"
         raise OpError(Status.BAD_RNG, f"rng must be {expected}, not {type(rng).__name__}")

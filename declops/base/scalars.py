@@ -17,7 +17,7 @@ def real(value: Any) -> float:
     """A float; or an int if a float would round it, so that int64 ops stay exact."""
     if type(value) not in (float, int) and not isinstance(value := _unwrapped(value), numbers.Real):
         raise TypeError
-    return value if isinstance(value, int) and float(value) != value else float(value)
+    return int(value) if isinstance(value, int) and float(value) != value else float(value)
 
 
 def integer(value: Any) -> int:

@@ -46,6 +46,37 @@ def requested_outputs(
     return supplied
 
 
+def traced_outputs(outputs: Any) -> list[Any]:
+    """Those that can take a result that has no contents yet."""
+    return [y for y in as_sequence(outputs) if hasattr(type(y), "__declops_write__")]
+
+
+def hand_to_outputs(call: Call, raw: RawCall, results: Sequence[Any]) -> list[Any]:
+    """`out=` and `inplace=` for a call that was taken over."""
+    targets = requested_outputs(
+        call.descriptor, len(results), call.inputs, raw.outputs, raw.inplace
+    )
+    pairs = [
+        (x, y) for x, y in zip(targets, results, strict=True) if x is not None and y is not None
+    ]
+    for k, (target, result) in enumerate(pairs):
+        message = (
+            "out= and inplace= cannot put a traced or lazy result into a plain array, nor anything "
+            "into a lazy one; in a compiled function, pass that array as an argument"
+        )
+        require(traced_outputs(target), Status.BAD_OUTPUT, message)
+        narrow = _narrow_type(call, call.inputs)
+        _check_fit(target, MemoryDesc(result.shape, result.dtype), f"output {k}", narrow)
+    for target, result in pairs:
+        target.__declops_write__(result)
+    return [y if x is None or y is None else x for x, y in zip(targets, results, strict=True)]
+
+
+def _narrow_type(call: Call, inputs: Sequence[Any]) -> DType | None:
+    wraps = Trait.WRAPS_INTO_INPUT_TYPE in call.descriptor._traits
+    return getattr(inputs[0], "dtype", None) if wraps else None
+
+
 def as_target(value: Any, desc: MemoryDesc, label: str, narrow: DType | None = None) -> Any:
     """`value` as an array that shares its memory, of the result's type or else of `narrow`."""
     if isinstance(value, Memory):
@@ -98,10 +129,10 @@ def _check_fit(array: Array | Memory, desc: MemoryDesc, label: str, narrow: DTyp
 def _overlaps_itself(array: Array) -> bool:
     # Two elements first differ on some axis, and only the difference of their indices matters.
     corners = (array[(0,) * axis] for axis in range(array.ndim))
-    return any(_overlap(corner[:1], corner[1:]) for corner in corners)
+    return any(overlap(corner[:1], corner[1:]) for corner in corners)
 
 
-def _overlap(first: Array, second: Array) -> bool:
+def overlap(first: Array, second: Array) -> bool:
     try:
         return bool(np.shares_memory(first, second, _OVERLAP_EFFORT))  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
@@ -144,7 +175,7 @@ class OutputBinding:
             call.descriptor, len(plan.outputs), call.inputs, raw.outputs, raw.inplace
         )
         label = "in place, input" if raw.inplace else "output"
-        narrow = inputs[0].dtype if Trait.WRAPS_INTO_INPUT_TYPE in call.descriptor._traits else None
+        narrow = _narrow_type(call, inputs)
         self.foreign = [x for x in requested if not isinstance(x, np.ndarray | Memory | None)]
         self.results: list[Any] = []
         self.written: list[Any] = []
@@ -156,7 +187,7 @@ class OutputBinding:
                 self.results.append(self.written[k])
                 continue
             target = as_target(supplied, desc, f"{label} {k}", narrow)
-            if any(_overlap(storage_of(target), other) for other in targets):
+            if any(overlap(storage_of(target), other) for other in targets):
                 raise OpError(Status.BAD_OUTPUT, f"{label} {k} overlaps another that is written")
             targets.append(storage_of(target))
             if _is_direct(plan, inputs, k, target, desc):

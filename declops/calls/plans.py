@@ -1,9 +1,9 @@
 """Making the plan for a call, and keeping it for the next."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from declops.base.cache import Cache
+from declops.base.cache import MAX_BYTES, Cache
 from declops.base.errors import Status, naming, require
 from declops.base.memory import Memory, MemoryDesc, storage_of
 from declops.calls.call import Call
@@ -16,8 +16,38 @@ from declops.schema.inputs import describe
 # A plan that read its inputs' values is kept under them, if they are this few bytes.
 MAX_KEYED_BYTES = 1024
 
-_plans: Cache[Plan] = Cache()
-_inputs_read: Cache[tuple[int, ...]] = Cache(1 << 20)
+_Planned = TypeVar("_Planned")
+
+
+class PlanCache(Generic[_Planned]):
+    """What planners made, by a key that describes the call and by the values that they read."""
+
+    def __init__(self, max_bytes: int = MAX_BYTES) -> None:
+        self._planned: Cache[_Planned] = Cache(max_bytes)
+        self._inputs_read: Cache[tuple[int, ...]] = Cache(max_bytes // 16)
+
+    def get(self, key: Hashable, arrays: Sequence[Any]) -> _Planned | None:
+        if planned := self._planned.get(key):
+            return planned
+        read = self._inputs_read.get(key)
+        return self._planned.get(_with_values(key, arrays, read)) if read else None
+
+    def put(
+        self,
+        key: Hashable,
+        arrays: Sequence[Any],
+        read: tuple[int, ...],
+        planned: _Planned,
+        nbytes: int,
+    ) -> None:
+        if read:
+            self._inputs_read.put(key, read, 1024)
+            key, nbytes = _with_values(key, arrays, read), nbytes + MAX_KEYED_BYTES
+        if key is not None:
+            self._planned.put(key, planned, nbytes + 128 * len(arrays))
+
+
+_plans: PlanCache[Plan] = PlanCache()
 
 
 class Overrides(NamedTuple):
@@ -35,28 +65,12 @@ def find_plan(call: Call, overrides: Overrides | None = None) -> Plan:
     # Arguments are keyed as text, because equality would confuse 0.0 with -0.0.
     text = repr(call.arguments)
     key: Hashable = call.descriptor, text, overrides, *layouts, *blocked
-    if plan := _cached(key, arrays):
+    if plan := _plans.get(key, arrays):
         return plan
     plan = make_plan(call, overrides)
-    if not plan.is_reusable:
-        return plan
-    if plan.inputs_read:
-        _inputs_read.put(key, plan.inputs_read, 1024)
-        key = _with_values(key, arrays, plan.inputs_read)
-    if key is not None:
-        _plans.put(
-            key,
-            plan,
-            plan.nbytes + len(text) + 128 * len(arrays) + bool(plan.inputs_read) * MAX_KEYED_BYTES,
-        )
+    if plan.is_reusable:
+        _plans.put(key, arrays, plan.inputs_read, plan, plan.nbytes + len(text))
     return plan
-
-
-def _cached(key: Hashable, arrays: Sequence[Any]) -> Plan | None:
-    if plan := _plans.get(key):
-        return plan
-    read = _inputs_read.get(key)
-    return _plans.get(_with_values(key, arrays, read)) if read else None
 
 
 def _with_values(key: Hashable, arrays: Sequence[Any], read: tuple[int, ...]) -> Hashable:

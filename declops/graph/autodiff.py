@@ -5,7 +5,8 @@ from typing import Any
 
 from declops.base.dtypes import DType
 from declops.graph.ir import Trace, Value, look_up, values_in
-from declops.graph.tracing import aval_of, replay, same_scope
+from declops.graph.traced import aval_of
+from declops.graph.tracing import replay, same_scope
 from declops.registry import registry
 
 

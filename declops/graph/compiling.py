@@ -1,162 +1,44 @@
-"""`compile`, and the graphs that it makes."""
+"""`compile`: keeping a function's graphs, and finding the one that holds for a call."""
 
-import collections
 import functools
-import os
 import sys
-import threading
-from array import ArrayType
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+import warnings
+import weakref
+from collections.abc import Callable, Hashable
+from typing import Any, cast
 
-import numpy as np
+from declops.base.errors import OpError, Status
+from declops.graph.graphs import Graph, Profile
+from declops.graph.signatures import Arguments, is_known_by_identity, sort_arguments
+from declops.graph.tracing import current_tracer
 
-from declops.base.array_list import NDArrayList
-from declops.base.arrays import as_array, is_dask_type
-from declops.base.dtypes import as_dtype
-from declops.base.errors import OpError, Status, require
-from declops.base.trees import flatten, unflatten
-from declops.graph.control import trace
-from declops.graph.ir import AbstractValue, Node
-from declops.graph.lowering import Segment
-from declops.graph.printing import Printer
-from declops.graph.running import Executable
-from declops.graph.tracing import aval_of, current_tracer
+MAX_GRAPHS = 512  # of one function; the oldest goes first
 
-MAX_GRAPHS = 64  # of one function; the oldest goes first
-_PROFILED_RUNS = 5
-_PYTHON_FLOAT = aval_of(0.0)
-
-_tracing = threading.RLock()
-
-
-def _renew_lock() -> None:
-    global _tracing
-    _tracing = threading.RLock()
-
-
-os.register_at_fork(after_in_child=_renew_lock)
-
-
-def _is_array_like(leaf: Any) -> bool:
-    kind = type(leaf)
-    return (
-        hasattr(kind, "__array__") or hasattr(kind, "__dlpack__") or kind in (memoryview, ArrayType)
-    )
-
-
-def _signature(args: Any, kwargs: Any) -> tuple[list[Any], Hashable, tuple[Any, ...]]:
-    """The operands of a call; how its arguments are nested; and for each leaf its abstract value
-    or, in a tuple, the value itself if that is fixed into the graph."""
-    leaves, structure = flatten((args, kwargs))
-    operands, described = [], []
-    for leaf in leaves:
-        if type(leaf) is np.ndarray and leaf.dtype.isnative:
-            description: Any = (
-                leaf.shape,
-                leaf.dtype,
-                False,
-                False,
-            )  # its AbstractValue, but quicker
-        elif type(leaf) is float:
-            description, leaf = _PYTHON_FLOAT, np.array(leaf)
-        elif type(leaf) is int:
-            description, leaf = aval_of(leaf), as_array(leaf, "an argument")
-        elif isinstance(leaf, NDArrayList):
-            description = AbstractValue()
-        elif _is_array_like(leaf) or is_dask_type(type(leaf)):
-            leaf = as_array(leaf, "an argument")
-            description = aval_of(leaf)
-        else:
-            message = f"an argument of type {type(leaf).__name__} is no array and has no hash"
-            require(isinstance(leaf, Hashable), Status.BAD_INPUT, message)
-            described.append((leaf,))
-            continue
-        operands.append(leaf)
-        described.append(description)
-    return operands, structure, tuple(described)
-
-
-class Graph:
-    """A function traced for one signature. Print it to see its nodes."""
-
-    def __init__(self, fn: Callable[..., Any], structure: Any, described: Sequence[Any]) -> None:
-        self._name = getattr(fn, "__name__", type(fn).__name__)
-        self._key = structure, described
-
-        def function(values: list[Any]) -> list[Any]:
-            pending = iter(values)
-            leaves = [each[0] if len(each) == 1 else next(pending) for each in described]
-            args, kwargs = unflatten(structure, leaves)
-            results, self._result_structure = flatten(fn(*args, **kwargs))
-            return results
-
-        avals = [AbstractValue(*each) for each in described if len(each) > 1]
-        for aval in avals:
-            if aval.dtype is not None:
-                as_dtype(aval.dtype, Status.BAD_INPUT)
-        self._executable = Executable(trace(function, avals)[0])
-
-    def _operands(self, args: Any, kwargs: Any) -> list[Any]:
-        operands, *key = _signature(args, kwargs)
-        message = f"this graph of {self._name} is for arguments of other shapes or types"
-        require(tuple(key) == self._key, Status.BAD_GRAPH, message)
-        return operands
-
-    def _run(self, operands: Sequence[Any]) -> Any:
-        return unflatten(self._result_structure, self._executable(operands))
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._run(self._operands(args, kwargs))
-
-    def _printer(self) -> Printer:
-        stages = [each.work for each in self._executable.stages]
-        fusions = [each for work in stages if isinstance(work, Segment) for each in work.fusions]
-        return Printer({node: fusion.host for fusion in fusions for node in fusion.absorbed})
-
-    def __str__(self) -> str:
-        return "\n".join(self._printer().lines(self._name, self._executable.trace))
-
-    __repr__ = __str__
-
-    def profile(self, /, *args: Any, **kwargs: Any) -> "Profile":
-        """Run a few times, and give each node's best time."""
-        operands, nodes = self._operands(args, kwargs), self._executable.trace.nodes
-        runs = [collections.defaultdict[Node | None, float](float) for _ in range(_PROFILED_RUNS)]
-        for seconds in runs:
-            self._executable(operands, seconds)
-        printer = self._printer()
-        list(printer.lines(self._name, self._executable.trace))  # numbers the values as str does
-        rows = [(printer.line(node), min(run[node] for run in runs)) for node in nodes]
-        copying = min(run[None] for run in runs)
-        return Profile(rows + [("(copying results)", copying)] * bool(copying))
-
-
-class Profile(list[tuple[str, float]]):
-    """Each node's text and its seconds, in the order of the graph. It prints as a table."""
-
-    def __repr__(self) -> str:
-        total = sum(seconds for _, seconds in self)
-        rows = [*self, ("total", total)]
-        return "\n".join(f"{s * 1e6:9.1f} µs {s / (total or 1):4.0%}  {text}" for text, s in rows)
+# So many traces for a changed value, in a tenth of the calls or more, earn a warning.
+_RETRACES_TO_WARN = 8
 
 
 class Compiled:
-    """What `compile` gives: a function that keeps a graph for each signature that it has met."""
+    """What `compile` gives. No lock is held while tracing, so two threads may both trace a new
+    signature; each change to the tables is one operation on a dict."""
 
     def __init__(self, fn: Callable[..., Any]) -> None:
         functools.update_wrapper(self, fn, updated=())
         self._fn = fn
-        self._graphs: dict[Hashable, Graph] = {}
+        self._by_signature: dict[Hashable, tuple[Graph, ...]] = {}
+        self._graphs: dict[Graph, list[Any]] = {}  # oldest first, with the objects fixed into each
+        self._calls = self._retraces = 0
+        self._has_warned = False
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if current_tracer():
             return self._fn(*args, **kwargs)  # it becomes part of the enclosing graph
-        operands, structure, described = _signature(args, kwargs)
-        return self._graph_for(structure, described)._run(operands)
+        arguments = sort_arguments(args, kwargs)
+        graph, slots = self._find(arguments)
+        return graph._run(arguments, slots)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return self if instance is None else functools.partial(self, instance)
+        return self if instance is None else _Method(self, instance)
 
     def __reduce__(self) -> Any:
         """By name if it took its function's place, as a decorator does; never with its graphs."""
@@ -166,27 +48,95 @@ class Compiled:
 
     def graph(self, /, *args: Any, **kwargs: Any) -> Graph:
         """The graph for these arguments, which is traced if it must be, but not run."""
-        return self._graph_for(*_signature(args, kwargs)[1:])
+        return self._find(sort_arguments(args, kwargs))[0]
 
     def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
         return self.graph(*args, **kwargs).profile(*args, **kwargs)
 
-    def _graph_for(self, structure: Hashable, described: tuple[Any, ...]) -> Graph:
-        key = structure, described
-        if graph := self._graphs.get(key):
-            return graph
-        with _tracing:
-            graph = self._graphs.get(key) or Graph(self._fn, structure, described)
-            self._graphs = dict(list(self._graphs.items())[1 - MAX_GRAPHS :]) | {key: graph}
-        return graph
+    def _find(self, arguments: Arguments) -> tuple[Graph, list[Any]]:
+        """A graph that holds, and the slots of its prologue."""
+        self._calls += 1
+        graphs, change = self._by_signature.get(arguments.signature, ()), None
+        for graph in graphs:
+            if (slots := graph._admit(arguments)) is not None:
+                if not (change := graph._state.change()):
+                    return graph, slots
+                break
+        self._drop_stale()
+        graph = Graph(self._fn, arguments)
+        self._keep(graph, arguments.objects)
+        if change:
+            self._note_retrace(f"{change} keeps changing; pass it as an argument")
+        elif graphs and graph._prologue.pins_floats:
+            self._note_retrace(
+                "the value of a float argument is needed, by `math`, `float` or an op's keyword; "
+                "use operators, NumPy's functions or an op's inputs on it"
+            )
+        return graph, graph._prologue.slots
+
+    def _keep(self, graph: Graph, objects: list[Any]) -> None:
+        """Until one of the objects dies, or the graph is the oldest of too many."""
+        alike = (old for old, held in list(self._graphs.items()) if _are_same(held, objects))
+        if (old := next(alike, None)) and not old._state.change():
+            graph._state = old._state  # so that one check serves both
+        drop = functools.partial(_drop, weakref.ref(self), weakref.ref(graph))
+        is_weak = [is_known_by_identity(x) and type(x).__weakrefoffset__ for x in objects]
+        self._graphs[graph] = [
+            weakref.ref(x, drop) if weak else lambda x=x: x
+            for x, weak in zip(objects, is_weak, strict=True)
+        ]
+        self._by_signature[graph._signature] = graph, *self._by_signature.get(graph._signature, ())
+        for oldest in list(self._graphs)[:-MAX_GRAPHS]:
+            self._drop(oldest)
+
+    def _drop(self, graph: Graph) -> None:
+        self._graphs.pop(graph, None)
+        graphs = self._by_signature.pop(graph._signature, ())
+        if others := tuple(each for each in graphs if each is not graph):
+            self._by_signature[graph._signature] = others
+
+    def _drop_stale(self) -> None:
+        """Which frees the weights that the function has been given others for."""
+        graphs = list(self._graphs)
+        stale = {state for state in {graph._state for graph in graphs} if state.change()}
+        for graph in graphs:
+            if graph._state in stale:
+                self._drop(graph)
+
+    def _note_retrace(self, cause: str) -> None:
+        self._retraces += 1
+        if self._retraces >= max(_RETRACES_TO_WARN, self._calls / 10) and not self._has_warned:
+            self._has_warned = True
+            name = getattr(self, "__name__", "a compiled function")
+            message = f"{name} is traced again and again, which is slow, because {cause}"
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
+
+
+def _are_same(references: list[Callable[[], Any]], objects: list[Any]) -> bool:
+    return [id(reference()) for reference in references] == list(map(id, objects))
+
+
+def _drop(owner: weakref.ref[Compiled], reference: weakref.ref[Graph], _: Any) -> None:
+    if (compiled := owner()) and (graph := reference()):
+        compiled._drop(graph)
+
+
+class _Method(functools.partial[Any]):
+    """A compiled function, bound to an object."""
+
+    def graph(self, /, *args: Any, **kwargs: Any) -> Graph:
+        return cast(Compiled, self.func).graph(*self.args, *args, **kwargs)._bound_to(*self.args)
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        return self.graph(*args, **kwargs).profile(*args, **kwargs)
 
 
 def compile(fn: Callable[..., Any]) -> Compiled:
     """A function that does what `fn` does, by a graph traced once for each signature.
 
-    Arguments and results may be nested lists, tuples and dicts. Arrays, ints and floats among the
-    arguments are traced; bools, strings, None and other objects are fixed into the graph, and so
-    are copies of the arrays that `fn` closes over.
+    It gives what `fn` would give now, in value, type and effect on its arguments, or raises an
+    `OpError`. Only Python's own side effects, such as `print`, happen just when it is traced. Make
+    weights read-only: they are then neither copied nor checked for changes.
 
     >>> compile(lambda x, y: ops.relu(x * y))(np.array([-1, 2]), 3)
     array([0, 6])

@@ -1,351 +1,294 @@
-"""The logic ops and the list ops in a graph, and the translation of any op's call."""
+"""The logic ops while a function is traced: what their functions return, capture and write."""
 
-import copy
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from declops.base import trees
 from declops.base.array_list import NDArrayList
-from declops.base.arrays import as_array
-from declops.base.cache import cached_attribute
 from declops.base.errors import OpError, Status, require
-from declops.base.trees import flatten, leaves_like, unflatten
-from declops.graph import op_calls
-from declops.graph.autodiff import vjp
-from declops.graph.ir import AbstractValue, Node, Operation, Trace, Value
-from declops.graph.running import Executable
-from declops.graph.tracing import apply, aval_of, current_tracer, trace_with
-from declops.op import Op
-from declops.ops.stateful._eager import EagerOp
+from declops.graph.cells import Cell
+from declops.graph.effects import Snapshot, as_kind
+from declops.graph.ir import AbstractValue, Trace, Value
+from declops.graph.nested import Branch, Loop, as_predicate, check_state
+from declops.graph.traced import Kind, Traced, aval_of, kind_of, number_in
+from declops.graph.tracing import Parameter, active_tracer, apply, is_symbolic, trace_with
 from declops.ops.stateful.logic import next_state, require_functions
 from declops.registry import registry
-from declops.schema.expansion import call_promoted
-from declops.schema.inputs import as_arrays
+
+_Function = Callable[[list[Any]], Sequence[Any]]
 
 
-class Effect(Operation):
-    """An op on a list. These all run, and in the order of the program."""
+class _Parts(NamedTuple):
+    """Traces that take the same inputs: the parameters, the cells that any of them writes to, and
+    what any captured. Their last outputs are the new values of those cells."""
 
-    is_stateful = has_effects = True
+    traces: list[Trace]
+    cells: list[Cell]
+    captured: list[Value]
 
-    def __init__(self, op: Op[Any], arguments: Mapping[str, Any]) -> None:
-        self.name, self.op, self.arguments = op.name, op, arguments
+    @property
+    def inputs(self) -> list[Value]:
+        return [cell.value for cell in self.cells] + self.captured
 
-    def infer(self, inputs: Sequence[Any]) -> list[AbstractValue]:
-        return [AbstractValue()] * len(self.op.descriptor.outputs)
-
-    def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
-        return self.op.execute(list(inputs), **self.arguments)
-
-
-def trace(
-    function: Callable[[list[Any]], Sequence[Any]], avals: Sequence[AbstractValue]
-) -> tuple[Trace, list[Value]]:
-    """`trace_with` the translation of every op. Control flow is in it, and traces in turn."""
-    return trace_with(_translate, function, avals)
+    def store(self, outputs: Sequence[Any]) -> Sequence[Any]:
+        """Write the cells. Gives the outputs before theirs."""
+        count = len(outputs) - len(self.cells)
+        for cell, output in zip(self.cells, outputs[count:], strict=True):
+            active_tracer().write(cell, output.value)
+        return outputs[:count]
 
 
-def _trace_together(
-    functions: Sequence[Callable[[list[Any]], Sequence[Any]]], avals: Sequence[AbstractValue]
-) -> tuple[list[Trace], list[Value]]:
-    """Traces that all take the same inputs: those of `avals`, then all that any captured."""
-    traced = [trace(function, avals) for function in functions]
-    shared = list(dict.fromkeys(value for _, captured in traced for value in captured))
+def _trace_together(functions: Sequence[_Function], parameters: Sequence[Parameter]) -> _Parts:
+    translate, count, cells = active_tracer().translate, len(parameters), list[Cell]()
+
+    def with_cells(function: _Function, values: list[Any]) -> Sequence[Any]:
+        for cell, x in zip(cells, values[count:], strict=True):
+            active_tracer().write(cell, x.value)
+        return function(values[:count])
+
+    while True:  # only tracing shows which cells they write
+        every = [*parameters, *(Parameter(cell.value.aval) for cell in cells)]
+        tracings = [
+            trace_with(translate, functools.partial(with_cells, f), every) for f in functions
+        ]
+        written = list(dict.fromkeys(cell for each in tracings for cell in each.written))
+        if written == cells:
+            break
+        cells = written
+    shared = list(dict.fromkeys(value for each in tracings for value in each.captured))
     traces = []
-    for one, captured in traced:
-        own = dict(zip(captured, one.inputs[len(avals) :], strict=True))
+    for one, captured, _ in tracings:
+        own = dict(zip(captured, one.inputs[len(every) :], strict=True))
         extras = [own[value] if value in own else Value(value.aval, "") for value in shared]
-        traces.append(Trace([*one.inputs[: len(avals)], *extras], one.nodes, one.outputs))
-    return traces, shared
+        traces.append(Trace([*one.inputs[: len(every)], *extras], one.nodes, one.outputs))
+    return _Parts(traces, cells, shared)
 
 
-def _agree(first: AbstractValue, second: AbstractValue) -> bool:
-    return first.shape is None or second.shape is None or first[:2] == second[:2]
+def _is_data(leaf: Any) -> bool:
+    return isinstance(leaf, int | float | np.generic | np.ndarray | NDArrayList)
 
 
-class _Nesting(Operation):
-    is_stateful = True
-
-    def __init__(self, **traces: Trace) -> None:
-        self.traces = traces
-        self.has_effects = any(each.has_effects for each in traces.values())
-
-    @cached_attribute
-    def executables(self) -> list[Executable]:
-        return list(map(Executable, self.traces.values()))
-
-    def parts(self) -> dict[str, Trace]:
-        return self.traces
+def _as_array(leaf: Any, aval: AbstractValue | None = None) -> Any:
+    """A number as a 0-d array. Python's gets the type of `aval`, if NumPy's rules give it that."""
+    dtype = aval_of(leaf).dtype
+    if aval and aval.dtype is not None and kind_of(leaf) is Kind.NUMBER:
+        dtype = np.result_type(aval.dtype, leaf.__class__())
+    if kind_of(leaf) is Kind.NUMBER and dtype is not None:
+        return number_in(dtype, leaf, "a number")
+    return np.asarray(leaf) if isinstance(leaf, np.generic) and not is_symbolic(leaf) else leaf
 
 
-class Branch(_Nesting):
-    """The inputs are the predicate and then those of both traces."""
-
-    name = "Conditional"
-
-    def infer(self, inputs: Sequence[Any]) -> list[AbstractValue]:
-        avals = []
-        true, false = (map(aval_of, each.outputs) for each in self.traces.values())
-        for k, (a, b) in enumerate(zip(true, false, strict=True)):
-            message = f"result {k} is {a} in one branch but {b} in the other"
-            require(_agree(a, b), Status.BAD_GRAPH, message)
-            avals.append(
-                AbstractValue(a.shape, a.dtype) if a.is_static and b.is_static else AbstractValue()
-            )
-        return avals
-
-    def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
-        return self.executables[0 if _predicate(inputs[0], "pred") else 1](inputs[1:])
-
-    def gradients(
-        self,
-        inputs: Sequence[Any],
-        outputs: Sequence[Any],
-        grads: Sequence[Any],
-        wanted: list[bool],
-    ) -> Sequence[Any]:
-        predicate, *operands = inputs
-        backward = [_backward(each, grads, wanted[1:]) for each in self.traces.values()]
-        seeds = [grad for grad in grads if grad is not None]
-        found = iter(
-            apply(Branch(true=backward[0], false=backward[1]), [predicate, *operands, *seeds])
-        )
-        return [None, *(next(found) if yes else None for yes in wanted[1:])]
+def _cells_in(tree: Any) -> set[Cell]:
+    return {x.cell for x in trees.leaves(tree) if type(x) is Traced}
 
 
-def _backward(forward: Trace, grads: Sequence[Any], wanted: Sequence[bool]) -> Trace:
-    """From a trace's inputs and its outputs' gradients to those of the wanted inputs. It runs the
-    forward nodes again, which would not repeat random numbers or the state of a list."""
-    for node in _all_nodes(forward):
-        operation = node.operation
-        name = "a random op" if isinstance(operation, op_calls.DrawKeys) else operation.name
-        message = f"there is no gradient through a branch or a loop that holds {name}"
-        require(operation.parts() or not operation.is_stateful, Status.BAD_GRADIENTS, message)
-    count = len(forward.inputs)
+def _unshared(result: Any, operands: Any) -> Any:
+    """In a plain call, a result that would share memory with an operand is a copy."""
+    cells = _cells_in(operands)
 
-    def function(values: list[Any]) -> list[Any]:
-        seeds = iter(values[count:])
-        placed = [None if grad is None else next(seeds) for grad in grads]
-        return vjp(forward, values[:count], wanted)[1](placed)
+    def unshared(y: Any) -> Any:
+        is_shared = type(y) is Traced and y.kind is Kind.ARRAY and y.cell in cells
+        return active_tracer().snapshot(y) if is_shared else y
 
-    seeds = [aval_of(grad) for grad in grads if grad is not None]
-    return trace(function, [value.aval for value in forward.inputs] + seeds)[0]
+    return trees.tree_map(unshared, result)
 
 
-def _all_nodes(outer: Trace) -> list[Node]:
-    inner = [part for node in outer.nodes for part in node.operation.parts().values()]
-    return [*outer.nodes, *(node for part in inner for node in _all_nodes(part))]
-
-
-class Loop(_Nesting):
-    """The inputs, of the node and of both traces, are the state and then what was captured."""
-
-    name = "While"
-
-    def infer(self, inputs: Sequence[Any]) -> list[AbstractValue]:
-        body = self.traces["body"]
-        return [value.aval._replace(is_weak=False) for value in body.inputs[: len(body.outputs)]]
-
-    def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
-        *_, last = states = self.states(inputs, keep=False)
-        return last if len(states) > 1 else [x.copy() if hasattr(x, "dtype") else x for x in last]
-
-    def states(self, inputs: Sequence[Any], *, keep: bool) -> list[Sequence[Any]]:
-        """The first state and the last or, with `keep`, every one."""
-        (condition, body), avals = self.executables[:2], self.infer(inputs)
-        states, captured = [inputs[: len(avals)]], inputs[len(avals) :]
-        while _predicate(condition([*states[-1], *captured])[0], "the result of cond_fn"):
-            state = body([*states[-1], *captured])
-            _check_state(avals, state)
-            states[len(states) if keep else 1 :] = [state]
-        return states
-
-    def gradients(
-        self,
-        inputs: Sequence[Any],
-        outputs: Sequence[Any],
-        grads: Sequence[Any],
-        wanted: list[bool],
-    ) -> Sequence[Any]:
-        count = len(outputs)
-        carried = [grad is not None for grad in grads] + wanted[count:]
-        backward = _backward(self.traces["body"], grads, carried)
-        seeds = [grad for grad in grads if grad is not None]
-        found = iter(apply(LoopGradient(self, backward, carried), [*inputs, *seeds]))
-        return [next(found) if yes else None for yes in carried]
-
-
-class LoopGradient(_Nesting):
-    """Runs a loop again, keeping its states, and then its body's gradient from last to first."""
-
-    name = "While_bp"
-
-    def __init__(self, loop: Loop, backward: Trace, carried: Sequence[bool]) -> None:
-        super().__init__(backward=backward)
-        self.loop, self.carried = loop, carried
-
-    def infer(self, inputs: Sequence[Any]) -> list[AbstractValue]:
-        pairs = zip(inputs, self.carried, strict=False)
-        return [aval_of(x).of_gradient for x, yes in pairs if yes]
-
-    def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
-        count = len(self.carried)
-        forward, grads = inputs[:count], list(map(np.copy, inputs[count:]))
-        *states, last = self.loop.states(forward, keep=True)
-        captured = forward[len(last) :]
-        pairs = zip(captured, self.carried[len(last) :], strict=True)
-        totals = [np.zeros_like(x, aval_of(x).of_gradient.dtype) for x, yes in pairs if yes]
-        for state in reversed(states):
-            found = self.executables[0]([*state, *captured, *grads])
-            grads, terms = list(found[: len(grads)]), found[len(grads) :]
-            for total, term in zip(totals, terms, strict=True):
-                registry["add"](total, term, out=total)
-        return grads + totals
-
-
-def _check_state(avals: Sequence[AbstractValue], state: Sequence[Any]) -> None:
-    for k, (before, item) in enumerate(zip(avals, state, strict=True)):
-        if not _agree(before, after := aval_of(item)):
-            message = f"While: the body turns state value {k} from {before} into {after}"
-            raise OpError(Status.BAD_GRAPH, message)
-
-
-def _predicate(item: Any, name: str) -> Any:
-    predicate = item if isinstance(item, Value) else as_array(item, name)
-    aval = aval_of(predicate)
-    is_scalar = aval.shape is None or all(length == 1 for length in aval.shape)
-    require(is_scalar, Status.BAD_SHAPE, f"{name} must have one element, but is {aval}")
-    return predicate
-
-
-def _traced_list(item: Any) -> Any:
-    """A list that the function closes over is a constant, of which each run gets its own copy."""
-    if not isinstance(item, NDArrayList):
-        return item
-    tracer = current_tracer()
-    assert tracer
-    while tracer.outer:
-        tracer = tracer.outer
-    if id(item) not in tracer.lists:
-        (clone,) = tracer.record(Effect(registry["clone_list"], {}), [copy.copy(item)])
-        tracer.lists[id(item)] = item, clone
-    return tracer.lists[id(item)][1]
+def _note_origin(result: Traced, returned: Any, operands: set[Cell]) -> None:
+    """A plain call may give the very array that a function returned."""
+    if result.kind is not Kind.ARRAY:
+        return
+    if type(returned) is Traced and returned.cell not in operands:
+        result.cell.may_be(returned.cell, "an array that a branch or a loop may have returned")
+    elif type(returned) is np.ndarray:
+        result.cell.refusal = "a branch or a loop may give a plain array here; write to a .copy()"
 
 
 def _conditional(predicate: Any, true_fn: Any, false_fn: Any, *operands: Any) -> Any:
     require_functions(true_fn=true_fn, false_fn=false_fn)
-    structures = []
+    predicate = as_predicate(predicate, "pred")
+    if type(predicate) is not Traced:
+        return _unshared((true_fn if predicate else false_fn)(*operands), operands)
+    structures, returned = [], {}
 
-    def branch(function: Any, _: list[Any]) -> list[Any]:
-        result = function(*operands)  # the operands are captured, like any value that it uses
-        structures.append(flatten(result)[1])
-        leaves = leaves_like(structures[0], result)
-        if leaves is None:
+    def branch(side: int, _: list[Any]) -> list[Any]:
+        result = (true_fn, false_fn)[side](*operands)  # they are captured, like any other value
+        structures.append(trees.flatten(result)[1])
+        if (leaves := trees.leaves_like(structures[0], result)) is None:
             raise OpError(Status.BAD_GRAPH, "the results of the branches are nested differently")
-        return [_as_result(leaf) for leaf in leaves]
+        returned[side] = leaves
+        return list(map(_as_array, leaves))
 
-    functions = [functools.partial(branch, function) for function in (true_fn, false_fn)]
-    (true, false), captured = _trace_together(functions, [])
-    predicate = _predicate(predicate, "pred")
-    return unflatten(structures[0], apply(Branch(true=true, false=false), [predicate, *captured]))
+    parts = _trace_together([functools.partial(branch, side) for side in (0, 1)], [])
+    pairs = list(zip(returned[0], returned[1], strict=True))
+    fixed = {k for k, (a, b) in enumerate(pairs) if a is b and not _is_data(a)}  # such as None
+    true, false = (_without(fixed, trace) for trace in parts.traces)
+    operation = Branch(active_tracer().translate, true=true, false=false)
+    operation.updates = len(parts.cells)
+    outputs = iter(parts.store(apply(operation, [predicate, *parts.inputs])))
+    results, given = [], _cells_in(operands)
+    for k, pair in enumerate(pairs):
+        if k in fixed:
+            results.append(pair[0])
+            continue
+        results.append(as_kind(next(outputs), min(map(kind_of, pair))))
+        for leaf in pair:
+            _note_origin(results[-1], leaf, given)
+    return trees.unflatten(structures[0], results)
 
 
-def _as_result(leaf: Any) -> Any:
-    return np.asarray(leaf) if isinstance(leaf, int | float | np.generic) else _traced_list(leaf)
+def _without(places: set[int], trace: Trace) -> Trace:
+    outputs = [y for k, y in enumerate(trace.outputs) if k not in places]
+    return Trace(trace.inputs, trace.nodes, outputs)
+
+
+class _While:
+    """A loop's functions are traced until what is known of its state has settled."""
+
+    def __init__(self, cond_fn: Any, body_fn: Any, state: tuple[Any, ...]) -> None:
+        self._cond_fn, self._body_fn, self._state = cond_fn, body_fn, state
+        self._initial, self._structure = trees.flatten(state)
+        # By leaf. One that is not here is passed as itself, as if the functions closed over it.
+        self._parameters = {
+            k: Parameter(aval_of(x), kind_of(x)) for k, x in enumerate(self._initial)
+        }
+        self._given: list[Any] = []  # the leaves that the body took when it was last traced
+        self._returned: list[Any] = []
+        self._written: list[int] = []
+        self._changed: list[int] = []  # among the state's parts
+
+    def _tree_of(self, values: list[Any]) -> Any:
+        by_leaf = dict(zip(self._parameters, values, strict=True))
+        leaves = [by_leaf.get(k, x) for k, x in enumerate(self._initial)]
+        return trees.unflatten(self._structure, leaves)
+
+    def _condition(self, values: list[Any]) -> list[Any]:
+        before = Snapshot(tree := self._tree_of(values))
+        cells = {cell: cell.value for cell in active_tracer().overwritten}
+        predicate = as_predicate(self._cond_fn(*tree), "the result of cond_fn")
+        writes = any(cell.value is not cells.get(cell) for cell in active_tracer().overwritten)
+        message = "cond_fn must not write to an array; do that in the body"
+        require(not (writes or before.written() or before.changed()), Status.BAD_GRAPH, message)
+        return [_as_array(predicate)]
+
+    def _body(self, values: list[Any]) -> list[Any]:
+        before = Snapshot(tree := self._tree_of(values))
+        following = next_state(self._body_fn(*tree), self._state)
+        leaves = trees.leaves_like(self._structure, following)
+        if leaves is None:
+            raise OpError(
+                Status.BAD_GRAPH, "the body must return its values nested as it takes them"
+            )
+        self._given, self._returned = before.leaves, leaves
+        self._written, self._changed = before.written(), list(before.changed())
+        parts = trees.parts(following)
+        message = "a body that changes a list, dict or record of its state must return that one"
+        require(all(parts[k] is before.parts[k] for k in self._changed), Status.BAD_GRAPH, message)
+        return [
+            _as_array(leaves[k], _settled(each, leaves[k]).aval)
+            for k, each in self._parameters.items()
+        ]
+
+    def _trace(self) -> _Parts:
+        while True:
+            before = self._parameters
+            parts = _trace_together([self._condition, self._body], list(before.values()))
+            has_writes = bool(self._written or parts.cells)
+            self._parameters = {
+                k: _settled(each, self._returned[k])
+                for k, each in before.items()
+                if not self._stays_itself(k, has_writes)
+            }
+            if self._parameters == before:
+                return parts
+
+    def _stays_itself(self, k: int, has_writes: bool) -> bool:
+        x = self._initial[k]
+        if k in self._written:
+            message = (
+                "the body writes to a plain array of its state; write `a = a + b` for `a += b`, or "
+                "start from an argument or from ops.zeros_as(x)"
+            )
+            require(type(x) is Traced, Status.BAD_GRAPH, message)
+        is_passed_on = self._returned[k] is self._given[k]
+        return is_passed_on and (has_writes if type(x) is Traced else not _is_data(x))
+
+    def _check_writes(self, cells: list[Cell], captured: list[Value]) -> None:
+        """From the second turn on, a state that is written may be another array too."""
+        written = [k for k in self._written if k in self._parameters]
+        changing = [
+            y.cell
+            for k in self._parameters
+            for y in (self._initial[k], self._returned[k])
+            if type(y) is Traced
+        ]
+        is_apart = set(cells).isdisjoint(changing)
+        for k in written:
+            first, later = self._initial[k], self._returned[k]
+            is_apart &= type(later) is Traced and not later.cell.level.is_open
+            is_apart &= is_apart and changing.count(first.cell) == changing.count(later.cell) == 1
+            is_apart &= first.cell.value not in captured
+        message = (
+            "the body writes to an array that its state may share memory with; return a .copy()"
+        )
+        require(is_apart, Status.BAD_GRAPH, message)
+
+    def result(self) -> Any:
+        parts = self._trace()
+        condition, body = parts.traces
+        avals = [each.aval for each in self._parameters.values()]
+        check_state(avals, body.outputs[: len(avals)])
+        self._check_writes(parts.cells, parts.captured)
+        condition = Trace(condition.inputs, condition.nodes, condition.outputs[:1])
+        initial = [_as_array(self._initial[k], each.aval) for k, each in self._parameters.items()]
+        operation = Loop(active_tracer().translate, condition=condition, body=body)
+        outputs = parts.store(apply(operation, [*initial, *parts.inputs]))
+
+        final, given = list(_unshared(self._initial, self._state)), _cells_in(self._state)
+        for (k, parameter), y in zip(self._parameters.items(), outputs, strict=True):
+            kind = kind_of(self._returned[k])
+            final[k] = as_kind(y, parameter.kind if kind is Kind.NUMBER else kind)
+            _note_origin(y, self._returned[k], given)
+            if k in self._written:
+                self._initial[k].cell.doubt("the state of a loop, in its first turn")
+        tree = trees.unflatten(self._structure, final)
+        olds, news = trees.parts(self._state), trees.parts(tree)
+        for k in self._changed:
+            trees.refill(olds[k], *trees.contents(news[k]))
+        return tree[0] if len(tree) == 1 else tree
+
+
+def _settled(parameter: Parameter, returned: Any) -> Parameter:
+    """A Python number in the state takes the type that the body gives it."""
+    before, after = parameter.aval.dtype, aval_of(returned).dtype
+    if parameter.kind is not Kind.NUMBER or before is None or after is None:
+        return parameter
+    if kind_of(returned) is Kind.NUMBER:
+        return parameter._replace(aval=AbstractValue((), np.promote_types(before, after)))
+    return Parameter(AbstractValue((), after), Kind.SCALAR)
 
 
 def _while(cond_fn: Any, body_fn: Any, *state: Any) -> Any:
     require_functions(cond_fn=cond_fn, body_fn=body_fn)
     require(state, Status.BAD_INPUT, "at least one state value is needed")
-    initial, structure = flatten(state)
-
-    def condition(leaves: list[Any]) -> list[Any]:
-        return [_predicate(cond_fn(*unflatten(structure, leaves)), "the result of cond_fn")]
-
-    def body(leaves: list[Any]) -> list[Any]:
-        result = body_fn(*unflatten(structure, leaves))
-        following = leaves_like(structure, next_state(result, state))
-        if following is None:
-            message = "the body must return its values nested as it takes them"
-            raise OpError(Status.BAD_GRAPH, message)
-        return list(map(_as_result, following))
-
-    avals = list(map(aval_of, initial))
-    while True:  # a Python number in the state takes the type that the body gives it
-        (test, step), captured = _trace_together([condition, body], avals)
-        settled = list(map(_settled_aval, avals, map(aval_of, step.outputs)))
-        if settled == avals:
-            break
-        avals = settled
-    _check_state(avals, step.outputs)
-    for k, aval in enumerate(avals):
-        initial[k] = _as_result(initial[k])
-        if aval.dtype is not None and aval.dtype != initial[k].dtype:
-            initial[k] = initial[k].astype(aval.dtype)
-    final = unflatten(structure, apply(Loop(condition=test, body=step), [*initial, *captured]))
-    return final[0] if len(state) == 1 else final
-
-
-def _settled_aval(before: AbstractValue, after: AbstractValue) -> AbstractValue:
-    changes = after.dtype is not None and after.dtype != before.dtype
-    return AbstractValue((), after.dtype) if before.is_weak and changes else before
+    return _While(cond_fn, body_fn, state).result()
 
 
 def _scope(fn: Any, *operands: Any) -> Any:
     require_functions(fn=fn)
-    tracer = current_tracer()
-    assert tracer
-    with tracer.inside(getattr(fn, "__name__", type(fn).__name__)):
-        return fn(*operands)
+    with active_tracer().inside(getattr(fn, "__name__", type(fn).__name__)):
+        return _unshared(fn(*operands), operands)
 
 
-_LOGIC: dict[str, Callable[..., Any]] = {
+def _return(*values: Any) -> Any:
+    return _unshared(registry["Return"]._planner(*values), values)
+
+
+LOGIC: dict[str, Callable[..., Any]] = {
     "Conditional": _conditional,
     "While": _while,
     "Scope": _scope,
-    "Return": registry["Return"]._planner,
+    "Return": _return,
 }
-
-
-class CompositeCall(op_calls.OpCall):
-    """A user's op that declares no gradient. If its planner keeps to ops and to what tensors share
-    with traced values, it can be traced as any function, and has the gradient of that."""
-
-    def gradients(
-        self,
-        inputs: Sequence[Any],
-        outputs: Sequence[Any],
-        grads: Sequence[Any],
-        wanted: list[bool],
-    ) -> Sequence[Any]:
-        arrays = as_arrays(self.op.descriptor, inputs, keep=Value)
-        given = [k for k, x in enumerate(arrays) if x is not None]
-
-        def planner(values: list[Any]) -> list[Any]:
-            by_position = dict(zip(given, values, strict=True))
-            arranged = [by_position.get(k) for k in range(len(arrays))]
-            return call_promoted(self.op.descriptor, arranged, self.arguments)
-
-        try:
-            traced, _ = trace(planner, [aval_of(arrays[k]) for k in given])
-        except Exception as error:  # such as from a kernel's launch, which only tensors allow
-            message = f"{self.name} has no gradient, and is not made of other ops alone"
-            raise OpError(Status.BAD_GRADIENTS, message) from error
-        _, backward = vjp(traced, [arrays[k] for k in given], [wanted[k] for k in given])
-        found = iter(backward(grads))
-        return [next(found) if yes else None for yes in wanted]
-
-
-def _translate(
-    op: Op[Any], inputs: Sequence[Any], arguments: Mapping[str, Any], rng: Any
-) -> Sequence[Any]:
-    if op.name in _LOGIC:
-        return [_LOGIC[op.name](*inputs)]
-    if isinstance(op, EagerOp):
-        return apply(Effect(op, arguments), list(map(_traced_list, inputs)))
-    is_opaque = op._is_builtin or op.descriptor.gradient is not None
-    return op_calls.record(
-        (op_calls.OpCall if is_opaque else CompositeCall)(op, arguments), inputs, rng
-    )

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from declops.base import dtypes
-from declops.graph.ir import Node, Value, values_in
-from declops.graph.op_calls import call_of, has_trait
-from declops.graph.tracing import aval_of
+from declops.base.layouts import Shape
+from declops.graph.fragments import find_fragment
+from declops.graph.ir import Node, Value, look_up
+from declops.graph.op_calls import call_of
 from declops.planning import Tensor
 from declops.planning.epilogue import Epilogue
 from declops.schema.descriptor import Trait
+
+_FUSING_TRAITS = {Trait.TAKES_EPILOGUE, Trait.TRANSPOSE, Trait.ADDITION, Trait.ACTIVATION}
 
 
 class Fusion(NamedTuple):
@@ -29,82 +32,108 @@ class Fusion(NamedTuple):
     @property
     def absorbed(self) -> list[Node]:
         """The followers that are more than a view."""
-        return [node for node in self.followers if not has_trait(node, Trait.TRANSPOSE)]
+        return [node for node in self.followers if Trait.TRANSPOSE not in node.operation.traits]
 
-    def plan(self, tensor_of: Callable[[Any], Any]) -> Tensor:
-        """The last node's result."""
+    def plan(self, known: dict[Value, Any]) -> Tensor:
+        """The last node's result, given the tensor of each value."""
         x = self.host.outputs[0]
-        axes = list(range(len(x.aval.desc.shape)))  # x is the host's result, transposed by these
-        terms, activation = [], None
+        order = list(range(len(_shape_of(x))))
+        axes, terms, activation = order, [], None  # x is the host's result, transposed by `axes`
         for node in self.followers:
             call = call_of(node)
-            if has_trait(node, Trait.TRANSPOSE):
-                axes = [axes[k] for k in call.arguments["axis"] or reversed(range(len(axes)))]
-            elif has_trait(node, Trait.ADDITION):
-                term = tensor_of(_other_input(node, x))
-                if (axis := call.arguments.get("axis")) is not None:
-                    term = term.ravel()[..., *[None] * (len(axes) - 1 - axis % len(axes))]
-                terms.append(term.broadcast_to(x.aval.shape).untranspose(axes))
+            if Trait.TRANSPOSE in node.operation.traits:
+                axes = [axes[k] for k in call.arguments["axis"] or reversed(order)]
+            elif Trait.ADDITION in node.operation.traits:
+                terms.append(_Term(_other_input(node, x), call.arguments.get("axis"), tuple(axes)))
             else:
-                activation = functools.partial(call.op, **call.arguments)
+                activation = call
             x = node.outputs[0]
-        bias, residual, *_ = *terms, None, None
-        call = call_of(self.host)
-        arguments = {**call.arguments, "epilogue": Epilogue(bias, residual, activation)}
-        result: Tensor = call.op._expand(list(map(tensor_of, self.host.inputs)), arguments)[0]
-        return result.transpose(axes)
+        host, count = call_of(self.host), len(self.host.inputs)
+        shape, places = _shape_of(self.host.outputs[0]), tuple(term[1:] for term in terms)
+
+        def planner(tensors: list[Any]) -> list[Tensor]:
+            pairs = zip(tensors[count:], places, strict=True)
+            bias, residual, *_ = *[_placed(y, *place, shape) for y, place in pairs], None, None
+            activate = (
+                functools.partial(activation.op, **activation.arguments) if activation else None
+            )
+            arguments = {**host.arguments, "epilogue": Epilogue(bias, residual, activate)}
+            return [host.op._expand(tensors[:count], arguments)[0].transpose(axes)]
+
+        inputs = look_up([*self.host.inputs, *(term.item for term in terms)], known)
+        key = host.key, places, activation and activation.key, *axes
+        (result,) = find_fragment(key, planner, inputs).add_to_plan(inputs, self.host)
+        assert result is not None
+        return result
+
+
+class _Term(NamedTuple):
+    item: Any
+    axis: int | None  # along which it lies, if it is a vector
+    axes: tuple[int, ...]  # by which the host's result is transposed where this is added
+
+
+def _placed(term: Tensor, axis: int | None, axes: tuple[int, ...], shape: Shape) -> Tensor:
+    """As a view in the shape of the host's result."""
+    if axis is not None:
+        term = term.ravel()[..., *[None] * (len(axes) - 1 - axis % len(axes))]
+    return term.broadcast_to([shape[k] for k in axes]).untranspose(axes)
+
+
+def _shape_of(item: Any) -> Shape:
+    return (item.aval if type(item) is Value else item).shape or ()
 
 
 def find_fusions(nodes: Sequence[Node], needed_later: Collection[Value]) -> list[Fusion]:
-    uses = collections.Counter(value for node in nodes for value in values_in(node.inputs))
-    growing: dict[Value, Fusion] = {}  # by the result that a further follower would take
+    uses = collections.Counter([id(x) for node in nodes for x in node.inputs])
+    growing: dict[int, Fusion] = {}  # by the id of the result that a further follower would take
     found: dict[Node, Fusion] = {}  # by host
     for node in nodes:
-        candidates = [growing[x] for x in values_in(node.inputs) if x in growing]
+        traits = node.operation.traits
+        if traits.isdisjoint(_FUSING_TRAITS):
+            continue
+        candidates = [growing[key] for key in map(id, node.inputs) if key in growing]
         if fusion := next((each for each in candidates if _can_follow(each, node)), None):
             fusion = Fusion(fusion.host, (*fusion.followers, node))
-            if not has_trait(node, Trait.TRANSPOSE):
+            if Trait.TRANSPOSE not in traits:
                 found[fusion.host] = fusion
-        elif _can_host(node):
+        elif Trait.TAKES_EPILOGUE in traits and _can_host(node):
             fusion = Fusion(node)
         else:
             continue
         (y,) = node.outputs
-        if uses[y] == 1 and y not in needed_later and not has_trait(node, Trait.ACTIVATION):
-            growing[y] = fusion
+        if uses[id(y)] == 1 and y not in needed_later and Trait.ACTIVATION not in traits:
+            growing[id(y)] = fusion
     return list(found.values())
 
 
 def _has_one_float_type(node: Node) -> bool:
     """Whether nothing is converted on the way in or out, which an epilogue could not do."""
-    avals = [aval_of(x) for x in (*node.inputs, *node.outputs) if x is not None]
-    types = {None if aval.is_weak else aval.dtype for aval in avals}
-    return types in ({dtypes.FLOAT32}, {dtypes.FLOAT64})
+    dtype = node.outputs[0].aval.dtype
+    given = [x.aval.dtype if type(x) is Value else x.dtype for x in node.inputs if x is not None]
+    return dtype in (dtypes.FLOAT32, dtypes.FLOAT64) and given.count(dtype) == len(given)
 
 
 def _can_host(node: Node) -> bool:
-    is_open = has_trait(node, Trait.TAKES_EPILOGUE) and not call_of(node).arguments.get(
-        "activation"
-    )
-    return is_open and _has_one_float_type(node)
+    return not call_of(node).arguments.get("activation") and _has_one_float_type(node)
 
 
 def _can_follow(fusion: Fusion, node: Node) -> bool:
     (x,) = fusion.last.outputs
     if not _has_one_float_type(node):
         return False
-    if not has_trait(node, Trait.ADDITION):
-        return has_trait(node, Trait.ACTIVATION) or has_trait(node, Trait.TRANSPOSE)
+    if Trait.ADDITION not in node.operation.traits:
+        return Trait.ACTIVATION in node.operation.traits or Trait.TRANSPOSE in node.operation.traits
     is_the_vector = "axis" in call_of(node).arguments and x is not node.inputs[0]
     if is_the_vector or x.aval.shape != node.outputs[0].aval.shape:
         return False
     # An epilogue has room for one term of any shape, and for a vector.
-    earlier = [each for each in fusion.followers if has_trait(each, Trait.ADDITION)]
+    earlier = [each for each in fusion.followers if Trait.ADDITION in each.operation.traits]
     return not earlier or (len(earlier) == 1 and any(map(_adds_a_vector, [*earlier, node])))
 
 
 def _adds_a_vector(addition: Node) -> bool:
-    shapes = [aval_of(x).desc.shape for x in addition.inputs]
+    shapes = map(_shape_of, addition.inputs)
     return any(sum(length > 1 for length in shape) <= 1 for shape in shapes)
 
 

@@ -8,7 +8,8 @@ import attrs
 from declops.base.dtypes import DType, widened
 from declops.base.errors import OpError, Status
 from declops.base.layouts import Shape
-from declops.base.memory import MemoryDesc
+from declops.planning import Tensor
+from declops.schema.descriptor import Trait
 
 
 class AbstractValue(NamedTuple):
@@ -16,7 +17,6 @@ class AbstractValue(NamedTuple):
 
     shape: Shape | None = None
     dtype: DType | None = None
-    is_weak: bool = False  # a Python number, which widens no array
     may_be_absent: bool = False  # it comes from one side of a Switch
 
     @property
@@ -24,29 +24,30 @@ class AbstractValue(NamedTuple):
         return self.shape is not None and not self.may_be_absent
 
     @property
-    def desc(self) -> MemoryDesc:
-        assert self.shape is not None
-        return MemoryDesc(self.shape, self.dtype)
-
-    @property
     def of_gradient(self) -> "AbstractValue":
         """For float16 it is float32 throughout a backward pass, and is rounded once at the end."""
-        return self._replace(
-            dtype=None if self.dtype is None else widened(self.dtype), is_weak=False
-        )
+        return self._replace(dtype=None if self.dtype is None else widened(self.dtype))
 
     def __str__(self) -> str:
         return "?" if self.shape is None else f"{self.dtype}{list(self.shape)}"
 
 
+class Level:
+    """Stands for one of the traces that are under way within each other."""
+
+    is_open = True
+
+
 class Value:
-    """An input of a trace, or an output of one of its nodes."""
+    """An input of a trace, or an output of one of its nodes. It never changes."""
 
-    __slots__ = ("aval", "origin")
+    __slots__ = ("aval", "level", "linear", "origin")
 
-    def __init__(self, aval: AbstractValue, origin: str) -> None:
+    def __init__(self, aval: AbstractValue, origin: str, level: Level | None = None) -> None:
         self.aval = aval
         self.origin = origin
+        self.level = level
+        self.linear: dict[Value | None, Any] | None = None  # see keys.py
 
 
 class Operation:
@@ -54,13 +55,28 @@ class Operation:
 
     name: str
     is_stateful = False  # it is recorded even if all its inputs are constants
-    has_effects = False  # it is kept even if nothing uses its outputs
+    has_effects = False  # on a list
+    draws = False  # from the generator that is its last input, which it advances
+    draws_within = False  # its parts do
+    can_be_planned = False  # as part of a larger program, without values
+    keeps_c_order = False  # called on arrays in C order, it gives such arrays
+    inputs_read: tuple[int, ...] = ()  # the constants whose values it was planned for
+    is_pure = False  # it calls an op that can be planned, and whose results follow from its inputs
+    traits: frozenset[Trait] = frozenset()  # of that op, if so
+
+    def specialised(self, inputs: Sequence[Any]) -> "Operation":
+        """The operation of a node with these inputs."""
+        return self
 
     def infer(self, inputs: Sequence[Any]) -> list[AbstractValue]:
         raise NotImplementedError
 
     def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
         """The outputs, which share no memory with the inputs."""
+        raise NotImplementedError
+
+    def plan(self, inputs: Sequence[Any], node: "Node") -> Sequence[Tensor | None]:
+        """Add its steps to the plan that is being recorded. The inputs are tensors or constants."""
         raise NotImplementedError
 
     def gradients(
@@ -82,12 +98,16 @@ class Operation:
         return {}
 
 
-@attrs.frozen(eq=False)
+@attrs.define(eq=False, weakref_slot=False)
 class Node:
     operation: Operation
     inputs: Sequence[Any]
     outputs: Sequence[Value]
     scope: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return self.operation.name
 
 
 @attrs.frozen(eq=False)
@@ -98,24 +118,22 @@ class Trace:
     nodes: Sequence[Node]
     outputs: Sequence[Any]
 
-    @property
-    def has_effects(self) -> bool:
-        return any(node.operation.has_effects for node in self.nodes)
-
     def pruned(self) -> "Trace":
         """Without the nodes that nothing needs."""
-        needed, kept = set(values_in(self.outputs)), []
+        needed, kept = set(map(id, self.outputs)), []
         for node in reversed(self.nodes):
-            if node.operation.has_effects or not needed.isdisjoint(node.outputs):
+            operation = node.operation
+            is_felt = operation.has_effects or operation.draws or operation.draws_within
+            if is_felt or not needed.isdisjoint(map(id, node.outputs)):
                 kept.append(node)
-                needed.update(values_in(node.inputs))
+                needed.update(map(id, node.inputs))
         return Trace(self.inputs, kept[::-1], self.outputs)
 
 
 def values_in(items: Sequence[Any]) -> list[Value]:
-    return [item for item in items if isinstance(item, Value)]
+    return [item for item in items if type(item) is Value]
 
 
 def look_up(items: Sequence[Any], known: dict[Value, Any]) -> list[Any]:
     """What each Value stands for; constants as they are."""
-    return [known[item] if isinstance(item, Value) else item for item in items]
+    return [known[item] if type(item) is Value else item for item in items]

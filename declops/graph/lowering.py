@@ -1,22 +1,20 @@
 """A run of nodes as one plan: one arena for the values in between, and one call into C."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy import ndarray
 
-from declops.base.arrays import as_array
-from declops.base.memory import MemoryDesc, desc_of, storage_of
+from declops.base.cache import without_collection
+from declops.base.memory import storage_of
 from declops.base.rng import draw_keys
-from declops.graph.constant_folding import fold_constants
 from declops.graph.fusing import find_fusions
-from declops.graph.ir import Node, Value, values_in
-from declops.graph.op_calls import call_of
+from declops.graph.ir import Node, Value, look_up, values_in
 from declops.planning import Tensor
-from declops.planning.plan import Plan
+from declops.planning.plan import Plan, Update
 from declops.planning.recording import Recording
-from declops.planning.storage import operand_tensor
-from declops.planning.view import Buffer, View
+from declops.planning.view import Buffer
 
 _MAX_PLANS = 8  # one for each way that the inputs' strides have come
 
@@ -30,17 +28,24 @@ class Lowered(NamedTuple):
 
 
 class Segment:
-    """Its inputs are the arrays that its nodes need, and then an `rng` for each random node."""
+    """Its inputs are the arrays that its nodes need, and then an `rng` for each random node.
 
-    def __init__(self, nodes: Sequence[Node], needed_later: set[Value]) -> None:
+    `homes` has, for a value that may be left in one of the graph's inputs, that input. Such outputs
+    come first.
+    """
+
+    def __init__(
+        self, nodes: Sequence[Node], needed_later: set[Value], homes: Mapping[Value, Value]
+    ) -> None:
         self.nodes = nodes
-        made = [value for node in nodes for value in node.outputs]
-        parts = [call_of(node).split_rng(node.inputs) for node in nodes]
-        used = dict.fromkeys(value for arrays, _ in parts for value in values_in(arrays))
-        inside = set(made)
-        self.arrays = [value for value in used if value not in inside]
-        self.inputs = self.arrays + [rng for _, rng in parts if rng is not None]
-        self.outputs = [value for value in made if value in needed_later]
+        made = dict.fromkeys(value for node in nodes for value in node.outputs)
+        self._homes = {value: home for value, home in homes.items() if value in made}
+        rngs = [node.inputs[-1] for node in nodes if node.operation.draws]
+        used = [*self._homes.values(), *(x for node in nodes for x in _arrays_of(node))]
+        self.arrays = [value for value in dict.fromkeys(values_in(used)) if value not in made]
+        self.inputs = self.arrays + rngs
+        self._results = [y for y in made if y in needed_later and y not in self._homes]
+        self.outputs = [*self._homes, *self._results]
         self.fusions = find_fusions(nodes, needed_later)
         self._plans: dict[Any, Lowered] = {}
 
@@ -48,14 +53,15 @@ class Segment:
         key = tuple([(x.shape, x.strides, x.dtype) for x in arrays])
         lowered = self._plans.get(key)
         if lowered is None:
-            lowered = self._lower(list(map(desc_of, arrays)))
+            lowered = self._lower(arrays)
             self._plans = dict(list(self._plans.items())[1 - _MAX_PLANS :]) | {key: lowered}
         return lowered
 
     def run(self, inputs: Sequence[Any], seconds: dict[Node | None, float] | None = None) -> Any:
         """The outputs. With `seconds`, each node's time is added there."""
         count = len(self.arrays)
-        operands = [as_array(x, "an input of the graph") for x in inputs[:count]]
+        # They were checked when they came in. A NumPy scalar or a Memory is still to be converted.
+        operands = [x if type(x) is ndarray else np.asarray(x) for x in inputs[:count]]
         plan, seeds = self.lowered_for(operands)
         if plan.seeds:
             pairs = zip(inputs[count:], seeds, strict=True)
@@ -67,47 +73,36 @@ class Segment:
         else:
             for owner, time in plan.program.time_steps(tuple(operands)):
                 seconds[owner] += time
-        return outputs
+        return operands[: len(self._homes)] + outputs if self._homes else outputs
 
-    def _lower(self, descs: Sequence[MemoryDesc]) -> Lowered:
-        tensors: dict[Value, Any] = {}
-
-        def tensor_of(item: Any) -> Any:
-            return tensors[item] if isinstance(item, Value) else _constant(item)
-
+    def add_to_plan(self, known: dict[Value, Any]) -> list[Seeds]:
+        """Record the nodes' steps. `known` has a tensor for each input, and gets the others'."""
         # A fusion is planned in the place of its last node, where all its terms are ready.
         fusions = {fusion.last: fusion for fusion in self.fusions}
         deferred = {node for each in self.fusions for node in (each.host, *each.followers[:-1])}
-        seeds = []
-        with Recording([None] * len(descs)) as recording:
-            recording.prefers_channels_last = True
-            tensors.update({x: operand_tensor(descs[k], k) for k, x in enumerate(self.arrays)})
-            for node in (each for each in self.nodes if each not in deferred):
-                first_step, first_seed = len(recording.steps), len(recording.seeds)
-                owner = fusions[node].host if node in fusions else node
-                call = call_of(owner)
-                arrays, rng = call.split_rng(owner.inputs)
-                if node in fusions:
-                    results = [fusions[node].plan(tensor_of)]
-                else:
-                    results = call.op._expand(list(map(tensor_of, arrays)), call.arguments)
-                tensors.update(zip(node.outputs, results, strict=True))
-                if rng is not None:
-                    seeds.append(tuple(recording.seeds[first_seed:]))
-                recording.steps[first_step:] = [
-                    step._replace(owner=owner, op_name=call.name)
-                    for step in recording.steps[first_step:]
-                ]
-        results = [tensors[value] for value in self.outputs]
-        views: list[View] = [y for y in results if y is not None]
-        views += [y.storage.view for y in views if y.storage]
-        recording.steps = fold_constants(recording.steps_for(views), views)
-        return Lowered(Plan(recording, results), seeds)
+        drawn, seeds = Recording.current().seeds, []
+        for node in self.nodes:
+            if node in fusions:
+                known[node.outputs[0]] = fusions[node].plan(known)
+            elif node not in deferred:
+                first_seed = len(drawn)
+                results = node.operation.plan(look_up(_arrays_of(node), known), node)
+                known.update(zip(node.outputs, results, strict=True))
+                if node.operation.draws:
+                    seeds.append(tuple(drawn[first_seed:]))
+        return seeds
+
+    @without_collection()
+    def _lower(self, arrays: Sequence[Any]) -> Lowered:
+        known: dict[Value, Any] = {}
+        for k, (value, x) in enumerate(zip(self.arrays, arrays, strict=True)):
+            strides = tuple([stride // x.itemsize for stride in x.strides])
+            known[value] = Tensor(Buffer(operand=k), x.dtype, x.shape, strides)
+        with Recording([None] * len(arrays)) as recording:
+            seeds = self.add_to_plan(known)
+        updates = [Update(known[home], known[value]) for value, home in self._homes.items()]
+        return Lowered(Plan(recording, look_up(self._results, known), updates), seeds)
 
 
-def _constant(item: Any) -> Any:
-    """A tensor on the trace's own copy of an array."""
-    if not isinstance(item, np.ndarray):
-        return item
-    strides = tuple(stride // item.itemsize for stride in item.strides)
-    return Tensor(Buffer(item.nbytes, value=item), item.dtype, item.shape, strides)
+def _arrays_of(node: Node) -> Sequence[Any]:
+    return node.inputs[:-1] if node.operation.draws else node.inputs

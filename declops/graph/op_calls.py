@@ -1,102 +1,130 @@
 """Calls of ops as operations of a graph."""
 
+import contextlib
+import functools
 from collections.abc import Mapping, Sequence
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from declops.base import dtypes
+from declops.base import dtypes, layouts
 from declops.base.arrays import PYTHON_SCALARS, as_array
 from declops.base.cache import Cache
 from declops.base.errors import OpError, Status, require
-from declops.base.memory import MemoryDesc
 from declops.base.op_table import op_table
 from declops.base.rng import Replay, replayed, replaying
-from declops.calls.call import Call
-from declops.calls.plans import make_plan
+from declops.graph.fragments import Fragment, find_fragment
 from declops.graph.ir import AbstractValue, Node, Operation, Value, values_in
+from declops.graph.numbers import Number, plain
 from declops.graph.rules import op_vjp
-from declops.graph.tracing import apply, aval_of
+from declops.graph.traced import Kind, Traced, aval_of, converted, kind_of, number_in
+from declops.graph.tracing import active_tracer, apply
 from declops.op import Op
+from declops.planning import Tensor
+from declops.planning.epilogue import Epilogue
 from declops.planning.recording import ValuesNeeded
+from declops.planning.view import Buffer
 from declops.schema.descriptor import InputKind, Trait
-from declops.schema.inputs import as_arrays, describe, operands_for
+from declops.schema.inputs import as_arrays, operands_for, scalar_converter
 
 _WIDE_FLOATS = dtypes.FLOAT32, dtypes.FLOAT64
 
-_inferred: Cache[tuple[list[AbstractValue], bool]] = Cache(1 << 21)
+
+_specialised: Cache["OpCall"] = Cache(1 << 20)
 
 
 class DrawKeys(Operation):
-    """Takes a random op's keys, once a run, so that its gradient can draw the same numbers."""
+    """Takes a random op's keys from its input, an `rng`. It does so once a run, so that the
+    gradient can draw the same numbers."""
 
     name = "draw"
     is_stateful = True
-
-    def __init__(self, rng: Any) -> None:
-        self.rng = rng
 
     def infer(self, inputs: Sequence[Any]) -> list[AbstractValue]:
         return [AbstractValue()]
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
-        return [Replay(self.rng)]
+        return [Replay(inputs[0])]
 
 
 class OpCall(Operation):
-    """An op with its arguments. If it is random, its last input is the result of a DrawKeys."""
+    """An op with its arguments. If it is random, its last input is the result of a DrawKeys.
 
-    def __init__(self, op: Op[Any], arguments: Mapping[str, Any]) -> None:
+    Once it is `specialised` it knows its outputs, and all nodes with such inputs share it.
+    """
+
+    avals: list[AbstractValue]
+    absent: list[bool]  # the optional inputs that were left out
+
+    def __init__(self, op: Op[Any], arguments: Mapping[str, Any], key: Any = None) -> None:
         self.name, self.op, self.arguments = op.name, op, arguments
-        self.count = 0  # of its outputs
-        self.absent: list[bool] = []  # the optional inputs that were left out
-        self.can_be_planned = False  # as part of a larger program, without values
+        self.key = key or (op, repr(arguments))  # as text: equality would confuse 0.0 with -0.0
+        self.draws = op.descriptor.uses_rng
 
     def split_rng(self, inputs: Sequence[Any]) -> tuple[Sequence[Any], Any]:
-        return (inputs[:-1], inputs[-1]) if self.op.descriptor.uses_rng else (inputs, None)
+        return (inputs[:-1], inputs[-1]) if self.draws else (inputs, None)
+
+    def specialised(self, inputs: Sequence[Any]) -> "OpCall":
+        inputs = inputs[:-1] if self.draws else inputs
+        described = [
+            x.aval if type(x) is Value else (x.shape, x.dtype) if type(x) is np.ndarray else type(x)
+            for x in inputs
+        ]
+        key: tuple[Any, ...] = self.key, *described
+        if call := _specialised.get(key):
+            return call
+        call = type(self)(self.op, self.arguments, self.key)
+        try:
+            call._learn(inputs)
+        except OpError as error:
+            error._op_name = self.name
+            raise
+        if not call.inputs_read:
+            _specialised.put(key, call, 512 + 128 * (len(key) + len(call.avals)))
+        return call
 
     def infer(self, inputs: Sequence[Any]) -> list[AbstractValue]:
-        inputs, rng = self.split_rng(inputs)
-        given = [aval_of(x) for x in inputs if x is not None]
+        return self.avals
+
+    def _learn(self, inputs: Sequence[Any]) -> None:
+        self.absent, given = [x is None for x in inputs], [x.aval for x in values_in(inputs)]
+        fragment = None
         if all(aval.shape is not None for aval in given):
-            avals, needs_no_values = self._infer_from_shapes(inputs)
-        else:
-            avals, needs_no_values = self._unknown_avals(), False
-        is_weak = bool(given) and all(aval.is_weak for aval in given) and rng is None
-        may_be_absent = self.op.descriptor.family == "divergent" or any(
-            aval.may_be_absent for aval in given
-        )
-        self.count, self.absent = len(avals), [x is None for x in inputs]
-        self.can_be_planned = needs_no_values and not may_be_absent
-        is_operator = self.op in op_table.by_operator.values()
-        extras = {"is_weak": is_weak and is_operator, "may_be_absent": may_be_absent}
-        return [AbstractValue(aval.shape, aval.dtype, **extras) for aval in avals]
+            with contextlib.suppress(ValuesNeeded):
+                fragment = self._outline(
+                    [_in_c_order(x) if type(x) is Value else x for x in inputs]
+                )
+        descriptor = self.op.descriptor
+        may_be_absent = descriptor.family == "divergent" or any(x.may_be_absent for x in given)
+        if fragment is None:
+            is_counted = not any(y.variadic or y.optional for y in descriptor.outputs)
+            message = "cannot be traced here, since the number of its outputs may depend on values"
+            require(is_counted, Status.BAD_GRAPH, message)
+            self.avals = [AbstractValue(None, None, may_be_absent)] * len(descriptor.outputs)
+            return
+        results = fragment.results
+        pairs = [(None, None) if y is None else (y.shape, y.dtype) for y in results]
+        self.avals = [AbstractValue(shape, dtype, may_be_absent) for shape, dtype in pairs]
+        self.inputs_read = fragment.inputs_read
+        self.can_be_planned = not (fragment.lacks_values or may_be_absent)
+        # A plain call copies a view into C order.
+        self.keeps_c_order = all(y is None or y.is_contiguous or not y.is_whole for y in results)
+        self.is_pure = self.can_be_planned and not self.draws
+        self.traits = _members(descriptor._traits) if self.is_pure else frozenset()
 
-    def _infer_from_shapes(self, inputs: Sequence[Any]) -> tuple[list[AbstractValue], bool]:
-        described = [x.aval.desc if isinstance(x, Value) else x for x in inputs]
-        described = as_arrays(self.op.descriptor, described, keep=MemoryDesc)
-        key = self.op, repr(self.arguments), *[(type(x), describe(x)) for x in described]
-        if found := _inferred.get(key):
-            return found
-        try:
-            plan = make_plan(Call(self.op.descriptor, described, self.arguments), shapes_only=True)
-        except ValuesNeeded:
-            return self._unknown_avals(), False
-        avals = [
-            AbstractValue(desc.shape, desc.dtype) if desc else AbstractValue()
-            for desc in plan.outputs
-        ]
-        found = avals, not plan.lacks_values
-        if not plan.inputs_read:
-            _inferred.put(key, found, 512 + 256 * (len(key) + len(avals)))
-        return found
+    def _outline(self, inputs: Sequence[Any]) -> Fragment:
+        """One with the right results. Unless it is a product's, the plan may well use it too."""
+        if Trait.TAKES_EPILOGUE not in self.op.descriptor._traits:
+            return self._fragment(inputs)
+        arguments = {**self.arguments, "epilogue": Epilogue(is_undecided=True)}
+        return find_fragment((self.key,), lambda xs: self.op._expand(xs, arguments), inputs)
 
-    def _unknown_avals(self) -> list[AbstractValue]:
-        outputs = self.op.descriptor.outputs
-        message = "cannot be traced here, since the number of its outputs may depend on values"
-        require(not any(y.variadic or y.optional for y in outputs), Status.BAD_GRAPH, message)
-        return [AbstractValue()] * len(outputs)
+    def _fragment(self, inputs: Sequence[Any]) -> Fragment:
+        return find_fragment(self.key, lambda xs: self.op._expand(xs, self.arguments), inputs)
+
+    def plan(self, inputs: Sequence[Any], node: Node) -> Sequence[Tensor | None]:
+        return self._fragment(inputs).add_to_plan(inputs, node)
 
     def lacks_inputs(self, inputs: Sequence[Any]) -> bool:
         """Whether it stands on the side that a Switch did not take."""
@@ -104,7 +132,7 @@ class OpCall(Operation):
 
     def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
         if self.lacks_inputs(inputs):
-            return [None] * self.count
+            return [None] * len(self.avals)
         inputs, rng = self.split_rng(inputs)
         return self.op.execute(list(inputs), rng=rng, **self.arguments)
 
@@ -134,7 +162,7 @@ class OpCall(Operation):
         wanted: Sequence[bool],
     ) -> Sequence[Any]:
         inputs, rng = self.split_rng(inputs)
-        arrays = as_arrays(self.op.descriptor, inputs, keep=Value)
+        arrays = as_arrays(self.op.descriptor, inputs, keep=Traced)
         with replaying(rng):
             found = op_vjp(self.op, arrays, self.arguments, outputs, grads, wanted[: len(arrays)])
         return [*found, None] if rng is not None else found
@@ -143,6 +171,12 @@ class OpCall(Operation):
         declared = self.op.descriptor.arguments
         changed = [a.name for a in declared if repr(self.arguments[a.name]) != repr(a.default)]
         return [f"{name}={self.arguments[name]!r}" for name in changed]
+
+
+def _in_c_order(value: Value) -> Tensor:
+    shape, dtype, _ = value.aval
+    assert shape is not None and dtype is not None
+    return Tensor(Buffer(), dtype, shape, layouts.dense_strides(shape))
 
 
 class LateGradient(Operation):
@@ -156,7 +190,7 @@ class LateGradient(Operation):
         return [aval_of(x).of_gradient for x in compress(inputs, self.wanted)]
 
     def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
-        first, count = len(self.wanted), self.call.count
+        first, count = len(self.wanted), len(self.call.avals)
         given, outputs, grads = inputs[:first], inputs[first:-count], inputs[-count:]
         if self.call.lacks_inputs(given):
             return [None] * sum(self.wanted)
@@ -172,31 +206,32 @@ def call_of(node: Node) -> OpCall:
     return node.operation
 
 
-def is_pure_call(node: Node) -> bool:
-    """Whether it calls an op that can be planned, and whose results follow from its inputs."""
-    call = node.operation
-    return isinstance(call, OpCall) and call.can_be_planned and not call.op.descriptor.uses_rng
-
-
-def has_trait(node: Node, trait: Trait) -> bool:
-    return is_pure_call(node) and trait in call_of(node).op.descriptor._traits
+_members = functools.cache(frozenset[Trait])
 
 
 def _is_typed(inputs: Sequence[Any]) -> bool:
-    return all(x.aval.dtype is not None for x in inputs if isinstance(x, Value))
+    return all(x.aval.dtype is not None for x in inputs if type(x) is Traced)
 
 
 def record(call: OpCall, inputs: Sequence[Any], rng: Any) -> Sequence[Any]:
     """Apply a call to arranged inputs, of which some may be traced."""
     op = call.op
-    inputs = _settled(op, inputs)
-    if activation := _separable_activation(call, inputs):
-        (sums,) = record(OpCall(op, {**call.arguments, "activation": None}), inputs, rng)
-        return [activation(sums)]
-    if op.descriptor.uses_rng:
-        rng = replayed.get() if rng is None else rng
-        inputs += [rng] if isinstance(rng, Value | Replay) else apply(DrawKeys(rng), [])
     try:
+        if not all(x is None or (type(x) is Traced and x.kind is not Kind.NUMBER) for x in inputs):
+            inputs = _settled(call, inputs)
+        if Trait.READS_SHAPES_ONLY in op.descriptor._traits and all(
+            aval_of(x).is_static for x in inputs
+        ):
+            return op.execute([np.broadcast_to(False, x.shape) for x in inputs], **call.arguments)
+        if activation := _separable_activation(call, inputs):
+            (sums,) = record(OpCall(op, {**call.arguments, "activation": None}), inputs, rng)
+            return [activation(sums)]
+        if call.draws:
+            rng = replayed.get() if rng is None else rng
+            inputs = [
+                *inputs,
+                *([rng] if type(rng) in (Traced, Replay) else apply(DrawKeys(), [rng])),
+            ]
         return apply(call, inputs)
     except OpError as error:
         error._op_name = op.name
@@ -206,34 +241,52 @@ def record(call: OpCall, inputs: Sequence[Any], rng: Any) -> Sequence[Any]:
 def _separable_activation(call: OpCall, inputs: Sequence[Any]) -> Op[Any] | None:
     """The op that a call's `activation` names, which a graph keeps as a node of its own for the
     rewrites and the gradient to see. Not so in float16, where the sums would be rounded first."""
-    name = Trait.TAKES_EPILOGUE in call.op.descriptor._traits and call.arguments.get("activation")
-    op = op_table.find(name) if name else None
-    is_wide = not {x.aval.dtype for x in values_in(inputs)}.isdisjoint(_WIDE_FLOATS)
+    name = call.arguments.get("activation")
+    if not name or Trait.TAKES_EPILOGUE not in call.op.descriptor._traits:
+        return None
+    op = op_table.find(name)
+    is_wide = not {x.aval.dtype for x in inputs if type(x) is Traced}.isdisjoint(_WIDE_FLOATS)
     return op if op and is_wide and Trait.ACTIVATION in op.descriptor._traits else None
 
 
-def _settled(op: Op[Any], inputs: Sequence[Any]) -> list[Any]:
-    """Constants as arrays or Python numbers, and weak values in the type of what they meet."""
-    operands = operands_for(op.descriptor, len(inputs))
+def _settled(call: OpCall, inputs: Sequence[Any]) -> list[Any]:
+    """Constants as arrays, and Python numbers in the type of what they meet, if that is known."""
+    operands = operands_for(call.op.descriptor, len(inputs))
     settled: list[Any] = [
-        x if type(x) in PYTHON_SCALARS or isinstance(x, Value | None) else as_array(x, operand.name)
+        x
+        if x is None or type(x) in (Traced, Number, *PYTHON_SCALARS)
+        else as_array(x, operand.name)
         for operand, x in zip(operands, inputs, strict=True)
     ]
-    weak = [k for k, x in enumerate(settled) if isinstance(x, Value) and x.aval.is_weak]
+    weak = [k for k, x in enumerate(settled) if kind_of(x) is Kind.NUMBER]
     if weak and _is_typed(settled):
-        probes = as_arrays(op.descriptor, [x if x is None else _zero_like(x) for x in settled])
+        probes = [x.__class__() if k in weak else x for k, x in enumerate(settled)]
         for k in weak:
-            dtype = probes[k].dtype
-            is_exact_as_it_is = operands[k].kind is InputKind.COMPARED and dtype.kind != "f"
-            if dtype != settled[k].dtype and not is_exact_as_it_is:
-                is_weak = all(x is None or aval_of(x).is_weak for x in settled)
-                settled[k] = settled[k].astype(dtype)
-                settled[k].aval = settled[k].aval._replace(is_weak=is_weak)
-    return settled
+            convert, number = scalar_converter(operands, probes, k), settled[k]
+            if type(number) is Traced:
+                dtype = convert(probes[k]).dtype
+                is_exact_as_it_is = operands[k].kind is InputKind.COMPARED and dtype.kind != "f"
+                settled[k] = number if is_exact_as_it_is else number_in(dtype, number, convert.name)
+            else:
+                settled[k] = converted(convert, number)
+    return _pinned(call, settled) if Number in map(type, settled) else settled
 
 
-def _zero_like(item: Any) -> Any:
-    """A stand-in that promotes as `item` does."""
-    aval = aval_of(item)
-    zero = np.zeros((), aval.dtype)
-    return zero.item() if aval.is_weak else zero
+def _pinned(call: OpCall, inputs: Sequence[Any]) -> list[Any]:
+    """Numbers as inputs of the graph; but as constants if the planner reads them, as a length."""
+    tracer = active_tracer()
+    if not _is_typed(inputs):
+        return [plain(x) if type(x) is Number and not x.is_live else x for x in inputs]
+    present = [
+        as_array(x.value, "a number") if type(x) is Number else x.value if type(x) is Traced else x
+        for x in inputs
+    ]
+    read = call.specialised([*present, *[None] * call.draws]).inputs_read
+    return [
+        x
+        if type(x) is not Number
+        else np.asarray(plain(x))
+        if k in read or not x.is_live
+        else tracer.fed(x)
+        for k, x in enumerate(inputs)
+    ]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from declops.graph.ir import Node, Trace, Value
-from declops.graph.tracing import aval_of
+from declops.graph.traced import aval_of
 
 
 class Printer:

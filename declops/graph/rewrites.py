@@ -6,9 +6,8 @@ from typing import Any
 
 import attrs
 
-from declops.base.arrays import PYTHON_SCALARS
 from declops.graph.ir import Node, Trace, Value, values_in
-from declops.graph.op_calls import call_of, has_trait, is_pure_call
+from declops.graph.op_calls import call_of
 from declops.schema.descriptor import Trait
 
 
@@ -16,14 +15,12 @@ def simplified(trace: Trace) -> Trace:
     return _pool_before_activating(_eliminate_common_subexpressions(trace))
 
 
-def _cse_key(node: Node, inputs: list[Any]) -> Hashable:
+def _cse_key(node: Node) -> Hashable:
     """What is equal for calls with equal results, apart from a workspace that follows them."""
     call = call_of(node)
-    arguments = {**call.arguments}
-    if has_trait(node, Trait.WORKSPACE):
-        del arguments["training"]
-    operands = [repr(x) if type(x) in PYTHON_SCALARS else id(x) for x in inputs]
-    return call.op, repr(arguments), *operands
+    if "training" in call.arguments and Trait.WORKSPACE in node.operation.traits:
+        return call.op, repr({**call.arguments, "training": None}), *map(id, node.inputs)
+    return *call.key, *map(id, node.inputs)
 
 
 def _eliminate_common_subexpressions(trace: Trace) -> Trace:
@@ -32,31 +29,37 @@ def _eliminate_common_subexpressions(trace: Trace) -> Trace:
     nodes: list[Node] = []
 
     def renamed(items: Any) -> list[Any]:
-        return [same.get(x, x) if isinstance(x, Value) else x for x in items]
+        return [same.get(x, x) if type(x) is Value else x for x in items]
 
     for node in trace.nodes:
-        inputs, place = renamed(node.inputs), len(nodes)
-        if is_pure_call(node):
-            place = places.setdefault(_cse_key(node, inputs), place)
+        if same:
+            node = Node(node.operation, renamed(node.inputs), node.outputs, node.scope)
+        place = len(nodes)
+        if node.operation.is_pure:
+            place = places.setdefault(_cse_key(node), place)
         if place == len(nodes):
-            nodes.append(attrs.evolve(node, inputs=inputs))
+            nodes.append(node)
             continue
         first = nodes[place]
         same.update(zip(node.outputs, first.outputs, strict=False))
         if further := node.outputs[len(first.outputs) :]:
-            nodes[place] = Node(node.operation, inputs, [*first.outputs, *further], first.scope)
+            nodes[place] = Node(
+                node.operation, node.inputs, [*first.outputs, *further], first.scope
+            )
     return Trace(trace.inputs, nodes, renamed(trace.outputs))
 
 
 def _pool_before_activating(trace: Trace) -> Trace:
     """max(f(x)) == f(max(x)) for monotonic f, so pool first: f then sees fewer elements, and so
     does its gradient."""
+    if not any(Trait.MAX_POOL in node.operation.traits for node in trace.nodes):
+        return trace
     operands = [x for node in trace.nodes for x in node.inputs]
     uses = collections.Counter(values_in([*operands, *trace.outputs]))
     monotonic = {
         node.outputs[0]: node
         for node in trace.nodes
-        if has_trait(node, Trait.MONOTONIC) and uses[node.outputs[0]] == 1
+        if Trait.MONOTONIC in node.operation.traits and uses[node.outputs[0]] == 1
     }
     nodes = []
     for node in trace.nodes:
@@ -71,7 +74,7 @@ def _pool_before_activating(trace: Trace) -> Trace:
 
 def _thins_out(node: Node) -> bool:
     """Whether it takes fewer maxima than it has elements, and each of at least one of them."""
-    if not has_trait(node, Trait.MAX_POOL):
+    if Trait.MAX_POOL not in node.operation.traits:
         return False
     call = call_of(node)
     sizes, padding = call.arguments["kernel_size"], call.arguments["padding"]

@@ -56,7 +56,7 @@ def _broadcast(x: Any, shape: Shape) -> Any:
     if x.shape == shape:
         return x
     x = x.reshape(()) if x.ndim > len(shape) else x  # some ops take one element at any rank
-    return np.broadcast_to(x, shape) if isinstance(x, np.ndarray) else x.broadcast_to(shape)
+    return np.broadcast_to(x, shape) if type(x) is np.ndarray else x.broadcast_to(shape)
 
 
 def _summed(grad: Any, x: Any) -> Any:

@@ -1,135 +1,153 @@
 """Running a function on traced values, and noting the operations that it applies."""
 
 import contextlib
+import gc
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from declops.base.arrays import PYTHON_SCALARS
-from declops.base.dtypes import DType
+from declops.base.arrays import is_ready
 from declops.base.errors import OpError, Status
-from declops.base.layouts import Shape
 from declops.calls import dispatch
-from declops.graph.ir import AbstractValue, Node, Operation, Trace, Value, look_up, values_in
+from declops.graph import repeats
+from declops.graph.cells import Cell, Strides
+from declops.graph.constants import as_constant
+from declops.graph.ir import AbstractValue, Level, Node, Operation, Trace, Value, look_up
+from declops.graph.numbers import Number, plain
+from declops.graph.traced import Kind, Traced, aval_of, escaped, kind_of
 from declops.op import Op
-from declops.ops.common.indexing import getitem, plain_key
-from declops.planning.symbolic import SymbolicArray, spread
-from declops.registry import registry
 
 # How a call, as (op, inputs, arguments, rng), becomes operations. It gives the call's outputs.
 Translate: TypeAlias = Callable[[Op[Any], Sequence[Any], Mapping[str, Any], Any], Sequence[Any]]
 
 
-class Traced(Value, SymbolicArray):
-    """What a function gets in place of an array while it is compiled or differentiated."""
+class Parameter(NamedTuple):
+    """What a function is traced for."""
 
-    __slots__ = ("tracer",)
-
-    def __init__(self, aval: AbstractValue, origin: str, tracer: "Tracer") -> None:
-        super().__init__(aval, origin)
-        self.tracer = tracer
-
-    def __declops_call__(
-        self, op: Op[Any], inputs: Sequence[Any], arguments: Mapping[str, Any], rng: Any
-    ) -> Sequence[Any]:
-        tracer = current_tracer()
-        if tracer is None:
-            raise _escaped()
-        return tracer.__declops_call__(op, inputs, arguments, rng)
-
-    def __repr__(self) -> str:
-        return f"<traced {self.aval}>"
-
-    @property
-    def shape(self) -> Shape:
-        if self.aval.shape is None:
-            message = f"the shape and type of this result of {self.origin} are known only when"
-            raise OpError(Status.BAD_GRAPH, f"{message} the graph runs, since values decide them")
-        return self.aval.shape
-
-    @property
-    def dtype(self) -> DType:
-        assert self.shape is not None and self.aval.dtype is not None
-        return self.aval.dtype
-
-    def permuted(self, axes: Sequence[int]) -> Any:
-        return registry["transpose"](self, axis=tuple(axes))
-
-    def reshaped(self, shape: Sequence[int]) -> Any:
-        return registry["reshape"](self, shape=tuple(shape))
-
-    def broadcast_to(self, shape: Sequence[int]) -> Any:
-        return registry["tile_to_shape"](self, shape=tuple(shape))
-
-    def astype(self, dtype: Any) -> Any:
-        return registry["cast"](self, dtype=dtype)
-
-    def __getitem__(self, key: Any) -> Any:
-        return getitem(self, key=plain_key(key))
-
-    # These two do not ask for the shape, which may be known only when the graph runs.
-
-    def reshape(self, *shape: Any) -> Any:
-        return self.reshaped(spread(shape))
-
-    def transpose(self, *axes: Any) -> Any:
-        return self.permuted(spread(axes)) if axes else registry["transpose"](self)
-
-    def __bool__(self) -> NoReturn:
-        message = "a traced value is neither true nor false until the graph runs, so Python's"
-        raise OpError(
-            Status.BAD_GRAPH, f"{message} `if` cannot test it; use ops.Conditional or While"
-        )
-
-    def _refuse_contents(self, *_: Any, **__: Any) -> NoReturn:
-        message = (
-            "a traced value has no contents yet: compute on it with ops, and for a plain number"
-        )
-        raise OpError(Status.BAD_GRAPH, f"{message} let the function close over it instead")
-
-    __array__ = __float__ = __int__ = __index__ = item = tolist = _refuse_contents
+    aval: AbstractValue
+    kind: Kind = Kind.ARRAY
+    strides: Strides = None
 
 
-def _escaped() -> OpError:
-    message = "a traced value was kept and used after its function returned; return it instead"
-    return OpError(Status.BAD_GRAPH, message)
+def parameter_for(item: Any) -> Parameter:
+    """One that stands for this array, number or traced value, in the layout that it has."""
+    strides: Strides = "c" if _is_in_c_order(item) else None
+    if type(item) is np.ndarray and not strides:
+        strides = tuple(stride // item.itemsize for stride in item.strides)
+    return Parameter(aval_of(item), kind_of(item), strides)
+
+
+class Tracing(NamedTuple):
+    """The trace's inputs are the parameters and then what it `captured` of enclosing traces. Its
+    outputs are the function's, and then the last values of their cells that it has `written`."""
+
+    trace: Trace
+    captured: list[Value]
+    written: list[Cell]
+
+
+class _Life:
+    """Every traced value refers to it, so it outlives the trace only if one of them does."""
 
 
 class Tracer:
     """The trace under way. A value of an enclosing one that it meets becomes a further input."""
 
-    def __init__(self, translate: Translate) -> None:
-        self._translate = translate
+    def __init__(self, translate: Translate, life: _Life) -> None:
+        self.translate = translate
         self.outer = current_tracer()
+        self.root: Tracer | None = self.outer and (self.outer.root or self.outer)
+        self.level = Level()
+        self.life: _Life | None = life
         self.nodes: list[Node] = []
-        self.captured: dict[Value, Traced] = {}
-        self.lists: dict[int, tuple[Any, Traced]] = {}  # each closed-over list, and its copy
+        self.captured: dict[Value, Value] = {}
+        self.overwritten: dict[Cell, Value] = {}  # what cells of enclosing traces held before
         self.scope: tuple[str, ...] = ()
+        self.writes_in_place = True  # or else `a += b` makes a new value, as on a planner's tensor
+        # Only in the outermost:
+        self.has_writes = False
+        self.feeds: dict[int, Value] = {}  # further inputs, by their slots in the prologue
+        self.renewed: Callable[[Any], Any] = lambda item: item  # see `Resources`
+
+    @property
+    def outermost(self) -> "Tracer":
+        return self.root or self
 
     def __declops_call__(
         self, op: Op[Any], inputs: Sequence[Any], arguments: Mapping[str, Any], rng: Any
     ) -> Sequence[Any]:
-        return self._translate(op, inputs, arguments, rng)
+        return self.translate(op, inputs, arguments, rng)
+
+    def call(
+        self, op: Op[Any], inputs: Sequence[Any], keywords: Mapping[str, Any] | None
+    ) -> Sequence[Any]:
+        """Any call of an op that the fast path has left. Most repeat one of an earlier layer."""
+        key = repeats.key_of(op, inputs, keywords)
+        if key and (repeat := repeats.find(key)):
+            return self.record(repeat.operation, repeat.inputs(inputs))
+        count = len(self.nodes)
+        results = op._call_in_full(inputs, keywords)
+        if key and len(self.nodes) == count + 1:
+            repeats.remember(key, op, inputs, self.nodes[-1])
+        return results
+
+    def wrap(self, value: Value, kind: Kind = Kind.ARRAY, strides: Strides = None) -> Traced:
+        """A new array that holds this value."""
+        return Traced(Cell(value, self.level, strides), self.life, kind)
+
+    def snapshot(self, item: Any) -> Any:
+        """What later writes to `item` do not reach."""
+        return self.wrap(item.value, item.kind) if type(item) is Traced else item
+
+    def fed(self, number: Number) -> Traced:
+        """What the prologue computes, as an input. A Python object has no shape or type here."""
+        outermost = self.outermost
+        if number.slot not in outermost.feeds:
+            aval = AbstractValue() if kind_of(number) is Kind.NUMBER else aval_of(number)
+            outermost.feeds[number.slot] = Value(aval, "an argument", outermost.level)
+        return self.wrap(outermost.feeds[number.slot])
 
     def own(self, item: Any) -> Any:
         """A value of this trace, or a constant that nobody else can change."""
-        if isinstance(item, np.ndarray):
-            return _frozen(item)
-        if not isinstance(item, Traced) or item.tracer is self:
+        if type(item) is Traced:
+            item = item.value
+        elif item is None:
+            return None
+        elif type(item) is np.ndarray:
+            return as_constant(item) if is_ready(item) else item.copy()
+        elif type(item) is Number:
+            return self.own(self.fed(item)) if item.is_live else plain(item)
+        elif type(item) is not Value:
+            renewed = self.outermost.renewed(item)
+            return item if renewed is item else self.own(renewed)
+        if item.level is self.level:
             return item
-        if self.outer is None:
-            raise _escaped()
+        if not (item.level.is_open and self.outer):
+            raise escaped()
         if item not in self.captured:
             self.outer.own(item)
-            self.captured[item] = Traced(item.aval, item.origin, self)
+            self.captured[item] = Value(item.aval, item.origin, self.level)
         return self.captured[item]
 
     def record(self, operation: Operation, inputs: Sequence[Any]) -> list[Traced]:
-        inputs = list(map(self.own, inputs))
-        outputs = [Traced(aval, operation.name, self) for aval in operation.infer(inputs)]
-        self.nodes.append(Node(operation, inputs, outputs, self.scope))
-        return outputs
+        owned, level = (*map(self.own, inputs),), self.level
+        operation = operation.specialised(owned)
+        is_in_c_order = operation.keeps_c_order and all(map(_is_in_c_order, inputs))
+        outputs, results = [], []
+        for aval in operation.infer(owned):
+            outputs.append(y := Value(aval, operation.name, level))
+            results.append(Traced(Cell(y, level, "c" if is_in_c_order else None), self.life))
+        self.nodes.append(Node(operation, owned, (*outputs,), self.scope))
+        return results
+
+    def write(self, cell: Cell, value: Value) -> None:
+        before = cell.value
+        cell.write(value)
+        self.outermost.has_writes = True
+        if cell.level is not self.level:
+            self.overwritten.setdefault(cell, before)
 
     @contextlib.contextmanager
     def inside(self, *names: str) -> Iterator[None]:
@@ -139,19 +157,29 @@ class Tracer:
         finally:
             self.scope = outside
 
+    def trace(
+        self, function: Callable[[list[Any]], Sequence[Any]], parameters: Sequence[Parameter]
+    ) -> Tracing:
+        inputs = [Value(each.aval, "an argument", self.level) for each in parameters]
+        token = dispatch.ambient.set(self)
+        try:
+            pairs = zip(inputs, parameters, strict=True)
+            results = function([self.wrap(x, each.kind, each.strides) for x, each in pairs])
+            outputs = list(map(self.own, [*results, *(cell.value for cell in self.overwritten)]))
+        finally:
+            dispatch.ambient.reset(token)
+            self.level.is_open, self.life = False, None
+            for cell, before in self.overwritten.items():
+                cell.restore(before)
+        inputs += [*self.captured.values(), *self.feeds.values()]
+        whole = Trace(inputs, self.nodes, outputs)
+        return Tracing(whole.pruned(), list(self.captured), list(self.overwritten))
 
-class _Frozen(bytearray):
-    """The memory of a constant, whose type says that it need not be copied again."""
 
-
-def _frozen(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
-    if isinstance(array.base, _Frozen):
-        return array
-    strides = np.empty_like(array).strides
-    copy = np.ndarray(array.shape, array.dtype, _Frozen(array.nbytes), 0, strides)
-    copy[...] = array
-    copy.flags.writeable = False
-    return copy
+def _is_in_c_order(item: Any) -> bool:
+    if type(item) is Traced:
+        return item.is_in_c_order
+    return type(item) is not np.ndarray or item.flags.c_contiguous
 
 
 def current_tracer() -> Tracer | None:
@@ -159,42 +187,46 @@ def current_tracer() -> Tracer | None:
     return tracer
 
 
+def active_tracer() -> Tracer:
+    tracer = current_tracer()
+    assert tracer
+    return tracer
+
+
+def is_symbolic(item: Any) -> bool:
+    return type(item) in (Traced, Value) or (type(item) is Number and item.is_live)
+
+
 def apply(operation: Operation, inputs: Sequence[Any]) -> Sequence[Any]:
     """Record the operation if it has to wait for the graph to run, and else run it now."""
     tracer = current_tracer()
-    if tracer and (operation.is_stateful or values_in(inputs)):
+    if tracer and (operation.is_stateful or any(map(is_symbolic, inputs))):
         return tracer.record(operation, inputs)
     return operation.run(inputs)
-
-
-def aval_of(item: Any) -> AbstractValue:
-    if isinstance(item, Value):
-        return item.aval
-    if type(item) in PYTHON_SCALARS:
-        return AbstractValue((), np.result_type(type(item)), is_weak=True)
-    return (
-        AbstractValue(item.shape, item.dtype)
-        if isinstance(item, np.ndarray | np.generic)
-        else AbstractValue()
-    )
 
 
 def trace_with(
     translate: Translate,
     function: Callable[[list[Any]], Sequence[Any]],
-    avals: Sequence[AbstractValue],
-) -> tuple[Trace, list[Value]]:
-    """Trace a function from a list to a list. Also gives the values of enclosing traces that it
-    used, which the trace takes as further inputs."""
-    tracer = Tracer(translate)
-    inputs = [Traced(aval, "an argument", tracer) for aval in avals]
-    token = dispatch.ambient.set(tracer)
-    try:
-        outputs = list(map(tracer.own, function(inputs)))
-    finally:
-        dispatch.ambient.reset(token)
-    whole = Trace([*inputs, *tracer.captured.values()], tracer.nodes, outputs)
-    return whole.pruned(), list(tracer.captured)
+    parameters: Sequence[Parameter],
+) -> Tracing:
+    if outer := current_tracer():
+        assert outer.life
+        return Tracer(translate, outer.life).trace(function, parameters)
+    tracer = Tracer(translate, _Life())
+    life = weakref.ref(tracer.life)
+    tracing = tracer.trace(function, parameters)
+    for generation in range(3):  # what is left may be garbage
+        if life():
+            gc.collect(generation)
+    if life():
+        raise OpError(
+            Status.BAD_GRAPH,
+            "the function keeps a traced value, which has no contents, in an attribute, a global "
+            "or an object that is no list, dict or dataclass; return it, or write it into an "
+            "argument",
+        )
+    return tracing
 
 
 def replay(traced: Trace, inputs: Sequence[Any]) -> dict[Value, Any]:
@@ -209,4 +241,4 @@ def replay(traced: Trace, inputs: Sequence[Any]) -> dict[Value, Any]:
 
 def same_scope(node: Node) -> contextlib.AbstractContextManager[None]:
     tracer = current_tracer()
-    return tracer.inside(*node.scope) if tracer else contextlib.nullcontext()
+    return tracer.inside(*node.scope) if tracer and node.scope else contextlib.nullcontext()

@@ -2,7 +2,7 @@
 
 from declops.planning.indices import as_indices, as_scalar, integer_in, integers_in
 from declops.planning.launching import Strided, choose, elementwise, launch, random_key
-from declops.planning.recording import Fault
+from declops.planning.steps import Fault
 from declops.planning.tensor import Tensor, constant, empty, full, shapes_only
 
 __all__ = [

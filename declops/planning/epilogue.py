@@ -30,6 +30,7 @@ class Epilogue(NamedTuple):
     bias: Tensor | None = None
     residual: Tensor | None = None
     activation: Activation | None = None
+    is_undecided: bool = False  # so only the shape is wanted: the product is planned once fused
 
     def apply(self, sums: Tensor) -> Tensor:
         """As steps of its own."""
@@ -40,7 +41,7 @@ class Epilogue(NamedTuple):
     def viewed(self, view: Callable[[Tensor], Tensor]) -> Epilogue:
         """The epilogue of `view(result)`."""
         bias, residual = (None if x is None else view(x) for x in (self.bias, self.residual))
-        return Epilogue(bias, residual, self.activation)
+        return self._replace(bias=bias, residual=residual)
 
     def with_bias(self, bias: Tensor | None, shape: Shape, axis: int) -> Epilogue:
         """As kernels take it, for a result of this shape: the bias is a vector along `axis`, and
@@ -88,9 +89,10 @@ def _as_formula(activation: Activation, dtype: DType) -> Struct | None:
     with Recording([]) as probe:
         x = empty([2], dtype)
         y = activation(x)
-    if len(probe.steps) != 1 or y.dtype != dtype or "formula" not in probe.steps[0].fields:
+    launches = [step.launch for step in probe.steps]
+    if len(launches) != 1 or y.dtype != dtype or "formula" not in launches[0].fields:
         return None
-    formula, (first, *others) = probe.steps[0].fields["formula"], probe.steps[0].reads
+    formula, (first, *others) = launches[0].fields["formula"], launches[0].reads
     if formula == find_symbol("formula", "rectify", dtype).address:
         return _RECTIFIER
     numbers = [float(each.buffer.value.item()) for each in others if each.buffer.value is not None]

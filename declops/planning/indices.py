@@ -6,7 +6,7 @@ from declops.base import dtypes
 from declops.base.errors import Status, require
 from declops.base.layouts import Shape
 from declops.planning.launching import launch
-from declops.planning.recording import Fault
+from declops.planning.steps import Fault
 from declops.planning.tensor import Tensor
 
 INT64_MIN, INT64_MAX = -(1 << 63), (1 << 63) - 1

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from declops import native
 from declops.base.dtypes import DType, c_name
 from declops.base.layouts import round_up
-from declops.planning.recording import Recording, Step
+from declops.planning.recording import Recording
+from declops.planning.steps import Launch
 from declops.planning.view import View
 
 _FIELD = re.compile(r"\s*(const )?(\w+)\b ?((?:\* ?(?:const )?)*)(\w+)\s*")
@@ -74,11 +75,12 @@ def record(
     replaceable: Sequence[View] = (),
     scratch_bytes: int = 0,
     scratch_users: int = native.MAX_THREADS,
+    is_copy: bool = False,
 ) -> None:
     """Note a call of `KERNEL(name)` for `dtype`. Views are passed without a copy."""
     symbol = find_symbol("kernel", name, dtype)
     fields = fields_of(symbol.signature)
-    if set(values) != {field.name for field in fields}:
+    if len(values) != len(fields) or any(field.name not in values for field in fields):
         raise TypeError(f"the kernel {name} takes ({symbol.signature}), not {list(values)}")
     reads: list[View] = []
     writes: list[View] = []
@@ -89,33 +91,35 @@ def record(
             value = float(value) if field.type == "f64" else operator.index(value)
         elif field.type == "Fault":
             fault = value
+        elif isinstance(value, View) or (value is not None and field.indirection > 1):
+            (reads if field.is_const else writes).extend(_views_in(value, field, c_name(dtype)))
         elif value is not None:
-            views = _views_in(value, field, c_name(dtype))
-            (reads if field.is_const else writes).extend(views)
-            value = value if views else _numbers_in(value, field)
+            value = _numbers_in(value, field)
         packed[field.name] = value
     if not all(view.buffer.is_temporary for view in writes):
         raise TypeError(f"the kernel {name} may write only to new tensors; inputs must be const")
     if fault or any(view.size for view in writes):
         scratch = round_up(scratch_bytes, 64), scratch_users
-        step = Step(str(name), symbol.address, packed, reads, writes, replaceable, *scratch, fault)
-        Recording.current().steps.append(step)
+        launch = Launch(
+            str(name), symbol.address, packed, reads, writes, replaceable, *scratch, fault, is_copy
+        )
+        Recording.current().steps.append(launch.step())
 
 
 def _views_in(value: Any, field: Field, element: str) -> list[View]:
-    items = [value] if isinstance(value, View) else value
-    views = [item for item in items if isinstance(item, View)]
+    views = [value] if isinstance(value, View) else [item for item in value if item is not None]
     expected = element if field.type == "T" else field.type
     for view in views:
-        if expected not in ("void", c_name(view.dtype)):
+        if not isinstance(view, View):
+            raise TypeError(f"the field {field.name} takes a list of tensors, not of {view!r}")
+        if expected != "void" and expected != c_name(view.dtype):
             raise TypeError(f"the field {field.name} points to {expected}, not to {view.dtype}")
     return views
 
 
 def _numbers_in(values: Sequence[Any], field: Field) -> list[Any]:
-    if field.indirection == 1 and field.type not in ("i64", "f64"):
+    if field.type not in ("i64", "f64"):
         raise TypeError(f"the field {field.name} needs a tensor; only i64 and f64 take lists")
     if isinstance(values, Struct):
         return list(values)
-    read = float if field.type == "f64" else operator.index
-    return [None if value is None else read(value) for value in values]
+    return list(map(float if field.type == "f64" else operator.index, values))

@@ -23,6 +23,16 @@ def _as_read(x: Tensor) -> Tensor:
     return x.astype(dtypes.UINT8).reinterpret(x.dtype) if x.dtype == dtypes.BOOL else x
 
 
+def _placed(value: Any, field: kernels.Field) -> Any:
+    if isinstance(value, Strided):
+        return value.tensor
+    if isinstance(value, Tensor):
+        assert field.is_const or value.is_contiguous, f"{field.name} must be Strided"
+        return _as_read(value).contiguous() if field.is_const else value
+    has_tensors = type(value) in (list, tuple) and field.indirection > 1
+    return [_placed(item, field) for item in value] if has_tensors else value
+
+
 def launch(
     kernel: str | kernels.UserSymbol,
     dtype: DType,
@@ -43,18 +53,10 @@ def launch(
 
     A kernel whose outputs are all empty is not called, unless it can report a fault.
     """
-    declared = kernels.fields_of(kernels.find_symbol("kernel", kernel, dtype).signature)
-    written = {field.name for field in declared if not field.is_const}
-
-    def placed(name: str, value: Any) -> Any:
-        if isinstance(value, Strided):
-            return value.tensor
-        if isinstance(value, Tensor):
-            assert name not in written or value.is_contiguous, f"{name} must be Strided"
-            return (value if name in written else _as_read(value)).contiguous()
-        return [placed(name, item) for item in value] if type(value) in (list, tuple) else value
-
-    values = {name: placed(name, value) for name, value in fields.items()}
+    values = {**fields}
+    for field in kernels.fields_of(kernels.find_symbol("kernel", kernel, dtype).signature):
+        if field.indirection and field.name in values:
+            values[field.name] = _placed(values[field.name], field)
     replaceable = [values[name] for name in may_overwrite]
     replaceable = [v for each in replaceable for v in (each if type(each) is list else [each])]
     kernels.record(

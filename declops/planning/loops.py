@@ -13,15 +13,24 @@ _MIN_TRANSPOSED = 8
 
 
 def apply_formula(
-    formula: str | UserSymbol, dtype: DType, result: View, operands: Sequence[View], cost: int = 1
+    formula: str | UserSymbol,
+    dtype: DType,
+    result: View,
+    operands: Sequence[View],
+    cost: int = 1,
+    shifts: Sequence[View | None] | None = None,
 ) -> None:
-    """Fill `result` by the formula, built for `dtype`, from operands that broadcast to it."""
+    """Fill `result` by the formula, built for `dtype`, from operands that broadcast to it.
+
+    `shifts` has, for the result and each operand, None or the bytes by which a run moves it.
+    """
     symbol = find_symbol("formula", formula, dtype)
     if symbol.signature.count(",") + 1 != len(operands):
         raise TypeError(f"the formula {formula} takes ({symbol.signature})")
     operands = [operand.broadcast_to(result.shape) for operand in operands]
-    views = [view.permuted(result.order) for view in (result, *operands)]
-    shape, strides = layouts.merge_axes(views[0].shape, [view.strides for view in views])
+    views, order = (result, *operands), result.order
+    ordered = [tuple([view.strides[axis] for axis in order]) for view in views]
+    shape, strides = layouts.merge_axes(tuple([result.shape[axis] for axis in order]), ordered)
     if not shape:
         shape, strides = (1,), [(1,)] * len(views)
     itemsizes = [view.dtype.itemsize for view in views]
@@ -38,16 +47,18 @@ def apply_formula(
         "count": result.size,
         "formula": symbol.address,
         "cost": cost,
+        "shifts": shifts,
     }
-    record("elementwise", dtypes.UINT8, fields, replaceable=operands)
+    replaceable, is_copy = ((), False) if shifts else (operands, formula == "copy")
+    record("elementwise", dtypes.UINT8, fields, replaceable=replaceable, is_copy=is_copy)
 
 
-def copy(result: View, source: View) -> None:
+def copy(result: View, source: View, shifts: Sequence[View | None] | None = None) -> None:
     """Fill `result` from a source of the same width that broadcasts to it."""
     bits = dtypes.bits_of(result.dtype)
     source = source.broadcast_to(result.shape).reinterpret(bits)
-    if not _try_transposing(result.reinterpret(bits), source):
-        apply_formula("copy", bits, result, [source])
+    if shifts or not _try_transposing(result.reinterpret(bits), source):
+        apply_formula("copy", bits, result, [source], shifts=shifts)
 
 
 def _try_transposing(result: View, source: View) -> bool:

@@ -1,7 +1,7 @@
 """A plan: everything about a call that does not depend on its arrays' contents."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Container, Sequence
+from typing import Any, NamedTuple
 
 from declops.base import layouts
 from declops.base.memory import storage_of, strided_desc
@@ -9,11 +9,19 @@ from declops.base.rng import draw_keys
 from declops.planning import loops
 from declops.planning.allocation import allocator
 from declops.planning.program import Program
-from declops.planning.recording import Recording, Step
+from declops.planning.recording import Recording
+from declops.planning.steps import Lifetimes, checks_first, needed_steps
 from declops.planning.view import Buffer, Storage, View
 
 _PYTHON_OBJECTS_BYTES = 3072  # a plan and its key, roughly
 _MAX_IN_PLACE = 4  # later inputs are not examined, and are overwritten by way of a copy
+
+
+class Update(NamedTuple):
+    """A result that is to be left in one of the operands."""
+
+    target: View
+    source: View
 
 
 def _own_buffers(results: Sequence[View | None]) -> list[Storage | None]:
@@ -38,27 +46,74 @@ def _own_buffers(results: Sequence[View | None]) -> list[Storage | None]:
     return owned
 
 
-def _may_replace(steps: Sequence[Step], operand: int, output: Buffer) -> bool:
-    """Whether the output may start at the address of that input, and so overwrite it."""
-    written = False
-    for step in steps:
-        reads = [view for view in step.reads if view.buffer.operand == operand]
-        writes = [view for view in step.writes if view.buffer is output]
-        if reads and (written or (writes and not step.may_overwrite(reads, writes))):
-            return False
-        written = written or bool(writes)
-    return True
+def _versions(
+    lifetimes: Lifetimes, update: Update, results: Container[Buffer], start: int
+) -> list[Buffer]:
+    """The temporaries that can lie in the target itself: the source, what that overwrites, and so
+    on back. None is written before the step `start`, or while the old contents are needed."""
+    target, source = update
+    versions: list[Buffer] = []
+    fits = layouts.same_layout(target.shape, target.strides, source.strides)
+    new: Buffer | None = source.buffer if fits else None
+    while new and (k := lifetimes.first_write.get(new, -1)) >= start:
+        if not lifetimes.may_follow(target.buffer, new):
+            break
+        versions.append(new)
+        olds = [x for x in lifetimes.steps[k].reads if x.is_temporary and x not in results]
+        new = next(
+            (x for x in olds if x.nbytes == new.nbytes and lifetimes.may_follow(x, new)), None
+        )
+        if len(lifetimes.steps[k].writes) > 1:  # the other might claim the same one
+            break
+    return versions
+
+
+def _place_updates(
+    recording: Recording, updates: Sequence[Update], results: Sequence[View], is_atomic: bool
+) -> dict[Buffer, int]:
+    """The operand that each temporary lies in. A source that cannot is copied there at the end."""
+    if is_atomic:
+        recording.steps = checks_first(recording.steps)
+    lifetimes, taken = Lifetimes([*recording.steps]), {view.buffer for view in results}
+    start = lifetimes.last_check + 1 if is_atomic else 0
+    homes: dict[Buffer, int] = {}
+    for update in updates:
+        target, versions = update.target, _versions(lifetimes, update, taken, start)
+        if not versions:
+            versions = [Buffer(target.size * target.dtype.itemsize)]
+            with recording:
+                loops.copy(
+                    View(versions[0], target.dtype, target.shape, target.strides), update.source
+                )
+        assert target.buffer.operand is not None
+        homes |= dict.fromkeys(versions, target.buffer.operand)
+    return homes
 
 
 class Plan:
     """The program for one call, and how to make its outputs. The operands of the program are the
-    inputs, the random keys if it draws any, and the outputs."""
+    inputs, the random keys if it draws any, and the outputs.
 
-    def __init__(self, recording: Recording, results: Sequence[View | None]) -> None:
+    If it `is_atomic`, no input is updated until every check has passed.
+    """
+
+    def __init__(
+        self,
+        recording: Recording,
+        results: Sequence[View | None],
+        updates: Sequence[Update] = (),
+        *,
+        is_atomic: bool = True,
+    ) -> None:
         with recording:
-            owned = _own_buffers(results)
-        present = {k: each.view for k, each in enumerate(owned) if each}
-        steps = recording.steps_for(list(present.values()))
+            owned = _own_buffers([*(update.source for update in updates), *results])
+        views = [each.view for each in owned if each]
+        recording.steps = needed_steps(recording.steps, views)
+        updates = [
+            Update(update.target, view) for update, view in zip(updates, views, strict=False)
+        ]
+        homes = _place_updates(recording, updates, views, is_atomic) if updates else {}
+        owned, lifetimes = owned[len(updates) :], Lifetimes(recording.steps)
         self.seeds = tuple(recording.seeds)
         self.inputs_read = tuple(sorted(recording.inputs_read))
         self.shapes_depend_on_values = recording.shapes_depend_on_values
@@ -66,11 +121,13 @@ class Plan:
         self.is_reusable = recording.is_reusable
         self.choices = recording.choices
         self.preferred_orders = recording.preferred_orders
-        self.kernels = tuple(step.name for step in steps)
+        self.kernels = tuple(step.launch.name for step in recording.steps)
+        self.can_fail = lifetimes.last_check >= 0
 
         first = len(recording.arrays) + bool(self.seeds)
-        operands = {view.buffer: first + k for k, view in present.items()}
-        self.program = Program(steps, operands, first + len(owned))
+        present = {k: each.view.buffer for k, each in enumerate(owned) if each}
+        homes |= {buffer: first + k for k, buffer in present.items()}
+        self.program = Program(lifetimes, homes, first + len(owned))
         self.outputs = tuple(each.desc if each else None for each in owned)
         self.allocators: tuple[Callable[[], Any], ...] = tuple(
             allocator(desc) if desc else type(None) for desc in self.outputs
@@ -78,15 +135,16 @@ class Plan:
         self.has_blocks = recording.has_blocks or any(d and d._blocking for d in self.outputs)
 
         # What decides whether a supplied output can be written directly.
+        inputs = {buffer.operand: buffer for buffer in lifetimes.last_use}
         self.replaceable = frozenset(
             (operand, k)
             for operand in range(min(len(recording.arrays), _MAX_IN_PLACE))
-            for k, view in present.items()
-            if k < _MAX_IN_PLACE and _may_replace(steps, operand, view.buffer)
+            for k, buffer in present.items()
+            if k < _MAX_IN_PLACE
+            and (operand not in inputs or lifetimes.may_follow(inputs[operand], buffer))
         )
-        last_check = max((k for k, step in enumerate(steps) if step.fault), default=-1)
-        early_writes = (view for step in steps[: last_check + 1] for view in step.writes)
-        self.fails_late = any(view.buffer in operands for view in early_writes)
+        written = (lifetimes.first_write[x] for x in present.values() if x in lifetimes.first_write)
+        self.fails_late = any(k <= lifetimes.last_check for k in written)
 
     @property
     def nbytes(self) -> int:

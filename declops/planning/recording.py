@@ -1,47 +1,15 @@
 """The list of kernel calls that a planner builds up."""
 
 import contextvars
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
 
 from declops.base.dtypes import Array
-from declops.base.errors import OpError, Status
-from declops.base.layouts import Shape, moving_strides
+from declops.base.errors import OpError
+from declops.base.layouts import Shape
 from declops.native import lib
-from declops.planning.view import Buffer, View
-
-
-class Fault(NamedTuple):
-    """The error to raise if a kernel reports one. `message` gets its position and its value."""
-
-    status: Status
-    message: Callable[[int, int], str]
-
-
-class Step(NamedTuple):
-    """One kernel call. A field is a number, a View, a list of either, a Fault or None."""
-
-    name: str
-    address: int
-    fields: Mapping[str, Any]  # in the order of the kernel's struct
-    reads: Sequence[View]
-    writes: Sequence[View]
-    replaceable: Sequence[View]  # the reads that may be the very memory of a write
-    scratch_bytes: int
-    scratch_users: int  # the most threads that can touch their scratch
-    fault: Fault | None
-    owner: Any = None  # in a graph, the node that is charged for its time
-    op_name: str | None = None  # and the op that its fault names
-
-    def may_overwrite(self, reads: Sequence[View], writes: Sequence[View]) -> bool:
-        """Whether it is right even if the buffers of these views start at one address."""
-        in_step = len({_placement(view) for view in (*reads, *writes)}) == 1
-        return in_step and set(reads) <= set(self.replaceable)
-
-
-def _placement(view: View) -> tuple[object, ...]:
-    strides = moving_strides(view.shape, view.strides)
-    return view.offset, view.shape, strides, view.dtype.itemsize
+from declops.planning.steps import Step
+from declops.planning.view import Buffer
 
 
 class ValuesNeeded(OpError):
@@ -90,16 +58,3 @@ class Recording:
     @staticmethod
     def current() -> "Recording":
         return _current.get()
-
-    def steps_for(self, results: Sequence[View], *, all_checks: bool = True) -> list[Step]:
-        """The steps that `results` depend on, with the checks of what those read, or all checks."""
-        needed = {view.buffer for view in results}
-        kept = []
-        for step in reversed(self.steps):
-            guards = step.fault and (
-                all_checks or any(view.buffer in needed for view in step.reads)
-            )
-            if guards or any(view.buffer in needed for view in step.writes):
-                kept.append(step)
-                needed.update(view.buffer for view in (*step.reads, *step.writes))
-        return kept[::-1]

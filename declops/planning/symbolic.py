@@ -13,28 +13,24 @@ from declops.base.layouts import Shape, Shaped, infer_shape
 from declops.base.op_table import op_table
 from declops.planning.view import Index
 
-_Self = TypeVar("_Self")
+_Self = TypeVar("_Self", bound="SymbolicArray")
 
 
 def _forward(symbol: str) -> Callable[[_Self, Any], _Self]:
-    return lambda self, other: op_table.for_operator(symbol)(self, other)
+    return lambda self, other: self._operate(symbol, self, other)
 
 
 def _reflected(symbol: str) -> Callable[[_Self, Any], _Self]:
-    return lambda self, other: op_table.for_operator(symbol)(other, self)
+    return lambda self, other: self._operate(symbol, other, self)
 
 
 def _unary(symbol: str) -> Callable[[_Self], _Self]:
-    return lambda self: op_table.for_operator(symbol)(self)
+    return lambda self: self._operate(symbol, self)
 
 
 def spread(values: tuple[Any, ...]) -> Sequence[int]:
     """NumPy takes a shape or axes as one sequence, or as separate arguments."""
     return values[0] if len(values) == 1 and hasattr(values[0], "__len__") else values
-
-
-def _op(name: str) -> Any:
-    return op_table.find(name)
 
 
 class SymbolicArray(Shaped):
@@ -91,12 +87,19 @@ class SymbolicArray(Shaped):
         return self.moveaxis(-1, -2)
 
     def sum(self, axis: Any = None, *, keepdims: bool = False) -> Self:
-        total: Self = _op("reduce_sum")(self, axis=axis, keepdims=keepdims)
-        return total
+        return self._reduce("reduce_sum", axis=axis, keepdims=keepdims)
 
     def mean(self, axis: Any = None, *, keepdims: bool = False) -> Self:
-        mean: Self = _op("reduce_mean")(self, axis=axis, keepdims=keepdims)
-        return mean
+        return self._reduce("reduce_mean", axis=axis, keepdims=keepdims)
+
+    def _reduce(self, name: str, **arguments: Any) -> Self:
+        op: Any = op_table.find(name)
+        reduced: Self = op(self, **arguments)
+        return reduced
+
+    def _operate(self, symbol: str, *operands: Any) -> Self:
+        result: Self = op_table.for_operator(symbol)(*operands)
+        return result
 
     def __len__(self) -> int:
         if not self.shape:
@@ -107,7 +110,7 @@ class SymbolicArray(Shaped):
         return (self[k] for k in range(len(self)))
 
     # A declaration claims an operator with `operator="+"`.
-    __array_ufunc__ = None  # so that `ndarray + symbolic` comes here too
+    __array_ufunc__: Any = None  # so that `ndarray + symbolic` comes here too
 
     __add__, __radd__ = _forward("+"), _reflected("+")
     __sub__, __rsub__ = _forward("-"), _reflected("-")

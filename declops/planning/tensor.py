@@ -12,7 +12,8 @@ from declops.base.dtypes import Array, DType
 from declops.base.errors import OpError, Status
 from declops.planning import loops
 from declops.planning.plan import Plan
-from declops.planning.recording import Recording, Step, ValuesNeeded
+from declops.planning.recording import Recording, ValuesNeeded
+from declops.planning.steps import Step, needed_steps
 from declops.planning.symbolic import SymbolicArray
 from declops.planning.view import Buffer, View
 
@@ -88,7 +89,7 @@ class Tensor(View, SymbolicArray):
     def is_constant(self) -> bool:
         """Whether the plan owns the contents, as with a compiled function's weights. A step that
         reads only constants runs once, while planning, so packing them costs nothing."""
-        return self.buffer.value is not None
+        return self.buffer.is_constant
 
     @property
     def is_known(self) -> bool:
@@ -123,11 +124,11 @@ class Tensor(View, SymbolicArray):
     def _steps(self) -> list[Step]:
         if not self.buffer.is_temporary:
             return []
-        return Recording.current().steps_for([self], all_checks=False)
+        return needed_steps(Recording.current().steps, [self], all_checks=False)
 
     def _operands(self) -> set[int]:
-        views = [self, *(view for step in self._steps() for view in step.reads)]
-        return {view.buffer.operand for view in views if view.buffer.operand is not None}
+        buffers = [self.buffer, *(buffer for step in self._steps() for buffer in step.reads)]
+        return {buffer.operand for buffer in buffers if buffer.operand is not None}
 
 
 def shapes_only() -> bool:

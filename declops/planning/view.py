@@ -16,16 +16,14 @@ Index: TypeAlias = int | slice | EllipsisType | None
 class Buffer:
     """A block of memory in a plan: an operand of the call, a constant, or else a temporary."""
 
-    __slots__ = ("nbytes", "operand", "value")
+    __slots__ = ("is_constant", "is_temporary", "nbytes", "operand", "value")
 
     def __init__(self, nbytes: int = 0, operand: int | None = None, value: Array | None = None):
         self.nbytes = nbytes
         self.operand = operand
         self.value = value
-
-    @property
-    def is_temporary(self) -> bool:
-        return self.operand is None and self.value is None
+        self.is_temporary = operand is None and value is None
+        self.is_constant = value is not None  # also an operand that stands for a constant
 
 
 class Storage(NamedTuple):
@@ -85,11 +83,18 @@ class View(layouts.Shaped):
         return type(self)(self.buffer, dtype, self.shape, self.strides, self.offset)
 
     def permuted(self, axes: Sequence[int]) -> Self:
-        if sorted([a + self.ndim if a < 0 else a for a in axes]) != list(range(self.ndim)):
-            raise OpError(Status.BAD_PARAMS, f"{tuple(axes)} is no order of {self.ndim} axes")
-        return self.restrided([self.shape[a] for a in axes], [self.strides[a] for a in axes])
+        rank = len(self.shape)
+        if sorted([a + rank if a < 0 else a for a in axes]) != [*range(rank)]:
+            raise OpError(Status.BAD_PARAMS, f"{tuple(axes)} is no order of {rank} axes")
+        shape, strides = (
+            tuple([self.shape[a] for a in axes]),
+            tuple([self.strides[a] for a in axes]),
+        )
+        return type(self)(self.buffer, self.dtype, shape, strides, self.offset)
 
     def broadcast_to(self, shape: Sequence[int]) -> Self:
+        if self.shape == tuple(shape) and 1 not in shape:
+            return type(self)(self.buffer, self.dtype, self.shape, self.strides, self.offset)
         if not layouts.broadcasts_to(self.shape, tuple(shape)):
             message = f"the shape {self.shape} does not broadcast to {tuple(shape)}"
             raise OpError(Status.BAD_SHAPE, message)

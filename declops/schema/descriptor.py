@@ -44,6 +44,8 @@ class InputKind(enum.StrEnum):
 class Trait(enum.Flag):
     """What the executor and the compiler may assume of an op."""
 
+    __hash__ = object.__hash__  # Enum's is Python code, and the compiler asks at every node
+
     NONE = 0
     ELEMENTWISE = enum.auto()  # each element of a result depends on those at its position alone
     TAKES_EPILOGUE = enum.auto()  # its planner can add terms to its result, and activate that
@@ -55,6 +57,7 @@ class Trait(enum.Flag):
     MAX_POOL = enum.auto()
     WORKSPACE = enum.auto()  # with `training=True` it gives the same results, and then a workspace
     WRAPS_INTO_INPUT_TYPE = enum.auto()  # a widened integer result may be written to a narrow `out`
+    READS_SHAPES_ONLY = enum.auto()  # so a trace has its results at once
     INTERNAL = enum.auto()  # not in the registry: only other ops and gradient rules call it
 
 

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterable, Mapping, Sequence
 from types import NoneType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -115,26 +115,41 @@ def as_arrays(descriptor: OpDescriptor, values: Sequence[Any], keep: Any = ()) -
 
 def _converted(descriptor: OpDescriptor, values: Sequence[Any], keep: Any) -> list[Any]:
     operands = operands_for(descriptor, len(values))
-    arrays, scalars, compared = list(values), [], []
+    arrays, scalars = list(values), []
     for k, (operand, value) in enumerate(zip(operands, values, strict=True)):
-        if type(value) in PYTHON_SCALARS and operand.kind in PROMOTING:
+        if operand.kind is InputKind.OBJECT or isinstance(value, (NoneType, Memory, keep)):
+            continue
+        if type(value) in PYTHON_SCALARS:
             scalars.append(k)
-        elif type(value) in PYTHON_SCALARS and operand.kind is InputKind.COMPARED:
-            compared.append(k)
-        elif not (operand.kind is InputKind.OBJECT or isinstance(value, (NoneType, Memory, keep))):
+        else:
             arrays[k] = as_array(value, operand.name)
-    if scalars:
-        common = common_dtype(operands, arrays)
-        for k in scalars:
-            arrays[k] = _weak_scalar(values[k], common, operands[k].name)
-    if compared:
-        pairs = zip(operands, arrays, strict=True)
-        peers = [
-            x.dtype for each, x in pairs if each.kind is InputKind.COMPARED and hasattr(x, "dtype")
-        ]
-        for k in compared:
-            arrays[k] = _compared_scalar(values[k], peers, operands[k].name)
+    converters = [scalar_converter(operands, arrays, k) for k in scalars]
+    for k, convert in zip(scalars, converters, strict=True):
+        arrays[k] = convert(values[k])
     return arrays
+
+
+class ScalarConverter(NamedTuple):
+    """How a Python number becomes a 0-d array: of `dtype`, or else to be compared with `peers`."""
+
+    name: str
+    dtype: DType | None = None
+    peers: tuple[DType, ...] = ()
+
+    def __call__(self, value: float) -> Array:
+        if self.dtype is None:
+            return _compared_scalar(value, self.peers, self.name)
+        return _weak_scalar(value, self.dtype, self.name)
+
+
+def scalar_converter(operands: Sequence[Operand], values: Sequence[Any], k: int) -> ScalarConverter:
+    """For input `k`. The values are Python numbers, None, or anything with a `dtype`."""
+    name, kind = operands[k].name, operands[k].kind
+    if kind in PROMOTING:
+        return ScalarConverter(name, common_dtype(operands, values))
+    pairs = zip(operands, values, strict=True) if kind is InputKind.COMPARED else ()
+    peers = [x.dtype for each, x in pairs if each.kind is kind and hasattr(x, "dtype")]
+    return ScalarConverter(name, peers=tuple(peers))
 
 
 def _compared_scalar(value: float, peers: Sequence[DType], name: str) -> Array:

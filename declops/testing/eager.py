@@ -13,7 +13,7 @@ import numpy as np
 from declops.base.array_list import NDArrayList
 from declops.base.dtypes import Array
 from declops.base.errors import OpError
-from declops.base.trees import leaves, map_leaves
+from declops.base.trees import leaves, tree_map
 from declops.calls.call import RawCall
 from declops.ops.stateful._eager import EagerOp
 from declops.testing.case import Case, Sample
@@ -49,11 +49,11 @@ class ObjectSample(Sample):
 
 
 def _modelled(tree: Any) -> Any:
-    return map_leaves(lambda x: Slots.of(x) if isinstance(x, NDArrayList) else x, tree)
+    return tree_map(lambda x: Slots.of(x) if isinstance(x, NDArrayList) else x, tree)
 
 
 def _assert_same(found: Any, expected: Any) -> None:
-    structure, wanted = (repr(map_leaves(lambda _: 0, tree)) for tree in (found, expected))
+    structure, wanted = (repr(tree_map(lambda _: 0, tree)) for tree in (found, expected))
     expect(structure == wanted, f"the structure is {structure}, expected {wanted}")
     for got, value in zip(leaves(found), leaves(expected), strict=True):
         if isinstance(value, np.ndarray):
@@ -74,7 +74,7 @@ class EagerTrial:
 
         def fresh() -> list[Any]:
             tree = self.sample.inputs
-            return list(map_leaves(lambda x: change(x) if isinstance(x, np.ndarray) else x, tree))
+            return list(tree_map(lambda x: change(x) if isinstance(x, np.ndarray) else x, tree))
 
         return fresh(), [x.build() if isinstance(x, Slots) else x for x in fresh()]
 

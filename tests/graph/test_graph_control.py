@@ -1,5 +1,7 @@
 """Control flow inside a graph."""
 
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -119,3 +121,58 @@ def test_a_gradient_through_a_list_is_refused_and_not_zero():
 
     with pytest.raises(OpError, match="read_list has no gradient"):
         grad(through_a_list)(X)
+
+
+def python_calls(function, *arguments):
+    calls = []
+    function(*arguments)
+    sys.setprofile(lambda *_: calls.append(None))
+    try:
+        function(*arguments)
+    finally:
+        sys.setprofile(None)
+    return len(calls)
+
+
+def iterate(x, n):
+    def body(k, y):
+        return k + 1, ops.Conditional(y[0] > 1, lambda: y / 2, lambda: ops.tanh(y) + x)
+
+    return ops.While(lambda k, _: k < n, body, 0, x)[1].sum()
+
+
+@pytest.mark.parametrize("function", [iterate, grad(iterate)])
+def test_a_turn_costs_no_python(function):
+    compiled = compile(function)
+    assert python_calls(compiled, X, 3) == python_calls(compiled, X, 300)
+
+
+def test_the_gradient_of_a_loop_with_a_branch_is_its_slope():
+    x, step = X.astype(float) / 3, np.array([1, -2, 3]) * 1e-6
+    for n in range(6):
+        expected = iterate(x + step, n) - iterate(x - step, n)
+        assert_allclose(compile(grad(iterate))(x, n) @ (2 * step), expected, rtol=1e-6)
+
+
+def test_a_fault_in_a_loop_names_its_op():
+    def total(x, n):
+        return ops.While(lambda k, t: k < n, lambda k, t: (k + 1, t + ops.gather(x, k)), 0, 0.0)[1]
+
+    assert compile(total)(X, 3) == 6
+    with pytest.raises(OpError, match="gather: indices holds 3"):
+        compile(total)(X, 4)
+
+
+def test_an_endless_loop_can_be_interrupted(python):
+    program = """
+        import os, signal, threading
+        forever = declops.compile(lambda x: ops.While(lambda y: y[0] == 0, lambda y: y * 2, x))
+        forever(np.ones(1))
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+            forever(np.zeros(1))
+        except KeyboardInterrupt:
+            print("interrupted")
+    """
+    assert python(program).stdout == "interrupted\n"

@@ -68,13 +68,17 @@ def test_arguments_and_results_may_be_nested():
     assert result["rest"][0][1] is None
 
 
-def test_closed_over_arrays_are_copied_when_traced():
+def test_what_depends_only_on_constants_is_no_node():
     weights = np.ones((3, 2), np.float32)
     function = compile(lambda x: x @ ops.add(weights, weights) + weights[0])
-    first = function(X)
-    weights[:] = 0
-    assert_array_equal(function(X), first)
+    assert_array_equal(function(X), 2 * X @ weights + 1)
     assert "add" not in str(function.graph(X)).split("matmul")[0]
+
+
+def test_a_shape_is_a_constant_while_tracing():
+    function = compile(lambda x: ops.reshape(x, ops.shape_of(x)[::-1] * 1).T * ops.size(x))
+    assert_array_equal(function(X), X.reshape(3, 2).T * 6)
+    assert names_in(function.graph(X)) == ["reshape", "transpose", "multiply"]
 
 
 def test_results_are_the_callers_own():
@@ -189,21 +193,13 @@ def test_random_ops_draw_afresh_and_as_they_do_eagerly():
         (np.asarray, "no contents"),
         (lambda x: float(x[0, 0]), "no contents"),
         (lambda x: x[[0, 1]], r"ops\.gather"),
-        (lambda x: ops.relu(x, inplace=True), "traced"),
+        (np.exp, "use ops"),
         (lambda x: x @ x, "matmul: .*3 columns"),
     ],
 )
 def test_what_tracing_refuses(function, message):
     with pytest.raises(OpError, match=message):
         compile(function)(X)
-
-
-def test_a_traced_value_is_of_no_use_outside_its_function():
-    kept = []
-    compile(kept.append)(X)
-    for use in lambda: kept[0] + 1, lambda: compile(lambda x: x + kept[0])(X):
-        with pytest.raises(OpError, match="after its function returned"):
-            use()
 
 
 @compile
@@ -330,12 +326,21 @@ def test_every_convolution_activates_each_sum_once(rng, images, filters, argumen
     assert_array_equal(fused(x, w), ops.softplus(compile(convolve)(x, w)))
 
 
-def test_a_fused_product_is_planned_once(rng, monkeypatch):
-    x, w, b = (rng.standard_normal(shape) for shape in [(5, 7), (7, 3), 3])
-    graph, planned = compile(lambda x, w, b: ops.relu(x @ w + b)).graph(x, w, b), []
-    product = gemm.product
+def test_a_product_is_planned_once_for_all_layers_and_for_shapes_that_do_not_reach_it(
+    rng, monkeypatch
+):
+    x, w, b = (rng.standard_normal(shape) for shape in [(5, 17), (17, 17), 17])
+    product, planned = gemm.product, []
     monkeypatch.setattr(gemm, "product", lambda *given: planned.append(1) or product(*given))
-    assert_allclose(graph(x, w, b), np.maximum(x @ w + b, 0))
+
+    def layers(x, w, b, other):
+        for _ in range(3):
+            x = ops.relu(x @ w + b)
+        return x.sum() + other.sum()
+
+    function = compile(layers)
+    for length in 2, 3:
+        assert_allclose(function(x, w, b, np.ones(length)), layers(x, w, b, np.ones(length)))
     assert len(planned) == 1
 
 

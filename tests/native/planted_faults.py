@@ -44,8 +44,9 @@ def test_a_write_just_past_a_result(python, length):
 def test_too_little_scratch(python):
     program = """
     from declops.planning import kernels
-    step = kernels.Step
-    kernels.Step = lambda *fields: step(*fields)._replace(scratch_bytes=0)
+    import attrs
+    launch = kernels.Launch
+    kernels.Launch = lambda *fields: attrs.evolve(launch(*fields), scratch_bytes=0)
     ops.matmul(np.ones((200, 200)), np.ones((200, 200)))
     """
     assert "use-after-poison" in python(program, check=False).stderr

@@ -53,13 +53,17 @@ static void visit_kernel(const Visit *visit) {
 static void run_once(unsigned *seed) {
     int64_t cells[MAX_COUNT * COLUMNS] = {0}, count = rand_r(seed) % MAX_COUNT;
     int64_t first_bad = rand_r(seed) % (4 * MAX_COUNT);
-    Step step = {(uintptr_t)visit_kernel, 0, CACHE_LINE, MAX_THREADS};
+    struct {
+        Launch launch;
+        int64_t words[5];
+        Relocation relocations[2];
+    } step = {{(uintptr_t)visit_kernel, CACHE_LINE, MAX_THREADS, 5, 2, 1},
+              {0, 0, count, 1 + rand_r(seed) % 9, first_bad},
+              {{0, 0}, {1, TO_FAULT}}};
     Program program = {
-        .words = (int64_t[]){0, 0, count, 1 + rand_r(seed) % 9, first_bad},
-        .relocations = (Relocation[]){{0, 0}, {1, FROM_FAULT}},
-        .steps = (Step[]){step, step},
-        .word_count = 5,
-        .relocation_count = 2,
+        .steps = (const Launch *[]){&step.launch, &step.launch},
+        .places = (Place[]){{0, 0}, {0, 0}},
+        .word_count = 2 * 5,
         .step_count = 2,
         .arena_bytes = rand_r(seed) % 64 * 1024,  // small, or in more sizes than are stored
     };

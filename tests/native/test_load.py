@@ -194,7 +194,7 @@ def test_memory_stays_flat_while_shapes_keep_changing(run):
     program = """
         from declops.calls import plans
         from declops.calls import fast_path
-        for cache in plans._plans, plans._inputs_read, fast_path._entries:
+        for cache in *vars(plans._plans).values(), fast_path._entries:
             cache.max_bytes = 1 << 18  # to be full early
         room = np.ones(1 << 19, np.float32)
 

@@ -100,7 +100,7 @@ def test_a_false_claim_that_a_kernel_may_overwrite_its_input_is_caught():
         y.assign(source.mT)
         steps = declops.planning.recording.Recording.current().steps
         if y.size:
-            steps[-1] = steps[-1]._replace(reads=[source], replaceable=[source])
+            steps[-1].launch.overwritable.add((0, 0))
         return y.reinterpret(x.dtype)
 
     def square(draw):

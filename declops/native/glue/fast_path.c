@@ -100,25 +100,6 @@ static bool add_keywords(Key *key, PyObject *named, PyObject *op) {
     return fits;
 }
 
-// The addresses that an array's elements lie between.
-typedef struct {
-    char *data;
-    uintptr_t first, end;
-} Span;
-
-static Span span_of(PyObject *leaf) {
-    if (!PyArray_CheckExact(leaf)) return (Span){0};
-    PyArrayObject *array = (PyArrayObject *)leaf;
-    Span span = {PyArray_DATA(array), (uintptr_t)PyArray_DATA(array), 0};
-    span.end = span.first + PyArray_ITEMSIZE(array);
-    for (int axis = 0; axis < PyArray_NDIM(array); axis++) {
-        if (PyArray_DIM(array, axis) == 0) return (Span){0};
-        uintptr_t reach = (uintptr_t)PyArray_STRIDE(array, axis) * (PyArray_DIM(array, axis) - 1);
-        *(PyArray_STRIDE(array, axis) < 0 ? &span.first : &span.end) += reach;
-    }
-    return span;
-}
-
 // Which leaves start at one address. With any other overlap, the slow path has to judge each call.
 static bool add_overlaps(Key *key) {
     Span spans[MAX_LEAVES];

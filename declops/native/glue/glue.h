@@ -19,8 +19,21 @@
 // `arrays` is a tuple with an ndarray for each operand, or None for an absent one.
 int run_on_arrays(const Program *program, PyObject *arrays);
 
+// The addresses that an array's elements lie between.
+typedef struct {
+    char *data;
+    uintptr_t first, end;
+} Span;
+
+// It is empty for anything but an ndarray with elements.
+Span span_of(PyObject *object);
+
 // The method table of module.c says what these do.
 PyObject *array_maker(PyObject *module, PyObject *kind);
+PyObject *checksum(PyObject *module, PyObject *array);
+PyObject *first_change(PyObject *module, PyObject *watches);
+PyObject *header_hash(PyObject *module, PyObject *array);
+PyObject *near_pairs(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 PyObject *repeat_call(PyObject *module, PyObject *const *call, Py_ssize_t count);
 PyObject *set_fast_path_cache(PyObject *module, PyObject *dict);
 

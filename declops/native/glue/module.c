@@ -25,7 +25,16 @@ int run_on_arrays(const Program *program, PyObject *arrays) {
 
 static PyObject *run(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
     if (count != 2) return PyErr_Format(PyExc_TypeError, "run takes a program and its arrays");
-    return PyLong_FromLong(run_on_arrays(PyLong_AsVoidPtr(arguments[0]), arguments[1]));
+    int outcome = run_on_arrays(PyLong_AsVoidPtr(arguments[0]), arguments[1]);
+    return outcome == RUN_INTERRUPTED ? NULL : PyLong_FromLong(outcome);
+}
+
+// Runs the handlers of signals. What one of them raises is left for `run` to pass on.
+static int is_interrupted(void) {
+    PyGILState_STATE state = PyGILState_Ensure();
+    int status = PyErr_CheckSignals();
+    PyGILState_Release(state);
+    return status;
 }
 
 static PyObject *address_of(PyObject *module, PyObject *array) {
@@ -38,6 +47,12 @@ static PyMethodDef methods[] = {
     {"address_of", address_of, METH_O, "The address of an array's first element."},
     {"array_maker", array_maker, METH_O,
      "A function that makes dense arrays, from their dtype and the bytes of a Layout."},
+    {"checksum", checksum, METH_O, "A hash of an array's type, layout and contents."},
+    {"first_change", first_change, METH_O,
+     "The place of the first in a tuple of Watches that no longer holds, or None."},
+    {"header_hash", header_hash, METH_O, "A hash of an array's type, layout and flags."},
+    {"near_pairs", FASTCALL(near_pairs),
+     "The places of the pairs in a list of arrays whose spans of memory meet."},
     {"repeat_call", FASTCALL(repeat_call),
      "For an op and the fields of a RawCall: the results; the key, if it has no entry; or None."},
     {"run", FASTCALL(run), "Run the program at an address on a tuple of arrays; gives an Outcome."},
@@ -49,6 +64,7 @@ PyMODINIT_FUNC PyInit__glue(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_glue", .m_size = -1,
                                      .m_methods = methods};
     if (PyArray_ImportNumPyAPI() || init_results()) return NULL;
+    declops_poll_with(is_interrupted);
     PyObject *module = PyModule_Create(&definition);
     if (module && init_fast_path(module)) Py_CLEAR(module);
     return module;

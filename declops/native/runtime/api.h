@@ -3,19 +3,31 @@
 
 // A plan as the runtime sees it: kernels to call in turn, and their arguments as 8-byte words.
 
-typedef enum { FROM_WORDS = -3, FROM_FAULT = -2, FROM_ARENA = -1 } Base;
+// What a word that is an address points to. From 0 up, it is one of the step's arrays.
+typedef enum { TO_WORDS = -2, TO_FAULT = -1 } Target;
 
-// At each run, the address of `base` is added to a word. A base from 0 up is an operand.
+// At each run, the address of `target` is added to a word.
 typedef struct {
-    int64_t word, base;
+    int64_t word, target;
 } Relocation;
 
+// In place of a kernel. Both run other programs: see `Nested` in program.c.
+typedef enum { LOOP, BRANCH } Control;
+
+// A kernel and its arguments, which any number of steps and programs share. Its words follow it,
+// and then its relocations.
 typedef struct {
-    uintptr_t kernel;
-    int64_t first_word;
+    uintptr_t kernel;       // or a Control
     int64_t scratch_bytes;  // of each thread
     int64_t scratch_users;  // the most threads that can touch theirs
-} Step;
+    int64_t word_count, relocation_count, array_count;
+} Launch;
+
+// Where an array starts. A base from 0 up is an operand.
+typedef enum { ABSOLUTE = -2, IN_ARENA = -1 } Base;
+typedef struct {
+    int64_t base, offset;
+} Place;
 
 // Memory that a step may touch. A sanitized build forbids it the rest of the arena and the scratch.
 typedef enum { NEW_TEMPORARY, OLD_TEMPORARY, SCRATCH } GrantKind;
@@ -27,26 +39,29 @@ typedef struct {
 int declops_guard_bytes(void);
 
 typedef struct {
-    const int64_t *words;
-    const Relocation *relocations;
-    const Step *steps;
+    const Launch *const *steps;
+    const Place *places;  // of each step's arrays, in turn
     const Grant *grants;  // in the order of their steps
-    int64_t word_count, relocation_count, step_count, grant_count, operand_count;
+    int64_t step_count, word_count, grant_count, operand_count;
     int64_t arena_bytes;
     double *seconds;  // if not null, it receives the time of each step
 } Program;
 
-// Both are found before anything is written. A result above 0 is the number, from 1, of the step
-// that reported a fault.
-typedef enum { RUN_UNALIGNED = -2, RUN_NO_MEMORY = -1, RUN_OK = 0 } Outcome;
+// Unaligned operands and a lack of memory are found before anything is written. A result above 0 is
+// the number, from 1, of the step that reported a fault.
+typedef enum { RUN_INTERRUPTED = -3, RUN_UNALIGNED = -2, RUN_NO_MEMORY = -1, RUN_OK = 0 } Outcome;
 
 int declops_run(const Program *program, char *const *operands);
 // The scratch memory of a run on this many threads: that of the step that needs most.
 int64_t declops_scratch_bytes(const Program *program, int threads);
 
-// The details of the last fault of a program that this thread ran.
+// The details of the last fault of a program that this thread ran. It may be a nested one's.
+uintptr_t declops_fault_program(void);
 int64_t declops_fault_position(void);
 int64_t declops_fault_value(void);
+
+// A long loop calls this now and then, and stops if the result is not 0.
+void declops_poll_with(int (*is_interrupted)(void));
 
 // Large blocks, which start half a page in, and are recycled: fresh pages cost more than most ops.
 void *declops_take_block(int64_t bytes);

@@ -116,14 +116,19 @@ static bool drop_spares(void) {
     return had_any;
 }
 
-void *declops_take_block(int64_t wanted) {
+static void *take_block(int64_t wanted, bool may_be_larger) {
     if (wanted > INT64_MAX / 2) return NULL;
     int64_t bytes = size_class(wanted + sizeof(Header) + GUARD_BYTES);
     Header *block = NULL;
     lock_spare();
-    // The newest is the likeliest to be in a cache still.
-    for (int k = spare.count - 1; k >= 0 && !block; k--)
-        if (spare.blocks[k]->bytes == bytes) block = remove_spare(k);
+    // The smallest that will do; and of those the newest, the likeliest to be in a cache still.
+    int best = -1;
+    for (int k = 0; k < spare.count; k++) {
+        int64_t size = spare.blocks[k]->bytes;
+        bool fits = size == bytes || (size > bytes && may_be_larger);
+        if (fits && (best < 0 || size <= spare.blocks[best]->bytes)) best = k;
+    }
+    if (best >= 0) block = remove_spare(best);
     if (bytes > MAX_SPARE_BYTES) {
         if (spare.oversized && spare.oversized->bytes != bytes) drop_oversized();
         block = spare.oversized;
@@ -137,6 +142,9 @@ void *declops_take_block(int64_t wanted) {
     guard(block + 1, wanted, UNWRITTEN);
     return block + 1;
 }
+
+void *declops_take_block(int64_t bytes) { return take_block(bytes, false); }
+void *borrow_block(int64_t bytes) { return take_block(bytes, true); }
 
 void declops_return_block(void *memory) {
     Header *block = (Header *)memory - 1;

@@ -23,6 +23,9 @@ typedef struct {
 // Makes the calling thread the first member of `team`, until the next call.
 void lead_team(Team team);
 
+// As `declops_take_block`, for one run: any spare block that is large enough will do.
+void *borrow_block(int64_t bytes);
+
 // Starts a detached thread of the runtime's own.
 bool start_thread(void *(*run)(void *), void *argument);
 

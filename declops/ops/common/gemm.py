@@ -80,7 +80,9 @@ def packed_blocking(a: Tensor, b: Tensor, method: Method = Method.PREPACKED) -> 
     # Deep blocks spare passes over C. Wide ones spare packing A, and read B in longer runs, which
     # is what counts when there is little to multiply it by.
     reads_dominate = method is Method.PACKING and m <= 24 and _has_rows(b)
-    depth = _even_block(k, 64 if reads_dominate else (1024 if packs_a else 2048) // itemsize, 8)
+    # A constant is packed alike for every A, so that one copy serves all.
+    depth_bytes = 1024 if packs_a and not b.is_constant else 2048
+    depth = _even_block(k, 64 if reads_dominate else depth_bytes // itemsize, 8)
     width = _even_block(n, min(_BLOCK_BYTES // (depth * itemsize), 1024), panel)
     return Blocking(method, depth, width, _PACKED_ROWS * packs_a)
 

@@ -20,7 +20,7 @@ from declops.ops.common import gemm
 from declops.ops.common.gradient_rules import unbroadcast
 from declops.ops.pointwise.rectified_activations import relu, relu_bp
 from declops.ops.reductions.reductions import reduce_sum
-from declops.planning import Tensor, full
+from declops.planning import Tensor, empty, full
 from declops.planning.epilogue import NO_EPILOGUE, Epilogue
 from declops.registry import registry
 from declops.schema.annotations import I_ARG, Flag, IArg, Numbers, Range
@@ -45,6 +45,8 @@ def multiply_matrices(
     require(k == rows, Status.BAD_SHAPE, message)
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     shape = batch + (m,) * (x.ndim > 1) + (n,) * (y.ndim > 1)
+    if epilogue.is_undecided:
+        return empty(shape, x.dtype)
     if y.ndim == 1:  # the result has no axis of columns
         column = multiply_matrices(x, b, bias, epilogue.viewed(lambda term: term[..., None]))
         return column[..., 0]

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from declops.base.dtypes import INT64
 from declops.base.errors import Status, require
 from declops.base.layouts import Shape, broadcast_shapes, resolve_axis
 from declops.declaration import declare
 from declops.planning import Tensor, constant, integers_in
 from declops.schema.annotations import IArg, Raw
+from declops.schema.descriptor import Trait
 from declops.validators import validate_non_empty_input
 
+measuring = partial(declare, traits=Trait.READS_SHAPES_ONLY)
 
-@declare(aliases=["shape"], outputs=["shape"])
+
+@measuring(aliases=["shape"], outputs=["shape"])
 def shape_of(x: Raw) -> Tensor:
     """The length of each axis, as an int64 vector.
 
@@ -21,7 +26,7 @@ def shape_of(x: Raw) -> Tensor:
     return constant(x.shape, INT64)
 
 
-@declare(aliases=["shape_n"], outputs=["*shapes"], validators=[validate_non_empty_input])
+@measuring(aliases=["shape_n"], outputs=["*shapes"], validators=[validate_non_empty_input])
 def shapes_of(*arrays: Raw) -> list[Tensor]:
     """`shape_of` for each of several arrays.
 
@@ -31,7 +36,7 @@ def shapes_of(*arrays: Raw) -> list[Tensor]:
     return [constant(x.shape, INT64) for x in arrays]
 
 
-@declare()
+@measuring()
 def size_at(x: Raw, *, axis: IArg = 0) -> Tensor:
     """The length of one axis, as a 0-d int64.
 
@@ -41,7 +46,7 @@ def size_at(x: Raw, *, axis: IArg = 0) -> Tensor:
     return constant(x.shape[resolve_axis(axis, x.ndim)], INT64)
 
 
-@declare()
+@measuring()
 def rank(x: Raw) -> Tensor:
     """The number of axes, as a 0-d int64.
 
@@ -51,7 +56,7 @@ def rank(x: Raw) -> Tensor:
     return constant(x.ndim, INT64)
 
 
-@declare()
+@measuring()
 def size(x: Raw) -> Tensor:
     """The number of elements, as a 0-d int64.
 

@@ -1,10 +1,10 @@
 """Control flow: ops that take Python functions among their inputs.
 
-On arrays they run at once. Operands, state and results are arrays, `NDArrayList`s, or nested lists,
-tuples and dicts of these, and an array result that would share memory with an operand is a copy.
-A predicate is a `bool` or an array of one element, true if it is not zero. Exceptions from the
-functions pass through. `execute` gives the members of a tuple as the outputs, and any other result
-as the only one.
+On arrays they run at once. Operands, state and results are arrays, `NDArrayList`s, or trees of
+these, and an array result that would share memory with an operand is a copy. A predicate is a
+`bool` or an array of one element, true if it is not zero. Exceptions from the functions pass
+through. `execute` gives the members of a tuple as the outputs, and any other result as the only
+one.
 
 In libnd4j, these are markers for its graph executor, which name scopes by number.
 """
@@ -19,7 +19,7 @@ import numpy as np
 
 from declops.base.arrays import as_array
 from declops.base.errors import OpError, Status, require
-from declops.base.trees import leaves, map_leaves
+from declops.base.trees import leaves, tree_map
 from declops.calls.call import Call, RawCall
 from declops.declaration import declare
 from declops.ops.stateful._eager import EagerOp
@@ -40,7 +40,7 @@ class LogicOp(EagerOp[Any]):
             shared = is_array and any(y is x or np.may_share_memory(y, x) for x in operands)
             return y.copy() if shared else y
 
-        return [map_leaves(unshared, self._planner(*call.inputs))]
+        return [tree_map(unshared, self._planner(*call.inputs))]
 
     def __call__(
         self, /, *inputs: Any, out: Any = None, inplace: bool = False, rng: Any = None, **named: Any

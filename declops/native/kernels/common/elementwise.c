@@ -20,9 +20,10 @@
 EXPORT(target, VECTOR_BYTES);
 
 // Array 0 is the result. `strides` is [array][axis], in bytes; `cost` is that of one element.
+// With `shifts`, an array may have a number of bytes by which this run moves it.
 ARGUMENTS(Loop, void *result; const void *const *operands; i64 operand_count;
           const i64 *itemsizes; i64 rank; const i64 *shape; const i64 *strides; i64 count;
-          i64 formula; i64 cost);
+          i64 formula; i64 cost; const i64 *const *shifts);
 
 typedef struct {
     char *origin;
@@ -118,6 +119,7 @@ INLINE Cursor open_cursor(const Loop *loop, i64 array, char *buffer) {
     Cursor cursor = {array ? (char *)loop->operands[array - 1] : loop->result,
                      loop->strides + array * loop->rank, loop->itemsizes[array],
                      .dense = true, .period = 1, .buffer = buffer};
+    if (loop->shifts && loop->shifts[array]) cursor.origin += *loop->shifts[array];
     for (i64 axis = loop->rank - 1, span = 1; axis >= 0; span *= loop->shape[axis--]) {
         cursor.dense &= cursor.strides[axis] == span * cursor.itemsize;
         if (cursor.strides[axis]) cursor.period = span * loop->shape[axis];

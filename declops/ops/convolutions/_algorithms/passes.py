@@ -105,6 +105,8 @@ def convolve(
         require(bias.shape == weights.shape[:1], Status.BAD_SHAPE, message)
     order = _result_order(src)
     dst = empty(geometry.dst_shape, src.dtype, order)
+    if epilogue.is_undecided:
+        return with_rank(dst, rank)
     epilogue = epilogue.with_bias(bias, with_rank(dst, rank).shape, axis=1)
     if epilogue.residual is not None:
         epilogue = epilogue._replace(residual=as_volume(epilogue.residual).laid_out(order))

@@ -1,0 +1,1 @@
+"""State outside a function's arguments: finding what it can read, and noticing a change."""

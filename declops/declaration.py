@@ -6,9 +6,10 @@ from typing import Any, TypeVar
 
 from declops.base.op_table import name_hash, op_table
 from declops.op import Op
-from declops.schema.annotations import I_ARG, NAMED, T_ARG, read_output, read_parameters
+from declops.schema.annotations import AS_INPUT, LISTS, NAMED, read_output, read_parameters
 from declops.schema.context import Validator
 from declops.schema.descriptor import (
+    Adapt,
     Bools,
     Family,
     GradientRule,
@@ -48,6 +49,8 @@ class declare:
         kind: oneDNN's kind of primitive, if it has one for this op.
         rng: whether it draws random numbers.
         unpack: how t_args and i_args map to names, if they do not simply follow each other.
+        adapt: what rewrites a call whose inputs are not where the declaration has them.
+        idle_b_args: the first b_args, if the planner has no use for them.
         operator: the Python operator that means this op on symbolic arrays.
         dtype_kinds: NumPy's letters for the types it works in, if its inputs' kinds do not say.
         bools: what `Numbers` inputs that are all bool count as.
@@ -73,6 +76,8 @@ class declare:
         gradient: str | Op[Any] | GradientRule | None = None,
         split: SplitRule | None = None,
         unpack: Unpack | None = None,
+        adapt: Adapt | None = None,
+        idle_b_args: Sequence[str] = (),
         operator: str | None = None,
         dtype_kinds: str | None = None,
         bools: Bools = "int8",
@@ -91,6 +96,7 @@ class declare:
         self._forward = backward_of
         self._operator = operator
         self._outputs = outputs
+        self._idle_b_args = idle_b_args
         self._fields: dict[str, Any] = {
             "aliases": tuple(aliases),
             "family": family,
@@ -101,6 +107,7 @@ class declare:
             "gradient": gradient.name if isinstance(gradient, Op) else gradient,
             "split": split,
             "unpack": unpack,
+            "adapt": adapt,
             "dtype_kinds": dtype_kinds,
             "bools": bools,
             "traits": traits | (Trait.ELEMENTWISE if split is elementwise else Trait.NONE),
@@ -125,15 +132,21 @@ class declare:
 
     def _describe(self, op: Op[Any]) -> OpDescriptor:
         planner, name = op._planner, op.name
-        parameters = list(read_parameters(planner, with_arguments=self._forward is None))
+        parameters = list(read_parameters(planner, self._idle_b_args, self._forward is None))
         lists: dict[str, Any] = {
             wanted: tuple(parameter for source, parameter in parameters if source == wanted)
-            for wanted in ("inputs", T_ARG, I_ARG, NAMED)
+            for wanted in ("inputs", *LISTS, NAMED, AS_INPUT)
         }
-        lists["arguments"] = tuple(each for source, each in parameters if source != "inputs")
+        arguments: dict[str, Any] = {}
+        for source, each in parameters:
+            if source != "inputs" and each.name not in self._idle_b_args:
+                arguments.setdefault(each.name, each)
+        lists["arguments"] = tuple(arguments.values())
         if self._forward:
-            inherited = lists.keys() - {"inputs"}
-            lists |= {name: getattr(self._forward.descriptor, name) for name in inherited}
+            forward = self._forward.descriptor
+            lists |= {name: getattr(forward, name) for name in (*LISTS, NAMED, "arguments")}
+            lists[AS_INPUT] = forward._input_args
+            lists["unpack"] = self._fields["unpack"] or forward._unpack
         return OpDescriptor(
             name=name,
             hash=name_hash(name),
@@ -143,6 +156,5 @@ class declare:
             doc=inspect.cleandoc(planner.__doc__ or ""),
             planner=planner,
             returns_one=op._returns_one,
-            **lists,
-            **self._fields,
+            **self._fields | lists,
         )

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
+import attrs
 from numpy import generic
 
 from declops.base.cache import cached_attribute
@@ -13,12 +14,12 @@ from declops.base.errors import OpError, Status, naming, require
 from declops.base.memory import MemoryDesc
 from declops.base.op_table import name_hash, op_table
 from declops.calls import binding, fast_path
-from declops.calls.call import Call, RawCall, resolve
+from declops.calls.call import Call, RawCall, adapted, resolve
 from declops.calls.dispatch import ambient, find_handler
 from declops.calls.outputs import OutputBinding, hand_to_outputs, traced_outputs
 from declops.calls.plans import find_plan, make_plan
 from declops.native import glue
-from declops.schema.arguments import resolve_arguments
+from declops.schema.arguments import is_omitted, resolve_arguments, with_lists
 from declops.schema.context import Context, OpArgsHolder, ResultSet, refuse
 from declops.schema.descriptor import OpDescriptor
 from declops.schema.expansion import expand
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from declops.primitives.primitive import PrimitiveDesc
 
 _Result = TypeVar("_Result", covariant=True)
+_OMITTED = ()
 
 
 class Op(glue.FastCallable, Generic[_Result]):
@@ -120,19 +122,22 @@ class Op(glue.FastCallable, Generic[_Result]):
         t_args: Sequence[float] = (),
         i_args: Sequence[int] = (),
         *,
+        b_args: Sequence[bool] = (),
+        d_args: Sequence[Any] = (),
         outputs: Any = None,
         inplace: bool = False,
         rng: Any = None,
         **named: Any,
     ) -> ResultSet:
         """Run on a list of inputs, with arguments at libnd4j's positions or by name."""
-        if isinstance(inputs, OpArgsHolder):
-            inputs, t_args, i_args = unpack_holder(inputs, t_args, i_args)
-        return ResultSet(run_call(self, inputs, t_args, i_args, named, outputs, inplace, rng))
+        return execute_op(
+            self, inputs, t_args, i_args, b_args, d_args, named, outputs, inplace, rng
+        )
 
     def execute_context(self, ctx: Context) -> Status:
         """Run without raising on bad input: see `ctx.outputs`, or else `ctx.message`."""
-        call = ctx.inputs, ctx.t_args, ctx.i_args, ctx.named, ctx._supplied, ctx.inplace, ctx.rng
+        named = with_lists(ctx.named, ctx.b_args, ctx.d_args)
+        call = ctx.inputs, ctx.t_args, ctx.i_args, named, ctx._supplied, ctx.inplace, ctx.rng
         try:
             ctx._outputs = ResultSet(run_call(self, *call))
         except OpError as error:
@@ -144,6 +149,7 @@ class Op(glue.FastCallable, Generic[_Result]):
     def validate_arguments(self, ctx: Context) -> Status:
         """Whether the context has the arguments that this op needs, with values that it takes."""
         named = {name: value for name, value in ctx.named.items() if name not in self._input_names}
+        named = with_lists(named, ctx.b_args, ctx.d_args)
         try:
             resolve_arguments(self.descriptor, ctx.t_args, ctx.i_args, named)
         except OpError as error:
@@ -155,9 +161,13 @@ class Op(glue.FastCallable, Generic[_Result]):
         inputs: Sequence[Any],
         t_args: Sequence[float] = (),
         i_args: Sequence[int] = (),
+        *,
+        b_args: Sequence[bool] = (),
+        d_args: Sequence[Any] = (),
         **named: Any,
     ) -> list[MemoryDesc | None]:
         """The outputs' descriptors, from arrays or from descriptors."""
+        named = with_lists(named, b_args, d_args)
         with naming(self.name):
             return self._infer(self._resolve(RawCall(inputs, t_args, i_args, named)))
 
@@ -167,6 +177,8 @@ class Op(glue.FastCallable, Generic[_Result]):
         t_args: Sequence[float] = (),
         i_args: Sequence[int] = (),
         *,
+        b_args: Sequence[bool] = (),
+        d_args: Sequence[Any] = (),
         outputs: Any = None,
         inplace: bool = False,
         rng: Any = None,
@@ -174,6 +186,7 @@ class Op(glue.FastCallable, Generic[_Result]):
     ) -> Callable[[], ResultSet]:
         """A function that runs this call on the arrays' contents of the moment, always into the
         same `ResultSet`. Binding itself runs nothing."""
+        named = with_lists(named, b_args, d_args)
         with naming(self.name):
             self._require_plan()
             raw = RawCall(inputs, t_args, i_args, named, outputs, inplace, rng)
@@ -213,6 +226,8 @@ class Op(glue.FastCallable, Generic[_Result]):
 
     def _run(self, raw: RawCall) -> Sequence[Any]:
         """The slow path, for any inputs and options."""
+        if (plain := adapted(self.descriptor, raw)) is not raw:
+            return run_call(self, *plain[:-1])  # under a key of its own
         call, allocates = self._resolve(raw), raw.outputs is None and not raw.inplace
         involved = call.inputs if allocates else [*call.inputs, *traced_outputs(raw.outputs)]
         if handler := find_handler(involved, is_stateful=self.descriptor.uses_rng):
@@ -249,10 +264,26 @@ def run_call(op: Op[Any], /, *raw: Any) -> Sequence[Any]:
         raise
 
 
-def unpack_holder(holder: OpArgsHolder, t_args: Any, i_args: Any) -> tuple[Any, Any, Any]:
-    is_alone = all(isinstance(each, list | tuple | None) and not each for each in (t_args, i_args))
-    require(is_alone, Status.BAD_PARAMS, "t_args and i_args go in the OpArgsHolder, not beside it")
-    return holder.inputs, holder.t_args, holder.i_args
+def execute_op(
+    op: Op[Any],
+    inputs: Any,
+    t_args: Any,
+    i_args: Any,
+    b_args: Any,
+    d_args: Any,
+    named: dict[str, Any],
+    outputs: Any,
+    inplace: Any,
+    rng: Any,
+) -> ResultSet:
+    """`execute`, with nothing by keyword, which a small call would feel."""
+    if isinstance(inputs, OpArgsHolder):
+        is_alone = all(map(is_omitted, (t_args, i_args, b_args, d_args)))
+        require(is_alone, Status.BAD_PARAMS, "the lists go in the OpArgsHolder, not beside it")
+        inputs, t_args, i_args, b_args, d_args = attrs.astuple(inputs, recurse=False)
+    if b_args is not _OMITTED or d_args is not _OMITTED:
+        named = with_lists(named, b_args, d_args)
+    return ResultSet(run_call(op, inputs, t_args, i_args, named, outputs, inplace, rng))
 
 
 def _look_up(name: str, module: str) -> Op[Any]:

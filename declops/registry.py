@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from declops.base.op_table import hint_for, op_table
-from declops.op import Op, run_call, unpack_holder
+from declops.op import Op, execute_op
 from declops.schema.context import OpArgsHolder, ResultSet
 
 
@@ -42,6 +42,8 @@ def execute(
     t_args: Sequence[float] = (),
     i_args: Sequence[int] = (),
     *,
+    b_args: Sequence[bool] = (),
+    d_args: Sequence[Any] = (),
     outputs: Any = None,
     inplace: bool = False,
     rng: Any = None,
@@ -52,6 +54,6 @@ def execute(
     >>> execute("lrelu", [[-10.0, 5.0]], [0.1])[0]
     array([-1.,  5.])
     """
-    if isinstance(inputs, OpArgsHolder):
-        inputs, t_args, i_args = unpack_holder(inputs, t_args, i_args)
-    return ResultSet(run_call(registry[name], inputs, t_args, i_args, named, outputs, inplace, rng))
+    return execute_op(
+        registry[name], inputs, t_args, i_args, b_args, d_args, named, outputs, inplace, rng
+    )

@@ -78,7 +78,8 @@ def test_no_kind_of_op_has_further_members():
         assert members(op) == members(ops.relu) | extras, op
 
 
-CALL = "t_args=(), i_args=(), *, outputs=None, inplace=False, rng=None, **named"
+LISTS = "t_args=(), i_args=(), *, b_args=(), d_args=()"
+CALL = f"{LISTS}, outputs=None, inplace=False, rng=None, **named"
 
 
 @pytest.mark.parametrize(
@@ -88,8 +89,8 @@ CALL = "t_args=(), i_args=(), *, outputs=None, inplace=False, rng=None, **named"
         (ops.relu.execute, f"inputs=(), {CALL}"),
         (ops.relu.bind, f"inputs, {CALL}"),
         (declops.Context, f"inputs, {CALL}"),
-        (declops.OpArgsHolder, "inputs, t_args=(), i_args=()"),
-        (ops.relu.calculate_output_shape, "inputs, t_args=(), i_args=(), **named"),
+        (declops.OpArgsHolder, "inputs, t_args=(), i_args=(), b_args=(), d_args=()"),
+        (ops.relu.calculate_output_shape, f"inputs, {LISTS}, **named"),
         (ops.relu.primitive_desc, "inputs, outputs=None, *, tune=False, **named"),
         (declops.Primitive, "pd, cache_blob=None"),
         (declops.Primitive.execute, "self, inputs, outputs=None, *, rng=None"),

@@ -8,10 +8,12 @@ from declops.authoring.source import Source
 from declops.base.errors import require
 from declops.base.layouts import resolve_axis
 from declops.planning import Fault, Tensor, empty
-from declops.schema.annotations import Floats, IArg, Numbers, Raw, TArg
+from declops.schema.annotations import BArg, DArg, Floats, IArg, Numbers, Raw, TArg
 from declops.schema.splitting import elementwise as split_elementwise
 
 __all__ = [
+    "BArg",
+    "DArg",
     "Fault",
     "Floats",
     "IArg",

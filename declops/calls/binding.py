@@ -17,6 +17,10 @@ from declops.schema.context import ResultSet
 def bind(call: Call, raw: RawCall, execute: Callable[..., Any]) -> Callable[[], ResultSet]:
     """A function that runs this call again on the arrays' present contents. `execute` is the op's,
     for a call that has to be checked or converted each time."""
+    kept = set(map(id, call.inputs))
+    is_read = any(isinstance(x, np.ndarray) and id(x) not in kept for x in raw.inputs)
+    message = "cannot be bound, since the plan depends on an input's values; give that by name"
+    require(not is_read, Status.BAD_INPUT, message)
     # Views of their own, so that reshaping one of the caller's arrays does not reach the call.
     held = [x.view() if isinstance(x, np.ndarray) else x for x in call.inputs]
     on_arrays = call._replace(inputs=held).with_arrays()

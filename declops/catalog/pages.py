@@ -18,6 +18,7 @@ from declops.catalog.topics import (
 )
 from declops.op import Op
 from declops.registry import registry
+from declops.schema.annotations import I_ARG, LISTS, T_ARG
 from declops.schema.arguments import describe_range
 from declops.schema.descriptor import Argument, OpDescriptor
 
@@ -49,14 +50,24 @@ def call_text(op: Op[Any]) -> str:
     return textwrap.fill(text, 88, subsequent_indent="    ", break_on_hyphens=False)
 
 
-def _positions(argument: Argument, descriptor: OpDescriptor) -> str:
-    if argument.position is None:
-        return "see the text" if descriptor._unpack else "by name only"
-    first, source = argument.position, "t_args" if argument in descriptor.t_args else "i_args"
-    if descriptor._unpack:
+def _position(argument: Argument, source: str, descriptor: OpDescriptor) -> str:
+    if descriptor._unpack and source in (T_ARG, I_ARG):
         return f"in `{source}`"
+    first = argument.position or 0
     end = "" if argument.count is None else first + argument.count
     return f"`{source}[{first}]`" if argument.count == 1 else f"`{source}[{first}:{end}]`"
+
+
+def _positions(name: str, descriptor: OpDescriptor) -> str:
+    found = [
+        _position(argument, source, descriptor)
+        for source in LISTS
+        for argument in getattr(descriptor, source)
+        if argument.name == name
+    ]
+    after = enumerate(descriptor._input_args, len(descriptor.inputs))
+    found += [f"`inputs[{k}]`" for k, argument in after if argument.name == name]
+    return " or ".join(found) or ("see the text" if descriptor._unpack else "by name only")
 
 
 def argument_rows(descriptor: OpDescriptor) -> list[list[str]]:
@@ -65,11 +76,13 @@ def argument_rows(descriptor: OpDescriptor) -> list[list[str]]:
         bounded = each.minimum is not None and each.maximum is not None
         limits = f", {describe_range(each.minimum or 0, each.maximum or 0)}" if bounded else ""
         default = "required" if each.required else f"`{each.default!r}`"
-        kinds = each.type.replace(" | ", " or ")
-        rows.append(
-            [f"`{each.name}`", _prose(kinds) + limits, default, _positions(each, descriptor)]
-        )
-    return rows
+        kinds = _prose(each.type.replace(" | ", " or ")) + limits
+        rows.append([f"`{each.name}`", kinds, default, _positions(each.name, descriptor)])
+    names = [each.name for each in descriptor.arguments]
+    idle = [each.name for each in descriptor.b_args if each.name not in names]
+    return rows + [
+        [f"`{name}`", "bool", "not needed", _positions(name, descriptor)] for name in idle
+    ]
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

@@ -10,7 +10,8 @@ An input is numbers, as JSON or as NumPy prints them; or a .npy, .npz, .json, .c
   --out FILE           save an output instead of printing it; once for each output. The file is
                        .csv, .tsv, .txt, .json or .npz if its name says so, and else .npy
   --rng SEED           for random ops
-  --t-args, --i-args   arguments at libnd4j's positions, as in --i-args 1,0
+  --t-args, --i-args, --b-args, --d-args
+                       arguments at libnd4j's positions, as in --i-args 1,0
 """
 
 from collections.abc import Sequence

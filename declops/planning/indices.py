@@ -11,7 +11,7 @@ from declops.planning.tensor import Tensor
 
 INT64_MIN, INT64_MAX = -(1 << 63), (1 << 63) - 1
 # Each becomes a Python object, however few bytes a broadcast input has.
-_MAX_LISTED = 1 << 16
+MAX_LISTED = 1 << 16
 
 
 def as_indices(x: Tensor, name: str, low: int = INT64_MIN, high: int = INT64_MAX) -> Tensor:
@@ -41,8 +41,8 @@ def _expectation(low: int, high: int) -> str:
 
 def integers_in(x: Tensor, name: str, *, decides_shape: bool = True) -> Shape:
     """The elements of a short list, in C order, read now as by `Tensor.values`."""
-    message = f"{name} has {x.size} elements, but may have {_MAX_LISTED} at most"
-    require(x.size <= _MAX_LISTED, Status.BAD_LENGTH, message)
+    message = f"{name} has {x.size} elements, but may have {MAX_LISTED} at most"
+    require(x.size <= MAX_LISTED, Status.BAD_LENGTH, message)
     return whole_numbers(x.values(decides_shape=decides_shape), name)
 
 

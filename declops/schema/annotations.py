@@ -10,7 +10,9 @@ The Python type of an argument says what it accepts:
 | `Literal["a", "b"]` | one of these, or its place in the list | 1 |
 | `DType` | what `numpy.dtype` takes, or libnd4j's code | 1 |
 
-`T_ARG` or `I_ARG` gives it the next positions of that list; with neither it is named-only.
+`T_ARG`, `I_ARG`, `B_ARG` or `D_ARG` gives it the next positions of that list. With none it is
+named-only, and with several it can be given in any of those lists. With `AS_INPUT` it may also
+follow the inputs as an array, which is read at once and wins over the lists.
 """
 
 import inspect
@@ -18,9 +20,10 @@ import math
 import numbers
 import types
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
+import attrs
 import numpy as np
 
 from declops.base import dtypes
@@ -37,13 +40,17 @@ Compared: TypeAlias = Annotated[Tensor, InputKind.COMPARED]
 Raw: TypeAlias = Annotated[Tensor, InputKind.RAW]
 Object: TypeAlias = Annotated[Any, InputKind.OBJECT]
 
-T_ARG, I_ARG, NAMED = "t_args", "i_args", "named_args"
+T_ARG, I_ARG, B_ARG, D_ARG, NAMED = "t_args", "i_args", "b_args", "d_args", "named_args"
+LISTS = T_ARG, I_ARG, B_ARG, D_ARG
+AS_INPUT = "input_args"
 _MAX_VALUES = 1 << 20  # in a range or an array, which can stand for any number at no cost
 
 TArg: TypeAlias = Annotated[float, T_ARG]
 IArg: TypeAlias = Annotated[int, I_ARG]
 IArgs: TypeAlias = Annotated[tuple[int, ...], I_ARG]
 Flag: TypeAlias = Annotated[bool, I_ARG]
+BArg: TypeAlias = Annotated[bool, B_ARG]
+DArg: TypeAlias = Annotated[dtypes.DType, D_ARG]
 
 
 class Range(NamedTuple):
@@ -64,8 +71,18 @@ class Convert(NamedTuple):
     positions: int | None = 1
 
 
-def _flag(value: Any) -> bool:
+def read_text(value: Any) -> str:
+    text = value.item() if isinstance(value, np.ndarray | np.generic) else value
+    if not isinstance(text, str | bytes):
+        raise TypeError
+    return text if isinstance(text, str) else text.decode()
+
+
+def read_flag(value: Any) -> bool:
     return bool(integer(value))
+
+
+Text: TypeAlias = Annotated[str, Convert(read_text, "str")]
 
 
 def read_dtype(value: Any) -> dtypes.DType:
@@ -110,7 +127,7 @@ def _one_of(choices: tuple[Any, ...]) -> Callable[[Any], Any]:
 _SCALARS: dict[Any, Convert] = {
     float: Convert(real, "float"),
     int: Convert(integer, "int"),
-    bool: Convert(_flag, "bool"),
+    bool: Convert(read_flag, "bool"),
     dtypes.DType: Convert(read_dtype, "dtype"),
 }
 
@@ -147,10 +164,12 @@ def _dissect(hint: Any) -> _Annotation:
 
 
 def read_parameters(
-    planner: Callable[..., Any], with_arguments: bool = True
+    planner: Callable[..., Any], idle_b_args: Sequence[str] = (), with_arguments: bool = True
 ) -> Iterator[tuple[str, Operand | Argument]]:
-    """Each parameter, with the name of the descriptor's list that it belongs to."""
-    next_position: dict[str, int | None] = {T_ARG: 0, I_ARG: 0, NAMED: None}
+    """Each parameter, with the name of each of the descriptor's lists that it belongs to."""
+    for k, name in enumerate(idle_b_args):
+        yield B_ARG, Argument(name, "bool", False, k, 1, None, None, read_flag)
+    next_position = dict.fromkeys(LISTS, 0) | {B_ARG: len(idle_b_args)}
     try:
         parameters = inspect.signature(planner, eval_str=True).parameters
     except (NameError, AttributeError, SyntaxError) as error:
@@ -165,31 +184,32 @@ def read_parameters(
             continue
         if parameter.kind is not parameter.KEYWORD_ONLY:
             raise TypeError(f"{name} must be an input (Floats, Numbers, Raw), or be keyword-only")
-        source = annotation.marker(str) or NAMED
         try:
             convert = annotation.marker(Convert) or _converter(annotation.hint)
         except (LookupError, TypeError):
             kinds = "float, int, bool, a tuple of one of them, or a Literal"
             raise TypeError(f"the argument {name} must be annotated as {kinds}") from None
         low, high = annotation.marker(Range) or (None, None)
-        position = next_position[source]
-        if position is not None and convert.positions is not None:
-            next_position[source] = position + convert.positions
         is_choice = typing.get_origin(annotation.hint) is Literal
-        yield (
-            source,
-            Argument(
-                name=name,
-                type=convert.type + " | None" * annotation.may_be_none,
-                default=parameter.default,
-                position=position,
-                count=convert.positions,
-                minimum=low,
-                maximum=high,
-                convert=convert.function,
-                choices=typing.get_args(annotation.hint) if is_choice else (),
-            ),
+        argument = Argument(
+            name=name,
+            type=convert.type + " | None" * annotation.may_be_none,
+            default=parameter.default,
+            position=None,
+            count=convert.positions,
+            minimum=low,
+            maximum=high,
+            convert=convert.function,
+            choices=typing.get_args(annotation.hint) if is_choice else (),
         )
+        sources = [source for source in LISTS if source in annotation.markers]
+        for source in sources:
+            yield source, attrs.evolve(argument, position=next_position[source])
+            next_position[source] += convert.positions or 0
+        if not sources:
+            yield NAMED, argument
+        if AS_INPUT in annotation.markers:
+            yield AS_INPUT, argument
 
 
 def read_output(spelling: str) -> Operand:

@@ -1,4 +1,4 @@
-"""Turning t_args, i_args and keywords into the checked arguments of a planner."""
+"""Turning the four lists of libnd4j, and keywords, into the checked arguments of a planner."""
 
 import math
 import reprlib
@@ -8,35 +8,68 @@ from typing import Any
 from declops.base.errors import OpError, Status
 from declops.base.op_table import did_you_mean
 from declops.base.scalars import integer, real
-from declops.schema.annotations import FINITE, several
+from declops.schema.annotations import (
+    AS_INPUT,
+    B_ARG,
+    D_ARG,
+    FINITE,
+    I_ARG,
+    T_ARG,
+    read_dtype,
+    read_flag,
+    several,
+)
 from declops.schema.descriptor import Argument, OpDescriptor
+
+_READERS: dict[str, tuple[Callable[[Any], Any], str]] = {
+    T_ARG: (real, "numbers"),
+    I_ARG: (integer, "integers within int64"),
+    B_ARG: (read_flag, "bools"),
+    D_ARG: (read_dtype, "types"),
+}
 
 
 def resolve_arguments(
     descriptor: OpDescriptor, t_args: Any, i_args: Any, named: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Every argument by name, as plain Python values. Surplus t_args and i_args are ignored."""
-    given = _by_position(descriptor, _listed(t_args, real, "t"), _listed(i_args, integer, "i"))
+    """Every argument by name, as plain Python values. `named` may hold b_args and d_args, and
+    under `AS_INPUT` the pairs of a name and a value that came as inputs."""
+    given = _by_position(descriptor, read_list(T_ARG, t_args), read_list(I_ARG, i_args))
+    keywords = dict(named)
+    for source in B_ARG, D_ARG:
+        if source in keywords:
+            given |= _in_full(descriptor, source, read_list(source, keywords.pop(source)))
+    given.update(keywords.pop(AS_INPUT, ()))
     names = [argument.name for argument in descriptor.arguments]
-    for name in named:
-        if name not in names:
+    for name in keywords:
+        if name not in names and all(name != idle.name for idle in descriptor.b_args):
             known = names + [operand.name for operand in descriptor.inputs]
             hint = did_you_mean(name, known) or f"; it takes {', '.join(known) or 'none'}"
             raise OpError(Status.BAD_PARAMS, f"there is no argument {name!r}{hint}")
         if name in given:
             raise OpError(Status.BAD_PARAMS, f"{name} is given both by position and by name")
-    given.update(named)
+    given.update(keywords)
     return {argument.name: _checked(argument, given) for argument in descriptor.arguments}
 
 
-def _listed(values: Any, read: Callable[[Any], Any], letter: str) -> Sequence[Any]:
-    if values is None or (type(values) is tuple and not values):
+def with_lists(named: dict[str, Any], b_args: Any, d_args: Any) -> dict[str, Any]:
+    """Below the public functions, b_args and d_args travel among the keywords."""
+    lists = (B_ARG, b_args), (D_ARG, d_args)
+    return named | {name: values for name, values in lists if not is_omitted(values)}
+
+
+def is_omitted(values: Any) -> bool:
+    return values is None or (type(values) in (list, tuple) and not values)
+
+
+def read_list(source: str, values: Any) -> Sequence[Any]:
+    if is_omitted(values):
         return ()
+    read, expected = _READERS[source]
     try:
         listed: Sequence[Any] = several(read)(values)
-    except (TypeError, ValueError, OverflowError):
-        expected = "numbers" if read is real else "integers within int64"
-        message = f"{letter}_args must be a list of {expected}, not {reprlib.repr(values)}"
+    except (TypeError, ValueError, LookupError, OverflowError):
+        message = f"{source} must be a list of {expected}, not {reprlib.repr(values)}"
         raise OpError(Status.BAD_PARAMS, message) from None
     return listed
 
@@ -44,13 +77,27 @@ def _listed(values: Any, read: Callable[[Any], Any], letter: str) -> Sequence[An
 def _by_position(
     descriptor: OpDescriptor, t_args: Sequence[float], i_args: Sequence[int]
 ) -> dict[str, Any]:
+    """Surplus t_args and i_args are ignored, as libnd4j ignores them."""
     if descriptor._unpack:
         return dict(descriptor._unpack(t_args, i_args))
-    if not t_args and not i_args:
-        return {}
-    return dict(unpack_positions(descriptor.t_args, t_args)) | dict(
-        unpack_positions(descriptor.i_args, i_args)
+    return in_declared_order(descriptor, t_args, i_args) if t_args or i_args else {}
+
+
+def in_declared_order(
+    descriptor: OpDescriptor, t_args: Sequence[float], i_args: Sequence[int]
+) -> dict[str, Any]:
+    return dict(unpack_positions(descriptor.i_args, i_args)) | dict(
+        unpack_positions(descriptor.t_args, t_args)
     )
+
+
+def _in_full(descriptor: OpDescriptor, source: str, values: Sequence[Any]) -> dict[str, Any]:
+    """A surplus b_arg or d_arg is refused: it could only be meant to change the result."""
+    declared: Sequence[Argument] = getattr(descriptor, source)
+    if len(values) > len(declared):
+        names = ", ".join(argument.name for argument in declared)
+        raise OpError(Status.BAD_PARAMS, f"the {source} are ({names}), but {len(values)} came")
+    return dict(unpack_positions(declared, values))
 
 
 def unpack_positions(

@@ -26,6 +26,8 @@ class OpArgsHolder:
     inputs: Sequence[Any]
     t_args: Sequence[float] = ()
     i_args: Sequence[int] = ()
+    b_args: Sequence[bool] = ()
+    d_args: Sequence[Any] = ()
 
 
 class Context:
@@ -41,6 +43,8 @@ class Context:
         t_args: Sequence[float] = (),
         i_args: Sequence[int] = (),
         *,
+        b_args: Sequence[bool] = (),
+        d_args: Sequence[Any] = (),
         outputs: Sequence[Any] | None = None,
         inplace: bool = False,
         rng: Any = None,
@@ -49,6 +53,8 @@ class Context:
         self.inputs = inputs
         self.t_args = t_args
         self.i_args = i_args
+        self.b_args = b_args
+        self.d_args = d_args
         self.named = named
         self.inplace = inplace
         self.rng = rng

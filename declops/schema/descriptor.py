@@ -29,6 +29,10 @@ GradientRule: TypeAlias = Callable[..., Any]
 # unpack(t_args, i_args) gives arguments by name, where positions do not simply follow each other.
 Unpack: TypeAlias = Callable[[Sequence[float], Sequence[int]], Mapping[str, Any]]
 
+# adapt(raw call) rewrites a call whose inputs are not where the declaration has them. It returns
+# any other call, such as its own result, itself.
+Adapt: TypeAlias = Callable[[Any], Any]
+
 
 class InputKind(enum.StrEnum):
     """How an input's type is settled before the planner sees it."""
@@ -73,7 +77,7 @@ class Operand:
 
 @attrs.frozen
 class Argument:
-    """A t_arg, an i_arg, or an argument that is only given by name."""
+    """An argument at its position in one of the four lists, or one that is only given by name."""
 
     name: str
     type: str
@@ -104,8 +108,11 @@ class OpDescriptor:
     outputs: tuple[Operand, ...]
     t_args: tuple[Argument, ...]
     i_args: tuple[Argument, ...]
+    b_args: tuple[Argument, ...]
+    d_args: tuple[Argument, ...]
     named_args: tuple[Argument, ...]
-    arguments: tuple[Argument, ...] = attrs.field(repr=False)  # all three, as they were declared
+    arguments: tuple[Argument, ...] = attrs.field(repr=False)  # the planner's, in its order
+    _input_args: tuple[Argument, ...] = attrs.field(repr=False)  # those that may follow the inputs
     validators: tuple[Validator, ...]
     allows_inplace: bool
     uses_rng: bool
@@ -113,6 +120,7 @@ class OpDescriptor:
     gradient: str | GradientRule | None
     _split: SplitRule | None = attrs.field(repr=False)
     _unpack: Unpack | None = attrs.field(repr=False)
+    _adapt: Adapt | None = attrs.field(repr=False)
     _dtype_kinds: str | None = attrs.field(repr=False)
     _bools: Bools = attrs.field(repr=False)
     _traits: Trait = attrs.field(repr=False)

@@ -74,6 +74,7 @@ def _route(
 
 def _wrong_count(descriptor: OpDescriptor, count: int) -> OpError:
     spelled = ["*" * each.variadic + each.name + "?" * each.optional for each in descriptor.inputs]
+    spelled += [f"{each.name}?" for each in descriptor._input_args]
     message = f"the inputs are ({', '.join(spelled)}), but {count} came"
     if descriptor.arguments and count > len(descriptor.inputs):
         message += f"; arguments go by name, as in {descriptor.arguments[0].name}=..."

@@ -36,7 +36,15 @@ def _inputs(descriptor: OpDescriptor) -> list[Parameter]:
 
 
 def public_signature(descriptor: OpDescriptor, returns_one: bool) -> Signature:
-    keywords = [(each.name, each.type, each.default) for each in descriptor.arguments]
+    inputs = _inputs(descriptor)
+    for each in descriptor._input_args:
+        follows_default = inputs and inputs[-1].default is not Parameter.empty
+        default = None if each.required and follows_default else each.default
+        annotation = _Text(f"{each.type} | ArrayLike")
+        kind = Parameter.POSITIONAL_OR_KEYWORD
+        inputs.append(Parameter(each.name, kind, default=default, annotation=annotation))
+    taken = {each.name for each in inputs}
+    keywords = [(a.name, a.type, a.default) for a in descriptor.arguments if a.name not in taken]
     gives_arrays = descriptor.family not in ("list", "logic")
     if gives_arrays and descriptor.outputs:
         keywords.append(("out", "Array | None" if returns_one else "Outputs | None", None))
@@ -49,4 +57,4 @@ def public_signature(descriptor: OpDescriptor, returns_one: bool) -> Signature:
         for name, annotation, default in keywords
     ]
     result = "Any" if not gives_arrays else "Array" if returns_one else "ResultSet"
-    return Signature(_inputs(descriptor) + parameters, return_annotation=_Text(result))
+    return Signature(inputs + parameters, return_annotation=_Text(result))

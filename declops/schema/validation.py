@@ -4,11 +4,12 @@ import typing
 from collections.abc import Callable
 
 from declops.base.op_table import did_you_mean, op_table
+from declops.schema.annotations import AS_INPUT, LISTS
 from declops.schema.descriptor import Argument, Family, KernelKind, OpDescriptor
 
 # The parameters of the ways to call an op, which an input or an argument could not be told from.
 _RESERVED = {
-    "out", "outputs", "inplace", "rng", "inputs", "t_args", "i_args", "name", "tune", "self",
+    "out", "outputs", "inplace", "rng", "inputs", "name", "tune", "self", *LISTS, AS_INPUT,
 }  # fmt: skip
 
 

@@ -54,6 +54,7 @@ class Case:
     extremes: bool = True
     judges: bool = False
     by_differences: bool = False
+    has_slope: bool = True  # whether its declared gradient is its derivative
 
 
 CASES: dict[str, Case] = {}
@@ -94,6 +95,12 @@ def judge(*names: str, samples: Samples) -> Callable[[_Function], _Function]:
         return function
 
     return register
+
+
+def straight_through(*names: str) -> None:
+    """Note that the gradient of these ops passes through a rounding, whose slope is really 0."""
+    for name in names:
+        CASES[name] = attrs.evolve(CASES[name], has_slope=False)
 
 
 def each_shape(

@@ -44,7 +44,8 @@ def _as_type(arrays: Sequence[Any], dtype: str) -> list[Any]:
 
 def check_gradient(trial: Trial) -> bool:
     """The declared gradient against differences of the op itself, along random directions."""
-    if not _is_differentiable(trial) or not trial.is_small:  # some step would cross a kink
+    # In a large sample, some step would cross a kink.
+    if not (_is_differentiable(trial) and trial.is_small and trial.case.has_slope):
         return False
     draw = Draw(1)
     grads = [draw.normal(*y.shape) if is_float64(y) else None for y in trial.results]

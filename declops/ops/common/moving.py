@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
 
-from declops.base.dtypes import bits_of
+from declops.base.dtypes import DType, bits_of
 from declops.base.errors import Status, require
-from declops.base.layouts import Shape
+from declops.base.layouts import Shape, dense_strides
 from declops.base.scalars import integer
 from declops.planning import Strided, Tensor, empty, integer_in, integers_in, launch
 from declops.schema.annotations import I_ARG, Convert, Range
@@ -85,3 +85,10 @@ def take(x: Tensor, indices: Tensor, axis: int = 0, axes: int = 1) -> Tensor:
         inner=inner,
     )
     return y
+
+
+def same_bytes(x: Tensor, shape: Shape, dtype: DType) -> Tensor:
+    """The bytes of `x`, in C order, as a tensor of another shape and type."""
+    is_own = x.buffer.is_temporary and x.is_whole and x.is_contiguous
+    buffer = (x if is_own else empty(x.shape, x.dtype).assign(x)).buffer
+    return Tensor(buffer, dtype, shape, dense_strides(shape))

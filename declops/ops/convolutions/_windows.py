@@ -15,7 +15,7 @@ from declops.planning import Tensor
 from declops.registry import registry
 from declops.schema import splitting
 from declops.schema.annotations import I_ARG, Convert, Range, several
-from declops.schema.arguments import unpack_positions
+from declops.schema.arguments import in_declared_order
 from declops.schema.descriptor import Unpack
 
 Padding: TypeAlias = Shape | str
@@ -190,10 +190,7 @@ def unpacked_with(name: str, translate: Callable[[str, Any], Any]) -> Unpack:
     """For an op whose positions are the usual ones, but encode some argument in their own way."""
 
     def unpack(t_args: Sequence[float], i_args: Sequence[int]) -> dict[str, Any]:
-        descriptor = registry[name].descriptor
-        given = dict(unpack_positions(descriptor.t_args, t_args)) | dict(
-            unpack_positions(descriptor.i_args, i_args)
-        )
+        given = in_declared_order(registry[name].descriptor, t_args, i_args)
         return {key: translate(key, value) for key, value in given.items()}
 
     return unpack

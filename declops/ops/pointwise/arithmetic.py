@@ -12,6 +12,7 @@ In libnd4j, an `x` of lower rank than `y` makes the two change places, so that `
 from __future__ import annotations
 
 from functools import partial
+from typing import Any
 
 from declops import ops
 from declops.base import dtypes
@@ -114,6 +115,20 @@ def divide(x: Floats, y: Floats) -> Tensor:
     array([3.5, inf])
     """
     return elementwise("divide", x, y)
+
+
+def _no_nan_gradient(grad: Any, z: Any, x: Any, y: Any) -> tuple[Any, Any]:
+    return divide_no_nan(grad, y), -grad * divide_no_nan(z, y)
+
+
+@broadcasting(gradient=_no_nan_gradient)
+def divide_no_nan(x: Floats, y: Floats) -> Tensor:
+    """The true quotient, but 0 where `y` is 0.
+
+    >>> ops.divide_no_nan([7, 1], [2, 0])
+    array([3.5, 0. ])
+    """
+    return elementwise("divide_no_nan", x, y)
 
 
 @broadcasting(aliases=["RealDiv"], kernel="composite", gradient="divide_bp")

@@ -20,7 +20,7 @@ from declops.base.dtypes import DType
 from declops.declaration import declare
 from declops.planning import Tensor
 from declops.schema import splitting
-from declops.schema.annotations import I_ARG, Raw
+from declops.schema.annotations import D_ARG, I_ARG, Raw
 from declops.schema.descriptor import Trait
 
 
@@ -33,7 +33,7 @@ fixed_conversion = partial(conversion, family="plain", inplace=True)
 
 
 @conversion(aliases=["Cast"])
-def cast(x: Raw, *, dtype: Annotated[DType, I_ARG]) -> Tensor:
+def cast(x: Raw, *, dtype: Annotated[DType, I_ARG, D_ARG]) -> Tensor:
     """`x` in another type.
 
     `dtype` is whatever `numpy.dtype` takes, or libnd4j's code: 1 for bool; 3, 5 and 6 for float16,

@@ -1,7 +1,8 @@
-"""Comparisons and logic on two arrays, which broadcast as in NumPy. The result is bool.
+"""Comparisons, logic and tests of each element. Two arrays broadcast as in NumPy.
 
-There is no tolerance, and integers compare exactly: int64 with uint64 too, and an array with a
-Python integer that its type cannot hold. With a NaN, only `not_equals` is true.
+The result is bool. There is no tolerance, and integers compare exactly: int64 with uint64 too, and
+an array with a Python integer that its type cannot hold. With a NaN, only `not_equals` is
+true.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from declops.base import dtypes
+from declops.ops.common.elementwise import function
 from declops.ops.pointwise.arithmetic import broadcasting, maximum, minimum
 from declops.planning import Tensor, constant, elementwise
 from declops.schema.annotations import Compared, Raw
@@ -117,3 +119,70 @@ def boolean_or(x: Raw, y: Raw) -> Tensor:
     array([False,  True,  True])
     """
     return maximum(x.astype(dtypes.BOOL), y.astype(dtypes.BOOL))
+
+
+@broadcasting(kernel="composite")
+def boolean_xor(x: Raw, y: Raw) -> Tensor:
+    """Where exactly one is not zero. NaN counts as true.
+
+    >>> ops.boolean_xor([0, 0, 2], [0, -1, 1])
+    array([False,  True, False])
+    """
+    return not_equals(x.astype(dtypes.BOOL), y.astype(dtypes.BOOL))
+
+
+@function(family="plain", kernel="composite")
+def boolean_not(x: Raw) -> Tensor:
+    """Where `x` is zero or false.
+
+    >>> ops.boolean_not([0, 2, np.nan])
+    array([ True, False, False])
+    """
+    return equals(x, constant(0, x.dtype))
+
+
+def _classify(formula: str, x: Tensor, *, of_integers: bool) -> Tensor:
+    if x.dtype.kind != "f":
+        return constant(of_integers).broadcast_to(x.shape)
+    return elementwise(formula, x.astype(dtypes.widened(x.dtype)), dtype=dtypes.BOOL)
+
+
+@function(kernel="composite")
+def isnan(x: Raw) -> Tensor:
+    """Where `x` is NaN.
+
+    >>> ops.isnan([1.0, np.inf, np.nan])
+    array([False, False,  True])
+    """
+    return not_equals(x, x)
+
+
+@function()
+def isinf(x: Raw) -> Tensor:
+    """Where `x` is infinite, with either sign.
+
+    >>> ops.isinf([1.0, -np.inf, np.nan])
+    array([False,  True, False])
+    """
+    return _classify("is_infinite", x, of_integers=False)
+
+
+@function()
+def isfinite(x: Raw) -> Tensor:
+    """Where `x` is neither infinite nor NaN.
+
+    >>> ops.isfinite([1.0, -np.inf, np.nan])
+    array([ True, False, False])
+    """
+    return _classify("is_finite", x, of_integers=True)
+
+
+@function(kernel="composite")
+def signbit(x: Raw) -> Tensor:
+    """Where the sign bit is set: in negative numbers, and in -0.0.
+
+    >>> ops.signbit([-2.0, -0.0, 0.0])
+    array([ True,  True, False])
+    """
+    signed = x.reinterpret(np.dtype(f"i{x.dtype.itemsize}")) if x.dtype.kind == "f" else x
+    return less(signed, 0)

@@ -1,12 +1,14 @@
-"""Elementary functions, element by element, with the meaning that NumPy gives them.
+"""Elementary functions, element by element, with the meaning that NumPy and SciPy give them.
 
-No float is refused: outside a function's domain the result is NaN. Results are within 4 ulp.
+Two inputs broadcast against each other. No float is refused: outside a function's domain the result
+is NaN. Results are within 4 ulp.
 """
 
 from __future__ import annotations
 
 import math
-from typing import Any
+from functools import partial
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
@@ -26,7 +28,11 @@ from declops.ops.common.gradient_rules import no_gradient
 from declops.ops.common.reducing import sum_to_shape
 from declops.planning import Tensor, as_indices, elementwise
 from declops.schema import splitting
-from declops.schema.annotations import Floats, Numbers, TArg
+from declops.schema.annotations import AS_INPUT, Floats, Numbers, TArg
+
+Bound: TypeAlias = Annotated[TArg, AS_INPUT]
+
+binary = partial(function, family="broadcastable", outputs=["z"])
 
 
 @function(family="plain", gradient=lambda grad, y, x: 2 * (grad * x))
@@ -75,6 +81,26 @@ def floor(x: Numbers) -> Tensor:
     return elementwise("floor", x) if x.dtype.kind == "f" else x
 
 
+@function(gradient=no_gradient)
+def ceil(x: Numbers) -> Tensor:
+    """The smallest whole number that is not below `x`, in the type of `x`.
+
+    >>> ops.ceil([-1.5, 1.5, 2.0])
+    array([-1.,  2.,  2.])
+    """
+    return elementwise("ceil", x) if x.dtype.kind == "f" else x
+
+
+@function(gradient=no_gradient)
+def trunc(x: Numbers) -> Tensor:
+    """`x` without its fraction, in the type of `x`.
+
+    >>> ops.trunc([-1.5, 1.5, 2.0])
+    array([-1.,  1.,  2.])
+    """
+    return elementwise("trunc", x) if x.dtype.kind == "f" else x
+
+
 @function(family="plain", gradient=no_gradient)
 def rint(x: Numbers) -> Tensor:
     """The nearest whole number, in the type of `x`. Halves go to the even one.
@@ -90,7 +116,7 @@ def _clip_gradient(grad: Any, y: Any, x: Any, *, min_value: float, max_value: fl
 
 
 @function(aliases=["ClipByValue"], family="configurable", gradient=_clip_gradient)
-def clipbyvalue(x: Numbers, *, min_value: TArg, max_value: TArg) -> Tensor:
+def clipbyvalue(x: Numbers, *, min_value: Bound, max_value: Bound) -> Tensor:
     """`x` confined to an interval.
 
         y = min(max(x, min_value), max_value)
@@ -131,6 +157,26 @@ def abs_bp(x: Floats, grad: Floats) -> Tensor:
     return backward("abs_bp", x, grad)
 
 
+@function(gradient=no_gradient)
+def sign(x: Numbers) -> Tensor:
+    """-1, 0 or 1, in the type of `x`; NaN for a NaN.
+
+    >>> ops.sign([-2, 0, 3])
+    array([-1,  0,  1])
+    """
+    return elementwise("minimum", x, 1) if x.dtype.kind == "u" else elementwise("sign", x)
+
+
+@binary(gradient=lambda grad, z, x, y: (grad * sign(x) * sign(z), None))
+def copysign(x: Floats, y: Floats) -> Tensor:
+    """The magnitude of `x` with the sign bit of `y`.
+
+    >>> ops.copysign([1.0, -2.0], [-0.0, 5.0])
+    array([-1.,  2.])
+    """
+    return elementwise("copysign", x, y)
+
+
 @function(gradient=lambda grad, y, x: grad / (y + y))
 def sqrt(x: Floats) -> Tensor:
     """The square root, correctly rounded.
@@ -141,6 +187,30 @@ def sqrt(x: Floats) -> Tensor:
     return elementwise("sqrt", x, cost=2)
 
 
+@function(gradient=lambda grad, y, x: grad / (3 * y * y))
+def cbrt(x: Floats) -> Tensor:
+    """The real cube root.
+
+    >>> ops.cbrt([-27.0, 0.125])
+    array([-3. ,  0.5])
+    """
+    return elementwise("cbrt", x, cost=4 * TRANSCENDENTAL)
+
+
+def _hypot_gradient(grad: Any, z: Any, x: Any, y: Any) -> tuple[Any, Any]:
+    return grad * ops.divide_no_nan(x, z), grad * ops.divide_no_nan(y, z)
+
+
+@binary(gradient=_hypot_gradient)
+def hypot(x: Floats, y: Floats) -> Tensor:
+    """`sqrt(x² + y²)`, where the squares need not fit the type. Its gradient at the origin is 0.
+
+    >>> ops.hypot([3.0, 3e300], [4.0, 4e300])
+    array([5.e+000, 5.e+300])
+    """
+    return elementwise("hypot", x, y, cost=TRANSCENDENTAL)
+
+
 @function(gradient=lambda grad, y, x: grad * y)
 def exp(x: Floats) -> Tensor:
     """The exponential.
@@ -149,6 +219,16 @@ def exp(x: Floats) -> Tensor:
     array([0.        , 1.        , 2.71828183])
     """
     return elementwise("exp", x, cost=TRANSCENDENTAL)
+
+
+@function(gradient=lambda grad, y, x: grad * math.log(2) * y)
+def exp2(x: Floats) -> Tensor:
+    """2 raised to `x`, exactly for a whole `x`.
+
+    >>> ops.exp2([-1.0, 3.0])
+    array([0.5, 8. ])
+    """
+    return elementwise("exp2", x, cost=TRANSCENDENTAL)
 
 
 @function(gradient=lambda grad, y, x: grad * exp(x))
@@ -171,6 +251,26 @@ def log(x: Floats) -> Tensor:
     return elementwise("log", x, cost=TRANSCENDENTAL)
 
 
+@function(gradient=lambda grad, y, x: grad / x / math.log(2))
+def log2(x: Floats) -> Tensor:
+    """The logarithm to base 2, exactly for a whole power of 2.
+
+    >>> ops.log2([0.5, 8.0])
+    array([-1.,  3.])
+    """
+    return elementwise("log2", x, cost=TRANSCENDENTAL)
+
+
+@function(gradient=lambda grad, y, x: grad / x / math.log(10))
+def log10(x: Floats) -> Tensor:
+    """The logarithm to base 10, exactly for a whole power of 10.
+
+    >>> ops.log10([1.0, 1000.0])
+    array([0., 3.])
+    """
+    return elementwise("log10", x, cost=2 * TRANSCENDENTAL)
+
+
 @function("Log1p", aliases=["log1p"], family="plain", gradient=lambda grad, y, x: grad / (1 + x))
 def log1p(x: Floats) -> Tensor:
     """The natural logarithm of `1 + x`, accurate however small `x` is.
@@ -181,6 +281,21 @@ def log1p(x: Floats) -> Tensor:
     array([  -inf, 1.e-30])
     """
     return elementwise("log1p", x, cost=TRANSCENDENTAL)
+
+
+def _logaddexp_gradient(grad: Any, z: Any, x: Any, y: Any) -> tuple[Any, Any]:
+    gap = ops.where(ops.isinf(x) * (x == y), 0, x - y)  # equal infinities have none
+    return grad * ops.sigmoid(gap), grad * ops.sigmoid(-gap)
+
+
+@binary(gradient=_logaddexp_gradient)
+def logaddexp(x: Floats, y: Floats) -> Tensor:
+    """`log(exp(x) + exp(y))`, where the exponentials need not fit the type.
+
+    >>> ops.logaddexp([1000.0, -np.inf], [1000.0, 3.0])
+    array([1000.69314718,    3.        ])
+    """
+    return elementwise("logaddexp", x, y, cost=2 * TRANSCENDENTAL)
 
 
 @function(outputs=["z"], operator="**", gradient="power_bp")
@@ -205,6 +320,16 @@ def power(x: Numbers, y: Numbers) -> Tensor:
     return powers.reinterpret(x.dtype)
 
 
+@binary(kernel="composite", gradient="power_bp", obscure=True)
+def Pow(x: Numbers, y: Numbers) -> Tensor:
+    """`power`, under libnd4j's name.
+
+    >>> ops.Pow([2, -3], 3)
+    array([  8, -27])
+    """
+    return power(x, y)
+
+
 @declare(outputs=["grad_x", "grad_y"], split=splitting.elementwise_summed)
 def power_bp(x: Floats, y: Floats, grad: Floats) -> tuple[Tensor, Tensor]:
     """The gradients of `power`, each summed to the shape of its input.
@@ -222,59 +347,6 @@ def power_bp(x: Floats, y: Floats, grad: Floats) -> tuple[Tensor, Tensor]:
     return sum_to_shape(by_x, x.shape), sum_to_shape(by_y, y.shape)
 
 
-def _sine_gradient(grad: Any, y: Any, x: Any) -> Any:
-    return grad * cos(x)
-
-
-@function(gradient=_sine_gradient)
-def sin(x: Floats) -> Tensor:
-    """The sine of an angle in radians, accurate however large the angle is.
-
-    >>> ops.sin([0.0, np.pi / 6, -np.pi / 2])
-    array([ 0. ,  0.5, -1. ])
-    """
-    return elementwise("sin", x, cost=TRANSCENDENTAL)
-
-
-@function(gradient=lambda grad, y, x: -grad * sin(x))
-def cos(x: Floats) -> Tensor:
-    """The cosine of an angle in radians, accurate however large the angle is.
-
-    >>> ops.cos([0.0, np.pi / 3, np.pi])
-    array([ 1. ,  0.5, -1. ])
-    """
-    return elementwise("cos", x, cost=TRANSCENDENTAL)
-
-
-@function(family="plain", outputs=["angle"], gradient="tf_atan2_bp")
-def tf_atan2(y: Floats, x: Floats) -> Tensor:
-    """The angle of the point `(x, y)`, from -π to π. The two broadcast against each other.
-
-    Zeros and infinities give what C's `atan2` gives.
-
-    libnd4j does not broadcast.
-
-    >>> ops.tf_atan2([0.0, 1.0, 0.0], [1.0, 1.0, -1.0]) / np.pi
-    array([0.  , 0.25, 1.  ])
-    """
-    return elementwise("atan2", y, x, cost=TRANSCENDENTAL)
-
-
-@declare(outputs=["grad_y", "grad_x"], split=splitting.elementwise_summed)
-def tf_atan2_bp(y: Floats, x: Floats, grad: Floats) -> tuple[Tensor, Tensor]:
-    """The gradients of `tf_atan2`, each summed to the shape of its input.
-
-        grad_y = grad * x / (x² + y²),  grad_x = -grad * y / (x² + y²)
-
-    >>> list(ops.tf_atan2_bp([1.0], [2.0], 5.0))
-    [array([2.]), array([-1.])]
-    """
-    check_grad(grad, y, x)
-    by_y = elementwise("atan2_bp", y, x, grad, cost=TRANSCENDENTAL)
-    by_x = elementwise("atan2_bp", x, y, -grad, cost=TRANSCENDENTAL)
-    return sum_to_shape(by_y, y.shape), sum_to_shape(by_x, x.shape)
-
-
 @function(gradient=lambda grad, y, x: grad * exp(-x * x) * (2 / math.sqrt(math.pi)))
 def erf(x: Floats) -> Tensor:
     """The error function.
@@ -285,3 +357,25 @@ def erf(x: Floats) -> Tensor:
     array([-1.        ,  0.        ,  0.84270079])
     """
     return elementwise("erf", x, cost=2 * TRANSCENDENTAL)
+
+
+@function(gradient=lambda grad, y, x: grad * exp(-x * x) * (-2 / math.sqrt(math.pi)))
+def erfc(x: Floats) -> Tensor:
+    """`1 - erf(x)`, accurate however small that is.
+
+    >>> ops.erfc([0.0, 10.0])
+    array([1.00000000e+00, 2.08848758e-45])
+    """
+    return elementwise("erfc", x, cost=2 * TRANSCENDENTAL)
+
+
+@function(gradient=lambda grad, y, x: grad * exp(-0.5 * x * x) / math.sqrt(2 * math.pi))
+def ndtr(x: Floats) -> Tensor:
+    """The standard normal distribution function, accurate far into its lower tail.
+
+        y = erfc(-x / sqrt(2)) / 2
+
+    >>> ops.ndtr([0.0, 1.0])
+    array([0.5       , 0.84134475])
+    """
+    return elementwise("ndtr", x, cost=2 * TRANSCENDENTAL)

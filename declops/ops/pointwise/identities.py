@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from declops.base import dtypes
+from declops.base.dtypes import DType
 from declops.base.errors import Status, require
+from declops.calls.call import RawCall
 from declops.declaration import declare
-from declops.ops.common.checks import check_grad
+from declops.ops.common.checks import check_grad, require_all
 from declops.ops.common.gradient_rules import first_element_gradient, no_gradient
+from declops.ops.pointwise.comparisons import isfinite
 from declops.ops.pointwise.parameters import first_element
 from declops.planning import Tensor, elementwise, empty
 from declops.schema import splitting
-from declops.schema.annotations import Floats, Raw, TArg
+from declops.schema.annotations import I_ARG, DArg, Floats, Raw, TArg, Text
 from declops.schema.descriptor import Trait
 from declops.validators import validate_non_empty_input
 
@@ -23,8 +26,8 @@ plain = partial(declare, family="plain", inplace=True)
 by_element = partial(plain, split=splitting.elementwise)
 
 
-def _filled(x: Tensor, value: Tensor | float) -> Tensor:
-    return empty(x.shape, x.dtype, x.order).assign(value)
+def _filled(x: Tensor, value: Tensor | float, dtype: DType | None = None) -> Tensor:
+    return empty(x.shape, dtype or x.dtype, x.order).assign(value)
 
 
 @by_element(aliases=["linear"], gradient=lambda grad, y, x: grad, traits=Trait.LINEAR)
@@ -58,14 +61,50 @@ def stop_gradient(x: Raw) -> Tensor:
     return x
 
 
-@declare(
-    aliases=["Enter", "enter"],
+def _message_last(raw: RawCall) -> RawCall:
+    if len(raw.inputs) != 2:
+        return raw
+    return raw._replace(inputs=raw.inputs[:1], named={"message": raw.inputs[1], **raw.named})
+
+
+@by_element(
+    family="custom",
+    adapt=_message_last,
+    gradient=lambda grad, y, x, message: grad,
+    traits=Trait.LINEAR,
+)
+def check_numerics(x: Raw, *, message: Text = "") -> Tensor:
+    """A copy of `x`, which is refused if it holds a NaN or an infinity.
+
+    The error has the `message`, which may also be a second input.
+
+    >>> ops.check_numerics([1.0, 2.0], "the loss")
+    array([1., 2.])
+    """
+    require_all(isfinite(x), f"{message}{': ' * bool(message)}x is not finite")
+    return x
+
+
+copying = partial(
+    declare,
     outputs=["*copies"],
     validators=[validate_non_empty_input],
     inplace=True,
     gradient=lambda grads, copies, *arrays: grads,
-    obscure=True,
 )
+
+
+@copying()
+def identity_n(*arrays: Raw) -> list[Tensor]:
+    """A copy of each input.
+
+    >>> list(ops.identity_n([1, 2], 0.5))
+    [array([1, 2]), array(0.5)]
+    """
+    return list(arrays)
+
+
+@copying(aliases=["Enter", "enter"], obscure=True)
 def expose(*arrays: Raw) -> list[Tensor]:
     """A copy of each input. It marks the entry to a loop in libnd4j's graphs.
 
@@ -76,23 +115,23 @@ def expose(*arrays: Raw) -> list[Tensor]:
 
 
 @by_element(inplace=False, gradient=no_gradient)
-def ones_as(x: Raw) -> Tensor:
-    """Ones in the shape and type of `x`, whose values are not read.
+def ones_as(x: Raw, *, dtype: DArg | None = None) -> Tensor:
+    """Ones in the shape of `x`, whose values are not read, and by default in its type.
 
     >>> ops.ones_as([np.nan, 5.0])
     array([1., 1.])
     """
-    return _filled(x, 1)
+    return _filled(x, 1, dtype)
 
 
 @by_element(aliases=["zeroslike", "zeros_like"], inplace=False, gradient=no_gradient)
-def zeros_as(x: Raw) -> Tensor:
-    """Zeros in the shape and type of `x`, whose values are not read.
+def zeros_as(x: Raw, *, dtype: DArg | None = None) -> Tensor:
+    """Zeros in the shape of `x`, whose values are not read, and by default in its type.
 
     >>> ops.zeros_as([np.nan, 5.0])
     array([0., 0.])
     """
-    return _filled(x, 0)
+    return _filled(x, 0, dtype)
 
 
 def _fill_gradient(grad: Any, y: Any, x: Any, value_input: Any, *, value: float) -> Any:
@@ -105,7 +144,9 @@ def _fill_gradient(grad: Any, y: Any, x: Any, value_input: Any, *, value: float)
     gradient=_fill_gradient,
     split=splitting.of_first(1),
 )
-def fill_as(x: Raw, value_input: Raw | None = None, *, value: TArg = 0.0) -> Tensor:
+def fill_as(
+    x: Raw, value_input: Raw | None = None, *, value: Annotated[TArg, I_ARG] = 0.0
+) -> Tensor:
     """One value, cast to the type of `x`, in the shape of `x`, whose values are not read.
 
     The first element of `value_input` overrides `value`.

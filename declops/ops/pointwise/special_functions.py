@@ -1,7 +1,7 @@
-"""Special functions of several arrays, which broadcast against each other.
+"""The gamma, beta and zeta functions and their relatives. Inputs broadcast against each other.
 
-No value is refused: outside the domain the result is NaN. Every type is computed in float64, in a
-time that is bounded whatever the values.
+No value is refused: outside the domain the result is NaN. All but `lgamma` are computed in float64,
+in a time that is bounded whatever the values.
 
 libnd4j does not broadcast, and refuses the whole call if one value is outside a narrower domain.
 """
@@ -15,6 +15,7 @@ from typing import Any
 from declops.base.dtypes import FLOAT64
 from declops.declaration import declare
 from declops.ops.common.checks import check_grad
+from declops.ops.common.elementwise import TRANSCENDENTAL
 from declops.ops.common.gradient_rules import unbroadcast
 from declops.ops.common.reducing import sum_to_shape
 from declops.ops.pointwise.casts import to_double
@@ -22,6 +23,7 @@ from declops.ops.pointwise.elementary import rint, sqrt
 from declops.planning import Tensor, elementwise
 from declops.schema import splitting
 from declops.schema.annotations import Floats, Raw
+from declops.schema.descriptor import Trait
 
 special = partial(declare, family="configurable", split=splitting.elementwise)
 
@@ -130,9 +132,69 @@ def polygamma(n: Raw, x: Floats) -> Tensor:
     whole `x <= 0`: there an odd `n` gives `inf` and an even one `-inf`, except that digamma is NaN
     below zero and `inf` at -0.0.
 
-    libnd4j has no digamma, and truncates a fractional `n`.
+    libnd4j truncates a fractional `n`.
 
     >>> ops.polygamma([0, 1], 1.0)
     array([-0.57721566,  1.64493407])
     """
     return _in_float64("polygamma", n, x).astype(x.dtype)
+
+
+@special(gradient=lambda grad, y, x: grad * polygamma(1, x), inplace=True, kernel="composite")
+def digamma(x: Floats) -> Tensor:
+    """The derivative of `lgamma`, which is `polygamma(0, x)`.
+
+    >>> ops.digamma([1.0, 2.0]) + np.euler_gamma
+    array([0., 1.])
+    """
+    return polygamma(0, x)
+
+
+@special(gradient=lambda grad, y, x: grad * digamma(x), inplace=True)
+def lgamma(x: Floats) -> Tensor:
+    """The logarithm of the gamma function's magnitude; infinite at the whole `x <= 0`.
+
+    For a negative `x` the error is relative to `lgamma(1 - x)`, and not to the result.
+
+    >>> np.exp(ops.lgamma([1.0, 2.0, 5.0]))
+    array([ 1.,  1., 24.])
+    """
+    return elementwise("lgamma", x, cost=3 * TRANSCENDENTAL)
+
+
+@declare(outputs=["grad_a", "grad_x"], traits=Trait.INTERNAL)
+def igamma_bp(a: Floats, x: Floats, grad: Floats) -> tuple[Tensor, Tensor]:
+    a, x = a.astype(FLOAT64), x.astype(FLOAT64)
+    complement = rint(igamma(a, x))  # differences of the smaller tail keep their digits
+    by_a = _slope(lambda a: _in_float64("gammainc", a, x, complement), a, a / sqrt(1 + a))
+    by_x = _in_float64("gamma_density", a, x)
+    return _chained(grad, (1 - 2 * complement) * by_a, a), _chained(grad, by_x, x)
+
+
+@special(family="broadcastable", gradient=lambda grad, y, a, x: igamma_bp(a, x, grad))
+def igamma(a: Floats, x: Floats) -> Tensor:
+    """The regularised lower incomplete gamma function, SciPy's `gammainc`.
+
+        y = (the integral of t^(a-1) exp(-t) from 0 to x) / gamma(a)
+
+    Its domain is `a, x >= 0`, but not both 0 or both infinite. Its accuracy, and that of its slope
+    along `a`, are as for `betainc`.
+
+    libnd4j's series overflows for large arguments, and gives 0 for `a` up to 1e-6.
+
+    >>> ops.igamma(1.0, [0.0, np.log(4), np.inf])
+    array([0.  , 0.75, 1.  ])
+    """
+    return _in_float64("gammainc", a, x, 0).astype(x.dtype)
+
+
+@special(family="broadcastable", gradient=lambda grad, y, a, x: igamma_bp(a, x, -grad))
+def igammac(a: Floats, x: Floats) -> Tensor:
+    """`1 - igamma(a, x)`, accurate however small that is: SciPy's `gammaincc`.
+
+    libnd4j subtracts, and so loses the tail.
+
+    >>> np.log(ops.igammac(1.0, [0.5, 500.0]))
+    array([  -0.5, -500. ])
+    """
+    return _in_float64("gammainc", a, x, 1).astype(x.dtype)

@@ -22,13 +22,12 @@ from declops.base.arrays import as_array
 from declops.base.dtypes import Array
 from declops.base.errors import OpError, Status, require
 from declops.base.layouts import Shape, check_size
-from declops.calls.call import Call, RawCall
+from declops.calls.call import RawCall
 from declops.declaration import declare
 from declops.ops.stateful._eager import EagerArrayOp, EagerOp
 from declops.planning.indices import whole_numbers
 from declops.schema.annotations import Flag, IArg, IArgs, Object, Range
 from declops.schema.descriptor import InputKind
-from declops.schema.inputs import as_list
 
 Values: TypeAlias = Annotated[Array, InputKind.RAW]
 Natural: TypeAlias = Annotated[IArg, Range(0)]
@@ -37,13 +36,11 @@ Natural: TypeAlias = Annotated[IArg, Range(0)]
 _MAX_SLOTS = 1 << 24
 
 
-class _WriteOp(EagerOp[NDArrayList]):
-    def _resolve(self, raw: RawCall) -> Call:
-        """Of three inputs the last is the index, though `flow` is the first optional one."""
-        values = as_list(raw.inputs)
-        if len(values) == 3 and self._input_names.isdisjoint(raw.named):
-            values.insert(1, None)
-        return super()._resolve(raw._replace(inputs=values))
+def _without_flow(raw: RawCall) -> RawCall:
+    """Of three inputs the last is the index, though `flow` is the first optional one."""
+    if len(raw.inputs) != 3 or not write_list._input_names.isdisjoint(raw.named):
+        return raw
+    return raw._replace(inputs=[raw.inputs[0], None, *raw.inputs[1:]])
 
 
 list_op = partial(declare, family="list", kernel="numpy")
@@ -155,7 +152,7 @@ def read_list(
     return _checked(array_list)[_index(index, index_input)]
 
 
-@gives_list(aliases=_tensorflow("Write"), op_type=_WriteOp)
+@gives_list(aliases=_tensorflow("Write"), adapt=_without_flow)
 def write_list(
     array_list: Object,
     flow: Object | None,

@@ -9,9 +9,15 @@ FORMULA(negative, x) { return -x; }
 FORMULA(squared_difference, x, y) { return (x - y) * (x - y); }
 FORMULA(maximum, x, y) { return maximum(x, y); }
 FORMULA(minimum, x, y) { return minimum(x, y); }
+#if IS_SIGNED
+FORMULA(sign, x) {
+    return nan_where(x, zero_unless(x > 0, splat(1)) - zero_unless(x < 0, splat(1)));
+}
+#endif
 
 #if IS_FLOAT
 FORMULA(divide, x, y) { return x / y; }
+FORMULA(divide_no_nan, x, y) { return zero_unless(y != 0, x / y); }
 FORMULA(axpy, x, y, alpha) { return mul_add(alpha, x, y); }
 
 // x, or 0 where the mask is 0: whatever x is there, a NaN too.

@@ -75,6 +75,14 @@ KERNEL(count_true, Count) {
     if (starts[blocks] > args->limit) declops_report(args->fault, 0, starts[blocks]);
 }
 
+ARGUMENTS(Assertion, const u8 *mask; i64 count; Fault *fault);
+
+// Reports the first false element.
+KERNEL(check_true, Assertion) {
+    const u8 *found = args->count ? memchr(args->mask, 0, args->count) : NULL;
+    if (found) declops_report(args->fault, found - args->mask, 0);
+}
+
 #define MAX_RANK 64
 #define BATCH 256
 

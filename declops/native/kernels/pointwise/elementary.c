@@ -4,12 +4,54 @@
 #include <declops/power.h>
 
 FORMULA(floor, x) { return vfloor(x); }
+FORMULA(ceil, x) { return -vfloor(-x); }
+FORMULA(trunc, x) { return vtrunc(x); }
 FORMULA(rint, x) { return vrint(x); }
 FORMULA(sqrt, x) { return vsqrt(x); }
 FORMULA(exp, x) { return vexp(x); }
 FORMULA(expm1, x) { return vexpm1(x); }
 FORMULA(log, x) { return vlog(x); }
 FORMULA(log1p, x) { return vlog1p(x); }
+
+// These carry extra digits, so that a whole power of the base comes out exact.
+FORMULA(exp2, x) {
+    Pair ln2 = pair_constant(0.6931471805599453, 2.3190468138462996e-17);
+    return times_exp(splat(1), pair_scale(ln2, clamp(x, splat(-4096), splat(4096))));
+}
+FORMULA(log2, x) {
+    LogParts parts = log_parts(x);
+    Vec f = parts.fraction, logarithm = mul_add(f / (2 + f), atanh_tail(f / (2 + f)) - f, f);
+    return with_limits_of_log(x, mul_add(logarithm, splat(LOG2_E), parts.exponent));
+}
+FORMULA(log10, x) {
+    Pair log10_e = pair_constant(0.4342944819032518, 1.098319650216765e-17);
+    return with_limits_of_log(x, pair_round(pair_multiply(pair_log(x), log10_e)));
+}
+FORMULA(cbrt, x) {
+    Pair third = pair_constant(1.0 / 3, 1.850371707708594e-17);
+    Vec size = absolute(x), root = times_exp(splat(1), pair_multiply(pair_log(size), third));
+    return choose((size > 0) & (size < HIGHEST), with_sign_of(x, root), x);
+}
+
+FORMULA(logaddexp, x, y) {
+    Vec gap = zero_unless(x != y, negative_absolute(x - y));  // equal infinities have none
+    return maximum(x, y) + log1p_of_fraction(exp_of_negative(gap));
+}
+
+// A power of two keeps the squares in range.
+FORMULA(hypot, x, y) {
+    Vec larger = maximum(absolute(x), absolute(y));
+    Vec scale = choose(larger > BY_PRECISION(0x1p60f, 0x1p500),
+                       splat(BY_PRECISION(0x1p-70f, 0x1p-600)), splat(1));
+    scale = choose(larger < BY_PRECISION(0x1p-50f, 0x1p-450),
+                   splat(BY_PRECISION(0x1p90f, 0x1p700)), scale);
+    Vec u = x * scale, v = y * scale, length = vsqrt(mul_add(u, u, v * v)) / scale;
+    return choose((absolute(x) == HIGHEST) | (absolute(y) == HIGHEST), splat(HIGHEST), length);
+}
+
+FORMULA(copysign, x, y) { return with_sign_of(y, absolute(x)); }
+SCALAR_FORMULA(u8, is_infinite, x) { return (x == HIGHEST) | (x == LOWEST); }
+SCALAR_FORMULA(u8, is_finite, x) { return (x < HIGHEST) & (x > LOWEST); }
 
 FORMULA(abs, x) { return absolute(x); }
 FORMULA(abs_bp, x, grad) {

@@ -1,4 +1,4 @@
-// The activations that multiply x by a distribution function, and erf, which is such a function.
+// The activations that multiply x by a distribution function, and the normal one itself.
 // Types: floats
 #include <declops/formula.h>
 #include <declops/pair.h>
@@ -70,6 +70,22 @@ FORMULA(erf, x) {
 INLINE Vec half_less_middle(Vec size) {
     Vec scaled = size * (T)0.35355339059327376;
     return mul_add(-scaled, erf_excess(size * (T)0.5 * size), (T)0.5 - scaled);
+}
+
+FORMULA(ndtr, x) {
+    Vec size = tail_size(x);
+    Vec tail = choose(size < TAIL_START, half_less_middle(size),
+                      times_bell(scaled_tail(size), size));
+    return choose(x < 0, tail, 1 - tail);
+}
+
+// Not by way of ndtr, whose exponential would magnify the rounding of x sqrt(2).
+FORMULA(erfc, x) {
+    Vec size = at_most(absolute(x), splat(TAIL_END * (T)0.7));
+    Vec factor = 2 * scaled_tail(size * (T)1.4142135623730951);
+    Vec tail = choose(size < (T)0.5, mul_add(-size, erf_excess(size * size), 1 - size),
+                      decayed(factor, exact_product(-size, size)));
+    return choose(x < 0, 2 - tail, tail);
 }
 
 FORMULA(gelu, x) {

@@ -1,4 +1,5 @@
-// The regularised incomplete beta function I(a, b, x). Throughout, y = 1 - x.
+// The regularised incomplete beta function I(a, b, x), where y = 1 - x; and its limit, the
+// incomplete gamma function.
 // Types: f64
 #include <declops/formula.h>
 #include <declops/gamma.h>
@@ -141,7 +142,7 @@ INLINE Vec at_the_edges(Vec a, Vec b, Vec x) {
 }
 
 // I where `complement` is 0 and 1 - I where it is 1, each to full relative precision.
-FORMULA(betainc, a, b, x, complement) {
+static Vec incomplete_beta(Vec a, Vec b, Vec x, Vec complement) {
     Mask regular = is_positive_and_finite(a) & is_positive_and_finite(b) & (x > 0) & (x < 1);
     Point wanted = mirrored(complement != 0, point_at(regular, a, b, x));
     Mask upper = wanted.shortfall < wanted.x - wanted.y;
@@ -158,6 +159,8 @@ FORMULA(betainc, a, b, x, complement) {
     return clamp(result, splat(0), splat(1));
 }
 
+FORMULA(betainc, a, b, x, complement) { return incomplete_beta(a, b, x, complement); }
+
 // The slope of I along x.
 FORMULA(beta_density, a, b, x) {
     Mask proper = is_positive_and_finite(a) & is_positive_and_finite(b);
@@ -167,4 +170,33 @@ FORMULA(beta_density, a, b, x) {
     Vec at_end = choose(near == 1, far, zero_unless(near < 1, splat(INFINITY)));
     Vec at_edge = nan_where(at_the_edges(a, b, x), zero_unless(proper, at_end));
     return choose(regular, leading_term(p) * p.a / (p.x * p.y), at_edge);
+}
+
+// P(a, x) is the limit of I(a, b, x / b), from which this b differs by less than rounding until `a`
+// is so large that P is a step.
+#define LIMIT_B 0x1p240
+#define STEP_A 0x1p110
+// Near 0, P goes as x^a. So an x that would underflow in x / b is raised, and the result lowered.
+#define FAINT_X 0x1p-700
+#define LIFT_BITS 400
+INLINE Vec as_beta_point(Vec x) {
+    return at_most(choose(x < FAINT_X, x * 0x1p400, x) / LIMIT_B, splat(1));
+}
+INLINE Vec log_of_lowering(Vec exponent, Vec x) {
+    return zero_unless((x > 0) & (x < FAINT_X), exponent * (-LIFT_BITS * 0.6931471805599453));
+}
+
+// P where `complement` is 0 and 1 - P where it is 1.
+FORMULA(gammainc, a, x, complement) {
+    Vec lowering = log_of_lowering(a, x);
+    Vec result = incomplete_beta(a, splat(LIMIT_B), as_beta_point(x), complement) * vexp(lowering);
+    Vec step = choose(x == a, splat(0.5), absolute(zero_unless(x > a, splat(1)) - complement));
+    result = choose((a > STEP_A) & (x >= 0), step, result - complement * vexpm1(lowering));
+    return choose((a == x) & ((a == 0) | (a == HIGHEST)), splat(NAN), result);
+}
+
+// The slope of P along x.
+FORMULA(gamma_density, a, x) {
+    Vec density = beta_density_of(a, splat(LIMIT_B), as_beta_point(x)) / LIMIT_B;
+    return density * vexp(log_of_lowering(a - 1, x));
 }

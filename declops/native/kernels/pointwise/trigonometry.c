@@ -1,4 +1,4 @@
-// Sine, cosine and arc tangent.
+// The circular functions and their inverses.
 // Types: floats
 #include <declops/formula.h>
 #include <declops/pair.h>
@@ -58,6 +58,8 @@ FORMULA(cos, x) {
     return any_lane(size > REDUCIBLE) ? with_huge_lanes(x, result, cos) : result;
 }
 
+FORMULA(tan, x) { return sin_of(x) / cos_of(x); }
+
 // For 0 <= t <= 1.
 INLINE Vec reduced_arc_tangent(Vec t) {
     Vec z = t * t;
@@ -87,6 +89,11 @@ FORMULA(atan2, y, x) {
     angle = choose(steep ^ leftward, -angle, angle);
     return with_sign_of(y, quarters * quarter.high + (quarters * quarter.low + angle));
 }
+
+// sqrt(1 - x^2), in factors that are exact near 1.
+FORMULA(other_leg, x) { return vsqrt((1 - x) * (1 + x)); }
+FORMULA(arcsin, x) { return atan2_of(x, other_leg_of(x)); }
+FORMULA(arccos, x) { return atan2_of(other_leg_of(x), x); }
 
 // The slope of atan2(y, x) along y. The squares are scaled so that they stay in range.
 FORMULA(atan2_bp, y, x, grad) {

@@ -52,6 +52,7 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
 for name, function in _ARITHMETIC.items():
     reference(name, samples=broadcast_pairs)(function)
 reference(samples=each_shape(ELEMENTWISE_SHAPES))(np.negative)
+reference("divide_no_nan", samples=broadcast_pairs)(lambda x, y: np.where(y == 0, 0, x / y))
 
 for name, function in {
     "equals": np.equal,
@@ -62,6 +63,7 @@ for name, function in {
     "greater_equal": np.greater_equal,
     "boolean_and": np.logical_and,
     "boolean_or": np.logical_or,
+    "boolean_xor": np.logical_xor,
 }.items():
     reference(name, samples=_tying_pairs)(function)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from declops.base.dtypes import Array
-from declops.testing.case import ELEMENTWISE_SHAPES, Draw, Sample, each_shape, reference
+from declops.testing.case import ELEMENTWISE_SHAPES, Draw, Sample, Samples, each_shape, reference
 from declops.testing.differences import gradient_of
 
 ANY = each_shape(ELEMENTWISE_SHAPES)
@@ -39,13 +39,41 @@ reference("exp", samples=ANY)(np.exp)
 reference("expm1", samples=ANY)(np.expm1)
 reference("log", samples=positive)(np.log)
 reference("Log1p", samples=positive)(np.log1p)
-reference("power", samples=bases_and_exponents)(np.power)
+reference("power", "Pow", samples=bases_and_exponents)(np.power)
 gradient_of("power")
 reference("sin", samples=ANY)(np.sin)
 reference("cos", samples=ANY)(np.cos)
 reference("tf_atan2", samples=points)(np.arctan2)
 gradient_of("tf_atan2")
 reference("erf", samples=ANY)(np.vectorize(math.erf, otypes=[float]))
+_erfc = reference("erfc", samples=ANY)(np.vectorize(math.erfc, otypes=[float]))
+reference("ndtr", samples=ANY)(lambda x: _erfc(-x / math.sqrt(2)) / 2)
+
+
+def _between(low: float, high: float) -> Samples:
+    return lambda draw: (Sample(draw.uniform(low, high, *shape)) for shape in ELEMENTWISE_SHAPES)
+
+
+def _special_values(draw: Draw) -> Iterator[Sample]:
+    yield from ANY(draw)
+    yield Sample([np.nan, np.inf, -np.inf, 0.0, -0.0])
+
+
+for names, samples in {
+    "ceil trunc sign cbrt exp2 arctan sinh cosh arcsinh": ANY,
+    "log2 log10": positive,
+    "tan": _between(-1.4, 1.4),
+    "arcsin arccos arctanh": _between(-0.95, 0.95),
+    "arccosh": _between(1.1, 9),
+    "hypot logaddexp copysign": points,
+    "isnan isinf isfinite signbit": _special_values,
+}.items():
+    for name in names.split():
+        reference(name, samples=samples)(getattr(np, name))
+reference(
+    "boolean_not",
+    samples=lambda draw: (Sample(np.rint(each.inputs[0])) for each in _special_values(draw)),
+)(np.logical_not)
 
 
 @reference(samples=each_shape(ELEMENTWISE_SHAPES, 1, {"min_value": -1.5, "max_value": 2.5}))

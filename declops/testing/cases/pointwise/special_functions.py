@@ -66,3 +66,32 @@ def polygamma(n: Array, x: Array) -> Any:
 
 gradient_of("betainc")
 gradient_of("zeta")
+
+
+def _off_the_poles(draw: Draw) -> Iterator[Sample]:
+    for shape in SHAPES:
+        yield Sample(draw.uniform(0.6, 14, *shape))
+    yield Sample(draw.uniform(0.2, 0.8, 9) - np.arange(9))
+
+
+reference("lgamma", samples=_off_the_poles, integers=False)(log_gamma)
+
+
+@reference(samples=_off_the_poles, integers=False)
+def digamma(x: Array) -> Any:
+    return polygamma(np.zeros((), int), x)
+
+
+def _gamma_samples(draw: Draw) -> Iterator[Sample]:
+    for shape in SHAPES:
+        yield Sample(*draw.uniform(0.6, 12, 2, *shape))
+    yield Sample(draw.uniform(0.6, 40, 3, 1), draw.uniform(0.6, 40, 4))
+
+
+@reference(samples=_gamma_samples)
+def igamma(a: Array, x: Array) -> Any:
+    terms = np.cumprod(x[..., None] / (a[..., None] + 1 + TERMS), -1)
+    return x**a * np.exp(-x - log_gamma(a + 1)) * (1 + terms.sum(-1))
+
+
+reference("igammac", samples=_gamma_samples)(lambda a, x: 1 - igamma(a, x))

@@ -13,7 +13,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: true
@@ -34,7 +37,10 @@ ops:
   - {name: grad_x}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -57,12 +63,172 @@ ops:
   t_args: []
   i_args:
   - {name: reduction, type: '''none'' | ''sum'' | ''weighted_mean'' | ''mean''', position: 0, default: mean}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: ['validate_input_dimensions_match(predictions, logits, labels)']
   inplace: false
   rng: false
   gradient: composite
+  splittable: true
+  kernel: native
+- name: ada_delta_updater
+  hash: -3858407724353638637
+  summary: Adadelta, with a learning rate of 1.
+  family: configurable
+  topic: updaters
+  aliases: []
+  inputs:
+  - {name: grad, kind: floats}
+  - {name: squares, kind: floats}
+  - {name: deltas, kind: floats}
+  - {name: scalars, kind: raw, variadic: true}
+  outputs:
+  - {name: update}
+  - {name: new_squares}
+  - {name: new_deltas}
+  t_args:
+  - {name: decay, type: float | None, position: 0, default: null}
+  - {name: epsilon, type: float | None, position: 1, default: null}
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: ['validate_input_dimensions_match(grad, squares, deltas)']
+  inplace: true
+  rng: false
+  gradient: null
+  splittable: true
+  kernel: native
+- name: ada_grad_updater
+  hash: -5869502433854505805
+  summary: Adagrad.
+  family: configurable
+  topic: updaters
+  aliases: []
+  inputs:
+  - {name: grad, kind: floats}
+  - {name: squares, kind: floats}
+  - {name: scalars, kind: raw, variadic: true}
+  outputs:
+  - {name: update}
+  - {name: new_squares}
+  t_args:
+  - {name: learning_rate, type: float | None, position: 0, default: null}
+  - {name: epsilon, type: float | None, position: 1, default: null}
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: ['validate_input_dimensions_match(grad, squares)']
+  inplace: true
+  rng: false
+  gradient: null
+  splittable: true
+  kernel: native
+- name: ada_max_updater
+  hash: -9022842702437327028
+  summary: AdaMax. `epsilon` has no effect.
+  family: configurable
+  topic: updaters
+  aliases: []
+  inputs:
+  - {name: grad, kind: floats}
+  - {name: peak, kind: floats}
+  - {name: mean, kind: floats}
+  - {name: scalars, kind: raw, variadic: true}
+  outputs:
+  - {name: update}
+  - {name: new_peak}
+  - {name: new_mean}
+  t_args:
+  - {name: learning_rate, type: float | None, position: 0, default: null}
+  - {name: beta1, type: float | None, position: 1, default: null}
+  - {name: beta2, type: float | None, position: 2, default: null}
+  - {name: epsilon, type: float | None, position: 3, default: null}
+  i_args:
+  - {name: iteration, type: int, position: 0, default: 0, minimum: 0}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: ['validate_input_dimensions_match(grad, peak, mean)']
+  inplace: true
+  rng: false
+  gradient: null
+  splittable: true
+  kernel: native
+- name: adabelief_updater
+  hash: 3752858503194146078
+  summary: 'AdaBelief: Adam with the spread of the gradient about its mean.'
+  family: configurable
+  topic: updaters
+  aliases: []
+  inputs:
+  - {name: grad, kind: floats}
+  - {name: squares, kind: floats}
+  - {name: mean, kind: floats}
+  - {name: scalars, kind: raw, variadic: true}
+  outputs:
+  - {name: update}
+  - {name: new_squares}
+  - {name: new_mean}
+  t_args:
+  - {name: learning_rate, type: float | None, position: 0, default: null}
+  - {name: beta1, type: float | None, position: 1, default: null}
+  - {name: beta2, type: float | None, position: 2, default: null}
+  - {name: epsilon, type: float | None, position: 3, default: null}
+  i_args:
+  - {name: iteration, type: int, position: 0, default: 0, minimum: 0}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: ['validate_input_dimensions_match(grad, squares, mean)']
+  inplace: true
+  rng: false
+  gradient: null
+  splittable: true
+  kernel: native
+- name: adam_updater
+  hash: -1578899133148837120
+  summary: Adam, as in Keras. The state `squares`, which is v, comes before `mean`, which is m.
+  family: configurable
+  topic: updaters
+  aliases: []
+  inputs:
+  - {name: grad, kind: floats}
+  - {name: squares, kind: floats}
+  - {name: mean, kind: floats}
+  - {name: scalars, kind: raw, variadic: true}
+  outputs:
+  - {name: update}
+  - {name: new_squares}
+  - {name: new_mean}
+  t_args:
+  - {name: learning_rate, type: float | None, position: 0, default: null}
+  - {name: beta1, type: float | None, position: 1, default: null}
+  - {name: beta2, type: float | None, position: 2, default: null}
+  - {name: epsilon, type: float | None, position: 3, default: null}
+  i_args:
+  - {name: iteration, type: int, position: 0, default: 0, minimum: 0}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: ['validate_input_dimensions_match(grad, squares, mean)']
+  inplace: true
+  rng: false
+  gradient: null
   splittable: true
   kernel: native
 - name: add
@@ -78,7 +244,10 @@ ops:
   - {name: z}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -101,7 +270,10 @@ ops:
   - {name: grad_y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -124,7 +296,10 @@ ops:
   - {name: delta, type: float | None, position: 0, default: null, minimum: -1.7976931348623157e+308, maximum: 1.7976931348623157e+308}
   i_args:
   - {name: channels_last, type: bool, position: 0, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -147,12 +322,102 @@ ops:
   - {name: factor, type: float | None, position: 0, default: null, minimum: -1.7976931348623157e+308, maximum: 1.7976931348623157e+308}
   i_args:
   - {name: channels_last, type: bool, position: 0, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
   rng: false
   gradient: composite
+  splittable: true
+  kernel: native
+- name: all
+  hash: 7113741730405441884
+  summary: Whether no element of each group is 0; true for an empty one.
+  family: custom
+  topic: reductions
+  aliases: []
+  inputs:
+  - {name: x, kind: raw}
+  outputs:
+  - {name: y}
+  t_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  i_args:
+  - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  d_args: []
+  named_args: []
+  input_args: [axis]
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: true
+  kernel: native
+- name: ams_grad_updater
+  hash: 4515846210559045807
+  summary: 'AMSGrad: Adam with the largest v so far.'
+  family: configurable
+  topic: updaters
+  aliases: []
+  inputs:
+  - {name: grad, kind: floats}
+  - {name: squares, kind: floats}
+  - {name: mean, kind: floats}
+  - {name: peak, kind: floats}
+  - {name: scalars, kind: raw, variadic: true}
+  outputs:
+  - {name: update}
+  - {name: new_squares}
+  - {name: new_mean}
+  - {name: new_peak}
+  t_args:
+  - {name: learning_rate, type: float | None, position: 0, default: null}
+  - {name: beta1, type: float | None, position: 1, default: null}
+  - {name: beta2, type: float | None, position: 2, default: null}
+  - {name: epsilon, type: float | None, position: 3, default: null}
+  i_args:
+  - {name: iteration, type: int, position: 0, default: 0, minimum: 0}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: ['validate_input_dimensions_match(grad, squares, mean, peak)']
+  inplace: true
+  rng: false
+  gradient: null
+  splittable: true
+  kernel: native
+- name: any
+  hash: -4131125419235688872
+  summary: Whether some element of each group is not 0; false for an empty one.
+  family: custom
+  topic: reductions
+  aliases: []
+  inputs:
+  - {name: x, kind: raw}
+  outputs:
+  - {name: y}
+  t_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  i_args:
+  - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  d_args: []
+  named_args: []
+  input_args: [axis]
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
   splittable: true
   kernel: native
 - name: apply_sgd
@@ -170,7 +435,10 @@ ops:
   t_args:
   - {name: learning_rate, type: float | None, position: 0, default: null}
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: ['validate_input_dimensions_match(parameters, grad)']
   inplace: true
@@ -178,6 +446,196 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: arccos
+  hash: -2178778330974649501
+  summary: The angle from 0 to π whose cosine is `x`.
+  family: custom
+  topic: trigonometry
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: arccosh
+  hash: -1297898895150640998
+  summary: The inverse of `cosh` that is not negative.
+  family: custom
+  topic: trigonometry
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: arcsin
+  hash: -756575814606902841
+  summary: The angle from -π/2 to π/2 whose sine is `x`.
+  family: custom
+  topic: trigonometry
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: arcsinh
+  hash: -8200814514554791978
+  summary: The inverse of `sinh`.
+  family: custom
+  topic: trigonometry
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: arctan
+  hash: -8518510509856850089
+  summary: The angle from -π/2 to π/2 whose tangent is `x`.
+  family: custom
+  topic: trigonometry
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: arctanh
+  hash: -5203565885837543386
+  summary: The inverse of `tanh`.
+  family: custom
+  topic: trigonometry
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: argamax
+  hash: 3718031428373904046
+  summary: '`argmax` of the magnitudes.'
+  family: custom
+  topic: ordering
+  aliases: []
+  inputs:
+  - {name: x, kind: numbers}
+  outputs:
+  - {name: indices}
+  t_args: []
+  i_args:
+  - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  d_args:
+  - {name: dtype, type: dtype, position: 0, default: int64}
+  named_args: []
+  input_args: [axis]
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: true
+  kernel: composite
+- name: argamin
+  hash: -530535302096945140
+  summary: '`argmin` of the magnitudes.'
+  family: custom
+  topic: ordering
+  aliases: []
+  inputs:
+  - {name: x, kind: numbers}
+  outputs:
+  - {name: indices}
+  t_args: []
+  i_args:
+  - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  d_args:
+  - {name: dtype, type: dtype, position: 0, default: int64}
+  named_args: []
+  input_args: [axis]
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: true
+  kernel: composite
 - name: argmax
   hash: -9118354311709293002
   summary: The position of the largest element within each group, or of its first NaN.
@@ -192,8 +650,12 @@ ops:
   t_args: []
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
-  named_args:
-  - {name: keepdims, type: bool, default: false}
+  b_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  d_args:
+  - {name: dtype, type: dtype, position: 0, default: int64}
+  named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -215,8 +677,37 @@ ops:
   t_args: []
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
-  named_args:
-  - {name: keepdims, type: bool, default: false}
+  b_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  d_args:
+  - {name: dtype, type: dtype, position: 0, default: int64}
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: true
+  kernel: native
+- name: argsort
+  hash: 7500675790354069819
+  summary: The positions that put each line along an axis in order. Equal elements keep theirs.
+  family: custom
+  topic: sorting
+  aliases: []
+  inputs:
+  - {name: x, kind: promoted}
+  outputs:
+  - {name: indices}
+  t_args: []
+  i_args:
+  - {name: axis, type: int, position: 0, default: -1}
+  b_args:
+  - {name: descending, type: bool, position: 0, default: false}
+  d_args: []
+  named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -237,7 +728,10 @@ ops:
   - {name: z}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -260,7 +754,10 @@ ops:
   - {name: grad_y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -287,7 +784,10 @@ ops:
   - {name: same, type: bool, position: 8, default: false}
   - {name: divisor_mode, type: int, position: 9, default: 0}
   - {name: channels_last, type: bool, position: 10, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -315,7 +815,10 @@ ops:
   - {name: same, type: bool, position: 8, default: false}
   - {name: divisor_mode, type: int, position: 9, default: 0}
   - {name: channels_last, type: bool, position: 10, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -340,7 +843,10 @@ ops:
   - {name: padding, type: 'int | tuple[int, int, int]', position: 6, count: 3, default: [0, 0, 0], minimum: 0}
   - {name: ceil_mode, type: bool, position: 9, default: false}
   - {name: count_include_pad, type: bool, position: 10, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -366,7 +872,10 @@ ops:
   - {name: padding, type: 'int | tuple[int, int, int]', position: 6, count: 3, default: [0, 0, 0], minimum: 0}
   - {name: ceil_mode, type: bool, position: 9, default: false}
   - {name: count_include_pad, type: bool, position: 10, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -393,7 +902,10 @@ ops:
   - {name: same, type: bool, position: 12, default: false}
   - {name: divisor_mode, type: int, position: 13, default: 0}
   - {name: channels_last, type: bool, position: 14, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -421,7 +933,10 @@ ops:
   - {name: same, type: bool, position: 12, default: false}
   - {name: divisor_mode, type: int, position: 13, default: 0}
   - {name: channels_last, type: bool, position: 14, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -444,7 +959,10 @@ ops:
   t_args:
   - {name: alpha, type: float, position: 0, default: 1.0}
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: ['validate_input_dimensions_match(x, y)']
   inplace: false
@@ -468,7 +986,10 @@ ops:
   i_args:
   - {name: block_shape, type: 'int | tuple[int, ...]', position: 0, count: rest, default: []}
   - {name: crops, type: 'int | tuple[int, ...]', position: 0, count: rest, default: []}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -476,6 +997,31 @@ ops:
   gradient: composite
   splittable: false
   kernel: native
+- name: batch_to_space_nd
+  hash: 8405092572266956282
+  summary: '`batch_to_space`, with its lists as inputs.'
+  family: custom
+  topic: blocks
+  aliases: []
+  inputs:
+  - {name: x, kind: raw}
+  - {name: block_shape, kind: raw}
+  - {name: crops, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: false
+  kernel: composite
 - name: batched_gemm
   hash: -3891864364856562991
   summary: Scaled products of separate matrices, with the arguments of BLAS.
@@ -499,7 +1045,10 @@ ops:
   - {name: ldb, type: int, position: 6, required: true, minimum: 1}
   - {name: ldc, type: int, position: 7, required: true, minimum: 1}
   - {name: batch_size, type: int, position: 8, required: true, minimum: 1}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: false
@@ -509,9 +1058,9 @@ ops:
   kernel: native
 - name: batchnorm
   hash: -786897392139953973
-  summary: 'Normalisation by given statistics. There is no channel axis: all inputs broadcast.'
+  summary: Normalisation by given statistics. The inputs broadcast, or else lie along `axis` of `x`.
   family: custom
-  topic: normalization
+  topic: batch_normalization
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -526,7 +1075,11 @@ ops:
   i_args:
   - {name: apply_scale, type: bool | None, position: 0, default: null}
   - {name: apply_offset, type: bool | None, position: 1, default: null}
+  - {name: axis, type: 'int | tuple[int, ...] | None', position: 2, count: rest, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -538,7 +1091,7 @@ ops:
   hash: 4313379186275327348
   summary: The gradients of `batchnorm`, one for each input before `grad`, in that input's shape.
   family: custom
-  topic: normalization
+  topic: batch_normalization
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -557,7 +1110,11 @@ ops:
   i_args:
   - {name: apply_scale, type: bool | None, position: 0, default: null}
   - {name: apply_offset, type: bool | None, position: 1, default: null}
+  - {name: axis, type: 'int | tuple[int, ...] | None', position: 2, count: rest, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -579,7 +1136,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -604,7 +1164,10 @@ ops:
   - {name: grad_x}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -625,8 +1188,12 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args:
+  - {name: channels_first, type: bool, position: 0, default: false}
+  d_args: []
   named_args:
   - {name: axis, type: int, default: -1}
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: true
@@ -649,8 +1216,12 @@ ops:
   - {name: grad_bias}
   t_args: []
   i_args: []
+  b_args:
+  - {name: channels_first, type: bool, position: 0, default: false}
+  d_args: []
   named_args:
   - {name: axis, type: int, default: -1}
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: ['validate_input_dimensions_match(x, grad)']
   inplace: false
@@ -662,7 +1233,7 @@ ops:
   hash: 4139409059981466380
   summary: How many values fall in each bin, or the sum of their `weights`. That of `v` is `floor(v)`.
   family: custom
-  topic: segments
+  topic: histograms
   aliases: []
   inputs:
   - {name: values, kind: raw}
@@ -673,13 +1244,138 @@ ops:
   i_args:
   - {name: min_length, type: int, position: 0, default: 0}
   - {name: max_length, type: int | None, position: 1, default: null, minimum: 0}
+  - {name: dtype, type: dtype | None, position: 2, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: [min_length, max_length]
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: [validate_input_dimensions_match]
   inplace: false
   rng: false
   gradient: composite
   splittable: false
+  kernel: native
+- name: bitcast
+  hash: -2479385485911951259
+  summary: The bytes of `x`, of any type, read as another type.
+  family: custom
+  topic: bits
+  aliases: [BitCast]
+  inputs:
+  - {name: x, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: dtype, type: dtype, position: 0, required: true}
+  b_args: []
+  d_args:
+  - {name: dtype, type: dtype, position: 0, required: true}
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: native
+- name: bits_hamming_distance
+  hash: -6574392283156495482
+  summary: The number of bits in which two arrays of one size differ, in C order, as a 0-d int64.
+  family: custom
+  topic: bits
+  aliases: []
+  inputs:
+  - {name: x, kind: numbers}
+  - {name: y, kind: numbers}
+  outputs:
+  - {name: distance}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: [validate_input_length_match]
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: native
+- name: bitwise_and
+  hash: 2960527077425280930
+  summary: The bits that are set in both. Bools stay bool.
+  family: broadcastable
+  topic: bits
+  aliases: []
+  inputs:
+  - {name: x, kind: promoted}
+  - {name: y, kind: promoted}
+  outputs:
+  - {name: z}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: true
+  kernel: native
+- name: bitwise_or
+  hash: -619411158224084635
+  summary: The bits that are set in either. Bools stay bool.
+  family: broadcastable
+  topic: bits
+  aliases: []
+  inputs:
+  - {name: x, kind: promoted}
+  - {name: y, kind: promoted}
+  outputs:
+  - {name: z}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: true
+  kernel: native
+- name: bitwise_xor
+  hash: -2146918007435345206
+  summary: The bits that are set in exactly one. Bools stay bool.
+  family: broadcastable
+  topic: bits
+  aliases: []
+  inputs:
+  - {name: x, kind: promoted}
+  - {name: y, kind: promoted}
+  outputs:
+  - {name: z}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: true
   kernel: native
 - name: boolean_and
   hash: -6380517391066002718
@@ -694,10 +1390,36 @@ ops:
   - {name: z}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
+  rng: false
+  gradient: null
+  splittable: true
+  kernel: composite
+- name: boolean_not
+  hash: -7524569622878499801
+  summary: Where `x` is zero or false.
+  family: plain
+  topic: comparisons
+  aliases: []
+  inputs:
+  - {name: x, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: true
   rng: false
   gradient: null
   splittable: true
@@ -715,7 +1437,34 @@ ops:
   - {name: z}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: true
+  kernel: composite
+- name: boolean_xor
+  hash: 5509381862960220554
+  summary: Where exactly one is not zero. NaN counts as true.
+  family: broadcastable
+  topic: comparisons
+  aliases: []
+  inputs:
+  - {name: x, kind: raw}
+  - {name: y, kind: raw}
+  outputs:
+  - {name: z}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -736,12 +1485,39 @@ ops:
   - {name: shape}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
   rng: false
   gradient: null
+  splittable: false
+  kernel: native
+- name: broadcast_to
+  hash: 5141070553064678996
+  summary: '`tile_to_shape` under NumPy''s name, with a shape that may be the second input.'
+  family: custom
+  topic: tiling
+  aliases: []
+  inputs:
+  - {name: x, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: shape, type: 'int | tuple[int, ...]', position: 0, count: rest, required: true}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: [shape]
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
   splittable: false
   kernel: native
 - name: broadcastgradientargs
@@ -758,7 +1534,10 @@ ops:
   - {name: y_axes}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: true
@@ -779,10 +1558,107 @@ ops:
   t_args: []
   i_args:
   - {name: dtype, type: dtype, position: 0, required: true}
+  b_args: []
+  d_args:
+  - {name: dtype, type: dtype, position: 0, required: true}
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: cbrt
+  hash: 4370224692941054230
+  summary: The real cube root.
+  family: custom
+  topic: elementary
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: ceil
+  hash: -7225634768715072079
+  summary: The smallest whole number that is not below `x`, in the type of `x`.
+  family: custom
+  topic: elementary
+  aliases: []
+  inputs:
+  - {name: x, kind: numbers}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: check_numerics
+  hash: -1890936383491323168
+  summary: A copy of `x`, which is refused if it holds a NaN or an infinity.
+  family: custom
+  topic: identities
+  aliases: []
+  inputs:
+  - {name: x, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args:
+  - {name: message, type: str, default: ''}
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: cholesky
+  hash: 6211489429534713832
+  summary: The lower triangular factor of each symmetric, positive definite matrix.
+  family: custom
+  topic: factorizations
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
   rng: false
   gradient: composite
   splittable: true
@@ -803,7 +1679,10 @@ ops:
   - {name: value, type: float, position: 0, default: 0.0}
   i_args:
   - {name: mode, type: '''close'' | ''not close'' | ''<'' | ''>'' | ''<='' | ''>='' | ''abs <'' | ''abs >'' | ''inf'' | ''nan'' | ''=='' | ''!='' | ''abs >='' | ''abs <=''', position: 0, required: true}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -825,7 +1704,10 @@ ops:
   t_args:
   - {name: norm, type: float, position: 0, required: true, minimum: 0}
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: [validate_non_empty_input]
   inplace: true
@@ -847,7 +1729,10 @@ ops:
   - {name: norm, type: float, position: 0, required: true, minimum: 0}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: [norm]
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -869,7 +1754,10 @@ ops:
   - {name: norm, type: float, position: 0, required: true, minimum: 0}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: [norm]
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -892,7 +1780,10 @@ ops:
   - {name: norm, type: float, position: 0, required: true, minimum: 0}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: [validate_input_dimensions_match]
   inplace: false
@@ -914,7 +1805,10 @@ ops:
   - {name: min_value, type: float, position: 0, required: true}
   - {name: max_value, type: float, position: 1, required: true}
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: [min_value, max_value]
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: true
@@ -934,7 +1828,10 @@ ops:
   - {name: array_list}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -960,12 +1857,39 @@ ops:
   - {name: width, type: int, position: 5, required: true, minimum: 0}
   - {name: dilations, type: 'int | tuple[int, int]', position: 6, count: 2, default: [1, 1], minimum: 1}
   - {name: unused, type: int, position: 8, default: 0}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: false
   rng: false
   gradient: composite
+  splittable: true
+  kernel: native
+- name: compare_and_bitpack
+  hash: 4194624080709508847
+  summary: 'Whether each element exceeds a scalar, as bits: [..., 8n] gives uint8 [..., n].'
+  family: custom
+  topic: bits
+  aliases: []
+  inputs:
+  - {name: x, kind: compared}
+  - {name: threshold, kind: compared}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
   splittable: true
   kernel: native
 - name: concat
@@ -981,7 +1905,11 @@ ops:
   t_args: []
   i_args:
   - {name: axis, type: int, position: 0, default: 0}
+  b_args:
+  - {name: axis_is_input, type: bool, position: 0, default: false}
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -1003,7 +1931,11 @@ ops:
   t_args: []
   i_args:
   - {name: axis, type: int, position: 0, default: 0}
+  b_args:
+  - {name: axis_is_input, type: bool, position: 0, default: false}
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -1026,7 +1958,10 @@ ops:
   - {name: results, variadic: true}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -1049,7 +1984,11 @@ ops:
   t_args: []
   i_args:
   - {name: num_classes, type: int | None, position: 0, default: null, minimum: 0}
+  b_args: []
+  d_args:
+  - {name: dtype, type: dtype | None, position: 0, default: null}
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: [validate_input_dimensions_match]
   inplace: false
@@ -1076,7 +2015,10 @@ ops:
   - {name: padding, type: 'int | tuple[int] | ''same'' | ''valid''', position: 2, default: [0]}
   - {name: same, type: bool, position: 3, default: false}
   - {name: channels_last, type: bool, position: 4, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -1106,7 +2048,10 @@ ops:
   - {name: padding, type: 'int | tuple[int] | ''same'' | ''valid''', position: 2, default: [0]}
   - {name: same, type: bool, position: 3, default: false}
   - {name: channels_last, type: bool, position: 4, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -1134,7 +2079,10 @@ ops:
   - {name: dilations, type: 'int | tuple[int, int]', position: 6, count: 2, default: [1, 1], minimum: 1}
   - {name: same, type: bool, position: 8, default: false}
   - {name: channels_last, type: bool, position: 9, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -1165,7 +2113,10 @@ ops:
   - {name: dilations, type: 'int | tuple[int, int]', position: 6, count: 2, default: [1, 1], minimum: 1}
   - {name: same, type: bool, position: 8, default: false}
   - {name: channels_last, type: bool, position: 9, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -1193,7 +2144,10 @@ ops:
   - {name: dilations, type: 'int | tuple[int, int]', position: 6, count: 2, default: [1, 1], minimum: 1}
   - {name: same, type: bool, position: 8, default: false}
   - {name: channels_last, type: bool, position: 9, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -1218,7 +2172,10 @@ ops:
   - {name: use_bias, type: bool, position: 0, default: true}
   - {name: strides, type: 'int | tuple[int, int, int]', position: 1, count: 3, default: [1, 1, 1], minimum: 1}
   - {name: padding, type: 'int | tuple[int, int, int]', position: 4, count: 3, default: [0, 0, 0], minimum: 0}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -1243,7 +2200,10 @@ ops:
   - {name: use_bias, type: bool, position: 0, default: true}
   - {name: strides, type: 'int | tuple[int, int, int]', position: 1, count: 3, default: [1, 1, 1], minimum: 1}
   - {name: padding, type: 'int | tuple[int, int, int]', position: 4, count: 3, default: [0, 0, 0], minimum: 0}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -1271,7 +2231,10 @@ ops:
   - {name: dilations, type: 'int | tuple[int, int, int]', position: 9, count: 3, default: [1, 1, 1], minimum: 1}
   - {name: same, type: bool, position: 12, default: false}
   - {name: channels_last, type: bool, position: 13, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -1302,7 +2265,10 @@ ops:
   - {name: dilations, type: 'int | tuple[int, int, int]', position: 9, count: 3, default: [1, 1, 1], minimum: 1}
   - {name: same, type: bool, position: 12, default: false}
   - {name: channels_last, type: bool, position: 13, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -1323,12 +2289,15 @@ ops:
   - {name: diff_src}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args:
   - {name: src_size, type: 'int | tuple[int, ...]', required: true, minimum: 0}
   - {name: strides, type: 'int | tuple[int, ...]', default: [1], minimum: 1}
   - {name: padding, type: 'int | tuple[int | tuple[int, int], ...]', default: [[0, 0]]}
   - {name: dilations, type: 'int | tuple[int, ...]', default: [1], minimum: 1}
   - {name: groups, type: int, default: 1, minimum: 1}
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -1350,12 +2319,15 @@ ops:
   - {name: diff_bias}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args:
   - {name: kernel_size, type: 'int | tuple[int, ...]', required: true, minimum: 1}
   - {name: strides, type: 'int | tuple[int, ...]', default: [1], minimum: 1}
   - {name: padding, type: 'int | tuple[int | tuple[int, int], ...]', default: [[0, 0]]}
   - {name: dilations, type: 'int | tuple[int, ...]', default: [1], minimum: 1}
   - {name: groups, type: int, default: 1, minimum: 1}
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -1377,12 +2349,15 @@ ops:
   - {name: dst}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args:
   - {name: strides, type: 'int | tuple[int, ...]', default: [1], minimum: 1}
   - {name: padding, type: 'int | tuple[int | tuple[int, int], ...]', default: [[0, 0]]}
   - {name: dilations, type: 'int | tuple[int, ...]', default: [1], minimum: 1}
   - {name: groups, type: int, default: 1, minimum: 1}
   - {name: activation, type: str | None, default: null}
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -1390,11 +2365,35 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: copysign
+  hash: 7162683996697061942
+  summary: The magnitude of `x` with the sign bit of `y`.
+  family: broadcastable
+  topic: elementary
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: y, kind: floats}
+  outputs:
+  - {name: z}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
 - name: cos
   hash: -2190233306690471463
-  summary: The cosine of an angle in radians, accurate however large the angle is.
+  summary: The cosine of an angle, accurate however large the angle is.
   family: custom
-  topic: elementary
+  topic: trigonometry
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -1402,7 +2401,33 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: cosh
+  hash: 8866389168271662320
+  summary: The hyperbolic cosine.
+  family: custom
+  topic: trigonometry
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -1426,7 +2451,10 @@ ops:
   i_args:
   - {name: reduction, type: '''none'' | ''sum'' | ''weighted_mean'' | ''mean''', position: 0, default: mean}
   - {name: axis, type: int, position: 1, default: -1}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: ['validate_input_dimensions_match(predictions, logits, labels)']
   inplace: false
@@ -1434,6 +2462,32 @@ ops:
   gradient: composite
   splittable: true
   kernel: composite
+- name: create
+  hash: 966861051037548366
+  summary: An array of zeros, in C or in Fortran order. As an i_arg, the order is 99 or 102.
+  family: custom
+  topic: creation
+  aliases: []
+  inputs:
+  - {name: shape, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: order, type: '''C'' | ''F''', position: 0, default: C}
+  - {name: dtype, type: dtype, position: 1, default: float64}
+  b_args:
+  - {name: zeroed, type: bool, position: 0, default: false}
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: native
 - name: create_list
   hash: -2105275876745255331
   summary: A new list of `size` unwritten slots.
@@ -1448,7 +2502,10 @@ ops:
   i_args:
   - {name: size, type: int, position: 0, default: 0, minimum: 0}
   - {name: expandable, type: bool, position: 1, default: true}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -1468,7 +2525,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: false
@@ -1489,7 +2549,10 @@ ops:
   - {name: grad_x}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -1510,7 +2573,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: [validate_input_dimensions_match]
   inplace: false
@@ -1530,7 +2596,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: true
@@ -1551,7 +2620,10 @@ ops:
   - {name: grad_x}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -1575,7 +2647,10 @@ ops:
   - {name: exclusive, type: bool, position: 0, default: false}
   - {name: reverse, type: bool, position: 1, default: false}
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 2, count: rest, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: true
@@ -1601,7 +2676,10 @@ ops:
   - {name: exclusive, type: bool, position: 0, default: false}
   - {name: reverse, type: bool, position: 1, default: false}
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 2, count: rest, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: ['validate_input_dimensions_match(x, grad)']
   inplace: false
@@ -1625,7 +2703,10 @@ ops:
   - {name: exclusive, type: bool, position: 0, default: false}
   - {name: reverse, type: bool, position: 1, default: false}
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 2, count: rest, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: true
@@ -1651,10 +2732,61 @@ ops:
   - {name: exclusive, type: bool, position: 0, default: false}
   - {name: reverse, type: bool, position: 1, default: false}
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 2, count: rest, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: ['validate_input_dimensions_match(x, grad)']
   inplace: true
+  rng: false
+  gradient: null
+  splittable: true
+  kernel: native
+- name: cyclic_rshift_bits
+  hash: 6641007269357208993
+  summary: The bits of `x` rotated right by `n` places, within the type of `x`, which is kept.
+  family: broadcastable
+  topic: bits
+  aliases: []
+  inputs:
+  - {name: x, kind: raw}
+  - {name: n, kind: raw}
+  outputs:
+  - {name: z}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: true
+  kernel: native
+- name: cyclic_shift_bits
+  hash: 2242962525028473834
+  summary: The bits of `x` rotated left by `n` places, within the type of `x`, which is kept.
+  family: broadcastable
+  topic: bits
+  aliases: []
+  inputs:
+  - {name: x, kind: raw}
+  - {name: n, kind: raw}
+  outputs:
+  - {name: z}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
   rng: false
   gradient: null
   splittable: true
@@ -1679,7 +2811,10 @@ ops:
   - {name: dilations, type: 'int | tuple[int, int]', position: 6, count: 2, default: [1, 1], minimum: 1}
   - {name: same, type: bool, position: 8, default: false}
   - {name: channels_last, type: bool, position: 9, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -1710,7 +2845,10 @@ ops:
   - {name: dilations, type: 'int | tuple[int, int]', position: 6, count: 2, default: [1, 1], minimum: 1}
   - {name: same, type: bool, position: 8, default: false}
   - {name: channels_last, type: bool, position: 9, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -1738,7 +2876,10 @@ ops:
   - {name: dilations, type: 'int | tuple[int, int]', position: 6, count: 2, default: [1, 1], minimum: 1}
   - {name: same, type: bool, position: 8, default: false}
   - {name: channels_last, type: bool, position: 9, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -1760,7 +2901,10 @@ ops:
   i_args:
   - {name: block_size, type: int, position: 0, required: true, minimum: 1}
   - {name: channels_last, type: bool, position: 1, default: true}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: [validate_input_4d]
   inplace: false
@@ -1788,7 +2932,10 @@ ops:
   - {name: dilations, type: 'int | tuple[int, int]', position: 6, count: 2, default: [1, 1], minimum: 1}
   - {name: same, type: bool, position: 8, default: false}
   - {name: channels_last, type: bool, position: 9, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -1819,7 +2966,10 @@ ops:
   - {name: dilations, type: 'int | tuple[int, int]', position: 6, count: 2, default: [1, 1], minimum: 1}
   - {name: same, type: bool, position: 8, default: false}
   - {name: channels_last, type: bool, position: 9, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -1839,7 +2989,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -1859,7 +3012,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -1867,6 +3023,29 @@ ops:
   gradient: composite
   splittable: false
   kernel: native
+- name: digamma
+  hash: 3531140823150611726
+  summary: The derivative of `lgamma`, which is `polygamma(0, x)`.
+  family: configurable
+  topic: special_functions
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: composite
 - name: dilation2d
   hash: -389058923265966925
   summary: Greyscale dilation of [N, H, W, C] by weights of [kH, kW, C].
@@ -1885,7 +3064,10 @@ ops:
   - {name: same, type: bool, position: 0, default: false}
   - {name: dilations, type: 'int | tuple[int, int]', position: 1, count: 4, default: [1, 1], minimum: 1}
   - {name: strides, type: 'int | tuple[int, int]', position: 5, count: 4, default: [1, 1], minimum: 1}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: false
@@ -1906,7 +3088,10 @@ ops:
   - {name: z}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -1929,7 +3114,10 @@ ops:
   - {name: grad_y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -1937,6 +3125,59 @@ ops:
   gradient: null
   splittable: true
   kernel: native
+- name: divide_no_nan
+  hash: -165247604925879887
+  summary: The true quotient, but 0 where `y` is 0.
+  family: broadcastable
+  topic: arithmetic
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: y, kind: floats}
+  outputs:
+  - {name: z}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: dot_product_attention
+  hash: -7884221001695008277
+  summary: For each query, the mean of the values, weighted by how well their keys match it.
+  family: custom
+  topic: attention
+  aliases: []
+  inputs:
+  - {name: query, kind: floats}
+  - {name: key, kind: floats}
+  - {name: value, kind: floats}
+  - {name: mask, kind: raw, optional: true}
+  outputs:
+  - {name: y}
+  - {name: weights, optional: true}
+  t_args: []
+  i_args:
+  - {name: scaled, type: bool, position: 0, default: true}
+  - {name: with_weights, type: bool, position: 1, default: false}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: composite
 - name: dropout
   hash: 371163653202117091
   summary: Zero elements at random, and scale up the others so that the mean stays.
@@ -1952,7 +3193,10 @@ ops:
   - {name: keep, type: float, position: 0, required: true, minimum: 0, maximum: 1}
   i_args:
   - {name: seed, type: int | None, position: 0, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -1985,7 +3229,10 @@ ops:
   t_args: []
   i_args:
   - {name: time_major, type: bool, position: 0, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -2007,7 +3254,10 @@ ops:
   t_args: []
   i_args:
   - {name: num_partitions, type: int, position: 0, required: true, minimum: 1}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -2034,7 +3284,10 @@ ops:
   t_args: []
   i_args:
   - {name: time_major, type: bool, position: 0, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -2054,7 +3307,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -2062,6 +3318,54 @@ ops:
   gradient: composite
   splittable: false
   kernel: composite
+- name: eig
+  hash: 7634636439791211803
+  summary: The eigenvalues of each square matrix, in no order, and its right eigenvectors as columns.
+  family: custom
+  topic: decompositions
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: values}
+  - {name: vectors}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: true
+  kernel: numpy
+- name: einsum
+  hash: 5688590800623954677
+  summary: Sums of products over named axes, as `numpy.einsum`. The subscripts may come first.
+  family: custom
+  topic: einsum
+  aliases: []
+  inputs:
+  - {name: operands, kind: numbers, variadic: true}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args:
+  - {name: subscripts, type: str, required: true}
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
 - name: elu
   hash: 3838301240866306689
   summary: The exponential linear unit.
@@ -2072,9 +3376,13 @@ ops:
   - {name: x, kind: floats}
   outputs:
   - {name: y}
-  t_args: []
+  t_args:
+  - {name: alpha, type: float, position: 0, default: 1.0, minimum: 0, maximum: 1.7976931348623157e+308}
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -2093,9 +3401,13 @@ ops:
   - {name: grad, kind: floats}
   outputs:
   - {name: grad_x}
-  t_args: []
+  t_args:
+  - {name: alpha, type: float, position: 0, default: 1.0, minimum: 0, maximum: 1.7976931348623157e+308}
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -2117,7 +3429,10 @@ ops:
   t_args: []
   i_args:
   - {name: partition_mode, type: int, position: 0, default: 0}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -2138,7 +3453,10 @@ ops:
   - {name: answer}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -2159,7 +3477,10 @@ ops:
   - {name: z}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -2179,7 +3500,33 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: erfc
+  hash: 5536727721898164473
+  summary: '`1 - erf(x)`, accurate however small that is.'
+  family: custom
+  topic: elementary
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -2199,7 +3546,33 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: exp2
+  hash: 1142390286875068601
+  summary: 2 raised to `x`, exactly for a whole `x`.
+  family: custom
+  topic: elementary
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -2221,7 +3594,10 @@ ops:
   t_args: []
   i_args:
   - {name: axis, type: int | None, position: 0, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -2241,7 +3617,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -2261,7 +3640,10 @@ ops:
   - {name: copies, variadic: true}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: [validate_non_empty_input]
   inplace: true
@@ -2285,7 +3667,10 @@ ops:
   - {name: strides, type: 'int | tuple[int, int]', position: 2, count: 2, default: [1, 1], minimum: 1}
   - {name: dilations, type: 'int | tuple[int, int]', position: 4, count: 2, default: [1, 1], minimum: 1}
   - {name: same, type: bool, position: 6, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: [validate_input_4d]
   inplace: false
@@ -2303,14 +3688,18 @@ ops:
   - {name: sizes, kind: raw, variadic: true}
   outputs:
   - {name: y}
-  t_args: []
+  t_args:
+  - {name: dtype, type: dtype, position: 0, default: float64}
   i_args:
   - {name: order, type: '''C'' | ''F''', position: 0, default: C}
   - {name: rows, type: int | None, position: 1, default: null}
   - {name: cols, type: int | None, position: 2, default: null}
   - {name: batch_shape, type: 'int | tuple[int, ...]', position: 3, count: rest, default: []}
-  named_args:
-  - {name: dtype, type: dtype, default: float64}
+  b_args: []
+  d_args:
+  - {name: dtype, type: dtype, position: 0, default: float64}
+  named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -2318,6 +3707,88 @@ ops:
   gradient: null
   splittable: false
   kernel: native
+- name: fake_quant_with_min_max_vars
+  hash: -5956636332399406324
+  summary: '`x` rounded to the levels of one range. The scalar inputs win over the arguments.'
+  family: configurable
+  topic: fake_quantization
+  aliases: [fake_quant_with_min_max_args]
+  inputs:
+  - {name: x, kind: floats}
+  - {name: low_input, kind: floats, optional: true}
+  - {name: high_input, kind: floats, optional: true}
+  outputs:
+  - {name: y}
+  t_args:
+  - {name: low, type: float | None, position: 0, default: null}
+  - {name: high, type: float | None, position: 1, default: null}
+  i_args:
+  - {name: bits, type: int, position: 0, default: 8, minimum: 2, maximum: 16}
+  b_args:
+  - {name: narrow_range, type: bool, position: 0, default: false}
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: composite
+- name: fake_quant_with_min_max_vars_per_channel
+  hash: 59820408916000899
+  summary: '`x`, which is [..., C], rounded to the levels of a range for each channel.'
+  family: configurable
+  topic: fake_quantization
+  aliases: [fake_quant_with_min_max_args_per_channel]
+  inputs:
+  - {name: x, kind: floats}
+  - {name: low, kind: floats}
+  - {name: high, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: bits, type: int, position: 0, default: 8, minimum: 2, maximum: 16}
+  b_args:
+  - {name: narrow_range, type: bool, position: 0, default: false}
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: composite
+- name: fft
+  hash: 2652075935544439300
+  summary: The transform of a complex array.
+  family: custom
+  topic: fourier
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: axis, type: int, position: 0, default: -1}
+  b_args: []
+  d_args: []
+  named_args:
+  - {name: n, type: int | None, default: null, minimum: 1}
+  - {name: norm, type: '''backward'' | ''ortho'' | ''forward''', default: backward}
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: false
+  kernel: numpy
 - name: fill
   hash: 4728028352487367199
   summary: An array of one value. The scalar input wins over `value`.
@@ -2331,9 +3802,13 @@ ops:
   - {name: y}
   t_args:
   - {name: value, type: float, position: 0, default: 0}
-  i_args: []
-  named_args:
-  - {name: dtype, type: dtype | None, default: null}
+  i_args:
+  - {name: value, type: float, position: 0, default: 0}
+  b_args: []
+  d_args:
+  - {name: dtype, type: dtype | None, position: 0, default: null}
+  named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -2354,8 +3829,12 @@ ops:
   - {name: y}
   t_args:
   - {name: value, type: float, position: 0, default: 0.0}
-  i_args: []
+  i_args:
+  - {name: value, type: float, position: 0, default: 0.0}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: true
@@ -2376,9 +3855,60 @@ ops:
   t_args: []
   i_args:
   - {name: ids, type: 'int | tuple[int, ...]', position: 0, count: rest, required: true}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: [validate_input_2d]
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: false
+  kernel: native
+- name: flatten
+  hash: 8755413861808033354
+  summary: One vector of the elements of all the arrays. As an i_arg, the order is 99 or 102.
+  family: custom
+  topic: joining
+  aliases: []
+  inputs:
+  - {name: arrays, kind: promoted, variadic: true}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: order, type: '''C'' | ''F''', position: 0, default: C}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: false
+  kernel: composite
+- name: flatten_2d
+  hash: 2973169810598020602
+  summary: A matrix whose rows are numbered by the axes before `axis`, and its columns by the others.
+  family: custom
+  topic: reshaping
+  aliases: []
+  inputs:
+  - {name: x, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: axis, type: int, position: 0, default: 1}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
   inplace: false
   rng: false
   gradient: composite
@@ -2396,7 +3926,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: true
@@ -2417,7 +3950,10 @@ ops:
   - {name: z}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: false
@@ -2440,7 +3976,10 @@ ops:
   - {name: grad_y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -2461,7 +4000,10 @@ ops:
   - {name: z}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: false
@@ -2484,7 +4026,10 @@ ops:
   - {name: grad_y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -2513,7 +4058,10 @@ ops:
   - {name: dilations, type: 'int | tuple[int, int, int]', position: 6, count: 3, default: [1, 1, 1], minimum: 1}
   - {name: output_padding, type: 'int | tuple[int, int, int]', position: 9, count: 3, default: [0, 0, 0], minimum: 0}
   - {name: use_bias, type: bool, position: 12, default: true}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -2542,7 +4090,10 @@ ops:
   - {name: dilations, type: 'int | tuple[int, int, int]', position: 6, count: 3, default: [1, 1, 1], minimum: 1}
   - {name: output_padding, type: 'int | tuple[int, int, int]', position: 9, count: 3, default: [0, 0, 0], minimum: 0}
   - {name: use_bias, type: bool, position: 12, default: true}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -2572,7 +4123,10 @@ ops:
   - {name: dilations, type: 'int | tuple[int, int, int]', position: 6, count: 3, default: [1, 1, 1], minimum: 1}
   - {name: output_padding, type: 'int | tuple[int, int, int]', position: 9, count: 3, default: [0, 0, 0], minimum: 0}
   - {name: use_bias, type: bool, position: 12, default: true}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -2584,7 +4138,7 @@ ops:
   hash: -211332493528605752
   summary: Batch normalisation, channel by channel, as in TensorFlow.
   family: custom
-  topic: normalization
+  topic: batch_normalization
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -2601,7 +4155,10 @@ ops:
   i_args:
   - {name: channels_last, type: bool, position: 0, default: true}
   - {name: training, type: bool | None, position: 1, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -2625,7 +4182,12 @@ ops:
   i_args:
   - {name: axis, type: int, position: 0, default: 0}
   - {name: fixed_indices, type: 'int | tuple[int, ...]', position: 1, count: rest, default: []}
-  named_args: []
+  b_args:
+  - {name: check_indices, type: bool, position: 0, default: false}
+  d_args: []
+  named_args:
+  - {name: allow_negative, type: bool, default: false}
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -2647,7 +4209,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -2668,7 +4233,12 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
-  named_args: []
+  b_args:
+  - {name: check_indices, type: bool, position: 0, default: false}
+  d_args: []
+  named_args:
+  - {name: allow_negative, type: bool, default: false}
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -2688,8 +4258,11 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args:
   - {name: approximate, type: '''none'' | ''tanh''', default: none}
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -2710,8 +4283,11 @@ ops:
   - {name: grad_x}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args:
   - {name: approximate, type: '''none'' | ''tanh''', default: none}
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -2731,7 +4307,10 @@ ops:
   - {name: seed}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -2752,7 +4331,10 @@ ops:
   - {name: z}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -2773,7 +4355,10 @@ ops:
   - {name: z}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -2797,7 +4382,10 @@ ops:
   - {name: h}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -2821,7 +4409,10 @@ ops:
   - {name: h}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -2842,7 +4433,10 @@ ops:
   - {name: answer}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -2863,7 +4457,10 @@ ops:
   - {name: answer}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -2883,7 +4480,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -2904,7 +4504,10 @@ ops:
   - {name: grad_x}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -2924,7 +4527,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: true
@@ -2945,7 +4551,10 @@ ops:
   - {name: grad_x}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -2968,13 +4577,65 @@ ops:
   t_args: []
   i_args:
   - {name: reduction, type: '''none'' | ''sum'' | ''weighted_mean'' | ''mean''', position: 0, default: mean}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: ['validate_input_dimensions_match(predictions, logits, labels)']
   inplace: false
   rng: false
   gradient: composite
   splittable: true
+  kernel: native
+- name: histogram
+  hash: -2219374269413251232
+  summary: How many elements fall in each of `bins` equal parts of their range, as in NumPy.
+  family: custom
+  topic: histograms
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: counts}
+  t_args: []
+  i_args:
+  - {name: bins, type: int, position: 0, required: true, minimum: 1}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: native
+- name: histogram_fixed_width
+  hash: -2444423689493732436
+  summary: How many elements fall in each of `bins` equal parts of the range from `bounds[0]` up to `bounds[1]`. Those outside it go to the first or the last bin, and NaN is refused.
+  family: custom
+  topic: histograms
+  aliases: []
+  inputs:
+  - {name: x, kind: raw}
+  - {name: bounds, kind: raw}
+  outputs:
+  - {name: counts}
+  t_args: []
+  i_args:
+  - {name: bins, type: int, position: 0, default: 100, minimum: 1}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: [bins]
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
   kernel: native
 - name: huber_loss
   hash: 4348233559355941368
@@ -2992,10 +4653,37 @@ ops:
   - {name: delta, type: float, position: 0, default: 1.0}
   i_args:
   - {name: reduction, type: '''none'' | ''sum'' | ''weighted_mean'' | ''mean''', position: 0, default: mean}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: ['validate_input_dimensions_match(predictions, logits, labels)']
   inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: hypot
+  hash: 3039140866336715940
+  summary: '`sqrt(x² + y²)`, where the squares need not fit the type. Its gradient at the origin is 0.'
+  family: broadcastable
+  topic: elementary
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: y, kind: floats}
+  outputs:
+  - {name: z}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
   rng: false
   gradient: composite
   splittable: true
@@ -3012,7 +4700,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: true
@@ -3033,12 +4724,112 @@ ops:
   - {name: grad_x}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
   rng: false
   gradient: null
+  splittable: true
+  kernel: native
+- name: identity_n
+  hash: 8511174575221493383
+  summary: A copy of each input.
+  family: custom
+  topic: identities
+  aliases: []
+  inputs:
+  - {name: arrays, kind: raw, variadic: true}
+  outputs:
+  - {name: copies, variadic: true}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: [validate_non_empty_input]
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: false
+  kernel: native
+- name: ifft
+  hash: -4915938206488030784
+  summary: The inverse of `fft`.
+  family: custom
+  topic: fourier
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: axis, type: int, position: 0, default: -1}
+  b_args: []
+  d_args: []
+  named_args:
+  - {name: n, type: int | None, default: null, minimum: 1}
+  - {name: norm, type: '''backward'' | ''ortho'' | ''forward''', default: backward}
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: false
+  kernel: numpy
+- name: igamma
+  hash: 6204691472532723955
+  summary: The regularised lower incomplete gamma function, SciPy's `gammainc`.
+  family: broadcastable
+  topic: special_functions
+  aliases: []
+  inputs:
+  - {name: a, kind: floats}
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: igammac
+  hash: 5157965941357840122
+  summary: '`1 - igamma(a, x)`, accurate however small that is: SciPy''s `gammaincc`.'
+  family: broadcastable
+  topic: special_functions
+  aliases: []
+  inputs:
+  - {name: a, kind: floats}
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
   splittable: true
   kernel: native
 - name: im2col
@@ -3059,7 +4850,10 @@ ops:
   - {name: padding, type: 'int | tuple[int, int] | ''same'' | ''valid''', position: 4, count: 2, default: [0, 0]}
   - {name: dilations, type: 'int | tuple[int, int]', position: 6, count: 2, default: [1, 1], minimum: 1}
   - {name: same_count, type: bool, position: 8, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -3086,7 +4880,10 @@ ops:
   - {name: padding, type: 'int | tuple[int, int] | ''same'' | ''valid''', position: 4, count: 2, default: [0, 0]}
   - {name: dilations, type: 'int | tuple[int, int]', position: 6, count: 2, default: [1, 1], minimum: 1}
   - {name: same_count, type: bool, position: 8, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -3108,7 +4905,10 @@ ops:
   t_args: []
   i_args:
   - {name: k, type: int, position: 0, required: true, minimum: 0}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: [validate_input_2d(predictions), 'validate_input_dimensions(labels, rank=1)']
   inplace: true
@@ -3128,7 +4928,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -3136,6 +4939,32 @@ ops:
   gradient: null
   splittable: false
   kernel: native
+- name: irfft
+  hash: -2456308678670780197
+  summary: The inverse of `rfft`. For `m` terms, `n` defaults to `2 * (m - 1)`.
+  family: custom
+  topic: fourier
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: axis, type: int, position: 0, default: -1}
+  b_args: []
+  d_args: []
+  named_args:
+  - {name: n, type: int | None, default: null, minimum: 1}
+  - {name: norm, type: '''backward'' | ''ortho'' | ''forward''', default: backward}
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: false
+  kernel: numpy
 - name: is_non_decreasing
   hash: -5198179121452748191
   summary: Whether each element is at most the next, in C order. Fewer than two elements pass.
@@ -3148,7 +4977,10 @@ ops:
   - {name: answer}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -3168,7 +5000,10 @@ ops:
   - {name: answer}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -3188,13 +5023,62 @@ ops:
   - {name: answer}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
   rng: false
   gradient: null
   splittable: false
+  kernel: native
+- name: isfinite
+  hash: -1309072858525318886
+  summary: Where `x` is neither infinite nor NaN.
+  family: custom
+  topic: comparisons
+  aliases: []
+  inputs:
+  - {name: x, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: null
+  splittable: true
+  kernel: native
+- name: isinf
+  hash: -4153123113482926810
+  summary: Where `x` is infinite, with either sign.
+  family: custom
+  topic: comparisons
+  aliases: []
+  inputs:
+  - {name: x, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: null
+  splittable: true
   kernel: native
 - name: ismax
   hash: -4891712725339708034
@@ -3209,7 +5093,33 @@ ops:
   t_args: []
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: null
+  splittable: true
+  kernel: composite
+- name: isnan
+  hash: 8280457316541784196
+  summary: Where `x` is NaN.
+  family: custom
+  topic: comparisons
+  aliases: []
+  inputs:
+  - {name: x, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: true
@@ -3229,7 +5139,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -3241,7 +5154,7 @@ ops:
   hash: 7807402651421255526
   summary: Normalisation of each group along `axis` by its own mean and variance, as in PyTorch.
   family: custom
-  topic: normalization
+  topic: layer_normalization
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -3253,7 +5166,11 @@ ops:
   - {name: epsilon, type: float, position: 0, default: 1.0e-05}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...]', position: 0, count: rest, default: [-1]}
+  b_args:
+  - {name: channels_first, type: bool | None, position: 0, default: null}
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -3265,7 +5182,7 @@ ops:
   hash: 7749238867968230169
   summary: The gradients of `layer_norm`. That of a parameter that was not given is absent.
   family: custom
-  topic: normalization
+  topic: layer_normalization
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -3280,7 +5197,11 @@ ops:
   - {name: epsilon, type: float, position: 0, default: 1.0e-05}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...]', position: 0, count: rest, default: [-1]}
+  b_args:
+  - {name: channels_first, type: bool | None, position: 0, default: null}
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -3301,7 +5222,10 @@ ops:
   - {name: z}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -3322,13 +5246,67 @@ ops:
   - {name: z}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
   rng: false
   gradient: null
   splittable: true
+  kernel: native
+- name: lgamma
+  hash: 4077071332718273647
+  summary: The logarithm of the gamma function's magnitude; infinite at the whole `x <= 0`.
+  family: configurable
+  topic: special_functions
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: lin_space
+  hash: -6905312940393000269
+  summary: '`num` evenly spaced numbers from `start` to `stop` inclusive, as by `numpy.linspace`.'
+  family: custom
+  topic: creation
+  aliases: []
+  inputs:
+  - {name: start_input, kind: promoted, optional: true}
+  - {name: stop_input, kind: promoted, optional: true}
+  outputs:
+  - {name: y}
+  t_args:
+  - {name: start, type: float | None, position: 0, default: null}
+  - {name: stop, type: float | None, position: 1, default: null}
+  i_args:
+  - {name: num, type: int, position: 0, required: true, minimum: 0}
+  b_args: []
+  d_args:
+  - {name: dtype, type: dtype | None, position: 0, default: null}
+  named_args: []
+  input_args: [num]
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: false
   kernel: native
 - name: listdiff
   hash: 5595700258814415229
@@ -3344,7 +5322,10 @@ ops:
   - {name: positions}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -3364,7 +5345,33 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: log10
+  hash: 9008337656536494850
+  summary: The logarithm to base 10, exactly for a whole power of 10.
+  family: custom
+  topic: elementary
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -3384,7 +5391,33 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: log2
+  hash: -5246243691751057583
+  summary: The logarithm to base 2, exactly for a whole power of 2.
+  family: custom
+  topic: elementary
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -3408,9 +5441,35 @@ ops:
   - {name: epsilon, type: float, position: 0, default: 1.0e-07}
   i_args:
   - {name: reduction, type: '''none'' | ''sum'' | ''weighted_mean'' | ''mean''', position: 0, default: mean}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: ['validate_input_dimensions_match(predictions, logits, labels)']
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: log_matrix_determinant
+  hash: -8461448395337939923
+  summary: The logarithm of the magnitude of each determinant; -inf for a singular matrix.
+  family: custom
+  topic: factorizations
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
   inplace: false
   rng: false
   gradient: composite
@@ -3430,7 +5489,10 @@ ops:
   t_args: []
   i_args:
   - {name: compute_full_loss, type: bool, position: 0, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: [validate_input_dimensions_match]
   inplace: true
@@ -3451,7 +5513,10 @@ ops:
   t_args: []
   i_args:
   - {name: axis, type: int, position: 0, default: -1}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -3473,7 +5538,10 @@ ops:
   t_args: []
   i_args:
   - {name: axis, type: int, position: 0, default: -1}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -3481,6 +5549,53 @@ ops:
   gradient: null
   splittable: true
   kernel: native
+- name: logaddexp
+  hash: 7398722277095158756
+  summary: '`log(exp(x) + exp(y))`, where the exponentials need not fit the type.'
+  family: broadcastable
+  topic: elementary
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: y, kind: floats}
+  outputs:
+  - {name: z}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: logdet
+  hash: 1103325599624324842
+  summary: The logarithm of the determinant of each matrix that `cholesky` accepts.
+  family: custom
+  topic: factorizations
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: composite
 - name: lrelu
   hash: 4953139312619219818
   summary: The leaky rectifier.
@@ -3494,7 +5609,10 @@ ops:
   t_args:
   - {name: alpha, type: float, position: 0, default: 0.01}
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -3516,7 +5634,10 @@ ops:
   t_args:
   - {name: alpha, type: float, position: 0, default: 0.01}
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -3540,7 +5661,10 @@ ops:
   - {name: beta, type: float, position: 2, default: 0.5}
   i_args:
   - {name: depth, type: int, position: 0, default: 5, minimum: 0}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: [validate_input_4d, validate_input_dimensions_match]
   inplace: true
@@ -3565,7 +5689,10 @@ ops:
   - {name: beta, type: float, position: 2, default: 0.5}
   i_args:
   - {name: depth, type: int, position: 0, default: 5, minimum: 0}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: [validate_input_4d, validate_input_dimensions_match]
   inplace: true
@@ -3591,7 +5718,10 @@ ops:
   - {name: bias, type: float, position: 2, default: 1.0}
   - {name: window_size, type: float, position: 3, default: 5.0}
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -3624,7 +5754,10 @@ ops:
   i_args:
   - {name: peephole, type: bool, position: 0, default: false}
   - {name: projection, type: bool, position: 1, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -3660,8 +5793,11 @@ ops:
   - {name: diff_weights_projection, optional: true}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args:
   - {name: direction, type: '''left2right'' | ''right2left'' | ''bidirectional_concat'' | ''bidirectional_sum''', default: left2right}
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -3692,9 +5828,12 @@ ops:
   - {name: workspace, optional: true}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args:
   - {name: direction, type: '''left2right'' | ''right2left'' | ''bidirectional_concat'' | ''bidirectional_sum''', default: left2right}
   - {name: training, type: bool, default: false}
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -3727,7 +5866,10 @@ ops:
   i_args:
   - {name: peephole, type: bool, position: 0, default: false}
   - {name: projection, type: bool, position: 1, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -3735,6 +5877,32 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: lstsq
+  hash: -21774215004765856
+  summary: The `x` that minimises `|a @ x - b|² + ridge * |x|²`, or of several such the shortest.
+  family: custom
+  topic: decompositions
+  aliases: [MatrixSolveLs]
+  inputs:
+  - {name: a, kind: floats}
+  - {name: b, kind: floats}
+  outputs:
+  - {name: x}
+  t_args:
+  - {name: ridge, type: float, position: 0, default: 0.0, minimum: 0, maximum: 1.7976931348623157e+308}
+  i_args: []
+  b_args:
+  - {name: fast, type: bool, position: 0, default: true}
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: numpy
 - name: lt_scalar
   hash: 8102167167483916313
   summary: Whether `x < y`, for two scalars.
@@ -3748,7 +5916,10 @@ ops:
   - {name: answer}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -3769,7 +5940,10 @@ ops:
   - {name: answer}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -3777,6 +5951,31 @@ ops:
   gradient: null
   splittable: false
   kernel: composite
+- name: lu
+  hash: 2862958098148169001
+  summary: The triangular factors of each matrix, with partial pivoting, and the order of its rows.
+  family: custom
+  topic: factorizations
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: factors}
+  - {name: rows}
+  t_args: []
+  i_args:
+  - {name: dtype, type: dtype, position: 0, default: int32}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
 - name: matmul
   hash: -273014250715117663
   summary: The matrix product, as `numpy.matmul`.
@@ -3788,15 +5987,45 @@ ops:
   - {name: y, kind: numbers}
   outputs:
   - {name: z}
-  t_args: []
+  t_args:
+  - {name: alpha, type: float, position: 0, default: 1.0}
+  - {name: beta, type: float, position: 1, default: 0.0}
   i_args:
   - {name: transpose_x, type: bool, position: 0, default: false}
   - {name: transpose_y, type: bool, position: 1, default: false}
   - {name: transpose_z, type: bool, position: 2, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: matrix_band_part
+  hash: -2836784331145570806
+  summary: Keep the main diagonal of each matrix, `lower` diagonals below it and `upper` above it, and write 0 elsewhere. A negative count keeps that whole side.
+  family: configurable
+  topic: triangles
+  aliases: [band_part]
+  inputs:
+  - {name: x, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: lower, type: int, position: 0, required: true}
+  - {name: upper, type: int, position: 1, required: true}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: [lower, upper]
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: true
   rng: false
   gradient: composite
   splittable: true
@@ -3813,7 +6042,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -3833,7 +6065,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -3853,7 +6088,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -3873,7 +6111,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -3894,7 +6135,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -3920,7 +6164,10 @@ ops:
   - {name: padding, type: 'int | tuple[int, int] | ''same'' | ''valid''', position: 4, count: 2, default: [0, 0]}
   - {name: dilations, type: 'int | tuple[int, int]', position: 6, count: 2, default: [1, 1], minimum: 1}
   - {name: same, type: bool, position: 8, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: false
@@ -3941,7 +6188,10 @@ ops:
   - {name: z}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -3964,7 +6214,10 @@ ops:
   - {name: grad_y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -3991,7 +6244,10 @@ ops:
   - {name: same, type: bool, position: 8, default: false}
   - {name: unused, type: int, position: 9, default: 0}
   - {name: channels_last, type: bool, position: 10, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: false
@@ -4019,7 +6275,10 @@ ops:
   - {name: same, type: bool, position: 8, default: false}
   - {name: unused, type: int, position: 9, default: 0}
   - {name: channels_last, type: bool, position: 10, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -4045,7 +6304,10 @@ ops:
   - {name: padding, type: 'int | tuple[int, int, int]', position: 6, count: 3, default: [0, 0, 0], minimum: 0}
   - {name: dilations, type: 'int | tuple[int, int, int]', position: 9, count: 3, default: [1, 1, 1], minimum: 1}
   - {name: ceil_mode, type: bool, position: 12, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: true
@@ -4072,7 +6334,10 @@ ops:
   - {name: padding, type: 'int | tuple[int, int, int]', position: 6, count: 3, default: [0, 0, 0], minimum: 0}
   - {name: dilations, type: 'int | tuple[int, int, int]', position: 9, count: 3, default: [1, 1, 1], minimum: 1}
   - {name: ceil_mode, type: bool, position: 12, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -4099,7 +6364,10 @@ ops:
   - {name: same, type: bool, position: 12, default: false}
   - {name: unused, type: int, position: 13, default: 0}
   - {name: channels_last, type: bool, position: 14, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: false
@@ -4127,7 +6395,10 @@ ops:
   - {name: same, type: bool, position: 12, default: false}
   - {name: unused, type: int, position: 13, default: 0}
   - {name: channels_last, type: bool, position: 14, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -4149,7 +6420,10 @@ ops:
   - {name: loss}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: ['validate_input_dimensions_match(predictions, logits, labels)']
   inplace: false
@@ -4172,7 +6446,10 @@ ops:
   t_args: []
   i_args:
   - {name: reduction, type: '''none'' | ''sum'' | ''weighted_mean'' | ''mean''', position: 0, default: mean}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: ['validate_input_dimensions_match(predictions, logits, labels)']
   inplace: false
@@ -4192,7 +6469,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: [validate_non_empty_input, validate_input_dimensions_match]
   inplace: false
@@ -4212,7 +6492,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: [validate_non_empty_input, validate_input_dimensions_match]
   inplace: false
@@ -4232,7 +6515,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: [validate_non_empty_input, validate_input_dimensions_match]
   inplace: false
@@ -4242,7 +6528,7 @@ ops:
   kernel: native
 - name: mergemaxindex
   hash: -3464089156937013300
-  summary: Which array is the first to hold the maximum, as int64. NaN ranks highest.
+  summary: Which array is the first to hold the maximum. NaN ranks highest.
   family: plain
   topic: merges
   aliases: [MergeMaxIndex]
@@ -4251,8 +6537,12 @@ ops:
   outputs:
   - {name: y}
   t_args: []
-  i_args: []
+  i_args:
+  - {name: dtype, type: dtype, position: 0, default: int64}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: [validate_non_empty_input, validate_input_dimensions_match]
   inplace: false
@@ -4273,7 +6563,10 @@ ops:
   t_args: []
   i_args:
   - {name: cartesian, type: bool, position: 0, default: true}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: [validate_non_empty_input]
   inplace: false
@@ -4294,7 +6587,10 @@ ops:
   - {name: z}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -4317,7 +6613,10 @@ ops:
   - {name: grad_y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -4339,7 +6638,10 @@ ops:
   t_args: []
   i_args:
   - {name: symmetric, type: bool, position: 0, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -4360,7 +6662,10 @@ ops:
   - {name: z}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: false
@@ -4383,7 +6688,10 @@ ops:
   - {name: grad_y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -4407,7 +6715,11 @@ ops:
   - {name: keepdims, type: bool, position: 0, default: false}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -4432,7 +6744,11 @@ ops:
   - {name: keepdims, type: bool, position: 0, default: false}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -4440,6 +6756,39 @@ ops:
   gradient: null
   splittable: true
   kernel: native
+- name: multi_head_dot_product_attention
+  hash: -7350785172298388981
+  summary: '`dot_product_attention` between projections of its inputs, and a projection of the result.'
+  family: custom
+  topic: attention
+  aliases: []
+  inputs:
+  - {name: query, kind: floats}
+  - {name: key, kind: floats}
+  - {name: value, kind: floats}
+  - {name: query_weights, kind: floats}
+  - {name: key_weights, kind: floats}
+  - {name: value_weights, kind: floats}
+  - {name: output_weights, kind: floats}
+  - {name: mask, kind: raw, optional: true}
+  outputs:
+  - {name: y}
+  - {name: weights, optional: true}
+  t_args: []
+  i_args:
+  - {name: scaled, type: bool, position: 0, default: true}
+  - {name: with_weights, type: bool, position: 1, default: false}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: composite
 - name: multiply
   hash: 5466510734739611169
   summary: The product.
@@ -4453,7 +6802,10 @@ ops:
   - {name: z}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -4476,7 +6828,10 @@ ops:
   - {name: grad_y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -4484,6 +6839,62 @@ ops:
   gradient: null
   splittable: true
   kernel: composite
+- name: nadam_updater
+  hash: -980097353191388055
+  summary: Adam with Nesterov's momentum, but with no correction of v and no schedule for `beta1`.
+  family: configurable
+  topic: updaters
+  aliases: []
+  inputs:
+  - {name: grad, kind: floats}
+  - {name: squares, kind: floats}
+  - {name: mean, kind: floats}
+  - {name: scalars, kind: raw, variadic: true}
+  outputs:
+  - {name: update}
+  - {name: new_squares}
+  - {name: new_mean}
+  t_args:
+  - {name: learning_rate, type: float | None, position: 0, default: null}
+  - {name: beta1, type: float | None, position: 1, default: null}
+  - {name: beta2, type: float | None, position: 2, default: null}
+  - {name: epsilon, type: float | None, position: 3, default: null}
+  i_args:
+  - {name: iteration, type: int, position: 0, default: 0, minimum: 0}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: ['validate_input_dimensions_match(grad, squares, mean)']
+  inplace: true
+  rng: false
+  gradient: null
+  splittable: true
+  kernel: native
+- name: ndtr
+  hash: -807570959785967189
+  summary: The standard normal distribution function, accurate far into its lower tail.
+  family: custom
+  topic: elementary
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
 - name: negative
   hash: 809086193899803622
   summary: The opposite sign.
@@ -4496,7 +6907,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: true
@@ -4517,7 +6931,10 @@ ops:
   - {name: answer}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -4525,6 +6942,34 @@ ops:
   gradient: null
   splittable: false
   kernel: composite
+- name: nesterovs_updater
+  hash: 246346188663319022
+  summary: Nesterov's momentum, as in Keras.
+  family: configurable
+  topic: updaters
+  aliases: []
+  inputs:
+  - {name: grad, kind: floats}
+  - {name: velocity, kind: floats}
+  - {name: scalars, kind: raw, variadic: true}
+  outputs:
+  - {name: update}
+  - {name: new_velocity}
+  t_args:
+  - {name: learning_rate, type: float | None, position: 0, default: null}
+  - {name: momentum, type: float | None, position: 1, default: null}
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: ['validate_input_dimensions_match(grad, velocity)']
+  inplace: true
+  rng: false
+  gradient: null
+  splittable: true
+  kernel: native
 - name: noop
   hash: -3572751908518495119
   summary: 'Nothing: it takes any number of inputs and has no outputs.'
@@ -4536,7 +6981,10 @@ ops:
   outputs: []
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: true
@@ -4560,8 +7008,11 @@ ops:
   - {name: p, type: float | None, position: 1, default: null}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args: []
+  d_args: []
   named_args:
   - {name: keepdims, type: bool, default: false}
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -4586,8 +7037,11 @@ ops:
   - {name: p, type: float | None, position: 1, default: null}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args: []
+  d_args: []
   named_args:
   - {name: keepdims, type: bool, default: false}
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -4611,7 +7065,10 @@ ops:
   t_args:
   - {name: shift, type: float, position: 0, default: 0.0}
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: ['validate_input_dimensions_match(sums, squares)']
   inplace: false
@@ -4632,12 +7089,40 @@ ops:
   - {name: z}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
   rng: false
   gradient: null
+  splittable: true
+  kernel: native
+- name: nth_element
+  hash: 7858149537324919803
+  summary: The element that would be at position `n`, from 0, if the last axis were sorted.
+  family: custom
+  topic: ordering
+  aliases: []
+  inputs:
+  - {name: x, kind: promoted}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: descending, type: bool, position: 0, default: false}
+  b_args: []
+  d_args: []
+  named_args:
+  - {name: n, type: int, required: true, minimum: 0}
+  input_args: [n]
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
   splittable: true
   kernel: native
 - name: numpy_where
@@ -4654,7 +7139,10 @@ ops:
   - {name: z}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -4681,8 +7169,11 @@ ops:
   i_args:
   - {name: axis, type: int, position: 0, default: -1}
   - {name: depth, type: int | None, position: 1, default: null, minimum: 1}
-  named_args:
-  - {name: dtype, type: dtype | None, default: null}
+  b_args: []
+  d_args:
+  - {name: dtype, type: dtype | None, position: 0, default: null}
+  named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -4692,7 +7183,7 @@ ops:
   kernel: native
 - name: ones_as
   hash: 5179517524149332758
-  summary: Ones in the shape and type of `x`, whose values are not read.
+  summary: Ones in the shape of `x`, whose values are not read, and by default in its type.
   family: plain
   topic: identities
   aliases: []
@@ -4702,7 +7193,11 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args:
+  - {name: dtype, type: dtype | None, position: 0, default: null}
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -4723,7 +7218,10 @@ ops:
   t_args: []
   i_args:
   - {name: fortran, type: bool, position: 0, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -4746,7 +7244,10 @@ ops:
   - {name: value, type: float, position: 0, default: 0}
   i_args:
   - {name: mode, type: '''constant'' | ''reflect'' | ''symmetric''', position: 0, default: constant}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: [value]
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -4766,7 +7267,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: [validate_non_empty_input, validate_input_dimensions_match]
   inplace: false
@@ -4790,7 +7294,10 @@ ops:
   - {name: keepdims, type: bool, position: 2, default: false}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -4815,7 +7322,10 @@ ops:
   - {name: keepdims, type: bool, position: 2, default: false}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -4837,7 +7347,10 @@ ops:
   t_args: []
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: true
@@ -4859,7 +7372,10 @@ ops:
   t_args: []
   i_args:
   - {name: indices, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -4886,7 +7402,10 @@ ops:
   - {name: same, type: bool, position: 8, default: false}
   - {name: p, type: int, position: 9, default: 2, minimum: 1}
   - {name: channels_last, type: bool, position: 10, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -4915,7 +7434,10 @@ ops:
   - {name: same, type: bool, position: 8, default: false}
   - {name: p, type: int, position: 9, default: 2, minimum: 1}
   - {name: channels_last, type: bool, position: 10, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -4938,7 +7460,10 @@ ops:
   t_args: []
   i_args:
   - {name: channels_last, type: bool, position: 0, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -4959,7 +7484,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -4986,7 +7514,10 @@ ops:
   - {name: same_count, type: bool, position: 8, default: false}
   - {name: mode, type: '''max'' | ''mean'' | ''pnorm''', position: 9, default: max}
   - {name: p, type: int, position: 10, default: 2}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: false
@@ -4994,6 +7525,30 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: Pow
+  hash: -3164944494647988086
+  summary: '`power`, under libnd4j''s name.'
+  family: broadcastable
+  topic: elementary
+  aliases: []
+  inputs:
+  - {name: x, kind: numbers}
+  - {name: y, kind: numbers}
+  outputs:
+  - {name: z}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: power_bp
+  splittable: true
+  kernel: composite
 - name: power
   hash: 2016642152541311486
   summary: '`x` raised to `y`. The two broadcast against each other.'
@@ -5007,7 +7562,10 @@ ops:
   - {name: z}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: true
@@ -5030,7 +7588,10 @@ ops:
   - {name: grad_y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -5052,7 +7613,10 @@ ops:
   t_args: []
   i_args:
   - {name: shared_axes, type: 'int | tuple[int, ...]', position: 0, count: rest, default: []}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -5076,7 +7640,10 @@ ops:
   t_args: []
   i_args:
   - {name: shared_axes, type: 'int | tuple[int, ...]', position: 0, count: rest, default: []}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -5084,6 +7651,58 @@ ops:
   gradient: null
   splittable: true
   kernel: native
+- name: put_along_axis
+  hash: 680914187193312936
+  summary: '`x` with updates at the elements that `take_along_axis` would take, to which they broadcast.'
+  family: custom
+  topic: coordinate_scatters
+  aliases: []
+  inputs:
+  - {name: x, kind: promoted}
+  - {name: indices, kind: raw}
+  - {name: updates, kind: promoted}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: axis, type: int, position: 0, default: -1}
+  - {name: mode, type: '''set'' | ''add'' | ''multiply'' | ''max'' | ''min''', position: 1, default: set}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: false
+  kernel: native
+- name: qr
+  hash: -251901566211688309
+  summary: Orthonormal columns and an upper triangle whose product is each matrix.
+  family: custom
+  topic: decompositions
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: q}
+  - {name: r}
+  t_args: []
+  i_args: []
+  b_args:
+  - {name: full_matrices, type: bool, position: 0, default: false}
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: numpy
 - name: random_bernoulli
   hash: -7401043302364627298
   summary: 1 with probability `p`, and else 0.
@@ -5098,7 +7717,10 @@ ops:
   - {name: p, type: float, position: 0, default: 0.5, minimum: 0, maximum: 1}
   i_args:
   - {name: dtype, type: dtype | None, position: 0, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -5120,7 +7742,10 @@ ops:
   t_args: []
   i_args:
   - {name: seed, type: int, position: 0, default: 0}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -5142,7 +7767,10 @@ ops:
   - {name: rate, type: float, position: 0, default: 1.0, minimum: 0, maximum: 1.7976931348623157e+308}
   i_args:
   - {name: dtype, type: dtype | None, position: 0, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -5165,7 +7793,10 @@ ops:
   - {name: stddev, type: float, position: 1, default: 1.0, minimum: 0, maximum: 1.7976931348623157e+308}
   i_args:
   - {name: dtype, type: dtype | None, position: 0, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -5185,7 +7816,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: true
@@ -5208,7 +7842,10 @@ ops:
   - {name: high, type: float, position: 1, default: 1.0, minimum: -1.7976931348623157e+308, maximum: 1.7976931348623157e+308}
   i_args:
   - {name: dtype, type: dtype | None, position: 0, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -5231,8 +7868,11 @@ ops:
   - {name: start, type: int | float | None, position: 0, default: null}
   - {name: stop, type: int | float | None, position: 1, default: null}
   - {name: step, type: int | float | None, position: 2, default: null}
-  named_args:
-  - {name: dtype, type: dtype | None, default: null}
+  b_args: []
+  d_args:
+  - {name: dtype, type: dtype | None, position: 0, default: null}
+  named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -5252,7 +7892,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -5272,7 +7915,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -5293,7 +7939,10 @@ ops:
   - {name: grad_x}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -5316,7 +7965,10 @@ ops:
   t_args: []
   i_args:
   - {name: index, type: int | None, position: 0, default: null, minimum: 0}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -5337,7 +7989,10 @@ ops:
   - {name: z}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -5360,7 +8015,10 @@ ops:
   - {name: grad_y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -5380,7 +8038,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -5401,7 +8062,10 @@ ops:
   - {name: grad_x}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -5425,12 +8089,41 @@ ops:
   - {name: keepdims, type: bool, position: 0, default: false}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: ['validate_input_dimensions_match(x, y)']
   inplace: false
   rng: false
   gradient: null
+  splittable: true
+  kernel: native
+- name: reduce_logsumexp
+  hash: -409182134755804271
+  summary: The logarithm of the sum of the exponentials of each group, as `reduce_sum` forms them.
+  family: custom
+  topic: softmaxes
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  i_args:
+  - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  d_args: []
+  named_args: []
+  input_args: [axis]
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
   splittable: true
   kernel: native
 - name: reduce_max
@@ -5447,7 +8140,11 @@ ops:
   - {name: keepdims, type: bool, position: 0, default: false}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  d_args: []
   named_args: []
+  input_args: [axis]
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -5470,7 +8167,11 @@ ops:
   - {name: keepdims, type: bool, position: 0, default: false}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  d_args: []
   named_args: []
+  input_args: [axis]
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -5492,7 +8193,11 @@ ops:
   - {name: keepdims, type: bool, position: 0, default: false}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  d_args: []
   named_args: []
+  input_args: [axis]
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -5515,7 +8220,11 @@ ops:
   - {name: keepdims, type: bool, position: 0, default: false}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  d_args: []
   named_args: []
+  input_args: [axis]
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -5537,7 +8246,11 @@ ops:
   - {name: keepdims, type: bool, position: 0, default: false}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  d_args: []
   named_args: []
+  input_args: [axis]
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -5560,7 +8273,11 @@ ops:
   - {name: keepdims, type: bool, position: 0, default: false}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  d_args: []
   named_args: []
+  input_args: [axis]
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -5582,7 +8299,11 @@ ops:
   - {name: keepdims, type: bool, position: 0, default: false}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  d_args: []
   named_args: []
+  input_args: [axis]
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -5605,7 +8326,11 @@ ops:
   - {name: keepdims, type: bool, position: 0, default: false}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  d_args: []
   named_args: []
+  input_args: [axis]
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -5627,7 +8352,11 @@ ops:
   - {name: keepdims, type: bool, position: 0, default: false}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  d_args: []
   named_args: []
+  input_args: [axis]
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -5650,7 +8379,11 @@ ops:
   - {name: keepdims, type: bool, position: 0, default: false}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  d_args: []
   named_args: []
+  input_args: [axis]
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -5672,7 +8405,11 @@ ops:
   - {name: keepdims, type: bool, position: 0, default: false}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  d_args: []
   named_args: []
+  input_args: [axis]
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -5695,7 +8432,11 @@ ops:
   - {name: keepdims, type: bool, position: 0, default: false}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  d_args: []
   named_args: []
+  input_args: [axis]
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -5717,7 +8458,11 @@ ops:
   - {name: keepdims, type: bool, position: 0, default: false}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  d_args: []
   named_args: []
+  input_args: [axis]
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -5740,7 +8485,11 @@ ops:
   - {name: keepdims, type: bool, position: 0, default: false}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  d_args: []
   named_args: []
+  input_args: [axis]
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -5762,7 +8511,11 @@ ops:
   - {name: keepdims, type: bool, position: 0, default: false}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  d_args: []
   named_args: []
+  input_args: [axis]
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -5785,7 +8538,11 @@ ops:
   - {name: keepdims, type: bool, position: 0, default: false}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  d_args: []
   named_args: []
+  input_args: [axis]
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -5808,7 +8565,12 @@ ops:
   - {name: bias_corrected, type: bool, position: 1, default: false}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  - {name: bias_corrected, type: bool, position: 1, default: false}
+  d_args: []
   named_args: []
+  input_args: [axis]
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -5832,7 +8594,12 @@ ops:
   - {name: bias_corrected, type: bool, position: 1, default: false}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  - {name: bias_corrected, type: bool, position: 1, default: false}
+  d_args: []
   named_args: []
+  input_args: [axis]
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -5854,7 +8621,11 @@ ops:
   - {name: keepdims, type: bool, position: 0, default: false}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  d_args: []
   named_args: []
+  input_args: [axis]
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -5877,7 +8648,11 @@ ops:
   - {name: keepdims, type: bool, position: 0, default: false}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  d_args: []
   named_args: []
+  input_args: [axis]
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -5900,7 +8675,12 @@ ops:
   - {name: bias_corrected, type: bool, position: 1, default: false}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  - {name: bias_corrected, type: bool, position: 1, default: false}
+  d_args: []
   named_args: []
+  input_args: [axis]
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -5924,7 +8704,12 @@ ops:
   - {name: bias_corrected, type: bool, position: 1, default: false}
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args:
+  - {name: keepdims, type: bool, position: 0, default: false}
+  - {name: bias_corrected, type: bool, position: 1, default: false}
+  d_args: []
   named_args: []
+  input_args: [axis]
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -5945,7 +8730,10 @@ ops:
   t_args:
   - {name: min_value, type: float, position: 0, default: 0.0}
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: true
@@ -5966,7 +8754,10 @@ ops:
   t_args:
   - {name: min_value, type: float, position: 0, default: 0.0}
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: true
@@ -5988,7 +8779,10 @@ ops:
   t_args:
   - {name: min_value, type: float, position: 0, default: 0.0}
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -6010,7 +8804,10 @@ ops:
   t_args:
   - {name: min_value, type: float, position: 0, default: 0.0}
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -6032,7 +8829,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: false
@@ -6052,9 +8852,12 @@ ops:
   - {name: dst}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args:
   - {name: layout, type: 'str | tuple[int, ...] | MemoryDesc', default: c}
   - {name: dtype, type: dtype | None, default: null}
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -6076,7 +8879,10 @@ ops:
   i_args:
   - {name: repeats, type: 'int | tuple[int, ...]', position: 0, count: rest, default: [1], minimum: 0}
   - {name: axis, type: int, position: 0, required: true}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: true
@@ -6099,7 +8905,10 @@ ops:
   i_args:
   - {name: order, type: '''C'' | ''F''', position: 0, default: C}
   - {name: shape, type: 'int | tuple[int, ...]', position: 1, count: rest, default: []}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: true
@@ -6120,7 +8929,10 @@ ops:
   - {name: z}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: true
@@ -6140,7 +8952,10 @@ ops:
   - {name: results, variadic: true}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -6162,7 +8977,10 @@ ops:
   t_args: []
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: true
@@ -6185,7 +9003,10 @@ ops:
   t_args: []
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -6208,7 +9029,10 @@ ops:
   i_args:
   - {name: seq_axis, type: int, position: 0, required: true}
   - {name: batch_axis, type: int, position: 1, default: 0}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -6229,7 +9053,10 @@ ops:
   - {name: z}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -6252,7 +9079,10 @@ ops:
   - {name: grad_y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -6273,7 +9103,10 @@ ops:
   - {name: z}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: false
@@ -6296,7 +9129,10 @@ ops:
   - {name: grad_y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -6317,7 +9153,10 @@ ops:
   - {name: z}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: false
@@ -6340,7 +9179,10 @@ ops:
   - {name: grad_y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -6348,6 +9190,32 @@ ops:
   gradient: null
   splittable: true
   kernel: composite
+- name: rfft
+  hash: -8997030483772165865
+  summary: The first `n // 2 + 1` terms of the transform of a real array. The others are their mirror.
+  family: custom
+  topic: fourier
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: axis, type: int, position: 0, default: -1}
+  b_args: []
+  d_args: []
+  named_args:
+  - {name: n, type: int | None, default: null, minimum: 1}
+  - {name: norm, type: '''backward'' | ''ortho'' | ''forward''', default: backward}
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: false
+  kernel: numpy
 - name: rint
   hash: -468183778566884910
   summary: The nearest whole number, in the type of `x`. Halves go to the even one.
@@ -6360,12 +9228,44 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: true
   rng: false
   gradient: composite
+  splittable: true
+  kernel: native
+- name: rms_prop_updater
+  hash: 8080132858061807818
+  summary: RMSprop.
+  family: configurable
+  topic: updaters
+  aliases: []
+  inputs:
+  - {name: grad, kind: floats}
+  - {name: squares, kind: floats}
+  - {name: scalars, kind: raw, variadic: true}
+  outputs:
+  - {name: update}
+  - {name: new_squares}
+  t_args:
+  - {name: learning_rate, type: float | None, position: 0, default: null}
+  - {name: decay, type: float | None, position: 1, default: null}
+  - {name: epsilon, type: float | None, position: 2, default: null}
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: ['validate_input_dimensions_match(grad, squares)']
+  inplace: true
+  rng: false
+  gradient: null
   splittable: true
   kernel: native
 - name: roll
@@ -6380,14 +9280,41 @@ ops:
   - {name: y}
   t_args: []
   i_args:
-  - {name: shift, type: int, position: 0, required: true}
+  - {name: shift, type: 'int | tuple[int, ...]', position: 0, required: true}
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 1, count: rest, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: [shift, axis]
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: true
   rng: false
   gradient: composite
+  splittable: true
+  kernel: native
+- name: rshift_bits
+  hash: -4007241368667109438
+  summary: '`x >> n`. Signed types keep their sign.'
+  family: broadcastable
+  topic: bits
+  aliases: []
+  inputs:
+  - {name: x, kind: numbers}
+  - {name: n, kind: numbers}
+  outputs:
+  - {name: z}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
   splittable: true
   kernel: native
 - name: scaled_sum
@@ -6403,7 +9330,10 @@ ops:
   t_args:
   - {name: scales, type: 'float | tuple[float, ...] | None', position: 0, count: rest, default: null}
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: [validate_non_empty_input, validate_input_dimensions_match]
   inplace: true
@@ -6425,7 +9355,13 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
-  named_args: []
+  b_args:
+  - {name: lock, type: bool, position: 0, default: false}
+  - {name: check_indices, type: bool, position: 1, default: false}
+  d_args: []
+  named_args:
+  - {name: allow_negative, type: bool, default: false}
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: true
@@ -6447,7 +9383,13 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
-  named_args: []
+  b_args:
+  - {name: lock, type: bool, position: 0, default: false}
+  - {name: check_indices, type: bool, position: 1, default: false}
+  d_args: []
+  named_args:
+  - {name: allow_negative, type: bool, default: false}
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -6470,7 +9412,10 @@ ops:
   - {name: array_list}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -6492,7 +9437,13 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
-  named_args: []
+  b_args:
+  - {name: lock, type: bool, position: 0, default: false}
+  - {name: check_indices, type: bool, position: 1, default: false}
+  d_args: []
+  named_args:
+  - {name: allow_negative, type: bool, default: false}
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: true
@@ -6514,7 +9465,13 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
-  named_args: []
+  b_args:
+  - {name: lock, type: bool, position: 0, default: false}
+  - {name: check_indices, type: bool, position: 1, default: false}
+  d_args: []
+  named_args:
+  - {name: allow_negative, type: bool, default: false}
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: true
@@ -6536,13 +9493,131 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
-  named_args: []
+  b_args:
+  - {name: lock, type: bool, position: 0, default: false}
+  - {name: check_indices, type: bool, position: 1, default: false}
+  d_args: []
+  named_args:
+  - {name: allow_negative, type: bool, default: false}
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: true
   rng: false
   gradient: composite
   splittable: true
+  kernel: native
+- name: scatter_nd
+  hash: 162563885698815701
+  summary: Zeros of a shape, with the updates added.
+  family: custom
+  topic: coordinate_scatters
+  aliases: []
+  inputs:
+  - {name: indices, kind: raw}
+  - {name: updates, kind: numbers}
+  - {name: shape, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args:
+  - {name: lock, type: bool, position: 0, default: false}
+  - {name: check_indices, type: bool, position: 1, default: false}
+  d_args: []
+  named_args:
+  - {name: allow_negative, type: bool, default: false}
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: false
+  kernel: native
+- name: scatter_nd_add
+  hash: 1216584917534298134
+  summary: Add updates to slices.
+  family: plain
+  topic: coordinate_scatters
+  aliases: []
+  inputs:
+  - {name: x, kind: numbers}
+  - {name: indices, kind: raw}
+  - {name: updates, kind: numbers}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args:
+  - {name: lock, type: bool, position: 0, default: false}
+  - {name: check_indices, type: bool, position: 1, default: false}
+  d_args: []
+  named_args:
+  - {name: allow_negative, type: bool, default: false}
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: false
+  kernel: native
+- name: scatter_nd_sub
+  hash: 862045839243500727
+  summary: Subtract updates from slices.
+  family: plain
+  topic: coordinate_scatters
+  aliases: []
+  inputs:
+  - {name: x, kind: numbers}
+  - {name: indices, kind: raw}
+  - {name: updates, kind: numbers}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args:
+  - {name: lock, type: bool, position: 0, default: false}
+  - {name: check_indices, type: bool, position: 1, default: false}
+  d_args: []
+  named_args:
+  - {name: allow_negative, type: bool, default: false}
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: false
+  kernel: native
+- name: scatter_nd_update
+  hash: 4782060450722710690
+  summary: Replace slices by updates. Of those with one index, the last wins.
+  family: plain
+  topic: coordinate_scatters
+  aliases: []
+  inputs:
+  - {name: x, kind: promoted}
+  - {name: indices, kind: raw}
+  - {name: updates, kind: promoted}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args:
+  - {name: lock, type: bool, position: 0, default: false}
+  - {name: check_indices, type: bool, position: 1, default: false}
+  d_args: []
+  named_args:
+  - {name: allow_negative, type: bool, default: false}
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: false
   kernel: native
 - name: scatter_sub
   hash: -4334713813479001656
@@ -6558,7 +9633,13 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
-  named_args: []
+  b_args:
+  - {name: lock, type: bool, position: 0, default: false}
+  - {name: check_indices, type: bool, position: 1, default: false}
+  d_args: []
+  named_args:
+  - {name: allow_negative, type: bool, default: false}
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: true
@@ -6580,7 +9661,13 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
-  named_args: []
+  b_args:
+  - {name: lock, type: bool, position: 0, default: false}
+  - {name: check_indices, type: bool, position: 1, default: false}
+  d_args: []
+  named_args:
+  - {name: allow_negative, type: bool, default: false}
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: true
@@ -6604,7 +9691,10 @@ ops:
   - {name: mode, type: '''add'' | ''subtract'' | ''multiply'' | ''divide'' | ''subtract_from'' | ''divide_into'' | ''set''', position: 0, required: true}
   - {name: axis, type: 'int | tuple[int, ...]', position: 1, count: rest, required: true}
   - {name: indices, type: 'int | tuple[int, ...]', position: 1, count: rest, required: true}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: true
@@ -6633,7 +9723,10 @@ ops:
   - {name: dilations, type: 'int | tuple[int, int]', position: 6, count: 2, default: [1, 1], minimum: 1}
   - {name: same, type: bool, position: 8, default: false}
   - {name: channels_last, type: bool, position: 9, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -6666,7 +9759,10 @@ ops:
   - {name: dilations, type: 'int | tuple[int, int]', position: 6, count: 2, default: [1, 1], minimum: 1}
   - {name: same, type: bool, position: 8, default: false}
   - {name: channels_last, type: bool, position: 9, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -6687,7 +9783,10 @@ ops:
   - {name: results, variadic: true}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -6695,6 +9794,31 @@ ops:
   gradient: composite
   splittable: false
   kernel: composite
+- name: searchsorted
+  hash: -1121055544563478311
+  summary: For each of `values`, the first or the last position at which inserting it would keep the vector `sorted_values` in order. That it is sorted is not checked.
+  family: custom
+  topic: sorting
+  aliases: []
+  inputs:
+  - {name: sorted_values, kind: promoted}
+  - {name: values, kind: promoted}
+  outputs:
+  - {name: indices}
+  t_args: []
+  i_args:
+  - {name: side, type: '''left'' | ''right''', position: 0, default: left}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: native
 - name: segment_max
   hash: -998578239979670530
   summary: The maximum of the rows of each segment, element by element. NaN propagates.
@@ -6708,7 +9832,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -6729,7 +9856,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -6750,7 +9880,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -6771,7 +9904,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -6792,7 +9928,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -6814,7 +9953,10 @@ ops:
   - {name: z}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: ['validate_input_dimensions_match(x, y)']
   inplace: false
@@ -6822,6 +9964,31 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: self_adjoint_eig
+  hash: -3416533411532033405
+  summary: The eigenvalues of each symmetric matrix, ascending, and its eigenvectors as columns.
+  family: custom
+  topic: decompositions
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: values}
+  - {name: vectors, optional: true}
+  t_args: []
+  i_args: []
+  b_args:
+  - {name: compute_v, type: bool, position: 0, default: true}
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: numpy
 - name: selu
   hash: 2121404824997199413
   summary: The scaled exponential linear unit.
@@ -6834,7 +10001,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -6855,7 +10025,10 @@ ops:
   - {name: grad_x}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -6877,7 +10050,12 @@ ops:
   t_args: []
   i_args:
   - {name: max_length, type: int | None, position: 0, default: null, minimum: 0}
+  - {name: dtype, type: dtype, position: 1, default: bool}
+  b_args: []
+  d_args:
+  - {name: dtype, type: dtype, position: 0, default: bool}
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -6898,7 +10076,10 @@ ops:
   t_args: []
   i_args:
   - {name: seed, type: int | None, position: 0, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -6906,9 +10087,34 @@ ops:
   gradient: null
   splittable: false
   kernel: numpy
+- name: sgd_updater
+  hash: 5175024015592046066
+  summary: Plain gradient descent.
+  family: configurable
+  topic: updaters
+  aliases: []
+  inputs:
+  - {name: grad, kind: floats}
+  - {name: scalars, kind: raw, variadic: true}
+  outputs:
+  - {name: update}
+  t_args:
+  - {name: learning_rate, type: float | None, position: 0, default: null}
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: null
+  splittable: true
+  kernel: native
 - name: shape_of
   hash: 2143541193762479137
-  summary: The length of each axis, as an int64 vector.
+  summary: The length of each axis, as a vector.
   family: custom
   topic: shapes
   aliases: [shape]
@@ -6917,8 +10123,12 @@ ops:
   outputs:
   - {name: shape}
   t_args: []
-  i_args: []
+  i_args:
+  - {name: dtype, type: dtype, position: 0, default: int64}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -6938,13 +10148,40 @@ ops:
   - {name: shapes, variadic: true}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: [validate_non_empty_input]
   inplace: false
   rng: false
   gradient: null
   splittable: false
+  kernel: native
+- name: shift_bits
+  hash: -615303740326518311
+  summary: '`x << n`. A negative `n`, or one as large as the type is wide, gives 0.'
+  family: broadcastable
+  topic: bits
+  aliases: []
+  inputs:
+  - {name: x, kind: numbers}
+  - {name: n, kind: numbers}
+  outputs:
+  - {name: z}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: true
   kernel: native
 - name: sigm_cross_entropy_loss
   hash: 7938458697653328928
@@ -6962,7 +10199,10 @@ ops:
   - {name: label_smoothing, type: float, position: 0, default: 0.0}
   i_args:
   - {name: reduction, type: '''none'' | ''sum'' | ''weighted_mean'' | ''mean''', position: 0, default: mean}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: ['validate_input_dimensions_match(predictions, logits, labels)']
   inplace: false
@@ -6982,7 +10222,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -7003,7 +10246,10 @@ ops:
   - {name: grad_x}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -7011,6 +10257,52 @@ ops:
   gradient: null
   splittable: true
   kernel: native
+- name: sign
+  hash: -4571364861774651178
+  summary: -1, 0 or 1, in the type of `x`; NaN for a NaN.
+  family: custom
+  topic: elementary
+  aliases: []
+  inputs:
+  - {name: x, kind: numbers}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: signbit
+  hash: -1421548926590944430
+  summary: 'Where the sign bit is set: in negative numbers, and in -0.0.'
+  family: custom
+  topic: comparisons
+  aliases: []
+  inputs:
+  - {name: x, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: null
+  splittable: true
+  kernel: composite
 - name: silu
   hash: 1067935338673982449
   summary: The sigmoid linear unit, also known as swish.
@@ -7023,7 +10315,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -7044,7 +10339,10 @@ ops:
   - {name: grad_x}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -7054,9 +10352,9 @@ ops:
   kernel: native
 - name: sin
   hash: -6816980671689870275
-  summary: The sine of an angle in radians, accurate however large the angle is.
+  summary: The sine of an angle, accurate however large the angle is.
   family: custom
-  topic: elementary
+  topic: trigonometry
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -7064,7 +10362,33 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: sinh
+  hash: 8187157524947242796
+  summary: The hyperbolic sine.
+  family: custom
+  topic: trigonometry
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -7084,7 +10408,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -7105,7 +10432,10 @@ ops:
   t_args: []
   i_args:
   - {name: axis, type: int, position: 0, default: 0}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -7126,7 +10456,10 @@ ops:
   - {name: size}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -7150,7 +10483,10 @@ ops:
   i_args:
   - {name: begin, type: 'int | tuple[int, ...]', position: 0, count: rest, default: []}
   - {name: size, type: 'int | tuple[int, ...]', position: 0, count: rest, default: []}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -7175,7 +10511,10 @@ ops:
   i_args:
   - {name: begin, type: 'int | tuple[int, ...]', position: 0, count: rest, default: []}
   - {name: size, type: 'int | tuple[int, ...]', position: 0, count: rest, default: []}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -7196,7 +10535,10 @@ ops:
   t_args: []
   i_args:
   - {name: axis, type: int, position: 0, default: -1}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -7218,7 +10560,10 @@ ops:
   t_args: []
   i_args:
   - {name: axis, type: int, position: 0, default: -1}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -7242,7 +10587,10 @@ ops:
   - {name: label_smoothing, type: float, position: 0, default: 0.0}
   i_args:
   - {name: reduction, type: '''none'' | ''sum'' | ''weighted_mean'' | ''mean''', position: 0, default: mean}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: ['validate_input_dimensions_match(predictions, logits, labels)']
   inplace: false
@@ -7264,7 +10612,10 @@ ops:
   t_args: []
   i_args:
   - {name: axis, type: int, position: 0, default: -1}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: ['validate_input_dimensions_match(predictions, logits, labels)']
   inplace: false
@@ -7284,7 +10635,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -7305,7 +10659,10 @@ ops:
   - {name: grad_x}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -7325,7 +10682,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -7346,12 +10706,91 @@ ops:
   - {name: grad_x}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
   rng: false
   gradient: null
+  splittable: true
+  kernel: native
+- name: solve
+  hash: 2008907215077355052
+  summary: The solution of `a @ x = b`, or with `adjoint` of `aᵀ @ x = b`, by way of `lu`.
+  family: custom
+  topic: factorizations
+  aliases: []
+  inputs:
+  - {name: a, kind: floats}
+  - {name: b, kind: floats}
+  outputs:
+  - {name: x}
+  t_args: []
+  i_args: []
+  b_args:
+  - {name: adjoint, type: bool, position: 0, default: false}
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: solve_ls
+  hash: 5541607019676080723
+  summary: '`lstsq` under another name.'
+  family: custom
+  topic: decompositions
+  aliases: []
+  inputs:
+  - {name: a, kind: floats}
+  - {name: b, kind: floats}
+  outputs:
+  - {name: x}
+  t_args:
+  - {name: ridge, type: float, position: 0, default: 0.0, minimum: 0, maximum: 1.7976931348623157e+308}
+  i_args: []
+  b_args:
+  - {name: fast, type: bool, position: 0, default: true}
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: numpy
+- name: sort
+  hash: -3984012305523262965
+  summary: The elements of each line along an axis, in order.
+  family: custom
+  topic: sorting
+  aliases: []
+  inputs:
+  - {name: x, kind: promoted}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: axis, type: int, position: 0, default: -1}
+  b_args:
+  - {name: descending, type: bool, position: 0, default: false}
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
   splittable: true
   kernel: native
 - name: space_to_batch
@@ -7370,7 +10809,10 @@ ops:
   i_args:
   - {name: block_shape, type: 'int | tuple[int, ...]', position: 0, count: rest, default: []}
   - {name: padding, type: 'int | tuple[int, ...]', position: 0, count: rest, default: []}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -7378,6 +10820,31 @@ ops:
   gradient: composite
   splittable: false
   kernel: native
+- name: space_to_batch_nd
+  hash: 8308250131308324538
+  summary: '`space_to_batch`, with its lists as inputs.'
+  family: custom
+  topic: blocks
+  aliases: []
+  inputs:
+  - {name: x, kind: raw}
+  - {name: block_shape, kind: raw}
+  - {name: padding, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: false
+  kernel: composite
 - name: space_to_depth
   hash: -6819775660879184723
   summary: Make each square block of pixels one pixel, with all their channels.
@@ -7392,7 +10859,10 @@ ops:
   i_args:
   - {name: block_size, type: int, position: 0, required: true, minimum: 1}
   - {name: channels_last, type: bool, position: 1, default: true}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: [validate_input_4d]
   inplace: false
@@ -7415,7 +10885,10 @@ ops:
   i_args:
   - {name: num_splits, type: int, position: 0, required: true, minimum: 1}
   - {name: axis, type: int | None, position: 1, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -7437,7 +10910,10 @@ ops:
   - {name: array_list}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -7460,7 +10936,10 @@ ops:
   t_args: []
   i_args:
   - {name: axis, type: int | None, position: 0, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -7480,7 +10959,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -7488,6 +10970,29 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: sqrtm
+  hash: -7912795219883251014
+  summary: 'The principal square root of each square matrix: `y @ y = x`.'
+  family: configurable
+  topic: decompositions
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: numpy
 - name: square
   hash: 1457700267894736042
   summary: The second power. Integers wrap on overflow.
@@ -7500,7 +11005,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: true
@@ -7521,7 +11029,10 @@ ops:
   - {name: z}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: false
@@ -7544,7 +11055,10 @@ ops:
   - {name: grad_y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -7566,7 +11080,10 @@ ops:
   t_args: []
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: true
@@ -7591,7 +11108,10 @@ ops:
   - {name: c}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -7616,7 +11136,10 @@ ops:
   - {name: c}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -7646,7 +11169,10 @@ ops:
   - {name: grad_c0}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -7676,7 +11202,10 @@ ops:
   - {name: grad_c0}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -7706,7 +11235,10 @@ ops:
   - {name: grad_c0}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -7731,7 +11263,10 @@ ops:
   - {name: c}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -7756,7 +11291,10 @@ ops:
   - {name: c}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -7780,7 +11318,10 @@ ops:
   - {name: c}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -7801,7 +11342,10 @@ ops:
   t_args: []
   i_args:
   - {name: axis, type: int, position: 0, default: 0}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: [validate_non_empty_input, validate_input_dimensions_match]
   inplace: false
@@ -7822,7 +11366,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -7830,6 +11377,30 @@ ops:
   gradient: null
   splittable: false
   kernel: numpy
+- name: standardize
+  hash: -9212205573650101765
+  summary: The z-score of each element within its group; 0 in a group of equal elements.
+  family: configurable
+  topic: statistics
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: axis, type: 'int | tuple[int, ...]', position: 0, count: rest, required: true}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: [axis]
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
 - name: static_bidirectional_rnn
   hash: 7477439376319061068
   summary: A forward network of U units and a backward one of V, on the same `x` of [T, B, I].
@@ -7853,7 +11424,10 @@ ops:
   - {name: h_bw_final}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -7879,7 +11453,10 @@ ops:
   - {name: h_final}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -7899,7 +11476,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: true
@@ -7930,7 +11510,10 @@ ops:
   - {name: begin, type: 'int | tuple[int, ...] | None', position: 5, count: rest, default: null}
   - {name: end, type: 'int | tuple[int, ...] | None', position: 5, count: rest, default: null}
   - {name: strides, type: 'int | tuple[int, ...] | None', position: 5, count: rest, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -7962,7 +11545,10 @@ ops:
   - {name: begin, type: 'int | tuple[int, ...] | None', position: 5, count: rest, default: null}
   - {name: end, type: 'int | tuple[int, ...] | None', position: 5, count: rest, default: null}
   - {name: strides, type: 'int | tuple[int, ...] | None', position: 5, count: rest, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -7983,7 +11569,10 @@ ops:
   - {name: z}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: false
@@ -8006,7 +11595,10 @@ ops:
   - {name: grad_y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -8032,7 +11624,10 @@ ops:
   - {name: shift, type: float | None, position: 0, default: null}
   i_args:
   - {name: keepdims, type: bool, position: 0, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -8057,7 +11652,10 @@ ops:
   - {name: shift, type: float | None, position: 0, default: null}
   i_args:
   - {name: keepdims, type: bool, position: 0, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -8069,7 +11667,7 @@ ops:
   hash: -8771681031228741439
   summary: The singular values of each matrix, descending, and with `compute_uv` its singular vectors.
   family: custom
-  topic: linear_algebra
+  topic: decompositions
   aliases: []
   inputs:
   - {name: x, kind: floats}
@@ -8082,7 +11680,10 @@ ops:
   - {name: full_matrices, type: bool, position: 0, default: false}
   - {name: compute_uv, type: bool, position: 1, default: false}
   - {name: switch_size, type: int, position: 2, default: 16}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -8104,13 +11705,64 @@ ops:
   - {name: if_true, optional: true}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: true
   rng: false
   gradient: composite
   splittable: false
+  kernel: native
+- name: take_along_axis
+  hash: 7958195257682490276
+  summary: From each line along an axis, the elements at that line's own indices, as in NumPy.
+  family: custom
+  topic: indexing
+  aliases: []
+  inputs:
+  - {name: x, kind: raw}
+  - {name: indices, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: axis, type: int, position: 0, default: -1}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: tan
+  hash: 7206827692928839245
+  summary: The tangent of an angle, accurate however large the angle is.
+  family: custom
+  topic: trigonometry
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
   kernel: native
 - name: tanh
   hash: 3650719384812330172
@@ -8124,7 +11776,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -8145,7 +11800,10 @@ ops:
   - {name: grad_x}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -8166,7 +11824,10 @@ ops:
   t_args: []
   i_args:
   - {name: axis, type: 'int | tuple[int, ...]', position: 0, count: rest, required: true}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -8187,9 +11848,12 @@ ops:
   - {name: z}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args:
   - {name: axes_x, type: 'int | tuple[int, ...]', required: true}
   - {name: axes_y, type: 'int | tuple[int, ...]', required: true}
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: false
@@ -8209,7 +11873,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: true
@@ -8229,7 +11896,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -8249,7 +11919,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -8271,7 +11944,10 @@ ops:
   - {name: y_plus_2}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: true
@@ -8292,7 +11968,10 @@ ops:
   t_args: []
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -8304,7 +11983,7 @@ ops:
   hash: -1612811903677013297
   summary: The angle of the point `(x, y)`, from -π to π. The two broadcast against each other.
   family: plain
-  topic: elementary
+  topic: trigonometry
   aliases: []
   inputs:
   - {name: y, kind: floats}
@@ -8313,7 +11992,10 @@ ops:
   - {name: angle}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -8325,7 +12007,7 @@ ops:
   hash: -195070784753809416
   summary: The gradients of `tf_atan2`, each summed to the shape of its input.
   family: custom
-  topic: elementary
+  topic: trigonometry
   aliases: []
   inputs:
   - {name: y, kind: floats}
@@ -8336,7 +12018,10 @@ ops:
   - {name: grad_x}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -8357,7 +12042,10 @@ ops:
   t_args:
   - {name: theta, type: float, position: 0, default: 1.0}
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -8379,7 +12067,10 @@ ops:
   t_args:
   - {name: theta, type: float, position: 0, default: 1.0}
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: true
@@ -8401,7 +12092,10 @@ ops:
   t_args: []
   i_args:
   - {name: reps, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -8424,7 +12118,10 @@ ops:
   t_args: []
   i_args:
   - {name: reps, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: false
@@ -8445,7 +12142,10 @@ ops:
   t_args: []
   i_args:
   - {name: shape, type: 'int | tuple[int, ...]', position: 0, count: rest, default: []}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: true
@@ -8467,7 +12167,10 @@ ops:
   t_args: []
   i_args:
   - {name: shape, type: 'int | tuple[int, ...]', position: 0, count: rest, default: []}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: true
@@ -8487,7 +12190,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: true
@@ -8507,7 +12213,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: true
@@ -8527,7 +12236,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: true
@@ -8547,7 +12259,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: true
@@ -8567,7 +12282,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: true
@@ -8587,7 +12305,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: true
@@ -8607,7 +12328,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: true
@@ -8627,7 +12351,10 @@ ops:
   - {name: flipped, variadic: true}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: [validate_non_empty_input]
   inplace: true
@@ -8650,7 +12377,11 @@ ops:
   i_args:
   - {name: k, type: int, position: 0, default: 1, minimum: 0}
   - {name: sorted, type: bool, position: 1, default: true}
+  b_args:
+  - {name: sorted, type: bool, position: 0, default: true}
+  d_args: []
   named_args: []
+  input_args: [k]
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -8673,7 +12404,11 @@ ops:
   i_args:
   - {name: k, type: int, position: 0, default: 1, minimum: 0}
   - {name: sorted, type: bool, position: 1, default: true}
+  b_args:
+  - {name: sorted, type: bool, position: 0, default: true}
+  d_args: []
   named_args: []
+  input_args: [k]
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -8693,7 +12428,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -8715,7 +12453,10 @@ ops:
   t_args: []
   i_args:
   - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: true
@@ -8738,14 +12479,68 @@ ops:
   - {name: rows, type: int, position: 0, required: true, minimum: 0}
   - {name: cols, type: int | None, position: 1, default: null, minimum: 0}
   - {name: diagonal, type: int, position: 2, default: 0}
-  named_args:
-  - {name: dtype, type: dtype, default: float64}
+  b_args: []
+  d_args:
+  - {name: dtype, type: dtype, position: 0, default: float64}
+  named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
   rng: false
   gradient: null
   splittable: false
+  kernel: native
+- name: triangular_solve
+  hash: 2256332613154374972
+  summary: The solution of `a @ x = b`, or with `adjoint` of `aᵀ @ x = b`, for a triangular `a`.
+  family: custom
+  topic: factorizations
+  aliases: []
+  inputs:
+  - {name: a, kind: floats}
+  - {name: b, kind: floats}
+  outputs:
+  - {name: x}
+  t_args: []
+  i_args: []
+  b_args:
+  - {name: lower, type: bool, position: 0, default: true}
+  - {name: adjoint, type: bool, position: 1, default: false}
+  d_args: []
+  named_args:
+  - {name: unit_diagonal, type: bool, default: false}
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: tril
+  hash: 5030297120585953963
+  summary: Keep `x[..., i, j]` where `j <= i + diagonal`, and write 0 elsewhere. A vector is as in `triu`.
+  family: custom
+  topic: triangles
+  aliases: []
+  inputs:
+  - {name: x, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: diagonal, type: int, position: 0, default: 0}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
   kernel: native
 - name: triu
   hash: 6836858358712767046
@@ -8760,7 +12555,10 @@ ops:
   t_args: []
   i_args:
   - {name: diagonal, type: int, position: 0, default: 0}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -8782,12 +12580,38 @@ ops:
   t_args: []
   i_args:
   - {name: diagonal, type: int, position: 0, default: 0}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
   rng: false
   gradient: null
+  splittable: true
+  kernel: native
+- name: trunc
+  hash: -5901723045217320574
+  summary: '`x` without its fraction, in the type of `x`.'
+  family: custom
+  topic: elementary
+  aliases: []
+  inputs:
+  - {name: x, kind: numbers}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
   splittable: true
   kernel: native
 - name: truncatediv
@@ -8803,7 +12627,10 @@ ops:
   - {name: z}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: false
@@ -8824,7 +12651,10 @@ ops:
   - {name: inverse}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -8846,7 +12676,10 @@ ops:
   - {name: counts}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -8854,6 +12687,156 @@ ops:
   gradient: composite
   splittable: false
   kernel: composite
+- name: unsorted_segment_max
+  hash: 1039034604723734611
+  summary: The maximum of the rows of each segment, element by element. NaN propagates.
+  family: custom
+  topic: unsorted_segments
+  aliases: []
+  inputs:
+  - {name: x, kind: promoted}
+  - {name: segment_ids, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: num_segments, type: int, position: 0, required: true, minimum: 0}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: [num_segments]
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: false
+  kernel: native
+- name: unsorted_segment_mean
+  hash: -3238875755143339395
+  summary: The mean of the rows of each segment; 0 for an empty one.
+  family: custom
+  topic: unsorted_segments
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: segment_ids, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: num_segments, type: int, position: 0, required: true, minimum: 0}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: [num_segments]
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: false
+  kernel: native
+- name: unsorted_segment_min
+  hash: -169379392821978687
+  summary: The minimum of the rows of each segment, element by element. NaN propagates.
+  family: custom
+  topic: unsorted_segments
+  aliases: []
+  inputs:
+  - {name: x, kind: promoted}
+  - {name: segment_ids, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: num_segments, type: int, position: 0, required: true, minimum: 0}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: [num_segments]
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: false
+  kernel: native
+- name: unsorted_segment_prod
+  hash: 6219811240320859539
+  summary: The product of the rows of each segment, in the type of `numpy.prod`; 1 for an empty one.
+  family: custom
+  topic: unsorted_segments
+  aliases: []
+  inputs:
+  - {name: x, kind: promoted}
+  - {name: segment_ids, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: num_segments, type: int, position: 0, required: true, minimum: 0}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: [num_segments]
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: false
+  kernel: native
+- name: unsorted_segment_sqrt_n
+  hash: 8969367711144208216
+  summary: The sum of the rows of each segment over the root of their number; 0 for an empty one.
+  family: custom
+  topic: unsorted_segments
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: segment_ids, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: num_segments, type: int, position: 0, required: true, minimum: 0}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: [num_segments]
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: false
+  kernel: native
+- name: unsorted_segment_sum
+  hash: -1643970295245004027
+  summary: The sum of the rows of each segment, in the type of `numpy.sum`; 0 for an empty one.
+  family: custom
+  topic: unsorted_segments
+  aliases: []
+  inputs:
+  - {name: x, kind: promoted}
+  - {name: segment_ids, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: num_segments, type: int, position: 0, required: true, minimum: 0}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: [num_segments]
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: false
+  kernel: native
 - name: unstack
   hash: 4588445601148041552
   summary: The slices of `x` along an axis, each without that axis.
@@ -8867,7 +12850,10 @@ ops:
   t_args: []
   i_args:
   - {name: axis, type: int, position: 0, default: 0}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -8887,7 +12873,10 @@ ops:
   - {name: array_list}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -8909,7 +12898,10 @@ ops:
   i_args:
   - {name: factors, type: 'int | tuple[int, int]', position: 0, count: 2, default: [2, 2], minimum: 1}
   - {name: channels_last, type: bool, position: 2, default: true}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -8931,7 +12923,10 @@ ops:
   t_args: []
   i_args:
   - {name: channels_last, type: bool, position: 0, default: true}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -8953,7 +12948,10 @@ ops:
   i_args:
   - {name: factors, type: 'int | tuple[int, int, int]', position: 0, count: 3, default: [2, 2, 2], minimum: 1}
   - {name: channels_last, type: bool, position: 3, default: true}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -8975,7 +12973,10 @@ ops:
   t_args: []
   i_args:
   - {name: channels_last, type: bool, position: 0, default: true}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -8997,7 +12998,10 @@ ops:
   - {name: loss}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: ['validate_input_dimensions_match(labels, logits)']
   inplace: true
@@ -9019,7 +13023,10 @@ ops:
   - {name: z}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -9041,7 +13048,10 @@ ops:
   - {name: z}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -9063,7 +13073,10 @@ ops:
   - {name: results, variadic: true}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -9087,7 +13100,10 @@ ops:
   t_args: []
   i_args:
   - {name: index, type: int | None, position: 0, default: null, minimum: 0}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -9108,8 +13124,12 @@ ops:
   outputs:
   - {name: y}
   t_args: []
-  i_args: []
+  i_args:
+  - {name: transpose_weights, type: bool, position: 0, default: false}
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
   validators: []
   inplace: false
@@ -9129,7 +13149,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -9139,7 +13162,7 @@ ops:
   kernel: composite
 - name: zeros_as
   hash: -8627353167003538695
-  summary: Zeros in the shape and type of `x`, whose values are not read.
+  summary: Zeros in the shape of `x`, whose values are not read, and by default in its type.
   family: plain
   topic: identities
   aliases: [zeroslike, zeros_like]
@@ -9149,7 +13172,11 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args:
+  - {name: dtype, type: dtype | None, position: 0, default: null}
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -9170,7 +13197,10 @@ ops:
   - {name: y}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false
@@ -9193,7 +13223,10 @@ ops:
   - {name: grad_q}
   t_args: []
   i_args: []
+  b_args: []
+  d_args: []
   named_args: []
+  input_args: []
   dtypes: [float16, float32, float64]
   validators: []
   inplace: false

@@ -3,11 +3,11 @@
 The names in `__all__` are public. The modules of this package are not.
 """
 
-from declops.authoring.numpy_calls import call_numpy
 from declops.authoring.source import Source
 from declops.base.errors import require
 from declops.base.layouts import resolve_axis
 from declops.planning import Fault, Tensor, empty
+from declops.planning.numpy_calls import call_numpy
 from declops.schema.annotations import BArg, DArg, Floats, IArg, Numbers, Raw, TArg
 from declops.schema.splitting import elementwise as split_elementwise
 

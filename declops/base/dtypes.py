@@ -12,7 +12,8 @@ from declops.base.errors import OpError, Status
 DType: TypeAlias = np.dtype[Any]
 Array: TypeAlias = NDArray[Any]
 
-BOOL, INT8, INT64, UINT8, UINT64 = map(np.dtype, ("bool", "int8", "int64", "uint8", "uint64"))
+BOOL, UINT8, UINT64 = map(np.dtype, ("bool", "uint8", "uint64"))
+INT8, INT32, INT64 = map(np.dtype, ("int8", "int32", "int64"))
 FLOAT16, FLOAT32, FLOAT64 = map(np.dtype, ("float16", "float32", "float64"))
 
 # libnd4j's code for each.

@@ -12,9 +12,9 @@ from declops.base.memory import MemoryDesc
 from declops.base.rng import check_rng
 from declops.planning.indices import MAX_LISTED
 from declops.planning.symbolic import SymbolicArray
-from declops.schema.annotations import AS_INPUT
-from declops.schema.arguments import resolve_arguments
-from declops.schema.descriptor import Argument, OpDescriptor
+from declops.schema.annotations import AS_INPUT, B_ARG
+from declops.schema.arguments import read_list, resolve_arguments
+from declops.schema.descriptor import Adapt, Argument, OpDescriptor
 from declops.schema.inputs import arrange, as_arrays
 
 
@@ -60,6 +60,19 @@ def with_inputs_as(arguments: Sequence[Argument], raw: RawCall, start: int) -> R
     pairs = zip(arguments, raw.inputs[start:], strict=False)
     read = tuple((each.name, _read_now(each, x)) for each, x in pairs if x is not None)
     return raw._replace(inputs=raw.inputs[:start], named={**raw.named, AS_INPUT: read})
+
+
+def on_flag(name: str, rewrite: Adapt) -> Adapt:
+    """For an op whose only b_arg, if it is true, makes the call stand for another."""
+
+    def adapt(raw: RawCall) -> RawCall:
+        if list(read_list(B_ARG, raw.named.get(B_ARG, raw.named.get(name)))) != [True]:
+            return raw
+        named = {key: value for key, value in raw.named.items() if key not in (B_ARG, name)}
+        rewritten: RawCall = rewrite(raw._replace(named=named))
+        return rewritten
+
+    return adapt
 
 
 def adapted(descriptor: OpDescriptor, raw: RawCall) -> RawCall:

@@ -30,6 +30,31 @@ class _Op_absolute_difference_loss(Op[Any]):
         'The absolute error.'
 absolute_difference_loss: _Op_absolute_difference_loss
 
+class _Op_ada_delta_updater(Op[Any]):
+    def __call__(self, /, grad: ArrayLike, squares: ArrayLike, deltas: ArrayLike, *scalars: ArrayLike, decay: float | None = None, epsilon: float | None = None, out: Outputs | None = None, inplace: bool = False) -> ResultSet:
+        'Adadelta, with a learning rate of 1.'
+ada_delta_updater: _Op_ada_delta_updater
+
+class _Op_ada_grad_updater(Op[Any]):
+    def __call__(self, /, grad: ArrayLike, squares: ArrayLike, *scalars: ArrayLike, learning_rate: float | None = None, epsilon: float | None = None, out: Outputs | None = None, inplace: bool = False) -> ResultSet:
+        'Adagrad.'
+ada_grad_updater: _Op_ada_grad_updater
+
+class _Op_ada_max_updater(Op[Any]):
+    def __call__(self, /, grad: ArrayLike, peak: ArrayLike, mean: ArrayLike, *scalars: ArrayLike, learning_rate: float | None = None, beta1: float | None = None, beta2: float | None = None, epsilon: float | None = None, iteration: int = 0, out: Outputs | None = None, inplace: bool = False) -> ResultSet:
+        'AdaMax. `epsilon` has no effect.'
+ada_max_updater: _Op_ada_max_updater
+
+class _Op_adabelief_updater(Op[Any]):
+    def __call__(self, /, grad: ArrayLike, squares: ArrayLike, mean: ArrayLike, *scalars: ArrayLike, learning_rate: float | None = None, beta1: float | None = None, beta2: float | None = None, epsilon: float | None = None, iteration: int = 0, out: Outputs | None = None, inplace: bool = False) -> ResultSet:
+        'AdaBelief: Adam with the spread of the gradient about its mean.'
+adabelief_updater: _Op_adabelief_updater
+
+class _Op_adam_updater(Op[Any]):
+    def __call__(self, /, grad: ArrayLike, squares: ArrayLike, mean: ArrayLike, *scalars: ArrayLike, learning_rate: float | None = None, beta1: float | None = None, beta2: float | None = None, epsilon: float | None = None, iteration: int = 0, out: Outputs | None = None, inplace: bool = False) -> ResultSet:
+        'Adam, as in Keras. The state `squares`, which is v, comes before `mean`, which is m.'
+adam_updater: _Op_adam_updater
+
 class _Op_add(Op[Any]):
     def __call__(self, /, x: ArrayLike, y: ArrayLike, *, out: Array | None = None) -> Array:
         'The sum.'
@@ -50,20 +75,80 @@ class _Op_adjust_saturation(Op[Any]):
         'Multiply the saturation by `factor`, 1 by default, keeping `v` and the hue.'
 adjust_saturation: _Op_adjust_saturation
 
+class _Op_all(Op[Any]):
+    def __call__(self, /, x: ArrayLike, axis: int | Sequence[int] | None | ArrayLike = None, *, keepdims: bool = False, out: Array | None = None) -> Array:
+        'Whether no element of each group is 0; true for an empty one.'
+all: _Op_all
+
+class _Op_ams_grad_updater(Op[Any]):
+    def __call__(self, /, grad: ArrayLike, squares: ArrayLike, mean: ArrayLike, peak: ArrayLike, *scalars: ArrayLike, learning_rate: float | None = None, beta1: float | None = None, beta2: float | None = None, epsilon: float | None = None, iteration: int = 0, out: Outputs | None = None, inplace: bool = False) -> ResultSet:
+        'AMSGrad: Adam with the largest v so far.'
+ams_grad_updater: _Op_ams_grad_updater
+
+class _Op_any(Op[Any]):
+    def __call__(self, /, x: ArrayLike, axis: int | Sequence[int] | None | ArrayLike = None, *, keepdims: bool = False, out: Array | None = None) -> Array:
+        'Whether some element of each group is not 0; false for an empty one.'
+any: _Op_any
+
 class _Op_apply_sgd(Op[Any]):
     def __call__(self, /, parameters: ArrayLike, grad: ArrayLike, learning_rate_input: ArrayLike | None = None, *, learning_rate: float | None = None, out: Array | None = None, inplace: bool = False) -> Array:
         "One step of gradient descent. `inplace=True` takes it in the parameters' own array."
 apply_sgd: _Op_apply_sgd
 
+class _Op_arccos(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        'The angle from 0 to π whose cosine is `x`.'
+arccos: _Op_arccos
+
+class _Op_arccosh(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        'The inverse of `cosh` that is not negative.'
+arccosh: _Op_arccosh
+
+class _Op_arcsin(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        'The angle from -π/2 to π/2 whose sine is `x`.'
+arcsin: _Op_arcsin
+
+class _Op_arcsinh(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        'The inverse of `sinh`.'
+arcsinh: _Op_arcsinh
+
+class _Op_arctan(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        'The angle from -π/2 to π/2 whose tangent is `x`.'
+arctan: _Op_arctan
+
+class _Op_arctanh(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        'The inverse of `tanh`.'
+arctanh: _Op_arctanh
+
+class _Op_argamax(Op[Any]):
+    def __call__(self, /, x: ArrayLike, axis: int | Sequence[int] | None | ArrayLike = None, *, keepdims: bool = False, dtype: DTypeLike | int = ..., out: Array | None = None) -> Array:
+        '`argmax` of the magnitudes.'
+argamax: _Op_argamax
+
+class _Op_argamin(Op[Any]):
+    def __call__(self, /, x: ArrayLike, axis: int | Sequence[int] | None | ArrayLike = None, *, keepdims: bool = False, dtype: DTypeLike | int = ..., out: Array | None = None) -> Array:
+        '`argmin` of the magnitudes.'
+argamin: _Op_argamin
+
 class _Op_argmax(Op[Any]):
-    def __call__(self, /, x: ArrayLike, axis_input: ArrayLike | None = None, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, axis_input: ArrayLike | None = None, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, dtype: DTypeLike | int = ..., out: Array | None = None) -> Array:
         'The position of the largest element within each group, or of its first NaN.'
 argmax: _Op_argmax
 
 class _Op_argmin(Op[Any]):
-    def __call__(self, /, x: ArrayLike, axis_input: ArrayLike | None = None, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, axis_input: ArrayLike | None = None, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, dtype: DTypeLike | int = ..., out: Array | None = None) -> Array:
         'The position of the smallest element within each group, or of its first NaN.'
 argmin: _Op_argmin
+
+class _Op_argsort(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, axis: int = -1, descending: bool = False, out: Array | None = None) -> Array:
+        'The positions that put each line along an axis in order. Equal elements keep theirs.'
+argsort: _Op_argsort
 
 class _Op_assign(Op[Any]):
     def __call__(self, /, x: ArrayLike, y: ArrayLike, *, out: Array | None = None) -> Array:
@@ -115,18 +200,23 @@ class _Op_batch_to_space(Op[Any]):
         'The inverse of `space_to_batch`, with `crops` cut off where that pads.'
 batch_to_space: _Op_batch_to_space
 
+class _Op_batch_to_space_nd(Op[Any]):
+    def __call__(self, /, x: ArrayLike, block_shape: ArrayLike, crops: ArrayLike, *, out: Array | None = None) -> Array:
+        '`batch_to_space`, with its lists as inputs.'
+batch_to_space_nd: _Op_batch_to_space_nd
+
 class _Op_batched_gemm(Op[Any]):
     def __call__(self, /, alpha: ArrayLike, beta: ArrayLike, *matrices: ArrayLike, storage_a: int, storage_b: int, m: int, n: int, k: int, lda: int, ldb: int, ldc: int, batch_size: int, out: Outputs | None = None) -> ResultSet:
         'Scaled products of separate matrices, with the arguments of BLAS.'
 batched_gemm: _Op_batched_gemm
 
 class _Op_batchnorm(Op[Any]):
-    def __call__(self, /, x: ArrayLike, mean: ArrayLike, variance: ArrayLike, scale: ArrayLike | None = None, offset: ArrayLike | None = None, *, epsilon: float = 1e-05, apply_scale: bool | None = None, apply_offset: bool | None = None, out: Array | None = None) -> Array:
-        'Normalisation by given statistics. There is no channel axis: all inputs broadcast.'
+    def __call__(self, /, x: ArrayLike, mean: ArrayLike, variance: ArrayLike, scale: ArrayLike | None = None, offset: ArrayLike | None = None, *, epsilon: float = 1e-05, apply_scale: bool | None = None, apply_offset: bool | None = None, axis: int | Sequence[int] | None = None, out: Array | None = None) -> Array:
+        'Normalisation by given statistics. The inputs broadcast, or else lie along `axis` of `x`.'
 batchnorm: _Op_batchnorm
 
 class _Op_batchnorm_bp(Op[Any]):
-    def __call__(self, /, x: ArrayLike, mean: ArrayLike, variance: ArrayLike, scale: ArrayLike | None = None, offset: ArrayLike | None = None, grad: ArrayLike | None = None, *, epsilon: float = 1e-05, apply_scale: bool | None = None, apply_offset: bool | None = None, out: Outputs | None = None) -> ResultSet:
+    def __call__(self, /, x: ArrayLike, mean: ArrayLike, variance: ArrayLike, scale: ArrayLike | None = None, offset: ArrayLike | None = None, grad: ArrayLike | None = None, *, epsilon: float = 1e-05, apply_scale: bool | None = None, apply_offset: bool | None = None, axis: int | Sequence[int] | None = None, out: Outputs | None = None) -> ResultSet:
         "The gradients of `batchnorm`, one for each input before `grad`, in that input's shape."
 batchnorm_bp: _Op_batchnorm_bp
 
@@ -151,24 +241,64 @@ class _Op_biasadd_bp(Op[Any]):
 biasadd_bp: _Op_biasadd_bp
 
 class _Op_bincount(Op[Any]):
-    def __call__(self, /, values: ArrayLike, weights: ArrayLike | None = None, *, min_length: int = 0, max_length: int | None = None, out: Array | None = None) -> Array:
+    def __call__(self, /, values: ArrayLike, weights: ArrayLike | None = None, min_length: int | ArrayLike = 0, max_length: int | None | ArrayLike = None, *, dtype: DTypeLike | int | None = None, out: Array | None = None) -> Array:
         'How many values fall in each bin, or the sum of their `weights`. That of `v` is `floor(v)`.'
 bincount: _Op_bincount
+
+class _Op_bitcast(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, dtype: DTypeLike | int, out: Array | None = None) -> Array:
+        'The bytes of `x`, of any type, read as another type.'
+bitcast: _Op_bitcast
+
+class _Op_bits_hamming_distance(Op[Any]):
+    def __call__(self, /, x: ArrayLike, y: ArrayLike, *, out: Array | None = None) -> Array:
+        'The number of bits in which two arrays of one size differ, in C order, as a 0-d int64.'
+bits_hamming_distance: _Op_bits_hamming_distance
+
+class _Op_bitwise_and(Op[Any]):
+    def __call__(self, /, x: ArrayLike, y: ArrayLike, *, out: Array | None = None) -> Array:
+        'The bits that are set in both. Bools stay bool.'
+bitwise_and: _Op_bitwise_and
+
+class _Op_bitwise_or(Op[Any]):
+    def __call__(self, /, x: ArrayLike, y: ArrayLike, *, out: Array | None = None) -> Array:
+        'The bits that are set in either. Bools stay bool.'
+bitwise_or: _Op_bitwise_or
+
+class _Op_bitwise_xor(Op[Any]):
+    def __call__(self, /, x: ArrayLike, y: ArrayLike, *, out: Array | None = None) -> Array:
+        'The bits that are set in exactly one. Bools stay bool.'
+bitwise_xor: _Op_bitwise_xor
 
 class _Op_boolean_and(Op[Any]):
     def __call__(self, /, x: ArrayLike, y: ArrayLike, *, out: Array | None = None) -> Array:
         'Where neither is zero. NaN counts as true.'
 boolean_and: _Op_boolean_and
 
+class _Op_boolean_not(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        'Where `x` is zero or false.'
+boolean_not: _Op_boolean_not
+
 class _Op_boolean_or(Op[Any]):
     def __call__(self, /, x: ArrayLike, y: ArrayLike, *, out: Array | None = None) -> Array:
         'Where at least one is not zero. NaN counts as true.'
 boolean_or: _Op_boolean_or
 
+class _Op_boolean_xor(Op[Any]):
+    def __call__(self, /, x: ArrayLike, y: ArrayLike, *, out: Array | None = None) -> Array:
+        'Where exactly one is not zero. NaN counts as true.'
+boolean_xor: _Op_boolean_xor
+
 class _Op_broadcast_dynamic_shape(Op[Any]):
     def __call__(self, /, x_shape: ArrayLike, y_shape: ArrayLike, *, out: Array | None = None) -> Array:
         'The shape that arrays of two shapes broadcast to, as an int64 vector.'
 broadcast_dynamic_shape: _Op_broadcast_dynamic_shape
+
+class _Op_broadcast_to(Op[Any]):
+    def __call__(self, /, x: ArrayLike, shape: int | Sequence[int] | ArrayLike, *, out: Array | None = None) -> Array:
+        "`tile_to_shape` under NumPy's name, with a shape that may be the second input."
+broadcast_to: _Op_broadcast_to
 
 class _Op_broadcastgradientargs(Op[Any]):
     def __call__(self, /, x_shape: ArrayLike, y_shape: ArrayLike, *, out: Outputs | None = None, inplace: bool = False) -> ResultSet:
@@ -179,6 +309,26 @@ class _Op_cast(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, dtype: DTypeLike | int, out: Array | None = None) -> Array:
         '`x` in another type.'
 cast: _Op_cast
+
+class _Op_cbrt(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        'The real cube root.'
+cbrt: _Op_cbrt
+
+class _Op_ceil(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        'The smallest whole number that is not below `x`, in the type of `x`.'
+ceil: _Op_ceil
+
+class _Op_check_numerics(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, message: str = '', out: Array | None = None, inplace: bool = False) -> Array:
+        'A copy of `x`, which is refused if it holds a NaN or an infinity.'
+check_numerics: _Op_check_numerics
+
+class _Op_cholesky(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        'The lower triangular factor of each symmetric, positive definite matrix.'
+cholesky: _Op_cholesky
 
 class _Op_choose(Op[Any]):
     def __call__(self, /, x: ArrayLike, y: ArrayLike | None = None, *, value: float = 0.0, mode: Literal['close', 'not close', '<', '>', '<=', '>=', 'abs <', 'abs >', 'inf', 'nan', '==', '!=', 'abs >=', 'abs <='], out: Outputs | None = None) -> ResultSet:
@@ -191,12 +341,12 @@ class _Op_clip_by_global_norm(Op[Any]):
 clip_by_global_norm: _Op_clip_by_global_norm
 
 class _Op_clipbyavgnorm(Op[Any]):
-    def __call__(self, /, x: ArrayLike, *, norm: float, axis: int | Sequence[int] | None = None, out: Array | None = None, inplace: bool = False) -> Array:
+    def __call__(self, /, x: ArrayLike, norm: float | ArrayLike, *, axis: int | Sequence[int] | None = None, out: Array | None = None, inplace: bool = False) -> Array:
         'Scale down each slice whose 2-norm, divided by its number of elements, exceeds `norm`.'
 clipbyavgnorm: _Op_clipbyavgnorm
 
 class _Op_clipbynorm(Op[Any]):
-    def __call__(self, /, x: ArrayLike, *, norm: float, axis: int | Sequence[int] | None = None, out: Array | None = None, inplace: bool = False) -> Array:
+    def __call__(self, /, x: ArrayLike, norm: float | ArrayLike, *, axis: int | Sequence[int] | None = None, out: Array | None = None, inplace: bool = False) -> Array:
         'Scale down each slice whose 2-norm exceeds `norm`.'
 clipbynorm: _Op_clipbynorm
 
@@ -206,7 +356,7 @@ class _Op_clipbynorm_bp(Op[Any]):
 clipbynorm_bp: _Op_clipbynorm_bp
 
 class _Op_clipbyvalue(Op[Any]):
-    def __call__(self, /, x: ArrayLike, *, min_value: float, max_value: float, out: Array | None = None, inplace: bool = False) -> Array:
+    def __call__(self, /, x: ArrayLike, min_value: float | ArrayLike, max_value: float | ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
         '`x` confined to an interval.'
 clipbyvalue: _Op_clipbyvalue
 
@@ -219,6 +369,11 @@ class _Op_col2im(Op[Any]):
     def __call__(self, /, columns: ArrayLike, *, strides: int | tuple[int, int] = (1, 1), padding: int | tuple[int, int] = (0, 0), height: int, width: int, dilations: int | tuple[int, int] = (1, 1), unused: int = 0, out: Array | None = None) -> Array:
         'Images of [N, C, height, width], as the sum of the taps in [N, C, kH, kW, oH, oW].'
 col2im: _Op_col2im
+
+class _Op_compare_and_bitpack(Op[Any]):
+    def __call__(self, /, x: ArrayLike, threshold: ArrayLike, *, out: Array | None = None) -> Array:
+        'Whether each element exceeds a scalar, as bits: [..., 8n] gives uint8 [..., n].'
+compare_and_bitpack: _Op_compare_and_bitpack
 
 class _Op_concat(Op[Any]):
     def __call__(self, /, *arrays: ArrayLike, axis: int = 0, out: Array | None = None) -> Array:
@@ -237,7 +392,7 @@ Conditional: _Op_Conditional
 conditional: _Op_Conditional
 
 class _Op_confusion_matrix(Op[Any]):
-    def __call__(self, /, labels: ArrayLike, predictions: ArrayLike, weights: ArrayLike | None = None, *, num_classes: int | None = None, out: Array | None = None) -> Array:
+    def __call__(self, /, labels: ArrayLike, predictions: ArrayLike, weights: ArrayLike | None = None, *, num_classes: int | None = None, dtype: DTypeLike | int | None = None, out: Array | None = None) -> Array:
         'How often each label (the row) met each prediction (the column).'
 confusion_matrix: _Op_confusion_matrix
 
@@ -301,15 +456,30 @@ class _Op_convolution_forward(Op[Any]):
         'A convolution, with a bias and an activation fused in.'
 convolution_forward: _Op_convolution_forward
 
+class _Op_copysign(Op[Any]):
+    def __call__(self, /, x: ArrayLike, y: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        'The magnitude of `x` with the sign bit of `y`.'
+copysign: _Op_copysign
+
 class _Op_cos(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
-        'The cosine of an angle in radians, accurate however large the angle is.'
+        'The cosine of an angle, accurate however large the angle is.'
 cos: _Op_cos
+
+class _Op_cosh(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        'The hyperbolic cosine.'
+cosh: _Op_cosh
 
 class _Op_cosine_distance_loss(Op[Any]):
     def __call__(self, /, predictions: ArrayLike, weights: ArrayLike, labels: ArrayLike, *, reduction: Literal['none', 'sum', 'weighted_mean', 'mean'] = 'mean', axis: int = -1, out: Array | None = None) -> Array:
         'One minus the dot product of vectors that are taken to have length 1 already.'
 cosine_distance_loss: _Op_cosine_distance_loss
+
+class _Op_create(Op[Any]):
+    def __call__(self, /, shape: ArrayLike, *, order: Literal['C', 'F'] = 'C', dtype: DTypeLike | int = ..., out: Array | None = None) -> Array:
+        'An array of zeros, in C or in Fortran order. As an i_arg, the order is 99 or 102.'
+create: _Op_create
 
 class _Op_create_list(Op[Any]):
     def __call__(self, /, flow: Any = None, *, size: int = 0, expandable: bool = True) -> Any:
@@ -361,6 +531,16 @@ class _Op_cumsum_bp(Op[Any]):
         'The gradient of `cumsum`: the running sum of `grad` in the opposite direction.'
 cumsum_bp: _Op_cumsum_bp
 
+class _Op_cyclic_rshift_bits(Op[Any]):
+    def __call__(self, /, x: ArrayLike, n: ArrayLike, *, out: Array | None = None) -> Array:
+        'The bits of `x` rotated right by `n` places, within the type of `x`, which is kept.'
+cyclic_rshift_bits: _Op_cyclic_rshift_bits
+
+class _Op_cyclic_shift_bits(Op[Any]):
+    def __call__(self, /, x: ArrayLike, n: ArrayLike, *, out: Array | None = None) -> Array:
+        'The bits of `x` rotated left by `n` places, within the type of `x`, which is kept.'
+cyclic_shift_bits: _Op_cyclic_shift_bits
+
 class _Op_deconv2d(Op[Any]):
     def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike | None = None, *, kernel_size: int | tuple[int, int] = (0, 0), strides: int | tuple[int, int] = (1, 1), padding: int | tuple[int, int] | Literal['same', 'valid'] = (0, 0), dilations: int | tuple[int, int] = (1, 1), same: bool = False, channels_last: bool = False, out: Array | None = None) -> Array:
         'The transposed convolution: each pixel of `x` adds a scaled kernel to the result.'
@@ -401,6 +581,11 @@ class _Op_diag_part(Op[Any]):
         'The elements `x[I, I]` of an array whose shape has two equal halves.'
 diag_part: _Op_diag_part
 
+class _Op_digamma(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        'The derivative of `lgamma`, which is `polygamma(0, x)`.'
+digamma: _Op_digamma
+
 class _Op_dilation2d(Op[Any]):
     def __call__(self, /, x: ArrayLike, weights: ArrayLike, dilations_input: ArrayLike | None = None, strides_input: ArrayLike | None = None, *, same: bool = False, dilations: int | tuple[int, int] = (1, 1), strides: int | tuple[int, int] = (1, 1), out: Array | None = None) -> Array:
         'Greyscale dilation of [N, H, W, C] by weights of [kH, kW, C].'
@@ -415,6 +600,16 @@ class _Op_divide_bp(Op[Any]):
     def __call__(self, /, x: ArrayLike, y: ArrayLike, grad: ArrayLike, *, out: Outputs | None = None) -> ResultSet:
         'The gradients of `divide`.'
 divide_bp: _Op_divide_bp
+
+class _Op_divide_no_nan(Op[Any]):
+    def __call__(self, /, x: ArrayLike, y: ArrayLike, *, out: Array | None = None) -> Array:
+        'The true quotient, but 0 where `y` is 0.'
+divide_no_nan: _Op_divide_no_nan
+
+class _Op_dot_product_attention(Op[Any]):
+    def __call__(self, /, query: ArrayLike, key: ArrayLike, value: ArrayLike, mask: ArrayLike | None = None, *, scaled: bool = True, with_weights: bool = False, out: Outputs | None = None) -> ResultSet:
+        'For each query, the mean of the values, weighted by how well their keys match it.'
+dot_product_attention: _Op_dot_product_attention
 
 class _Op_dropout(Op[Any]):
     def __call__(self, /, x: ArrayLike, noise_shape: ArrayLike | None = None, *, keep: float, seed: int | None = None, out: Array | None = None, inplace: bool = False, rng: Rng | None = None) -> Array:
@@ -441,13 +636,23 @@ class _Op_dynamic_stitch(Op[Any]):
         'Merge slices by index. The inputs are m arrays of indices, then m arrays of data.'
 dynamic_stitch: _Op_dynamic_stitch
 
+class _Op_eig(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Outputs | None = None) -> ResultSet:
+        'The eigenvalues of each square matrix, in no order, and its right eigenvectors as columns.'
+eig: _Op_eig
+
+class _Op_einsum(Op[Any]):
+    def __call__(self, /, *operands: ArrayLike, subscripts: str, out: Array | None = None) -> Array:
+        'Sums of products over named axes, as `numpy.einsum`. The subscripts may come first.'
+einsum: _Op_einsum
+
 class _Op_elu(Op[Any]):
-    def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+    def __call__(self, /, x: ArrayLike, *, alpha: float = 1.0, out: Array | None = None, inplace: bool = False) -> Array:
         'The exponential linear unit.'
 elu: _Op_elu
 
 class _Op_elu_bp(Op[Any]):
-    def __call__(self, /, x: ArrayLike, grad: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+    def __call__(self, /, x: ArrayLike, grad: ArrayLike, *, alpha: float = 1.0, out: Array | None = None, inplace: bool = False) -> Array:
         'The gradient of `elu`.'
 elu_bp: _Op_elu_bp
 
@@ -471,10 +676,20 @@ class _Op_erf(Op[Any]):
         'The error function.'
 erf: _Op_erf
 
+class _Op_erfc(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        '`1 - erf(x)`, accurate however small that is.'
+erfc: _Op_erfc
+
 class _Op_exp(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
         'The exponential.'
 exp: _Op_exp
+
+class _Op_exp2(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        '2 raised to `x`, exactly for a whole `x`.'
+exp2: _Op_exp2
 
 class _Op_expand_dims(Op[Any]):
     def __call__(self, /, x: ArrayLike, axis_input: ArrayLike | None = None, *, axis: int | None = None, out: Array | None = None) -> Array:
@@ -501,6 +716,21 @@ class _Op_eye(Op[Any]):
         'Identity matrices, of shape `batch_shape + (rows, cols)`; `cols` defaults to `rows`.'
 eye: _Op_eye
 
+class _Op_fake_quant_with_min_max_vars(Op[Any]):
+    def __call__(self, /, x: ArrayLike, low_input: ArrayLike | None = None, high_input: ArrayLike | None = None, *, low: float | None = None, high: float | None = None, bits: int = 8, narrow_range: bool = False, out: Array | None = None, inplace: bool = False) -> Array:
+        '`x` rounded to the levels of one range. The scalar inputs win over the arguments.'
+fake_quant_with_min_max_vars: _Op_fake_quant_with_min_max_vars
+
+class _Op_fake_quant_with_min_max_vars_per_channel(Op[Any]):
+    def __call__(self, /, x: ArrayLike, low: ArrayLike, high: ArrayLike, *, bits: int = 8, narrow_range: bool = False, out: Array | None = None, inplace: bool = False) -> Array:
+        '`x`, which is [..., C], rounded to the levels of a range for each channel.'
+fake_quant_with_min_max_vars_per_channel: _Op_fake_quant_with_min_max_vars_per_channel
+
+class _Op_fft(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, axis: int = -1, n: int | None = None, norm: Literal['backward', 'ortho', 'forward'] = 'backward', out: Array | None = None) -> Array:
+        'The transform of a complex array.'
+fft: _Op_fft
+
 class _Op_fill(Op[Any]):
     def __call__(self, /, shape: ArrayLike, value_input: ArrayLike | None = None, *, value: float = 0, dtype: DTypeLike | int | None = None, out: Array | None = None) -> Array:
         'An array of one value. The scalar input wins over `value`.'
@@ -515,6 +745,16 @@ class _Op_firas_sparse(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, ids: int | Sequence[int], out: Array | None = None) -> Array:
         'For each row of pairs of an id and a value, the sum of the values of each of `ids`.'
 firas_sparse: _Op_firas_sparse
+
+class _Op_flatten(Op[Any]):
+    def __call__(self, /, *arrays: ArrayLike, order: Literal['C', 'F'] = 'C', out: Array | None = None) -> Array:
+        'One vector of the elements of all the arrays. As an i_arg, the order is 99 or 102.'
+flatten: _Op_flatten
+
+class _Op_flatten_2d(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, axis: int = 1, out: Array | None = None) -> Array:
+        'A matrix whose rows are numbered by the axes before `axis`, and its columns by the others.'
+flatten_2d: _Op_flatten_2d
 
 class _Op_Floor(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
@@ -563,7 +803,7 @@ class _Op_fused_batch_norm(Op[Any]):
 fused_batch_norm: _Op_fused_batch_norm
 
 class _Op_gather(Op[Any]):
-    def __call__(self, /, x: ArrayLike, indices: ArrayLike | None = None, axis_input: ArrayLike | None = None, *, axis: int = 0, fixed_indices: int | Sequence[int] = (), out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, indices: ArrayLike | None = None, axis_input: ArrayLike | None = None, *, axis: int = 0, fixed_indices: int | Sequence[int] = (), allow_negative: bool = False, out: Array | None = None) -> Array:
         'The slices at `indices` along an axis, as by `numpy.take`.'
 gather: _Op_gather
 
@@ -573,7 +813,7 @@ class _Op_gather_list(Op[Any]):
 gather_list: _Op_gather_list
 
 class _Op_gather_nd(Op[Any]):
-    def __call__(self, /, x: ArrayLike, indices: ArrayLike, *, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, indices: ArrayLike, *, allow_negative: bool = False, out: Array | None = None) -> Array:
         'The slices that the rows of `indices` address, each an index into the first d axes.'
 gather_nd: _Op_gather_nd
 
@@ -648,10 +888,25 @@ class _Op_hinge_loss(Op[Any]):
         'How far a logit falls short of a margin of 1, for labels of 0 and 1.'
 hinge_loss: _Op_hinge_loss
 
+class _Op_histogram(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, bins: int, out: Array | None = None) -> Array:
+        'How many elements fall in each of `bins` equal parts of their range, as in NumPy.'
+histogram: _Op_histogram
+
+class _Op_histogram_fixed_width(Op[Any]):
+    def __call__(self, /, x: ArrayLike, bounds: ArrayLike, bins: int | ArrayLike = 100, *, out: Array | None = None) -> Array:
+        'How many elements fall in each of `bins` equal parts of the range from `bounds[0]` up to `bounds[1]`. Those outside it go to the first or the last bin, and NaN is refused.'
+histogram_fixed_width: _Op_histogram_fixed_width
+
 class _Op_huber_loss(Op[Any]):
     def __call__(self, /, predictions: ArrayLike, weights: ArrayLike, labels: ArrayLike, *, delta: float = 1.0, reduction: Literal['none', 'sum', 'weighted_mean', 'mean'] = 'mean', out: Array | None = None) -> Array:
         'An error that is squared near 0 and linear further out.'
 huber_loss: _Op_huber_loss
+
+class _Op_hypot(Op[Any]):
+    def __call__(self, /, x: ArrayLike, y: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        '`sqrt(x² + y²)`, where the squares need not fit the type. Its gradient at the origin is 0.'
+hypot: _Op_hypot
 
 class _Op_identity(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
@@ -662,6 +917,26 @@ class _Op_identity_bp(Op[Any]):
     def __call__(self, /, x: ArrayLike, grad: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
         'The gradient of `identity`: `grad`, which is 0-d or has the shape of `x`, in that shape.'
 identity_bp: _Op_identity_bp
+
+class _Op_identity_n(Op[Any]):
+    def __call__(self, /, *arrays: ArrayLike, out: Outputs | None = None, inplace: bool = False) -> ResultSet:
+        'A copy of each input.'
+identity_n: _Op_identity_n
+
+class _Op_ifft(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, axis: int = -1, n: int | None = None, norm: Literal['backward', 'ortho', 'forward'] = 'backward', out: Array | None = None) -> Array:
+        'The inverse of `fft`.'
+ifft: _Op_ifft
+
+class _Op_igamma(Op[Any]):
+    def __call__(self, /, a: ArrayLike, x: ArrayLike, *, out: Array | None = None) -> Array:
+        "The regularised lower incomplete gamma function, SciPy's `gammainc`."
+igamma: _Op_igamma
+
+class _Op_igammac(Op[Any]):
+    def __call__(self, /, a: ArrayLike, x: ArrayLike, *, out: Array | None = None) -> Array:
+        "`1 - igamma(a, x)`, accurate however small that is: SciPy's `gammaincc`."
+igammac: _Op_igammac
 
 class _Op_im2col(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, pad_value: float = 0.0, kernel_size: int | tuple[int, int], strides: int | tuple[int, int] = (1, 1), padding: int | tuple[int, int] | Literal['same', 'valid'] = (0, 0), dilations: int | tuple[int, int] = (1, 1), same_count: bool = False, out: Array | None = None) -> Array:
@@ -683,6 +958,11 @@ class _Op_invert_permutation(Op[Any]):
         'The permutation that undoes `p`, as int64.'
 invert_permutation: _Op_invert_permutation
 
+class _Op_irfft(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, axis: int = -1, n: int | None = None, norm: Literal['backward', 'ortho', 'forward'] = 'backward', out: Array | None = None) -> Array:
+        'The inverse of `rfft`. For `m` terms, `n` defaults to `2 * (m - 1)`.'
+irfft: _Op_irfft
+
 class _Op_is_non_decreasing(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, out: Array | None = None) -> Array:
         'Whether each element is at most the next, in C order. Fewer than two elements pass.'
@@ -698,10 +978,25 @@ class _Op_is_strictly_increasing(Op[Any]):
         'Whether each element is less than the next, in C order. Fewer than two elements pass.'
 is_strictly_increasing: _Op_is_strictly_increasing
 
+class _Op_isfinite(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        'Where `x` is neither infinite nor NaN.'
+isfinite: _Op_isfinite
+
+class _Op_isinf(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        'Where `x` is infinite, with either sign.'
+isinf: _Op_isinf
+
 class _Op_ismax(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, axis: int | Sequence[int] | None = None, out: Array | None = None, inplace: bool = False) -> Array:
         'A mask that is true at the first maximum of each slice over `axis`, and nowhere else.'
 ismax: _Op_ismax
+
+class _Op_isnan(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        'Where `x` is NaN.'
+isnan: _Op_isnan
 
 class _Op_l2_loss(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, out: Array | None = None) -> Array:
@@ -709,12 +1004,12 @@ class _Op_l2_loss(Op[Any]):
 l2_loss: _Op_l2_loss
 
 class _Op_layer_norm(Op[Any]):
-    def __call__(self, /, x: ArrayLike, scale: ArrayLike | None = None, offset: ArrayLike | None = None, *, axis: int | Sequence[int] = (-1,), epsilon: float = 1e-05, out: Array | None = None, inplace: bool = False) -> Array:
+    def __call__(self, /, x: ArrayLike, scale: ArrayLike | None = None, offset: ArrayLike | None = None, *, axis: int | Sequence[int] = (-1,), epsilon: float = 1e-05, channels_first: bool | None = None, out: Array | None = None, inplace: bool = False) -> Array:
         'Normalisation of each group along `axis` by its own mean and variance, as in PyTorch.'
 layer_norm: _Op_layer_norm
 
 class _Op_layer_norm_bp(Op[Any]):
-    def __call__(self, /, x: ArrayLike, scale: ArrayLike | None = None, offset: ArrayLike | None = None, grad: ArrayLike | None = None, *, axis: int | Sequence[int] = (-1,), epsilon: float = 1e-05, out: Outputs | None = None) -> ResultSet:
+    def __call__(self, /, x: ArrayLike, scale: ArrayLike | None = None, offset: ArrayLike | None = None, grad: ArrayLike | None = None, *, axis: int | Sequence[int] = (-1,), epsilon: float = 1e-05, channels_first: bool | None = None, out: Outputs | None = None) -> ResultSet:
         'The gradients of `layer_norm`. That of a parameter that was not given is absent.'
 layer_norm_bp: _Op_layer_norm_bp
 
@@ -728,6 +1023,16 @@ class _Op_less_equal(Op[Any]):
         'Where `x <= y`.'
 less_equal: _Op_less_equal
 
+class _Op_lgamma(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        "The logarithm of the gamma function's magnitude; infinite at the whole `x <= 0`."
+lgamma: _Op_lgamma
+
+class _Op_lin_space(Op[Any]):
+    def __call__(self, /, start_input: ArrayLike | None = None, stop_input: ArrayLike | None = None, num: int | ArrayLike = None, *, start: float | None = None, stop: float | None = None, dtype: DTypeLike | int | None = None, out: Array | None = None) -> Array:
+        '`num` evenly spaced numbers from `start` to `stop` inclusive, as by `numpy.linspace`.'
+lin_space: _Op_lin_space
+
 class _Op_listdiff(Op[Any]):
     def __call__(self, /, x: ArrayLike, exclude: ArrayLike, *, out: Outputs | None = None) -> ResultSet:
         'The elements of `x` that equal none of `exclude`, with repeats; and their positions.'
@@ -738,16 +1043,31 @@ class _Op_log(Op[Any]):
         'The natural logarithm.'
 log: _Op_log
 
+class _Op_log10(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        'The logarithm to base 10, exactly for a whole power of 10.'
+log10: _Op_log10
+
 class _Op_Log1p(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
         'The natural logarithm of `1 + x`, accurate however small `x` is.'
 Log1p: _Op_Log1p
 log1p: _Op_Log1p
 
+class _Op_log2(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        'The logarithm to base 2, exactly for a whole power of 2.'
+log2: _Op_log2
+
 class _Op_log_loss(Op[Any]):
     def __call__(self, /, predictions: ArrayLike, weights: ArrayLike, labels: ArrayLike, *, epsilon: float = 1e-07, reduction: Literal['none', 'sum', 'weighted_mean', 'mean'] = 'mean', out: Array | None = None) -> Array:
         'The binary cross entropy of probabilities, which are not clipped.'
 log_loss: _Op_log_loss
+
+class _Op_log_matrix_determinant(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Array | None = None) -> Array:
+        'The logarithm of the magnitude of each determinant; -inf for a singular matrix.'
+log_matrix_determinant: _Op_log_matrix_determinant
 
 class _Op_log_poison_loss(Op[Any]):
     def __call__(self, /, labels: ArrayLike, log_rates: ArrayLike, *, compute_full_loss: bool = False, out: Array | None = None, inplace: bool = False) -> Array:
@@ -763,6 +1083,16 @@ class _Op_log_softmax_bp(Op[Any]):
     def __call__(self, /, x: ArrayLike, grad: ArrayLike, *, axis: int = -1, out: Array | None = None, inplace: bool = False) -> Array:
         'The gradient of `log_softmax`.'
 log_softmax_bp: _Op_log_softmax_bp
+
+class _Op_logaddexp(Op[Any]):
+    def __call__(self, /, x: ArrayLike, y: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        '`log(exp(x) + exp(y))`, where the exponentials need not fit the type.'
+logaddexp: _Op_logaddexp
+
+class _Op_logdet(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Array | None = None) -> Array:
+        'The logarithm of the determinant of each matrix that `cholesky` accepts.'
+logdet: _Op_logdet
 
 class _Op_lrelu(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, alpha: float = 0.01, out: Array | None = None, inplace: bool = False) -> Array:
@@ -810,6 +1140,11 @@ class _Op_lstmCell(Op[Any]):
 lstmCell: _Op_lstmCell
 lstm_cell: _Op_lstmCell
 
+class _Op_lstsq(Op[Any]):
+    def __call__(self, /, a: ArrayLike, b: ArrayLike, *, ridge: float = 0.0, fast: bool = True, out: Array | None = None) -> Array:
+        'The `x` that minimises `|a @ x - b|² + ridge * |x|²`, or of several such the shortest.'
+lstsq: _Op_lstsq
+
 class _Op_lt_scalar(Op[Any]):
     def __call__(self, /, x: ArrayLike, y: ArrayLike, *, out: Array | None = None) -> Array:
         'Whether `x < y`, for two scalars.'
@@ -820,10 +1155,20 @@ class _Op_lte_scalar(Op[Any]):
         'Whether `x <= y`, for two scalars.'
 lte_scalar: _Op_lte_scalar
 
+class _Op_lu(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, dtype: DTypeLike | int = ..., out: Outputs | None = None) -> ResultSet:
+        'The triangular factors of each matrix, with partial pivoting, and the order of its rows.'
+lu: _Op_lu
+
 class _Op_matmul(Op[Any]):
-    def __call__(self, /, x: ArrayLike, y: ArrayLike, *, transpose_x: bool = False, transpose_y: bool = False, transpose_z: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, y: ArrayLike, *, transpose_x: bool = False, transpose_y: bool = False, transpose_z: bool = False, alpha: float = 1.0, beta: float = 0.0, out: Array | None = None) -> Array:
         'The matrix product, as `numpy.matmul`.'
 matmul: _Op_matmul
+
+class _Op_matrix_band_part(Op[Any]):
+    def __call__(self, /, x: ArrayLike, lower: int | ArrayLike, upper: int | ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        'Keep the main diagonal of each matrix, `lower` diagonals below it and `upper` above it, and write 0 elsewhere. A negative count keeps that whole side.'
+matrix_band_part: _Op_matrix_band_part
 
 class _Op_matrix_determinant(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, out: Array | None = None) -> Array:
@@ -921,8 +1266,8 @@ class _Op_mergemax(Op[Any]):
 mergemax: _Op_mergemax
 
 class _Op_mergemaxindex(Op[Any]):
-    def __call__(self, /, *arrays: ArrayLike, out: Array | None = None) -> Array:
-        'Which array is the first to hold the maximum, as int64. NaN ranks highest.'
+    def __call__(self, /, *arrays: ArrayLike, dtype: DTypeLike | int = ..., out: Array | None = None) -> Array:
+        'Which array is the first to hold the maximum. NaN ranks highest.'
 mergemaxindex: _Op_mergemaxindex
 
 class _Op_meshgrid(Op[Any]):
@@ -965,6 +1310,11 @@ class _Op_moments_bp(Op[Any]):
         'The gradient of `moments`.'
 moments_bp: _Op_moments_bp
 
+class _Op_multi_head_dot_product_attention(Op[Any]):
+    def __call__(self, /, query: ArrayLike, key: ArrayLike, value: ArrayLike, query_weights: ArrayLike, key_weights: ArrayLike, value_weights: ArrayLike, output_weights: ArrayLike, mask: ArrayLike | None = None, *, scaled: bool = True, with_weights: bool = False, out: Outputs | None = None) -> ResultSet:
+        '`dot_product_attention` between projections of its inputs, and a projection of the result.'
+multi_head_dot_product_attention: _Op_multi_head_dot_product_attention
+
 class _Op_multiply(Op[Any]):
     def __call__(self, /, x: ArrayLike, y: ArrayLike, *, out: Array | None = None) -> Array:
         'The product.'
@@ -975,6 +1325,16 @@ class _Op_multiply_bp(Op[Any]):
         'The gradients of `multiply`.'
 multiply_bp: _Op_multiply_bp
 
+class _Op_nadam_updater(Op[Any]):
+    def __call__(self, /, grad: ArrayLike, squares: ArrayLike, mean: ArrayLike, *scalars: ArrayLike, learning_rate: float | None = None, beta1: float | None = None, beta2: float | None = None, epsilon: float | None = None, iteration: int = 0, out: Outputs | None = None, inplace: bool = False) -> ResultSet:
+        "Adam with Nesterov's momentum, but with no correction of v and no schedule for `beta1`."
+nadam_updater: _Op_nadam_updater
+
+class _Op_ndtr(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        'The standard normal distribution function, accurate far into its lower tail.'
+ndtr: _Op_ndtr
+
 class _Op_negative(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
         'The opposite sign.'
@@ -984,6 +1344,11 @@ class _Op_neq_scalar(Op[Any]):
     def __call__(self, /, x: ArrayLike, y: ArrayLike, *, out: Array | None = None) -> Array:
         'Whether `x != y`, for two scalars.'
 neq_scalar: _Op_neq_scalar
+
+class _Op_nesterovs_updater(Op[Any]):
+    def __call__(self, /, grad: ArrayLike, velocity: ArrayLike, *scalars: ArrayLike, learning_rate: float | None = None, momentum: float | None = None, out: Outputs | None = None, inplace: bool = False) -> ResultSet:
+        "Nesterov's momentum, as in Keras."
+nesterovs_updater: _Op_nesterovs_updater
 
 class _Op_noop(Op[Any]):
     def __call__(self, /, *arrays: ArrayLike, inplace: bool = False) -> ResultSet:
@@ -1010,6 +1375,11 @@ class _Op_not_equals(Op[Any]):
         'Where `x != y`.'
 not_equals: _Op_not_equals
 
+class _Op_nth_element(Op[Any]):
+    def __call__(self, /, x: ArrayLike, n: int | ArrayLike, *, descending: bool = False, out: Array | None = None) -> Array:
+        'The element that would be at position `n`, from 0, if the last axis were sorted.'
+nth_element: _Op_nth_element
+
 class _Op_numpy_where(Op[Any]):
     def __call__(self, /, condition: ArrayLike, x: ArrayLike, y: ArrayLike, *, out: Array | None = None) -> Array:
         '`numpy.where`: `x` where the condition is true, and else `y`. All three broadcast.'
@@ -1022,8 +1392,8 @@ class _Op_onehot(Op[Any]):
 onehot: _Op_onehot
 
 class _Op_ones_as(Op[Any]):
-    def __call__(self, /, x: ArrayLike, *, out: Array | None = None) -> Array:
-        'Ones in the shape and type of `x`, whose values are not read.'
+    def __call__(self, /, x: ArrayLike, *, dtype: DTypeLike | int | None = None, out: Array | None = None) -> Array:
+        'Ones in the shape of `x`, whose values are not read, and by default in its type.'
 ones_as: _Op_ones_as
 
 class _Op_order(Op[Any]):
@@ -1032,7 +1402,7 @@ class _Op_order(Op[Any]):
 order: _Op_order
 
 class _Op_pad(Op[Any]):
-    def __call__(self, /, x: ArrayLike, padding: ArrayLike, *, value: float = 0, mode: Literal['constant', 'reflect', 'symmetric'] = 'constant', out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, padding: ArrayLike, value: float | ArrayLike = 0, *, mode: Literal['constant', 'reflect', 'symmetric'] = 'constant', out: Array | None = None) -> Array:
         'Add elements around `x`: copies of `value`, or a mirror image of its edge.'
 pad: _Op_pad
 
@@ -1086,6 +1456,11 @@ class _Op_pooling2d(Op[Any]):
         '`im2col`, reduced over the taps of each window.'
 pooling2d: _Op_pooling2d
 
+class _Op_Pow(Op[Any]):
+    def __call__(self, /, x: ArrayLike, y: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        "`power`, under libnd4j's name."
+Pow: _Op_Pow
+
 class _Op_power(Op[Any]):
     def __call__(self, /, x: ArrayLike, y: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
         '`x` raised to `y`. The two broadcast against each other.'
@@ -1105,6 +1480,16 @@ class _Op_prelu_bp(Op[Any]):
     def __call__(self, /, x: ArrayLike, alpha: ArrayLike, grad: ArrayLike, *, shared_axes: int | Sequence[int] = (), out: Outputs | None = None, inplace: bool = False) -> ResultSet:
         'The gradients of `prelu`. `grad` has the shape of `x` or is 0-d.'
 prelu_bp: _Op_prelu_bp
+
+class _Op_put_along_axis(Op[Any]):
+    def __call__(self, /, x: ArrayLike, indices: ArrayLike, updates: ArrayLike, *, axis: int = -1, mode: Literal['set', 'add', 'multiply', 'max', 'min'] = 'set', out: Array | None = None, inplace: bool = False) -> Array:
+        '`x` with updates at the elements that `take_along_axis` would take, to which they broadcast.'
+put_along_axis: _Op_put_along_axis
+
+class _Op_qr(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, full_matrices: bool = False, out: Outputs | None = None) -> ResultSet:
+        'Orthonormal columns and an upper triangle whose product is each matrix.'
+qr: _Op_qr
 
 class _Op_random_bernoulli(Op[Any]):
     def __call__(self, /, shape: ArrayLike, *, p: float = 0.5, dtype: DTypeLike | int | None = None, out: Array | None = None, rng: Rng | None = None) -> Array:
@@ -1186,113 +1571,118 @@ class _Op_reduce_dot_bp(Op[Any]):
         "The gradient of `reduce_sum(x * y)` with respect to `x`: `y` times its group's `grad`."
 reduce_dot_bp: _Op_reduce_dot_bp
 
+class _Op_reduce_logsumexp(Op[Any]):
+    def __call__(self, /, x: ArrayLike, axis: int | Sequence[int] | None | ArrayLike = None, *, keepdims: bool = False, out: Array | None = None) -> Array:
+        'The logarithm of the sum of the exponentials of each group, as `reduce_sum` forms them.'
+reduce_logsumexp: _Op_reduce_logsumexp
+
 class _Op_reduce_max(Op[Any]):
-    def __call__(self, /, x: ArrayLike, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, axis: int | Sequence[int] | None | ArrayLike = None, *, keepdims: bool = False, out: Array | None = None) -> Array:
         'The largest element of each group. Empty groups are refused.'
 reduce_max: _Op_reduce_max
 
 class _Op_reduce_max_bp(Op[Any]):
-    def __call__(self, /, x: ArrayLike, grad: ArrayLike, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, grad: ArrayLike, axis: int | Sequence[int] | None | ArrayLike = None, *, keepdims: bool = False, out: Array | None = None) -> Array:
         'The gradient of `reduce_max`. Elements that tie for the maximum share `grad` equally.'
 reduce_max_bp: _Op_reduce_max_bp
 
 class _Op_reduce_mean(Op[Any]):
-    def __call__(self, /, x: ArrayLike, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, axis: int | Sequence[int] | None | ArrayLike = None, *, keepdims: bool = False, out: Array | None = None) -> Array:
         'The mean of each group; NaN for an empty one. It is finite even if the sum is not.'
 reduce_mean: _Op_reduce_mean
 
 class _Op_reduce_mean_bp(Op[Any]):
-    def __call__(self, /, x: ArrayLike, grad: ArrayLike, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, grad: ArrayLike, axis: int | Sequence[int] | None | ArrayLike = None, *, keepdims: bool = False, out: Array | None = None) -> Array:
         "The gradient of `reduce_mean`: a group's elements share its `grad` equally."
 reduce_mean_bp: _Op_reduce_mean_bp
 
 class _Op_reduce_min(Op[Any]):
-    def __call__(self, /, x: ArrayLike, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, axis: int | Sequence[int] | None | ArrayLike = None, *, keepdims: bool = False, out: Array | None = None) -> Array:
         'The smallest element of each group. Empty groups are refused.'
 reduce_min: _Op_reduce_min
 
 class _Op_reduce_min_bp(Op[Any]):
-    def __call__(self, /, x: ArrayLike, grad: ArrayLike, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, grad: ArrayLike, axis: int | Sequence[int] | None | ArrayLike = None, *, keepdims: bool = False, out: Array | None = None) -> Array:
         'The gradient of `reduce_min`. Elements that tie for the minimum share `grad` equally.'
 reduce_min_bp: _Op_reduce_min_bp
 
 class _Op_reduce_norm1(Op[Any]):
-    def __call__(self, /, x: ArrayLike, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, axis: int | Sequence[int] | None | ArrayLike = None, *, keepdims: bool = False, out: Array | None = None) -> Array:
         'The sum of the magnitudes.'
 reduce_norm1: _Op_reduce_norm1
 
 class _Op_reduce_norm1_bp(Op[Any]):
-    def __call__(self, /, x: ArrayLike, grad: ArrayLike, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, grad: ArrayLike, axis: int | Sequence[int] | None | ArrayLike = None, *, keepdims: bool = False, out: Array | None = None) -> Array:
         'The gradient of `reduce_norm1`: `-grad` where `x` is negative, else `grad`, even at 0.'
 reduce_norm1_bp: _Op_reduce_norm1_bp
 
 class _Op_reduce_norm2(Op[Any]):
-    def __call__(self, /, x: ArrayLike, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, axis: int | Sequence[int] | None | ArrayLike = None, *, keepdims: bool = False, out: Array | None = None) -> Array:
         'The Euclidean norm.'
 reduce_norm2: _Op_reduce_norm2
 
 class _Op_reduce_norm2_bp(Op[Any]):
-    def __call__(self, /, x: ArrayLike, grad: ArrayLike, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, grad: ArrayLike, axis: int | Sequence[int] | None | ArrayLike = None, *, keepdims: bool = False, out: Array | None = None) -> Array:
         'The gradient of `reduce_norm2`; 0 in a group of zeros.'
 reduce_norm2_bp: _Op_reduce_norm2_bp
 
 class _Op_reduce_norm_max(Op[Any]):
-    def __call__(self, /, x: ArrayLike, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, axis: int | Sequence[int] | None | ArrayLike = None, *, keepdims: bool = False, out: Array | None = None) -> Array:
         'The largest magnitude.'
 reduce_norm_max: _Op_reduce_norm_max
 
 class _Op_reduce_norm_max_bp(Op[Any]):
-    def __call__(self, /, x: ArrayLike, grad: ArrayLike, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, grad: ArrayLike, axis: int | Sequence[int] | None | ArrayLike = None, *, keepdims: bool = False, out: Array | None = None) -> Array:
         'The gradient of `reduce_norm_max`. The elements of the largest magnitude share `grad` equally, each with its own sign, which is 0 at 0. A group that holds a NaN is NaN throughout.'
 reduce_norm_max_bp: _Op_reduce_norm_max_bp
 
 class _Op_reduce_prod(Op[Any]):
-    def __call__(self, /, x: ArrayLike, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, axis: int | Sequence[int] | None | ArrayLike = None, *, keepdims: bool = False, out: Array | None = None) -> Array:
         'The product of each group; 1 for an empty one.'
 reduce_prod: _Op_reduce_prod
 
 class _Op_reduce_prod_bp(Op[Any]):
-    def __call__(self, /, x: ArrayLike, grad: ArrayLike, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, grad: ArrayLike, axis: int | Sequence[int] | None | ArrayLike = None, *, keepdims: bool = False, out: Array | None = None) -> Array:
         "The gradient of `reduce_prod`: `grad` times the product of the group's other elements."
 reduce_prod_bp: _Op_reduce_prod_bp
 
 class _Op_reduce_sqnorm(Op[Any]):
-    def __call__(self, /, x: ArrayLike, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, axis: int | Sequence[int] | None | ArrayLike = None, *, keepdims: bool = False, out: Array | None = None) -> Array:
         'The sum of the squares.'
 reduce_sqnorm: _Op_reduce_sqnorm
 
 class _Op_reduce_sqnorm_bp(Op[Any]):
-    def __call__(self, /, x: ArrayLike, grad: ArrayLike, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, grad: ArrayLike, axis: int | Sequence[int] | None | ArrayLike = None, *, keepdims: bool = False, out: Array | None = None) -> Array:
         'The gradient of `reduce_sqnorm`.'
 reduce_sqnorm_bp: _Op_reduce_sqnorm_bp
 
 class _Op_reduce_stdev(Op[Any]):
-    def __call__(self, /, x: ArrayLike, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, bias_corrected: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, axis: int | Sequence[int] | None | ArrayLike = None, *, keepdims: bool = False, bias_corrected: bool = False, out: Array | None = None) -> Array:
         'The standard deviation of each group: the root of its variance, which need not fit the type.'
 reduce_stdev: _Op_reduce_stdev
 
 class _Op_reduce_stdev_bp(Op[Any]):
-    def __call__(self, /, x: ArrayLike, grad: ArrayLike, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, bias_corrected: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, grad: ArrayLike, axis: int | Sequence[int] | None | ArrayLike = None, *, keepdims: bool = False, bias_corrected: bool = False, out: Array | None = None) -> Array:
         'The gradient of `reduce_stdev`; 0 in a group of equal elements.'
 reduce_stdev_bp: _Op_reduce_stdev_bp
 
 class _Op_reduce_sum(Op[Any]):
-    def __call__(self, /, x: ArrayLike, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, axis: int | Sequence[int] | None | ArrayLike = None, *, keepdims: bool = False, out: Array | None = None) -> Array:
         'The sum of each group; 0 for an empty one.'
 reduce_sum: _Op_reduce_sum
 
 class _Op_reduce_sum_bp(Op[Any]):
-    def __call__(self, /, x: ArrayLike, grad: ArrayLike, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, grad: ArrayLike, axis: int | Sequence[int] | None | ArrayLike = None, *, keepdims: bool = False, out: Array | None = None) -> Array:
         "The gradient of `reduce_sum`: each element gets its group's `grad`."
 reduce_sum_bp: _Op_reduce_sum_bp
 
 class _Op_reduce_variance(Op[Any]):
-    def __call__(self, /, x: ArrayLike, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, bias_corrected: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, axis: int | Sequence[int] | None | ArrayLike = None, *, keepdims: bool = False, bias_corrected: bool = False, out: Array | None = None) -> Array:
         'The variance of each group.'
 reduce_variance: _Op_reduce_variance
 
 class _Op_reduce_variance_bp(Op[Any]):
-    def __call__(self, /, x: ArrayLike, grad: ArrayLike, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, bias_corrected: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, grad: ArrayLike, axis: int | Sequence[int] | None | ArrayLike = None, *, keepdims: bool = False, bias_corrected: bool = False, out: Array | None = None) -> Array:
         'The gradient of `reduce_variance`.'
 reduce_variance_bp: _Op_reduce_variance_bp
 
@@ -1391,15 +1781,30 @@ class _Op_reversesubtract_bp(Op[Any]):
         'The gradients of `reversesubtract`.'
 reversesubtract_bp: _Op_reversesubtract_bp
 
+class _Op_rfft(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, axis: int = -1, n: int | None = None, norm: Literal['backward', 'ortho', 'forward'] = 'backward', out: Array | None = None) -> Array:
+        'The first `n // 2 + 1` terms of the transform of a real array. The others are their mirror.'
+rfft: _Op_rfft
+
 class _Op_rint(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
         'The nearest whole number, in the type of `x`. Halves go to the even one.'
 rint: _Op_rint
 
+class _Op_rms_prop_updater(Op[Any]):
+    def __call__(self, /, grad: ArrayLike, squares: ArrayLike, *scalars: ArrayLike, learning_rate: float | None = None, decay: float | None = None, epsilon: float | None = None, out: Outputs | None = None, inplace: bool = False) -> ResultSet:
+        'RMSprop.'
+rms_prop_updater: _Op_rms_prop_updater
+
 class _Op_roll(Op[Any]):
-    def __call__(self, /, x: ArrayLike, *, shift: int, axis: int | Sequence[int] | None = None, out: Array | None = None, inplace: bool = False) -> Array:
+    def __call__(self, /, x: ArrayLike, shift: int | Sequence[int] | ArrayLike, axis: int | Sequence[int] | None | ArrayLike = None, *, out: Array | None = None, inplace: bool = False) -> Array:
         'The elements moved on by `shift` along each listed axis, coming round at the end.'
 roll: _Op_roll
+
+class _Op_rshift_bits(Op[Any]):
+    def __call__(self, /, x: ArrayLike, n: ArrayLike, *, out: Array | None = None) -> Array:
+        '`x >> n`. Signed types keep their sign.'
+rshift_bits: _Op_rshift_bits
 
 class _Op_scaled_sum(Op[Any]):
     def __call__(self, /, *srcs: ArrayLike, scales: float | Sequence[float] | None = None, out: Array | None = None, inplace: bool = False) -> Array:
@@ -1407,12 +1812,12 @@ class _Op_scaled_sum(Op[Any]):
 scaled_sum: _Op_scaled_sum
 
 class _Op_scatter_add(Op[Any]):
-    def __call__(self, /, x: ArrayLike, indices: ArrayLike, updates: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+    def __call__(self, /, x: ArrayLike, indices: ArrayLike, updates: ArrayLike, *, allow_negative: bool = False, out: Array | None = None, inplace: bool = False) -> Array:
         'Add updates to rows.'
 scatter_add: _Op_scatter_add
 
 class _Op_scatter_div(Op[Any]):
-    def __call__(self, /, x: ArrayLike, indices: ArrayLike, updates: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+    def __call__(self, /, x: ArrayLike, indices: ArrayLike, updates: ArrayLike, *, allow_negative: bool = False, out: Array | None = None, inplace: bool = False) -> Array:
         'Divide rows by updates, in floats; a zero divisor gives an infinity or NaN.'
 scatter_div: _Op_scatter_div
 
@@ -1422,27 +1827,47 @@ class _Op_scatter_list(Op[Any]):
 scatter_list: _Op_scatter_list
 
 class _Op_scatter_max(Op[Any]):
-    def __call__(self, /, x: ArrayLike, indices: ArrayLike, updates: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+    def __call__(self, /, x: ArrayLike, indices: ArrayLike, updates: ArrayLike, *, allow_negative: bool = False, out: Array | None = None, inplace: bool = False) -> Array:
         'Raise rows to their updates. NaN propagates, and tied values share the gradient.'
 scatter_max: _Op_scatter_max
 
 class _Op_scatter_min(Op[Any]):
-    def __call__(self, /, x: ArrayLike, indices: ArrayLike, updates: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+    def __call__(self, /, x: ArrayLike, indices: ArrayLike, updates: ArrayLike, *, allow_negative: bool = False, out: Array | None = None, inplace: bool = False) -> Array:
         'Lower rows to their updates. NaN propagates, and tied values share the gradient.'
 scatter_min: _Op_scatter_min
 
 class _Op_scatter_mul(Op[Any]):
-    def __call__(self, /, x: ArrayLike, indices: ArrayLike, updates: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+    def __call__(self, /, x: ArrayLike, indices: ArrayLike, updates: ArrayLike, *, allow_negative: bool = False, out: Array | None = None, inplace: bool = False) -> Array:
         'Multiply rows by updates.'
 scatter_mul: _Op_scatter_mul
 
+class _Op_scatter_nd(Op[Any]):
+    def __call__(self, /, indices: ArrayLike, updates: ArrayLike, shape: ArrayLike, *, allow_negative: bool = False, out: Array | None = None) -> Array:
+        'Zeros of a shape, with the updates added.'
+scatter_nd: _Op_scatter_nd
+
+class _Op_scatter_nd_add(Op[Any]):
+    def __call__(self, /, x: ArrayLike, indices: ArrayLike, updates: ArrayLike, *, allow_negative: bool = False, out: Array | None = None, inplace: bool = False) -> Array:
+        'Add updates to slices.'
+scatter_nd_add: _Op_scatter_nd_add
+
+class _Op_scatter_nd_sub(Op[Any]):
+    def __call__(self, /, x: ArrayLike, indices: ArrayLike, updates: ArrayLike, *, allow_negative: bool = False, out: Array | None = None, inplace: bool = False) -> Array:
+        'Subtract updates from slices.'
+scatter_nd_sub: _Op_scatter_nd_sub
+
+class _Op_scatter_nd_update(Op[Any]):
+    def __call__(self, /, x: ArrayLike, indices: ArrayLike, updates: ArrayLike, *, allow_negative: bool = False, out: Array | None = None, inplace: bool = False) -> Array:
+        'Replace slices by updates. Of those with one index, the last wins.'
+scatter_nd_update: _Op_scatter_nd_update
+
 class _Op_scatter_sub(Op[Any]):
-    def __call__(self, /, x: ArrayLike, indices: ArrayLike, updates: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+    def __call__(self, /, x: ArrayLike, indices: ArrayLike, updates: ArrayLike, *, allow_negative: bool = False, out: Array | None = None, inplace: bool = False) -> Array:
         'Subtract updates from rows.'
 scatter_sub: _Op_scatter_sub
 
 class _Op_scatter_upd(Op[Any]):
-    def __call__(self, /, x: ArrayLike, indices: ArrayLike, updates: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+    def __call__(self, /, x: ArrayLike, indices: ArrayLike, updates: ArrayLike, *, allow_negative: bool = False, out: Array | None = None, inplace: bool = False) -> Array:
         'Replace rows by updates. Of those with one index, the last wins.'
 scatter_upd: _Op_scatter_upd
 
@@ -1466,6 +1891,11 @@ class _Op_Scope(Op[Any]):
         "`fn(*operands)`. In a graph it groups the nodes of `fn` under that function's name."
 Scope: _Op_Scope
 scope: _Op_Scope
+
+class _Op_searchsorted(Op[Any]):
+    def __call__(self, /, sorted_values: ArrayLike, values: ArrayLike, *, side: Literal['left', 'right'] = 'left', out: Array | None = None) -> Array:
+        'For each of `values`, the first or the last position at which inserting it would keep the vector `sorted_values` in order. That it is sorted is not checked.'
+searchsorted: _Op_searchsorted
 
 class _Op_segment_max(Op[Any]):
     def __call__(self, /, x: ArrayLike, segment_ids: ArrayLike, *, out: Array | None = None) -> Array:
@@ -1497,6 +1927,11 @@ class _Op_select(Op[Any]):
         '`x` where the condition is true, and `y` elsewhere.'
 select: _Op_select
 
+class _Op_self_adjoint_eig(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, compute_v: bool = True, out: Outputs | None = None) -> ResultSet:
+        'The eigenvalues of each symmetric matrix, ascending, and its eigenvectors as columns.'
+self_adjoint_eig: _Op_self_adjoint_eig
+
 class _Op_selu(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
         'The scaled exponential linear unit.'
@@ -1508,7 +1943,7 @@ class _Op_selu_bp(Op[Any]):
 selu_bp: _Op_selu_bp
 
 class _Op_sequence_mask(Op[Any]):
-    def __call__(self, /, lengths: ArrayLike, max_length_input: ArrayLike | None = None, *, max_length: int | None = None, out: Array | None = None) -> Array:
+    def __call__(self, /, lengths: ArrayLike, max_length_input: ArrayLike | None = None, *, max_length: int | None = None, dtype: DTypeLike | int = ..., out: Array | None = None) -> Array:
         'Which steps of padded sequences are real.'
 sequence_mask: _Op_sequence_mask
 
@@ -1517,15 +1952,25 @@ class _Op_set_seed(Op[Any]):
         'Put the generator in the state of a new `RandomGenerator(seed)`.'
 set_seed: _Op_set_seed
 
+class _Op_sgd_updater(Op[Any]):
+    def __call__(self, /, grad: ArrayLike, *scalars: ArrayLike, learning_rate: float | None = None, out: Array | None = None, inplace: bool = False) -> Array:
+        'Plain gradient descent.'
+sgd_updater: _Op_sgd_updater
+
 class _Op_shape_of(Op[Any]):
-    def __call__(self, /, x: ArrayLike, *, out: Array | None = None) -> Array:
-        'The length of each axis, as an int64 vector.'
+    def __call__(self, /, x: ArrayLike, *, dtype: DTypeLike | int = ..., out: Array | None = None) -> Array:
+        'The length of each axis, as a vector.'
 shape_of: _Op_shape_of
 
 class _Op_shapes_of(Op[Any]):
     def __call__(self, /, *arrays: ArrayLike, out: Outputs | None = None) -> ResultSet:
         '`shape_of` for each of several arrays.'
 shapes_of: _Op_shapes_of
+
+class _Op_shift_bits(Op[Any]):
+    def __call__(self, /, x: ArrayLike, n: ArrayLike, *, out: Array | None = None) -> Array:
+        '`x << n`. A negative `n`, or one as large as the type is wide, gives 0.'
+shift_bits: _Op_shift_bits
 
 class _Op_sigm_cross_entropy_loss(Op[Any]):
     def __call__(self, /, logits: ArrayLike, weights: ArrayLike, labels: ArrayLike, *, label_smoothing: float = 0.0, reduction: Literal['none', 'sum', 'weighted_mean', 'mean'] = 'mean', out: Array | None = None) -> Array:
@@ -1542,6 +1987,16 @@ class _Op_sigmoid_bp(Op[Any]):
         'The gradient of `sigmoid`.'
 sigmoid_bp: _Op_sigmoid_bp
 
+class _Op_sign(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        '-1, 0 or 1, in the type of `x`; NaN for a NaN.'
+sign: _Op_sign
+
+class _Op_signbit(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        'Where the sign bit is set: in negative numbers, and in -0.0.'
+signbit: _Op_signbit
+
 class _Op_silu(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
         'The sigmoid linear unit, also known as swish.'
@@ -1554,8 +2009,13 @@ silu_bp: _Op_silu_bp
 
 class _Op_sin(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
-        'The sine of an angle in radians, accurate however large the angle is.'
+        'The sine of an angle, accurate however large the angle is.'
 sin: _Op_sin
+
+class _Op_sinh(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        'The hyperbolic sine.'
+sinh: _Op_sinh
 
 class _Op_size(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, out: Array | None = None) -> Array:
@@ -1622,10 +2082,30 @@ class _Op_softsign_bp(Op[Any]):
         'The gradient of `softsign`.'
 softsign_bp: _Op_softsign_bp
 
+class _Op_solve(Op[Any]):
+    def __call__(self, /, a: ArrayLike, b: ArrayLike, *, adjoint: bool = False, out: Array | None = None) -> Array:
+        'The solution of `a @ x = b`, or with `adjoint` of `aᵀ @ x = b`, by way of `lu`.'
+solve: _Op_solve
+
+class _Op_solve_ls(Op[Any]):
+    def __call__(self, /, a: ArrayLike, b: ArrayLike, *, ridge: float = 0.0, fast: bool = True, out: Array | None = None) -> Array:
+        '`lstsq` under another name.'
+solve_ls: _Op_solve_ls
+
+class _Op_sort(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, axis: int = -1, descending: bool = False, out: Array | None = None, inplace: bool = False) -> Array:
+        'The elements of each line along an axis, in order.'
+sort: _Op_sort
+
 class _Op_space_to_batch(Op[Any]):
     def __call__(self, /, x: ArrayLike, block_shape_input: ArrayLike | None = None, padding_input: ArrayLike | None = None, *, block_shape: int | Sequence[int] = (), padding: int | Sequence[int] = (), out: Array | None = None) -> Array:
         'Pad the M axes after the batch with zeros, and make each offset in a block a batch.'
 space_to_batch: _Op_space_to_batch
+
+class _Op_space_to_batch_nd(Op[Any]):
+    def __call__(self, /, x: ArrayLike, block_shape: ArrayLike, padding: ArrayLike, *, out: Array | None = None) -> Array:
+        '`space_to_batch`, with its lists as inputs.'
+space_to_batch_nd: _Op_space_to_batch_nd
 
 class _Op_space_to_depth(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, block_size: int, channels_last: bool = True, out: Array | None = None) -> Array:
@@ -1651,6 +2131,11 @@ class _Op_sqrt(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
         'The square root, correctly rounded.'
 sqrt: _Op_sqrt
+
+class _Op_sqrtm(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Array | None = None) -> Array:
+        'The principal square root of each square matrix: `y @ y = x`.'
+sqrtm: _Op_sqrtm
 
 class _Op_square(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
@@ -1723,6 +2208,11 @@ class _Op_stack_list(Op[Any]):
         'All slots, which must be written and of one shape, stacked along a new first axis.'
 stack_list: _Op_stack_list
 
+class _Op_standardize(Op[Any]):
+    def __call__(self, /, x: ArrayLike, axis: int | Sequence[int] | ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        'The z-score of each element within its group; 0 in a group of equal elements.'
+standardize: _Op_standardize
+
 class _Op_static_bidirectional_rnn(Op[Any]):
     def __call__(self, /, x: ArrayLike, wx_fw: ArrayLike, wh_fw: ArrayLike, b_fw: ArrayLike, wx_bw: ArrayLike, wh_bw: ArrayLike, b_bw: ArrayLike, h0_fw: ArrayLike | None = None, h0_bw: ArrayLike | None = None, lengths: ArrayLike | None = None, *, out: Outputs | None = None) -> ResultSet:
         'A forward network of U units and a backward one of V, on the same `x` of [T, B, I].'
@@ -1778,6 +2268,16 @@ class _Op_Switch(Op[Any]):
         'A copy of `x` in one of two outputs: the first if `condition` is zero, and else the second.'
 Switch: _Op_Switch
 switch: _Op_Switch
+
+class _Op_take_along_axis(Op[Any]):
+    def __call__(self, /, x: ArrayLike, indices: ArrayLike, *, axis: int = -1, out: Array | None = None) -> Array:
+        "From each line along an axis, the elements at that line's own indices, as in NumPy."
+take_along_axis: _Op_take_along_axis
+
+class _Op_tan(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        'The tangent of an angle, accurate however large the angle is.'
+tan: _Op_tan
 
 class _Op_tanh(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
@@ -1905,12 +2405,12 @@ class _Op_toggle_bits(Op[Any]):
 toggle_bits: _Op_toggle_bits
 
 class _Op_top_k(Op[Any]):
-    def __call__(self, /, x: ArrayLike, *, k: int = 1, sorted: bool = True, out: Outputs | None = None) -> ResultSet:
+    def __call__(self, /, x: ArrayLike, k: int | ArrayLike = 1, *, sorted: bool = True, out: Outputs | None = None) -> ResultSet:
         'The `k` largest elements along the last axis, and their positions. NaN is above any number.'
 top_k: _Op_top_k
 
 class _Op_top_k_bp(Op[Any]):
-    def __call__(self, /, x: ArrayLike, grad: ArrayLike, *, k: int = 1, sorted: bool = True, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, grad: ArrayLike, k: int | ArrayLike = 1, *, sorted: bool = True, out: Array | None = None) -> Array:
         'The gradient of the values of `top_k`: `grad` at the chosen positions, and 0 elsewhere.'
 top_k_bp: _Op_top_k_bp
 
@@ -1929,6 +2429,16 @@ class _Op_tri(Op[Any]):
         'A matrix with ones where `j <= i + diagonal`, else zeros; `cols` defaults to `rows`.'
 tri: _Op_tri
 
+class _Op_triangular_solve(Op[Any]):
+    def __call__(self, /, a: ArrayLike, b: ArrayLike, *, lower: bool = True, adjoint: bool = False, unit_diagonal: bool = False, out: Array | None = None) -> Array:
+        'The solution of `a @ x = b`, or with `adjoint` of `aᵀ @ x = b`, for a triangular `a`.'
+triangular_solve: _Op_triangular_solve
+
+class _Op_tril(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, diagonal: int = 0, out: Array | None = None) -> Array:
+        'Keep `x[..., i, j]` where `j <= i + diagonal`, and write 0 elsewhere. A vector is as in `triu`.'
+tril: _Op_tril
+
 class _Op_triu(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, diagonal: int = 0, out: Array | None = None) -> Array:
         'Keep `x[..., i, j]` where `j >= i + diagonal`, and write 0 elsewhere.'
@@ -1938,6 +2448,11 @@ class _Op_triu_bp(Op[Any]):
     def __call__(self, /, x: ArrayLike, grad: ArrayLike, *, diagonal: int = 0, out: Array | None = None) -> Array:
         'The gradient of `triu`: `triu(grad)`, summed over its rows if `x` is a vector.'
 triu_bp: _Op_triu_bp
+
+class _Op_trunc(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        '`x` without its fraction, in the type of `x`.'
+trunc: _Op_trunc
 
 class _Op_truncatediv(Op[Any]):
     def __call__(self, /, x: ArrayLike, y: ArrayLike, *, out: Array | None = None) -> Array:
@@ -1953,6 +2468,36 @@ class _Op_unique_with_counts(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, out: Outputs | None = None) -> ResultSet:
         '`unique`, and how often each value occurs.'
 unique_with_counts: _Op_unique_with_counts
+
+class _Op_unsorted_segment_max(Op[Any]):
+    def __call__(self, /, x: ArrayLike, segment_ids: ArrayLike, num_segments: int | ArrayLike, *, out: Array | None = None) -> Array:
+        'The maximum of the rows of each segment, element by element. NaN propagates.'
+unsorted_segment_max: _Op_unsorted_segment_max
+
+class _Op_unsorted_segment_mean(Op[Any]):
+    def __call__(self, /, x: ArrayLike, segment_ids: ArrayLike, num_segments: int | ArrayLike, *, out: Array | None = None) -> Array:
+        'The mean of the rows of each segment; 0 for an empty one.'
+unsorted_segment_mean: _Op_unsorted_segment_mean
+
+class _Op_unsorted_segment_min(Op[Any]):
+    def __call__(self, /, x: ArrayLike, segment_ids: ArrayLike, num_segments: int | ArrayLike, *, out: Array | None = None) -> Array:
+        'The minimum of the rows of each segment, element by element. NaN propagates.'
+unsorted_segment_min: _Op_unsorted_segment_min
+
+class _Op_unsorted_segment_prod(Op[Any]):
+    def __call__(self, /, x: ArrayLike, segment_ids: ArrayLike, num_segments: int | ArrayLike, *, out: Array | None = None) -> Array:
+        'The product of the rows of each segment, in the type of `numpy.prod`; 1 for an empty one.'
+unsorted_segment_prod: _Op_unsorted_segment_prod
+
+class _Op_unsorted_segment_sqrt_n(Op[Any]):
+    def __call__(self, /, x: ArrayLike, segment_ids: ArrayLike, num_segments: int | ArrayLike, *, out: Array | None = None) -> Array:
+        'The sum of the rows of each segment over the root of their number; 0 for an empty one.'
+unsorted_segment_sqrt_n: _Op_unsorted_segment_sqrt_n
+
+class _Op_unsorted_segment_sum(Op[Any]):
+    def __call__(self, /, x: ArrayLike, segment_ids: ArrayLike, num_segments: int | ArrayLike, *, out: Array | None = None) -> Array:
+        'The sum of the rows of each segment, in the type of `numpy.sum`; 0 for an empty one.'
+unsorted_segment_sum: _Op_unsorted_segment_sum
 
 class _Op_unstack(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, axis: int = 0, out: Outputs | None = None) -> ResultSet:
@@ -2010,7 +2555,7 @@ class _Op_write_list(Op[Any]):
 write_list: _Op_write_list
 
 class _Op_xw_plus_b(Op[Any]):
-    def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike, *, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike, *, transpose_weights: bool = False, out: Array | None = None) -> Array:
         'A dense layer.'
 xw_plus_b: _Op_xw_plus_b
 
@@ -2020,8 +2565,8 @@ class _Op_zero_fraction(Op[Any]):
 zero_fraction: _Op_zero_fraction
 
 class _Op_zeros_as(Op[Any]):
-    def __call__(self, /, x: ArrayLike, *, out: Array | None = None) -> Array:
-        'Zeros in the shape and type of `x`, whose values are not read.'
+    def __call__(self, /, x: ArrayLike, *, dtype: DTypeLike | int | None = None, out: Array | None = None) -> Array:
+        'Zeros in the shape of `x`, whose values are not read, and by default in its type.'
 zeros_as: _Op_zeros_as
 
 class _Op_zeta(Op[Any]):

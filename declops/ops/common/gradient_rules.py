@@ -39,12 +39,16 @@ def first_element_gradient(x: Any, terms: Any) -> Any:
     return ops.slice_bp(x, ops.reduce_sum(terms).reshape(corner), begin=(0,) * x.ndim, size=corner)
 
 
-def scattered_back(grad: Any, indices: Any, axis: int, length: int) -> Any:
+def scattered_back(
+    grad: Any, indices: Any, axis: int, length: int, allow_negative: bool = False
+) -> Any:
     """The gradient of taking `indices` along an axis of this length."""
     before, after = grad.shape[:axis], grad.shape[axis + indices.ndim :]
     outer, inner = prod(before), prod(after)
     updates = grad.reshape((outer, indices.size, inner)).transpose((1, 0, 2))
     # A sum of nothing: a zero that is traced if `grad` is, so that a graph stores no table of them.
     zeros = ops.tile_to_shape(updates[:0].sum(), shape=(length, outer, inner))
-    total: Any = ops.scatter_add(zeros, indices.reshape((indices.size,)), updates)
+    total: Any = ops.scatter_add(
+        zeros, indices.reshape((indices.size,)), updates, allow_negative=allow_negative
+    )
     return total.transpose((1, 0, 2)).reshape((*before, length, *after))

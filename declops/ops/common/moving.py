@@ -22,6 +22,10 @@ Positive: TypeAlias = Annotated[int, I_ARG, Range(1)]
 # A flag that libnd4j compares with 1, so that any other number is false.
 IsOne: TypeAlias = Annotated[bool, I_ARG, Convert(lambda value: integer(value) == 1, "bool")]
 
+_ORDERS: dict[Any, str] = {"C": "C", "F": "F", ord("c"): "C", ord("f"): "F"}
+# An order that libnd4j gives by the code of its letter.
+OrderLetter: TypeAlias = Annotated[str, I_ARG, Convert(_ORDERS.__getitem__, "'C' | 'F'")]
+
 MAX_OUTPUTS = 1 << 16
 
 

@@ -269,7 +269,7 @@ def softmax_cross_entropy_loss_with_logits(
     >>> ops.softmax_cross_entropy_loss_with_logits([[0, 1000], [0, 1000]], [[1, 0], [0, 1]])
     array([1000.,    0.])
     """
-    return along_lines(Variant.CROSS_ENTROPY, logits, axis, labels).moveaxis(axis, 0)[0]
+    return along_lines(Variant.CROSS_ENTROPY, logits, (axis,), labels)[0].moveaxis(axis, 0)[0]
 
 
 def _without_class_axis(weights: Any, rank: int) -> Any:

@@ -18,12 +18,13 @@ from declops.base.layouts import Shape, broadcast_shapes, resolve_axis
 from declops.declaration import declare
 from declops.ops.common import gemm
 from declops.ops.common.gradient_rules import unbroadcast
+from declops.ops.common.moving import IsOne
 from declops.ops.pointwise.rectified_activations import relu, relu_bp
 from declops.ops.reductions.reductions import reduce_sum
-from declops.planning import Tensor, empty, full
+from declops.planning import Tensor, elementwise, empty, full
 from declops.planning.epilogue import NO_EPILOGUE, Epilogue
 from declops.registry import registry
-from declops.schema.annotations import I_ARG, Flag, IArg, Numbers, Range
+from declops.schema.annotations import I_ARG, Flag, IArg, Numbers, Range, TArg
 from declops.schema.descriptor import Trait
 from declops.schema.splitting import Shapes, Split
 
@@ -64,8 +65,18 @@ def _as_rows(x: Any) -> Any:
 
 
 def _matmul_gradient(
-    grad: Any, z: Any, x: Any, y: Any, *, transpose_x: bool, transpose_y: bool, transpose_z: bool
+    grad: Any,
+    z: Any,
+    x: Any,
+    y: Any,
+    *,
+    transpose_x: bool,
+    transpose_y: bool,
+    transpose_z: bool,
+    alpha: float,
+    **_: Any,
 ) -> tuple[Any, Any]:
+    grad = grad if alpha == 1 else grad * alpha
     flip_x, flip_y = transpose_x and x.ndim > 1, transpose_y and y.ndim > 1
     flip_z = transpose_z and min(x.ndim, y.ndim) > 1
     a, b = x, y
@@ -108,23 +119,31 @@ def matmul(
     transpose_x: Flag = False,
     transpose_y: Flag = False,
     transpose_z: Flag = False,
+    alpha: TArg = 1.0,
+    beta: TArg = 0.0,
     epilogue: Epilogue = NO_EPILOGUE,
 ) -> Tensor:
     """The matrix product, as `numpy.matmul`.
 
-        z[..., i, j] = sum over k of x[..., i, k] * y[..., k, j]
+        z[..., i, j] = alpha * sum over k of x[..., i, k] * y[..., k, j]
 
     The leading axes broadcast. A 1-D operand contributes no axis to the result, so two vectors give
     a 0-d one. Each flag swaps the last two axes of its array; it does nothing to a vector, and
     `transpose_z` does nothing if either operand is one. A 0-d operand is refused.
 
+    libnd4j adds `beta` times what a supplied output held before. Here `beta` must be 0.
+
     >>> ops.matmul([[1, 2], [3, 4]], [10, 1])
     array([12, 34])
     """
+    message = f"beta is {beta}, but an output is never read; add beta times the old array instead"
+    require(beta == 0, Status.BAD_PARAMS, message)
     x = x.mT if transpose_x and x.ndim > 1 else x
     y = y.mT if transpose_y and y.ndim > 1 else y
     if transpose_z and min(x.ndim, y.ndim) > 1:
         x, y = y.mT, x.mT
+    if alpha != 1:
+        return epilogue.apply(elementwise("multiply", multiply_matrices(x, y), alpha))
     return multiply_matrices(x, y, epilogue=epilogue)
 
 
@@ -138,35 +157,47 @@ def _dense(x: Tensor, weights: Tensor, bias: Tensor, epilogue: Epilogue) -> Tens
     return multiply_matrices(x, weights, bias.ravel(), epilogue)
 
 
-def _dense_gradient(grad: Any, y: Any, x: Any, weights: Any, bias: Any) -> tuple[Any, Any, Any]:
-    grad_weights = matmul(_as_rows(x), _as_rows(grad), transpose_x=True)
+def _dense_gradient(
+    grad: Any, y: Any, x: Any, weights: Any, bias: Any, *, transpose_weights: bool = False
+) -> tuple[Any, Any, Any]:
+    grad_x = matmul(grad, weights, transpose_y=not transpose_weights)
+    grad_weights = matmul(
+        _as_rows(x), _as_rows(grad), transpose_x=True, transpose_z=transpose_weights
+    )
     grad_bias = reduce_sum(_as_rows(grad), axis=0)
-    return matmul(grad, weights, transpose_y=True), grad_weights, grad_bias.reshape(bias.shape)
+    return grad_x, grad_weights, grad_bias.reshape(bias.shape)
 
 
 def _dense_split(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
     x, _, bias = (shape or () for shape in inputs)
     rows = tuple(range(len(x) - 1))
     columns = tuple("n" if length > 1 else None for length in bias)
-    return Split([(*rows, None), (None, "n"), columns], [(*rows, "n")])
+    weights = ("n", None) if arguments.get("transpose_weights") else (None, "n")
+    return Split([(*rows, None), weights, columns], [(*rows, "n")])
 
 
 @product(gradient=_dense_gradient, split=_dense_split, traits=Trait.TAKES_EPILOGUE)
 def xw_plus_b(
-    x: Numbers, weights: Numbers, bias: Numbers, *, epilogue: Epilogue = NO_EPILOGUE
+    x: Numbers,
+    weights: Numbers,
+    bias: Numbers,
+    *,
+    transpose_weights: IsOne = False,
+    epilogue: Epilogue = NO_EPILOGUE,
 ) -> Tensor:
     """A dense layer.
 
         y = x @ weights + bias
 
-    `x` is [..., K], `weights` is [K, N] and `y` is [..., N]. `bias` is [N], [1, N] or [N, 1].
+    `x` is [..., K], `weights` is [K, N], or [N, K] with `transpose_weights`, and `y` is [..., N].
+    `bias` is [N], [1, N] or [N, 1].
 
     For a 1-D `x`, libnd4j gives [1, N], with wrong values.
 
     >>> ops.xw_plus_b([1, 2], [[1, 0], [1, -1]], [10, 1])
     array([13, -1])
     """
-    return _dense(x, weights, bias, epilogue)
+    return _dense(x, weights.T if transpose_weights else weights, bias, epilogue)
 
 
 @product(

@@ -24,15 +24,15 @@ def _where(condition: Any, like: Any) -> Any:
     return ops.cast(condition, dtype=like.dtype)
 
 
-def of_add(grad: Any, y: Any, x: Any, indices: Any, updates: Any) -> _Gradients:
+def _of_add(grad: Any, y: Any, x: Any, indices: Any, updates: Any) -> _Gradients:
     return grad, None, _rows_for(updates, grad, indices)
 
 
-def of_subtract(grad: Any, y: Any, x: Any, indices: Any, updates: Any) -> _Gradients:
+def _of_subtract(grad: Any, y: Any, x: Any, indices: Any, updates: Any) -> _Gradients:
     return grad, None, -_rows_for(updates, grad, indices)
 
 
-def of_multiply(grad: Any, y: Any, x: Any, indices: Any, updates: Any) -> _Gradients:
+def _of_multiply(grad: Any, y: Any, x: Any, indices: Any, updates: Any) -> _Gradients:
     # A row's first value is one more of its factors.
     rows, count = x.shape[0], prod(indices.shape)
     factors = ops.concat(x, updates.reshape((count, *x.shape[1:])))
@@ -41,12 +41,12 @@ def of_multiply(grad: Any, y: Any, x: Any, indices: Any, updates: Any) -> _Gradi
     return found[:rows], None, found[rows:].reshape(updates.shape)
 
 
-def of_divide(grad: Any, y: Any, x: Any, indices: Any, updates: Any) -> _Gradients:
+def _of_divide(grad: Any, y: Any, x: Any, indices: Any, updates: Any) -> _Gradients:
     grad_updates = -_rows_for(updates, grad * y, indices) / updates
     return ops.scatter_div(grad, indices, updates), None, grad_updates
 
 
-def of_extremum(grad: Any, y: Any, x: Any, indices: Any, updates: Any) -> _Gradients:
+def _of_extremum(grad: Any, y: Any, x: Any, indices: Any, updates: Any) -> _Gradients:
     x_wins = _where(ops.equals(x, y), grad)
     update_wins = _where(ops.equals(updates, _rows_for(updates, y, indices)), grad)
     share = grad / ops.scatter_add(x_wins, indices, update_wins)
@@ -54,7 +54,7 @@ def of_extremum(grad: Any, y: Any, x: Any, indices: Any, updates: Any) -> _Gradi
     return ops.where(x_wins, share, 0), None, grad_updates
 
 
-def of_set(grad: Any, y: Any, x: Any, indices: Any, updates: Any) -> _Gradients:
+def _of_set(grad: Any, y: Any, x: Any, indices: Any, updates: Any) -> _Gradients:
     count = prod(indices.shape)
     turns, flat = np.arange(count), indices.reshape((count,))
     last_turns = ops.scatter_upd(np.broadcast_to(-1, x.shape[:1]), flat, turns)
@@ -87,14 +87,16 @@ def _of_divide_into(grad: Any, y: Any, x: Any, indices: Any, updates: Any) -> _G
     return grad_x, None, of_log_updates / updates
 
 
-_BY_MODE = {
-    "add": of_add,
-    "subtract": of_subtract,
-    "multiply": of_multiply,
-    "divide": of_divide,
+BY_MODE = {
+    "add": _of_add,
+    "subtract": _of_subtract,
+    "multiply": _of_multiply,
+    "divide": _of_divide,
     "subtract_from": _of_subtract_from,
     "divide_into": _of_divide_into,
-    "set": of_set,
+    "set": _of_set,
+    "max": _of_extremum,
+    "min": _of_extremum,
 }
 
 
@@ -112,6 +114,6 @@ def of_slices(
         turned = rows.reshape(tuple(like.shape[axis] for axis in order))
         return ops.permute(turned, axis=tuple(map(order.index, range(len(order)))))
 
-    rule = _BY_MODE[mode]
+    rule = BY_MODE[mode]
     grad_x, _, grad_updates = rule(as_rows(grad), as_rows(y), as_rows(x), indices, as_rows(updates))
     return restored(grad_x, x), restored(grad_updates, updates)

@@ -12,6 +12,7 @@ import numpy as np
 from declops import ops
 from declops.base.errors import Status, require
 from declops.base.layouts import Shape
+from declops.calls.call import RawCall
 from declops.declaration import declare
 from declops.ops.common.checks import check_min_rank
 from declops.ops.common.gradient_rules import scattered_back
@@ -19,6 +20,7 @@ from declops.ops.common.moving import IsOne, Positive, listed
 from declops.ops.movement.padding import Margins, in_pairs, padded
 from declops.planning import Tensor, empty
 from declops.schema.annotations import I_ARG, Flag, IArgs, Range, Raw
+from declops.schema.arguments import read_list
 from declops.schema.splitting import by_batch
 from declops.validators import validate_input_4d
 
@@ -59,11 +61,24 @@ def _offsets_first(space: Tensor, blocks: Shape) -> Tensor:
     return cut.transpose([*offsets, *[a for a in range(cut.ndim) if a not in offsets]])
 
 
-def _to_batch_gradient(grad: Any, y: Any, x: Any, *lists: Any, padding: Shape, **named: Any) -> Any:
+def _square_blocks(raw: RawCall) -> RawCall:
+    """libnd4j's later form: an image, its margins, and one i_arg for both sides of a block."""
+    sides = read_list(I_ARG, raw.i_args)
+    if len(raw.inputs) != 2 or len(sides) != 1:
+        return raw
+    x, margins = raw.inputs
+    return raw._replace(inputs=[x, [*sides, *sides], margins], i_args=())
+
+
+def _to_batch_gradient(
+    grad: Any, y: Any, x: Any, *lists: Any, padding: Shape = (), **named: Any
+) -> Any:
     return batch_to_space(grad, *lists, crops=padding, **named)
 
 
-@declare(unpack=partial(_unpack_blocks, "padding"), gradient=_to_batch_gradient)
+@declare(
+    unpack=partial(_unpack_blocks, "padding"), adapt=_square_blocks, gradient=_to_batch_gradient
+)
 def space_to_batch(
     x: Raw,
     block_shape_input: Raw | None = None,
@@ -77,7 +92,8 @@ def space_to_batch(
         y[o * N + n, j, ...] = padded[n, j * block_shape + offset o, ...]
 
     `padding` holds a count before and after each axis: flat as an argument, [M, 2] as an input.
-    The inputs win. Each block length must divide its padded axis.
+    The inputs win. Each block length must divide its padded axis. If there is only one i_arg, it is
+    the side of a square block, and the second input is the padding.
 
     libnd4j drops the remainder of an axis.
 
@@ -95,11 +111,13 @@ def space_to_batch(
     return moved.reshape((prod(blocks) * x.shape[0], *moved.shape[len(blocks) + 1 :]))
 
 
-def _to_space_gradient(grad: Any, y: Any, x: Any, *lists: Any, crops: Shape, **named: Any) -> Any:
+def _to_space_gradient(
+    grad: Any, y: Any, x: Any, *lists: Any, crops: Shape = (), **named: Any
+) -> Any:
     return space_to_batch(grad, *lists, padding=crops, **named)
 
 
-@declare(unpack=partial(_unpack_blocks, "crops"), gradient=_to_space_gradient)
+@declare(unpack=partial(_unpack_blocks, "crops"), adapt=_square_blocks, gradient=_to_space_gradient)
 def batch_to_space(
     x: Raw,
     block_shape_input: Raw | None = None,
@@ -126,6 +144,27 @@ def batch_to_space(
     moved = _offsets_first(space, blocks)
     moved.assign(x.reshape(moved.shape))
     return space[(slice(None), *kept)]
+
+
+@declare(kernel="composite", gradient=_to_batch_gradient)
+def space_to_batch_nd(x: Raw, block_shape: Raw, padding: Raw) -> Tensor:
+    """`space_to_batch`, with its lists as inputs.
+
+    >>> ops.space_to_batch_nd([[1, 2, 3]], [2], [[0, 1]])
+    array([[1, 3],
+           [2, 0]])
+    """
+    return space_to_batch(x, block_shape, padding)
+
+
+@declare(kernel="composite", gradient=_to_space_gradient)
+def batch_to_space_nd(x: Raw, block_shape: Raw, crops: Raw) -> Tensor:
+    """`batch_to_space`, with its lists as inputs.
+
+    >>> ops.batch_to_space_nd([[1, 3], [2, 0]], [2], [[0, 1]])
+    array([[1, 2, 3]])
+    """
+    return batch_to_space(x, block_shape, crops)
 
 
 def _swap_blocks(x: Tensor, block: int, channels_last: bool, *, to_depth: bool) -> Tensor:

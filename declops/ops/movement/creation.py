@@ -9,14 +9,24 @@ from typing import Annotated, Any
 import numpy as np
 
 from declops import ops
-from declops.base.dtypes import FLOAT64, INT64, DType, floating
+from declops.base.dtypes import FLOAT32, FLOAT64, INT64, DType, floating
 from declops.base.errors import Status, require
 from declops.base.layouts import Shape
 from declops.base.scalars import integer, real
 from declops.declaration import declare
 from declops.ops.common.gradient_rules import first_element_gradient
+from declops.ops.common.moving import Count, OrderLetter
 from declops.planning import Tensor, as_scalar, constant, empty, integers_in, launch
-from declops.schema.annotations import I_ARG, Convert, Flag, Promoted, Raw, TArg
+from declops.schema.annotations import (
+    AS_INPUT,
+    I_ARG,
+    Convert,
+    DArg,
+    Flag,
+    Promoted,
+    Raw,
+    TArg,
+)
 from declops.validators import validate_non_empty_input
 
 
@@ -26,7 +36,11 @@ def _fill_gradient(grad: Any, y: Any, shape: Any, value_input: Any, **_: Any) ->
 
 @declare(gradient=_fill_gradient)
 def fill(
-    shape: Raw, value_input: Raw | None = None, *, value: TArg = 0, dtype: DType | None = None
+    shape: Raw,
+    value_input: Raw | None = None,
+    *,
+    value: Annotated[TArg, I_ARG] = 0,
+    dtype: DArg | None = None,
 ) -> Tensor:
     """An array of one value. The scalar input wins over `value`.
 
@@ -38,6 +52,19 @@ def fill(
     dtype = dtype or (value_input.dtype if value_input is not None else floating(shape.dtype))
     y = empty(integers_in(shape, "shape"), dtype)
     return y.assign(as_scalar(value_input, "value") if value_input is not None else value)
+
+
+@declare(idle_b_args=["zeroed"])
+def create(
+    shape: Raw, *, order: OrderLetter = "C", dtype: Annotated[DType, I_ARG] = FLOAT64
+) -> Tensor:
+    """An array of zeros, in C or in Fortran order. As an i_arg, the order is 99 or 102.
+
+    >>> ops.create([3], dtype="int8")
+    array([0, 0, 0], dtype=int8)
+    """
+    lengths = integers_in(shape, "shape")
+    return empty(lengths, dtype, range(len(lengths))[:: 1 if order == "C" else -1]).assign(0)
 
 
 def progression(count: int, start: float = 0, step: float = 1, dtype: DType = INT64) -> Tensor:
@@ -77,7 +104,7 @@ def range_(
     start: Bound = None,
     stop: Bound = None,
     step: Bound = None,
-    dtype: DType | None = None,
+    dtype: DArg | None = None,
 ) -> Tensor:
     """The numbers from `start` up to but without `stop`, as by `numpy.arange`.
 
@@ -111,6 +138,47 @@ def range_(
         has_start = first < end if stride > 0 else first > end  # the quotient may underflow
         y = progression(max(count, has_start), first, stride, FLOAT64)
     return y.astype(dtype or y.dtype)
+
+
+def _lin_space_gradient(grad: Any, y: Any, start: Any, stop: Any, /, **_: Any) -> Any:
+    share = np.linspace(0, 1, y.size, dtype=grad.dtype)
+    return first_element_gradient(start, grad * (1 - share)), first_element_gradient(
+        stop, grad * share
+    )
+
+
+def _end(given: Tensor | None, argument: float | None, name: str) -> Tensor:
+    message = f"{name} is needed, as an argument or as an input"
+    require(given is not None or argument is not None, Status.BAD_PARAMS, message)
+    return (constant(argument) if given is None else as_scalar(given, name)).astype(FLOAT64)
+
+
+@declare(gradient=_lin_space_gradient)
+def lin_space(
+    start_input: Promoted | None = None,
+    stop_input: Promoted | None = None,
+    *,
+    start: TArg | None = None,
+    stop: TArg | None = None,
+    num: Annotated[Count, AS_INPUT],
+    dtype: DArg | None = None,
+) -> Tensor:
+    """`num` evenly spaced numbers from `start` to `stop` inclusive, as by `numpy.linspace`.
+
+    The scalar inputs win over the arguments. The type defaults to theirs, or to float64 if that is
+    no float; without inputs, to float32.
+
+    libnd4j truncates the numbers if `start` is an integer.
+
+    >>> ops.lin_space(0, 1, 5)
+    array([0.  , 0.25, 0.5 , 0.75, 1.  ])
+    """
+    first, last = _end(start_input, start, "start"), _end(stop_input, stop, "stop")
+    half_step = (last / 2 - first / 2) / max(num - 1, 1)  # halved, the distance cannot overflow
+    y = empty([num], dtype or (FLOAT32 if start_input is None else floating(start_input.dtype)))
+    y.assign(2 * (progression(num, dtype=FLOAT64) * half_step + first / 2))
+    y[1:][-1:].assign(last)
+    return y
 
 
 def _grid_axes(count: int, cartesian: bool) -> list[int]:

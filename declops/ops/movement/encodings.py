@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
 from declops import ops
-from declops.base.dtypes import BOOL, FLOAT64, INT64, DType, bits_of, floating
+from declops.base.dtypes import BOOL, FLOAT64, INT64, bits_of, floating
 from declops.base.errors import Status, require
 from declops.base.layouts import resolve_axis
 from declops.declaration import declare
@@ -15,8 +15,9 @@ from declops.ops.common.gradient_rules import first_element_gradient
 from declops.ops.common.moving import Count, Positive, whole
 from declops.ops.common.reducing import sum_dtype
 from declops.ops.common.slices import slices_over
+from declops.ops.movement._positions import flat_positions
 from declops.ops.movement.creation import progression
-from declops.ops.movement.indexing import flat_positions, gather_nd
+from declops.ops.movement.indexing import gather_nd
 from declops.ops.movement.joining import stack
 from declops.ops.movement.scatters import scatter_add
 from declops.ops.reductions.ordering import argmax
@@ -32,7 +33,7 @@ from declops.planning import (
     launch,
 )
 from declops.schema import splitting
-from declops.schema.annotations import IArg, Promoted, Raw, TArg
+from declops.schema.annotations import I_ARG, DArg, IArg, Promoted, Raw, TArg
 from declops.schema.splitting import Shapes, Split
 from declops.validators import validate_input_dimensions_match
 
@@ -63,7 +64,7 @@ def onehot(
     off: TArg = 0,
     axis: IArg = -1,
     depth: Positive | None = None,
-    dtype: DType | None = None,
+    dtype: DArg | None = None,
 ) -> Tensor:
     """A new axis of length `depth` that holds `on` at each index, and `off` elsewhere.
 
@@ -129,7 +130,11 @@ def length_to_hold(indices: Tensor) -> int:
 
 @declare(outputs=["mask"])
 def sequence_mask(
-    lengths: Raw, max_length_input: Raw | None = None, *, max_length: Count | None = None
+    lengths: Raw,
+    max_length_input: Raw | None = None,
+    *,
+    max_length: Count | None = None,
+    dtype: Annotated[DArg, I_ARG] = BOOL,
 ) -> Tensor:
     """Which steps of padded sequences are real.
 
@@ -147,7 +152,7 @@ def sequence_mask(
     if max_length is None and max_length_input is not None:
         max_length = integer_in(max_length_input, "max_length")
     steps = max(length_to_hold(lengths) - 1, 0) if max_length is None else max_length
-    return progression(steps) < lengths[..., None]
+    return (progression(steps) < lengths[..., None]).astype(dtype)
 
 
 def _confusion_gradient(
@@ -158,12 +163,17 @@ def _confusion_gradient(
 
 @declare(validators=[validate_input_dimensions_match], gradient=_confusion_gradient)
 def confusion_matrix(
-    labels: Raw, predictions: Raw, weights: Raw | None = None, *, num_classes: Count | None = None
+    labels: Raw,
+    predictions: Raw,
+    weights: Raw | None = None,
+    *,
+    num_classes: Count | None = None,
+    dtype: DArg | None = None,
 ) -> Tensor:
     """How often each label (the row) met each prediction (the column).
 
-    It counts in int64, or gives the sums of the weights in their type, widened to 64 bits if that
-    is an integer. `num_classes` defaults to the fewest that hold every label and prediction.
+    It counts, or sums the weights. `dtype` defaults to int64, or to the type of their sum in NumPy,
+    and `num_classes` to the fewest that hold every label and prediction.
 
     In libnd4j, a repeated pair overwrites its cell.
 
@@ -180,5 +190,6 @@ def confusion_matrix(
     )
     # A narrower total would stop absorbing small weights, or wrap around.
     cells = full(shape, 0, FLOAT64 if weights.dtype.kind == "f" else INT64).ravel()
-    counts = scatter_add(cells, flat_positions(pairs, shape), weights.astype(cells.dtype))
-    return counts.astype(BOOL if weights.dtype == BOOL else sum_dtype(weights.dtype)).reshape(shape)
+    counts = scatter_add(cells, flat_positions(pairs, shape=shape), weights.astype(cells.dtype))
+    dtype = dtype or (BOOL if weights.dtype == BOOL else sum_dtype(weights.dtype))
+    return counts.astype(dtype).reshape(shape)

@@ -1,7 +1,7 @@
 """Picking and routing the slices of an array of any type, by index.
 
-Indices are integers or whole floats from 0 to below the length of their axis. Any other, a
-negative one too, is refused before anything is written.
+Indices are integers or whole floats from 0 to below the length of their axis. With
+`allow_negative` they may also count from its end. Any other is refused before anything is written.
 """
 
 from __future__ import annotations
@@ -19,17 +19,26 @@ from declops.declaration import declare
 from declops.ops.common.checks import check_min_rank
 from declops.ops.common.gradient_rules import scattered_back
 from declops.ops.common.moving import chosen_axis, take, whole
-from declops.planning import Fault, Tensor, as_indices, constant, empty, launch
+from declops.ops.movement._positions import along_axis, flat_positions, on_axis
+from declops.planning import Tensor, constant
 from declops.schema.annotations import IArg, IArgs, Raw
-from declops.schema.splitting import Shapes, Split
+from declops.schema.splitting import Shapes, Split, except_axis
 
 
 def _gather_gradient(
-    grad: Any, y: Any, x: Any, indices: Any, axis_input: Any, *, axis: int, fixed_indices: Shape
+    grad: Any,
+    y: Any,
+    x: Any,
+    indices: Any,
+    axis_input: Any,
+    *,
+    axis: int,
+    fixed_indices: Shape,
+    allow_negative: bool,
 ) -> Any:
     axis = chosen_axis(axis if axis_input is None else None, axis_input) % x.ndim
     indices = np.array(fixed_indices) if indices is None else indices
-    return scattered_back(grad, indices, axis, x.shape[axis])
+    return scattered_back(grad, indices, axis, x.shape[axis], allow_negative)
 
 
 def _split_gather(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
@@ -41,7 +50,7 @@ def _split_gather(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any])
     return Split([(*labels[:axis], None, *labels[end:]), labels[axis:end], *axis_input], [labels])
 
 
-@declare(gradient=_gather_gradient, split=_split_gather)
+@declare(idle_b_args=["check_indices"], gradient=_gather_gradient, split=_split_gather)
 def gather(
     x: Raw,
     indices: Raw | None = None,
@@ -49,6 +58,7 @@ def gather(
     *,
     axis: IArg = 0,
     fixed_indices: IArgs = (),
+    allow_negative: bool = False,
 ) -> Tensor:
     """The slices at `indices` along an axis, as by `numpy.take`.
 
@@ -64,7 +74,7 @@ def gather(
     require(indices is not None or fixed_indices, Status.BAD_INPUT, "the input indices is missing")
     axis = resolve_axis(chosen_axis(None if axis_input is not None else axis, axis_input), x.ndim)
     indices = constant(fixed_indices, INT64) if indices is None else indices
-    return take(x, as_indices(indices, "indices", 0, x.shape[axis] - 1), axis)
+    return take(x, on_axis(indices, length=x.shape[axis], allow_negative=allow_negative), axis)
 
 
 @declare(
@@ -84,32 +94,9 @@ def embedding_lookup(table: Raw, indices: Raw, *, partition_mode: IArg = 0) -> T
     return gather(table, indices)
 
 
-def flat_positions(coordinates: Tensor, shape: Shape) -> Tensor:
-    """The place in C order, within `shape`, of each row of `coordinates`; checked at each run."""
-
-    def message(position: int, value: int) -> str:
-        axis = position % len(shape)
-        where = f"indices holds {value} at position {position}"
-        return f"{where}; on axis {axis} it must be in [0, {shape[axis]})"
-
-    positions = empty(coordinates.shape[:-1], INT64)
-    launch(
-        "flat_positions",
-        INT64,
-        coordinates=as_indices(coordinates, "indices"),
-        positions=positions,
-        count=positions.size,
-        rank=len(shape),
-        shape=shape,
-        fault=Fault(Status.BAD_INPUT, message),
-    )
-    return positions
-
-
-def _gather_nd_gradient(grad: Any, y: Any, x: Any, indices: Any) -> Any:
-    addressed = x.shape[: indices.shape[-1]]
-    positions = gather_nd(np.arange(prod(addressed)).reshape(addressed), indices)
-    return scattered_back(grad, positions, 0, prod(addressed)).reshape(x.shape)
+def _gather_nd_gradient(grad: Any, y: Any, x: Any, indices: Any, *, allow_negative: bool) -> Any:
+    positions = flat_positions(indices, shape=x.shape, allow_negative=allow_negative)
+    return scattered_back(grad, positions, 0, prod(x.shape[: indices.shape[-1]])).reshape(x.shape)
 
 
 def _split_gather_nd(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
@@ -118,8 +105,8 @@ def _split_gather_nd(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, An
     return Split([(None,) * depth + labels[len(batch) :], (*labels[: len(batch)], None)], [labels])
 
 
-@declare(gradient=_gather_nd_gradient, split=_split_gather_nd)
-def gather_nd(x: Raw, indices: Raw) -> Tensor:
+@declare(idle_b_args=["check_indices"], gradient=_gather_nd_gradient, split=_split_gather_nd)
+def gather_nd(x: Raw, indices: Raw, *, allow_negative: bool = False) -> Tensor:
     """The slices that the rows of `indices` address, each an index into the first d axes.
 
         y.shape = indices.shape[:-1] + x.shape[d:],  d = indices.shape[-1]
@@ -127,8 +114,25 @@ def gather_nd(x: Raw, indices: Raw) -> Tensor:
     >>> ops.gather_nd([[1, 2], [3, 4]], [[1, 0], [0, 1]])
     array([3, 2])
     """
-    check_min_rank(indices, 1, "indices")
-    depth = indices.shape[-1]
-    message = f"the rows of indices have {depth} elements, but x has only {x.ndim} axes"
-    require(depth <= x.ndim, Status.BAD_SHAPE, message)
-    return take(x, flat_positions(indices, x.shape[:depth]), 0, depth)
+    positions = flat_positions(indices, shape=x.shape, allow_negative=allow_negative)
+    return take(x, positions, 0, indices.shape[-1])
+
+
+def _along_axis_gradient(grad: Any, y: Any, x: Any, indices: Any, *, axis: int) -> Any:
+    positions = along_axis(indices, shape=x.shape, axis=axis)
+    return scattered_back(grad, positions, 0, x.size).reshape(x.shape)
+
+
+@declare(gradient=_along_axis_gradient, split=except_axis)
+def take_along_axis(x: Raw, indices: Raw, *, axis: IArg = -1) -> Tensor:
+    """From each line along an axis, the elements at that line's own indices, as in NumPy.
+
+        y[i, j] = x[i, indices[i, j]],  for axis 1
+
+    The two have one rank, and broadcast on the other axes. A negative index counts from the end.
+
+    >>> ops.take_along_axis([[1, 2, 3], [4, 5, 6]], [[2], [-3]])
+    array([[3],
+           [4]])
+    """
+    return take(x, along_axis(indices, shape=x.shape, axis=axis), 0, x.ndim)

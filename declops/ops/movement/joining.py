@@ -15,10 +15,18 @@ from typing import Any
 from declops import ops
 from declops.base.errors import Status, require
 from declops.base.layouts import Shape, resolve_axes, resolve_axis
+from declops.calls.call import RawCall, on_flag, with_inputs_as
 from declops.declaration import declare
 from declops.ops.common.checks import check_shape
-from declops.ops.common.moving import Positive, along, check_output_count, chosen_axis, whole
-from declops.ops.movement.reshaping import transpose
+from declops.ops.common.moving import (
+    OrderLetter,
+    Positive,
+    along,
+    check_output_count,
+    chosen_axis,
+    whole,
+)
+from declops.ops.movement.reshaping import reshape, transpose
 from declops.planning import Tensor, empty, integers_in
 from declops.schema.annotations import IArg, IArgs, Promoted, Raw
 from declops.schema.splitting import Labels, Shapes, Split, except_axis
@@ -46,13 +54,23 @@ def _concat_gradient(grad: Any, y: Any, *arrays: Any, axis: int) -> list[Any]:
     return _pieces(grad, axis % y.ndim, [x.shape[axis] for x in arrays])
 
 
-@declare(
-    aliases=["ParallelConcat", "concat_v2", "concatv2"],
-    gradient=_concat_gradient,
+def _axis_last(raw: RawCall) -> RawCall:
+    return with_inputs_as(concat.descriptor.i_args, raw, len(raw.inputs) - 1)
+
+
+concatenating = partial(
+    declare,
+    idle_b_args=["axis_is_input"],
+    adapt=on_flag("axis_is_input", _axis_last),
     split=except_axis,
 )
+
+
+@concatenating(aliases=["ParallelConcat", "concat_v2", "concatv2"], gradient=_concat_gradient)
 def concat(*arrays: Promoted, axis: IArg = 0) -> Tensor:
     """Join arrays along an axis that they have. Their other lengths must agree.
+
+    With `axis_is_input`, the last input is the axis.
 
     >>> ops.concat([[1, 2]], [[3, 4], [5, 6]])
     array([[1, 2],
@@ -66,7 +84,7 @@ def concat(*arrays: Promoted, axis: IArg = 0) -> Tensor:
     return y
 
 
-@declare(outputs=["*grad_arrays"], split=except_axis)
+@concatenating(outputs=["*grad_arrays"])
 def concat_bp(*arrays: Raw, grad: Raw, axis: IArg = 0) -> list[Tensor]:
     """The gradients of `concat`: the piece of `grad` that each array filled.
 
@@ -76,6 +94,23 @@ def concat_bp(*arrays: Raw, grad: Raw, axis: IArg = 0) -> list[Tensor]:
     shape, axis = _joined_shape(arrays, axis)
     check_shape(grad, shape, "grad")
     return _pieces(grad, axis, [x.shape[axis] for x in arrays])
+
+
+def _flatten_gradient(grad: Any, y: Any, *arrays: Any, order: str) -> list[Any]:
+    pieces = _pieces(grad, 0, [x.size for x in arrays])
+    return [
+        reshape(piece, shape=x.shape, order=order) for piece, x in zip(pieces, arrays, strict=True)
+    ]
+
+
+@declare(kernel="composite", gradient=_flatten_gradient)
+def flatten(*arrays: Promoted, order: OrderLetter = "C") -> Tensor:
+    """One vector of the elements of all the arrays. As an i_arg, the order is 99 or 102.
+
+    >>> ops.flatten([[1, 2], [3, 4]], 5, order="F")
+    array([1, 3, 2, 4, 5])
+    """
+    return concat(*[(x if order == "C" else x.T).ravel() for x in arrays])
 
 
 def _stacked_labels(rank: int, axis: int) -> tuple[Labels, Labels]:

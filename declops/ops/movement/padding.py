@@ -23,7 +23,7 @@ from declops.declaration import declare
 from declops.ops.common.gradient_rules import scattered_back
 from declops.ops.common.moving import along, listed
 from declops.planning import Tensor, empty
-from declops.schema.annotations import I_ARG, Flag, Raw, TArg
+from declops.schema.annotations import AS_INPUT, I_ARG, Flag, Raw, TArg
 
 Mode = Annotated[Literal["constant", "reflect", "symmetric"], I_ARG]
 Margins = Sequence[tuple[int, int]]
@@ -80,7 +80,9 @@ def _pad_gradient(grad: Any, y: Any, x: Any, padding: Any, *, mode: Any, **_: An
 
 
 @declare(gradient=_pad_gradient)
-def pad(x: Raw, padding: Raw, *, value: TArg = 0, mode: Mode = "constant") -> Tensor:
+def pad(
+    x: Raw, padding: Raw, *, value: Annotated[TArg, AS_INPUT] = 0, mode: Mode = "constant"
+) -> Tensor:
     """Add elements around `x`: copies of `value`, or a mirror image of its edge.
 
     libnd4j fails on vectors and many other sizes, and has no `value`.

@@ -5,12 +5,13 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 from declops import ops
 from declops.base.dtypes import INT64
 from declops.base.errors import Status, require
-from declops.base.layouts import resolve_axes, resolve_axis
+from declops.base.layouts import Shape, resolve_axes, resolve_axis
+from declops.base.scalars import integer
 from declops.declaration import declare
 from declops.ops.common.checks import check_shape
 from declops.ops.common.moving import take
@@ -18,8 +19,10 @@ from declops.ops.common.slices import axes_in, except_axis_argument
 from declops.ops.reductions.reductions import Axes
 from declops.planning import Fault, Tensor, as_indices, empty, launch
 from declops.schema import splitting
-from declops.schema.annotations import IArg, Raw
+from declops.schema.annotations import AS_INPUT, I_ARG, Convert, IArg, Raw, several
 from declops.schema.splitting import Shapes, Split
+
+Shifts = Annotated[Shape, I_ARG, AS_INPUT, Convert(several(integer), "int | tuple[int, ...]")]
 
 # Each rolled axis doubles the number of blocks to copy, so more than this take another pass.
 _AXES_PER_PASS = 4
@@ -122,29 +125,35 @@ def _roll_axes(x: Tensor, shifts: Sequence[tuple[int, int]]) -> Tensor:
     return y
 
 
-def _roll_gradient(grad: Any, y: Any, x: Any, *, shift: int, axis: Axes) -> Any:
-    if shift == -(1 << 63):  # whose opposite is no int64
-        return roll(roll(grad, shift=1, axis=axis), shift=~shift, axis=axis)
-    return roll(grad, shift=-shift, axis=axis)
+def _net_shifts(shape: Shape, shift: Shape, axis: Shape) -> dict[int, int]:
+    """The axes that move, and by how much within their lengths."""
+    fits = len(shift) == len(axis) or 1 in (len(shift), len(axis))
+    require(fits, Status.BAD_PARAMS, f"shift is {shift}, which does not pair with the axes {axis}")
+    totals = Counter[int]()
+    for each, step in zip(axis * (len(shift) if len(axis) == 1 else 1), itertools.cycle(shift)):
+        totals[resolve_axis(each, len(shape))] += step
+    return {each: net for each, total in totals.items() if (net := total % max(shape[each], 1))}
+
+
+def _roll_gradient(grad: Any, y: Any, x: Any, *, shift: Shape, axis: Axes) -> Any:
+    return roll(grad, shift=[-step % max(x.size, 1) for step in shift], axis=axis)
 
 
 @declare(family="configurable", inplace=True, split=splitting.except_axis, gradient=_roll_gradient)
-def roll(x: Raw, *, shift: IArg, axis: Axes = None) -> Tensor:
+def roll(x: Raw, *, shift: Shifts, axis: Annotated[Axes, AS_INPUT] = None) -> Tensor:
     """The elements moved on by `shift` along each listed axis, coming round at the end.
 
         y[(k + shift) mod n] = x[k]
 
-    As in `numpy.roll`, an axis listed twice moves twice, and with `axis=None` `x` is rolled as one
-    sequence in C order and keeps its shape.
+    As in `numpy.roll`, there is one shift or one for each axis, and an axis listed twice moves
+    twice. With `axis=None`, `x` is rolled as one sequence in C order and keeps its shape.
 
     >>> ops.roll([1, 2, 3, 4], shift=1)
     array([4, 1, 2, 3])
     """
     if axis is None:
         return roll(x.ravel(), shift=shift, axis=0).reshape(x.shape)
-    repeats = Counter(resolve_axis(each, x.ndim) for each in axis)
-    shifts = [(each, times * shift % max(x.shape[each], 1)) for each, times in repeats.items()]
-    shifts = [pair for pair in shifts if pair[1]]
+    shifts = list(_net_shifts(x.shape, shift, axis).items())
     for start in range(0, len(shifts), _AXES_PER_PASS):
         x = _roll_axes(x, shifts[start : start + _AXES_PER_PASS])
     return x

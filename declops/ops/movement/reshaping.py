@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from math import prod
 from typing import Any
 
 from declops.base.errors import Status, require
@@ -68,6 +69,17 @@ def reshapeas(x: Raw, y: Raw) -> Tensor:
     array([1, 2, 3, 4])
     """
     return x.reshape(y.shape)
+
+
+@reshaping()
+def flatten_2d(x: Raw, *, axis: IArg = 1) -> Tensor:
+    """A matrix whose rows are numbered by the axes before `axis`, and its columns by the others.
+
+    >>> ops.flatten_2d(np.zeros((2, 3, 4)), axis=-1).shape
+    (6, 4)
+    """
+    axis = axis if axis == x.ndim else resolve_axis(axis, x.ndim)
+    return x.reshape(prod(x.shape[:axis]), prod(x.shape[axis:]))
 
 
 def _split_long_axes(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:

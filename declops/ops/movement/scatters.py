@@ -6,9 +6,9 @@ starts as `x`, and takes the updates one after another in C order: repeated indi
 the same order on any number of threads. A float32 row that is added to very often is summed in
 float64, so its error does not grow. Integers keep their type and wrap around.
 
-An index outside `[0, n)`, a negative one too, is refused before anything is written. In place, only
-the rows that are named are touched. (libnd4j does not check indices, and applies repeated ones in
-whatever order its threads reach them.)
+An index outside `[0, n)`, or with `allow_negative` outside `[-n, n)`, is refused before anything is
+written. In place, only the rows that are named are touched. (libnd4j checks indices only if it is
+asked to, and applies repeated ones in whatever order its threads reach them.)
 """
 
 from __future__ import annotations
@@ -26,9 +26,11 @@ from declops.base.layouts import Shape, resolve_axes
 from declops.declaration import declare
 from declops.ops.common.checks import check_min_rank
 from declops.ops.movement import _scatter_gradients as gradients
-from declops.planning import Tensor, as_indices, constant, empty, launch
+from declops.ops.movement._positions import on_axis
+from declops.planning import Tensor, constant, empty, launch
 from declops.schema import splitting
 from declops.schema.annotations import I_ARG, Floats, IArgs, Numbers, Promoted, Raw
+from declops.schema.descriptor import GradientRule
 
 Mode: TypeAlias = Literal[
     "add", "subtract", "multiply", "divide", "subtract_from", "divide_into", "set"
@@ -47,7 +49,18 @@ def _within_rows(
     return splitting.Split([(None, *row), (None,) * len(indices), leading + row], [(None, *row)])
 
 
-scatter = partial(declare, family="plain", inplace=True, split=_within_rows)
+scatter = partial(
+    declare, family="plain", inplace=True, idle_b_args=["lock", "check_indices"], split=_within_rows
+)
+
+
+def _gradient(mode: str) -> GradientRule:
+    def rule(grad: Any, y: Any, x: Any, indices: Any, updates: Any, *, allow_negative: bool) -> Any:
+        if allow_negative:
+            indices = on_axis(indices, length=x.shape[0], allow_negative=True)
+        return gradients.BY_MODE[mode](grad, y, x, indices, updates)
+
+    return rule
 
 
 def _crowds(rows: int, width: int, count: int) -> dict[str, Any]:
@@ -66,12 +79,14 @@ def _crowds(rows: int, width: int, count: int) -> dict[str, Any]:
     }
 
 
-def _scatter(mode: str, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+def scatter_rows(
+    mode: str, x: Tensor, indices: Tensor, updates: Tensor, allow_negative: bool = False
+) -> Tensor:
     check_min_rank(x, 1)
     allowed = dict.fromkeys([indices.shape + x.shape[1:], (indices.size, *x.shape[1:])])
     message = f"updates has shape {updates.shape}, but must have {' or '.join(map(str, allowed))}"
     require(updates.shape in allowed, Status.BAD_SHAPE, message)
-    indices = as_indices(indices, "indices", 0, x.shape[0] - 1)
+    indices = on_axis(indices, length=x.shape[0], allow_negative=allow_negative)
     y = empty(x.shape, x.dtype)
     element = dtypes.bits_of(x.dtype) if mode == "set" else x.dtype
     rows, width = x.shape[0], prod(x.shape[1:])
@@ -93,8 +108,10 @@ def _scatter(mode: str, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
     return y
 
 
-@scatter(aliases=["ScatterAdd"], gradient=gradients.of_add, bools="int64")
-def scatter_add(x: Numbers, indices: Raw, updates: Numbers) -> Tensor:
+@scatter(aliases=["ScatterAdd"], gradient=_gradient("add"), bools="int64")
+def scatter_add(
+    x: Numbers, indices: Raw, updates: Numbers, *, allow_negative: bool = False
+) -> Tensor:
     """Add updates to rows.
 
         y[indices[k]] += updates[k]
@@ -102,11 +119,13 @@ def scatter_add(x: Numbers, indices: Raw, updates: Numbers) -> Tensor:
     >>> ops.scatter_add([10, 20, 30], [2, 0, 2], [1, 2, 3])
     array([12, 20, 34])
     """
-    return _scatter("add", x, indices, updates)
+    return scatter_rows("add", x, indices, updates, allow_negative)
 
 
-@scatter(aliases=["ScatterSub"], gradient=gradients.of_subtract, bools="int64")
-def scatter_sub(x: Numbers, indices: Raw, updates: Numbers) -> Tensor:
+@scatter(aliases=["ScatterSub"], gradient=_gradient("subtract"), bools="int64")
+def scatter_sub(
+    x: Numbers, indices: Raw, updates: Numbers, *, allow_negative: bool = False
+) -> Tensor:
     """Subtract updates from rows.
 
         y[indices[k]] -= updates[k]
@@ -114,11 +133,13 @@ def scatter_sub(x: Numbers, indices: Raw, updates: Numbers) -> Tensor:
     >>> ops.scatter_sub([10, 20, 30], [2, 0, 2], [1, 2, 3])
     array([ 8, 20, 26])
     """
-    return _scatter("subtract", x, indices, updates)
+    return scatter_rows("subtract", x, indices, updates, allow_negative)
 
 
-@scatter(aliases=["ScatterMul"], gradient=gradients.of_multiply)
-def scatter_mul(x: Numbers, indices: Raw, updates: Numbers) -> Tensor:
+@scatter(aliases=["ScatterMul"], gradient=_gradient("multiply"))
+def scatter_mul(
+    x: Numbers, indices: Raw, updates: Numbers, *, allow_negative: bool = False
+) -> Tensor:
     """Multiply rows by updates.
 
         y[indices[k]] *= updates[k]
@@ -126,11 +147,13 @@ def scatter_mul(x: Numbers, indices: Raw, updates: Numbers) -> Tensor:
     >>> ops.scatter_mul([10, 20, 30], [0, 0], [2, 3])
     array([60, 20, 30])
     """
-    return _scatter("multiply", x, indices, updates)
+    return scatter_rows("multiply", x, indices, updates, allow_negative)
 
 
-@scatter(aliases=["ScatterDiv"], gradient=gradients.of_divide)
-def scatter_div(x: Floats, indices: Raw, updates: Floats) -> Tensor:
+@scatter(aliases=["ScatterDiv"], gradient=_gradient("divide"))
+def scatter_div(
+    x: Floats, indices: Raw, updates: Floats, *, allow_negative: bool = False
+) -> Tensor:
     """Divide rows by updates, in floats; a zero divisor gives an infinity or NaN.
 
         y[indices[k]] /= updates[k]
@@ -138,11 +161,13 @@ def scatter_div(x: Floats, indices: Raw, updates: Floats) -> Tensor:
     >>> ops.scatter_div([10, 20, 30], [0, 0], [2, 2])
     array([ 2.5, 20. , 30. ])
     """
-    return _scatter("divide", x, indices, updates)
+    return scatter_rows("divide", x, indices, updates, allow_negative)
 
 
-@scatter(aliases=["ScatterMax"], gradient=gradients.of_extremum)
-def scatter_max(x: Numbers, indices: Raw, updates: Numbers) -> Tensor:
+@scatter(aliases=["ScatterMax"], gradient=_gradient("max"))
+def scatter_max(
+    x: Numbers, indices: Raw, updates: Numbers, *, allow_negative: bool = False
+) -> Tensor:
     """Raise rows to their updates. NaN propagates, and tied values share the gradient.
 
         y[indices[k]] = max(y[indices[k]], updates[k])
@@ -150,11 +175,13 @@ def scatter_max(x: Numbers, indices: Raw, updates: Numbers) -> Tensor:
     >>> ops.scatter_max([10, 20, 30], [0, 1], [15, 15])
     array([15, 20, 30])
     """
-    return _scatter("max", x, indices, updates)
+    return scatter_rows("max", x, indices, updates, allow_negative)
 
 
-@scatter(aliases=["ScatterMin"], gradient=gradients.of_extremum)
-def scatter_min(x: Numbers, indices: Raw, updates: Numbers) -> Tensor:
+@scatter(aliases=["ScatterMin"], gradient=_gradient("min"))
+def scatter_min(
+    x: Numbers, indices: Raw, updates: Numbers, *, allow_negative: bool = False
+) -> Tensor:
     """Lower rows to their updates. NaN propagates, and tied values share the gradient.
 
         y[indices[k]] = min(y[indices[k]], updates[k])
@@ -162,11 +189,13 @@ def scatter_min(x: Numbers, indices: Raw, updates: Numbers) -> Tensor:
     >>> ops.scatter_min([10, 20, 30], [0, 1], [15, 15])
     array([10, 15, 30])
     """
-    return _scatter("min", x, indices, updates)
+    return scatter_rows("min", x, indices, updates, allow_negative)
 
 
-@scatter(aliases=["ScatterUpdate"], gradient=gradients.of_set)
-def scatter_upd(x: Promoted, indices: Raw, updates: Promoted) -> Tensor:
+@scatter(aliases=["ScatterUpdate"], gradient=_gradient("set"))
+def scatter_upd(
+    x: Promoted, indices: Raw, updates: Promoted, *, allow_negative: bool = False
+) -> Tensor:
     """Replace rows by updates. Of those with one index, the last wins.
 
         y[indices[k]] = updates[k]
@@ -174,7 +203,7 @@ def scatter_upd(x: Promoted, indices: Raw, updates: Promoted) -> Tensor:
     >>> ops.scatter_upd([10, 20, 30], [2, 0, 2], [1, 2, 3])
     array([ 2, 20,  3])
     """
-    return _scatter("set", x, indices, updates)
+    return scatter_rows("set", x, indices, updates, allow_negative)
 
 
 def _unpack_spec(t_args: Sequence[float], i_args: Sequence[int]) -> dict[str, Any]:
@@ -244,5 +273,7 @@ def scatter_update(
     require(found == wanted, Status.BAD_SHAPE, message.format(*found, *wanted))
     width = prod(x.shape[numbering:])
     rows = x.reshape([prod(x.shape[:numbering]), width])
-    y = _scatter(mode, rows, constant(indices, dtypes.INT64), updates.reshape([found[0], width]))
+    y = scatter_rows(
+        mode, rows, constant(indices, dtypes.INT64), updates.reshape([found[0], width])
+    )
     return y.reshape(x.shape).untranspose(order)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import Annotated
 
-from declops.base.dtypes import INT64
+from declops.base.dtypes import INT64, DType
 from declops.base.errors import Status, require
 from declops.base.layouts import Shape, broadcast_shapes, resolve_axis
 from declops.declaration import declare
+from declops.ops.common.checks import as_index_type
 from declops.planning import Tensor, constant, integers_in
-from declops.schema.annotations import IArg, Raw
+from declops.schema.annotations import I_ARG, IArg, Raw
 from declops.schema.descriptor import Trait
 from declops.validators import validate_non_empty_input
 
@@ -17,13 +19,13 @@ measuring = partial(declare, traits=Trait.READS_SHAPES_ONLY)
 
 
 @measuring(aliases=["shape"], outputs=["shape"])
-def shape_of(x: Raw) -> Tensor:
-    """The length of each axis, as an int64 vector.
+def shape_of(x: Raw, *, dtype: Annotated[DType, I_ARG] = INT64) -> Tensor:
+    """The length of each axis, as a vector.
 
     >>> ops.shape_of(np.zeros((2, 3)))
     array([2, 3])
     """
-    return constant(x.shape, INT64)
+    return as_index_type(constant(x.shape, INT64), dtype, max(x.shape, default=0) + 1)
 
 
 @measuring(aliases=["shape_n"], outputs=["*shapes"], validators=[validate_non_empty_input])

@@ -16,7 +16,7 @@ from declops.ops.common.moving import listed, take, whole
 from declops.ops.common.reducing import sum_to_shape
 from declops.planning import Tensor, constant, empty, full, shapes_only
 from declops.schema import splitting
-from declops.schema.annotations import IArg, IArgs, Numbers, Range, Raw
+from declops.schema.annotations import AS_INPUT, IArg, IArgs, Numbers, Range, Raw
 from declops.schema.splitting import Shapes, Split
 
 
@@ -104,6 +104,17 @@ def tile_to_shape_bp(x: Raw, grad: Numbers, *, shape: IArgs = ()) -> Tensor:
     message = f"x has shape {x.shape}, which does not broadcast to that of grad, {grad.shape}"
     require(broadcasts_to(x.shape, grad.shape), Status.BAD_SHAPE, message)
     return sum_to_shape(grad, x.shape)
+
+
+@declare(gradient=lambda grad, y, x, shape: tile_to_shape_bp(x, grad))
+def broadcast_to(x: Raw, *, shape: Annotated[IArgs, AS_INPUT]) -> Tensor:
+    """`tile_to_shape` under NumPy's name, with a shape that may be the second input.
+
+    >>> ops.broadcast_to([1, 2], (2, 2))
+    array([[1, 2],
+           [1, 2]])
+    """
+    return x.broadcast_to(shape)
 
 
 def _unpack_repeat(t_args: Sequence[float], i_args: Sequence[int]) -> dict[str, Any]:

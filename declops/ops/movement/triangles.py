@@ -6,7 +6,7 @@ Values are moved and never multiplied by a mask, so a NaN does not spread into t
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -15,12 +15,13 @@ from declops.base.dtypes import FLOAT64, DType, bits_of
 from declops.base.errors import OpError, Status, require
 from declops.declaration import declare
 from declops.ops.common.checks import check_min_rank, check_shape
+from declops.ops.common.gradient_rules import unbroadcast
 from declops.ops.common.moving import Count, Order, take_order_marker
 from declops.ops.common.reducing import sum_to_shape
 from declops.ops.movement.padding import pad
 from declops.planning import Tensor, elementwise, empty, full, integers_in
 from declops.schema import splitting
-from declops.schema.annotations import IArg, IArgs, Raw
+from declops.schema.annotations import AS_INPUT, T_ARG, DArg, IArg, IArgs, Raw
 
 
 def _paired_axes(x: Tensor) -> Tensor:
@@ -98,7 +99,8 @@ def matrix_diag_part(x: Raw) -> Tensor:
 
 def _unpack_eye(t_args: Sequence[float], i_args: Sequence[int]) -> dict[str, Any]:
     arguments, sizes = take_order_marker(i_args)
-    arguments |= dict(zip(["rows", "cols"], sizes, strict=False))
+    arguments |= zip(["rows", "cols"], sizes, strict=False)
+    arguments |= zip(["dtype"], t_args, strict=False)
     return arguments | ({"batch_shape": sizes[2:]} if sizes[2:] else {})
 
 
@@ -109,7 +111,7 @@ def eye(
     rows: IArg | None = None,
     cols: IArg | None = None,
     batch_shape: IArgs = (),
-    dtype: DType = FLOAT64,
+    dtype: Annotated[DArg, T_ARG] = FLOAT64,
 ) -> Tensor:
     """Identity matrices, of shape `batch_shape + (rows, cols)`; `cols` defaults to `rows`.
 
@@ -136,12 +138,19 @@ def eye(
     return y
 
 
-def _staircase(rows: int, cols: int, diagonal: int, below: int, above: int, dtype: DType) -> Tensor:
-    """A matrix that holds `above` where `j >= i + diagonal`. Its rows are windows on one line."""
-    line, edge = empty([rows + cols], dtype), max(rows + diagonal, 0)
-    line[:edge].assign(below)
-    line[edge:].assign(above)
+def _band(rows: int, cols: int, first: int, last: int, value: int, dtype: DType) -> Tensor:
+    """Zeros, with `value` on the diagonals from `first` to `last`. Its rows are windows on one
+    line."""
+    line = full([rows + cols], 0, dtype)
+    line[max(rows + first, 0) : max(rows + last + 1, 0)].assign(value)
     return line.restrided((rows, cols), (-1, 1), rows)
+
+
+def _keep_band(x: Tensor, first: int, last: int) -> Tensor:
+    bits, y = bits_of(x.dtype), empty(x.shape, x.dtype)
+    mask = _band(x.shape[-2], x.shape[-1], first, last, np.iinfo(bits).max, bits)
+    elementwise("keep_bits", x.reinterpret(bits), mask, out=y.reinterpret(bits))
+    return y
 
 
 @declare()
@@ -150,7 +159,7 @@ def tri(
     rows: Count,
     cols: Count | None = None,
     diagonal: IArg = 0,
-    dtype: DType = FLOAT64,
+    dtype: DArg = FLOAT64,
 ) -> Tensor:
     """A matrix with ones where `j <= i + diagonal`, else zeros; `cols` defaults to `rows`.
 
@@ -158,7 +167,7 @@ def tri(
     array([[1., 0.],
            [1., 1.]])
     """
-    return _staircase(rows, rows if cols is None else cols, diagonal + 1, 1, 0, dtype)
+    return _band(rows, rows if cols is None else cols, -rows, diagonal, 1, dtype)
 
 
 def _as_matrices(x: Tensor) -> Tensor:
@@ -176,11 +185,8 @@ def triu(x: Raw, *, diagonal: IArg = 0) -> Tensor:
     array([[1, 2],
            [0, 4]])
     """
-    x, bits = _as_matrices(x), bits_of(x.dtype)
-    mask = _staircase(x.shape[-2], x.shape[-1], diagonal, 0, np.iinfo(bits).max, bits)
-    y = empty(x.shape, x.dtype)
-    elementwise("keep_bits", x.reinterpret(bits), mask, out=y.reinterpret(bits))
-    return y
+    x = _as_matrices(x)
+    return _keep_band(x, diagonal, x.shape[-1])
 
 
 @declare(outputs=["grad_x"], split=splitting.except_last(2))
@@ -194,3 +200,43 @@ def triu_bp(x: Raw, grad: Raw, *, diagonal: IArg = 0) -> Tensor:
     """
     check_shape(grad, _as_matrices(x).shape, "grad")
     return sum_to_shape(triu(grad, diagonal=diagonal), x.shape)
+
+
+@declare(
+    gradient=lambda grad, y, x, diagonal: unbroadcast(ops.tril(grad, diagonal=diagonal), x),
+    split=splitting.except_last(2),
+)
+def tril(x: Raw, *, diagonal: IArg = 0) -> Tensor:
+    """Keep `x[..., i, j]` where `j <= i + diagonal`, and write 0 elsewhere. A vector is as in
+    `triu`.
+
+    >>> ops.tril([[1, 2], [3, 4]])
+    array([[1, 0],
+           [3, 4]])
+    """
+    x = _as_matrices(x)
+    return _keep_band(x, -x.shape[-2], diagonal)
+
+
+@declare(
+    aliases=["band_part"],
+    family="configurable",
+    inplace=True,
+    gradient=lambda grad, y, x, **widths: ops.matrix_band_part(grad, **widths),
+    split=splitting.except_last(2),
+)
+def matrix_band_part(
+    x: Raw, *, lower: Annotated[IArg, AS_INPUT], upper: Annotated[IArg, AS_INPUT]
+) -> Tensor:
+    """Keep the main diagonal of each matrix, `lower` diagonals below it and `upper` above it, and
+    write 0 elsewhere. A negative count keeps that whole side.
+
+    libnd4j refuses a band that is as wide as the matrix.
+
+    >>> ops.matrix_band_part([[1, 2, 3], [4, 5, 6]], 0, 1)
+    array([[1, 2, 0],
+           [0, 5, 6]])
+    """
+    check_min_rank(x, 2)
+    rows, cols = x.shape[-2:]
+    return _keep_band(x, -rows if lower < 0 else -lower, cols if upper < 0 else upper)

@@ -8,16 +8,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from declops import ops
 from declops.base import dtypes
 from declops.declaration import declare
+from declops.ops.common.checks import as_index_type
 from declops.planning import Tensor, empty, launch
 from declops.schema import splitting
-from declops.schema.annotations import Floats, Numbers
+from declops.schema.annotations import I_ARG, Floats, Numbers
 from declops.schema.descriptor import Trait
 from declops.validators import validate_input_dimensions_match, validate_non_empty_input
 
@@ -93,12 +94,12 @@ def mergemax(*arrays: Numbers) -> Tensor:
 
 
 @merge(aliases=["MergeMaxIndex"])
-def mergemaxindex(*arrays: Numbers) -> Tensor:
-    """Which array is the first to hold the maximum, as int64. NaN ranks highest.
+def mergemaxindex(*arrays: Numbers, dtype: Annotated[dtypes.DType, I_ARG] = dtypes.INT64) -> Tensor:
+    """Which array is the first to hold the maximum. NaN ranks highest.
 
     libnd4j passes over NaN, and gives floats.
 
     >>> ops.mergemaxindex([1, 9, 3], [5, 2, 3])
     array([1, 0, 0])
     """
-    return _merge(_INDEX_OF_MAXIMUM, arrays)
+    return as_index_type(_merge(_INDEX_OF_MAXIMUM, arrays), dtype, len(arrays))

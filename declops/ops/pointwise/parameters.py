@@ -14,6 +14,7 @@ from typing import Any
 from declops import ops
 from declops.base.errors import OpError, Status, require
 from declops.base.layouts import Shape, resolve_axes, resolve_axis
+from declops.calls.call import on_flag
 from declops.declaration import declare
 from declops.ops.common.checks import check_grad
 from declops.ops.common.gradient_rules import first_element_gradient, masked
@@ -99,7 +100,14 @@ def _biasadd_gradient(grad: Any, y: Any, x: Any, bias: Any, *, axis: int) -> tup
     return grad, ops.reduce_sum(grad, axis=others).reshape(bias.shape)
 
 
+_CHANNELS_FIRST: dict[str, Any] = {
+    "idle_b_args": ["channels_first"],
+    "adapt": on_flag("channels_first", lambda raw: raw._replace(named={"axis": 1, **raw.named})),
+}
+
+
 @parametric(
+    **_CHANNELS_FIRST,
     aliases=["bias_add"],
     family="plain",
     gradient=_biasadd_gradient,
@@ -110,7 +118,7 @@ def biasadd(x: Numbers, bias: Numbers, *, axis: int = -1) -> Tensor:
     """`x` plus a bias for each position along one axis.
 
     `bias` has the shape `[C]`, `[1, C]` or `[C, 1]`, where `C` is the length of that axis. The axis
-    is never guessed: images in NCHW order need `axis=1`.
+    is never guessed: images in NCHW order need `axis=1`, for which `channels_first` stands.
 
     If the last axis does not fit, libnd4j cycles the bias over the flattened `x`.
 
@@ -127,6 +135,7 @@ def _around_bias(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) 
 
 
 @declare(
+    **_CHANNELS_FIRST,
     aliases=["BiasAddGrad"],
     split=_around_bias,
     outputs=["grad_x", "grad_bias"],

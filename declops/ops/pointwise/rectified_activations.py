@@ -7,7 +7,7 @@ of `x` or is 0-d. NaN gives NaN, and at an infinity a function and its slope tak
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Annotated, Any
 
 from declops.declaration import declare
 from declops.ops.common.checks import check_min_rank, check_shape
@@ -22,7 +22,7 @@ from declops.ops.common.elementwise import (
 from declops.ops.common.gradient_rules import masked
 from declops.planning import Tensor, elementwise, empty
 from declops.schema import splitting
-from declops.schema.annotations import Floats, Numbers, TArg
+from declops.schema.annotations import FINITE, Floats, Numbers, Range, TArg
 
 
 def _relu_gradient(grad: Any, y: Any, x: Any, *, min_value: float) -> Any:
@@ -145,27 +145,27 @@ def thresholdedrelu_bp(x: Floats, grad: Floats, *, theta: TArg = 1.0) -> Tensor:
 
 
 @monotonic_activation(gradient="elu_bp")
-def elu(x: Floats) -> Tensor:
+def elu(x: Floats, *, alpha: Annotated[TArg, Range(0, FINITE.maximum)] = 1.0) -> Tensor:
     """The exponential linear unit.
 
-        y = x if x >= 0, else exp(x) - 1
+        y = x if x >= 0, else alpha * (exp(x) - 1)
 
     >>> ops.elu([np.log(0.25), 2.0])
     array([-0.75,  2.  ])
     """
-    return elementwise("elu", x, cost=TRANSCENDENTAL)
+    return elementwise("elu", x, alpha, cost=TRANSCENDENTAL)
 
 
-@activation_bp()
-def elu_bp(x: Floats, grad: Floats) -> Tensor:
+@activation_bp(backward_of=elu)
+def elu_bp(x: Floats, grad: Floats, *, alpha: float) -> Tensor:
     """The gradient of `elu`.
 
-        grad_x = grad if x >= 0, else grad * exp(x)
+        grad_x = grad if x >= 0, else grad * alpha * exp(x)
 
     >>> ops.elu_bp([np.log(0.25), 2.0], 1.0)
     array([0.25, 1.  ])
     """
-    return backward("elu_bp", x, grad, cost=TRANSCENDENTAL)
+    return backward("elu_bp", x, grad, alpha, cost=TRANSCENDENTAL)
 
 
 @monotonic_activation(gradient="selu_bp")

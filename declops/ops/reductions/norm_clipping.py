@@ -18,10 +18,11 @@ from declops.ops.common.slices import Slices, slices_over
 from declops.ops.reductions.reductions import Axes
 from declops.planning import Tensor, elementwise, empty, launch
 from declops.schema import splitting
-from declops.schema.annotations import Floats, Range, TArg
+from declops.schema.annotations import AS_INPUT, Floats, Range, TArg
 from declops.validators import validate_input_dimensions_match, validate_non_empty_input
 
 Limit: TypeAlias = Annotated[TArg, Range(0)]
+SliceLimit: TypeAlias = Annotated[Limit, AS_INPUT]
 
 clipping = partial(declare, family="configurable", inplace=True, split=splitting.except_axis)
 
@@ -78,7 +79,7 @@ def _clip(x: Tensor, axis: Axes, limit: float, *, average: bool) -> Tensor:
 
 
 @clipping(gradient="clipbynorm_bp")
-def clipbynorm(x: Floats, *, norm: Limit, axis: Axes = None) -> Tensor:
+def clipbynorm(x: Floats, *, norm: SliceLimit, axis: Axes = None) -> Tensor:
     """Scale down each slice whose 2-norm exceeds `norm`.
 
         y = x * min(1, norm / m),  m = sqrt(sum(x²))
@@ -114,7 +115,7 @@ def _average_gradient(grad: Any, y: Any, x: Any, *, norm: float, axis: Axes) -> 
 
 
 @clipping(gradient=_average_gradient)
-def clipbyavgnorm(x: Floats, *, norm: Limit, axis: Axes = None) -> Tensor:
+def clipbyavgnorm(x: Floats, *, norm: SliceLimit, axis: Axes = None) -> Tensor:
     """Scale down each slice whose 2-norm, divided by its number of elements, exceeds `norm`.
 
         y = x * min(1, norm / m),  m = sqrt(sum(x²)) / n

@@ -26,6 +26,7 @@ from declops.ops.common.reducing import (
 from declops.ops.reductions.reductions import (
     Axes,
     KeepDims,
+    ReducedAxes,
     by_groups,
     count_ties,
     listed_axes,
@@ -42,7 +43,7 @@ _POWER_COST = 16
 
 
 @reduction(gradient="reduce_norm1_bp", split=by_groups("add"))
-def reduce_norm1(x: Floats, *, axis: Axes = None, keepdims: KeepDims = False) -> Tensor:
+def reduce_norm1(x: Floats, *, axis: ReducedAxes = None, keepdims: KeepDims = False) -> Tensor:
     """The sum of the magnitudes.
 
     >>> ops.reduce_norm1([3.0, -4.0])
@@ -53,7 +54,7 @@ def reduce_norm1(x: Floats, *, axis: Axes = None, keepdims: KeepDims = False) ->
 
 @reduction_gradient()
 def reduce_norm1_bp(
-    x: Floats, grad: Floats, *, axis: Axes = None, keepdims: KeepDims = False
+    x: Floats, grad: Floats, *, axis: ReducedAxes = None, keepdims: KeepDims = False
 ) -> Tensor:
     """The gradient of `reduce_norm1`: `-grad` where `x` is negative, else `grad`, even at 0.
 
@@ -71,7 +72,7 @@ def _norm2_gradient(x: Tensor, grad: Tensor, axes: Shape) -> Tensor:
 
 
 @reduction(gradient="reduce_norm2_bp", split=by_groups(partials.norm))
-def reduce_norm2(x: Floats, *, axis: Axes = None, keepdims: KeepDims = False) -> Tensor:
+def reduce_norm2(x: Floats, *, axis: ReducedAxes = None, keepdims: KeepDims = False) -> Tensor:
     """The Euclidean norm.
 
         y = sqrt(sum(x²))
@@ -84,7 +85,7 @@ def reduce_norm2(x: Floats, *, axis: Axes = None, keepdims: KeepDims = False) ->
 
 @reduction_gradient()
 def reduce_norm2_bp(
-    x: Floats, grad: Floats, *, axis: Axes = None, keepdims: KeepDims = False
+    x: Floats, grad: Floats, *, axis: ReducedAxes = None, keepdims: KeepDims = False
 ) -> Tensor:
     """The gradient of `reduce_norm2`; 0 in a group of zeros.
 
@@ -100,7 +101,7 @@ def reduce_norm2_bp(
 
 
 @reduction(gradient="reduce_sqnorm_bp", split=by_groups("add"))
-def reduce_sqnorm(x: Floats, *, axis: Axes = None, keepdims: KeepDims = False) -> Tensor:
+def reduce_sqnorm(x: Floats, *, axis: ReducedAxes = None, keepdims: KeepDims = False) -> Tensor:
     """The sum of the squares.
 
     >>> ops.reduce_sqnorm([3.0, -4.0])
@@ -111,7 +112,7 @@ def reduce_sqnorm(x: Floats, *, axis: Axes = None, keepdims: KeepDims = False) -
 
 @reduction_gradient()
 def reduce_sqnorm_bp(
-    x: Floats, grad: Floats, *, axis: Axes = None, keepdims: KeepDims = False
+    x: Floats, grad: Floats, *, axis: ReducedAxes = None, keepdims: KeepDims = False
 ) -> Tensor:
     """The gradient of `reduce_sqnorm`.
 
@@ -124,7 +125,7 @@ def reduce_sqnorm_bp(
 
 
 @reduction(gradient="reduce_norm_max_bp", split=by_groups("maximum"))
-def reduce_norm_max(x: Floats, *, axis: Axes = None, keepdims: KeepDims = False) -> Tensor:
+def reduce_norm_max(x: Floats, *, axis: ReducedAxes = None, keepdims: KeepDims = False) -> Tensor:
     """The largest magnitude.
 
     >>> ops.reduce_norm_max([3.0, -4.0])
@@ -135,7 +136,7 @@ def reduce_norm_max(x: Floats, *, axis: Axes = None, keepdims: KeepDims = False)
 
 @reduction_gradient()
 def reduce_norm_max_bp(
-    x: Floats, grad: Floats, *, axis: Axes = None, keepdims: KeepDims = False
+    x: Floats, grad: Floats, *, axis: ReducedAxes = None, keepdims: KeepDims = False
 ) -> Tensor:
     """The gradient of `reduce_norm_max`. The elements of the largest magnitude share `grad`
     equally, each with its own sign, which is 0 at 0. A group that holds a NaN is NaN throughout.

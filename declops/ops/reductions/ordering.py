@@ -11,17 +11,18 @@ from collections.abc import Mapping
 from math import prod
 from typing import Annotated, Any, Literal
 
+from declops import ops
 from declops.base import dtypes
 from declops.base.errors import Status, require
 from declops.base.layouts import Shape, round_up
 from declops.declaration import declare
 from declops.ops.common import partials
-from declops.ops.common.checks import check_min_rank, check_shape
-from declops.ops.common.reducing import dropped, reduced_axes, require_members
+from declops.ops.common.checks import as_index_type, check_min_rank, check_shape
+from declops.ops.common.reducing import dropped, group_size, reduced_axes, require_members
 from declops.ops.common.slices import slices_over
 from declops.ops.reductions.reductions import (
     Axes,
-    KeepDims,
+    ReducedAxes,
     by_groups,
     count_ties,
     listed_axes,
@@ -29,7 +30,20 @@ from declops.ops.reductions.reductions import (
 )
 from declops.planning import Tensor, as_indices, elementwise, empty, launch
 from declops.schema import splitting
-from declops.schema.annotations import I_ARG, T_ARG, Flag, Floats, Promoted, Range, Raw
+from declops.schema.annotations import (
+    AS_INPUT,
+    B_ARG,
+    I_ARG,
+    T_ARG,
+    BArg,
+    DArg,
+    Flag,
+    Floats,
+    Numbers,
+    Promoted,
+    Range,
+    Raw,
+)
 from declops.schema.splitting import Piece, Shapes, Split
 from declops.validators import on, validate_input_2d, validate_input_dimensions
 
@@ -43,7 +57,13 @@ _COLUMN_PIECE = 127  # rows, whose numbers must fit a lane of any type
 
 
 def _find_extremes(
-    x: Tensor, axis_input: Tensor | None, axis: Shape | None, keepdims: bool, *, largest: bool
+    x: Tensor,
+    axis_input: Tensor | None,
+    axis: Shape | None,
+    keepdims: bool,
+    dtype: dtypes.DType,
+    *,
+    largest: bool,
 ) -> Tensor:
     over = listed_axes(
         axis_input if axis is None else None, None if axis == _EVERY_AXIS else axis, x.ndim
@@ -72,6 +92,7 @@ def _find_extremes(
             piece=piece,
         )
         length = shape[1]
+    positions = as_index_type(positions, dtype, groups.length)
     return dropped(groups.reduced.restore(positions), over, keepdims)
 
 
@@ -84,14 +105,20 @@ def _leader(piece: Piece) -> list[partials.Leader]:
 
 
 def _by_searched_groups(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
-    return by_groups(_leader, has_axis_input=True)(
+    combine = _leader if arguments["dtype"] == dtypes.INT64 else None
+    return by_groups(combine, has_axis_input=True)(
         inputs, outputs, {"axis": _searched_axes(arguments)}
     )
 
 
 @declare(outputs=["indices"], split=_by_searched_groups)
 def argmax(
-    x: Promoted, axis_input: Raw | None = None, *, axis: Axes = None, keepdims: bool = False
+    x: Promoted,
+    axis_input: Raw | None = None,
+    *,
+    axis: Axes = None,
+    keepdims: BArg = False,
+    dtype: DArg = dtypes.INT64,
 ) -> Tensor:
     """The position of the largest element within each group, or of its first NaN.
 
@@ -101,12 +128,17 @@ def argmax(
     >>> ops.argmax([[3, 7, 7], [9, 1, 2]], axis=1)
     array([1, 0])
     """
-    return _find_extremes(x, axis_input, axis, keepdims, largest=True)
+    return _find_extremes(x, axis_input, axis, keepdims, dtype, largest=True)
 
 
 @declare(family="reduction", outputs=["indices"], split=_by_searched_groups)
 def argmin(
-    x: Promoted, axis_input: Raw | None = None, *, axis: Axes = None, keepdims: bool = False
+    x: Promoted,
+    axis_input: Raw | None = None,
+    *,
+    axis: Axes = None,
+    keepdims: BArg = False,
+    dtype: DArg = dtypes.INT64,
 ) -> Tensor:
     """The position of the smallest element within each group, or of its first NaN.
 
@@ -117,22 +149,53 @@ def argmin(
     >>> ops.argmin([[3, 7, 7], [9, 1, 2]], axis=1)
     array([0, 1])
     """
-    return _find_extremes(x, axis_input, axis, keepdims, largest=False)
+    return _find_extremes(x, axis_input, axis, keepdims, dtype, largest=False)
 
 
-def _selectable(x: Tensor) -> Tensor:
+def _magnitudes(x: Tensor) -> Tensor:
+    """That of the lowest integer fits only the unsigned type."""
+    return abs(x).reinterpret(dtypes.bits_of(x.dtype)) if x.dtype.kind == "i" else abs(x)
+
+
+@declare(outputs=["indices"], kernel="composite", split=by_groups())
+def argamax(
+    x: Numbers, *, axis: ReducedAxes = None, keepdims: BArg = False, dtype: DArg = dtypes.INT64
+) -> Tensor:
+    """`argmax` of the magnitudes.
+
+    >>> ops.argamax([3, -7, 5])
+    array(1)
+    """
+    return argmax(_magnitudes(x), axis=axis, keepdims=keepdims, dtype=dtype)
+
+
+@declare(outputs=["indices"], kernel="composite", split=by_groups())
+def argamin(
+    x: Numbers, *, axis: ReducedAxes = None, keepdims: BArg = False, dtype: DArg = dtypes.INT64
+) -> Tensor:
+    """`argmin` of the magnitudes.
+
+    >>> ops.argamin([3, -7, 5])
+    array(0)
+    """
+    return argmin(_magnitudes(x), axis=axis, keepdims=keepdims, dtype=dtype)
+
+
+def selectable(x: Tensor) -> Tensor:
     """`x` in a type that the selecting kernels are built for, and that holds it exactly."""
     wider = {"float16": "float32", "uint32": "int64"}.get(x.dtype.name, "int32")
     return x.astype(dtypes.as_dtype(wider)) if x.dtype.itemsize < 4 or x.dtype == "uint32" else x
 
 
-def _room_for(length: int) -> int:
+def room_for(length: int) -> int:
     """The bytes of one of the kernels' lists in scratch memory."""
     return 8 * round_up(length, 64)
 
 
 @declare(outputs=["values", "indices"], gradient="top_k_bp", split=splitting.except_last(1))
-def top_k(x: Promoted, *, k: Count = 1, sorted: Flag = True) -> tuple[Tensor, Tensor]:
+def top_k(
+    x: Promoted, *, k: Annotated[Count, AS_INPUT] = 1, sorted: Annotated[Flag, B_ARG] = True
+) -> tuple[Tensor, Tensor]:
     """The `k` largest elements along the last axis, and their positions. NaN is above any number.
 
     They come from the largest down if `sorted`, and otherwise in the order of their positions.
@@ -146,7 +209,7 @@ def top_k(x: Promoted, *, k: Count = 1, sorted: Flag = True) -> tuple[Tensor, Te
     check_min_rank(x, 1)
     *batch, length = x.shape
     require(k <= length, Status.BAD_PARAMS, f"k is {k}, but the last axis has length {length}")
-    keys = _selectable(x)
+    keys = selectable(x)
     values, indices = empty((*batch, k), keys.dtype), empty((*batch, k), dtypes.INT64)
     launch(
         "top_k",
@@ -158,14 +221,14 @@ def top_k(x: Promoted, *, k: Count = 1, sorted: Flag = True) -> tuple[Tensor, Te
         length=length,
         k=k,
         sorted=sorted,
-        scratch_bytes=4 * _room_for(length),
+        scratch_bytes=4 * room_for(length),
         scratch_users=prod(batch),
     )
     return values.astype(x.dtype), indices
 
 
-@declare(outputs=["grad_x"], split=splitting.except_last(1))
-def top_k_bp(x: Floats, grad: Floats, *, k: Count = 1, sorted: Flag = True) -> Tensor:
+@declare(outputs=["grad_x"], backward_of=top_k, split=splitting.except_last(1))
+def top_k_bp(x: Floats, grad: Floats, *, k: int, sorted: bool) -> Tensor:
     """The gradient of the values of `top_k`: `grad` at the chosen positions, and 0 elsewhere.
 
     >>> ops.top_k_bp([3.0, 7.0, 9.0], [10.0, 20.0], k=2)
@@ -202,10 +265,51 @@ def in_top_k(predictions: Promoted, labels: Raw, *, k: Count) -> Tensor:
     rows, length = predictions.shape
     message = f"predictions has {rows} rows, but there are {labels.size} labels"
     require(labels.size == rows, Status.BAD_SHAPE, message)
-    x, labels = _selectable(predictions), as_indices(labels, "labels")
+    x, labels = selectable(predictions), as_indices(labels, "labels")
     y = empty([rows], dtypes.BOOL)
     launch("in_top_k", x.dtype, x=x, labels=labels, y=y, rows=rows, length=length, k=k)
     return y
+
+
+def _select(x: Tensor, axes: Shape, position: int, *, nan_wins: bool) -> Tensor:
+    """The element at a position in each sorted group, in the kept shape."""
+    rows, keys = slices_over(x, axes, as_rows=True), selectable(x)
+    y = rows.reduced.empty(keys.dtype)
+    launch(
+        "select_by_rank",
+        keys.dtype,
+        x=rows.collapse(keys),
+        y=y,
+        rows=rows.outer,
+        length=rows.length,
+        rank=max(rows.length - 1 - position, 0),
+        nan_wins=nan_wins,
+        scratch_bytes=room_for(rows.length),
+        scratch_users=rows.outer,
+    )
+    return rows.reduced.restore(y).astype(x.dtype)
+
+
+def _nth_gradient(grad: Any, y: Any, x: Any, **_: Any) -> Any:
+    is_tied = x == y[..., None]
+    return ops.where(is_tied, (grad / is_tied.astype(grad.dtype).sum(-1))[..., None], 0)
+
+
+@declare(gradient=_nth_gradient, split=splitting.leading(1))
+def nth_element(
+    x: Promoted, *, n: Annotated[int, AS_INPUT, Range(0)], descending: Flag = False
+) -> Tensor:
+    """The element that would be at position `n`, from 0, if the last axis were sorted.
+
+    NaN is above any number. Elements that equal the result share its gradient.
+
+    >>> ops.nth_element([[5, 1, 3], [7, 9, 8]], 1)
+    array([3, 8])
+    """
+    check_min_rank(x, 1)
+    length = x.shape[-1]
+    require(n < length, Status.BAD_PARAMS, f"n is {n}, but the last axis has length {length}")
+    return _select(x, (x.ndim - 1,), length - 1 - n if descending else n, nan_wins=False)[..., 0]
 
 
 @declare(gradient="percentile_bp", split=by_groups())
@@ -214,7 +318,7 @@ def percentile(
     *,
     q: Percent,
     interpolation: Interpolation = "nearest",
-    keepdims: KeepDims = False,
+    keepdims: Annotated[bool, T_ARG] = False,
     axis: Axes = None,
 ) -> Tensor:
     """The element that lies `q` percent of the way up each sorted group; never a blend of two.
@@ -231,22 +335,9 @@ def percentile(
     """
     axes = reduced_axes(axis, x.ndim)
     require_members(x, axes)
-    rows, keys = slices_over(x, axes, as_rows=True), _selectable(x)
-    h = (rows.length - 1) * q / 100
+    h = (group_size(x.shape, axes) - 1) * q / 100
     position = {"lower": math.floor(h), "higher": math.ceil(h), "nearest": math.ceil(h - 0.5)}
-    y = rows.reduced.empty(keys.dtype)
-    launch(
-        "select_by_rank",
-        keys.dtype,
-        x=rows.collapse(keys),
-        y=y,
-        rows=rows.outer,
-        length=rows.length,
-        rank=max(rows.length - 1 - position[interpolation], 0),
-        scratch_bytes=_room_for(rows.length),
-        scratch_users=rows.outer,
-    )
-    return dropped(rows.reduced.restore(y).astype(x.dtype), axes, keepdims)
+    return dropped(_select(x, axes, position[interpolation], nan_wins=True), axes, keepdims)
 
 
 @declare(outputs=["grad_x"], split=by_groups())
@@ -256,7 +347,7 @@ def percentile_bp(
     *,
     q: Percent,
     interpolation: Interpolation = "nearest",
-    keepdims: KeepDims = False,
+    keepdims: Annotated[bool, T_ARG] = False,
     axis: Axes = None,
 ) -> Tensor:
     """The gradient of `percentile`. The elements that equal it share `grad` equally.

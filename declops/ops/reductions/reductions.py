@@ -1,4 +1,4 @@
-"""Sums, means, products and extremes over axes, and their gradients.
+"""Sums, means, products, extremes and truths over axes, and their gradients.
 
 `axis` is one axis or several, in any order; None means all, and `()` none. The elements that
 differ only along those axes are a group, and each group gives one result. The result lacks these
@@ -20,7 +20,7 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 
 from declops import ops
-from declops.base.dtypes import widened
+from declops.base.dtypes import BOOL, UINT8, widened
 from declops.base.errors import Status, require
 from declops.base.layouts import Shape
 from declops.declaration import declare
@@ -35,13 +35,14 @@ from declops.ops.common.reducing import (
     reduce_over,
     reduced_axes,
 )
-from declops.planning import Tensor, elementwise, integers_in
-from declops.schema.annotations import T_ARG, Floats, IArgs, Promoted
+from declops.planning import Tensor, elementwise, full, integers_in
+from declops.schema.annotations import AS_INPUT, B_ARG, T_ARG, Floats, IArgs, Promoted, Raw
 from declops.schema.splitting import Combine, Labels, Shapes, Split, SplitRule
 from declops.validators import on, validate_input_dimensions_match
 
 Axes: TypeAlias = IArgs | None
-KeepDims: TypeAlias = Annotated[bool, T_ARG]
+ReducedAxes: TypeAlias = Annotated[Axes, AS_INPUT]
+KeepDims: TypeAlias = Annotated[bool, T_ARG, B_ARG]
 
 
 def by_groups(combine: Combine | None = None, *, has_axis_input: bool = False) -> SplitRule:
@@ -106,7 +107,7 @@ def per_group(grad: Tensor, x: Tensor, axes: Shape) -> Tensor:
 
 
 @reduction(gradient="reduce_sum_bp", split=by_groups("add"))
-def reduce_sum(x: Promoted, *, axis: Axes = None, keepdims: KeepDims = False) -> Tensor:
+def reduce_sum(x: Promoted, *, axis: ReducedAxes = None, keepdims: KeepDims = False) -> Tensor:
     """The sum of each group; 0 for an empty one.
 
     >>> ops.reduce_sum([[1, 2], [30, 40]], axis=0)
@@ -117,7 +118,7 @@ def reduce_sum(x: Promoted, *, axis: Axes = None, keepdims: KeepDims = False) ->
 
 @reduction_gradient()
 def reduce_sum_bp(
-    x: Floats, grad: Floats, *, axis: Axes = None, keepdims: KeepDims = False
+    x: Floats, grad: Floats, *, axis: ReducedAxes = None, keepdims: KeepDims = False
 ) -> Tensor:
     """The gradient of `reduce_sum`: each element gets its group's `grad`.
 
@@ -129,7 +130,7 @@ def reduce_sum_bp(
 
 
 @reduction(gradient="reduce_mean_bp", split=by_groups(partials.mean))
-def reduce_mean(x: Floats, *, axis: Axes = None, keepdims: KeepDims = False) -> Tensor:
+def reduce_mean(x: Floats, *, axis: ReducedAxes = None, keepdims: KeepDims = False) -> Tensor:
     """The mean of each group; NaN for an empty one. It is finite even if the sum is not.
 
     >>> ops.reduce_mean([[1, 2], [30, 40]], axis=1, keepdims=True)
@@ -144,7 +145,7 @@ def reduce_mean(x: Floats, *, axis: Axes = None, keepdims: KeepDims = False) -> 
 
 @reduction_gradient()
 def reduce_mean_bp(
-    x: Floats, grad: Floats, *, axis: Axes = None, keepdims: KeepDims = False
+    x: Floats, grad: Floats, *, axis: ReducedAxes = None, keepdims: KeepDims = False
 ) -> Tensor:
     """The gradient of `reduce_mean`: a group's elements share its `grad` equally.
 
@@ -157,7 +158,7 @@ def reduce_mean_bp(
 
 
 @reduction(gradient="reduce_prod_bp", split=by_groups(partials.product))
-def reduce_prod(x: Promoted, *, axis: Axes = None, keepdims: KeepDims = False) -> Tensor:
+def reduce_prod(x: Promoted, *, axis: ReducedAxes = None, keepdims: KeepDims = False) -> Tensor:
     """The product of each group; 1 for an empty one.
 
     >>> ops.reduce_prod([[1, 2], [30, 40]], axis=0)
@@ -172,7 +173,7 @@ def reduce_prod(x: Promoted, *, axis: Axes = None, keepdims: KeepDims = False) -
 
 @reduction_gradient()
 def reduce_prod_bp(
-    x: Floats, grad: Floats, *, axis: Axes = None, keepdims: KeepDims = False
+    x: Floats, grad: Floats, *, axis: ReducedAxes = None, keepdims: KeepDims = False
 ) -> Tensor:
     """The gradient of `reduce_prod`: `grad` times the product of the group's other elements.
 
@@ -200,7 +201,7 @@ def _extreme_gradient(how: Reducer, x: Tensor, grad: Tensor, axis: Shape | None)
 
 
 @reduction(gradient="reduce_max_bp", split=by_groups("maximum"))
-def reduce_max(x: Promoted, *, axis: Axes = None, keepdims: KeepDims = False) -> Tensor:
+def reduce_max(x: Promoted, *, axis: ReducedAxes = None, keepdims: KeepDims = False) -> Tensor:
     """The largest element of each group. Empty groups are refused.
 
     libnd4j can skip a NaN.
@@ -213,7 +214,7 @@ def reduce_max(x: Promoted, *, axis: Axes = None, keepdims: KeepDims = False) ->
 
 @reduction_gradient()
 def reduce_max_bp(
-    x: Floats, grad: Floats, *, axis: Axes = None, keepdims: KeepDims = False
+    x: Floats, grad: Floats, *, axis: ReducedAxes = None, keepdims: KeepDims = False
 ) -> Tensor:
     """The gradient of `reduce_max`. Elements that tie for the maximum share `grad` equally.
 
@@ -228,7 +229,7 @@ def reduce_max_bp(
 
 
 @reduction(gradient="reduce_min_bp", split=by_groups("minimum"))
-def reduce_min(x: Promoted, *, axis: Axes = None, keepdims: KeepDims = False) -> Tensor:
+def reduce_min(x: Promoted, *, axis: ReducedAxes = None, keepdims: KeepDims = False) -> Tensor:
     """The smallest element of each group. Empty groups are refused.
 
     libnd4j can skip a NaN.
@@ -241,7 +242,7 @@ def reduce_min(x: Promoted, *, axis: Axes = None, keepdims: KeepDims = False) ->
 
 @reduction_gradient()
 def reduce_min_bp(
-    x: Floats, grad: Floats, *, axis: Axes = None, keepdims: KeepDims = False
+    x: Floats, grad: Floats, *, axis: ReducedAxes = None, keepdims: KeepDims = False
 ) -> Tensor:
     """The gradient of `reduce_min`. Elements that tie for the minimum share `grad` equally.
 
@@ -257,7 +258,12 @@ def reduce_min_bp(
 
 @reduction_gradient(validators=[on(validate_input_dimensions_match, "x", "y")])
 def reduce_dot_bp(
-    x: Floats, y: Floats, grad: Floats, *, axis: Axes = None, keepdims: KeepDims = False
+    x: Floats,
+    y: Floats,
+    grad: Floats,
+    *,
+    axis: Axes = None,
+    keepdims: Annotated[bool, T_ARG] = False,
 ) -> Tensor:
     """The gradient of `reduce_sum(x * y)` with respect to `x`: `y` times its group's `grad`.
 
@@ -267,6 +273,35 @@ def reduce_dot_bp(
     array([30., 40.])
     """
     return y * per_group(grad, x, reduced_axes(axis, x.ndim))
+
+
+def _truth(how: Reducer, x: Tensor, axis: Shape | None, keepdims: bool) -> Tensor:
+    axes = reduced_axes(axis, x.ndim)
+    if x.size == 0:
+        return dropped(
+            full(kept_shape(x.shape, axes), how == Reducer.MINIMUM, BOOL), axes, keepdims
+        )
+    return reduced(how, x.astype(BOOL).reinterpret(UINT8), axes, keepdims).astype(BOOL)
+
+
+@reduction(split=by_groups("boolean_or"))
+def any_(x: Raw, *, axis: ReducedAxes = None, keepdims: KeepDims = False) -> Tensor:
+    """Whether some element of each group is not 0; false for an empty one.
+
+    >>> ops.any([[0, 3], [0, 0]], axis=1)
+    array([ True, False])
+    """
+    return _truth(Reducer.MAXIMUM, x, axis, keepdims)
+
+
+@reduction(split=by_groups("boolean_and"))
+def all_(x: Raw, *, axis: ReducedAxes = None, keepdims: KeepDims = False) -> Tensor:
+    """Whether no element of each group is 0; true for an empty one.
+
+    >>> ops.all([[2, 3], [2, 0]], axis=1)
+    array([ True, False])
+    """
+    return _truth(Reducer.MINIMUM, x, axis, keepdims)
 
 
 def _by_matrices(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:

@@ -1,4 +1,4 @@
-"""Reductions over the rows that share an id, and over the values that share a bin.
+"""Reductions over the rows that share an id, where the ids are sorted.
 
 A segment op takes `x` [N, ...] and N `segment_ids`, which start at 0 or above and never decrease.
 Row `s` of the result combines the rows of `x` whose id is `s`, and the last id decides how many
@@ -9,8 +9,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import partial
-from math import inf, prod
-from typing import Annotated, Any
+from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -20,14 +20,11 @@ from declops.base.errors import OpError, Status, require
 from declops.declaration import declare
 from declops.ops.common.checks import check_min_rank
 from declops.ops.common.multiplying import product_by_id, product_by_id_bp
-from declops.ops.common.reducing import Reducer, reduce_over, sum_dtype
+from declops.ops.common.reducing import Reducer, sum_dtype
 from declops.planning import Tensor, as_indices, empty, launch
 from declops.registry import registry
-from declops.schema.annotations import I_ARG, Floats, IArg, Promoted, Range, Raw
+from declops.schema.annotations import Floats, Promoted, Raw
 from declops.schema.splitting import Shapes, Split, labelled
-from declops.validators import validate_input_dimensions_match
-
-_BIN_PIECE = 1 << 15  # values; fewer are not worth a histogram of their own
 
 
 def _by_columns(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
@@ -139,63 +136,3 @@ def segment_min(x: Promoted, segment_ids: Raw) -> Tensor:
     array([ 1,  0, 30])
     """
     return _reduce_segments(Reducer.MINIMUM, x, segment_ids)
-
-
-def _bins_needed(values: Tensor) -> int:
-    if values.size == 0:
-        return 0
-    every = tuple(range(values.ndim))
-    ends = [
-        reduce_over(how, values, every).values().item()
-        for how in (Reducer.MINIMUM, Reducer.MAXIMUM)
-    ]
-    for value in ends:
-        message = f"values holds {value}, but all must be finite and not negative"
-        require(0 <= value < inf, Status.BAD_INPUT, message)
-    return int(ends[1]) + 1
-
-
-def _weights_gradient(grad: Any, y: Any, values: Any, weights: Any, **arguments: Any) -> Any:
-    if weights is None or y.shape == (0,):
-        return None
-    bins = registry["floor"](registry["cast"](values, dtype="float64"))
-    taken = registry["gather"](grad, registry["minimum"](bins, y.shape[0] - 1), axis=0)
-    return None, ops.where(bins < y.shape[0], taken, 0)
-
-
-@declare(validators=[validate_input_dimensions_match], gradient=_weights_gradient)
-def bincount(
-    values: Raw,
-    weights: Raw | None = None,
-    *,
-    min_length: IArg = 0,
-    max_length: Annotated[int | None, I_ARG, Range(0)] = None,
-) -> Tensor:
-    """How many values fall in each bin, or the sum of their `weights`. That of `v` is `floor(v)`.
-
-    The result reaches to the highest bin in use, or to `min_length`, but `max_length` cuts it off
-    and drops the values beyond. Counts are int64, and sums have the type of `numpy.sum`. A value
-    that is negative or not finite is refused.
-
-    >>> ops.bincount([0, 2, 2, 2.5], min_length=4)
-    array([1, 0, 3, 0])
-    """
-    length = max(_bins_needed(values), min_length)
-    length = length if max_length is None else min(length, max_length)
-    dtype = sum_dtype(weights.dtype) if weights is not None else dtypes.INT64
-    working = dtypes.FLOAT64 if dtype.kind == "f" else dtypes.INT64
-    piece = max(_BIN_PIECE, 16 * length)
-    histograms = empty((max(-(-values.size // piece), 1), length), working)
-    launch(
-        "histogram_pieces",
-        working,
-        bins=values.astype(dtypes.INT64),
-        weights=None if weights is None else weights.astype(working),
-        y=histograms,
-        count=values.size,
-        piece=piece,
-        pieces=histograms.shape[0],
-        length=length,
-    )
-    total = reduce_over(Reducer.SUM, histograms, (0,)) if piece < values.size else histograms
-    return total[0].astype(dtype)

@@ -1,4 +1,4 @@
-"""Softmax, its logarithm and their gradients, along any axis.
+"""Softmax, its logarithm and their gradients, along any axis; and the logarithm of its divisor.
 
 An element at -inf has probability 0. A line along the axis that holds a NaN or +inf, or only
 -inf, is NaN throughout, and other lines are not affected. A 0-d `x` is a line of one element.
@@ -7,14 +7,18 @@ An element at -inf has probability 0. A line along the axis that holds a NaN or 
 from __future__ import annotations
 
 import enum
+import math
 from functools import partial
+from typing import Any
 
-from declops import native
+from declops import native, ops
 from declops.base import dtypes
-from declops.base.layouts import round_up
+from declops.base.layouts import Shape, round_up
 from declops.declaration import declare
 from declops.ops.common.checks import check_grad
+from declops.ops.common.reducing import dropped, kept_shape, reduced_axes
 from declops.ops.common.slices import Slices, slices_over
+from declops.ops.reductions.reductions import KeepDims, ReducedAxes, by_groups
 from declops.planning import Tensor, empty, full, launch
 from declops.planning.kernels import constants_for, lanes_of
 from declops.schema import splitting
@@ -36,6 +40,7 @@ class Variant(enum.IntEnum):
 
     SOFTMAX = _KERNEL.SOFTMAX
     LOG_SOFTMAX = _KERNEL.LOG_SOFTMAX
+    LOG_SUM_EXP = _KERNEL.LOG_SUM_EXP
     SOFTMAX_BP = _KERNEL.SOFTMAX_BP
     LOG_SOFTMAX_BP = _KERNEL.LOG_SOFTMAX_BP
     CROSS_ENTROPY = _KERNEL.CROSS_ENTROPY
@@ -48,21 +53,25 @@ def _count_bands(lines: Slices) -> int:
     return count // 2 * 2 if count >= fewest and lines.outer < _ENOUGH_PLANES else 0
 
 
-def along_lines(variant: Variant, x: Tensor, axis: int, weights: Tensor | None = None) -> Tensor:
-    """`weights` is the gradient or the labels. Cross entropy keeps `axis`, at length 1."""
-    lines = slices_over(x, [axis])
+def along_lines(
+    variant: Variant, x: Tensor, axes: Shape, weights: Tensor | None = None
+) -> list[Tensor]:
+    """`weights` is the gradient or the labels. A variant that reduces keeps `axes`, at length 1.
+    LOG_SUM_EXP has two results, whose sum it is: what the lesser elements add, and the peak."""
+    lines = slices_over(x, axes)
     if 1 < lines.inner < _MIN_COLUMNS:
-        lines = slices_over(x, [axis], as_rows=True)
-    results = lines.reduced if variant == Variant.CROSS_ENTROPY else lines
+        lines = slices_over(x, axes, as_rows=True)
+    results = lines.reduced if variant in (Variant.CROSS_ENTROPY, Variant.LOG_SUM_EXP) else lines
     if x.size == 0:
-        return full(results.shape, 0, x.dtype)
+        of_nothing = [0, -math.inf] if variant == Variant.LOG_SUM_EXP else [0]
+        return [full(results.shape, value, x.dtype) for value in of_nothing]
     bands = _count_bands(lines)
     columns, note = (
         round_up(lines.inner, lanes_of(x.dtype)),
         constants_for("softmax", x.dtype).NOTE_BYTES,
     )
     notes = empty([lines.outer, bands, columns, note], dtypes.UINT8)
-    y = results.empty(x.dtype)
+    y = empty([1 + (variant == Variant.LOG_SUM_EXP), *results.lengths.values()], x.dtype)
     launch(
         "softmax",
         x.dtype,
@@ -72,16 +81,17 @@ def along_lines(variant: Variant, x: Tensor, axis: int, weights: Tensor | None =
         variant=variant,
         band=-(-lines.length // max(bands, 1)),
         notes=notes if bands else None,
+        peak_offset=y[0].size,
         may_overwrite=["x"] if results is lines else [],
         **lines.lengths,
     )
-    return results.restore(y)
+    return list(map(results.restore, y))
 
 
 def _normalise(variant: Variant, x: Tensor, axis: int, grad: Tensor | None = None) -> Tensor:
     if grad is not None:
         check_grad(grad, x)
-    return along_lines(variant, x if x.ndim else x[None], axis, grad).reshape(x.shape)
+    return along_lines(variant, x if x.ndim else x[None], (axis,), grad)[0].reshape(x.shape)
 
 
 @along_axis(gradient="softmax_bp")
@@ -136,3 +146,30 @@ def log_softmax_bp(x: Floats, grad: Floats, *, axis: IArg = -1) -> Tensor:
     array([ 0.5, -0.5])
     """
     return _normalise(Variant.LOG_SOFTMAX_BP, x, axis, grad)
+
+
+def _logsumexp_gradient(grad: Any, y: Any, x: Any, *, axis: Shape | None, keepdims: bool) -> Any:
+    # Not exp(x - y), which would magnify the rounding of a large y.
+    axes = reduced_axes(axis, x.ndim)
+    grad = grad.reshape(kept_shape(x.shape, axes))
+    if len(axes) == 1 or not x.size:
+        return grad * softmax(x, axis=min(axes, default=0))
+    terms = ops.exp(x - ops.reduce_max(x, axis=axes, keepdims=True))
+    return terms * (grad / terms.sum(axes, keepdims=True))
+
+
+@declare(gradient=_logsumexp_gradient, split=by_groups("logaddexp"))
+def reduce_logsumexp(x: Floats, *, axis: ReducedAxes = None, keepdims: KeepDims = False) -> Tensor:
+    """The logarithm of the sum of the exponentials of each group, as `reduce_sum` forms them.
+
+    It is finite wherever the largest element is, and otherwise equals that; -inf for an empty
+    group.
+
+    libnd4j gives -inf for a group that lies far below the others.
+
+    >>> ops.reduce_logsumexp([[1000.0, 1000.0], [-1000.0, -np.inf]], axis=1)
+    array([ 1000.69314718, -1000.        ])
+    """
+    axes = reduced_axes(axis, x.ndim)
+    rest, peak = along_lines(Variant.LOG_SUM_EXP, x, axes)
+    return dropped(peak + rest, axes, keepdims)

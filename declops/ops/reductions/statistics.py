@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from typing import Annotated, Any
 
+from declops import ops
 from declops.base import dtypes
 from declops.base.errors import Status, require
 from declops.base.layouts import Shape, broadcasts_to
@@ -25,6 +26,7 @@ from declops.ops.common.reducing import (
 from declops.ops.reductions.reductions import (
     Axes,
     KeepDims,
+    ReducedAxes,
     by_groups,
     listed_axes,
     over_all,
@@ -35,11 +37,21 @@ from declops.ops.reductions.reductions import (
 )
 from declops.planning import Tensor, elementwise, full
 from declops.registry import registry
-from declops.schema.annotations import T_ARG, Flag, Floats, Promoted, Raw, TArg
-from declops.schema.splitting import elementwise as split_elementwise
+from declops.schema import splitting
+from declops.schema.annotations import (
+    AS_INPUT,
+    B_ARG,
+    T_ARG,
+    Flag,
+    Floats,
+    IArgs,
+    Promoted,
+    Raw,
+    TArg,
+)
 from declops.validators import on, validate_input_dimensions_match
 
-Corrected = Annotated[bool, T_ARG]
+Corrected = Annotated[bool, T_ARG, B_ARG]
 Shift = Annotated[float | None, T_ARG]
 
 
@@ -49,7 +61,11 @@ def _divisor(x: Tensor, axes: Shape, bias_corrected: bool = False) -> float:
 
 @reduction(gradient="reduce_variance_bp", split=by_groups(partials.variance))
 def reduce_variance(
-    x: Floats, *, axis: Axes = None, keepdims: KeepDims = False, bias_corrected: Corrected = False
+    x: Floats,
+    *,
+    axis: ReducedAxes = None,
+    keepdims: KeepDims = False,
+    bias_corrected: Corrected = False,
 ) -> Tensor:
     """The variance of each group.
 
@@ -68,7 +84,7 @@ def reduce_variance_bp(
     x: Floats,
     grad: Floats,
     *,
-    axis: Axes = None,
+    axis: ReducedAxes = None,
     keepdims: KeepDims = False,
     bias_corrected: Corrected = False,
 ) -> Tensor:
@@ -88,7 +104,11 @@ def reduce_variance_bp(
 
 @reduction(gradient="reduce_stdev_bp", split=by_groups(partials.stdev))
 def reduce_stdev(
-    x: Floats, *, axis: Axes = None, keepdims: KeepDims = False, bias_corrected: Corrected = False
+    x: Floats,
+    *,
+    axis: ReducedAxes = None,
+    keepdims: KeepDims = False,
+    bias_corrected: Corrected = False,
 ) -> Tensor:
     """The standard deviation of each group: the root of its variance, which need not fit the type.
 
@@ -105,7 +125,7 @@ def reduce_stdev_bp(
     x: Floats,
     grad: Floats,
     *,
-    axis: Axes = None,
+    axis: ReducedAxes = None,
     keepdims: KeepDims = False,
     bias_corrected: Corrected = False,
 ) -> Tensor:
@@ -122,6 +142,33 @@ def reduce_stdev_bp(
     found, divisor = moments_over(x, axes), _divisor(x, axes, bias_corrected)
     grad, y = per_group(grad, x, axes), found.stdev(divisor)
     return found.deviations_times(x, elementwise("slope_of_norm", 1 / divisor, y, grad))
+
+
+def _standardize_gradient(grad: Any, y: Any, x: Any, *, axis: Shape) -> Any:
+    def mean(each: Any) -> Any:
+        return ops.reduce_mean(each, axis=axis, keepdims=True)
+
+    stdev = reduce_stdev(x, axis=axis, keepdims=True)
+    return ops.divide_no_nan(grad - mean(grad) - y * mean(grad * y), stdev)
+
+
+@declare(
+    family="configurable", inplace=True, gradient=_standardize_gradient, split=splitting.except_axis
+)
+def standardize(x: Floats, *, axis: Annotated[IArgs, AS_INPUT]) -> Tensor:
+    """The z-score of each element within its group; 0 in a group of equal elements.
+
+        y = (x - mean(x)) / stdev(x)
+
+    libnd4j also gives 0 for a group that holds a NaN.
+
+    >>> ops.standardize([[1.0, 5.0], [2.0, 2.0]], axis=1)
+    array([[-1.,  1.],
+           [ 0.,  0.]])
+    """
+    axes = reduced_axes(axis, x.ndim)
+    found = moments_over(x, axes)
+    return found.deviations_times(x, ops.divide_no_nan(1, found.stdev(_divisor(x, axes))))
 
 
 def _moments_gradient(grads: Any, outputs: Any, x: Any, axis_input: Any, **arguments: Any) -> Any:
@@ -240,7 +287,7 @@ def _normalize_gradient(
     validators=[on(validate_input_dimensions_match, "sums", "squares")],
     kernel="composite",
     gradient=_normalize_gradient,
-    split=split_elementwise,
+    split=splitting.elementwise,
 )
 def normalize_moments(
     counts: Floats, sums: Floats, squares: Floats, *, shift: TArg = 0.0

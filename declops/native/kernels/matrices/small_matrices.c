@@ -1,29 +1,9 @@
-// Inverses and determinants of small matrices, one to a lane. Rows are exchanged under masks.
+// Inverses and determinants of small matrices, one to a lane.
 // Types: floats
 #include "elimination.h"
-#include "../common/short_rows.h"
+#include "lanes.h"
 
-#define MAX_ORDER 8
 EXPORT(small_matrices, MAX_ORDER);
-
-#define FOR(index, from, to) _Pragma("GCC unroll 4") for (int index = from; index < to; index++)
-
-INLINE void exchange_where(Mask condition, Vec *a, Vec *b) {
-    Mask difference = ((Mask)*a ^ (Mask)*b) & condition;
-    *a = (Vec)((Mask)*a ^ difference), *b = (Vec)((Mask)*b ^ difference);
-}
-
-// Brings the largest of a[k..n][k] to row k, and notes where each row i changed places with it.
-INLINE void raise_pivot(Vec *a, int n, int k, int first_column, Mask *exchanged) {
-    FOR(i, k + 1, n) {
-        exchanged[i] = absolute(a[i * n + k]) > absolute(a[k * n + k]);
-        FOR(j, first_column, n) exchange_where(exchanged[i], &a[k * n + j], &a[i * n + j]);
-    }
-}
-
-INLINE void subtract_row(Vec *row, const Vec *pivot_row, Vec multiple, int first_column, int n) {
-    FOR(j, first_column, n) row[j] = mul_add(-multiple, pivot_row[j], row[j]);
-}
 
 // Scales n lines of n elements. `pitch` is from line to line, and `step` along one.
 INLINE void balance(Vec *a, int n, int pitch, int step, Vec *scales) {
@@ -94,24 +74,20 @@ INLINE void take_determinants(Vec *a, int n, T *y, i64 count) {
         y[lane] = has_nan[lane] ? NAN : product_of((T *)a + lane, n, (n + 1) * LANES);
 }
 
-INLINE void invert_range(const Matrices *in, int n, i64 begin, i64 end) {
+INLINE void invert_range(const Matrices *in, i64 begin, i64 end, int n) {
     for (Vec a[MAX_ORDER * MAX_ORDER]; begin < end; begin += LANES) {
-        i64 count = min(LANES, end - begin), lane = 0;
+        i64 count = min(LANES, end - begin);
         rows_to_lanes(a, 1, in->x + begin * n * n, count, n * n);
         Mask singular = invert(a, n);
         lanes_to_rows(in->y + begin * n * n, a, 1, count, n * n);
         if (!any_lane(singular)) continue;
-        while (!singular[lane]) lane++;
-        declops_report(in->fault, begin + lane, 0);
+        declops_report(in->fault, begin + first_lane(singular), 0);
         return;
     }
 }
 
 static void invert_matrices(const Matrices *in, i64 begin, i64 end) {
-    if (in->n == 2) invert_range(in, 2, begin, end);
-    else if (in->n == 3) invert_range(in, 3, begin, end);
-    else if (in->n == 4) invert_range(in, 4, begin, end);
-    else invert_range(in, in->n, begin, end);
+    BY_ORDER(in->n, invert_range, in, begin, end);
 }
 
 static void measure_matrices(const Matrices *in, i64 begin, i64 end) {

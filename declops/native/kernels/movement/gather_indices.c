@@ -1,18 +1,25 @@
 // Working out the indices that a gather then follows.
 // Types: i64
-#include <declops/kernel.h>
+#include <declops/formula.h>
+
+// The place of an index, which may count from the end, among those of the axes around its own.
+FORMULA(place, index, length, stride, outer, inner) {
+    return (index + zero_unless(index < 0, length)) * stride + outer + inner;
+}
 
 // The place in C order within `shape` of each of `count` rows of `rank` coordinates.
 ARGUMENTS(Flat, const i64 *coordinates; i64 *positions; i64 count; i64 rank; const i64 *shape;
-          Fault *fault);
+          i64 allow_negative; Fault *fault);
 
 static void flatten(const Flat *args, i64 begin, i64 end) {
     for (i64 row = begin, rank = args->rank; row < end; row++) {
         i64 position = 0;
         for (i64 axis = 0; axis < rank; axis++) {
             i64 coordinate = args->coordinates[row * rank + axis];
+            i64 given = coordinate;
+            if (args->allow_negative && coordinate < 0) coordinate += args->shape[axis];
             if ((u64)coordinate >= (u64)args->shape[axis]) {
-                declops_report(args->fault, row * rank + axis, coordinate);
+                declops_report(args->fault, row * rank + axis, given);
                 return;
             }
             position = position * args->shape[axis] + coordinate;

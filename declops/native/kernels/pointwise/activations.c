@@ -20,8 +20,10 @@ FORMULA(lrelu_alpha_bp, x, grad) { return zero_unless(~(x >= 0), grad * x); }
 
 FORMULA(thresholdedrelu, x, theta) { return zero_unless(~(x <= theta), x); }
 
-FORMULA(elu, x) { return choose(x >= 0, x, expm1_of_moderate(x)); }
-FORMULA(elu_bp, x, grad) { return grad * exp_of_negative(at_most(x, splat(0))); }
+FORMULA(elu, x, alpha) { return choose(x >= 0, x, alpha * expm1_of_moderate(x)); }
+FORMULA(elu_bp, x, grad, alpha) {
+    return choose(x >= 0, grad, grad * alpha * exp_of_negative(at_most(x, splat(0))));
+}
 
 #define SELU_SCALE ((T)1.0507009873554805)
 #define SELU_SCALED_ALPHA ((T)1.7580993408473768)

@@ -3,6 +3,7 @@
 //
 //     loss = sum(labels * (peak - x)) + sum(labels) * log(sum(exp(x - peak)))
 //
+// LOG_SUM_EXP stops there too, and gives that logarithm and the peak apart.
 // Types: floats
 #include <declops/kernel.h>
 #include <declops/vector_math.h>
@@ -10,12 +11,15 @@
 
 #include "../common/short_rows.h"
 
-typedef enum { SOFTMAX, LOG_SOFTMAX, SOFTMAX_BP, LOG_SOFTMAX_BP, CROSS_ENTROPY } Variant;
+typedef enum {
+    SOFTMAX, LOG_SOFTMAX, LOG_SUM_EXP, SOFTMAX_BP, LOG_SOFTMAX_BP, CROSS_ENTROPY
+} Variant;
 
 // `weights` is the gradient or the labels. With `notes`, lines are cut into bands of `band`
 // elements; it has NOTE_BYTES for each band of each column, the columns rounded up to LANES.
+// LOG_SUM_EXP writes each peak `peak_offset` elements after its logarithm.
 ARGUMENTS(Softmax, const T *x; const T *weights; T *y; i64 variant; i64 outer; i64 length;
-          i64 inner; i64 band; void *notes);
+          i64 inner; i64 band; void *notes; i64 peak_offset);
 
 typedef enum { PEAKS, SUMS, RESULTS } Pass;
 
@@ -43,7 +47,8 @@ typedef struct {
 } Lines;
 
 #define NOTE_BYTES (sizeof(Lines) / LANES)
-EXPORT(softmax, NOTE_BYTES, SOFTMAX, LOG_SOFTMAX, SOFTMAX_BP, LOG_SOFTMAX_BP, CROSS_ENTROPY);
+EXPORT(softmax, NOTE_BYTES, SOFTMAX, LOG_SOFTMAX, LOG_SUM_EXP, SOFTMAX_BP, LOG_SOFTMAX_BP,
+       CROSS_ENTROPY);
 
 // `length` elements of each of `count` adjacent lines, from the offset `start` on.
 typedef struct {
@@ -56,13 +61,13 @@ typedef struct {
 #define STRIP_VECTORS 64
 #define TRANSPOSED_VECTORS 8
 
-INLINE bool takes_log(Variant variant) {
-    return variant == LOG_SOFTMAX || variant == CROSS_ENTROPY;
-}
+INLINE bool reduces(Variant variant) { return variant == LOG_SUM_EXP || variant == CROSS_ENTROPY; }
+INLINE bool takes_log(Variant variant) { return variant == LOG_SOFTMAX || reduces(variant); }
 INLINE bool has_weights(Variant variant) { return variant >= SOFTMAX_BP; }
 INLINE bool needs_sum(Variant variant, int sum) {
     if (sum == EXPS || variant == CROSS_ENTROPY) return true;
-    return variant == (sum == TIES ? LOG_SOFTMAX : sum == WEIGHTS ? LOG_SOFTMAX_BP : SOFTMAX_BP);
+    if (sum == TIES) return takes_log(variant);
+    return variant == (sum == WEIGHTS ? LOG_SOFTMAX_BP : SOFTMAX_BP);
 }
 
 // exp(z) * 2^RAISE for z <= 0. Raised so, it is normal wherever exp(z) would not round to 0, and
@@ -94,7 +99,8 @@ INLINE void add_term(Variant variant, Vec *run, Vec peak, Vec e, const Softmax *
     Vec x = load_upto(in->x + at, left, LOWEST);
     Vec weight = has_weights(variant) ? load_upto(in->weights + at, left, 0) : splat(0);
     if (takes_log(variant)) {
-        Mask is_lesser = x - peak != 0;
+        // Only a sum is defined at an infinite peak.
+        Mask is_lesser = variant == LOG_SUM_EXP ? x != peak : x - peak != 0;
         run[TIES] += zero_unless(~is_lesser, splat(1));
         e = zero_unless(is_lesser, e);
     } else {
@@ -116,7 +122,7 @@ INLINE void add_terms(Variant variant, Vec *run, Vec peak, const Softmax *in, i6
     EACH(k, count) {
         __builtin_prefetch(in->x + at + k * step + ahead);
         if (has_weights(variant)) __builtin_prefetch(in->weights + at + k * step + ahead);
-        if (variant != CROSS_ENTROPY) __builtin_prefetch(in->y + at + k * step + ahead, 1);
+        if (!reduces(variant)) __builtin_prefetch(in->y + at + k * step + ahead, 1);
         e[k] = load_upto(in->x + at + k * step, left, LOWEST) - peak;
     }
     take_raised_exps(e, count);
@@ -227,7 +233,7 @@ static void find_sums(const Softmax *in, const Section *block) {
     switch (in->variant) {
         SWEEP(SOFTMAX, SUMS); SWEEP(SOFTMAX_BP, SUMS);
         SWEEP(LOG_SOFTMAX, SUMS); SWEEP(LOG_SOFTMAX_BP, SUMS);
-        SWEEP(CROSS_ENTROPY, SUMS);
+        SWEEP(LOG_SUM_EXP, SUMS); SWEEP(CROSS_ENTROPY, SUMS);
     }
 }
 
@@ -238,8 +244,9 @@ static void write_results(const Softmax *in, const Section *block) {
     }
 }
 
-// Turns the sums of `count` lines into their scalings, or for cross entropy into their `losses`.
-static void conclude(Variant variant, Lines *lines, i64 count, T *losses) {
+// Turns the sums of `count` lines into their scalings, or into what they are `reduced` to.
+static void conclude(const Softmax *in, Lines *lines, i64 count, T *reduced) {
+    Variant variant = in->variant;
     for (i64 at = 0; at < count; at += LANES, lines++) {
         const Wide *sums = lines->sums;
         Vec exps = narrow(sums[EXPS]);
@@ -250,15 +257,18 @@ static void conclude(Variant variant, Lines *lines, i64 count, T *losses) {
         lines->scaling.normaliser = normaliser;
         lines->scaling.correction = weighted;
         if (variant == CROSS_ENTROPY)
-            store_upto(losses + at, count - at, weighted + 2 * narrow(sums[PRODUCTS]));
+            store_upto(reduced + at, count - at, weighted + 2 * narrow(sums[PRODUCTS]));
+        if (variant != LOG_SUM_EXP) continue;
+        store_upto(reduced + at, count - at, normaliser);
+        store_upto(reduced + in->peak_offset + at, count - at, lines->scaling.peak);
     }
 }
 
 // All the passes, on a block of whole lines.
-static void normalise(const Softmax *in, const Section *block, T *losses) {
+static void normalise(const Softmax *in, const Section *block, T *reduced) {
     find_peaks(in, block);
     find_sums(in, block);
-    conclude(in->variant, block->lines, block->count, losses);
+    conclude(in, block->lines, block->count, reduced);
     write_results(in, block);
 }
 
@@ -276,14 +286,15 @@ static void normalise_short_rows(const Softmax *in, i64 row, i64 end) {
     Vec *weights = x + SHORT_ROW * TRANSPOSED_VECTORS;
     Lines lines[TRANSPOSED_VECTORS];
     i64 length = in->length;
-    Softmax transposed = {(T *)x, (T *)weights, (T *)x, in->variant, 1, length, WIDTH, 0, NULL};
+    Softmax transposed = {(T *)x, (T *)weights, (T *)x, in->variant, 1, length, WIDTH,
+                          .peak_offset = in->peak_offset};
     for (; row < end; row += WIDTH) {
         i64 rows = min(WIDTH, end - row), at = row * length;
         for (int k = 0; k <= has_weights(in->variant); k++)
             rows_to_lanes(k ? weights : x, TRANSPOSED_VECTORS, (k ? in->weights : in->x) + at, rows,
                           length);
         normalise(&transposed, &(Section){0, length, rows, lines}, in->y + row);
-        if (in->variant != CROSS_ENTROPY)
+        if (!reduces(in->variant))
             lanes_to_rows(in->y + at, x, TRANSPOSED_VECTORS, rows, length);
     }
 }
@@ -331,7 +342,7 @@ static void merge_bands(const Bands *bands, i64 item, i64 end) {
                 whole.sums[sum] = wide_add(whole.sums[sum], lines[k].sums[sum]);
         }
         if (bands->pass == SUMS)
-            conclude(in->variant, &whole, min(LANES, in->inner - column),
+            conclude(in, &whole, min(LANES, in->inner - column),
                      in->y + plane * in->inner + column);
         for (i64 k = 0; k < bands->count * vectors; k += vectors) lines[k].scaling = whole.scaling;
     }
@@ -343,7 +354,7 @@ static void normalise_in_bands(const Softmax *in) {
         PARALLEL_FOR(in->outer * bands.count, 1, sweep_bands, &bands);
         PARALLEL_FOR(in->outer * bands.vectors, grain_for(64 * bands.count), merge_bands, &bands);
     }
-    if (in->variant != CROSS_ENTROPY) PARALLEL_FOR(in->outer * bands.count, 1, sweep_bands, &bands);
+    if (!reduces(in->variant)) PARALLEL_FOR(in->outer * bands.count, 1, sweep_bands, &bands);
 }
 
 // For lines of at least one element.

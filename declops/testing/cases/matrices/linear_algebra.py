@@ -1,4 +1,4 @@
-"""Cross products, diagonals, inverses, determinants and singular values."""
+"""Cross products, diagonals, inverses and determinants."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from declops.base.dtypes import Array
-from declops.testing.case import Draw, Sample, each_shape, judge, reference
-from declops.testing.comparing import TOLERANCES, assert_close, expect
+from declops.testing.case import Draw, Sample, each_shape, reference
 
 
 @reference(samples=each_shape([(3,), (0, 3), (2, 19, 3), (4001, 3)], 2))
@@ -27,7 +26,7 @@ def matrix_set_diag(x: Array, diagonal: Array) -> Any:
     return y
 
 
-def _square_samples(draw: Draw) -> Iterator[Sample]:
+def square_samples(draw: Draw) -> Iterator[Sample]:
     """Well-conditioned matrices that need pivoting, for each size that has its own code."""
     batches = [(3,), (), (2, 3), (1400,), (19,), (3,), (5,), (20,), ()]
     for n, batch in zip([1, 2, 3, 4, 5, 8, 9, 35, 150], batches, strict=True):
@@ -36,31 +35,11 @@ def _square_samples(draw: Draw) -> Iterator[Sample]:
     yield Sample(draw.normal(2, 0, 0))
 
 
-@reference(samples=_square_samples, integers=False)
+@reference(samples=square_samples, integers=False)
 def matrix_inverse(x: Array) -> Any:
     return np.linalg.inv(x)
 
 
-@reference(samples=_square_samples, integers=False)
+@reference(samples=square_samples, integers=False)
 def matrix_determinant(x: Array) -> Any:
     return np.linalg.det(x)
-
-
-def _svd_samples(draw: Draw) -> Iterator[Sample]:
-    for shape in (5, 3), (2, 3, 6), (3, 4, 4), (2, 0, 3):
-        yield Sample(draw.normal(*shape), full_matrices=True)
-        yield Sample(draw.normal(*shape), compute_uv=True, full_matrices=shape[-1] == shape[-2])
-
-
-@judge(samples=_svd_samples)
-def svd(results: Any, x: Array, *, compute_uv: bool, **others: Any) -> None:
-    tolerance = TOLERANCES[results[0].dtype.name] * 10
-    s, *vectors = (y.astype(np.float64) for y in results)
-    expect(len(vectors) == 2 * compute_uv, f"there are {len(results)} outputs")
-    gram = x.mT @ x if x.shape[-1] < x.shape[-2] else x @ x.mT
-    assert_close(s * s, np.linalg.eigvalsh(gram)[..., ::-1], tolerance)
-    if compute_uv:
-        u, v = (each[..., : s.shape[-1]] for each in vectors)
-        assert_close((u * s[..., None, :]) @ v.mT, x, tolerance)
-        for products in (each.mT @ each for each in vectors):
-            assert_close(products, np.eye(products.shape[-1]) + 0 * products, tolerance)

@@ -24,11 +24,22 @@ def _matmul_samples(draw: Draw) -> Iterator[Sample]:
         x, y = draw.normal(2, *(3, 4)[:: 1 - 2 * flip_x]), draw.normal(*(4, 5)[:: 1 - 2 * flip_y])
         yield Sample(x, y, transpose_x=flip_x, transpose_y=flip_y, transpose_z=flip_z)
     yield Sample(draw.normal(3), draw.normal(2, 3), transpose_x=1, transpose_y=1, transpose_z=1)
+    yield Sample(draw.normal(3, 4), draw.normal(4, 2), alpha=3)
 
 
 @reference(samples=_matmul_samples)
-def matmul(x: Array, y: Array, *, transpose_x: bool, transpose_y: bool, transpose_z: bool) -> Any:
+def matmul(
+    x: Array,
+    y: Array,
+    *,
+    transpose_x: bool,
+    transpose_y: bool,
+    transpose_z: bool,
+    alpha: float,
+    beta: float,
+) -> Any:
     z = (x.mT if transpose_x and x.ndim > 1 else x) @ (y.mT if transpose_y and y.ndim > 1 else y)
+    z = z if alpha == 1 else z * z.dtype.type(alpha)
     return z.mT if transpose_z and min(x.ndim, y.ndim) > 1 else z
 
 
@@ -40,9 +51,14 @@ def _dense_samples(draw: Draw) -> Iterator[Sample]:
     yield Sample(draw.normal(50, 600), draw.normal(600, 70), draw.normal(70))
 
 
-@reference(samples=_dense_samples)
-def xw_plus_b(x: Array, weights: Array, bias: Array) -> Any:
-    return x @ weights + bias.ravel()
+def _either_layout(draw: Draw) -> Iterator[Sample]:
+    yield from _dense_samples(draw)
+    yield Sample(draw.normal(2, 3, 4), draw.normal(5, 4), draw.normal(5), transpose_weights=1)
+
+
+@reference(samples=_either_layout)
+def xw_plus_b(x: Array, weights: Array, bias: Array, *, transpose_weights: bool = False) -> Any:
+    return x @ (weights.T if transpose_weights else weights) + bias.ravel()
 
 
 @reference(samples=_dense_samples)
@@ -75,3 +91,23 @@ def _batched_samples(draw: Draw) -> Iterator[Sample]:
 def batched_gemm(alpha: Array, beta: Array, *matrices: Array, batch_size: int, **rest: int) -> Any:
     factors = np.resize(alpha, batch_size)
     return [factors[p] * (matrices[p] @ matrices[batch_size + p]) for p in range(batch_size)]
+
+
+_EQUATIONS = {
+    "ij,jk": [(3, 4), (4, 5)], "ii": [(4, 4)], "iji->ij": [(3, 2, 3)], "ba": [(2, 3)],
+    "i,j,->ji": [(2,), (3,), ()], "ij,ij->i": [(5, 7), (5, 7)], "ij,ij->": [(5, 1), (1, 7)],
+    "...ij,...kj->...ki": [(2, 1, 3, 4), (5, 2, 4)], "ijk,kl->l": [(2, 3, 4), (4, 2)],
+    "a...b,b...->a...": [(2, 3, 4), (4, 3)], "ab,bc,cd,de->ae": [(2, 6), (6, 3), (3, 7), (7, 2)],
+    "ab,bc,cd,de,ef,fa,a": [(2, 3), (3, 2)] * 3 + [(2,)], "ij,j": [(3, 0), (0,)],
+    "bqhd,bkhd->bhqk": [(3, 40, 4, 32), (3, 50, 4, 32)],
+}  # fmt: skip
+
+
+def _einsum_samples(draw: Draw) -> Iterator[Sample]:
+    for subscripts, shapes in _EQUATIONS.items():
+        yield Sample(*[draw.normal(*shape) for shape in shapes], subscripts=subscripts)
+
+
+@reference(samples=_einsum_samples, extremes=False)
+def einsum(*operands: Array, subscripts: str) -> Any:
+    return np.einsum(subscripts, *operands)

@@ -8,6 +8,15 @@ from declops.testing.cases.movement.moves import LARGE, MANY, SMALL, define, giv
 from declops.testing.differences import gradient_of
 
 define("fill", lambda shape, x, **_: np.full(given(shape, ()), x), ([2, 3], ()))
+define("create", lambda shape, **_: np.zeros(given(shape, ())), ([2, 3], {"order": "F"}))
+define(
+    "lin_space",
+    lambda first, last, start, stop, num, dtype: np.linspace(
+        *((start, stop) if first is None else (float(first), float(last))), num
+    ),
+    *[((), (), {"num": num}) for num in (0, 1, 2, 9)],
+    ({"start": -3, "stop": 0.5, "num": 40000},),
+)
 define(
     "range",
     lambda start, stop, step, dtype: np.arange(start, stop, step),
@@ -40,6 +49,26 @@ define(
     (LARGE, {"diagonal": 3}),
 )
 gradient_of("triu")
+define(
+    "tril",
+    lambda x, diagonal: np.tril(x, diagonal),
+    ((5,),),
+    (SMALL, {"diagonal": -1}),
+    (LARGE, {"diagonal": 3}),
+)
+
+
+def _band_part(x: Any, lower: int, upper: int) -> Any:
+    x = x if lower < 0 else np.triu(x, -lower)
+    return x if upper < 0 else np.tril(x, upper)
+
+
+define(
+    "matrix_band_part",
+    _band_part,
+    *[(SMALL, {"lower": lower, "upper": upper}) for lower, upper in ((0, 1), (-1, 0), (9, -1))],
+    (LARGE, {"lower": 20, "upper": 3}),
+)
 
 
 def _unique(x: Any) -> list[Any]:
@@ -110,6 +139,18 @@ def _patches(x: Any, kernel_size: Any, strides: Any, dilations: Any, same: bool)
 _BLOCKS, _MARGINS = {"block_shape": (2, 3)}, (1, 0, 1, 1)
 define("space_to_batch", _space_to_batch, ((2, 3, 4, 2), _BLOCKS | {"padding": _MARGINS}))
 define("batch_to_space", _batch_to_space, ((12, 2, 2, 3), _BLOCKS | {"crops": _MARGINS}))
+
+_LISTS = [2, 3], [[1, 0], [1, 1]]
+define(
+    "space_to_batch_nd",
+    lambda x, blocks, padding: _space_to_batch(x, block_shape=blocks, padding=padding.ravel()),
+    ((2, 3, 4, 2), *_LISTS),
+)
+define(
+    "batch_to_space_nd",
+    lambda x, blocks, crops: _batch_to_space(x, block_shape=blocks, crops=crops.ravel()),
+    ((12, 2, 2, 3), *_LISTS),
+)
 _LAYOUTS = [((2, 4, 6, 8), {"block_size": 2, "channels_last": flag}) for flag in (0, 1)]
 define("space_to_depth", _space_to_depth, *_LAYOUTS)
 define("depth_to_space", _depth_to_space, *_LAYOUTS)

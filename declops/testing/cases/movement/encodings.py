@@ -35,13 +35,17 @@ define(
 )
 define(
     "sequence_mask",
-    lambda lengths, _, max_length: np.arange(max_length or lengths.max()) < lengths[..., None],
+    lambda lengths, _, max_length, dtype: (
+        np.arange(max_length or lengths.max()) < lengths[..., None]
+    ),
     ([[1, -1], [4, 2]],),
-    (MANY, {"max_length": 50}),
+    (MANY, {"max_length": 50, "dtype": "int32"}),
 )
 
 
-def _confusion_matrix(labels: Any, predictions: Any, weights: Any, num_classes: int) -> Any:
+def _confusion_matrix(
+    labels: Any, predictions: Any, weights: Any, num_classes: int, dtype: Any
+) -> Any:
     y = np.zeros((num_classes, num_classes), weights.dtype)
     np.add.at(y, (labels, predictions), weights)
     return y

@@ -28,7 +28,7 @@ def given(array: Any, otherwise: Any) -> Any:
 SMALL, LARGE = (2, 3, 4), (131, 257)
 MANY = np.arange(3000) * 7 % 131
 
-define("shape_of", lambda x: np.array(x.shape, np.int64), (SMALL,), ((),))
+define("shape_of", lambda x, dtype: np.array(x.shape), (SMALL, {"dtype": "int32"}), ((),))
 define("shapes_of", lambda *xs: [np.array(x.shape, np.int64) for x in xs], (SMALL, (5,)))
 define("size_at", lambda x, axis: np.array(x.shape[axis]), (SMALL, {"axis": -1}))
 define("rank", lambda x: np.array(x.ndim), (SMALL,))
@@ -45,6 +45,13 @@ define(
     (SMALL, {"shape": (6, 4), "order": "F"}),
     (LARGE, {"shape": (-1, 131), "order": "F"}),
 )
+define(
+    "flatten_2d",
+    lambda x, axis: x.reshape(
+        np.prod(x.shape[:axis], dtype=int), np.prod(x.shape[axis:], dtype=int)
+    ),
+    *[(SMALL, {"axis": axis}) for axis in (-1, 0, 1, 3)],
+)
 define("reshapeas", lambda x, y: x.reshape(y.shape), (SMALL, (12, 2)))
 define("expand_dims", lambda x, _, axis: np.expand_dims(x, axis), (SMALL, {"axis": -2}))
 define("squeeze", lambda x, _, axis: x.squeeze(axis), ((1, 3, 1),), ((1, 3, 1), {"axis": -1}))
@@ -57,7 +64,7 @@ define(
     *[((2, 9, 19, n), {"axis": (0, 3, 1, 2)}) for n in (2, 3, 4, 5, 17)],
 )
 define("order", lambda x, fortran: x, (SMALL,), (LARGE, {"fortran": 1}))
-define("expose", lambda *xs: list(xs), (SMALL, (5,)))
+define("identity_n expose", lambda *xs: list(xs), (SMALL, (5,)))
 
 define(
     "concat",
@@ -66,6 +73,12 @@ define(
     (LARGE, LARGE),
 )
 gradient_of("concat")
+define(
+    "flatten",
+    lambda *xs, order: np.concatenate([x.ravel(order) for x in xs]),
+    (SMALL, (), (5, 2), {"order": "F"}),
+    (LARGE, SMALL),
+)
 define("stack", lambda *xs, axis: np.stack(xs, axis), (SMALL, SMALL, {"axis": -2}), (LARGE, LARGE))
 define("parallel_stack", lambda *xs: np.stack(xs), (SMALL, SMALL))
 define("unstack", lambda x, axis: list(np.moveaxis(x, axis, 0)), (SMALL, {"axis": 1}))
@@ -154,7 +167,11 @@ define(
 
 define("tile", lambda x, _, reps: np.tile(x, reps), (SMALL, {"reps": (2, 1, 3)}))
 gradient_of("tile")
-define("tile_to_shape", lambda x, shape: np.broadcast_to(x, shape), ((3, 1), {"shape": SMALL}))
+define(
+    "tile_to_shape broadcast_to",
+    lambda x, shape: np.broadcast_to(x, shape),
+    ((3, 1), {"shape": SMALL}),
+)
 gradient_of("tile_to_shape")
 define(
     "repeat",
@@ -164,18 +181,27 @@ define(
 )
 define(
     "gather",
-    lambda x, indices, _, axis, fixed_indices: np.take(x, indices, axis),
+    lambda x, indices, _, axis, **__: np.take(x, indices, axis),
     *[((2, 3, n), [[2, 0], [2, 1]], {"axis": 1}) for n in (1, 2, 3, 5, 9, 17, 33, 70)],
     (SMALL, 1, {"axis": -1}),
+    (SMALL, [-3, 2, -1], {"axis": 1, "allow_negative": True}),
     ((131, 20), MANY),
     ((3, 9000), [2, 0, 2]),
 )
 define("embedding_lookup", lambda table, indices, **_: table[indices], (SMALL, [[1], [0], [1]]))
 define(
     "gather_nd",
-    lambda x, indices: x[tuple(np.moveaxis(indices, -1, 0))] if indices.shape[-1] else x[None],
+    lambda x, indices, **_: x[tuple(np.moveaxis(indices, -1, 0))] if indices.shape[-1] else x[None],
     (SMALL, [[1, 2]]),
+    (SMALL, [[-1, 2], [0, -3]], {"allow_negative": True}),
     (LARGE, MANY.reshape(-1, 3)[:, :1]),
+)
+define(
+    "take_along_axis",
+    np.take_along_axis,
+    (SMALL, [[[2], [-3], [2], [0]]], {"axis": 1}),
+    ((1, 4), [[3, 0], [-1, 1]]),
+    (LARGE, MANY[: 131 * 20].reshape(131, 20)),
 )
 
 

@@ -26,12 +26,13 @@ def reverse(x: Array, axes: Any, *, axis: Any) -> Any:
 def _roll_samples(draw: Draw) -> Iterator[Sample]:
     for shape, axis in [*_GEOMETRIES, ((7, 3), (0, 0)), ((3,) * 6, range(6))]:
         yield Sample(3 * draw.normal(*shape), shift=-5, axis=axis)
+    yield Sample(draw.normal(3, 4, 5), shift=(1, -2), axis=(2, 0))
     yield Sample(draw.normal(7), shift=-(1 << 63))
 
 
 @reference(samples=_roll_samples)
-def roll(x: Array, *, shift: int, axis: Any) -> Any:
-    return np.roll(x, shift % max(x.size, 1), axis or None)
+def roll(x: Array, *, shift: Any, axis: Any) -> Any:
+    return np.roll(x, [each % max(x.size, 1) for each in shift], axis or None)
 
 
 def _permutations(draw: Draw) -> Iterator[Sample]:

@@ -59,7 +59,12 @@ activation(
     lambda x, theta: x > theta,
     theta=-0.5,
 )
-activation("elu", lambda x: np.where(x >= 0, x, np.expm1(x)), lambda x: np.minimum(np.exp(x), 1))
+activation(
+    "elu",
+    lambda x, alpha: np.where(x >= 0, x, alpha * np.expm1(x)),
+    lambda x, alpha: np.where(x >= 0, 1, alpha * np.exp(x)),
+    alpha=0.5,
+)
 activation(
     "selu",
     lambda x: SELU_SCALE * np.where(x > 0, x, SELU_ALPHA * np.expm1(x)),

@@ -28,6 +28,7 @@ def unrelated(draw: Draw) -> Iterator[Sample]:
 
 
 reference("identity", "stop_gradient", samples=ANY)(np.copy)
+reference("check_numerics", samples=each_shape(ELEMENTWISE_SHAPES))(lambda x, message: x)
 reference("identity_bp", samples=each_shape(ELEMENTWISE_SHAPES, 2))(lambda x, grad: grad)
 reference("ones_as", samples=ANY)(np.ones_like)
 reference("zeros_as", samples=ANY)(np.zeros_like)

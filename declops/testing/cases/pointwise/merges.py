@@ -30,5 +30,5 @@ def mergemax(*arrays: Array) -> Any:
 
 
 @reference(samples=_samples)
-def mergemaxindex(*arrays: Array) -> Any:
+def mergemaxindex(*arrays: Array, dtype: Any) -> Any:
     return np.argmax(arrays, 0)

@@ -8,7 +8,7 @@ import numpy as np
 from declops.base.dtypes import Array
 from declops.testing.case import Draw, Sample, reference
 from declops.testing.cases.reductions.reductions import distinct_axes, mean
-from declops.testing.cases.reductions.statistics import variance
+from declops.testing.cases.reductions.statistics import standardize, variance
 from declops.testing.differences import gradient_of
 
 
@@ -21,12 +21,16 @@ def _batchnorm_samples(draw: Draw) -> Iterator[Sample]:
         yield Sample(draw.normal(*x), *statistics, *draw.normal(extras, *shared))
     statistics = draw.normal(3), draw.uniform(1, 3)
     yield Sample(draw.normal(4, 3), *statistics, draw.normal(4, 1), apply_scale=False, epsilon=0.5)
+    yield Sample(draw.normal(2, 3, 3), draw.normal(3), *draw.uniform(1, 3, 3, 3), axis=1)
 
 
 @reference(samples=_batchnorm_samples)
 def batchnorm(
     x: Array, mean: Array, variance: Array, scale: Any, offset: Any, *, epsilon: float, **flags: Any
 ) -> Any:
+    if (axis := flags["axis"]) is not None:
+        moved = np.moveaxis(x, axis, -1), mean, variance, scale, offset
+        return np.moveaxis(batchnorm(*moved, epsilon=epsilon, **flags | {"axis": None}), -1, axis)
     scale, offset = (None, scale) if flags["apply_scale"] is False else (scale, offset)
     y = (x.astype(float) - mean) / np.sqrt(variance + epsilon)
     return y * (1 if scale is None else scale) + (0 if offset is None else offset)
@@ -69,13 +73,20 @@ def _layer_samples(draw: Draw) -> Iterator[Sample]:
     yield Sample(3 * draw.normal(2, 139), draw.normal(139))
     yield Sample(3 * draw.normal(3, 2, 4), axis=(-1, 0))
     yield Sample(3 * draw.normal(70, 20, 30), *draw.normal(2, 20, 30), axis=(1, 2))
+    for first, epsilon in (True, 0), (False, 0.1):
+        inputs = 3 * draw.normal(2, 4, 3, 4), *draw.normal(2, 4)
+        yield Sample(*inputs, axis=(1, 2), epsilon=epsilon, channels_first=first)
 
 
 @reference(samples=_layer_samples)
-def layer_norm(x: Array, scale: Any, offset: Any, *, axis: Any, epsilon: float) -> Any:
+def layer_norm(
+    x: Array, scale: Any, offset: Any, *, axis: Any, epsilon: float, channels_first: Any
+) -> Any:
     axes = distinct_axes(axis, x)
-    shape = [n if a in axes else 1 for a, n in enumerate(x.shape)]
+    along = {None: axes, True: [1], False: [x.ndim - 1]}[channels_first]
+    shape = [n if a in along else 1 for a, n in enumerate(x.shape)]
     y = (x - mean(x, axes)) / np.sqrt(variance(x, axes) + epsilon)
+    y = y if epsilon else standardize(x, axis=axis)
     y = y if scale is None else y * scale.reshape(shape)
     return y if offset is None else y + offset.reshape(shape)
 
@@ -89,7 +100,7 @@ def _layer_gradients(draw: Draw) -> Iterator[Sample]:
 
 @reference(samples=_layer_gradients, tolerance=4, integers=False)
 def layer_norm_bp(
-    x: Array, scale: Array, offset: Array, grad: Array, *, axis: Any, epsilon: float
+    x: Array, scale: Array, offset: Array, grad: Array, *, axis: Any, epsilon: float, **_: Any
 ) -> Any:
     deviation = np.sqrt(variance(x, axis) + epsilon)
     z, g = (x - mean(x, axis)) / deviation, grad * scale

@@ -1,6 +1,6 @@
 """Extremes, the largest few, and percentiles."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import prod
 from typing import Any
 
@@ -20,14 +20,31 @@ def _flat_groups(x: Array, axis: Any, keepdims: bool) -> Array:
     return moved.reshape(*shape, prod(x.shape[a] for a in axes))
 
 
-@reference(samples=groups)
-def argmax(x: Array, axes: None, *, axis: Any, keepdims: bool) -> Any:
-    return _flat_groups(x, axis, keepdims).argmax(-1)
+def _searches(draw: Draw) -> Iterator[Sample]:
+    yield from groups(draw)
+    yield Sample(draw.normal(3, 40), axis=1, dtype="uint8")
 
 
-@reference(samples=groups)
-def argmin(x: Array, axes: None, *, axis: Any, keepdims: bool) -> Any:
-    return _flat_groups(x, axis, keepdims).argmin(-1)
+def _search(name: str, find: Callable[[Array], Any]) -> None:
+    @reference(name, samples=_searches)
+    def positions(x: Array, *_: None, axis: Any, keepdims: bool, dtype: Any) -> Any:
+        return find(_flat_groups(x, axis, keepdims))
+
+
+_search("argmax", lambda rows: rows.argmax(-1))
+_search("argmin", lambda rows: rows.argmin(-1))
+_search("argamax", lambda rows: abs(rows.astype(float)).argmax(-1))
+_search("argamin", lambda rows: abs(rows.astype(float)).argmin(-1))
+
+
+def _nth_samples(draw: Draw) -> Iterator[Sample]:
+    for shape, n in ((2, 3, 5), 4), ((3, 90), 0), ((30, 1100), 400):
+        yield from (Sample(3 * draw.normal(*shape), n=n, descending=flag) for flag in (0, 1))
+
+
+@reference(samples=_nth_samples)
+def nth_element(x: Array, *, n: int, descending: bool) -> Any:
+    return np.sort(x)[..., -1 - n if descending else n]
 
 
 def _top_samples(draw: Draw) -> Iterator[Sample]:

@@ -71,3 +71,19 @@ def reduce_dot_bp(x: Array, y: Array, grad: Array, *, axis: Any, keepdims: bool)
 @reference(samples=each_shape([(3, 3), (2, 5, 4), (2, 3, 2, 7), (600, 60, 2)]))
 def trace(x: Array) -> Any:
     return np.trace(x, axis1=-2, axis2=-1)
+
+
+def _truths(draw: Draw, share: float) -> Iterator[Sample]:
+    for sample in groups(draw):
+        (x,) = sample.inputs
+        yield Sample(x * (draw.uniform(0, 1, *x.shape) < share), **sample.arguments)
+
+
+@reference(samples=partial(_truths, share=0.05))
+def any_(x: Array, *, axis: Any, keepdims: bool) -> Any:
+    return np.any(x, distinct_axes(axis, x), keepdims=keepdims)
+
+
+@reference(samples=partial(_truths, share=0.95))
+def all_(x: Array, *, axis: Any, keepdims: bool) -> Any:
+    return np.all(x, distinct_axes(axis, x), keepdims=keepdims)

@@ -1,4 +1,4 @@
-"""Reductions over segments and bins."""
+"""Reductions over segments."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -31,18 +31,3 @@ _define("segment_mean", np.mean)
 _define("segment_prod", np.prod, unused=1)
 _define("segment_max", np.max)
 _define("segment_min", np.min)
-
-
-def _values(draw: Draw) -> Iterator[Sample]:
-    yield Sample(draw.uniform(0, 6, 4, 5), min_length=9)
-    yield Sample(draw.integers(0, 9, 30), draw.normal(30), min_length=20, max_length=6)
-    yield Sample(draw.integers(0, 50, 70_000), draw.normal(70_000))
-
-
-@reference(samples=_values)
-def bincount(values: Array, weights: Any, *, min_length: int, max_length: Any) -> Any:
-    bins = values.astype(np.int64).ravel()
-    weights = np.ones_like(bins) if weights is None else weights.ravel()
-    y = np.zeros(max(bins.max(initial=-1) + 1, min_length), weights.sum().dtype)
-    np.add.at(y, bins, weights)
-    return y[:max_length]

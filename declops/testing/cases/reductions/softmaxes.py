@@ -8,6 +8,7 @@ import numpy as np
 
 from declops.base.dtypes import Array
 from declops.testing.case import Draw, Sample, reference
+from declops.testing.cases.reductions.reductions import distinct_axes, groups
 
 # Short and long rows, few and many columns, and enough of each to be shared among threads.
 _GEOMETRIES = [
@@ -41,3 +42,13 @@ def softmax_bp(x: Array, grad: Array, *, axis: int) -> Any:
 @reference(samples=partial(_samples, arrays=2))
 def log_softmax_bp(x: Array, grad: Array, *, axis: int) -> Any:
     return grad - softmax(x, axis=axis) * np.sum(grad, axis, keepdims=True)
+
+
+def _logsumexp_samples(draw: Draw) -> Iterator[Sample]:
+    yield from groups(draw)
+    yield from (sample for sample in _samples(draw) if sample.inputs[0].ndim)
+
+
+@reference(samples=_logsumexp_samples)
+def reduce_logsumexp(x: Array, *, axis: Any, keepdims: bool) -> Any:
+    return np.logaddexp.reduce(x, distinct_axes(axis, x), keepdims=keepdims)

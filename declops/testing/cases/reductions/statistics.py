@@ -22,6 +22,18 @@ define("reduce_variance", variance, partial(groups, bias_corrected=True))
 define("reduce_stdev", lambda x, **over: np.sqrt(variance(x, **over)))
 
 
+def _standardize_samples(draw: Draw) -> Iterator[Sample]:
+    for shape, axis in ((5, 7), 1), ((3, 4, 2, 5), (0, -1)), ((700, 60), 0):
+        yield Sample(9 + 3 * draw.normal(*shape), axis=axis)
+
+
+@reference(samples=_standardize_samples)
+def standardize(x: Array, *, axis: Any) -> Any:
+    axes = distinct_axes(axis, x)
+    stdev = np.sqrt(variance(x, axes))
+    return np.where(stdev == 0, 0, (x - mean(x, axes)) / stdev)
+
+
 def _moments_samples(draw: Draw) -> Iterator[Sample]:
     yield from groups(draw)
     yield Sample(draw.normal(3, 4, 5), [2, 0])

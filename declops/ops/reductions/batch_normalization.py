@@ -1,4 +1,4 @@
-"""Batch and layer normalisation, and their gradients.
+"""Batch normalisation, and its gradient.
 
 Means and variances that these ops find themselves stay accurate when the mean is large beside the
 spread, and such a variance need not fit the type. Inputs are read in their own layout,
@@ -14,9 +14,9 @@ from typing import Annotated, Any
 from declops.base.errors import Status, require
 from declops.base.layouts import Shape, broadcast_shapes
 from declops.declaration import declare
-from declops.ops.common.checks import check_grad, check_min_rank, check_shape
+from declops.ops.common.checks import check_min_rank, check_shape
+from declops.ops.common.moving import whole
 from declops.ops.common.reducing import moments_over, reduced_axes, sum_to_shape
-from declops.ops.common.slices import slices_over
 from declops.planning import Tensor, elementwise, empty, full, launch
 from declops.schema import splitting
 from declops.schema.annotations import I_ARG, Flag, Floats, IArgs, TArg
@@ -28,7 +28,6 @@ Switch = Annotated[bool | None, I_ARG]
 _MIN_EPSILON = 1.001e-5  # cuDNN's limit, which fused_batch_norm inherits through TensorFlow
 _MIN_RUN = 32  # elements; the kernel takes parameters that change more often as vectors
 _MIN_PERIOD = 512
-_GRADIENT_PIECE = 32  # rows whose parameter gradients are summed one after the other
 
 
 def _standardise(x: Tensor, centre: Tensor, factor: Tensor, offset: Tensor) -> Tensor:
@@ -101,7 +100,28 @@ def _batchnorm_gradient(grad: Any, y: Any, *inputs: Any, **arguments: Any) -> An
     return [found.get(k) for k in range(len(inputs))]
 
 
-@declare(gradient=_batchnorm_gradient, split=splitting.elementwise)
+def _along(parameter: Tensor, x: Tensor, axis: Shape | None) -> Tensor:
+    """A parameter that has the lengths of some axes of `x`, in the shape that broadcasts."""
+    if axis is None:
+        return parameter
+    axes = reduced_axes(axis, x.ndim)
+    shape = tuple(length if a in axes else 1 for a, length in enumerate(x.shape))
+    allowed = tuple(x.shape[a] for a in axes), shape
+    message = f"a parameter has shape {parameter.shape}, but must have {allowed[0]} or {shape}"
+    require(parameter.shape in allowed, Status.BAD_SHAPE, message)
+    return parameter.reshape(shape)
+
+
+def _unless_along_axes(rule: splitting.SplitRule) -> splitting.SplitRule:
+    def split(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
+        if arguments["axis"] is None:
+            return rule(inputs, outputs, arguments)
+        return Split(whole(inputs), whole(outputs))
+
+    return split
+
+
+@declare(gradient=_batchnorm_gradient, split=_unless_along_axes(splitting.elementwise))
 def batchnorm(
     x: Floats,
     mean: Floats,
@@ -112,8 +132,9 @@ def batchnorm(
     epsilon: TArg = 1e-5,
     apply_scale: Switch = None,
     apply_offset: Switch = None,
+    axis: IArgs | None = None,
 ) -> Tensor:
-    """Normalisation by given statistics. There is no channel axis: all inputs broadcast.
+    """Normalisation by given statistics. The inputs broadcast, or else lie along `axis` of `x`.
 
         y = (x - mean) / sqrt(variance + epsilon) * scale + offset
 
@@ -123,14 +144,17 @@ def batchnorm(
     >>> ops.batchnorm([1.0, 5.0], 3.0, 4.0, 10.0, epsilon=0)
     array([-10.,  10.])
     """
-    scale, offset = _scale_and_offset([scale, offset], apply_scale, apply_offset)
+    given = [each if each is None else _along(each, x, axis) for each in (scale, offset)]
+    scale, offset = _scale_and_offset(given, apply_scale, apply_offset)
+    mean, variance = _along(mean, x, axis), _along(variance, x, axis)
     factor = elementwise("over_deviation", 1 if scale is None else scale, variance, epsilon)
     return _standardise(x, mean, factor, full((), 0, x.dtype) if offset is None else offset)
 
 
 @declare(
     outputs=["grad_x", "grad_mean", "grad_variance", "*grad_parameters"],
-    split=splitting.elementwise_summed,
+    backward_of=batchnorm,
+    split=_unless_along_axes(splitting.elementwise_summed),
 )
 def batchnorm_bp(
     x: Floats,
@@ -140,9 +164,8 @@ def batchnorm_bp(
     offset: Floats | None,
     grad: Floats,
     *,
-    epsilon: TArg = 1e-5,
-    apply_scale: Switch = None,
-    apply_offset: Switch = None,
+    axis: Shape | None,
+    **arguments: Any,
 ) -> list[Tensor]:
     """The gradients of `batchnorm`, one for each input before `grad`, in that input's shape.
 
@@ -151,8 +174,14 @@ def batchnorm_bp(
     >>> [each.item() for each in ops.batchnorm_bp(5.0, 3.0, 4.0, 1.0, epsilon=0)]
     [0.5, -0.5, -0.125]
     """
-    given = [scale, offset]
-    scale, offset = _scale_and_offset(given, apply_scale, apply_offset)
+    if axis is not None:
+        along = [each for each in (mean, variance, scale, offset) if each is not None]
+        grad_x, *found = batchnorm_bp(
+            x, *[_along(each, x, axis) for each in along], grad, **arguments
+        )
+        return [grad_x, *(g.reshape(each.shape) for g, each in zip(found, along, strict=True))]
+    given, epsilon = [scale, offset], arguments["epsilon"]
+    scale, offset = _scale_and_offset(given, arguments["apply_scale"], arguments["apply_offset"])
     parameters = [each for each in (mean, variance, scale, offset) if each is not None]
     message = "an input came that the flags apply_scale and apply_offset do not ask for"
     require(
@@ -298,112 +327,3 @@ def fused_batch_norm(
     factor = elementwise("over_found_deviation", scale, found.squares, found.scale, count, epsilon)
     y = _standardise(x, found.centre, factor, offset - found.distance * factor)
     return y, found.mean.reshape(channels), found.variance(max(count - 1, 1)).reshape(channels)
-
-
-def _layer_parameter(
-    name: str, given: Tensor | None, default: float, x: Tensor, axes: Shape
-) -> Tensor:
-    shape = tuple(x.shape[a] for a in axes)
-    if given is not None:
-        check_shape(given, shape, name)
-    return full(shape, default, x.dtype) if given is None else given
-
-
-def _by_rows(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
-    whole = labelled(inputs[1:], lambda axis, rank: None)
-    x, y = splitting.except_axis(inputs[:1], outputs, arguments)[:2]
-    return Split([*x, *whole], y)
-
-
-def _layer_gradient(grad: Any, y: Any, *inputs: Any, **arguments: Any) -> Any:
-    return list(layer_norm_bp(*inputs, grad, **arguments))
-
-
-@declare(kind="layer_normalization", inplace=True, gradient=_layer_gradient, split=_by_rows)
-def layer_norm(
-    x: Floats,
-    scale: Floats | None = None,
-    offset: Floats | None = None,
-    *,
-    axis: IArgs = (-1,),
-    epsilon: TArg = 1e-5,
-) -> Tensor:
-    """Normalisation of each group along `axis` by its own mean and variance, as in PyTorch.
-
-        y = (x - mean(x)) / sqrt(variance(x) + epsilon) * scale + offset
-
-    `scale` and `offset` have the lengths of those axes, in ascending order of the axes.
-
-    >>> ops.layer_norm([[1.0, 5.0], [20.0, 0.0]], offset=[0.0, 100.0], epsilon=0)
-    array([[ -1., 101.],
-           [  1.,  99.]])
-    """
-    axes = reduced_axes(axis, x.ndim)
-    rows = slices_over(x, axes, as_rows=True)
-    y = rows.empty(x.dtype)
-    launch(
-        "layer_norm",
-        x.dtype,
-        x=rows.collapse(x),
-        scale=_layer_parameter("scale", scale, 1, x, axes),
-        offset=_layer_parameter("offset", offset, 0, x, axes),
-        y=y,
-        rows=rows.outer,
-        length=rows.length,
-        epsilon=epsilon,
-        may_overwrite=["x"],
-    )
-    return rows.restore(y)
-
-
-def _by_rows_summed(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
-    forward = _by_rows(inputs[:3], outputs[:1], arguments)
-    grad = forward.inputs[0] if inputs[3] == inputs[0] else (None,) * len(inputs[3] or ())
-    return Split([*forward.inputs, grad], forward.inputs, "add")
-
-
-@declare(outputs=["grad_x", "grad_scale?", "grad_offset?"], split=_by_rows_summed)
-def layer_norm_bp(
-    x: Floats,
-    scale: Floats | None,
-    offset: Floats | None,
-    grad: Floats,
-    *,
-    axis: IArgs = (-1,),
-    epsilon: TArg = 1e-5,
-) -> tuple[Tensor, Tensor | None, Tensor | None]:
-    """The gradients of `layer_norm`. That of a parameter that was not given is absent.
-
-        grad_x = (g - mean(g) - z * mean(g * z)) / sqrt(variance(x) + epsilon)
-
-    Here `z` is the normalised `x`, and `g = grad * scale`.
-
-    >>> ops.layer_norm_bp([1.0, 5.0], [1.0, 1.0], [3.0, 4.0], epsilon=0)[1]
-    array([-3.,  4.])
-    """
-    check_grad(grad, x)
-    axes = reduced_axes(axis, x.ndim)
-    shape = _layer_parameter("offset", offset, 0, x, axes).shape
-    rows = slices_over(x, axes, as_rows=True)
-    grad_x = rows.empty(x.dtype)
-    sums = [empty((-(-rows.outer // _GRADIENT_PIECE), rows.length), x.dtype) for _ in range(2)]
-    launch(
-        "layer_norm_bp",
-        x.dtype,
-        x=rows.collapse(x),
-        scale=_layer_parameter("scale", scale, 1, x, axes),
-        grad=rows.collapse(grad.broadcast_to(x.shape)),
-        grad_x=grad_x,
-        scale_sums=sums[0],
-        offset_sums=sums[1],
-        rows=rows.outer,
-        length=rows.length,
-        piece=_GRADIENT_PIECE,
-        epsilon=epsilon,
-    )
-    grad_scale, grad_offset = (sum_to_shape(each, [rows.length]).reshape(shape) for each in sums)
-    return (
-        rows.restore(grad_x),
-        None if scale is None else grad_scale,
-        None if offset is None else grad_offset,
-    )

@@ -6,8 +6,8 @@ from typing import Any, overload
 import numpy as np
 
 from declops.base.errors import Status, require
-from declops.planning import Tensor, constant, empty, shapes_only
 from declops.planning.recording import Recording
+from declops.planning.tensor import Tensor, constant, empty, shapes_only
 
 
 @overload

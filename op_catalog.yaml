@@ -74,6 +74,34 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: absolute_difference_loss_grad
+  hash: -491876736545603455
+  summary: The gradients of `absolute_difference_loss`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: predictions, kind: floats}
+  - {name: weights, kind: floats}
+  - {name: labels, kind: floats}
+  outputs:
+  - {name: grad_predictions}
+  - {name: grad_weights}
+  - {name: grad_labels}
+  t_args: []
+  i_args:
+  - {name: reduction, type: '''none'' | ''sum'' | ''weighted_mean'' | ''mean''', position: 0, default: mean}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: ada_delta_updater
   hash: -3858407724353638637
   summary: Adadelta, with a learning rate of 1.
@@ -279,6 +307,54 @@ ops:
   inplace: false
   rng: false
   gradient: null
+  splittable: true
+  kernel: composite
+- name: adjust_contrast
+  hash: 7866280934986404887
+  summary: Stretch each channel of [..., H, W, C] about its mean over all the images.
+  family: configurable
+  topic: colour_spaces
+  aliases: []
+  inputs:
+  - {name: image, kind: floats}
+  outputs:
+  - {name: y}
+  t_args:
+  - {name: factor, type: float, position: 0, required: true}
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: [factor]
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: false
+  kernel: composite
+- name: adjust_contrast_v2
+  hash: 8945708559942800438
+  summary: '`adjust_contrast` with each image''s own means.'
+  family: configurable
+  topic: colour_spaces
+  aliases: []
+  inputs:
+  - {name: image, kind: floats}
+  outputs:
+  - {name: y}
+  t_args:
+  - {name: factor, type: float, position: 0, required: true}
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: [factor]
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
   splittable: true
   kernel: composite
 - name: adjust_hue
@@ -1740,6 +1816,32 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: clipbyavgnorm_bp
+  hash: -8196690171725137945
+  summary: The gradients of `clipbyavgnorm`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: grad, kind: floats}
+  outputs:
+  - {name: grad_x}
+  t_args:
+  - {name: norm, type: float, position: 0, required: true, minimum: 0}
+  i_args:
+  - {name: axis, type: 'int | tuple[int, ...] | None', position: 0, count: rest, default: null}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: [norm]
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: clipbynorm
   hash: -4514435096782337961
   summary: Scale down each slice whose 2-norm exceeds `norm`.
@@ -2017,7 +2119,10 @@ ops:
   - {name: channels_last, type: bool, position: 4, default: false}
   b_args: []
   d_args: []
-  named_args: []
+  named_args:
+  - {name: weights_format, type: '''YXIO'' | ''OIYX'' | ''OYXI'' | None', default: null}
+  - {name: dilations, type: 'int | tuple[int]', default: [1], minimum: 1}
+  - {name: causal, type: bool, default: false}
   input_args: []
   dtypes: [float16, float32, float64]
   validators: []
@@ -2050,7 +2155,10 @@ ops:
   - {name: channels_last, type: bool, position: 4, default: false}
   b_args: []
   d_args: []
-  named_args: []
+  named_args:
+  - {name: weights_format, type: '''YXIO'' | ''OIYX'' | ''OYXI'' | None', default: null}
+  - {name: dilations, type: 'int | tuple[int]', default: [1], minimum: 1}
+  - {name: causal, type: bool, default: false}
   input_args: []
   dtypes: [float16, float32, float64]
   validators: []
@@ -2079,6 +2187,7 @@ ops:
   - {name: dilations, type: 'int | tuple[int, int]', position: 6, count: 2, default: [1, 1], minimum: 1}
   - {name: same, type: bool, position: 8, default: false}
   - {name: channels_last, type: bool, position: 9, default: false}
+  - {name: weights_format, type: '''YXIO'' | ''OIYX'' | ''OYXI'' | None', position: 10, default: null}
   b_args: []
   d_args: []
   named_args: []
@@ -2113,6 +2222,7 @@ ops:
   - {name: dilations, type: 'int | tuple[int, int]', position: 6, count: 2, default: [1, 1], minimum: 1}
   - {name: same, type: bool, position: 8, default: false}
   - {name: channels_last, type: bool, position: 9, default: false}
+  - {name: weights_format, type: '''YXIO'' | ''OIYX'' | ''OYXI'' | None', position: 10, default: null}
   b_args: []
   d_args: []
   named_args: []
@@ -2144,6 +2254,7 @@ ops:
   - {name: dilations, type: 'int | tuple[int, int]', position: 6, count: 2, default: [1, 1], minimum: 1}
   - {name: same, type: bool, position: 8, default: false}
   - {name: channels_last, type: bool, position: 9, default: false}
+  - {name: weights_format, type: '''YXIO'' | ''OIYX'' | ''OYXI'' | None', position: 10, default: null}
   b_args: []
   d_args: []
   named_args: []
@@ -2231,6 +2342,7 @@ ops:
   - {name: dilations, type: 'int | tuple[int, int, int]', position: 9, count: 3, default: [1, 1, 1], minimum: 1}
   - {name: same, type: bool, position: 12, default: false}
   - {name: channels_last, type: bool, position: 13, default: false}
+  - {name: weights_format, type: '''YXIO'' | ''OIYX'' | ''OYXI'' | None', position: 14, default: null}
   b_args: []
   d_args: []
   named_args: []
@@ -2265,6 +2377,7 @@ ops:
   - {name: dilations, type: 'int | tuple[int, int, int]', position: 9, count: 3, default: [1, 1, 1], minimum: 1}
   - {name: same, type: bool, position: 12, default: false}
   - {name: channels_last, type: bool, position: 13, default: false}
+  - {name: weights_format, type: '''YXIO'' | ''OIYX'' | ''OYXI'' | None', position: 14, default: null}
   b_args: []
   d_args: []
   named_args: []
@@ -2462,6 +2575,35 @@ ops:
   gradient: composite
   splittable: true
   kernel: composite
+- name: cosine_distance_loss_grad
+  hash: 2373959937923540503
+  summary: The gradients of `cosine_distance_loss`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: predictions, kind: floats}
+  - {name: weights, kind: floats}
+  - {name: labels, kind: floats}
+  outputs:
+  - {name: grad_predictions}
+  - {name: grad_weights}
+  - {name: grad_labels}
+  t_args: []
+  i_args:
+  - {name: reduction, type: '''none'' | ''sum'' | ''weighted_mean'' | ''mean''', position: 0, default: mean}
+  - {name: axis, type: int, position: 1, default: -1}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: create
   hash: 966861051037548366
   summary: An array of zeros, in C or in Fortran order. As an i_arg, the order is 99 or 102.
@@ -2502,7 +2644,8 @@ ops:
   i_args:
   - {name: size, type: int, position: 0, default: 0, minimum: 0}
   - {name: expandable, type: bool, position: 1, default: true}
-  b_args: []
+  b_args:
+  - {name: clear_on_read, type: bool, position: 0, default: false}
   d_args: []
   named_args: []
   input_args: []
@@ -2560,6 +2703,34 @@ ops:
   gradient: null
   splittable: true
   kernel: native
+- name: crop_and_resize
+  hash: 5574869870889134624
+  summary: Each of the `boxes` [B, 4] of the image that `sources` [B] names, resized to `size`.
+  family: custom
+  topic: boxes
+  aliases: []
+  inputs:
+  - {name: image, kind: raw}
+  - {name: boxes, kind: raw}
+  - {name: sources, kind: raw}
+  outputs:
+  - {name: y}
+  t_args:
+  - {name: outside, type: float, position: 0, default: 0.0}
+  i_args:
+  - {name: method, type: '''bilinear'' | ''nearest''', position: 0, default: bilinear}
+  b_args: []
+  d_args: []
+  named_args:
+  - {name: size, type: 'int | tuple[int, int]', required: true, minimum: 1}
+  input_args: [size]
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: false
+  kernel: composite
 - name: cross
   hash: 2562031115711713790
   summary: The cross product along the last axis. `x` and `y` have one shape, `[..., 3]`.
@@ -2584,6 +2755,90 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: ctc_beam
+  hash: -5824745142321327302
+  summary: The `best` likeliest sequences that a search finds if it keeps `width` prefixes at each step.
+  family: custom
+  topic: ctc
+  aliases: []
+  inputs:
+  - {name: log_probabilities, kind: floats}
+  - {name: lengths, kind: raw}
+  outputs:
+  - {name: sequences}
+  - {name: scores}
+  - {name: sequence_lengths}
+  t_args: []
+  i_args:
+  - {name: blank, type: int, position: 0, default: -1}
+  - {name: width, type: int, position: 1, default: 25, minimum: 1}
+  - {name: best, type: int, position: 2, default: 1, minimum: 1}
+  b_args:
+  - {name: normalize, type: bool, position: 0, default: false}
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: true
+  kernel: numpy
+- name: ctc_loss
+  hash: -5313217453453258841
+  summary: For each sample, minus the logarithm of the probability of all paths that spell its labels.
+  family: custom
+  topic: ctc
+  aliases: []
+  inputs:
+  - {name: labels, kind: raw}
+  - {name: log_probabilities, kind: floats}
+  - {name: label_lengths, kind: raw}
+  - {name: lengths, kind: raw}
+  outputs:
+  - {name: loss}
+  t_args: []
+  i_args:
+  - {name: blank, type: int, position: 0, default: 0}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: ctc_loss_grad
+  hash: 6005731785717631057
+  summary: The gradients of `ctc_loss`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: labels, kind: raw}
+  - {name: log_probabilities, kind: floats}
+  - {name: label_lengths, kind: raw}
+  - {name: lengths, kind: raw}
+  outputs:
+  - {name: grad_log_probabilities}
+  t_args: []
+  i_args:
+  - {name: blank, type: int, position: 0, default: 0}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: cube
   hash: 6613447600440211624
   summary: The third power.
@@ -2811,6 +3066,7 @@ ops:
   - {name: dilations, type: 'int | tuple[int, int]', position: 6, count: 2, default: [1, 1], minimum: 1}
   - {name: same, type: bool, position: 8, default: false}
   - {name: channels_last, type: bool, position: 9, default: false}
+  - {name: weights_format, type: '''YXIO'' | ''OIYX'' | ''OYXI'' | None', position: 10, default: null}
   b_args: []
   d_args: []
   named_args: []
@@ -2845,6 +3101,7 @@ ops:
   - {name: dilations, type: 'int | tuple[int, int]', position: 6, count: 2, default: [1, 1], minimum: 1}
   - {name: same, type: bool, position: 8, default: false}
   - {name: channels_last, type: bool, position: 9, default: false}
+  - {name: weights_format, type: '''YXIO'' | ''OIYX'' | ''OYXI'' | None', position: 10, default: null}
   b_args: []
   d_args: []
   named_args: []
@@ -2876,6 +3133,7 @@ ops:
   - {name: dilations, type: 'int | tuple[int, int]', position: 6, count: 2, default: [1, 1], minimum: 1}
   - {name: same, type: bool, position: 8, default: false}
   - {name: channels_last, type: bool, position: 9, default: false}
+  - {name: weights_format, type: '''YXIO'' | ''OIYX'' | ''OYXI'' | None', position: 10, default: null}
   b_args: []
   d_args: []
   named_args: []
@@ -2886,6 +3144,73 @@ ops:
   rng: false
   gradient: composite
   splittable: false
+  kernel: composite
+- name: deconv3d
+  hash: -8612307330385251902
+  summary: '`deconv2d` for volumes. By default the weights are [kD, kH, kW, O, C], whatever the layout.'
+  family: custom
+  topic: transposed_convolutions
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: weights, kind: floats}
+  - {name: bias, kind: floats, optional: true}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: kernel_size, type: 'int | tuple[int, int, int]', position: 0, count: 3, default: [0, 0, 0]}
+  - {name: strides, type: 'int | tuple[int, int, int]', position: 3, count: 3, default: [1, 1, 1], minimum: 1}
+  - {name: padding, type: 'int | tuple[int, int, int] | ''same'' | ''valid''', position: 6, count: 3, default: [0, 0, 0]}
+  - {name: dilations, type: 'int | tuple[int, int, int]', position: 9, count: 3, default: [1, 1, 1], minimum: 1}
+  - {name: same, type: bool, position: 12, default: false}
+  - {name: channels_last, type: bool, position: 13, default: false}
+  - {name: weights_format, type: '''YXIO'' | ''OIYX'' | ''OYXI'' | None', position: 14, default: YXIO}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: deconv3d_bp
+  splittable: true
+  kernel: composite
+- name: deconv3d_bp
+  hash: -7075472205771158363
+  summary: The gradients of `deconv3d`.
+  family: custom
+  topic: transposed_convolutions
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: weights, kind: floats}
+  - {name: bias, kind: floats, optional: true}
+  - {name: grad, kind: floats}
+  outputs:
+  - {name: grad_x}
+  - {name: grad_weights}
+  - {name: grad_bias, optional: true}
+  t_args: []
+  i_args:
+  - {name: kernel_size, type: 'int | tuple[int, int, int]', position: 0, count: 3, default: [0, 0, 0]}
+  - {name: strides, type: 'int | tuple[int, int, int]', position: 3, count: 3, default: [1, 1, 1], minimum: 1}
+  - {name: padding, type: 'int | tuple[int, int, int] | ''same'' | ''valid''', position: 6, count: 3, default: [0, 0, 0]}
+  - {name: dilations, type: 'int | tuple[int, int, int]', position: 9, count: 3, default: [1, 1, 1], minimum: 1}
+  - {name: same, type: bool, position: 12, default: false}
+  - {name: channels_last, type: bool, position: 13, default: false}
+  - {name: weights_format, type: '''YXIO'' | ''OIYX'' | ''OYXI'' | None', position: 14, default: YXIO}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: true
   kernel: composite
 - name: depth_to_space
   hash: -6706262299117818755
@@ -2932,6 +3257,7 @@ ops:
   - {name: dilations, type: 'int | tuple[int, int]', position: 6, count: 2, default: [1, 1], minimum: 1}
   - {name: same, type: bool, position: 8, default: false}
   - {name: channels_last, type: bool, position: 9, default: false}
+  - {name: weights_format, type: '''YXIO'' | ''OIYX'' | ''OYXI'' | None', position: 10, default: null}
   b_args: []
   d_args: []
   named_args: []
@@ -2966,6 +3292,7 @@ ops:
   - {name: dilations, type: 'int | tuple[int, int]', position: 6, count: 2, default: [1, 1], minimum: 1}
   - {name: same, type: bool, position: 8, default: false}
   - {name: channels_last, type: bool, position: 9, default: false}
+  - {name: weights_format, type: '''YXIO'' | ''OIYX'' | ''OYXI'' | None', position: 10, default: null}
   b_args: []
   d_args: []
   named_args: []
@@ -3178,6 +3505,62 @@ ops:
   gradient: composite
   splittable: true
   kernel: composite
+- name: dot_product_attention_bp
+  hash: -4353642651653946220
+  summary: The gradients of `dot_product_attention`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: query, kind: floats}
+  - {name: key, kind: floats}
+  - {name: value, kind: floats}
+  - {name: grad, kind: floats}
+  - {name: mask, kind: raw, optional: true}
+  outputs:
+  - {name: grad_query}
+  - {name: grad_key}
+  - {name: grad_value}
+  t_args: []
+  i_args:
+  - {name: scaled, type: bool, position: 0, default: true}
+  - {name: with_weights, type: bool, position: 1, default: false}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
+- name: draw_bounding_boxes
+  hash: 99449587624615635
+  summary: The images with the outlines of their `boxes` [N, B, 4], one pixel wide.
+  family: plain
+  topic: boxes
+  aliases: []
+  inputs:
+  - {name: images, kind: raw}
+  - {name: boxes, kind: raw}
+  - {name: colours, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: false
+  kernel: native
 - name: dropout
   hash: 371163653202117091
   summary: Zero elements at random, and scale up the others so that the mean stays.
@@ -3204,6 +3587,33 @@ ops:
   gradient: composite
   splittable: false
   kernel: native
+- name: dropout_bp
+  hash: 4591593042042969996
+  summary: The gradients of `dropout`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: noise_shape, kind: raw, optional: true}
+  - {name: grad, kind: floats}
+  outputs:
+  - {name: grad_x}
+  t_args:
+  - {name: keep, type: float, position: 0, required: true, minimum: 0, maximum: 1}
+  i_args:
+  - {name: seed, type: int | None, position: 0, default: null}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: true
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: dynamic_bidirectional_rnn
   hash: 1368153407262819188
   summary: '`static_bidirectional_rnn` with the directions apart, and laid out as in `dynamic_rnn`.'
@@ -3265,6 +3675,32 @@ ops:
   gradient: composite
   splittable: false
   kernel: native
+- name: dynamic_partition_bp
+  hash: -9098924033440641905
+  summary: The gradients of `dynamic_partition`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: partitions, kind: raw}
+  - {name: grads, kind: floats, variadic: true}
+  outputs:
+  - {name: grad_x}
+  t_args: []
+  i_args:
+  - {name: num_partitions, type: int, position: 0, required: true, minimum: 1}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: dynamic_rnn
   hash: -142445296940510987
   summary: '`static_rnn` with the batch first, [B, T, I] to [B, T, U], unless `time_major` is on.'
@@ -4393,6 +4829,38 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: gru_bp
+  hash: -8024378125100834338
+  summary: The gradients of `gru`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: h0, kind: floats}
+  - {name: wx, kind: floats}
+  - {name: wh, kind: floats}
+  - {name: b, kind: floats}
+  - {name: grad, kind: floats}
+  outputs:
+  - {name: grad_x}
+  - {name: grad_h0}
+  - {name: grad_wx}
+  - {name: grad_wh}
+  - {name: grad_b}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: gruCell
   hash: 8023881466631575882
   summary: One step of a gated recurrent unit.
@@ -4588,6 +5056,34 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: hinge_loss_grad
+  hash: 6751411178118273950
+  summary: The gradients of `hinge_loss`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: logits, kind: floats}
+  - {name: weights, kind: floats}
+  - {name: labels, kind: floats}
+  outputs:
+  - {name: grad_logits}
+  - {name: grad_weights}
+  - {name: grad_labels}
+  t_args: []
+  i_args:
+  - {name: reduction, type: '''none'' | ''sum'' | ''weighted_mean'' | ''mean''', position: 0, default: mean}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: histogram
   hash: -2219374269413251232
   summary: How many elements fall in each of `bins` equal parts of their range, as in NumPy.
@@ -4637,6 +5133,30 @@ ops:
   gradient: null
   splittable: false
   kernel: native
+- name: hsv_to_rgb
+  hash: -2884247370303168595
+  summary: The inverse of `rgb_to_hsv`. The hue goes round, so 1 is red again.
+  family: configurable
+  topic: colour_spaces
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: axis, type: int, position: 0, default: -1}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: composite
 - name: huber_loss
   hash: 4348233559355941368
   summary: An error that is squared near 0 and linear further out.
@@ -4664,6 +5184,35 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: huber_loss_grad
+  hash: -5094216328148101818
+  summary: The gradients of `huber_loss`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: predictions, kind: floats}
+  - {name: weights, kind: floats}
+  - {name: labels, kind: floats}
+  outputs:
+  - {name: grad_predictions}
+  - {name: grad_weights}
+  - {name: grad_labels}
+  t_args:
+  - {name: delta, type: float, position: 0, default: 1.0}
+  i_args:
+  - {name: reduction, type: '''none'' | ''sum'' | ''weighted_mean'' | ''mean''', position: 0, default: mean}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: hypot
   hash: 3039140866336715940
   summary: '`sqrt(x² + y²)`, where the squares need not fit the type. Its gradient at the origin is 0.'
@@ -4889,6 +5438,38 @@ ops:
   inplace: false
   rng: false
   gradient: null
+  splittable: true
+  kernel: native
+- name: image_resize
+  hash: -3378735717319111437
+  summary: Resize by any method, as `tf.image.resize`. "nearest" keeps the type.
+  family: custom
+  topic: resizing
+  aliases: []
+  inputs:
+  - {name: image, kind: raw}
+  outputs:
+  - {name: y}
+  t_args:
+  - {name: coefficient, type: float, position: 0, default: -0.5, minimum: -1.7976931348623157e+308, maximum: 1.7976931348623157e+308}
+  i_args:
+  - {name: method, type: '''bilinear'' | ''nearest'' | ''bicubic'' | ''area'' | ''gaussian'' | ''lanczos3'' | ''lanczos5'' | ''mitchell''', position: 0, default: bilinear}
+  - {name: mode, type: '''asymmetric'' | ''half_pixel'' | ''centre'' | None', position: 1, default: null}
+  - {name: rounding, type: '''floor'' | ''half_down'' | ''half_up'' | ''ceil''', position: 2, default: floor}
+  b_args:
+  - {name: keep_aspect, type: bool, position: 0, default: false}
+  - {name: antialias, type: bool, position: 1, default: false}
+  - {name: exclude_outside, type: bool, position: 2, default: true}
+  d_args: []
+  named_args:
+  - {name: size, type: 'int | tuple[int, int]', required: true, minimum: 1}
+  - {name: dtype, type: dtype | None, default: null}
+  input_args: [size]
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
   splittable: true
   kernel: native
 - name: in_top_k
@@ -5452,6 +6033,35 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: log_loss_grad
+  hash: -423629150925705718
+  summary: The gradients of `log_loss`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: predictions, kind: floats}
+  - {name: weights, kind: floats}
+  - {name: labels, kind: floats}
+  outputs:
+  - {name: grad_predictions}
+  - {name: grad_weights}
+  - {name: grad_labels}
+  t_args:
+  - {name: epsilon, type: float, position: 0, default: 1.0e-07}
+  i_args:
+  - {name: reduction, type: '''none'' | ''sum'' | ''weighted_mean'' | ''mean''', position: 0, default: mean}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: log_matrix_determinant
   hash: -8461448395337939923
   summary: The logarithm of the magnitude of each determinant; -inf for a singular matrix.
@@ -5500,6 +6110,62 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: log_poisson_loss
+  hash: 5898301906170077846
+  summary: The Poisson negative log-likelihood of counts, given the logarithms of their rates.
+  family: custom
+  topic: losses
+  aliases: []
+  inputs:
+  - {name: logits, kind: floats}
+  - {name: weights, kind: floats}
+  - {name: labels, kind: floats}
+  outputs:
+  - {name: loss}
+  t_args: []
+  i_args:
+  - {name: reduction, type: '''none'' | ''sum'' | ''weighted_mean'' | ''mean''', position: 0, default: mean}
+  - {name: compute_full_loss, type: bool, position: 1, default: false}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: ['validate_input_dimensions_match(predictions, logits, labels)']
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: log_poisson_loss_grad
+  hash: -5198539933863474088
+  summary: The gradients of `log_poisson_loss`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: logits, kind: floats}
+  - {name: weights, kind: floats}
+  - {name: labels, kind: floats}
+  outputs:
+  - {name: grad_logits}
+  - {name: grad_weights}
+  - {name: grad_labels}
+  t_args: []
+  i_args:
+  - {name: reduction, type: '''none'' | ''sum'' | ''weighted_mean'' | ''mean''', position: 0, default: mean}
+  - {name: compute_full_loss, type: bool, position: 1, default: false}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: log_softmax
   hash: -4897760860932462347
   summary: The logarithm of `softmax`, which stays finite where that underflows.
@@ -5841,6 +6507,86 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: lstmBlock
+  hash: -3835637044371497674
+  summary: '`lstm_block_cell` for each of the T steps of `x`. The results have the `layout` of `x`.'
+  family: custom
+  topic: lstm_blocks
+  aliases: []
+  inputs:
+  - {name: max_length, kind: raw}
+  - {name: x, kind: floats}
+  - {name: c, kind: floats}
+  - {name: h, kind: floats}
+  - {name: weights, kind: floats}
+  - {name: wi, kind: floats}
+  - {name: wf, kind: floats}
+  - {name: wo, kind: floats}
+  - {name: bias, kind: floats}
+  outputs:
+  - {name: i}
+  - {name: c}
+  - {name: f}
+  - {name: o}
+  - {name: candidate}
+  - {name: tanh_c}
+  - {name: h}
+  t_args:
+  - {name: forget_bias, type: float, position: 0, default: 0.0}
+  - {name: cell_clip, type: float, position: 1, default: 0.0}
+  i_args:
+  - {name: peephole, type: bool, position: 0, default: false}
+  - {name: layout, type: '''TNC'' | ''NCT'' | ''NTC''', position: 1, default: TNC}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: false
+  kernel: native
+- name: lstmBlockCell
+  hash: 2387737062817907509
+  summary: One step, for `x` of [N, C]. `cell_clip` limits the magnitude of `c'` if it is above 0.
+  family: custom
+  topic: lstm_blocks
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: c, kind: floats}
+  - {name: h, kind: floats}
+  - {name: weights, kind: floats}
+  - {name: wi, kind: floats}
+  - {name: wf, kind: floats}
+  - {name: wo, kind: floats}
+  - {name: bias, kind: floats}
+  outputs:
+  - {name: i}
+  - {name: c}
+  - {name: f}
+  - {name: o}
+  - {name: candidate}
+  - {name: tanh_c}
+  - {name: h}
+  t_args:
+  - {name: forget_bias, type: float, position: 0, default: 0.0}
+  - {name: cell_clip, type: float, position: 1, default: 0.0}
+  i_args:
+  - {name: peephole, type: bool, position: 0, default: false}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: false
+  kernel: native
 - name: lstmCell
   hash: -4409216176545189154
   summary: One step of a long short-term memory.
@@ -5877,6 +6623,184 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: lstmLayer
+  hash: 4755755275599605151
+  summary: The layer, run along the T steps of `x`. It gives those asked for of every step's `h`, in the layout of `x`, the last `h` and the last `c`.
+  family: custom
+  topic: lstm_layers
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: wx, kind: floats}
+  - {name: wr, kind: floats}
+  - {name: bias, kind: floats, optional: true}
+  - {name: lengths, kind: raw, optional: true}
+  - {name: h0, kind: floats, optional: true}
+  - {name: c0, kind: floats, optional: true}
+  - {name: peepholes, kind: floats, optional: true}
+  outputs:
+  - {name: results, variadic: true}
+  t_args:
+  - {name: cell_clip, type: float, position: 0, default: 0.0, minimum: 0}
+  - {name: parameters, type: 'float | tuple[float, ...]', position: 1, count: rest, default: [], minimum: -1.7976931348623157e+308, maximum: 1.7976931348623157e+308}
+  i_args:
+  - {name: layout, type: '''TNC'' | ''NTC'' | ''NCT'' | ''TDNC''', position: 0, default: TNC}
+  - {name: direction, type: '''forward'' | ''backward'' | ''sum'' | ''concat'' | ''stack''', position: 1, default: forward}
+  - {name: gate_activation, type: '''tanh'' | ''relu'' | ''sigmoid'' | ''affine'' | ''leaky_relu'' | ''thresholded_relu'' | ''scaled_tanh'' | ''hard_sigmoid'' | ''elu'' | ''softsign'' | ''softplus''', position: 2, default: sigmoid}
+  - {name: candidate_activation, type: '''tanh'' | ''relu'' | ''sigmoid'' | ''affine'' | ''leaky_relu'' | ''thresholded_relu'' | ''scaled_tanh'' | ''hard_sigmoid'' | ''elu'' | ''softsign'' | ''softplus''', position: 3, default: tanh}
+  - {name: output_activation, type: '''tanh'' | ''relu'' | ''sigmoid'' | ''affine'' | ''leaky_relu'' | ''thresholded_relu'' | ''scaled_tanh'' | ''hard_sigmoid'' | ''elu'' | ''softsign'' | ''softplus''', position: 4, default: tanh}
+  b_args:
+  - {name: has_bias, type: bool, position: 0, default: false}
+  - {name: has_lengths, type: bool, position: 1, default: false}
+  - {name: has_h0, type: bool, position: 2, default: false}
+  - {name: has_c0, type: bool, position: 3, default: false}
+  - {name: has_peepholes, type: bool, position: 4, default: false}
+  - {name: return_sequences, type: bool, position: 5, default: true}
+  - {name: return_last_h, type: bool, position: 6, default: true}
+  - {name: return_last_c, type: bool, position: 7, default: true}
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: false
+  kernel: native
+- name: lstmLayer_bp
+  hash: 2813132315964524712
+  summary: The gradients of `lstmLayer`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: wx, kind: floats}
+  - {name: wr, kind: floats}
+  - {name: bias, kind: floats, optional: true}
+  - {name: lengths, kind: floats, optional: true}
+  - {name: h0, kind: floats, optional: true}
+  - {name: c0, kind: floats, optional: true}
+  - {name: peepholes, kind: floats, optional: true}
+  - {name: grads, kind: floats, variadic: true}
+  outputs:
+  - {name: grad_x}
+  - {name: grad_wx}
+  - {name: grad_wr}
+  - {name: grad_bias, optional: true}
+  - {name: grad_lengths, optional: true}
+  - {name: grad_h0, optional: true}
+  - {name: grad_c0, optional: true}
+  - {name: grad_peepholes, optional: true}
+  t_args:
+  - {name: cell_clip, type: float, position: 0, default: 0.0, minimum: 0}
+  - {name: parameters, type: 'float | tuple[float, ...]', position: 1, count: rest, default: [], minimum: -1.7976931348623157e+308, maximum: 1.7976931348623157e+308}
+  i_args:
+  - {name: layout, type: '''TNC'' | ''NTC'' | ''NCT'' | ''TDNC''', position: 0, default: TNC}
+  - {name: direction, type: '''forward'' | ''backward'' | ''sum'' | ''concat'' | ''stack''', position: 1, default: forward}
+  - {name: gate_activation, type: '''tanh'' | ''relu'' | ''sigmoid'' | ''affine'' | ''leaky_relu'' | ''thresholded_relu'' | ''scaled_tanh'' | ''hard_sigmoid'' | ''elu'' | ''softsign'' | ''softplus''', position: 2, default: sigmoid}
+  - {name: candidate_activation, type: '''tanh'' | ''relu'' | ''sigmoid'' | ''affine'' | ''leaky_relu'' | ''thresholded_relu'' | ''scaled_tanh'' | ''hard_sigmoid'' | ''elu'' | ''softsign'' | ''softplus''', position: 3, default: tanh}
+  - {name: output_activation, type: '''tanh'' | ''relu'' | ''sigmoid'' | ''affine'' | ''leaky_relu'' | ''thresholded_relu'' | ''scaled_tanh'' | ''hard_sigmoid'' | ''elu'' | ''softsign'' | ''softplus''', position: 4, default: tanh}
+  b_args:
+  - {name: has_bias, type: bool, position: 0, default: false}
+  - {name: has_lengths, type: bool, position: 1, default: false}
+  - {name: has_h0, type: bool, position: 2, default: false}
+  - {name: has_c0, type: bool, position: 3, default: false}
+  - {name: has_peepholes, type: bool, position: 4, default: false}
+  - {name: return_sequences, type: bool, position: 5, default: true}
+  - {name: return_last_h, type: bool, position: 6, default: true}
+  - {name: return_last_c, type: bool, position: 7, default: true}
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
+- name: lstmLayerCell
+  hash: -2298980461991593364
+  summary: One step, for `x` of [N, C]; or of [C], with states of [H].
+  family: custom
+  topic: lstm_layers
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: wx, kind: floats}
+  - {name: wr, kind: floats}
+  - {name: bias, kind: floats, optional: true}
+  - {name: h, kind: floats}
+  - {name: c, kind: floats}
+  - {name: peepholes, kind: floats, optional: true}
+  outputs:
+  - {name: h}
+  - {name: c}
+  t_args:
+  - {name: cell_clip, type: float, position: 0, default: 0.0, minimum: 0}
+  - {name: parameters, type: 'float | tuple[float, ...]', position: 1, count: rest, default: [], minimum: -1.7976931348623157e+308, maximum: 1.7976931348623157e+308}
+  i_args:
+  - {name: gate_activation, type: '''tanh'' | ''relu'' | ''sigmoid'' | ''affine'' | ''leaky_relu'' | ''thresholded_relu'' | ''scaled_tanh'' | ''hard_sigmoid'' | ''elu'' | ''softsign'' | ''softplus''', position: 0, default: sigmoid}
+  - {name: candidate_activation, type: '''tanh'' | ''relu'' | ''sigmoid'' | ''affine'' | ''leaky_relu'' | ''thresholded_relu'' | ''scaled_tanh'' | ''hard_sigmoid'' | ''elu'' | ''softsign'' | ''softplus''', position: 1, default: tanh}
+  - {name: output_activation, type: '''tanh'' | ''relu'' | ''sigmoid'' | ''affine'' | ''leaky_relu'' | ''thresholded_relu'' | ''scaled_tanh'' | ''hard_sigmoid'' | ''elu'' | ''softsign'' | ''softplus''', position: 2, default: tanh}
+  b_args:
+  - {name: has_bias, type: bool, position: 0, default: false}
+  - {name: has_peepholes, type: bool, position: 1, default: false}
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: false
+  kernel: native
+- name: lstmLayerCellBp
+  hash: -1532417850543092633
+  summary: The gradients of `lstmLayerCell`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: wx, kind: floats}
+  - {name: wr, kind: floats}
+  - {name: bias, kind: floats, optional: true}
+  - {name: h, kind: floats}
+  - {name: c, kind: floats}
+  - {name: peepholes, kind: floats, optional: true}
+  - {name: grad, kind: floats}
+  outputs:
+  - {name: grad_x}
+  - {name: grad_wx}
+  - {name: grad_wr}
+  - {name: grad_bias, optional: true}
+  - {name: grad_h}
+  - {name: grad_c}
+  - {name: grad_peepholes, optional: true}
+  t_args:
+  - {name: cell_clip, type: float, position: 0, default: 0.0, minimum: 0}
+  - {name: parameters, type: 'float | tuple[float, ...]', position: 1, count: rest, default: [], minimum: -1.7976931348623157e+308, maximum: 1.7976931348623157e+308}
+  i_args:
+  - {name: gate_activation, type: '''tanh'' | ''relu'' | ''sigmoid'' | ''affine'' | ''leaky_relu'' | ''thresholded_relu'' | ''scaled_tanh'' | ''hard_sigmoid'' | ''elu'' | ''softsign'' | ''softplus''', position: 0, default: sigmoid}
+  - {name: candidate_activation, type: '''tanh'' | ''relu'' | ''sigmoid'' | ''affine'' | ''leaky_relu'' | ''thresholded_relu'' | ''scaled_tanh'' | ''hard_sigmoid'' | ''elu'' | ''softsign'' | ''softplus''', position: 1, default: tanh}
+  - {name: output_activation, type: '''tanh'' | ''relu'' | ''sigmoid'' | ''affine'' | ''leaky_relu'' | ''thresholded_relu'' | ''scaled_tanh'' | ''hard_sigmoid'' | ''elu'' | ''softsign'' | ''softplus''', position: 2, default: tanh}
+  b_args:
+  - {name: has_bias, type: bool, position: 0, default: false}
+  - {name: has_peepholes, type: bool, position: 1, default: false}
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: lstsq
   hash: -21774215004765856
   summary: The `x` that minimises `|a @ x - b|² + ridge * |x|²`, or of several such the shortest.
@@ -6005,6 +6929,37 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: matmul_bp
+  hash: -7472539196339179586
+  summary: The gradients of `matmul`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: y, kind: floats}
+  - {name: grad, kind: floats}
+  outputs:
+  - {name: grad_x}
+  - {name: grad_y}
+  t_args:
+  - {name: alpha, type: float, position: 0, default: 1.0}
+  - {name: beta, type: float, position: 1, default: 0.0}
+  i_args:
+  - {name: transpose_x, type: bool, position: 0, default: false}
+  - {name: transpose_y, type: bool, position: 1, default: false}
+  - {name: transpose_z, type: bool, position: 2, default: false}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: matrix_band_part
   hash: -2836784331145570806
   summary: Keep the main diagonal of each matrix, `lower` diagonals below it and `upper` above it, and write 0 elsewhere. A negative count keeps that whole side.
@@ -6148,7 +7103,7 @@ ops:
   kernel: native
 - name: max_pool_with_argmax
   hash: -1091537099578419173
-  summary: '`maxpool2d` of [N, C, H, W], and where in its example each winner is.'
+  summary: '`maxpool2d` of [N, C, H, W], and where in its example each winner is, in a signed `dtype`.'
   family: custom
   topic: poolings
   aliases: []
@@ -6165,7 +7120,8 @@ ops:
   - {name: dilations, type: 'int | tuple[int, int]', position: 6, count: 2, default: [1, 1], minimum: 1}
   - {name: same, type: bool, position: 8, default: false}
   b_args: []
-  d_args: []
+  d_args:
+  - {name: dtype, type: dtype, position: 0, default: int64}
   named_args: []
   input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
@@ -6419,7 +7375,8 @@ ops:
   outputs:
   - {name: loss}
   t_args: []
-  i_args: []
+  i_args:
+  - {name: reduction, type: '''none'' | ''sum'' | ''weighted_mean'' | ''mean'' | None', position: 0, default: null}
   b_args: []
   d_args: []
   named_args: []
@@ -6430,6 +7387,34 @@ ops:
   rng: false
   gradient: composite
   splittable: true
+  kernel: composite
+- name: mean_pairwssqerr_loss_grad
+  hash: 7959769480280444428
+  summary: The gradients of `mean_pairwssqerr_loss`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: predictions, kind: floats}
+  - {name: weights, kind: floats}
+  - {name: labels, kind: floats}
+  outputs:
+  - {name: grad_predictions}
+  - {name: grad_weights}
+  - {name: grad_labels}
+  t_args: []
+  i_args:
+  - {name: reduction, type: '''none'' | ''sum'' | ''weighted_mean'' | ''mean'' | None', position: 0, default: null}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
   kernel: composite
 - name: mean_sqerr_loss
   hash: 5986466946445196344
@@ -6457,6 +7442,34 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: mean_sqerr_loss_grad
+  hash: 333466967809419142
+  summary: The gradients of `mean_sqerr_loss`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: predictions, kind: floats}
+  - {name: weights, kind: floats}
+  - {name: labels, kind: floats}
+  outputs:
+  - {name: grad_predictions}
+  - {name: grad_weights}
+  - {name: grad_labels}
+  t_args: []
+  i_args:
+  - {name: reduction, type: '''none'' | ''sum'' | ''weighted_mean'' | ''mean''', position: 0, default: mean}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: mergeadd
   hash: -3548136363327170343
   summary: The sum of the arrays. Floats are added in float64, and integers wrap around.
@@ -6480,6 +7493,30 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: mergeadd_bp
+  hash: -7348274416459750218
+  summary: The gradients of `mergeadd`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: arrays, kind: floats, variadic: true}
+  - {name: grad, kind: floats}
+  outputs:
+  - {name: grad_arrays, variadic: true}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: mergeavg
   hash: 1903178052521620910
   summary: The mean of the arrays, which does not overflow where it is finite.
@@ -6503,6 +7540,30 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: mergeavg_bp
+  hash: 4523455322958727489
+  summary: The gradients of `mergeavg`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: arrays, kind: floats, variadic: true}
+  - {name: grad, kind: floats}
+  outputs:
+  - {name: grad_arrays, variadic: true}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: mergemax
   hash: -3076831965923070109
   summary: The maximum of the arrays; NaN if any is. Tied values share the gradient.
@@ -6526,6 +7587,30 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: mergemax_bp
+  hash: -8122856866793670644
+  summary: The gradients of `mergemax`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: arrays, kind: floats, variadic: true}
+  - {name: grad, kind: floats}
+  outputs:
+  - {name: grad_arrays, variadic: true}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: mergemaxindex
   hash: -3464089156937013300
   summary: Which array is the first to hold the maximum. NaN ranks highest.
@@ -6789,6 +7874,45 @@ ops:
   gradient: composite
   splittable: true
   kernel: composite
+- name: multi_head_dot_product_attention_bp
+  hash: -8946061417641447756
+  summary: The gradients of `multi_head_dot_product_attention`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: query, kind: floats}
+  - {name: key, kind: floats}
+  - {name: value, kind: floats}
+  - {name: query_weights, kind: floats}
+  - {name: key_weights, kind: floats}
+  - {name: value_weights, kind: floats}
+  - {name: output_weights, kind: floats}
+  - {name: grad, kind: floats}
+  - {name: mask, kind: raw, optional: true}
+  outputs:
+  - {name: grad_query}
+  - {name: grad_key}
+  - {name: grad_value}
+  - {name: grad_query_weights}
+  - {name: grad_key_weights}
+  - {name: grad_value_weights}
+  - {name: grad_output_weights}
+  t_args: []
+  i_args:
+  - {name: scaled, type: bool, position: 0, default: true}
+  - {name: with_weights, type: bool, position: 1, default: false}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: multiply
   hash: 5466510734739611169
   summary: The product.
@@ -6970,6 +8094,87 @@ ops:
   gradient: null
   splittable: true
   kernel: native
+- name: non_max_suppression
+  hash: -617144481388029367
+  summary: The positions of up to `limit` boxes, best first, that no better one of them overlaps much.
+  family: custom
+  topic: boxes
+  aliases: []
+  inputs:
+  - {name: boxes, kind: floats}
+  - {name: scores, kind: floats}
+  outputs:
+  - {name: indices}
+  t_args:
+  - {name: threshold, type: float, position: 0, default: 0.5, minimum: 0, maximum: 1}
+  - {name: score_threshold, type: float, position: 1, default: -.inf}
+  i_args:
+  - {name: limit, type: int, position: 0, required: true, minimum: 0}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: [limit, threshold, score_threshold]
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: native
+- name: non_max_suppression_overlaps
+  hash: 7709437921720927109
+  summary: '`non_max_suppression`, where `overlaps[i, j]` is how much box i is overlapped by box j.'
+  family: custom
+  topic: boxes
+  aliases: []
+  inputs:
+  - {name: overlaps, kind: floats}
+  - {name: scores, kind: floats}
+  outputs:
+  - {name: indices}
+  t_args:
+  - {name: threshold, type: float, position: 0, default: 0.5}
+  - {name: score_threshold, type: float, position: 1, default: -.inf}
+  i_args:
+  - {name: limit, type: int, position: 0, required: true, minimum: 0}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: [limit, threshold, score_threshold]
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: native
+- name: non_max_suppression_v3
+  hash: 4627088737179611756
+  summary: '`non_max_suppression` under another name.'
+  family: custom
+  topic: boxes
+  aliases: []
+  inputs:
+  - {name: boxes, kind: floats}
+  - {name: scores, kind: floats}
+  outputs:
+  - {name: indices}
+  t_args:
+  - {name: threshold, type: float, position: 0, default: 0.5, minimum: 0, maximum: 1}
+  - {name: score_threshold, type: float, position: 1, default: -.inf}
+  i_args:
+  - {name: limit, type: int, position: 0, required: true, minimum: 0}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: [limit, threshold, score_threshold]
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: noop
   hash: -3572751908518495119
   summary: 'Nothing: it takes any number of inputs and has no outputs.'
@@ -7460,6 +8665,7 @@ ops:
   t_args: []
   i_args:
   - {name: channels_last, type: bool, position: 0, default: false}
+  - {name: weights_format, type: '''YXIO'' | ''OIYX'' | ''OYXI'' | None', position: 1, default: null}
   b_args: []
   d_args: []
   named_args: []
@@ -7548,6 +8754,32 @@ ops:
   rng: false
   gradient: power_bp
   splittable: true
+  kernel: composite
+- name: Pow_bp
+  hash: 1694446072664024973
+  summary: The gradients of `Pow`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: y, kind: floats}
+  - {name: grad, kind: floats}
+  outputs:
+  - {name: grad_x}
+  - {name: grad_y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
   kernel: composite
 - name: power
   hash: 2016642152541311486
@@ -7778,6 +9010,59 @@ ops:
   gradient: composite
   splittable: false
   kernel: native
+- name: random_gamma
+  hash: -5475194618299514282
+  summary: Gamma values, whose mean is `alpha / rate`. The two broadcast, and the rate defaults to 1.
+  family: custom
+  topic: sampling
+  aliases: []
+  inputs:
+  - {name: shape, kind: raw}
+  - {name: alpha, kind: promoted}
+  - {name: rate, kind: promoted, optional: true}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: seed, type: int, position: 0, default: 0}
+  b_args: []
+  d_args:
+  - {name: dtype, type: dtype | None, position: 0, default: null}
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: true
+  gradient: null
+  splittable: false
+  kernel: native
+- name: random_multinomial
+  hash: 1610987188788132625
+  summary: For each member of a batch, `count` classes drawn by the softmax of its logits.
+  family: custom
+  topic: sampling
+  aliases: []
+  inputs:
+  - {name: logits, kind: raw}
+  outputs:
+  - {name: classes}
+  t_args: []
+  i_args:
+  - {name: batch_axis, type: int, position: 0, default: 1}
+  - {name: dtype, type: dtype, position: 1, default: int64}
+  b_args: []
+  d_args: []
+  named_args:
+  - {name: count, type: int, required: true, minimum: 0}
+  input_args: [count]
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: true
+  gradient: null
+  splittable: false
+  kernel: native
 - name: random_normal
   hash: 5575722858598020378
   summary: Normal values.
@@ -7795,6 +9080,32 @@ ops:
   - {name: dtype, type: dtype | None, position: 0, default: null}
   b_args: []
   d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: true
+  gradient: composite
+  splittable: false
+  kernel: native
+- name: random_poisson
+  hash: -6889526951605226652
+  summary: Poisson counts, whose mean is `rate`, and by default in its type.
+  family: custom
+  topic: sampling
+  aliases: []
+  inputs:
+  - {name: shape, kind: raw}
+  - {name: rate, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: seed, type: int, position: 0, default: 0}
+  b_args: []
+  d_args:
+  - {name: dtype, type: dtype | None, position: 0, default: null}
   named_args: []
   input_args: []
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
@@ -7842,10 +9153,11 @@ ops:
   - {name: high, type: float, position: 1, default: 1.0, minimum: -1.7976931348623157e+308, maximum: 1.7976931348623157e+308}
   i_args:
   - {name: dtype, type: dtype | None, position: 0, default: null}
+  - {name: seed, type: int, position: 1, default: 0}
   b_args: []
   d_args: []
   named_args: []
-  input_args: []
+  input_args: [low, high]
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: false
@@ -8940,6 +10252,139 @@ ops:
   gradient: composite
   splittable: false
   kernel: native
+- name: resize_area
+  hash: -332538715145788502
+  summary: The mean of the input between the position of each output and that of the next.
+  family: custom
+  topic: resizing
+  aliases: []
+  inputs:
+  - {name: image, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: size, type: 'int | tuple[int, int]', position: 0, count: 2, required: true, minimum: 1}
+  b_args:
+  - {name: align_corners, type: bool, position: 0, default: false}
+  d_args: []
+  named_args:
+  - {name: dtype, type: dtype, default: float32}
+  input_args: [size]
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: resize_bicubic
+  hash: -7295654384360575708
+  summary: Keys' cubic interpolation, with the coefficient -0.75. With `half_pixel` that is -0.5, and the pixels beyond the edge have no weight.
+  family: custom
+  topic: resizing
+  aliases: []
+  inputs:
+  - {name: image, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args:
+  - {name: align_corners, type: bool, position: 0, default: false}
+  - {name: half_pixel, type: bool, position: 1, default: false}
+  d_args: []
+  named_args:
+  - {name: size, type: 'int | tuple[int, int]', required: true, minimum: 1}
+  - {name: dtype, type: dtype, default: float32}
+  input_args: [size]
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: resize_bilinear
+  hash: 7726907365656633051
+  summary: Linear interpolation along both axes. Floats keep their type.
+  family: custom
+  topic: resizing
+  aliases: []
+  inputs:
+  - {name: image, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: size, type: 'int | tuple[int, int]', position: 0, count: 2, required: true, minimum: 1}
+  b_args:
+  - {name: align_corners, type: bool, position: 0, default: false}
+  - {name: half_pixel, type: bool, position: 1, default: false}
+  d_args: []
+  named_args: []
+  input_args: [size]
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: resize_images
+  hash: 4515249703283627415
+  summary: One of the four resizes above, by `method`, which is the first i_arg if `size` is an input.
+  family: custom
+  topic: resizing
+  aliases: []
+  inputs:
+  - {name: image, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: size, type: 'int | tuple[int, int]', position: 0, count: 2, required: true, minimum: 1}
+  - {name: method, type: '''bilinear'' | ''nearest'' | ''bicubic'' | ''area''', position: 2, default: bilinear}
+  b_args:
+  - {name: align_corners, type: bool, position: 0, default: false}
+  - {name: keep_aspect, type: bool, position: 1, default: false}
+  d_args: []
+  named_args:
+  - {name: dtype, type: dtype, default: float32}
+  input_args: [size, method]
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: resize_nearest_neighbor
+  hash: -316993934444673728
+  summary: The pixel at each position, rounded down, or with `align_corners` to the nearest.
+  family: custom
+  topic: resizing
+  aliases: []
+  inputs:
+  - {name: image, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: size, type: 'int | tuple[int, int]', position: 0, count: 2, required: true, minimum: 1}
+  b_args:
+  - {name: align_corners, type: bool, position: 0, default: false}
+  - {name: half_pixel, type: bool, position: 1, default: false}
+  d_args: []
+  named_args: []
+  input_args: [size]
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
 - name: Return
   hash: 7728098522727194921
   summary: 'Its one value, or a tuple of several: `return ops.Return(a, b)` means `return a, b`.'
@@ -9216,6 +10661,102 @@ ops:
   gradient: composite
   splittable: false
   kernel: numpy
+- name: rgb_to_grs
+  hash: 1045463520368483584
+  summary: 'One channel of grey: `0.2989 * red + 0.587 * green + 0.114 * blue`.'
+  family: custom
+  topic: colour_spaces
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: axis, type: int, position: 0, default: -1}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: composite
+- name: rgb_to_hsv
+  hash: -8888574289778767971
+  summary: Hue, from 0 to 1, saturation and value. Grey has hue 0, and black has saturation 0.
+  family: configurable
+  topic: colour_spaces
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: axis, type: int, position: 0, default: -1}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: composite
+- name: rgb_to_yiq
+  hash: 1729240530984575449
+  summary: NTSC's luma and two chroma channels.
+  family: configurable
+  topic: colour_spaces
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: axis, type: int, position: 0, default: -1}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: composite
+- name: rgb_to_yuv
+  hash: -512148229301329136
+  summary: PAL's luma and two chroma channels.
+  family: configurable
+  topic: colour_spaces
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: axis, type: int, position: 0, default: -1}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: composite
 - name: rint
   hash: -468183778566884910
   summary: The nearest whole number, in the type of `x`. Halves go to the even one.
@@ -9723,6 +11264,7 @@ ops:
   - {name: dilations, type: 'int | tuple[int, int]', position: 6, count: 2, default: [1, 1], minimum: 1}
   - {name: same, type: bool, position: 8, default: false}
   - {name: channels_last, type: bool, position: 9, default: false}
+  - {name: weights_format, type: '''YXIO'' | ''OIYX'' | ''OYXI'' | None', position: 10, default: null}
   b_args: []
   d_args: []
   named_args: []
@@ -9759,6 +11301,7 @@ ops:
   - {name: dilations, type: 'int | tuple[int, int]', position: 6, count: 2, default: [1, 1], minimum: 1}
   - {name: same, type: bool, position: 8, default: false}
   - {name: channels_last, type: bool, position: 9, default: false}
+  - {name: weights_format, type: '''YXIO'' | ''OIYX'' | ''OYXI'' | None', position: 10, default: null}
   b_args: []
   d_args: []
   named_args: []
@@ -9843,6 +11386,31 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: segment_max_bp
+  hash: 3085956692538468273
+  summary: The gradients of `segment_max`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: segment_ids, kind: raw}
+  - {name: grad, kind: floats}
+  outputs:
+  - {name: grad_x}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: segment_mean
   hash: 8594464569173451992
   summary: The mean of the rows of each segment.
@@ -9867,6 +11435,31 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: segment_mean_bp
+  hash: 3126299870119334895
+  summary: The gradients of `segment_mean`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: segment_ids, kind: raw}
+  - {name: grad, kind: floats}
+  outputs:
+  - {name: grad_x}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: segment_min
   hash: 7888544307832674108
   summary: The minimum of the rows of each segment, element by element. NaN propagates.
@@ -9891,6 +11484,31 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: segment_min_bp
+  hash: 4332344915710037219
+  summary: The gradients of `segment_min`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: segment_ids, kind: raw}
+  - {name: grad, kind: floats}
+  outputs:
+  - {name: grad_x}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: segment_prod
   hash: -5711506511083683282
   summary: The product of the rows of each segment, in the type of `numpy.prod`.
@@ -9915,6 +11533,31 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: segment_prod_bp
+  hash: -5212526531531431743
+  summary: The gradients of `segment_prod`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: segment_ids, kind: raw}
+  - {name: grad, kind: floats}
+  outputs:
+  - {name: grad_x}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: segment_sum
   hash: 4240052573607438880
   summary: The sum of the rows of each segment, in the type of `numpy.sum`.
@@ -9939,6 +11582,31 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: segment_sum_bp
+  hash: -6629784456561111593
+  summary: The gradients of `segment_sum`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: segment_ids, kind: raw}
+  - {name: grad, kind: floats}
+  outputs:
+  - {name: grad_x}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: select
   hash: 7831589806115581057
   summary: '`x` where the condition is true, and `y` elsewhere.'
@@ -10210,6 +11878,35 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: sigm_cross_entropy_loss_grad
+  hash: -1742151595060718850
+  summary: The gradients of `sigm_cross_entropy_loss`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: logits, kind: floats}
+  - {name: weights, kind: floats}
+  - {name: labels, kind: floats}
+  outputs:
+  - {name: grad_logits}
+  - {name: grad_weights}
+  - {name: grad_labels}
+  t_args:
+  - {name: label_smoothing, type: float, position: 0, default: 0.0}
+  i_args:
+  - {name: reduction, type: '''none'' | ''sum'' | ''weighted_mean'' | ''mean''', position: 0, default: mean}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: sigmoid
   hash: 1941084838819394691
   summary: The logistic function.
@@ -10598,6 +12295,35 @@ ops:
   gradient: composite
   splittable: true
   kernel: composite
+- name: softmax_cross_entropy_loss_grad
+  hash: -7549702391617230039
+  summary: The gradients of `softmax_cross_entropy_loss`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: logits, kind: floats}
+  - {name: weights, kind: floats}
+  - {name: labels, kind: floats}
+  outputs:
+  - {name: grad_logits}
+  - {name: grad_weights}
+  - {name: grad_labels}
+  t_args:
+  - {name: label_smoothing, type: float, position: 0, default: 0.0}
+  i_args:
+  - {name: reduction, type: '''none'' | ''sum'' | ''weighted_mean'' | ''mean''', position: 0, default: mean}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: softmax_cross_entropy_loss_with_logits
   hash: -9222495991710696428
   summary: The cross entropy of each line of logits along the class axis, with no weights.
@@ -10623,6 +12349,32 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: softmax_cross_entropy_loss_with_logits_grad
+  hash: 543348784331918490
+  summary: The gradients of `softmax_cross_entropy_loss_with_logits`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: logits, kind: floats}
+  - {name: labels, kind: floats}
+  outputs:
+  - {name: grad_logits}
+  - {name: grad_labels}
+  t_args: []
+  i_args:
+  - {name: axis, type: int, position: 0, default: -1}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: softplus
   hash: -1426843362733467238
   summary: A smooth rectifier.
@@ -10870,6 +12622,54 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: sparse_softmax_cross_entropy_loss_with_logits
+  hash: 2038214349893131648
+  summary: The cross entropy of logits [..., classes] whose `labels` [...] are the numbers of classes.
+  family: custom
+  topic: losses
+  aliases: []
+  inputs:
+  - {name: labels, kind: raw}
+  - {name: logits, kind: floats}
+  outputs:
+  - {name: loss}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: sparse_softmax_cross_entropy_loss_with_logits_grad
+  hash: 7598297093062910622
+  summary: The gradients of `sparse_softmax_cross_entropy_loss_with_logits`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: labels, kind: raw}
+  - {name: logits, kind: floats}
+  outputs:
+  - {name: grad_logits}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: split
   hash: -6503169550824489376
   summary: Cut an axis, by default the first, into `num_splits` parts of equal length.
@@ -11401,6 +13201,31 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: standardize_bp
+  hash: -3902398042928989308
+  summary: The gradients of `standardize`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: grad, kind: floats}
+  outputs:
+  - {name: grad_x}
+  t_args: []
+  i_args:
+  - {name: axis, type: 'int | tuple[int, ...]', position: 0, count: rest, required: true}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: [axis]
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: static_bidirectional_rnn
   hash: 7477439376319061068
   summary: A forward network of U units and a backward one of V, on the same `x` of [T, B, I].
@@ -11861,6 +13686,34 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: tensormmul_bp
+  hash: 1876211301690556216
+  summary: The gradients of `tensormmul`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: y, kind: floats}
+  - {name: grad, kind: floats}
+  outputs:
+  - {name: grad_x}
+  - {name: grad_y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args:
+  - {name: axes_x, type: 'int | tuple[int, ...]', required: true}
+  - {name: axes_y, type: 'int | tuple[int, ...]', required: true}
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: test_output_reshape
   hash: -3552096318941634338
   summary: A copy of `x`, flattened in C order.
@@ -12712,6 +14565,32 @@ ops:
   gradient: composite
   splittable: false
   kernel: native
+- name: unsorted_segment_max_bp
+  hash: -6274882852551700452
+  summary: The gradients of `unsorted_segment_max`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: segment_ids, kind: raw}
+  - {name: grad, kind: floats}
+  outputs:
+  - {name: grad_x}
+  t_args: []
+  i_args:
+  - {name: num_segments, type: int, position: 0, required: true, minimum: 0}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: [num_segments]
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: unsorted_segment_mean
   hash: -3238875755143339395
   summary: The mean of the rows of each segment; 0 for an empty one.
@@ -12737,6 +14616,32 @@ ops:
   gradient: composite
   splittable: false
   kernel: native
+- name: unsorted_segment_mean_bp
+  hash: 7807138262720163642
+  summary: The gradients of `unsorted_segment_mean`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: segment_ids, kind: raw}
+  - {name: grad, kind: floats}
+  outputs:
+  - {name: grad_x}
+  t_args: []
+  i_args:
+  - {name: num_segments, type: int, position: 0, required: true, minimum: 0}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: [num_segments]
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: unsorted_segment_min
   hash: -169379392821978687
   summary: The minimum of the rows of each segment, element by element. NaN propagates.
@@ -12762,6 +14667,32 @@ ops:
   gradient: composite
   splittable: false
   kernel: native
+- name: unsorted_segment_min_bp
+  hash: -6457098970283197986
+  summary: The gradients of `unsorted_segment_min`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: segment_ids, kind: raw}
+  - {name: grad, kind: floats}
+  outputs:
+  - {name: grad_x}
+  t_args: []
+  i_args:
+  - {name: num_segments, type: int, position: 0, required: true, minimum: 0}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: [num_segments]
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: unsorted_segment_prod
   hash: 6219811240320859539
   summary: The product of the rows of each segment, in the type of `numpy.prod`; 1 for an empty one.
@@ -12787,6 +14718,32 @@ ops:
   gradient: composite
   splittable: false
   kernel: native
+- name: unsorted_segment_prod_bp
+  hash: -7353394181079843748
+  summary: The gradients of `unsorted_segment_prod`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: segment_ids, kind: raw}
+  - {name: grad, kind: floats}
+  outputs:
+  - {name: grad_x}
+  t_args: []
+  i_args:
+  - {name: num_segments, type: int, position: 0, required: true, minimum: 0}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: [num_segments]
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: unsorted_segment_sqrt_n
   hash: 8969367711144208216
   summary: The sum of the rows of each segment over the root of their number; 0 for an empty one.
@@ -12812,6 +14769,32 @@ ops:
   gradient: composite
   splittable: false
   kernel: native
+- name: unsorted_segment_sqrt_n_bp
+  hash: 5538652753733340015
+  summary: The gradients of `unsorted_segment_sqrt_n`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: segment_ids, kind: raw}
+  - {name: grad, kind: floats}
+  outputs:
+  - {name: grad_x}
+  t_args: []
+  i_args:
+  - {name: num_segments, type: int, position: 0, required: true, minimum: 0}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: [num_segments]
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: unsorted_segment_sum
   hash: -1643970295245004027
   summary: The sum of the rows of each segment, in the type of `numpy.sum`; 0 for an empty one.
@@ -12837,6 +14820,32 @@ ops:
   gradient: composite
   splittable: false
   kernel: native
+- name: unsorted_segment_sum_bp
+  hash: 21705231051637154
+  summary: The gradients of `unsorted_segment_sum`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: segment_ids, kind: raw}
+  - {name: grad, kind: floats}
+  outputs:
+  - {name: grad_x}
+  t_args: []
+  i_args:
+  - {name: num_segments, type: int, position: 0, required: true, minimum: 0}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: [num_segments]
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
 - name: unstack
   hash: 4588445601148041552
   summary: The slices of `x` along an axis, each without that axis.
@@ -12863,7 +14872,7 @@ ops:
   kernel: native
 - name: unstack_list
   hash: 4563459876327065003
-  summary: A new expandable list whose slot k holds `x[k]`. `stack_list` undoes this.
+  summary: A new expandable list whose slot k holds slice k along an axis. `stack_list` undoes this.
   family: list
   topic: lists
   aliases: []
@@ -12872,7 +14881,8 @@ ops:
   outputs:
   - {name: array_list}
   t_args: []
-  i_args: []
+  i_args:
+  - {name: axis, type: int, position: 0, default: 0}
   b_args: []
   d_args: []
   named_args: []
@@ -13137,6 +15147,83 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: xw_plus_b_bp
+  hash: -3054206148731368068
+  summary: The gradients of `xw_plus_b`.
+  family: custom
+  topic: later_gradients
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: weights, kind: floats}
+  - {name: bias, kind: floats}
+  - {name: grad, kind: floats}
+  outputs:
+  - {name: grad_x}
+  - {name: grad_weights}
+  - {name: grad_bias}
+  t_args: []
+  i_args:
+  - {name: transpose_weights, type: bool, position: 0, default: false}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: composite
+- name: yiq_to_rgb
+  hash: 9156766135591642153
+  summary: The inverse of `rgb_to_yiq`.
+  family: configurable
+  topic: colour_spaces
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: axis, type: int, position: 0, default: -1}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: composite
+- name: yuv_to_rgb
+  hash: -208984587419055008
+  summary: The inverse of `rgb_to_yuv`.
+  family: configurable
+  topic: colour_spaces
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args:
+  - {name: axis, type: int, position: 0, default: -1}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: composite
 - name: zero_fraction
   hash: -5411433200032135527
   summary: The share of the elements of a whole array that are 0 or false; NaN if there are none.

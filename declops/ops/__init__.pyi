@@ -30,6 +30,11 @@ class _Op_absolute_difference_loss(Op[Any]):
         'The absolute error.'
 absolute_difference_loss: _Op_absolute_difference_loss
 
+class _Op_absolute_difference_loss_grad(Op[Any]):
+    def __call__(self, /, predictions: ArrayLike, weights: ArrayLike, labels: ArrayLike, *, reduction: Literal['none', 'sum', 'weighted_mean', 'mean'] = 'mean', out: Outputs | None = None) -> ResultSet:
+        'The gradients of `absolute_difference_loss`.'
+absolute_difference_loss_grad: _Op_absolute_difference_loss_grad
+
 class _Op_ada_delta_updater(Op[Any]):
     def __call__(self, /, grad: ArrayLike, squares: ArrayLike, deltas: ArrayLike, *scalars: ArrayLike, decay: float | None = None, epsilon: float | None = None, out: Outputs | None = None, inplace: bool = False) -> ResultSet:
         'Adadelta, with a learning rate of 1.'
@@ -64,6 +69,16 @@ class _Op_add_bp(Op[Any]):
     def __call__(self, /, x: ArrayLike, y: ArrayLike, grad: ArrayLike, *, out: Outputs | None = None) -> ResultSet:
         'The gradients of `add`.'
 add_bp: _Op_add_bp
+
+class _Op_adjust_contrast(Op[Any]):
+    def __call__(self, /, image: ArrayLike, factor: float | ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        'Stretch each channel of [..., H, W, C] about its mean over all the images.'
+adjust_contrast: _Op_adjust_contrast
+
+class _Op_adjust_contrast_v2(Op[Any]):
+    def __call__(self, /, image: ArrayLike, factor: float | ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        "`adjust_contrast` with each image's own means."
+adjust_contrast_v2: _Op_adjust_contrast_v2
 
 class _Op_adjust_hue(Op[Any]):
     def __call__(self, /, image: ArrayLike, delta_input: ArrayLike | None = None, *, delta: float | None = None, channels_last: bool = False, out: Array | None = None, inplace: bool = False) -> Array:
@@ -345,6 +360,11 @@ class _Op_clipbyavgnorm(Op[Any]):
         'Scale down each slice whose 2-norm, divided by its number of elements, exceeds `norm`.'
 clipbyavgnorm: _Op_clipbyavgnorm
 
+class _Op_clipbyavgnorm_bp(Op[Any]):
+    def __call__(self, /, x: ArrayLike, grad: ArrayLike, norm: float | ArrayLike, *, axis: int | Sequence[int] | None = None, out: Array | None = None) -> Array:
+        'The gradients of `clipbyavgnorm`.'
+clipbyavgnorm_bp: _Op_clipbyavgnorm_bp
+
 class _Op_clipbynorm(Op[Any]):
     def __call__(self, /, x: ArrayLike, norm: float | ArrayLike, *, axis: int | Sequence[int] | None = None, out: Array | None = None, inplace: bool = False) -> Array:
         'Scale down each slice whose 2-norm exceeds `norm`.'
@@ -397,27 +417,27 @@ class _Op_confusion_matrix(Op[Any]):
 confusion_matrix: _Op_confusion_matrix
 
 class _Op_conv1d(Op[Any]):
-    def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike | None = None, *, kernel_size: int | tuple[int] = (0,), strides: int | tuple[int] = (1,), padding: int | tuple[int] | Literal['same', 'valid'] = (0,), same: bool = False, channels_last: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike | None = None, *, kernel_size: int | tuple[int] = (0,), strides: int | tuple[int] = (1,), padding: int | tuple[int] | Literal['same', 'valid'] = (0,), same: bool = False, channels_last: bool = False, weights_format: Literal['YXIO', 'OIYX', 'OYXI'] | None = None, dilations: int | tuple[int] = (1,), causal: bool = False, out: Array | None = None) -> Array:
         'The convolution of sequences, [N, C, W], with weights of [O, C, kW].'
 conv1d: _Op_conv1d
 
 class _Op_conv1d_bp(Op[Any]):
-    def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike | None = None, grad: ArrayLike | None = None, *, kernel_size: int | tuple[int] = (0,), strides: int | tuple[int] = (1,), padding: int | tuple[int] | Literal['same', 'valid'] = (0,), same: bool = False, channels_last: bool = False, out: Outputs | None = None) -> ResultSet:
+    def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike | None = None, grad: ArrayLike | None = None, *, kernel_size: int | tuple[int] = (0,), strides: int | tuple[int] = (1,), padding: int | tuple[int] | Literal['same', 'valid'] = (0,), same: bool = False, channels_last: bool = False, weights_format: Literal['YXIO', 'OIYX', 'OYXI'] | None = None, dilations: int | tuple[int] = (1,), causal: bool = False, out: Outputs | None = None) -> ResultSet:
         'The gradients of `conv1d`.'
 conv1d_bp: _Op_conv1d_bp
 
 class _Op_conv2d(Op[Any]):
-    def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike | None = None, *, kernel_size: int | tuple[int, int] = (0, 0), strides: int | tuple[int, int] = (1, 1), padding: int | tuple[int, int] | Literal['same', 'valid'] = (0, 0), dilations: int | tuple[int, int] = (1, 1), same: bool = False, channels_last: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike | None = None, *, kernel_size: int | tuple[int, int] = (0, 0), strides: int | tuple[int, int] = (1, 1), padding: int | tuple[int, int] | Literal['same', 'valid'] = (0, 0), dilations: int | tuple[int, int] = (1, 1), same: bool = False, channels_last: bool = False, weights_format: Literal['YXIO', 'OIYX', 'OYXI'] | None = None, out: Array | None = None) -> Array:
         'The convolution of images.'
 conv2d: _Op_conv2d
 
 class _Op_conv2d_bp(Op[Any]):
-    def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike | None = None, grad: ArrayLike | None = None, *, kernel_size: int | tuple[int, int] = (0, 0), strides: int | tuple[int, int] = (1, 1), padding: int | tuple[int, int] | Literal['same', 'valid'] = (0, 0), dilations: int | tuple[int, int] = (1, 1), same: bool = False, channels_last: bool = False, out: Outputs | None = None) -> ResultSet:
+    def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike | None = None, grad: ArrayLike | None = None, *, kernel_size: int | tuple[int, int] = (0, 0), strides: int | tuple[int, int] = (1, 1), padding: int | tuple[int, int] | Literal['same', 'valid'] = (0, 0), dilations: int | tuple[int, int] = (1, 1), same: bool = False, channels_last: bool = False, weights_format: Literal['YXIO', 'OIYX', 'OYXI'] | None = None, out: Outputs | None = None) -> ResultSet:
         'The gradients of `conv2d`.'
 conv2d_bp: _Op_conv2d_bp
 
 class _Op_conv2d_input_bp(Op[Any]):
-    def __call__(self, /, input_shape: ArrayLike, weights: ArrayLike, grad: ArrayLike, *, kernel_size: int | tuple[int, int] = (0, 0), strides: int | tuple[int, int] = (1, 1), padding: int | tuple[int, int] | Literal['same', 'valid'] = (0, 0), dilations: int | tuple[int, int] = (1, 1), same: bool = False, channels_last: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, input_shape: ArrayLike, weights: ArrayLike, grad: ArrayLike, *, kernel_size: int | tuple[int, int] = (0, 0), strides: int | tuple[int, int] = (1, 1), padding: int | tuple[int, int] | Literal['same', 'valid'] = (0, 0), dilations: int | tuple[int, int] = (1, 1), same: bool = False, channels_last: bool = False, weights_format: Literal['YXIO', 'OIYX', 'OYXI'] | None = None, out: Array | None = None) -> Array:
         'The first result of `conv2d_bp`, for which the shape of `x` is enough.'
 conv2d_input_bp: _Op_conv2d_input_bp
 
@@ -432,12 +452,12 @@ class _Op_conv3d_bp(Op[Any]):
 conv3d_bp: _Op_conv3d_bp
 
 class _Op_conv3dnew(Op[Any]):
-    def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike | None = None, *, kernel_size: int | tuple[int, int, int] = (0, 0, 0), strides: int | tuple[int, int, int] = (1, 1, 1), padding: int | tuple[int, int, int] | Literal['same', 'valid'] = (0, 0, 0), dilations: int | tuple[int, int, int] = (1, 1, 1), same: bool = False, channels_last: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike | None = None, *, kernel_size: int | tuple[int, int, int] = (0, 0, 0), strides: int | tuple[int, int, int] = (1, 1, 1), padding: int | tuple[int, int, int] | Literal['same', 'valid'] = (0, 0, 0), dilations: int | tuple[int, int, int] = (1, 1, 1), same: bool = False, channels_last: bool = False, weights_format: Literal['YXIO', 'OIYX', 'OYXI'] | None = None, out: Array | None = None) -> Array:
         'The convolution of volumes, [N, C, D, H, W], with weights of [O, C, kD, kH, kW].'
 conv3dnew: _Op_conv3dnew
 
 class _Op_conv3dnew_bp(Op[Any]):
-    def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike | None = None, grad: ArrayLike | None = None, *, kernel_size: int | tuple[int, int, int] = (0, 0, 0), strides: int | tuple[int, int, int] = (1, 1, 1), padding: int | tuple[int, int, int] | Literal['same', 'valid'] = (0, 0, 0), dilations: int | tuple[int, int, int] = (1, 1, 1), same: bool = False, channels_last: bool = False, out: Outputs | None = None) -> ResultSet:
+    def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike | None = None, grad: ArrayLike | None = None, *, kernel_size: int | tuple[int, int, int] = (0, 0, 0), strides: int | tuple[int, int, int] = (1, 1, 1), padding: int | tuple[int, int, int] | Literal['same', 'valid'] = (0, 0, 0), dilations: int | tuple[int, int, int] = (1, 1, 1), same: bool = False, channels_last: bool = False, weights_format: Literal['YXIO', 'OIYX', 'OYXI'] | None = None, out: Outputs | None = None) -> ResultSet:
         'The gradients of `conv3dnew`.'
 conv3dnew_bp: _Op_conv3dnew_bp
 
@@ -476,6 +496,11 @@ class _Op_cosine_distance_loss(Op[Any]):
         'One minus the dot product of vectors that are taken to have length 1 already.'
 cosine_distance_loss: _Op_cosine_distance_loss
 
+class _Op_cosine_distance_loss_grad(Op[Any]):
+    def __call__(self, /, predictions: ArrayLike, weights: ArrayLike, labels: ArrayLike, *, reduction: Literal['none', 'sum', 'weighted_mean', 'mean'] = 'mean', axis: int = -1, out: Outputs | None = None) -> ResultSet:
+        'The gradients of `cosine_distance_loss`.'
+cosine_distance_loss_grad: _Op_cosine_distance_loss_grad
+
 class _Op_create(Op[Any]):
     def __call__(self, /, shape: ArrayLike, *, order: Literal['C', 'F'] = 'C', dtype: DTypeLike | int = ..., out: Array | None = None) -> Array:
         'An array of zeros, in C or in Fortran order. As an i_arg, the order is 99 or 102.'
@@ -496,10 +521,30 @@ class _Op_crelu_bp(Op[Any]):
         'The gradient of `crelu`: the first half of `grad` where `x` is positive, minus the second where it is negative, and 0 at 0. Here `grad` has the shape of the result.'
 crelu_bp: _Op_crelu_bp
 
+class _Op_crop_and_resize(Op[Any]):
+    def __call__(self, /, image: ArrayLike, boxes: ArrayLike, sources: ArrayLike, size: int | tuple[int, int] | ArrayLike, *, method: Literal['bilinear', 'nearest'] = 'bilinear', outside: float = 0.0, out: Array | None = None) -> Array:
+        'Each of the `boxes` [B, 4] of the image that `sources` [B] names, resized to `size`.'
+crop_and_resize: _Op_crop_and_resize
+
 class _Op_cross(Op[Any]):
     def __call__(self, /, x: ArrayLike, y: ArrayLike, *, out: Array | None = None) -> Array:
         'The cross product along the last axis. `x` and `y` have one shape, `[..., 3]`.'
 cross: _Op_cross
+
+class _Op_ctc_beam(Op[Any]):
+    def __call__(self, /, log_probabilities: ArrayLike, lengths: ArrayLike, *, blank: int = -1, width: int = 25, best: int = 1, normalize: bool = False, out: Outputs | None = None) -> ResultSet:
+        'The `best` likeliest sequences that a search finds if it keeps `width` prefixes at each step.'
+ctc_beam: _Op_ctc_beam
+
+class _Op_ctc_loss(Op[Any]):
+    def __call__(self, /, labels: ArrayLike, log_probabilities: ArrayLike, label_lengths: ArrayLike, lengths: ArrayLike, *, blank: int = 0, out: Array | None = None) -> Array:
+        'For each sample, minus the logarithm of the probability of all paths that spell its labels.'
+ctc_loss: _Op_ctc_loss
+
+class _Op_ctc_loss_grad(Op[Any]):
+    def __call__(self, /, labels: ArrayLike, log_probabilities: ArrayLike, label_lengths: ArrayLike, lengths: ArrayLike, *, blank: int = 0, out: Array | None = None) -> Array:
+        'The gradients of `ctc_loss`.'
+ctc_loss_grad: _Op_ctc_loss_grad
 
 class _Op_cube(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
@@ -542,19 +587,29 @@ class _Op_cyclic_shift_bits(Op[Any]):
 cyclic_shift_bits: _Op_cyclic_shift_bits
 
 class _Op_deconv2d(Op[Any]):
-    def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike | None = None, *, kernel_size: int | tuple[int, int] = (0, 0), strides: int | tuple[int, int] = (1, 1), padding: int | tuple[int, int] | Literal['same', 'valid'] = (0, 0), dilations: int | tuple[int, int] = (1, 1), same: bool = False, channels_last: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike | None = None, *, kernel_size: int | tuple[int, int] = (0, 0), strides: int | tuple[int, int] = (1, 1), padding: int | tuple[int, int] | Literal['same', 'valid'] = (0, 0), dilations: int | tuple[int, int] = (1, 1), same: bool = False, channels_last: bool = False, weights_format: Literal['YXIO', 'OIYX', 'OYXI'] | None = None, out: Array | None = None) -> Array:
         'The transposed convolution: each pixel of `x` adds a scaled kernel to the result.'
 deconv2d: _Op_deconv2d
 
 class _Op_deconv2d_bp(Op[Any]):
-    def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike | None = None, grad: ArrayLike | None = None, *, kernel_size: int | tuple[int, int] = (0, 0), strides: int | tuple[int, int] = (1, 1), padding: int | tuple[int, int] | Literal['same', 'valid'] = (0, 0), dilations: int | tuple[int, int] = (1, 1), same: bool = False, channels_last: bool = False, out: Outputs | None = None) -> ResultSet:
+    def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike | None = None, grad: ArrayLike | None = None, *, kernel_size: int | tuple[int, int] = (0, 0), strides: int | tuple[int, int] = (1, 1), padding: int | tuple[int, int] | Literal['same', 'valid'] = (0, 0), dilations: int | tuple[int, int] = (1, 1), same: bool = False, channels_last: bool = False, weights_format: Literal['YXIO', 'OIYX', 'OYXI'] | None = None, out: Outputs | None = None) -> ResultSet:
         'The gradients of `deconv2d`.'
 deconv2d_bp: _Op_deconv2d_bp
 
 class _Op_deconv2d_tf(Op[Any]):
-    def __call__(self, /, input_shape: ArrayLike, weights: ArrayLike, grad: ArrayLike, *, kernel_size: int | tuple[int, int] = (0, 0), strides: int | tuple[int, int] = (1, 1), padding: int | tuple[int, int] | Literal['same', 'valid'] = (0, 0), dilations: int | tuple[int, int] = (1, 1), same: bool = False, channels_last: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, input_shape: ArrayLike, weights: ArrayLike, grad: ArrayLike, *, kernel_size: int | tuple[int, int] = (0, 0), strides: int | tuple[int, int] = (1, 1), padding: int | tuple[int, int] | Literal['same', 'valid'] = (0, 0), dilations: int | tuple[int, int] = (1, 1), same: bool = False, channels_last: bool = False, weights_format: Literal['YXIO', 'OIYX', 'OYXI'] | None = None, out: Array | None = None) -> Array:
         'The transposed convolution of `grad`, to a given shape: `conv2d_input_bp` by another name.'
 deconv2d_tf: _Op_deconv2d_tf
+
+class _Op_deconv3d(Op[Any]):
+    def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike | None = None, *, kernel_size: int | tuple[int, int, int] = (0, 0, 0), strides: int | tuple[int, int, int] = (1, 1, 1), padding: int | tuple[int, int, int] | Literal['same', 'valid'] = (0, 0, 0), dilations: int | tuple[int, int, int] = (1, 1, 1), same: bool = False, channels_last: bool = False, weights_format: Literal['YXIO', 'OIYX', 'OYXI'] | None = 'YXIO', out: Array | None = None) -> Array:
+        '`deconv2d` for volumes. By default the weights are [kD, kH, kW, O, C], whatever the layout.'
+deconv3d: _Op_deconv3d
+
+class _Op_deconv3d_bp(Op[Any]):
+    def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike | None = None, grad: ArrayLike | None = None, *, kernel_size: int | tuple[int, int, int] = (0, 0, 0), strides: int | tuple[int, int, int] = (1, 1, 1), padding: int | tuple[int, int, int] | Literal['same', 'valid'] = (0, 0, 0), dilations: int | tuple[int, int, int] = (1, 1, 1), same: bool = False, channels_last: bool = False, weights_format: Literal['YXIO', 'OIYX', 'OYXI'] | None = 'YXIO', out: Outputs | None = None) -> ResultSet:
+        'The gradients of `deconv3d`.'
+deconv3d_bp: _Op_deconv3d_bp
 
 class _Op_depth_to_space(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, block_size: int, channels_last: bool = True, out: Array | None = None) -> Array:
@@ -562,12 +617,12 @@ class _Op_depth_to_space(Op[Any]):
 depth_to_space: _Op_depth_to_space
 
 class _Op_depthwise_conv2d(Op[Any]):
-    def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike | None = None, *, kernel_size: int | tuple[int, int] = (0, 0), strides: int | tuple[int, int] = (1, 1), padding: int | tuple[int, int] | Literal['same', 'valid'] = (0, 0), dilations: int | tuple[int, int] = (1, 1), same: bool = False, channels_last: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike | None = None, *, kernel_size: int | tuple[int, int] = (0, 0), strides: int | tuple[int, int] = (1, 1), padding: int | tuple[int, int] | Literal['same', 'valid'] = (0, 0), dilations: int | tuple[int, int] = (1, 1), same: bool = False, channels_last: bool = False, weights_format: Literal['YXIO', 'OIYX', 'OYXI'] | None = None, out: Array | None = None) -> Array:
         'The convolution of each channel with M filters of its own.'
 depthwise_conv2d: _Op_depthwise_conv2d
 
 class _Op_depthwise_conv2d_bp(Op[Any]):
-    def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike | None = None, grad: ArrayLike | None = None, *, kernel_size: int | tuple[int, int] = (0, 0), strides: int | tuple[int, int] = (1, 1), padding: int | tuple[int, int] | Literal['same', 'valid'] = (0, 0), dilations: int | tuple[int, int] = (1, 1), same: bool = False, channels_last: bool = False, out: Outputs | None = None) -> ResultSet:
+    def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike | None = None, grad: ArrayLike | None = None, *, kernel_size: int | tuple[int, int] = (0, 0), strides: int | tuple[int, int] = (1, 1), padding: int | tuple[int, int] | Literal['same', 'valid'] = (0, 0), dilations: int | tuple[int, int] = (1, 1), same: bool = False, channels_last: bool = False, weights_format: Literal['YXIO', 'OIYX', 'OYXI'] | None = None, out: Outputs | None = None) -> ResultSet:
         'The gradients of `depthwise_conv2d`.'
 depthwise_conv2d_bp: _Op_depthwise_conv2d_bp
 
@@ -611,10 +666,25 @@ class _Op_dot_product_attention(Op[Any]):
         'For each query, the mean of the values, weighted by how well their keys match it.'
 dot_product_attention: _Op_dot_product_attention
 
+class _Op_dot_product_attention_bp(Op[Any]):
+    def __call__(self, /, query: ArrayLike, key: ArrayLike, value: ArrayLike, grad: ArrayLike, mask: ArrayLike | None = None, *, scaled: bool = True, with_weights: bool = False, out: Outputs | None = None) -> ResultSet:
+        'The gradients of `dot_product_attention`.'
+dot_product_attention_bp: _Op_dot_product_attention_bp
+
+class _Op_draw_bounding_boxes(Op[Any]):
+    def __call__(self, /, images: ArrayLike, boxes: ArrayLike, colours: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        'The images with the outlines of their `boxes` [N, B, 4], one pixel wide.'
+draw_bounding_boxes: _Op_draw_bounding_boxes
+
 class _Op_dropout(Op[Any]):
     def __call__(self, /, x: ArrayLike, noise_shape: ArrayLike | None = None, *, keep: float, seed: int | None = None, out: Array | None = None, inplace: bool = False, rng: Rng | None = None) -> Array:
         'Zero elements at random, and scale up the others so that the mean stays.'
 dropout: _Op_dropout
+
+class _Op_dropout_bp(Op[Any]):
+    def __call__(self, /, x: ArrayLike, noise_shape: ArrayLike | None = None, grad: ArrayLike | None = None, *, keep: float, seed: int | None = None, out: Array | None = None, rng: Rng | None = None) -> Array:
+        'The gradients of `dropout`.'
+dropout_bp: _Op_dropout_bp
 
 class _Op_dynamic_bidirectional_rnn(Op[Any]):
     def __call__(self, /, x: ArrayLike, wx_fw: ArrayLike, wh_fw: ArrayLike, b_fw: ArrayLike, wx_bw: ArrayLike, wh_bw: ArrayLike, b_bw: ArrayLike, h0_fw: ArrayLike | None = None, h0_bw: ArrayLike | None = None, lengths: ArrayLike | None = None, *, time_major: bool = False, out: Outputs | None = None) -> ResultSet:
@@ -625,6 +695,11 @@ class _Op_dynamic_partition(Op[Any]):
     def __call__(self, /, x: ArrayLike, partitions: ArrayLike, *, num_partitions: int, out: Outputs | None = None) -> ResultSet:
         'Distribute the slices `x[I]` to the outputs `partitions[I]`, keeping their order.'
 dynamic_partition: _Op_dynamic_partition
+
+class _Op_dynamic_partition_bp(Op[Any]):
+    def __call__(self, /, x: ArrayLike, partitions: ArrayLike, *grads: ArrayLike, num_partitions: int, out: Array | None = None) -> Array:
+        'The gradients of `dynamic_partition`.'
+dynamic_partition_bp: _Op_dynamic_partition_bp
 
 class _Op_dynamic_rnn(Op[Any]):
     def __call__(self, /, x: ArrayLike, wx: ArrayLike, wh: ArrayLike, b: ArrayLike, h0: ArrayLike | None = None, lengths: ArrayLike | None = None, *, time_major: bool = False, out: Outputs | None = None) -> ResultSet:
@@ -847,6 +922,11 @@ class _Op_gru(Op[Any]):
         "`gru_cell` for each step of `x`, which is [T, B, I]. The result holds every step's state."
 gru: _Op_gru
 
+class _Op_gru_bp(Op[Any]):
+    def __call__(self, /, x: ArrayLike, h0: ArrayLike, wx: ArrayLike, wh: ArrayLike, b: ArrayLike, grad: ArrayLike, *, out: Outputs | None = None) -> ResultSet:
+        'The gradients of `gru`.'
+gru_bp: _Op_gru_bp
+
 class _Op_gruCell(Op[Any]):
     def __call__(self, /, x: ArrayLike, h_prev: ArrayLike, wx: ArrayLike, wh: ArrayLike, b: ArrayLike, *, out: Array | None = None) -> Array:
         'One step of a gated recurrent unit.'
@@ -888,6 +968,11 @@ class _Op_hinge_loss(Op[Any]):
         'How far a logit falls short of a margin of 1, for labels of 0 and 1.'
 hinge_loss: _Op_hinge_loss
 
+class _Op_hinge_loss_grad(Op[Any]):
+    def __call__(self, /, logits: ArrayLike, weights: ArrayLike, labels: ArrayLike, *, reduction: Literal['none', 'sum', 'weighted_mean', 'mean'] = 'mean', out: Outputs | None = None) -> ResultSet:
+        'The gradients of `hinge_loss`.'
+hinge_loss_grad: _Op_hinge_loss_grad
+
 class _Op_histogram(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, bins: int, out: Array | None = None) -> Array:
         'How many elements fall in each of `bins` equal parts of their range, as in NumPy.'
@@ -898,10 +983,20 @@ class _Op_histogram_fixed_width(Op[Any]):
         'How many elements fall in each of `bins` equal parts of the range from `bounds[0]` up to `bounds[1]`. Those outside it go to the first or the last bin, and NaN is refused.'
 histogram_fixed_width: _Op_histogram_fixed_width
 
+class _Op_hsv_to_rgb(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, axis: int = -1, out: Array | None = None, inplace: bool = False) -> Array:
+        'The inverse of `rgb_to_hsv`. The hue goes round, so 1 is red again.'
+hsv_to_rgb: _Op_hsv_to_rgb
+
 class _Op_huber_loss(Op[Any]):
     def __call__(self, /, predictions: ArrayLike, weights: ArrayLike, labels: ArrayLike, *, delta: float = 1.0, reduction: Literal['none', 'sum', 'weighted_mean', 'mean'] = 'mean', out: Array | None = None) -> Array:
         'An error that is squared near 0 and linear further out.'
 huber_loss: _Op_huber_loss
+
+class _Op_huber_loss_grad(Op[Any]):
+    def __call__(self, /, predictions: ArrayLike, weights: ArrayLike, labels: ArrayLike, *, delta: float = 1.0, reduction: Literal['none', 'sum', 'weighted_mean', 'mean'] = 'mean', out: Outputs | None = None) -> ResultSet:
+        'The gradients of `huber_loss`.'
+huber_loss_grad: _Op_huber_loss_grad
 
 class _Op_hypot(Op[Any]):
     def __call__(self, /, x: ArrayLike, y: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
@@ -947,6 +1042,11 @@ class _Op_im2col_bp(Op[Any]):
     def __call__(self, /, x: ArrayLike, grad: ArrayLike, *, pad_value: float = 0.0, kernel_size: int | tuple[int, int], strides: int | tuple[int, int] = (1, 1), padding: int | tuple[int, int] | Literal['same', 'valid'] = (0, 0), dilations: int | tuple[int, int] = (1, 1), same_count: bool = False, out: Array | None = None) -> Array:
         'The gradient of `im2col`: each element of `grad` is added at the position that its tap reads.'
 im2col_bp: _Op_im2col_bp
+
+class _Op_image_resize(Op[Any]):
+    def __call__(self, /, image: ArrayLike, size: int | tuple[int, int] | ArrayLike, *, method: Literal['bilinear', 'nearest', 'bicubic', 'area', 'gaussian', 'lanczos3', 'lanczos5', 'mitchell'] = 'bilinear', mode: Literal['asymmetric', 'half_pixel', 'centre'] | None = None, rounding: Literal['floor', 'half_down', 'half_up', 'ceil'] = 'floor', coefficient: float = -0.5, keep_aspect: bool = False, antialias: bool = False, exclude_outside: bool = True, dtype: DTypeLike | int | None = None, out: Array | None = None) -> Array:
+        'Resize by any method, as `tf.image.resize`. "nearest" keeps the type.'
+image_resize: _Op_image_resize
 
 class _Op_in_top_k(Op[Any]):
     def __call__(self, /, predictions: ArrayLike, labels: ArrayLike, *, k: int, out: Array | None = None, inplace: bool = False) -> Array:
@@ -1064,6 +1164,11 @@ class _Op_log_loss(Op[Any]):
         'The binary cross entropy of probabilities, which are not clipped.'
 log_loss: _Op_log_loss
 
+class _Op_log_loss_grad(Op[Any]):
+    def __call__(self, /, predictions: ArrayLike, weights: ArrayLike, labels: ArrayLike, *, epsilon: float = 1e-07, reduction: Literal['none', 'sum', 'weighted_mean', 'mean'] = 'mean', out: Outputs | None = None) -> ResultSet:
+        'The gradients of `log_loss`.'
+log_loss_grad: _Op_log_loss_grad
+
 class _Op_log_matrix_determinant(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, out: Array | None = None) -> Array:
         'The logarithm of the magnitude of each determinant; -inf for a singular matrix.'
@@ -1073,6 +1178,16 @@ class _Op_log_poison_loss(Op[Any]):
     def __call__(self, /, labels: ArrayLike, log_rates: ArrayLike, *, compute_full_loss: bool = False, out: Array | None = None, inplace: bool = False) -> Array:
         'The Poisson negative log-likelihood of counts, given the logarithms of their rates.'
 log_poison_loss: _Op_log_poison_loss
+
+class _Op_log_poisson_loss(Op[Any]):
+    def __call__(self, /, logits: ArrayLike, weights: ArrayLike, labels: ArrayLike, *, reduction: Literal['none', 'sum', 'weighted_mean', 'mean'] = 'mean', compute_full_loss: bool = False, out: Array | None = None) -> Array:
+        'The Poisson negative log-likelihood of counts, given the logarithms of their rates.'
+log_poisson_loss: _Op_log_poisson_loss
+
+class _Op_log_poisson_loss_grad(Op[Any]):
+    def __call__(self, /, logits: ArrayLike, weights: ArrayLike, labels: ArrayLike, *, reduction: Literal['none', 'sum', 'weighted_mean', 'mean'] = 'mean', compute_full_loss: bool = False, out: Outputs | None = None) -> ResultSet:
+        'The gradients of `log_poisson_loss`.'
+log_poisson_loss_grad: _Op_log_poisson_loss_grad
 
 class _Op_log_softmax(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, axis: int = -1, out: Array | None = None, inplace: bool = False) -> Array:
@@ -1134,11 +1249,45 @@ class _Op_lstm_forward(Op[Any]):
         'Layers of LSTM cells, run along a batch of sequences.'
 lstm_forward: _Op_lstm_forward
 
+class _Op_lstmBlock(Op[Any]):
+    def __call__(self, /, max_length: ArrayLike, x: ArrayLike, c: ArrayLike, h: ArrayLike, weights: ArrayLike, wi: ArrayLike, wf: ArrayLike, wo: ArrayLike, bias: ArrayLike, *, forget_bias: float = 0.0, cell_clip: float = 0.0, peephole: bool = False, layout: Literal['TNC', 'NCT', 'NTC'] = 'TNC', out: Outputs | None = None) -> ResultSet:
+        '`lstm_block_cell` for each of the T steps of `x`. The results have the `layout` of `x`.'
+lstmBlock: _Op_lstmBlock
+lstm_block: _Op_lstmBlock
+
+class _Op_lstmBlockCell(Op[Any]):
+    def __call__(self, /, x: ArrayLike, c: ArrayLike, h: ArrayLike, weights: ArrayLike, wi: ArrayLike, wf: ArrayLike, wo: ArrayLike, bias: ArrayLike, *, forget_bias: float = 0.0, cell_clip: float = 0.0, peephole: bool = False, out: Outputs | None = None) -> ResultSet:
+        "One step, for `x` of [N, C]. `cell_clip` limits the magnitude of `c'` if it is above 0."
+lstmBlockCell: _Op_lstmBlockCell
+lstm_block_cell: _Op_lstmBlockCell
+
 class _Op_lstmCell(Op[Any]):
     def __call__(self, /, x: ArrayLike, h_prev: ArrayLike, c_prev: ArrayLike, wx: ArrayLike, wh: ArrayLike, wc: ArrayLike, wp: ArrayLike, b: ArrayLike, *, cell_clip: float = 0.0, projection_clip: float = 0.0, forget_bias: float = 0.0, peephole: bool = False, projection: bool = False, out: Outputs | None = None) -> ResultSet:
         'One step of a long short-term memory.'
 lstmCell: _Op_lstmCell
 lstm_cell: _Op_lstmCell
+
+class _Op_lstmLayer(Op[Any]):
+    def __call__(self, /, x: ArrayLike, wx: ArrayLike, wr: ArrayLike, bias: ArrayLike | None = None, lengths: ArrayLike | None = None, h0: ArrayLike | None = None, c0: ArrayLike | None = None, peepholes: ArrayLike | None = None, *, layout: Literal['TNC', 'NTC', 'NCT', 'TDNC'] = 'TNC', direction: Literal['forward', 'backward', 'sum', 'concat', 'stack'] = 'forward', gate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus'] = 'sigmoid', candidate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus'] = 'tanh', output_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus'] = 'tanh', cell_clip: float = 0.0, parameters: float | Sequence[float] = (), return_sequences: bool = True, return_last_h: bool = True, return_last_c: bool = True, out: Outputs | None = None) -> ResultSet:
+        "The layer, run along the T steps of `x`. It gives those asked for of every step's `h`, in the layout of `x`, the last `h` and the last `c`."
+lstmLayer: _Op_lstmLayer
+lstm_layer: _Op_lstmLayer
+
+class _Op_lstmLayer_bp(Op[Any]):
+    def __call__(self, /, x: ArrayLike, wx: ArrayLike, wr: ArrayLike, bias: ArrayLike | None = None, lengths: ArrayLike | None = None, h0: ArrayLike | None = None, c0: ArrayLike | None = None, peepholes: ArrayLike | None = None, *grads: ArrayLike, layout: Literal['TNC', 'NTC', 'NCT', 'TDNC'] = 'TNC', direction: Literal['forward', 'backward', 'sum', 'concat', 'stack'] = 'forward', gate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus'] = 'sigmoid', candidate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus'] = 'tanh', output_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus'] = 'tanh', cell_clip: float = 0.0, parameters: float | Sequence[float] = (), return_sequences: bool = True, return_last_h: bool = True, return_last_c: bool = True, out: Outputs | None = None) -> ResultSet:
+        'The gradients of `lstmLayer`.'
+lstmLayer_bp: _Op_lstmLayer_bp
+
+class _Op_lstmLayerCell(Op[Any]):
+    def __call__(self, /, x: ArrayLike, wx: ArrayLike, wr: ArrayLike, bias: ArrayLike | None = None, h: ArrayLike | None = None, c: ArrayLike | None = None, peepholes: ArrayLike | None = None, *, gate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus'] = 'sigmoid', candidate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus'] = 'tanh', output_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus'] = 'tanh', cell_clip: float = 0.0, parameters: float | Sequence[float] = (), out: Outputs | None = None) -> ResultSet:
+        'One step, for `x` of [N, C]; or of [C], with states of [H].'
+lstmLayerCell: _Op_lstmLayerCell
+lstm_layer_cell: _Op_lstmLayerCell
+
+class _Op_lstmLayerCellBp(Op[Any]):
+    def __call__(self, /, x: ArrayLike, wx: ArrayLike, wr: ArrayLike, bias: ArrayLike | None = None, h: ArrayLike | None = None, c: ArrayLike | None = None, peepholes: ArrayLike | None = None, grad: ArrayLike | None = None, *, gate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus'] = 'sigmoid', candidate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus'] = 'tanh', output_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus'] = 'tanh', cell_clip: float = 0.0, parameters: float | Sequence[float] = (), out: Outputs | None = None) -> ResultSet:
+        'The gradients of `lstmLayerCell`.'
+lstmLayerCellBp: _Op_lstmLayerCellBp
 
 class _Op_lstsq(Op[Any]):
     def __call__(self, /, a: ArrayLike, b: ArrayLike, *, ridge: float = 0.0, fast: bool = True, out: Array | None = None) -> Array:
@@ -1164,6 +1313,11 @@ class _Op_matmul(Op[Any]):
     def __call__(self, /, x: ArrayLike, y: ArrayLike, *, transpose_x: bool = False, transpose_y: bool = False, transpose_z: bool = False, alpha: float = 1.0, beta: float = 0.0, out: Array | None = None) -> Array:
         'The matrix product, as `numpy.matmul`.'
 matmul: _Op_matmul
+
+class _Op_matmul_bp(Op[Any]):
+    def __call__(self, /, x: ArrayLike, y: ArrayLike, grad: ArrayLike, *, transpose_x: bool = False, transpose_y: bool = False, transpose_z: bool = False, alpha: float = 1.0, beta: float = 0.0, out: Outputs | None = None) -> ResultSet:
+        'The gradients of `matmul`.'
+matmul_bp: _Op_matmul_bp
 
 class _Op_matrix_band_part(Op[Any]):
     def __call__(self, /, x: ArrayLike, lower: int | ArrayLike, upper: int | ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
@@ -1196,8 +1350,8 @@ class _Op_matrix_set_diag(Op[Any]):
 matrix_set_diag: _Op_matrix_set_diag
 
 class _Op_max_pool_with_argmax(Op[Any]):
-    def __call__(self, /, x: ArrayLike, *, kernel_size: int | tuple[int, int], strides: int | tuple[int, int] = (1, 1), padding: int | tuple[int, int] | Literal['same', 'valid'] = (0, 0), dilations: int | tuple[int, int] = (1, 1), same: bool = False, out: Outputs | None = None) -> ResultSet:
-        '`maxpool2d` of [N, C, H, W], and where in its example each winner is.'
+    def __call__(self, /, x: ArrayLike, *, kernel_size: int | tuple[int, int], strides: int | tuple[int, int] = (1, 1), padding: int | tuple[int, int] | Literal['same', 'valid'] = (0, 0), dilations: int | tuple[int, int] = (1, 1), same: bool = False, dtype: DTypeLike | int = ..., out: Outputs | None = None) -> ResultSet:
+        '`maxpool2d` of [N, C, H, W], and where in its example each winner is, in a signed `dtype`.'
 max_pool_with_argmax: _Op_max_pool_with_argmax
 
 class _Op_maximum(Op[Any]):
@@ -1241,29 +1395,54 @@ class _Op_maxpool3dnew_bp(Op[Any]):
 maxpool3dnew_bp: _Op_maxpool3dnew_bp
 
 class _Op_mean_pairwssqerr_loss(Op[Any]):
-    def __call__(self, /, predictions: ArrayLike, weights: ArrayLike, labels: ArrayLike, *, out: Array | None = None) -> Array:
+    def __call__(self, /, predictions: ArrayLike, weights: ArrayLike, labels: ArrayLike, *, reduction: Literal['none', 'sum', 'weighted_mean', 'mean'] | None = None, out: Array | None = None) -> Array:
         'The squared error of the differences between pairs of elements, within each sample.'
 mean_pairwssqerr_loss: _Op_mean_pairwssqerr_loss
+
+class _Op_mean_pairwssqerr_loss_grad(Op[Any]):
+    def __call__(self, /, predictions: ArrayLike, weights: ArrayLike, labels: ArrayLike, *, reduction: Literal['none', 'sum', 'weighted_mean', 'mean'] | None = None, out: Outputs | None = None) -> ResultSet:
+        'The gradients of `mean_pairwssqerr_loss`.'
+mean_pairwssqerr_loss_grad: _Op_mean_pairwssqerr_loss_grad
 
 class _Op_mean_sqerr_loss(Op[Any]):
     def __call__(self, /, predictions: ArrayLike, weights: ArrayLike, labels: ArrayLike, *, reduction: Literal['none', 'sum', 'weighted_mean', 'mean'] = 'mean', out: Array | None = None) -> Array:
         'The squared error.'
 mean_sqerr_loss: _Op_mean_sqerr_loss
 
+class _Op_mean_sqerr_loss_grad(Op[Any]):
+    def __call__(self, /, predictions: ArrayLike, weights: ArrayLike, labels: ArrayLike, *, reduction: Literal['none', 'sum', 'weighted_mean', 'mean'] = 'mean', out: Outputs | None = None) -> ResultSet:
+        'The gradients of `mean_sqerr_loss`.'
+mean_sqerr_loss_grad: _Op_mean_sqerr_loss_grad
+
 class _Op_mergeadd(Op[Any]):
     def __call__(self, /, *arrays: ArrayLike, out: Array | None = None) -> Array:
         'The sum of the arrays. Floats are added in float64, and integers wrap around.'
 mergeadd: _Op_mergeadd
+
+class _Op_mergeadd_bp(Op[Any]):
+    def __call__(self, /, *arrays: ArrayLike, grad: ArrayLike | None = None, out: Outputs | None = None) -> ResultSet:
+        'The gradients of `mergeadd`.'
+mergeadd_bp: _Op_mergeadd_bp
 
 class _Op_mergeavg(Op[Any]):
     def __call__(self, /, *arrays: ArrayLike, out: Array | None = None) -> Array:
         'The mean of the arrays, which does not overflow where it is finite.'
 mergeavg: _Op_mergeavg
 
+class _Op_mergeavg_bp(Op[Any]):
+    def __call__(self, /, *arrays: ArrayLike, grad: ArrayLike | None = None, out: Outputs | None = None) -> ResultSet:
+        'The gradients of `mergeavg`.'
+mergeavg_bp: _Op_mergeavg_bp
+
 class _Op_mergemax(Op[Any]):
     def __call__(self, /, *arrays: ArrayLike, out: Array | None = None) -> Array:
         'The maximum of the arrays; NaN if any is. Tied values share the gradient.'
 mergemax: _Op_mergemax
+
+class _Op_mergemax_bp(Op[Any]):
+    def __call__(self, /, *arrays: ArrayLike, grad: ArrayLike | None = None, out: Outputs | None = None) -> ResultSet:
+        'The gradients of `mergemax`.'
+mergemax_bp: _Op_mergemax_bp
 
 class _Op_mergemaxindex(Op[Any]):
     def __call__(self, /, *arrays: ArrayLike, dtype: DTypeLike | int = ..., out: Array | None = None) -> Array:
@@ -1315,6 +1494,11 @@ class _Op_multi_head_dot_product_attention(Op[Any]):
         '`dot_product_attention` between projections of its inputs, and a projection of the result.'
 multi_head_dot_product_attention: _Op_multi_head_dot_product_attention
 
+class _Op_multi_head_dot_product_attention_bp(Op[Any]):
+    def __call__(self, /, query: ArrayLike, key: ArrayLike, value: ArrayLike, query_weights: ArrayLike, key_weights: ArrayLike, value_weights: ArrayLike, output_weights: ArrayLike, grad: ArrayLike, mask: ArrayLike | None = None, *, scaled: bool = True, with_weights: bool = False, out: Outputs | None = None) -> ResultSet:
+        'The gradients of `multi_head_dot_product_attention`.'
+multi_head_dot_product_attention_bp: _Op_multi_head_dot_product_attention_bp
+
 class _Op_multiply(Op[Any]):
     def __call__(self, /, x: ArrayLike, y: ArrayLike, *, out: Array | None = None) -> Array:
         'The product.'
@@ -1349,6 +1533,21 @@ class _Op_nesterovs_updater(Op[Any]):
     def __call__(self, /, grad: ArrayLike, velocity: ArrayLike, *scalars: ArrayLike, learning_rate: float | None = None, momentum: float | None = None, out: Outputs | None = None, inplace: bool = False) -> ResultSet:
         "Nesterov's momentum, as in Keras."
 nesterovs_updater: _Op_nesterovs_updater
+
+class _Op_non_max_suppression(Op[Any]):
+    def __call__(self, /, boxes: ArrayLike, scores: ArrayLike, limit: int | ArrayLike, threshold: float | ArrayLike = 0.5, score_threshold: float | ArrayLike = ..., *, out: Array | None = None) -> Array:
+        'The positions of up to `limit` boxes, best first, that no better one of them overlaps much.'
+non_max_suppression: _Op_non_max_suppression
+
+class _Op_non_max_suppression_overlaps(Op[Any]):
+    def __call__(self, /, overlaps: ArrayLike, scores: ArrayLike, limit: int | ArrayLike, threshold: float | ArrayLike = 0.5, score_threshold: float | ArrayLike = ..., *, out: Array | None = None) -> Array:
+        '`non_max_suppression`, where `overlaps[i, j]` is how much box i is overlapped by box j.'
+non_max_suppression_overlaps: _Op_non_max_suppression_overlaps
+
+class _Op_non_max_suppression_v3(Op[Any]):
+    def __call__(self, /, boxes: ArrayLike, scores: ArrayLike, limit: int | ArrayLike, threshold: float | ArrayLike = 0.5, score_threshold: float | ArrayLike = ..., *, out: Array | None = None) -> Array:
+        '`non_max_suppression` under another name.'
+non_max_suppression_v3: _Op_non_max_suppression_v3
 
 class _Op_noop(Op[Any]):
     def __call__(self, /, *arrays: ArrayLike, inplace: bool = False) -> ResultSet:
@@ -1442,7 +1641,7 @@ class _Op_pnormpool2d_bp(Op[Any]):
 pnormpool2d_bp: _Op_pnormpool2d_bp
 
 class _Op_pointwise_conv2d(Op[Any]):
-    def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike | None = None, *, channels_last: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike | None = None, *, channels_last: bool = False, weights_format: Literal['YXIO', 'OIYX', 'OYXI'] | None = None, out: Array | None = None) -> Array:
         '`conv2d` with a kernel of 1×1: a dense layer on the channels of each pixel.'
 pointwise_conv2d: _Op_pointwise_conv2d
 
@@ -1460,6 +1659,11 @@ class _Op_Pow(Op[Any]):
     def __call__(self, /, x: ArrayLike, y: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
         "`power`, under libnd4j's name."
 Pow: _Op_Pow
+
+class _Op_Pow_bp(Op[Any]):
+    def __call__(self, /, x: ArrayLike, y: ArrayLike, grad: ArrayLike, *, out: Outputs | None = None) -> ResultSet:
+        'The gradients of `Pow`.'
+Pow_bp: _Op_Pow_bp
 
 class _Op_power(Op[Any]):
     def __call__(self, /, x: ArrayLike, y: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
@@ -1506,10 +1710,25 @@ class _Op_random_exponential(Op[Any]):
         'Exponential values, whose mean is `1 / rate`. The rate must be positive.'
 random_exponential: _Op_random_exponential
 
+class _Op_random_gamma(Op[Any]):
+    def __call__(self, /, shape: ArrayLike, alpha: ArrayLike, rate: ArrayLike | None = None, *, seed: int = 0, dtype: DTypeLike | int | None = None, out: Array | None = None, rng: Rng | None = None) -> Array:
+        'Gamma values, whose mean is `alpha / rate`. The two broadcast, and the rate defaults to 1.'
+random_gamma: _Op_random_gamma
+
+class _Op_random_multinomial(Op[Any]):
+    def __call__(self, /, logits: ArrayLike, count: int | ArrayLike, *, batch_axis: int = 1, dtype: DTypeLike | int = ..., out: Array | None = None, rng: Rng | None = None) -> Array:
+        'For each member of a batch, `count` classes drawn by the softmax of its logits.'
+random_multinomial: _Op_random_multinomial
+
 class _Op_random_normal(Op[Any]):
     def __call__(self, /, shape: ArrayLike, *, mean: float = 0.0, stddev: float = 1.0, dtype: DTypeLike | int | None = None, out: Array | None = None, rng: Rng | None = None) -> Array:
         'Normal values.'
 random_normal: _Op_random_normal
+
+class _Op_random_poisson(Op[Any]):
+    def __call__(self, /, shape: ArrayLike, rate: ArrayLike, *, seed: int = 0, dtype: DTypeLike | int | None = None, out: Array | None = None, rng: Rng | None = None) -> Array:
+        'Poisson counts, whose mean is `rate`, and by default in its type.'
+random_poisson: _Op_random_poisson
 
 class _Op_random_shuffle(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False, rng: Rng | None = None) -> Array:
@@ -1517,7 +1736,7 @@ class _Op_random_shuffle(Op[Any]):
 random_shuffle: _Op_random_shuffle
 
 class _Op_randomuniform(Op[Any]):
-    def __call__(self, /, shape: ArrayLike, *, low: float = 0.0, high: float = 1.0, dtype: DTypeLike | int | None = None, out: Array | None = None, rng: Rng | None = None) -> Array:
+    def __call__(self, /, shape: ArrayLike, low: float | ArrayLike = 0.0, high: float | ArrayLike = 1.0, *, dtype: DTypeLike | int | None = None, seed: int = 0, out: Array | None = None, rng: Rng | None = None) -> Array:
         'Uniform values from `low` up to but without `high`.'
 randomuniform: _Op_randomuniform
 
@@ -1731,6 +1950,31 @@ class _Op_reshapeas(Op[Any]):
         'The elements of `x`, in C order, in the shape of `y`.'
 reshapeas: _Op_reshapeas
 
+class _Op_resize_area(Op[Any]):
+    def __call__(self, /, image: ArrayLike, size: int | tuple[int, int] | ArrayLike, *, align_corners: bool = False, dtype: DTypeLike | int = ..., out: Array | None = None) -> Array:
+        'The mean of the input between the position of each output and that of the next.'
+resize_area: _Op_resize_area
+
+class _Op_resize_bicubic(Op[Any]):
+    def __call__(self, /, image: ArrayLike, size: int | tuple[int, int] | ArrayLike, *, align_corners: bool = False, half_pixel: bool = False, dtype: DTypeLike | int = ..., out: Array | None = None) -> Array:
+        "Keys' cubic interpolation, with the coefficient -0.75. With `half_pixel` that is -0.5, and the pixels beyond the edge have no weight."
+resize_bicubic: _Op_resize_bicubic
+
+class _Op_resize_bilinear(Op[Any]):
+    def __call__(self, /, image: ArrayLike, size: int | tuple[int, int] | ArrayLike, *, align_corners: bool = False, half_pixel: bool = False, out: Array | None = None) -> Array:
+        'Linear interpolation along both axes. Floats keep their type.'
+resize_bilinear: _Op_resize_bilinear
+
+class _Op_resize_images(Op[Any]):
+    def __call__(self, /, image: ArrayLike, size: int | tuple[int, int] | ArrayLike, method: Literal['bilinear', 'nearest', 'bicubic', 'area'] | ArrayLike = 'bilinear', *, align_corners: bool = False, keep_aspect: bool = False, dtype: DTypeLike | int = ..., out: Array | None = None) -> Array:
+        'One of the four resizes above, by `method`, which is the first i_arg if `size` is an input.'
+resize_images: _Op_resize_images
+
+class _Op_resize_nearest_neighbor(Op[Any]):
+    def __call__(self, /, image: ArrayLike, size: int | tuple[int, int] | ArrayLike, *, align_corners: bool = False, half_pixel: bool = False, out: Array | None = None) -> Array:
+        'The pixel at each position, rounded down, or with `align_corners` to the nearest.'
+resize_nearest_neighbor: _Op_resize_nearest_neighbor
+
 class _Op_Return(Op[Any]):
     def __call__(self, /, *values: Any) -> Any:
         'Its one value, or a tuple of several: `return ops.Return(a, b)` means `return a, b`.'
@@ -1785,6 +2029,26 @@ class _Op_rfft(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, axis: int = -1, n: int | None = None, norm: Literal['backward', 'ortho', 'forward'] = 'backward', out: Array | None = None) -> Array:
         'The first `n // 2 + 1` terms of the transform of a real array. The others are their mirror.'
 rfft: _Op_rfft
+
+class _Op_rgb_to_grs(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, axis: int = -1, out: Array | None = None) -> Array:
+        'One channel of grey: `0.2989 * red + 0.587 * green + 0.114 * blue`.'
+rgb_to_grs: _Op_rgb_to_grs
+
+class _Op_rgb_to_hsv(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, axis: int = -1, out: Array | None = None, inplace: bool = False) -> Array:
+        'Hue, from 0 to 1, saturation and value. Grey has hue 0, and black has saturation 0.'
+rgb_to_hsv: _Op_rgb_to_hsv
+
+class _Op_rgb_to_yiq(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, axis: int = -1, out: Array | None = None, inplace: bool = False) -> Array:
+        "NTSC's luma and two chroma channels."
+rgb_to_yiq: _Op_rgb_to_yiq
+
+class _Op_rgb_to_yuv(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, axis: int = -1, out: Array | None = None, inplace: bool = False) -> Array:
+        "PAL's luma and two chroma channels."
+rgb_to_yuv: _Op_rgb_to_yuv
 
 class _Op_rint(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
@@ -1877,12 +2141,12 @@ class _Op_scatter_update(Op[Any]):
 scatter_update: _Op_scatter_update
 
 class _Op_sconv2d(Op[Any]):
-    def __call__(self, /, x: ArrayLike, depth_weights: ArrayLike, point_weights: ArrayLike | None = None, bias: ArrayLike | None = None, *, kernel_size: int | tuple[int, int] = (0, 0), strides: int | tuple[int, int] = (1, 1), padding: int | tuple[int, int] | Literal['same', 'valid'] = (0, 0), dilations: int | tuple[int, int] = (1, 1), same: bool = False, channels_last: bool = False, out: Array | None = None) -> Array:
+    def __call__(self, /, x: ArrayLike, depth_weights: ArrayLike, point_weights: ArrayLike | None = None, bias: ArrayLike | None = None, *, kernel_size: int | tuple[int, int] = (0, 0), strides: int | tuple[int, int] = (1, 1), padding: int | tuple[int, int] | Literal['same', 'valid'] = (0, 0), dilations: int | tuple[int, int] = (1, 1), same: bool = False, channels_last: bool = False, weights_format: Literal['YXIO', 'OIYX', 'OYXI'] | None = None, out: Array | None = None) -> Array:
         'A separable convolution: `depthwise_conv2d`, then `pointwise_conv2d`, then the bias.'
 sconv2d: _Op_sconv2d
 
 class _Op_sconv2d_bp(Op[Any]):
-    def __call__(self, /, x: ArrayLike, grad: ArrayLike, depth_weights: ArrayLike, point_weights: ArrayLike | None = None, bias: ArrayLike | None = None, *, kernel_size: int | tuple[int, int] = (0, 0), strides: int | tuple[int, int] = (1, 1), padding: int | tuple[int, int] | Literal['same', 'valid'] = (0, 0), dilations: int | tuple[int, int] = (1, 1), same: bool = False, channels_last: bool = False, out: Outputs | None = None) -> ResultSet:
+    def __call__(self, /, x: ArrayLike, grad: ArrayLike, depth_weights: ArrayLike, point_weights: ArrayLike | None = None, bias: ArrayLike | None = None, *, kernel_size: int | tuple[int, int] = (0, 0), strides: int | tuple[int, int] = (1, 1), padding: int | tuple[int, int] | Literal['same', 'valid'] = (0, 0), dilations: int | tuple[int, int] = (1, 1), same: bool = False, channels_last: bool = False, weights_format: Literal['YXIO', 'OIYX', 'OYXI'] | None = None, out: Outputs | None = None) -> ResultSet:
         'The gradients of `sconv2d`. Here `grad` is the second input, not the last.'
 sconv2d_bp: _Op_sconv2d_bp
 
@@ -1902,25 +2166,50 @@ class _Op_segment_max(Op[Any]):
         'The maximum of the rows of each segment, element by element. NaN propagates.'
 segment_max: _Op_segment_max
 
+class _Op_segment_max_bp(Op[Any]):
+    def __call__(self, /, x: ArrayLike, segment_ids: ArrayLike, grad: ArrayLike, *, out: Array | None = None) -> Array:
+        'The gradients of `segment_max`.'
+segment_max_bp: _Op_segment_max_bp
+
 class _Op_segment_mean(Op[Any]):
     def __call__(self, /, x: ArrayLike, segment_ids: ArrayLike, *, out: Array | None = None) -> Array:
         'The mean of the rows of each segment.'
 segment_mean: _Op_segment_mean
+
+class _Op_segment_mean_bp(Op[Any]):
+    def __call__(self, /, x: ArrayLike, segment_ids: ArrayLike, grad: ArrayLike, *, out: Array | None = None) -> Array:
+        'The gradients of `segment_mean`.'
+segment_mean_bp: _Op_segment_mean_bp
 
 class _Op_segment_min(Op[Any]):
     def __call__(self, /, x: ArrayLike, segment_ids: ArrayLike, *, out: Array | None = None) -> Array:
         'The minimum of the rows of each segment, element by element. NaN propagates.'
 segment_min: _Op_segment_min
 
+class _Op_segment_min_bp(Op[Any]):
+    def __call__(self, /, x: ArrayLike, segment_ids: ArrayLike, grad: ArrayLike, *, out: Array | None = None) -> Array:
+        'The gradients of `segment_min`.'
+segment_min_bp: _Op_segment_min_bp
+
 class _Op_segment_prod(Op[Any]):
     def __call__(self, /, x: ArrayLike, segment_ids: ArrayLike, *, out: Array | None = None) -> Array:
         'The product of the rows of each segment, in the type of `numpy.prod`.'
 segment_prod: _Op_segment_prod
 
+class _Op_segment_prod_bp(Op[Any]):
+    def __call__(self, /, x: ArrayLike, segment_ids: ArrayLike, grad: ArrayLike, *, out: Array | None = None) -> Array:
+        'The gradients of `segment_prod`.'
+segment_prod_bp: _Op_segment_prod_bp
+
 class _Op_segment_sum(Op[Any]):
     def __call__(self, /, x: ArrayLike, segment_ids: ArrayLike, *, out: Array | None = None) -> Array:
         'The sum of the rows of each segment, in the type of `numpy.sum`.'
 segment_sum: _Op_segment_sum
+
+class _Op_segment_sum_bp(Op[Any]):
+    def __call__(self, /, x: ArrayLike, segment_ids: ArrayLike, grad: ArrayLike, *, out: Array | None = None) -> Array:
+        'The gradients of `segment_sum`.'
+segment_sum_bp: _Op_segment_sum_bp
 
 class _Op_select(Op[Any]):
     def __call__(self, /, condition: ArrayLike, x: ArrayLike, y: ArrayLike, *, out: Array | None = None) -> Array:
@@ -1976,6 +2265,11 @@ class _Op_sigm_cross_entropy_loss(Op[Any]):
     def __call__(self, /, logits: ArrayLike, weights: ArrayLike, labels: ArrayLike, *, label_smoothing: float = 0.0, reduction: Literal['none', 'sum', 'weighted_mean', 'mean'] = 'mean', out: Array | None = None) -> Array:
         'The binary cross entropy of logits, which may be of any size.'
 sigm_cross_entropy_loss: _Op_sigm_cross_entropy_loss
+
+class _Op_sigm_cross_entropy_loss_grad(Op[Any]):
+    def __call__(self, /, logits: ArrayLike, weights: ArrayLike, labels: ArrayLike, *, label_smoothing: float = 0.0, reduction: Literal['none', 'sum', 'weighted_mean', 'mean'] = 'mean', out: Outputs | None = None) -> ResultSet:
+        'The gradients of `sigm_cross_entropy_loss`.'
+sigm_cross_entropy_loss_grad: _Op_sigm_cross_entropy_loss_grad
 
 class _Op_sigmoid(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
@@ -2057,10 +2351,20 @@ class _Op_softmax_cross_entropy_loss(Op[Any]):
         'The cross entropy of logits whose last axis holds the classes.'
 softmax_cross_entropy_loss: _Op_softmax_cross_entropy_loss
 
+class _Op_softmax_cross_entropy_loss_grad(Op[Any]):
+    def __call__(self, /, logits: ArrayLike, weights: ArrayLike, labels: ArrayLike, *, label_smoothing: float = 0.0, reduction: Literal['none', 'sum', 'weighted_mean', 'mean'] = 'mean', out: Outputs | None = None) -> ResultSet:
+        'The gradients of `softmax_cross_entropy_loss`.'
+softmax_cross_entropy_loss_grad: _Op_softmax_cross_entropy_loss_grad
+
 class _Op_softmax_cross_entropy_loss_with_logits(Op[Any]):
     def __call__(self, /, logits: ArrayLike, labels: ArrayLike, *, axis: int = -1, out: Array | None = None) -> Array:
         'The cross entropy of each line of logits along the class axis, with no weights.'
 softmax_cross_entropy_loss_with_logits: _Op_softmax_cross_entropy_loss_with_logits
+
+class _Op_softmax_cross_entropy_loss_with_logits_grad(Op[Any]):
+    def __call__(self, /, logits: ArrayLike, labels: ArrayLike, *, axis: int = -1, out: Outputs | None = None) -> ResultSet:
+        'The gradients of `softmax_cross_entropy_loss_with_logits`.'
+softmax_cross_entropy_loss_with_logits_grad: _Op_softmax_cross_entropy_loss_with_logits_grad
 
 class _Op_softplus(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
@@ -2111,6 +2415,16 @@ class _Op_space_to_depth(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, block_size: int, channels_last: bool = True, out: Array | None = None) -> Array:
         'Make each square block of pixels one pixel, with all their channels.'
 space_to_depth: _Op_space_to_depth
+
+class _Op_sparse_softmax_cross_entropy_loss_with_logits(Op[Any]):
+    def __call__(self, /, labels: ArrayLike, logits: ArrayLike, *, out: Array | None = None) -> Array:
+        'The cross entropy of logits [..., classes] whose `labels` [...] are the numbers of classes.'
+sparse_softmax_cross_entropy_loss_with_logits: _Op_sparse_softmax_cross_entropy_loss_with_logits
+
+class _Op_sparse_softmax_cross_entropy_loss_with_logits_grad(Op[Any]):
+    def __call__(self, /, labels: ArrayLike, logits: ArrayLike, *, out: Array | None = None) -> Array:
+        'The gradients of `sparse_softmax_cross_entropy_loss_with_logits`.'
+sparse_softmax_cross_entropy_loss_with_logits_grad: _Op_sparse_softmax_cross_entropy_loss_with_logits_grad
 
 class _Op_split(Op[Any]):
     def __call__(self, /, x: ArrayLike, axis_input: ArrayLike | None = None, *, num_splits: int, axis: int | None = None, out: Outputs | None = None) -> ResultSet:
@@ -2213,6 +2527,11 @@ class _Op_standardize(Op[Any]):
         'The z-score of each element within its group; 0 in a group of equal elements.'
 standardize: _Op_standardize
 
+class _Op_standardize_bp(Op[Any]):
+    def __call__(self, /, x: ArrayLike, grad: ArrayLike, axis: int | Sequence[int] | ArrayLike, *, out: Array | None = None) -> Array:
+        'The gradients of `standardize`.'
+standardize_bp: _Op_standardize_bp
+
 class _Op_static_bidirectional_rnn(Op[Any]):
     def __call__(self, /, x: ArrayLike, wx_fw: ArrayLike, wh_fw: ArrayLike, b_fw: ArrayLike, wx_bw: ArrayLike, wh_bw: ArrayLike, b_bw: ArrayLike, h0_fw: ArrayLike | None = None, h0_bw: ArrayLike | None = None, lengths: ArrayLike | None = None, *, out: Outputs | None = None) -> ResultSet:
         'A forward network of U units and a backward one of V, on the same `x` of [T, B, I].'
@@ -2298,6 +2617,11 @@ class _Op_tensormmul(Op[Any]):
     def __call__(self, /, x: ArrayLike, y: ArrayLike, *, axes_x: int | Sequence[int], axes_y: int | Sequence[int], out: Array | None = None) -> Array:
         'The sum of products over pairs of axes, as `numpy.tensordot`.'
 tensormmul: _Op_tensormmul
+
+class _Op_tensormmul_bp(Op[Any]):
+    def __call__(self, /, x: ArrayLike, y: ArrayLike, grad: ArrayLike, *, axes_x: int | Sequence[int], axes_y: int | Sequence[int], out: Outputs | None = None) -> ResultSet:
+        'The gradients of `tensormmul`.'
+tensormmul_bp: _Op_tensormmul_bp
 
 class _Op_test_output_reshape(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
@@ -2474,30 +2798,60 @@ class _Op_unsorted_segment_max(Op[Any]):
         'The maximum of the rows of each segment, element by element. NaN propagates.'
 unsorted_segment_max: _Op_unsorted_segment_max
 
+class _Op_unsorted_segment_max_bp(Op[Any]):
+    def __call__(self, /, x: ArrayLike, segment_ids: ArrayLike, grad: ArrayLike, num_segments: int | ArrayLike, *, out: Array | None = None) -> Array:
+        'The gradients of `unsorted_segment_max`.'
+unsorted_segment_max_bp: _Op_unsorted_segment_max_bp
+
 class _Op_unsorted_segment_mean(Op[Any]):
     def __call__(self, /, x: ArrayLike, segment_ids: ArrayLike, num_segments: int | ArrayLike, *, out: Array | None = None) -> Array:
         'The mean of the rows of each segment; 0 for an empty one.'
 unsorted_segment_mean: _Op_unsorted_segment_mean
+
+class _Op_unsorted_segment_mean_bp(Op[Any]):
+    def __call__(self, /, x: ArrayLike, segment_ids: ArrayLike, grad: ArrayLike, num_segments: int | ArrayLike, *, out: Array | None = None) -> Array:
+        'The gradients of `unsorted_segment_mean`.'
+unsorted_segment_mean_bp: _Op_unsorted_segment_mean_bp
 
 class _Op_unsorted_segment_min(Op[Any]):
     def __call__(self, /, x: ArrayLike, segment_ids: ArrayLike, num_segments: int | ArrayLike, *, out: Array | None = None) -> Array:
         'The minimum of the rows of each segment, element by element. NaN propagates.'
 unsorted_segment_min: _Op_unsorted_segment_min
 
+class _Op_unsorted_segment_min_bp(Op[Any]):
+    def __call__(self, /, x: ArrayLike, segment_ids: ArrayLike, grad: ArrayLike, num_segments: int | ArrayLike, *, out: Array | None = None) -> Array:
+        'The gradients of `unsorted_segment_min`.'
+unsorted_segment_min_bp: _Op_unsorted_segment_min_bp
+
 class _Op_unsorted_segment_prod(Op[Any]):
     def __call__(self, /, x: ArrayLike, segment_ids: ArrayLike, num_segments: int | ArrayLike, *, out: Array | None = None) -> Array:
         'The product of the rows of each segment, in the type of `numpy.prod`; 1 for an empty one.'
 unsorted_segment_prod: _Op_unsorted_segment_prod
+
+class _Op_unsorted_segment_prod_bp(Op[Any]):
+    def __call__(self, /, x: ArrayLike, segment_ids: ArrayLike, grad: ArrayLike, num_segments: int | ArrayLike, *, out: Array | None = None) -> Array:
+        'The gradients of `unsorted_segment_prod`.'
+unsorted_segment_prod_bp: _Op_unsorted_segment_prod_bp
 
 class _Op_unsorted_segment_sqrt_n(Op[Any]):
     def __call__(self, /, x: ArrayLike, segment_ids: ArrayLike, num_segments: int | ArrayLike, *, out: Array | None = None) -> Array:
         'The sum of the rows of each segment over the root of their number; 0 for an empty one.'
 unsorted_segment_sqrt_n: _Op_unsorted_segment_sqrt_n
 
+class _Op_unsorted_segment_sqrt_n_bp(Op[Any]):
+    def __call__(self, /, x: ArrayLike, segment_ids: ArrayLike, grad: ArrayLike, num_segments: int | ArrayLike, *, out: Array | None = None) -> Array:
+        'The gradients of `unsorted_segment_sqrt_n`.'
+unsorted_segment_sqrt_n_bp: _Op_unsorted_segment_sqrt_n_bp
+
 class _Op_unsorted_segment_sum(Op[Any]):
     def __call__(self, /, x: ArrayLike, segment_ids: ArrayLike, num_segments: int | ArrayLike, *, out: Array | None = None) -> Array:
         'The sum of the rows of each segment, in the type of `numpy.sum`; 0 for an empty one.'
 unsorted_segment_sum: _Op_unsorted_segment_sum
+
+class _Op_unsorted_segment_sum_bp(Op[Any]):
+    def __call__(self, /, x: ArrayLike, segment_ids: ArrayLike, grad: ArrayLike, num_segments: int | ArrayLike, *, out: Array | None = None) -> Array:
+        'The gradients of `unsorted_segment_sum`.'
+unsorted_segment_sum_bp: _Op_unsorted_segment_sum_bp
 
 class _Op_unstack(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, axis: int = 0, out: Outputs | None = None) -> ResultSet:
@@ -2505,8 +2859,8 @@ class _Op_unstack(Op[Any]):
 unstack: _Op_unstack
 
 class _Op_unstack_list(Op[Any]):
-    def __call__(self, /, x: ArrayLike) -> Any:
-        'A new expandable list whose slot k holds `x[k]`. `stack_list` undoes this.'
+    def __call__(self, /, x: ArrayLike, *, axis: int = 0) -> Any:
+        'A new expandable list whose slot k holds slice k along an axis. `stack_list` undoes this.'
 unstack_list: _Op_unstack_list
 
 class _Op_upsampling2d(Op[Any]):
@@ -2558,6 +2912,21 @@ class _Op_xw_plus_b(Op[Any]):
     def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike, *, transpose_weights: bool = False, out: Array | None = None) -> Array:
         'A dense layer.'
 xw_plus_b: _Op_xw_plus_b
+
+class _Op_xw_plus_b_bp(Op[Any]):
+    def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike, grad: ArrayLike, *, transpose_weights: bool = False, out: Outputs | None = None) -> ResultSet:
+        'The gradients of `xw_plus_b`.'
+xw_plus_b_bp: _Op_xw_plus_b_bp
+
+class _Op_yiq_to_rgb(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, axis: int = -1, out: Array | None = None, inplace: bool = False) -> Array:
+        'The inverse of `rgb_to_yiq`.'
+yiq_to_rgb: _Op_yiq_to_rgb
+
+class _Op_yuv_to_rgb(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, axis: int = -1, out: Array | None = None, inplace: bool = False) -> Array:
+        'The inverse of `rgb_to_yuv`.'
+yuv_to_rgb: _Op_yuv_to_rgb
 
 class _Op_zero_fraction(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, out: Array | None = None) -> Array:

@@ -48,6 +48,20 @@ def slope_along(
     return float(sum(changes)) / (2 * STEP)
 
 
+def gradient_by_differences(
+    function: Callable[[Sequence[Any]], Any],
+    inputs: Sequence[Any],
+    grads: Sequence[Any],
+    which: int,
+) -> Array:
+    """The same slope, for each element of that input."""
+    shape, size = inputs[which].shape, inputs[which].size
+    directions = np.eye(size).reshape(size, *shape)
+    return np.reshape(
+        [slope_along(function, inputs, grads, which, each) for each in directions], shape
+    )
+
+
 def evaluate(name: str, inputs: Sequence[Any], arguments: Mapping[str, Any]) -> list[Any]:
     """The reference of an op, with defaults filled in."""
     descriptor = registry[name].descriptor
@@ -82,13 +96,9 @@ def gradient_of(forward: str, *names: str, wrt: Sequence[int] | None = None) -> 
         def function(moved: Sequence[Any]) -> Any:
             return evaluate(forward, moved, arguments)
 
-        def gradient(which: int) -> Array:
-            shape, size = inputs[which].shape, inputs[which].size
-            directions = np.eye(size).reshape(size, *shape)
-            slopes = [slope_along(function, inputs, [grad], which, each) for each in directions]
-            return np.reshape(slopes, shape)
-
-        return [gradient(which) for which in wrt or range(len(inputs))]
+        return [
+            gradient_by_differences(function, inputs, [grad], k) for k in wrt or range(len(inputs))
+        ]
 
     for name in names or [f"{forward}_bp"]:
         CASES[name] = Case(

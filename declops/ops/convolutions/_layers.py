@@ -102,10 +102,10 @@ def _bias_vector(bias: Tensor | None, channels: int) -> Tensor | None:
     return bias.ravel()
 
 
-def _transposed_axes(window: Window, counts: Shape, output_padding: Shape = (0, 0)) -> WindowAxes:
+def _transposed_axes(window: Window, counts: Shape, output_padding: Shape) -> WindowAxes:
     """The geometry of the convolution whose data gradient, on `counts` positions, is wanted."""
     sizes = []
-    for axis, extra in zip(window.axes(counts, counts), output_padding, strict=True):
+    for axis, extra in zip(window.axes(counts, counts), output_padding, strict=False):
         size = (
             axis.windows * axis.stride if window.is_same else axis.reach - 2 * axis.before + extra
         )
@@ -130,11 +130,16 @@ class Layer:
         bias: Tensor | None,
         window: Window,
         channels_last: bool = False,
+        weights_format: str | None = None,
     ) -> None:
         rank = len(window.strides)
         check_rank(weights, rank + 2, "weights")
         self.channels_last, self.given_bias = channels_last, bias
-        self.weights_axes = (rank + 1, rank, *range(rank)) if channels_last else range(rank + 2)
+        self.weights_axes = {
+            "YXIO": (rank + 1, rank, *range(rank)),
+            "OIYX": tuple(range(rank + 2)),
+            "OYXI": (0, rank + 1, *range(1, rank + 1)),
+        }[weights_format or ("YXIO" if channels_last else "OIYX")]
         self.x = channels_second(x, rank, channels_last)
         self.weights = weights.transpose(self.weights_axes)
         taps = self.weights.shape[2:]
@@ -214,7 +219,7 @@ class DepthwiseLayer(Layer):
 class TransposedLayer(Layer):
     """Weights of [C, O, ...]: x is the gradient of a convolution's result, and y of its source."""
 
-    def __init__(self, *operands: Any, output_padding: Shape = (0, 0)) -> None:
+    def __init__(self, *operands: Any, output_padding: Shape = (0, 0, 0)) -> None:
         self.output_padding = output_padding
         super().__init__(*operands)
 

@@ -115,15 +115,18 @@ class Window(NamedTuple):
     padding: Padding
     dilations: Shape
     same: bool = False
+    causal: bool = False  # as `same`, with all the padding in front
 
     @property
     def is_same(self) -> bool:
-        return self.same or self.padding == "same"
+        return self.same or self.causal or self.padding == "same"
 
     def axes(self, sizes: Shape, counts: Shape) -> list[Axis]:
         """The geometry of `counts` windows, whether or not they fit."""
         pads = (0,) * len(sizes) if isinstance(self.padding, str) else self.padding
         axes = map(Axis, sizes, counts, self.kernel_size, self.strides, self.dilations, pads)
+        if self.causal:
+            return [axis._replace(before=axis.extent - 1) for axis in axes]
         return [axis.centred() if self.is_same else axis for axis in axes]
 
     def over(self, sizes: Shape) -> list[Axis]:

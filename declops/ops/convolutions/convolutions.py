@@ -1,7 +1,9 @@
 """Convolutions with libnd4j's layouts and arguments, on top of `convolution_forward` and its kin.
 
 Images are [N, C, H, W] and weights [O, C, kH, kW]. With `channels_last` they are [N, H, W, C] and
-[kH, kW, C, O]. The kernel is not flipped, and taps outside the input are left out:
+[kH, kW, C, O]. `weights_format` picks the weights' layout whatever the images': "YXIO" is
+[kH, kW, C, O], "OIYX" [O, C, kH, kW] and "OYXI" [O, kH, kW, C]. The kernel is not flipped, and taps
+outside the input are left out:
 
     y[n, o, j] = bias[o] + sum(weights[o, c, t] * x[n, c, j * stride + t * dilation - pad])
 
@@ -18,9 +20,11 @@ always check the shape of `grad`, and is wrong for some axes of length 1.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
+from declops.base.errors import Status, require
 from declops.declaration import declare
 from declops.ops.convolutions._layers import Layer
 from declops.ops.convolutions._windows import (
@@ -35,7 +39,8 @@ from declops.ops.convolutions._windows import (
 from declops.planning import Tensor
 from declops.planning.epilogue import NO_EPILOGUE, Epilogue
 from declops.schema import splitting
-from declops.schema.annotations import I_ARG, Flag, Floats
+from declops.schema.annotations import I_ARG, Flag, Floats, Range
+from declops.schema.arguments import in_declared_order
 from declops.schema.descriptor import Trait
 
 convolution = partial(
@@ -51,10 +56,30 @@ KernelSize1: TypeAlias = Annotated[tuple[int], I_ARG]
 KernelSize2: TypeAlias = Annotated[tuple[int, int], I_ARG]
 KernelSize3: TypeAlias = Annotated[tuple[int, int, int], I_ARG]
 
+WeightsFormat: TypeAlias = Annotated[Literal["YXIO", "OIYX", "OYXI"] | None, I_ARG]
+
 POINT = Window((1, 1), (1, 1), (0, 0), (1, 1))
 
 
-@convolution(gradient="conv1d_bp", traits=Trait.TAKES_EPILOGUE)
+def _unpack_1d(t_args: Sequence[float], i_args: Sequence[int]) -> dict[str, Any]:
+    if len(i_args) < 6:
+        return in_declared_order(conv1d.descriptor, t_args, i_args)
+    names = (
+        "kernel_size",
+        "strides",
+        "padding",
+        "dilations",
+        "mode",
+        "channels_last",
+        "weights_format",
+    )
+    given = dict(zip(names, [*i_args, 0], strict=False))
+    mode = given.pop("mode")
+    require(0 <= mode <= 2, Status.BAD_PARAMS, f"the fifth i_arg is {mode}, but must be 0, 1 or 2")
+    return given | {"same": mode == 1, "causal": mode == 2}
+
+
+@convolution(unpack=_unpack_1d, gradient="conv1d_bp", traits=Trait.TAKES_EPILOGUE)
 def conv1d(
     x: Floats,
     weights: Floats,
@@ -65,15 +90,25 @@ def conv1d(
     padding: Padding1 = (0,),
     same: Flag = False,
     channels_last: Flag = False,
+    weights_format: Literal["YXIO", "OIYX", "OYXI"] | None = None,
+    dilations: Annotated[tuple[int], Range(1)] = (1,),
+    causal: bool = False,
     epilogue: Epilogue = NO_EPILOGUE,
 ) -> Tensor:
     """The convolution of sequences, [N, C, W], with weights of [O, C, kW].
 
+    `causal` is like "same", but puts all the padding in front, so that no output sees a later
+    input.
+
+    Six or seven i_args are those of libnd4j's later form: the kernel size, stride, padding and
+    dilation; 0 for valid, 1 for same or 2 for causal; `channels_last`; and `weights_format`, which
+    there defaults to "YXIO".
+
     >>> ops.conv1d([[[1.0, 2.0, 3.0]]], [[[1.0, 10.0]]])
     array([[[21., 32.]]])
     """
-    window = Window(kernel_size, strides, padding, (1,), same)
-    return Layer(x, weights, bias, window, channels_last).forward(epilogue)
+    window = Window(kernel_size, strides, padding, dilations, same, causal)
+    return Layer(x, weights, bias, window, channels_last, weights_format).forward(epilogue)
 
 
 @convolution_bp(backward_of=conv1d)
@@ -84,6 +119,7 @@ def conv1d_bp(
     grad: Floats,
     *,
     channels_last: bool,
+    weights_format: str | None,
     **window: Any,
 ) -> list[Tensor]:
     """The gradients of `conv1d`.
@@ -91,7 +127,7 @@ def conv1d_bp(
     >>> tuple(ops.conv1d_bp([[[1.0, 2.0]]], [[[3.0, 4.0]]], [[[10.0]]]))
     (array([[[30., 40.]]]), array([[[10., 20.]]]))
     """
-    return Layer(x, weights, bias, Window(**window, dilations=(1,)), channels_last).backward(grad)
+    return Layer(x, weights, bias, Window(**window), channels_last, weights_format).backward(grad)
 
 
 @convolution(gradient="conv2d_bp", traits=Trait.TAKES_EPILOGUE)
@@ -106,6 +142,7 @@ def conv2d(
     dilations: Positive2 = (1, 1),
     same: Flag = False,
     channels_last: Flag = False,
+    weights_format: WeightsFormat = None,
     epilogue: Epilogue = NO_EPILOGUE,
 ) -> Tensor:
     """The convolution of images.
@@ -115,7 +152,7 @@ def conv2d(
            [4., 6., 4.]])
     """
     window = Window(kernel_size, strides, padding, dilations, same)
-    return Layer(x, weights, bias, window, channels_last).forward(epilogue)
+    return Layer(x, weights, bias, window, channels_last, weights_format).forward(epilogue)
 
 
 @convolution_bp(backward_of=conv2d)
@@ -126,6 +163,7 @@ def conv2d_bp(
     grad: Floats,
     *,
     channels_last: bool,
+    weights_format: str | None,
     **window: Any,
 ) -> list[Tensor]:
     """The gradients of `conv2d`.
@@ -133,7 +171,7 @@ def conv2d_bp(
     >>> tuple(ops.conv2d_bp([[[[1.0, 2.0]]]], [[[[3.0, 4.0]]]], [0.0], [[[[10.0]]]]))
     (array([[[[30., 40.]]]]), array([[[[10., 20.]]]]), array([10.]))
     """
-    return Layer(x, weights, bias, Window(**window), channels_last).backward(grad)
+    return Layer(x, weights, bias, Window(**window), channels_last, weights_format).backward(grad)
 
 
 @convolution(gradient="conv3dnew_bp", traits=Trait.TAKES_EPILOGUE)
@@ -148,6 +186,7 @@ def conv3dnew(
     dilations: Positive3 = (1, 1, 1),
     same: Flag = False,
     channels_last: Flag = False,
+    weights_format: WeightsFormat = None,
     epilogue: Epilogue = NO_EPILOGUE,
 ) -> Tensor:
     """The convolution of volumes, [N, C, D, H, W], with weights of [O, C, kD, kH, kW].
@@ -156,7 +195,7 @@ def conv3dnew(
     array([8.5, 8.5])
     """
     window = Window(kernel_size, strides, padding, dilations, same)
-    return Layer(x, weights, bias, window, channels_last).forward(epilogue)
+    return Layer(x, weights, bias, window, channels_last, weights_format).forward(epilogue)
 
 
 @convolution_bp(backward_of=conv3dnew)
@@ -167,6 +206,7 @@ def conv3dnew_bp(
     grad: Floats,
     *,
     channels_last: bool,
+    weights_format: str | None,
     **window: Any,
 ) -> list[Tensor]:
     """The gradients of `conv3dnew`.
@@ -174,7 +214,7 @@ def conv3dnew_bp(
     >>> tuple(ops.conv3dnew_bp([[[[[1.0, 2.0]]]]], [[[[[3.0, 4.0]]]]], [[[[[10.0]]]]]))
     (array([[[[[30., 40.]]]]]), array([[[[[10., 20.]]]]]))
     """
-    return Layer(x, weights, bias, Window(**window), channels_last).backward(grad)
+    return Layer(x, weights, bias, Window(**window), channels_last, weights_format).backward(grad)
 
 
 @convolution(gradient="conv2d_bp", traits=Trait.TAKES_EPILOGUE)
@@ -184,6 +224,7 @@ def pointwise_conv2d(
     bias: Floats | None = None,
     *,
     channels_last: Flag = False,
+    weights_format: WeightsFormat = None,
     epilogue: Epilogue = NO_EPILOGUE,
 ) -> Tensor:
     """`conv2d` with a kernel of 1×1: a dense layer on the channels of each pixel.
@@ -191,4 +232,4 @@ def pointwise_conv2d(
     >>> ops.pointwise_conv2d([[[[1.0, 2.0]]]], [[[[1.0], [10.0]]]], channels_last=True).item()
     21.0
     """
-    return Layer(x, weights, bias, POINT, channels_last).forward(epilogue)
+    return Layer(x, weights, bias, POINT, channels_last, weights_format).forward(epilogue)

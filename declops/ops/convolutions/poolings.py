@@ -22,11 +22,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from math import prod
 from typing import Annotated, Any, TypeAlias
 
 from declops.base import dtypes
 from declops.base.errors import Status, require
 from declops.base.layouts import Shape
+from declops.ops.common.checks import as_index_type
 from declops.ops.convolutions import _pooling
 from declops.ops.convolutions._windows import (
     Padding2,
@@ -42,7 +44,7 @@ from declops.ops.convolutions._windows import (
 )
 from declops.planning import Tensor, empty, launch
 from declops.schema import splitting
-from declops.schema.annotations import I_ARG, Flag, Floats, IArg, Numbers, Range, TArg
+from declops.schema.annotations import I_ARG, DArg, Flag, Floats, IArg, Numbers, Range, TArg
 from declops.schema.descriptor import Trait
 
 pooling = partial(per_channel, kind="pooling")
@@ -270,7 +272,7 @@ def avgpool3dnew_bp(
     )
 
 
-def _gradient_of_maxima(grads: Any, outputs: Any, x: Any, **arguments: Any) -> Any:
+def _gradient_of_maxima(grads: Any, outputs: Any, x: Any, *, dtype: Any, **arguments: Any) -> Any:
     return maxpool2d_bp(x, grads[0], **arguments)
 
 
@@ -287,8 +289,9 @@ def max_pool_with_argmax(
     padding: Padding2 = (0, 0),
     dilations: Positive2 = (1, 1),
     same: Flag = False,
+    dtype: DArg = dtypes.INT64,
 ) -> tuple[Tensor, Tensor]:
-    """`maxpool2d` of [N, C, H, W], and where in its example each winner is.
+    """`maxpool2d` of [N, C, H, W], and where in its example each winner is, in a signed `dtype`.
 
         index = (c * H + h) * W + w,  or -1 for a window with no real tap
 
@@ -300,7 +303,9 @@ def max_pool_with_argmax(
     """
     x = channels_second(x, 2, channels_last=False)
     axes = Window(kernel_size, strides, padding, dilations, same).over(x.shape[2:])
-    return numbered_maxima("winners_in_examples", x, axes)
+    require(dtype.kind != "u", Status.BAD_PARAMS, f"dtype is {dtype}, but must be able to hold -1")
+    y, indices = numbered_maxima("winners_in_examples", x, axes)
+    return y, as_index_type(indices, dtype, prod(x.shape[1:]))
 
 
 def numbered_maxima(numbering: str, x: Tensor, axes: WindowAxes) -> tuple[Tensor, Tensor]:

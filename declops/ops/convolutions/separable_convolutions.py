@@ -9,7 +9,13 @@ from typing import Any
 
 from declops.ops.convolutions._layers import DepthwiseLayer, Layer
 from declops.ops.convolutions._windows import Padding2, Positive2, Window
-from declops.ops.convolutions.convolutions import POINT, KernelSize2, convolution, convolution_bp
+from declops.ops.convolutions.convolutions import (
+    POINT,
+    KernelSize2,
+    WeightsFormat,
+    convolution,
+    convolution_bp,
+)
 from declops.planning import Tensor
 from declops.planning.epilogue import NO_EPILOGUE, Epilogue
 from declops.schema import splitting
@@ -29,6 +35,7 @@ def depthwise_conv2d(
     dilations: Positive2 = (1, 1),
     same: Flag = False,
     channels_last: Flag = False,
+    weights_format: WeightsFormat = None,
     epilogue: Epilogue = NO_EPILOGUE,
 ) -> Tensor:
     """The convolution of each channel with M filters of its own.
@@ -40,7 +47,7 @@ def depthwise_conv2d(
     array([[[[ 1.,  2., 30., 40.]]]])
     """
     window = Window(kernel_size, strides, padding, dilations, same)
-    return DepthwiseLayer(x, weights, bias, window, channels_last).forward(epilogue)
+    return DepthwiseLayer(x, weights, bias, window, channels_last, weights_format).forward(epilogue)
 
 
 @convolution_bp(backward_of=depthwise_conv2d)
@@ -51,6 +58,7 @@ def depthwise_conv2d_bp(
     grad: Floats,
     *,
     channels_last: bool,
+    weights_format: str | None,
     **window: Any,
 ) -> list[Tensor]:
     """The gradients of `depthwise_conv2d`.
@@ -58,7 +66,9 @@ def depthwise_conv2d_bp(
     >>> tuple(ops.depthwise_conv2d_bp([[[[1.0, 2.0]]]], [[[[3.0, 4.0]]]], [[[[10.0]]]]))
     (array([[[[30., 40.]]]]), array([[[[10., 20.]]]]))
     """
-    return DepthwiseLayer(x, weights, bias, Window(**window), channels_last).backward(grad)
+    return DepthwiseLayer(
+        x, weights, bias, Window(**window), channels_last, weights_format
+    ).backward(grad)
 
 
 def _separable(
@@ -68,13 +78,17 @@ def _separable(
     bias: Tensor | None,
     window: Window,
     channels_last: bool,
+    weights_format: str | None,
 ) -> list[Layer]:
     if point_weights is not None and bias is None and point_weights.ndim != 4:
         point_weights, bias = None, point_weights
     if point_weights is None:
-        return [DepthwiseLayer(x, depth_weights, bias, window, channels_last)]
-    first = DepthwiseLayer(x, depth_weights, None, window, channels_last)
-    return [first, Layer(first.forward(), point_weights, bias, POINT, channels_last)]
+        return [DepthwiseLayer(x, depth_weights, bias, window, channels_last, weights_format)]
+    first = DepthwiseLayer(x, depth_weights, None, window, channels_last, weights_format)
+    return [
+        first,
+        Layer(first.forward(), point_weights, bias, POINT, channels_last, weights_format),
+    ]
 
 
 def _gradient_of_sconv2d(grad: Any, y: Any, x: Any, *parameters: Any, **arguments: Any) -> Any:
@@ -95,6 +109,7 @@ def sconv2d(
     dilations: Positive2 = (1, 1),
     same: Flag = False,
     channels_last: Flag = False,
+    weights_format: WeightsFormat = None,
     epilogue: Epilogue = NO_EPILOGUE,
 ) -> Tensor:
     """A separable convolution: `depthwise_conv2d`, then `pointwise_conv2d`, then the bias.
@@ -108,9 +123,9 @@ def sconv2d(
     30.5
     """
     window = Window(kernel_size, strides, padding, dilations, same)
-    return _separable(x, depth_weights, point_weights, bias, window, channels_last)[-1].forward(
-        epilogue
-    )
+    return _separable(x, depth_weights, point_weights, bias, window, channels_last, weights_format)[
+        -1
+    ].forward(epilogue)
 
 
 @convolution_bp(
@@ -126,6 +141,7 @@ def sconv2d_bp(
     bias: Floats | None = None,
     *,
     channels_last: bool,
+    weights_format: str | None,
     **window: Any,
 ) -> list[Tensor]:
     """The gradients of `sconv2d`. Here `grad` is the second input, not the last.
@@ -133,7 +149,9 @@ def sconv2d_bp(
     >>> tuple(ops.sconv2d_bp([[[[2.0]]]], [[[[1.0]]]], [[[[3.0]]]], [[[[5.0]]]]))
     (array([[[[15.]]]]), array([[[[10.]]]]), array([[[[6.]]]]))
     """
-    layers = _separable(x, depth_weights, point_weights, bias, Window(**window), channels_last)
+    layers = _separable(
+        x, depth_weights, point_weights, bias, Window(**window), channels_last, weights_format
+    )
     gradients = [grad]
     for layer in reversed(layers):
         gradients[:1] = layer.backward(gradients[0])

@@ -27,7 +27,7 @@ from typing import Any
 from declops.base.errors import Status, require
 from declops.base.layouts import resolve_axis
 from declops.declaration import declare
-from declops.ops.common.checks import check_min_rank
+from declops.ops.common.checks import check_min_rank, check_shape
 from declops.ops.common.elementwise import TRANSCENDENTAL
 from declops.ops.common.gradient_rules import masked
 from declops.ops.losses import _weighting as weighting
@@ -38,16 +38,25 @@ from declops.ops.losses._weighting import (
     weighted,
     weighted_by,
 )
+from declops.ops.movement.coordinate_scatters import put_along_axis
+from declops.ops.movement.indexing import take_along_axis
 from declops.ops.pointwise.arithmetic import assign, divide, minimum, squaredsubtract
 from declops.ops.pointwise.arithmetic_gradients import minimum_bp, multiply_bp, squaredsubtract_bp
-from declops.ops.pointwise.conditions import select
-from declops.ops.pointwise.elementary import abs_bp, log
+from declops.ops.pointwise.conditions import select, where
+from declops.ops.pointwise.elementary import abs_bp, exp, log
 from declops.ops.pointwise.sigmoid_activations import sigmoid
 from declops.ops.reductions.reductions import reduce_mean, reduce_sum
-from declops.ops.reductions.softmaxes import Variant, along_lines, log_softmax, log_softmax_bp
-from declops.planning import Tensor, elementwise, full
+from declops.ops.reductions.softmaxes import (
+    Variant,
+    along_lines,
+    log_softmax,
+    log_softmax_bp,
+    softmax,
+)
+from declops.ops.reductions.statistics import reduce_variance, reduce_variance_bp
+from declops.planning import Tensor, as_indices, elementwise, full
 from declops.schema import splitting
-from declops.schema.annotations import Floats, IArg, TArg
+from declops.schema.annotations import Flag, Floats, IArg, Raw, TArg
 from declops.schema.splitting import Labels, Shapes, Split
 from declops.validators import on, validate_input_dimensions_match
 
@@ -202,6 +211,35 @@ def sigm_cross_entropy_loss(
     return weighted(losses, weights, reduction)
 
 
+def _poisson_backward(grad: Any, p: Any, z: Any, *, compute_full_loss: bool) -> tuple[Any, Any]:
+    by_labels = where(z > 1, log(z) + 0.5 / z, 0) - p if compute_full_loss else -p
+    return grad * (exp(p) - z), grad * by_labels
+
+
+@elementwise_loss("log_poisson_loss", _poisson_backward)
+def log_poisson_loss(
+    logits: Floats,
+    weights: Floats,
+    labels: Floats,
+    *,
+    reduction: Reduction = "mean",
+    compute_full_loss: Flag = False,
+) -> Tensor:
+    """The Poisson negative log-likelihood of counts, given the logarithms of their rates.
+
+        L = exp(p) - z * p
+
+    The full loss adds Stirling's estimate of `log(z!)` for the labels above 1.
+
+    >>> ops.log_poisson_loss([0.0, 0.0], 1, [0, 3], reduction="sum")
+    array(2.)
+    """
+    losses = elementwise("poisson_loss", logits, labels, cost=TRANSCENDENTAL)
+    if compute_full_loss:
+        losses = losses + where(labels > 1, elementwise("stirling", labels, cost=TRANSCENDENTAL), 0)
+    return weighted(losses, weights, reduction)
+
+
 def _other_axes(rank: int, arguments: Mapping[str, Any]) -> Labels:
     along = resolve_axis(arguments["axis"], rank)
     return tuple(None if axis == along else axis for axis in range(rank))
@@ -272,6 +310,32 @@ def softmax_cross_entropy_loss_with_logits(
     return along_lines(Variant.CROSS_ENTROPY, logits, (axis,), labels)[0].moveaxis(axis, 0)[0]
 
 
+def _sparse_gradient(grad: Any, loss: Any, labels: Any, logits: Any) -> Any:
+    grad = grad[..., None]
+    shares = masked(softmax(logits) * grad, grad)
+    return None, put_along_axis(shares, labels[..., None], -grad, mode="add")
+
+
+@declare(outputs=["loss"], gradient=_sparse_gradient, split=splitting.leading(0))
+def sparse_softmax_cross_entropy_loss_with_logits(labels: Raw, logits: Floats) -> Tensor:
+    """The cross entropy of logits [..., classes] whose `labels` [...] are the numbers of classes.
+
+        loss = logsumexp(p) - p[label]
+
+    A label that is no class is refused.
+
+    libnd4j takes the logarithm of the softmax, which may have underflowed.
+
+    >>> ops.sparse_softmax_cross_entropy_loss_with_logits([0, 1], [[0, 1000], [0, 1000]])
+    array([1000.,    0.])
+    """
+    check_min_rank(logits, 1, "logits")
+    check_shape(labels, logits.shape[:-1], "labels")
+    classes = as_indices(labels, "labels", 0, logits.shape[-1] - 1)[..., None]
+    rest, peak = along_lines(Variant.LOG_SUM_EXP, logits, (-1,))
+    return (peak - take_along_axis(logits, classes) + rest)[..., 0]
+
+
 def _without_class_axis(weights: Any, rank: int) -> Any:
     if weights.ndim != rank:
         return weights
@@ -332,7 +396,19 @@ def _pairwise(errors: Any, weights: Any) -> tuple[Any, Any, Any]:
     return select(share, losses, share), ratio, centre
 
 
-def _pairwise_gradient(grad: Any, loss: Any, *inputs: Any) -> tuple[Any, ...]:
+def _over_samples(errors: Any) -> dict[str, Any]:
+    return {"axis": tuple(range(1, errors.ndim)), "keepdims": True, "bias_corrected": True}
+
+
+_reduced_pairwise_gradient = weighting.gradient(
+    "mean_pairwssqerr_loss",
+    lambda grad, p, z: _opposite(reduce_variance_bp(p - z, 4 * grad, **_over_samples(p))),
+)
+
+
+def _pairwise_gradient(grad: Any, loss: Any, *inputs: Any, reduction: str | None) -> Any:
+    if reduction:
+        return _reduced_pairwise_gradient(grad, loss, *inputs, reduction=reduction)
     p, given, z = in_type_of(loss, *inputs)
     if not prod(p.shape):
         return assign(p, 0), assign(given, 0), assign(z, 0)
@@ -345,12 +421,18 @@ def _pairwise_gradient(grad: Any, loss: Any, *inputs: Any) -> tuple[Any, ...]:
 
 
 def _split_batch(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
+    if arguments["reduction"]:
+        return weighting.split(lambda rank, _: (0, *[None] * (rank - 1)))(
+            inputs, outputs, arguments
+        )
     weights = {1: 0} if len(inputs[1] or ()) == len(inputs[0] or ()) else {}
     return splitting.by_batch({0: 0, 2: 0} | weights, {}, "add")(inputs, outputs, arguments)
 
 
 @loss(kernel="composite", gradient=_pairwise_gradient, split=_split_batch)
-def mean_pairwssqerr_loss(predictions: Floats, weights: Floats, labels: Floats) -> Tensor:
+def mean_pairwssqerr_loss(
+    predictions: Floats, weights: Floats, labels: Floats, *, reduction: Reduction | None = None
+) -> Tensor:
     """The squared error of the differences between pairs of elements, within each sample.
 
         L[b] = 2 * (sum(d²) / n - (sum(d) / n)²),  d = p[b] - z[b]
@@ -361,10 +443,16 @@ def mean_pairwssqerr_loss(predictions: Floats, weights: Floats, labels: Floats) 
     In the last line `L` is `[batch, 1, ...]` and the weights are as given, so a full array of
     them counts `L[b]` by their sum over the sample.
 
+    With a `reduction`, it is libnd4j's later form. `L` is weighted and reduced as any other loss,
+    and is four times the bias-corrected variance of `d`.
+
     >>> ops.mean_pairwssqerr_loss([[1, 3], [5, 5]], 1, [[0, 0], [0, 0]])
     array(2.)
     """
     check_min_rank(predictions, 1, "predictions")
+    if reduction:
+        variances = reduce_variance(predictions - labels, **_over_samples(predictions))
+        return weighted(4 * variances, weights, reduction)
     weights = weighting.fitted(weights, predictions.shape)
     if not predictions.size:
         return full([], 0, predictions.dtype)

@@ -14,10 +14,9 @@ from declops.base.errors import Status, require
 from declops.base.layouts import broadcast_shapes, broadcasts_to
 from declops.declaration import declare
 from declops.op import Op
-from declops.ops.common.gradients import input_gradients
+from declops.ops.common.deriving import derived_gradients
 from declops.ops.common.reducing import sum_to_shape
 from declops.ops.pointwise import arithmetic, remainders
-from declops.ops.pointwise.identities import zeros_as
 from declops.planning import Tensor, elementwise
 from declops.schema import splitting
 from declops.schema.annotations import Floats
@@ -44,9 +43,8 @@ def _derived_from(forward: Op[Tensor]) -> Callable[[Callable[[], None]], Op[Grad
     gives only the name and the docstring."""
 
     def planner(x: Floats, y: Floats, grad: Floats) -> Gradients:
-        z = forward(x, y)  # its steps are dropped, unless the rule reads it
-        of_x, of_y = input_gradients(forward, [x, y], {}, [z], [_spread(x, y, grad)])
-        return zeros_as(x) if of_x is None else of_x, zeros_as(y) if of_y is None else of_y
+        of_x, of_y = derived_gradients(forward, [x, y], {}, [_spread(x, y, grad)])
+        return of_x, of_y
 
     def decorate(page: Callable[[], None]) -> Op[Gradients]:
         for attribute in "__module__", "__name__", "__doc__":

@@ -111,9 +111,10 @@ def run_layer(
     h: Tensor | None = None,
     cell_clip: float = inf,
     projection_clip: float = inf,
+    activations: Sequence[float] | None = None,
 ) -> None:
     """From each direction's input and the `first` h and c, fill `y` [D, T, N, P], the `last` h
-    and c, and those parts of a `History` that are given."""
+    and c, and those parts of a `History` that are given. `activations` are as in activations.h."""
     dtype, rows = y.dtype, (size.directions, size.batch)
     if h is None:
         h = empty([size.directions, 2, size.batch, size.outputs], dtype)
@@ -149,6 +150,7 @@ def run_layer(
         y_strides=y.strides,
         cell_clip=cell_clip,
         projection_clip=projection_clip,
+        activations=activations,
         **weight_fields(u=u, r=r),
     )
 
@@ -170,6 +172,8 @@ def run_layer_backwards(
     last: Sequence[Tensor | None],
     *,
     first: Sequence[Tensor],
+    cell_clip: float = inf,
+    activations: Sequence[float] | None = None,
 ) -> StepGradients:
     """From the gradients of each direction's output and of the `last` h and c, fill those of the
     `first`. The `dys` have the same strides, and contiguous rows."""
@@ -200,6 +204,8 @@ def run_layer_backwards(
         **found._asdict(),
         sizes=list(size),
         dy_strides=dys[0].strides,
+        cell_clip=cell_clip,
+        activations=activations,
         **weight_fields(u=u, r=r),
     )
     return found

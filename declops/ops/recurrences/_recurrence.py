@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import Any
 
 from declops.base.layouts import Shape
 from declops.declaration import declare
@@ -19,6 +20,11 @@ def check_shapes(**expected: tuple[Tensor | None, Shape]) -> None:
     for name, (x, shape) in expected.items():
         if x is not None:
             check_shape(x, shape, name)
+
+
+def relaid(x: Any, source: str, target: str) -> Any:
+    """A view in another layout, each of which has a letter for an axis."""
+    return x.transpose(tuple(map(source.index, target)))
 
 
 def run_plain(

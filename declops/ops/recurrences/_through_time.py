@@ -150,8 +150,12 @@ def lstm(
     forget_bias: float,
     peephole: bool,
     projection: bool,
+    direct: Any = None,
 ) -> list[Any]:
-    """`to_a` is a slope with respect to a, known for all steps; `of_a` is a's gradient at one."""
+    """`direct` is what reaches the gates' inputs from outside the recurrence, if anything does.
+
+    `to_a` is a slope with respect to a, known for all steps; `of_a` is a's gradient at one.
+    """
     (h, c), (grad_h, grad_c) = states, grads
     h_prev, c_prev, width = _previous(h0, h), _previous(c0, c), 4 * c.shape[2]
     z = matmul(x, wx) + matmul(h_prev, wh) + b
@@ -164,6 +168,10 @@ def lstm(
     to_zo, to_c, to_c_prev = squashed * o * (1 - o), o * (1 - squashed * squashed), f
     if peephole:
         to_c, to_c_prev = to_c + to_zo * po, f + to_zi * pi + to_zf * pf
+    if direct is not None:
+        direct_i, direct_f, _, direct_o = _blocks(direct, 4)
+        grad_c = grad_c + direct_o * po if peephole else grad_c
+        direct_c_prev = direct_i * pi + direct_f * pf if peephole else zeros_as(c)
 
     def step(t: int, carry: Any) -> tuple[Any, Any]:
         of_h = of_shown = grad_h[t] + carry[0]
@@ -173,8 +181,10 @@ def lstm(
         of_c = grad_c[t] + carry[1] + of_shown * to_c[t]
         of_c = of_c * (abs(c[t]) < abs(cell_clip)) if cell_clip else of_c
         of_gates = of_c * to_zi[t], of_c * to_zf[t], of_c * to_zg[t], of_shown * to_zo[t]
-        of_z = concat(*of_gates, axis=1)
-        return (_times_transposed(of_z, wh), of_c * to_c_prev[t]), concat(of_z, of_h, axis=1)
+        of_z, of_c_prev = concat(*of_gates, axis=1), of_c * to_c_prev[t]
+        if direct is not None:
+            of_z, of_c_prev = of_z + direct[t], of_c_prev + direct_c_prev[t]
+        return (_times_transposed(of_z, wh), of_c_prev), concat(of_z, of_h, axis=1)
 
     (grad_h0, grad_c0), found = _retrace(step, (zeros_as(h0), zeros_as(c0)), concat(z, h, axis=2))
     grad_z, grad_projected = found[..., :width], found[..., width:]

@@ -21,12 +21,12 @@ from declops.base.array_list import NDArrayList
 from declops.base.arrays import as_array
 from declops.base.dtypes import Array
 from declops.base.errors import OpError, Status, require
-from declops.base.layouts import Shape, check_size
-from declops.calls.call import RawCall
+from declops.base.layouts import Shape, check_size, resolve_axis
+from declops.calls.call import RawCall, with_inputs_as
 from declops.declaration import declare
 from declops.ops.stateful._eager import EagerArrayOp, EagerOp
 from declops.planning.indices import whole_numbers
-from declops.schema.annotations import Flag, IArg, IArgs, Object, Range
+from declops.schema.annotations import B_ARG, Flag, IArg, IArgs, Object, Range
 from declops.schema.descriptor import InputKind
 
 Values: TypeAlias = Annotated[Array, InputKind.RAW]
@@ -102,11 +102,19 @@ def _stacked(array_list: NDArrayList, indices: Sequence[int]) -> Array:
     return np.array(arrays, dtype).reshape(len(arrays), *shape)
 
 
-@gives_list(aliases=_tensorflow("", "Create"))
+def _size_first(raw: RawCall) -> RawCall:
+    """In libnd4j's later form, the inputs are the size and the shape of an element."""
+    is_later = len(raw.inputs) == 2 or (len(raw.inputs) == 1 and B_ARG in raw.named)
+    return with_inputs_as(create_list.descriptor.i_args[:1], raw, 0) if is_later else raw
+
+
+@gives_list(aliases=_tensorflow("", "Create"), idle_b_args=["clear_on_read"], adapt=_size_first)
 def create_list(
     flow: Object | None = None, *, size: Natural = 0, expandable: Flag = True
 ) -> NDArrayList:
     """A new list of `size` unwritten slots.
+
+    Of two inputs, or of one beside a b_arg, the first is the size. Reading never clears a slot.
 
     libnd4j gives a counter too, and never enforces `expandable`.
 
@@ -177,12 +185,13 @@ def write_list(
 
 
 @gives_list()
-def unstack_list(x: Values) -> NDArrayList:
-    """A new expandable list whose slot k holds `x[k]`. `stack_list` undoes this.
+def unstack_list(x: Values, *, axis: IArg = 0) -> NDArrayList:
+    """A new expandable list whose slot k holds slice k along an axis. `stack_list` undoes this.
 
     >>> list(ops.unstack_list([[1, 2], [3, 4]]))
     [array([1, 2]), array([3, 4])]
     """
+    x = np.moveaxis(x, resolve_axis(axis, x.ndim), 0) if axis else x
     message = f"x has {_length(x)} slices, but may have {_MAX_SLOTS} at most"
     require(len(x) <= _MAX_SLOTS, Status.BAD_LENGTH, message)
     array_list, own = NDArrayList(), x.copy()

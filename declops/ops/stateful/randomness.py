@@ -40,6 +40,7 @@ from declops.planning import (
     shapes_only,
 )
 from declops.schema.annotations import (
+    AS_INPUT,
     FINITE,
     I_ARG,
     Convert,
@@ -79,10 +80,18 @@ def _working_array(shape: Tensor, dtype: DType) -> Tensor:
     return empty(integers_in(shape, "shape"), np.promote_types(dtype, dtypes.FLOAT32))
 
 
-def _draw(kind: int, shape: Tensor, dtype: DType, **parameters: Any) -> Tensor:
+def _draw(kind: int, shape: Tensor, dtype: DType, seed: int = 0, **parameters: Any) -> Tensor:
     y = _working_array(shape, dtype)
     fields: dict[str, Any] = {"offset": 0, "low": 0, "high": 0} | parameters
-    launch("draw", y.dtype, y=y, count=y.size, key=random_key(), distribution=kind, **fields)
+    launch(
+        "draw",
+        y.dtype,
+        y=y,
+        count=y.size,
+        key=random_key(seed or None),
+        distribution=kind,
+        **fields,
+    )
     return y.astype(dtype)
 
 
@@ -108,13 +117,19 @@ def _values_within(low: float, high: float, dtype: DType) -> tuple[float, float]
 
 @distribution()
 def randomuniform(
-    shape: Raw, *, low: Finite = 0.0, high: Finite = 1.0, dtype: FloatType = None
+    shape: Raw,
+    *,
+    low: Annotated[Finite, AS_INPUT] = 0.0,
+    high: Annotated[Finite, AS_INPUT] = 1.0,
+    dtype: FloatType = None,
+    seed: IArg = 0,
 ) -> Tensor:
     """Uniform values from `low` up to but without `high`.
 
-    No value is `high`, even after rounding to `dtype`, unless the two are equal: then all are.
+    No value is `high`, even after rounding to `dtype`, unless the two are equal: then all are. A
+    `seed` other than 0 serves where there is no `rng=`.
 
-    libnd4j has no `dtype`, and checks no argument.
+    libnd4j checks no argument.
 
     >>> y = ops.randomuniform([1000], low=2, high=3)
     >>> bool(2 <= y.min() and y.max() < 3)
@@ -124,7 +139,9 @@ def randomuniform(
     dtype = _result_type(shape, dtype)
     first, last = _values_within(low, high, dtype)
     half_span = min(high, float(np.finfo(dtype).max)) / 2 - first / 2
-    return _draw(_UNIFORM, shape, dtype, offset=first / 2, scale=half_span, low=first, high=last)
+    return _draw(
+        _UNIFORM, shape, dtype, seed, offset=first / 2, scale=half_span, low=first, high=last
+    )
 
 
 @distribution(aliases=["randomnormal"])

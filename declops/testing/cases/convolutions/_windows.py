@@ -17,12 +17,15 @@ def positions(
     dilations: Sequence[int] = (1, 1, 1),
     same: bool = False,
     counts: Sequence[int] | None = None,
+    causal: bool = False,
 ) -> list[Array]:
     """For each axis, the position that each tap of each window reads, as [taps, windows]."""
     found = []
     for axis, (size, taps, stride) in enumerate(zip(sizes, kernel_size, strides, strict=True)):
         extent = (taps - 1) * dilations[axis] + 1
-        if same or padding == "same":
+        if causal:
+            count, pad = -(-size // stride), extent - 1
+        elif same or padding == "same":
             count = counts[axis] if counts else -(-size // stride)
             pad = int(((count - 1) * stride + extent - size) / 2)
         else:

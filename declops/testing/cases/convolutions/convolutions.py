@@ -23,14 +23,18 @@ from declops.testing.differences import evaluate, gradient_of
 _PLAIN = {"kernel_size": None, "strides": (1, 1), "padding": (0, 0)}
 
 
-def _filters(weights: Array, channels_last: bool) -> Array:
-    """As [O, C, all taps]."""
-    weights = np.moveaxis(weights, (-1, -2), (0, 1)) if channels_last else weights
+def _standard(
+    weights: Array, channels_last: bool, weights_format: str | None = None, **_: Any
+) -> Array:
+    """As [O, C, ...]."""
+    if weights_format == "OYXI":
+        return np.moveaxis(weights, -1, 1)
+    is_spatial_first = weights_format == "YXIO" if weights_format else channels_last
+    return np.moveaxis(weights, (-1, -2), (0, 1)) if is_spatial_first else weights
+
+
+def _filters(weights: Array) -> Array:
     return weights.reshape(*weights.shape[:2], prod(weights.shape[2:]))
-
-
-def _kernel_size(weights: Array, channels_last: bool) -> Sequence[int]:
-    return weights.shape[:-2] if channels_last else weights.shape[2:]
 
 
 def _finish(y: Array, bias: Array | None, channels_last: bool) -> Array:
@@ -43,14 +47,21 @@ def _samples(rank: int, filters: int = 3, outputs: int = 3, *, transposed: bool 
     def samples(draw: Draw) -> Iterator[Sample]:
         sizes, taps = (2, 3, 4)[-rank:], (1, 3, 2)[-rank:]
         channels = (2, filters) if transposed else (filters, 2)
+        named = {"weights_format": "OIYX"} if transposed and rank == 3 else {}
         x, weights = draw.normal(2, 2, *sizes), draw.normal(*channels, *taps)
-        yield Sample(x, weights, draw.normal(outputs), padding=1, strides=2)
-        yield Sample(x, weights, padding=(0, 0, -1)[-rank:], kernel_size=taps)
+        yield Sample(x, weights, draw.normal(outputs), padding=1, strides=2, **named)
+        yield Sample(
+            x, weights, padding=(0, 0, -1)[-rank:], kernel_size=taps, weights_format="OIYX"
+        )
+        if rank == 1:
+            yield Sample(x, weights, dilations=2, causal=True)
+        other = np.moveaxis(weights, 1, -1).copy()
         x, weights = restored(x[:1], True).copy(), np.moveaxis(weights, (0, 1), (-1, -2)).copy()
         window = {"padding": "same", "strides": (1, 1, 4)[-rank:]}
         yield Sample(x, weights, draw.normal(1, outputs), **window, channels_last=True)
         if rank > 1:
             yield Sample(x, weights, same=True, dilations=2, channels_last=True)
+        yield Sample(x, other, channels_last=True, weights_format="OYXI")
 
     return samples
 
@@ -64,9 +75,10 @@ def _convolve(
     channels_last: bool = False,
     **window: Any,
 ) -> Array:
-    x, window["kernel_size"] = first(x, channels_last), _kernel_size(weights, channels_last)
+    weights = _standard(weights, channels_last, window.pop("weights_format", None))
+    x, window["kernel_size"] = first(x, channels_last), weights.shape[2:]
     pixels = pixel_numbers(x.shape[2:], positions(x.shape[2:], **window))
-    y = np.einsum(subscripts, _filters(weights, channels_last), gather(x, pixels))
+    y = np.einsum(subscripts, _filters(weights), gather(x, pixels))
     y = y.reshape(len(x), prod(y.shape[1 : 1 - pixels.ndim]), *pixels.shape[1:])
     return _finish(y, bias, channels_last)
 
@@ -90,7 +102,8 @@ reference("pointwise_conv2d", samples=_pointwise_samples)(partial(_dense, **_PLA
 def _separable_samples(draw: Draw) -> Iterator[Sample]:
     for k, sample in enumerate(_samples(2, filters=2, outputs=4)(draw)):
         shape = (1, 1, 4, 4) if "channels_last" in sample.arguments else (4, 4, 1, 1)
-        point_weights = [draw.normal(*shape)] * (k in (1, 2))
+        shape = (4, 1, 1, 4) if sample.arguments.get("weights_format") == "OYXI" else shape
+        point_weights = [draw.normal(*shape)] * (k in (1, 2, 4))
         yield Sample(*sample.inputs[:2], *point_weights, *sample.inputs[2:], **sample.arguments)
 
 
@@ -99,7 +112,8 @@ def sconv2d(x: Array, depth_weights: Array, point_weights: Any, bias: Any, **win
     if point_weights is None or point_weights.ndim != 4:
         return _depthwise(x, depth_weights, point_weights if bias is None else bias, **window)
     y = _depthwise(x, depth_weights, **window)
-    return _dense(y, point_weights, bias, channels_last=window["channels_last"], **_PLAIN)
+    layouts = {name: window[name] for name in ("channels_last", "weights_format")}
+    return _dense(y, point_weights, bias, **layouts, **_PLAIN)
 
 
 def _transposed(
@@ -111,9 +125,10 @@ def _transposed(
     channels_last: bool = False,
     **window: Any,
 ) -> Array:
-    x, window["kernel_size"] = first(x, channels_last), _kernel_size(weights, channels_last)
+    weights = _standard(weights, channels_last, window.pop("weights_format", None))
+    x, window["kernel_size"] = first(x, channels_last), weights.shape[2:]
     pixels = pixel_numbers(sizes, positions(sizes, **window, counts=x.shape[2:]))
-    taps = np.einsum("cot,nc...->not...", _filters(weights, channels_last), x)
+    taps = np.einsum("cot,nc...->not...", _filters(weights), x)
     return _finish(scatter(taps, pixels, sizes), bias, channels_last)
 
 
@@ -127,11 +142,13 @@ def deconv2d(x: Array, weights: Array, bias: Array | None, **window: Any) -> Arr
     sizes = first(x, window["channels_last"]).shape[2:]
     if window["same"] or window["padding"] == "same":
         return _transposed(x, weights, bias, np.multiply(sizes, window["strides"]), **window)
-    taps = _kernel_size(weights, window["channels_last"])
+    taps = _standard(weights, **window).shape[2:]
     return _transposed(x, weights, bias, _grown(sizes, taps, **window), **window)
 
 
-for _name in "conv1d", "conv2d", "conv3dnew", "depthwise_conv2d", "deconv2d", "sconv2d":
+reference("deconv3d", samples=_samples(3, transposed=True))(deconv2d)
+
+for _name in "conv1d", "conv2d", "conv3dnew", "depthwise_conv2d", "deconv2d", "deconv3d", "sconv2d":
     gradient_of(_name)
 
 

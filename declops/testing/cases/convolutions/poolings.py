@@ -128,7 +128,7 @@ _define("pnormpool2d", _samples(_IMAGES, {"p": 1}, _LAST, {"p": 5}), _norms, _no
 
 
 @reference(samples=_samples(_IMAGES))
-def max_pool_with_argmax(x: Array, **window: Any) -> Any:
+def max_pool_with_argmax(x: Array, *, dtype: Any, **window: Any) -> Any:
     pixels = pixel_numbers(x.shape[2:], positions(x.shape[2:], **window))
     y, taps = _maxima(x, pixels)
     numbers = np.broadcast_to(np.arange(prod(x.shape[1:])).reshape(x.shape[1:]), x.shape)

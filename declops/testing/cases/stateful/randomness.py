@@ -1,5 +1,6 @@
 """Random ops. A statistic may be six standard errors from its expectation."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -37,7 +38,9 @@ def _expect_quantiles(
 
 
 @judge(samples=_shapes(low=-2, high=6))
-def randomuniform(results: Any, shape: Array, *, low: float, high: float, dtype: Any) -> None:
+def randomuniform(
+    results: Any, shape: Array, *, low: float, high: float, dtype: Any, seed: int
+) -> None:
     _expect_quantiles(results, shape, dtype, {p: low + p * (high - low) for p in (0.1, 0.5, 0.8)})
     expect(((low <= results[0]) & (results[0] < high)).all(), "a value is out of range")
 
@@ -105,3 +108,56 @@ def random_crop(results: Any, x: Array, shape: Array, *, seed: int) -> None:
         corner = np.unravel_index(np.argmax(x == y.flat[0]), x.shape)
         block = x[tuple(slice(start, start + n) for start, n in zip(corner, y.shape, strict=True))]
         expect(np.array_equal(y, block), "the result is no block of x")
+
+
+def _parameters(*values: float) -> Samples:
+    def samples(draw: Draw) -> Iterator[Sample]:
+        yield from (Sample(np.array(shape, int), values) for shape in [(), (0, 3), (2, 5), (9001,)])
+        yield Sample([3000], values[-1], dtype="float32")
+
+    return samples
+
+
+def _by_parameter(y: Array, shape: Array, parameters: Array) -> Any:
+    expect(y.shape == (*shape.flat, *parameters.shape), f"the shape is {y.shape}")
+    return zip(
+        y.reshape(-1, max(parameters.size, 1)).T, parameters.astype(float).flat, strict=False
+    )
+
+
+@judge(
+    samples=lambda draw: [
+        *_parameters(0.5, 1, 2, 30)(draw),
+        Sample([5000], [[1.0], [3.0]], [0.5, 4.0]),
+    ]
+)
+def random_gamma(results: Any, shape: Array, alpha: Array, rate: Any, **_: Any) -> None:
+    scaled = results[0] * (1.0 if rate is None else rate)
+    for y, a in _by_parameter(scaled, shape, alpha + 0 * (0 if rate is None else rate)):
+        for x in a / 2, a, a + a**0.5:  # for these shapes, the tail has a closed form
+            whole = sum(math.exp(-x) * x**k / math.factorial(k) for k in range(int(a)))
+            _expect_share(y > x, math.erfc(x**0.5) if a == 0.5 else whole)
+
+
+@judge(samples=_parameters(0, 0.3, 9.5, 10, 75, 1000))
+def random_poisson(results: Any, shape: Array, rate: Array, **_: Any) -> None:
+    for y, mean in _by_parameter(results[0], shape, rate):
+        for most in int(mean - mean**0.5), int(mean), int(mean + 2 * mean**0.5):
+            logs = [k * math.log(mean or 1) - mean - math.lgamma(k + 1) for k in range(most + 1)]
+            _expect_share(y <= most, min(sum(map(math.exp, logs)), 1))
+
+
+def _logits(draw: Draw) -> Iterator[Sample]:
+    yield Sample(draw.normal(3, 5) - 20, count=4000, batch_axis=0)
+    yield Sample([[0.0, -np.inf], [-np.inf, 1.0], [2.0, -np.inf]], count=500, dtype="int32")
+
+
+@judge(samples=_logits)
+def random_multinomial(
+    results: Any, logits: Array, *, count: int, batch_axis: int, dtype: Any
+) -> None:
+    rows, draws = (np.moveaxis(each, batch_axis, 0) for each in (logits, results[0]))
+    expect(draws.shape == (len(rows), count), f"the shape is {results[0].shape}")
+    for row, classes in zip(rows, draws, strict=True):
+        for k, probability in enumerate(np.exp(row - np.logaddexp.reduce(row))):
+            _expect_share(classes == k, probability)

@@ -1,6 +1,7 @@
 // The time loop of one LSTM layer's gradient. It leaves dz, the gradient of the gates' inputs, for
 // every step; those of the weights and of x are then large products.
 // Types: floats
+#include "activations.h"
 #include "sequence.h"
 
 // `gates` and `c` are the forward pass's, and `u` and `r` are transposed. Arrays have the direction
@@ -10,7 +11,8 @@
 ARGUMENTS(Backward, const T *gates; const T *c; const T *u; const T *r; const T *peephole;
           const T *const *dy; const T *last_dh; const T *last_dc; const i64 *lengths; T *dz;
           T *first_dh; T *dc; T *dh; T *m; T *e; T *dm; const i64 *sizes; const i64 *u_layout;
-          const i64 *r_layout; const i64 *dy_strides);
+          const i64 *r_layout; const i64 *dy_strides; f64 cell_clip;
+          const f64 *activations);
 
 INLINE T *dh_in(const Moment *now, i64 slot) {
     return ((const Backward *)now->args)->dh + row_in(now, 2, slot % 2, 0) * now->size.outputs;
@@ -30,6 +32,7 @@ typedef struct {
     const T *gates, *old_c, *c, *peephole, *dm;
     T *dz, *dc, *m;
     i64 cells;
+    T clip;
 } Cells;
 
 INLINE Vec peeping(const Cells *row, int which, Vec sum, Vec dz, i64 j, i64 left) {
@@ -37,18 +40,20 @@ INLINE Vec peeping(const Cells *row, int which, Vec sum, Vec dz, i64 j, i64 left
     return mul_add(load_upto(row->peephole + which * row->cells + j, left, 0), dz, sum);
 }
 
-INLINE void differentiate_cells(const Cells *row, i64 j, i64 left) {
+INLINE void differentiate_cells(const Cells *row, const Choice *chosen, i64 j, i64 left) {
     Vec gate[GATES], dz[GATES];
     UNROLL for (int k = 0; k < GATES; k++)
         gate[k] = load_upto(row->gates + k * row->cells + j, left, 0);
     Vec i = gate[INPUT], f = gate[FORGET], g = gate[CANDIDATE], o = gate[OUTPUT];
-    Vec squashed = vtanh(load_upto(row->c + j, left, 0)), dm = load_upto(row->dm + j, left, 0);
-    dz[OUTPUT] = dm * squashed * o * (1 - o);
-    Vec dc = mul_add(dm * o, 1 - squashed * squashed, load_upto(row->dc + j, left, 0));
+    Vec c = load_upto(row->c + j, left, 0), dm = load_upto(row->dm + j, left, 0);
+    Vec squashed = activate(chosen, OF_STATE, c);
+    dz[OUTPUT] = through(chosen, OF_GATES, o, dm * squashed);
+    Vec dc = through(chosen, OF_STATE, squashed, dm * o) + load_upto(row->dc + j, left, 0);
     dc = peeping(row, 2, dc, dz[OUTPUT], j, left);
-    dz[INPUT] = dc * g * i * (1 - i);
-    dz[FORGET] = dc * load_upto(row->old_c + j, left, 0) * f * (1 - f);
-    dz[CANDIDATE] = dc * i * (1 - g * g);
+    if (row->clip < HIGHEST) dc = zero_unless(absolute(c) != row->clip, dc);
+    dz[INPUT] = through(chosen, OF_GATES, i, dc * g);
+    dz[FORGET] = through(chosen, OF_GATES, f, dc * load_upto(row->old_c + j, left, 0));
+    dz[CANDIDATE] = through(chosen, OF_CANDIDATE, g, dc * i);
     dc = peeping(row, 1, peeping(row, 0, dc * f, dz[INPUT], j, left), dz[FORGET], j, left);
     store_upto(row->dc + j, left, dc);
     UNROLL for (int k = 0; k < GATES; k++) store_upto(row->dz + k * row->cells + j, left, dz[k]);
@@ -73,10 +78,14 @@ static void step_cells(const Moment *now, i64 begin, i64 end) {
             .dc = args->dc + row_in(now, 1, 0, n) * cells,
             .m = args->r ? args->m + row_now(now, n) * cells : NULL,
             .cells = cells,
+            .clip = (T)args->cell_clip,
         };
         if (is_active(now, n)) {
             if (!args->r) total_gradient(now, n, dm + n * cells, begin, end);
-            for (i64 j = begin; j < end; j += LANES) differentiate_cells(&row, j, end - j);
+            const Choice *chosen = (const Choice *)args->activations;
+            for (i64 j = begin; j < end; j += LANES)
+                if (chosen) differentiate_cells(&row, chosen, j, end - j);
+                else differentiate_cells(&row, NULL, j, end - j);
             continue;
         }
         for (i64 gate = 0; gate < GATES; gate++)

@@ -1,5 +1,6 @@
 // The time loop of one LSTM layer, given x @ W + b for every step.
 // Types: floats
+#include "activations.h"
 #include "sequence.h"
 
 // Arrays have the direction as their first axis, except the list `z` of [steps, batch, 4, cells]
@@ -10,7 +11,7 @@ ARGUMENTS(Forward, const T *const *z; const T *u; const T *r; const T *peephole;
           const T *first_h; const T *first_c; const i64 *lengths; T *y; T *last_h; T *last_c;
           T *h; T *c; i64 h_slots; i64 c_slots; T *gates; T *hu; T *m; const i64 *sizes;
           const i64 *u_layout; const i64 *r_layout; const i64 *y_strides; f64 cell_clip;
-          f64 projection_clip);
+          f64 projection_clip; const f64 *activations);
 
 INLINE i64 state_row(const Moment *now, i64 slots, i64 slot) {
     return row_in(now, slots, slots == 2 ? slot % 2 : slot, 0);
@@ -96,21 +97,21 @@ INLINE void keep_gate(const Cells *row, int gate, Vec value, i64 j, i64 left) {
     if (row->gates) store_upto(row->gates + gate * row->cells + j, left, value);
 }
 
-INLINE void update_cells(const Cells *row, i64 j, i64 left) {
+INLINE void update_cells(const Cells *row, const Choice *chosen, i64 j, i64 left) {
     Vec c = load_upto(row->old_c + j, left, 0);
-    Vec i = vsigmoid(peeping(row, 0, gate_input(row, INPUT, j, left), c, j, left));
-    Vec f = vsigmoid(peeping(row, 1, gate_input(row, FORGET, j, left), c, j, left));
-    Vec g = vtanh(gate_input(row, CANDIDATE, j, left));
+    Vec i = activate(chosen, OF_GATES, peeping(row, 0, gate_input(row, INPUT, j, left), c, j, left));
+    Vec f = activate(chosen, OF_GATES, peeping(row, 1, gate_input(row, FORGET, j, left), c, j, left));
+    Vec g = activate(chosen, OF_CANDIDATE, gate_input(row, CANDIDATE, j, left));
     store_upto(row->c + j, left, clamp(mul_add(f, c, i * g), splat(-row->clip), splat(row->clip)));
     keep_gate(row, INPUT, i, j, left);
     keep_gate(row, FORGET, f, j, left);
     keep_gate(row, CANDIDATE, g, j, left);
 }
 
-INLINE void emit_cells(const Cells *row, i64 j, i64 left) {
+INLINE void emit_cells(const Cells *row, const Choice *chosen, i64 j, i64 left) {
     Vec c = load_upto(row->c + j, left, 0);
-    Vec o = vsigmoid(peeping(row, 2, gate_input(row, OUTPUT, j, left), c, j, left));
-    Vec m = o * vtanh(c);
+    Vec o = activate(chosen, OF_GATES, peeping(row, 2, gate_input(row, OUTPUT, j, left), c, j, left));
+    Vec m = o * activate(chosen, OF_STATE, c);
     store_upto(row->m + j, left, m);
     if (row->y) {
         __builtin_prefetch(row->y + row->y_stride + j);
@@ -120,13 +121,15 @@ INLINE void emit_cells(const Cells *row, i64 j, i64 left) {
 }
 
 // Two loops, since one chain through both exponentials is too long for the processor to overlap.
-static void run_cells(Cells row, i64 begin, i64 end) {
+INLINE void run_cells(Cells row, const Choice *chosen, i64 begin, i64 end) {
     i64 whole = begin + (end - begin) / LANES * LANES;
-    for (i64 j = begin; j < whole; j += LANES) update_cells(&row, j, LANES);
-    if (whole < end) update_cells(&row, whole, end - whole);
-    for (i64 j = begin; j < whole; j += LANES) emit_cells(&row, j, LANES);
-    if (whole < end) emit_cells(&row, whole, end - whole);
+    for (i64 j = begin; j < whole; j += LANES) update_cells(&row, chosen, j, LANES);
+    if (whole < end) update_cells(&row, chosen, whole, end - whole);
+    for (i64 j = begin; j < whole; j += LANES) emit_cells(&row, chosen, j, LANES);
+    if (whole < end) emit_cells(&row, chosen, whole, end - whole);
 }
+
+static void run_usual_cells(Cells row, i64 begin, i64 end) { run_cells(row, NULL, begin, end); }
 
 // Beyond its length a sample keeps its state. `old_m` is null if there is a projection.
 static void rest_cells(Cells row, const T *old_m, i64 begin, i64 count) {
@@ -162,8 +165,10 @@ static void step_cells(const Moment *now, i64 begin, i64 end) {
             .hu_spread = is_interleaved(args) ? GATES : 1,
             .clip = (T)args->cell_clip,
         };
-        if (is_active(now, n)) run_cells(row, begin, end);
-        else rest_cells(row, args->r ? NULL : old_h + n * cells, begin, end - begin);
+        if (!is_active(now, n))
+            rest_cells(row, args->r ? NULL : old_h + n * cells, begin, end - begin);
+        else if (args->activations) run_cells(row, (const Choice *)args->activations, begin, end);
+        else run_usual_cells(row, begin, end);
     }
 }
 

@@ -1,0 +1,1 @@
+"""Samples and references for `ops/images`."""

@@ -28,7 +28,8 @@ _GRAD, _GRADS = (
 
 
 def _signature(operands: Sequence[Operand], differentiated: Sequence[Operand]) -> inspect.Signature:
-    parameters, kind = [], inspect.Parameter.POSITIONAL_OR_KEYWORD
+    parameters = []
+    kind: Any = inspect.Parameter.POSITIONAL_OR_KEYWORD
     for each in operands:
         hint: Any = Floats if each in (*differentiated, _GRAD, _GRADS) else Raw
         own = inspect.Parameter.VAR_POSITIONAL if each.variadic else kind

@@ -40,7 +40,7 @@ def public_signature(descriptor: OpDescriptor, returns_one: bool) -> Signature:
     for each in descriptor._input_args:
         follows_default = inputs and inputs[-1].default is not Parameter.empty
         default = None if each.required and follows_default else each.default
-        annotation = _Text(f"{each.type} | ArrayLike")
+        annotation = _Text(f"{each.type} | ArrayLike" + " | None" * (default is not each.default))
         kind = Parameter.POSITIONAL_OR_KEYWORD
         inputs.append(Parameter(each.name, kind, default=default, annotation=annotation))
     taken = {each.name for each in inputs}

@@ -16,7 +16,7 @@ class Sample:
     """
 
     def __init__(self, *inputs: Any, **arguments: Any) -> None:
-        self.inputs = [x if x is None else np.asarray(x) for x in inputs]
+        self.inputs: list[Any] = [x if x is None else np.asarray(x) for x in inputs]
         self.arguments = arguments
 
     def __repr__(self) -> str:

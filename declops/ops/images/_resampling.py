@@ -53,7 +53,7 @@ class Sampling(NamedTuple):
         is_aligned = self.mode == "align_corners" and self.size > 1
         return self.length - is_aligned, self.size - is_aligned
 
-    def positions(self) -> Array:
+    def positions(self) -> Any:
         """Where each output lies in the input. One division leaves wholes and halves exact."""
         above, below = self.ratio
         halves = 2.0 * np.arange(self.size) + (self.mode in ("half_pixel", "centre"))

@@ -21,6 +21,8 @@ from declops.ops.common.checks import check_rank, check_shape
 from declops.ops.common.gradient_rules import scattered_back
 from declops.ops.common.moving import Count
 from declops.ops.images.resizing import InputSize
+from declops.ops.movement.indexing import gather
+from declops.ops.pointwise.conditions import where
 from declops.planning import Tensor, as_indices, constant, empty, launch
 from declops.schema.annotations import AS_INPUT, I_ARG, Floats, Range, Raw, TArg
 from declops.schema.descriptor import Trait
@@ -45,7 +47,7 @@ def _grid(boxes: Any, axis: int, length: int, size: int, method: str) -> _Grid:
     first, second = (boxes[:, k, None, None, None].astype(FLOAT64) for k in (axis, axis + 2))
     positions = (first * (1 - shares) + second * shares) * (length - 1)
     inside = ops.boolean_and(positions >= 0, positions <= length - 1)
-    positions = ops.where(inside, positions, 0)
+    positions = where(inside, positions, 0)
     if method == "nearest":
         return _Grid(shares, inside, [ops.floor(positions + 0.5)], [ops.ones_as(positions)])
     low = ops.floor(positions)
@@ -75,12 +77,12 @@ def _crop_gradient(
     grad: Any, y: Any, image: Any, boxes: Any, sources: Any, *, size: Any, method: str, **_: Any
 ) -> Any:
     rows, columns = grids = _grids(image.shape, boxes, size, method)
-    grad, pixels = ops.where(ops.boolean_and(rows.inside, columns.inside), grad, 0), _pixels(image)
+    grad, pixels = where(ops.boolean_and(rows.inside, columns.inside), grad, 0), _pixels(image)
     of_image, slopes = [], [0, 0]
     for i, j, places in _corners(image.shape, sources, rows, columns):
         weight = (rows.weights[i] * columns.weights[j]).astype(grad.dtype)
         of_image.append(scattered_back(grad * weight, places, 0, len(pixels)))
-        seen = (grad * ops.gather(pixels, places)).sum(-1, keepdims=True)
+        seen = (grad * gather(pixels, places)).sum(-1, keepdims=True)
         slopes = [
             slopes[0] + (2 * i - 1) * seen * columns.weights[j],
             slopes[1] + (2 * j - 1) * seen * rows.weights[i],
@@ -126,7 +128,7 @@ def crop_and_resize(
     )
     working = widened(floating(image.dtype))
     taps = {
-        (i, j): ops.gather(_pixels(image), places)
+        (i, j): gather(_pixels(image), places)
         for i, j, places in _corners(image.shape, sources, rows, columns)
     }
 
@@ -136,19 +138,16 @@ def crop_and_resize(
         return blend
 
     if method == "bilinear":
-        taps[0, 0] = between(
-            *[between(taps[i, 0], taps[i, 1], columns) for i in range(2)], grid=rows
-        )
+        upper, lower = (between(taps[i, 0], taps[i, 1], columns) for i in range(2))
+        taps[0, 0] = between(upper, lower, rows)
     beyond = empty([], image.dtype).assign(outside)
     return y.assign(
-        ops.where(
-            ops.boolean_and(rows.inside, columns.inside), taps[0, 0].astype(image.dtype), beyond
-        )
+        where(ops.boolean_and(rows.inside, columns.inside), taps[0, 0].astype(image.dtype), beyond)
     )
 
 
 def _suppress(
-    scores: Tensor, limit: int, threshold: float, score_threshold: float, **given: Tensor | None
+    scores: Tensor, limit: int, threshold: float, score_threshold: float, **given: Any
 ) -> Tensor:
     kept = empty([min(limit, scores.size)], INT64)
     launch(
@@ -260,10 +259,10 @@ def _drawing_gradient(grad: Any, y: Any, images: Any, boxes: Any, colours: Any) 
     owners = outlines(boxes, size=images.shape[1:3])
     is_drawn = (owners >= 0)[..., None]
     of_used = scattered_back(
-        ops.where(is_drawn, grad, 0), ops.floormod(owners, len(colours)), 0, len(colours)
+        where(is_drawn, grad, 0), ops.floormod(owners, len(colours)), 0, len(colours)
     )
     return (
-        ops.where(is_drawn, 0, grad),
+        where(is_drawn, 0, grad),
         None,
         ops.pad(of_used, [(0, 0), (0, colours.shape[1] - y.shape[3])]),
     )
@@ -289,7 +288,5 @@ def draw_bounding_boxes(images: Raw, boxes: Raw, colours: Raw) -> Tensor:
     message = f"colours has shape {colours.shape}, but needs a row of at least {channels} channels"
     require(len(colours) and colours.shape[1] >= channels, Status.BAD_SHAPE, message)
     owners = outlines(boxes, size=images.shape[1:3])
-    paint = ops.gather(
-        colours[:, :channels].astype(images.dtype), ops.floormod(owners, len(colours))
-    )
-    return ops.where((owners >= 0)[..., None], paint, images)
+    paint = gather(colours[:, :channels].astype(images.dtype), ops.floormod(owners, len(colours)))
+    return where((owners >= 0)[..., None], paint, images)

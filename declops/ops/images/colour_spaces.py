@@ -17,6 +17,8 @@ from declops.base.errors import Status, require
 from declops.base.layouts import resolve_axis
 from declops.declaration import declare
 from declops.ops.common.checks import check_min_rank
+from declops.ops.movement.joining import stack, unstack
+from declops.ops.pointwise.conditions import where
 from declops.planning import Tensor, elementwise
 from declops.schema import splitting
 from declops.schema.annotations import AS_INPUT, Floats, IArg, TArg
@@ -111,26 +113,26 @@ def rgb_to_grs(x: Floats, *, axis: IArg = -1) -> Tensor:
 def _hexagon(r: Any, g: Any, b: Any) -> tuple[Any, Any, Any, Any]:
     """The largest channel, the chroma, which channel leads, and how the other two lean."""
     value = ops.maximum(ops.maximum(r, g), b)
-    leader = ops.where(r == value, 0, ops.where(g == value, 1, 2))
-    lean = ops.where(leader == 0, g - b, ops.where(leader == 1, b - r, r - g))
+    leader = where(r == value, 0, where(g == value, 1, 2))
+    lean = where(leader == 0, g - b, where(leader == 1, b - r, r - g))
     chroma = value - ops.minimum(ops.minimum(r, g), b)
     return value, chroma, leader, ops.divide_no_nan(lean, chroma)
 
 
 def _to_hsv_gradient(grad: Any, y: Any, x: Any, *, axis: int) -> Any:
-    value, chroma, leader, lean = _hexagon(*ops.unstack(x, axis=axis))
-    of_hue, of_saturation, of_value = ops.unstack(grad, axis=axis)
+    value, chroma, leader, lean = _hexagon(*unstack(x, axis=axis))
+    of_hue, of_saturation, of_value = unstack(grad, axis=axis)
     of_lean = ops.divide_no_nan(of_hue / 6, chroma)
-    of_saturation = ops.where(value > 0, of_saturation / value, 0)
+    of_saturation = where(value > 0, of_saturation / value, 0)
     of_chroma = of_saturation - of_lean * lean
     of_largest = of_value + of_chroma - of_saturation * ops.divide_no_nan(chroma, value)
     least = ops.argmin(x, axis=axis)
     channels = [
-        ops.where(leader == k, of_largest, ops.where(leader == (k + 1) % 3, -of_lean, of_lean))
-        - ops.where(least == k, of_chroma, 0)
+        where(leader == k, of_largest, where(leader == (k + 1) % 3, -of_lean, of_lean))
+        - where(least == k, of_chroma, 0)
         for k in range(3)
     ]
-    return ops.stack(*channels, axis=axis)
+    return stack(*channels, axis=axis)
 
 
 @conversion(gradient=_to_hsv_gradient)
@@ -140,10 +142,10 @@ def rgb_to_hsv(x: Floats, *, axis: IArg = -1) -> Tensor:
     >>> ops.rgb_to_hsv([0.0, 0.5, 0.5])
     array([0.5, 1. , 0.5])
     """
-    value, chroma, leader, lean = _hexagon(*ops.unstack(_checked(x, axis), axis=axis))
+    value, chroma, leader, lean = _hexagon(*unstack(_checked(x, axis), axis=axis))
     turns = (lean + 2 * leader.astype(x.dtype)) / 6
-    saturation = ops.where(value <= 0, 0, chroma / value)
-    return ops.stack(ops.where(turns < 0, turns + 1, turns), saturation, value, axis=axis)
+    saturation = where(value <= 0, 0, chroma / value)
+    return stack(where(turns < 0, turns + 1, turns), saturation, value, axis=axis)
 
 
 def _fading(hue: Any) -> list[tuple[Any, Any]]:
@@ -153,14 +155,15 @@ def _fading(hue: Any) -> list[tuple[Any, Any]]:
 
 
 def _from_hsv_gradient(grad: Any, y: Any, x: Any, *, axis: int) -> Any:
-    hue, saturation, value = ops.unstack(x, axis=axis)
-    turning = faded = 0
-    for of_channel, (k, fade) in zip(ops.unstack(grad, axis=axis), _fading(hue), strict=True):
+    hue, saturation, value = unstack(x, axis=axis)
+    turning: Any = 0
+    faded: Any = 0
+    for of_channel, (k, fade) in zip(unstack(grad, axis=axis), _fading(hue), strict=True):
         is_moving = ops.boolean_and(fade > 0, fade < 1)
-        turning = turning + ops.where(is_moving, ops.where(k < 2, of_channel, -of_channel), 0)
+        turning = turning + where(is_moving, where(k < 2, of_channel, -of_channel), 0)
         faded = faded + of_channel * fade
     of_value = grad.sum(axis) - saturation * faded
-    return ops.stack(-6 * turning * saturation * value, -value * faded, of_value, axis=axis)
+    return stack(-6 * turning * saturation * value, -value * faded, of_value, axis=axis)
 
 
 @conversion(gradient=_from_hsv_gradient)
@@ -170,8 +173,8 @@ def hsv_to_rgb(x: Floats, *, axis: IArg = -1) -> Tensor:
     >>> ops.hsv_to_rgb([0.5, 1.0, 0.5])
     array([0. , 0.5, 0.5])
     """
-    hue, saturation, value = ops.unstack(_checked(x, axis), axis=axis)
-    return ops.stack(*[value * (1 - saturation * fade) for _, fade in _fading(hue)], axis=axis)
+    hue, saturation, value = unstack(_checked(x, axis), axis=axis)
+    return stack(*[value * (1 - saturation * fade) for _, fade in _fading(hue)], axis=axis)
 
 
 Factor = Annotated[TArg, AS_INPUT]

@@ -91,7 +91,7 @@ def _general(
     may_differ = method == "nearest" or (method == "bicubic" and not antialias)
     message = "only nearest, and bicubic without antialias, may change mode or exclude_outside"
     require(may_differ or (mode in (None, usual) and exclude_outside), Status.BAD_PARAMS, message)
-    options = {
+    options: dict[str, Any] = {
         "mode": mode or usual,
         "antialias": antialias,
         "exclude_outside": exclude_outside and method != "area",

@@ -101,7 +101,7 @@ def _multi_head_gradient(grads: Any, outputs: Any, *operands: Any, **arguments: 
     attended = dot_product_attention(*heads, mask, **arguments)
     by_head = output_weights.reshape((*projections[2].shape[:2], output_weights.shape[1]))
     seeds = einsum("heo,not->nhet", by_head, grads[0]), *grads[1:]
-    of_heads = _attention_gradient(seeds, attended, *heads, mask, **arguments)
+    of_heads = _attention_gradient(seeds, attended, heads[0], heads[1], heads[2], mask, **arguments)
     return (
         *[einsum("hdf,nhdt->nft", w, g) for w, g in zip(projections, of_heads, strict=True)],
         *[einsum("nft,nhdt->hdf", x, g) for x, g in zip(inputs, of_heads, strict=True)],

@@ -23,6 +23,7 @@ from declops.ops.matrices.linear_algebra import matrix_set_diag
 from declops.ops.matrices.products import matmul
 from declops.ops.movement.joining import concat
 from declops.ops.movement.triangles import matrix_diag, tril
+from declops.ops.pointwise.conditions import where
 from declops.ops.pointwise.identities import ones_as, zeros_as
 from declops.planning import Tensor
 from declops.schema import splitting
@@ -213,8 +214,8 @@ def lstsq(a: Floats, b: Floats, *, ridge: Ridge = 0.0, fast: BArg = True) -> Ten
     require(b.shape[-2] == a.shape[-2], Status.BAD_SHAPE, message)
     matrix, targets = _with_ridge(a.astype(FLOAT64), b.astype(FLOAT64), ridge * fast)
     s, u, v = svd(matrix, compute_uv=True)
-    is_noise = s <= s[..., :1] * (max(matrix.shape[-2:]) * float(np.finfo(FLOAT64).eps))
-    return (v @ (u.mT @ targets / ops.where(is_noise, inf, s)[..., None])).astype(a.dtype)
+    is_noise: Tensor = s <= s[..., :1] * (max(matrix.shape[-2:]) * float(np.finfo(FLOAT64).eps))
+    return matmul(v, u.mT @ targets / where(is_noise, inf, s)[..., None]).astype(a.dtype)
 
 
 @least_squares(obscure=True)

@@ -24,6 +24,7 @@ from declops.ops.common.moving import take
 from declops.ops.matrices._batches import check_matrices, on_matrices, which_matrix
 from declops.ops.movement.creation import progression
 from declops.ops.movement.triangles import matrix_diag_part, tril, triu
+from declops.ops.pointwise.elementary import log
 from declops.planning import Fault, Tensor, empty, launch
 from declops.planning.kernels import constants_for
 from declops.schema import splitting
@@ -218,7 +219,7 @@ def solve(a: Floats, b: Floats, *, adjoint: BArg = False) -> Tensor:
 
 
 def _log_of_diagonal(x: Tensor) -> Tensor:
-    return ops.log(abs(matrix_diag_part(x))).sum(-1)
+    return log(abs(matrix_diag_part(x))).sum(-1)
 
 
 def _logdet_gradient(grad: Any, y: Any, x: Any) -> Any:

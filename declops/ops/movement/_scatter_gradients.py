@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from math import prod
 from typing import Any, TypeAlias
 
@@ -87,7 +88,7 @@ def _of_divide_into(grad: Any, y: Any, x: Any, indices: Any, updates: Any) -> _G
     return grad_x, None, of_log_updates / updates
 
 
-BY_MODE = {
+BY_MODE: dict[str, Callable[..., _Gradients]] = {
     "add": _of_add,
     "subtract": _of_subtract,
     "multiply": _of_multiply,

@@ -38,6 +38,7 @@ Mode: TypeAlias = Literal[
 _KERNEL_MODES = (*get_args(Mode), "max", "min")
 # A float32 sum of this many terms is within 1e-5. The kernel takes longer ones in float64.
 _CROWD_LIMIT = 128
+_UPDATES_PER_TOTAL, _MIN_PIECE, _MAX_PIECES = 32, 1 << 15, 16
 
 
 def _within_rows(
@@ -63,20 +64,27 @@ def _gradient(mode: str) -> GradientRule:
     return rule
 
 
-def _crowds(rows: int, width: int, count: int) -> dict[str, Any]:
-    """How the kernel is to sum in float64 the rows that get many of `count` updates."""
-    if count <= _CROWD_LIMIT:
-        return {"crowd_limit": 0, "all_crowded": False}
-    # Counting a row's updates takes as long as adding up a short row.
-    all_crowded = count >= rows * min(4 * width, _CROWD_LIMIT // 2)
-    counted_bytes = 8 * (count // _CROWD_LIMIT) * (1 + width) + 4 * rows
-    nbytes = 8 * rows * width if all_crowded else counted_bytes
-    return {
-        "crowd_limit": _CROWD_LIMIT,
-        "all_crowded": all_crowded,
-        "scratch_bytes": nbytes,
-        "scratch_users": 1,
-    }
+def _add_by_pieces(x: Tensor, indices: Tensor, updates: Tensor, sign: int) -> Tensor:
+    rows, width, count = len(x), prod(x.shape[1:]), indices.size
+    # A piece's totals take time to clear and to merge, so it should have many updates for each.
+    worthwhile = min(count // (_UPDATES_PER_TOTAL * rows), count * width // _MIN_PIECE, _MAX_PIECES)
+    pieces, y = 1 << max(worthwhile.bit_length() - 1, 0), empty(x.shape, x.dtype)
+    launch(
+        "scatter_totals",
+        x.dtype,
+        x=x,
+        indices=indices,
+        updates=updates,
+        y=y,
+        totals=empty([pieces, rows, width], dtypes.FLOAT64),
+        rows=rows,
+        width=width,
+        count=count,
+        pieces=pieces,
+        sign=sign,
+        may_overwrite=["x"],
+    )
+    return y
 
 
 def scatter_rows(
@@ -87,10 +95,12 @@ def scatter_rows(
     message = f"updates has shape {updates.shape}, but must have {' or '.join(map(str, allowed))}"
     require(updates.shape in allowed, Status.BAD_SHAPE, message)
     indices = on_axis(indices, length=x.shape[0], allow_negative=allow_negative)
-    y = empty(x.shape, x.dtype)
-    element = dtypes.bits_of(x.dtype) if mode == "set" else x.dtype
-    rows, width = x.shape[0], prod(x.shape[1:])
-    may_drift = mode in ("add", "subtract") and x.dtype == dtypes.FLOAT32
+    rows, width, count = len(x), prod(x.shape[1:]), indices.size
+    may_drift = mode in ("add", "subtract") and x.dtype == dtypes.FLOAT32 and count > _CROWD_LIMIT
+    # Counting a row's updates takes as long as adding up a short row.
+    if may_drift and x.size and count >= rows * min(4 * width, _CROWD_LIMIT // 2):
+        return _add_by_pieces(x, indices, updates, 1 if mode == "add" else -1)
+    y, element = empty(x.shape, x.dtype), dtypes.bits_of(x.dtype) if mode == "set" else x.dtype
     launch(
         "scatter",
         element,
@@ -100,10 +110,12 @@ def scatter_rows(
         y=y.reinterpret(element),
         rows=rows,
         width=width,
-        count=indices.size,
+        count=count,
         mode=_KERNEL_MODES.index(mode),
         may_overwrite=["x"],
-        **_crowds(rows, width, indices.size if may_drift else 0),
+        crowd_limit=_CROWD_LIMIT * may_drift,
+        scratch_bytes=(8 * (count // _CROWD_LIMIT) * (1 + width) + 4 * rows) * may_drift,
+        scratch_users=1,
     )
     return y
 

@@ -20,6 +20,8 @@ from declops.ops.common.multiplying import product_by_id, product_by_id_bp
 from declops.ops.common.reducing import sum_dtype
 from declops.ops.movement.indexing import gather
 from declops.ops.movement.scatters import scatter_rows
+from declops.ops.pointwise.arithmetic import divide
+from declops.ops.pointwise.conditions import where
 from declops.planning import Tensor, as_indices, constant, full
 from declops.schema.annotations import AS_INPUT, Floats, Promoted, Raw
 
@@ -47,8 +49,8 @@ def _sizes(ids: Any, y: Any) -> Any:
     return sizes.reshape((len(y), *[1] * (y.ndim - 1)))
 
 
-def _over_sizes(y: Any, ids: Any, power: float) -> Any:
-    return y / (ops.maximum(_sizes(ids, y), 1) ** power).astype(y.dtype)
+def _over_sizes(y: Any, ids: Any, power: float) -> Tensor:
+    return divide(y, (ops.maximum(_sizes(ids, y), 1) ** power).astype(y.dtype))
 
 
 @declare(gradient=lambda grad, y, x, ids, **_: gather(grad, ids))
@@ -115,13 +117,13 @@ def _extreme(mode: str, x: Tensor, ids: Tensor, count: int) -> Tensor:
     largest = float(np.finfo(working).max) if working.kind == "f" else np.iinfo(working).max
     y = _combine(mode, sign * np.inf, x.astype(dtypes.widened(working)), ids, count)
     of_nothing = constant(dtypes.cast_scalar(sign * largest, working))
-    return ops.where(_sizes(ids, y), y, of_nothing).astype(x.dtype)
+    return where(_sizes(ids, y), y, of_nothing).astype(x.dtype)
 
 
 def _extreme_gradient(grad: Any, y: Any, x: Any, ids: Any, **arguments: Any) -> Any:
     is_tied = x == gather(y, ids)
     ties = unsorted_segment_sum(is_tied.astype(grad.dtype), ids, **arguments)
-    return ops.where(is_tied, gather(grad, ids) / gather(ties, ids), 0)
+    return where(is_tied, gather(grad, ids) / gather(ties, ids), 0)
 
 
 @declare(gradient=_extreme_gradient)

@@ -48,7 +48,7 @@ def _straight_through(grad: Any, y: Any, x: Any, *inputs: Any, **arguments: Any)
         arguments[name] if end is None else end.reshape(()) if end.size == 1 else end
         for name, end in zip(("low", "high"), inputs, strict=True)
     ]
-    low, high, _ = _levels(*ends, arguments["bits"], arguments["narrow_range"])
+    low, high, _ = _levels(ends[0], ends[1], arguments["bits"], arguments["narrow_range"])
     clipped = x < low, x > high
     of_ends = [
         None if given is None else unbroadcast(ops.where(mask, grad, 0), end).reshape(given.shape)

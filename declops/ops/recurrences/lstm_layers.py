@@ -142,11 +142,21 @@ class _Layer:
     def _new_states(self) -> list[Tensor]:
         return [empty(self.state_shape, self.x.dtype) for _ in range(2)]
 
-    def forward(self, **history: Tensor) -> list[Tensor]:
+    def forward(self, **history: Any) -> list[Tensor]:
         steps, batch, cells, _, count, _ = self.size
         y, last = empty([steps, batch, count, cells], self.x.dtype), self._new_states()
-        operands = self.size, [self.x] * count, self.weights, self.bias, self.lengths, self.first
-        _lstm.run_layer(*operands, y=y.moveaxis(2, 0), last=last, **history, **self.options)
+        _lstm.run_layer(
+            self.size,
+            [self.x] * count,
+            self.weights,
+            self.bias,
+            self.lengths,
+            self.first,
+            y=y.moveaxis(2, 0),
+            last=last,
+            **history,
+            **self.options,
+        )
         if self.direction == "stack":
             return [y.moveaxis(2, 1).contiguous(), *last]
         joined = y.sum(2) if self.direction == "sum" else y.reshape(steps, batch, count * cells)

@@ -15,6 +15,8 @@ from declops.declaration import declare
 from declops.ops.common.checks import check_shape, require_all
 from declops.ops.common.moving import Count, Positive
 from declops.ops.common.reducing import Reducer, reduce_over, sum_dtype
+from declops.ops.pointwise.comparisons import boolean_and, isfinite
+from declops.ops.pointwise.elementary import clipbyvalue
 from declops.ops.reductions.sorting import searchsorted
 from declops.planning import Tensor, constant, empty, full, launch
 from declops.schema.annotations import AS_INPUT, I_ARG, Floats, IArg, Raw
@@ -111,7 +113,7 @@ def histogram(x: Floats, *, bins: Positive) -> Tensor:
     if not x.size:
         return full([bins], 0, dtypes.INT64)
     low, high = ops.reduce_min(x), ops.reduce_max(x)
-    require_all(ops.isfinite(ops.maximum(abs(low), abs(high))), "x holds a NaN or an infinity")
+    require_all(isfinite(ops.maximum(abs(low), abs(high))), "x holds a NaN or an infinity")
     margin = (low == high).astype(x.dtype) / 2
     low, high = (low - margin) / 2, (high + margin) / 2  # halved, their distance cannot overflow
     edges = 2 * (constant(np.arange(1, bins), x.dtype) * ((high - low) / bins) + low)
@@ -131,7 +133,7 @@ def histogram_fixed_width(
     check_shape(bounds, [2], "bounds")
     low, high = bounds.astype(dtypes.FLOAT64)
     span = high - low
-    require_all(ops.boolean_and(span > 0, span < inf), "bounds must be finite, and rise")
+    require_all(boolean_and(span > 0, span < inf), "bounds must be finite, and rise")
     require_all(x == x, "x holds a NaN")
     scaled = (x.astype(dtypes.FLOAT64) - low) * bins / span
-    return _count(ops.clipbyvalue(scaled, 0, bins - 1), bins)
+    return _count(clipbyvalue(scaled, 0, bins - 1), bins)

@@ -23,6 +23,7 @@ from declops.ops.common.reducing import (
     reduce_over,
     reduced_axes,
 )
+from declops.ops.pointwise.arithmetic import divide_no_nan
 from declops.ops.reductions.reductions import (
     Axes,
     KeepDims,
@@ -149,7 +150,7 @@ def _standardize_gradient(grad: Any, y: Any, x: Any, *, axis: Shape) -> Any:
         return ops.reduce_mean(each, axis=axis, keepdims=True)
 
     stdev = reduce_stdev(x, axis=axis, keepdims=True)
-    return ops.divide_no_nan(grad - mean(grad) - y * mean(grad * y), stdev)
+    return divide_no_nan(grad - mean(grad) - y * mean(grad * y), stdev)
 
 
 @declare(
@@ -168,7 +169,7 @@ def standardize(x: Floats, *, axis: Annotated[IArgs, AS_INPUT]) -> Tensor:
     """
     axes = reduced_axes(axis, x.ndim)
     found = moments_over(x, axes)
-    return found.deviations_times(x, ops.divide_no_nan(1, found.stdev(_divisor(x, axes))))
+    return found.deviations_times(x, divide_no_nan(1, found.stdev(_divisor(x, axes))))
 
 
 def _moments_gradient(grads: Any, outputs: Any, x: Any, axis_input: Any, **arguments: Any) -> Any:

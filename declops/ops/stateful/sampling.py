@@ -9,13 +9,15 @@ from __future__ import annotations
 from math import inf
 from typing import Annotated
 
-from declops import ops
 from declops.base.dtypes import FLOAT64, INT64, DType, floating
 from declops.base.errors import Status, require
 from declops.base.layouts import broadcast_shapes, resolve_axis
 from declops.declaration import declare
 from declops.ops.common.checks import as_index_type, check_rank, require_all
 from declops.ops.common.gradient_rules import no_gradient
+from declops.ops.pointwise.comparisons import boolean_and
+from declops.ops.reductions.scans import cumsum
+from declops.ops.reductions.softmaxes import softmax
 from declops.planning import Tensor, empty, integers_in, launch, random_key
 from declops.schema.annotations import AS_INPUT, I_ARG, DArg, IArg, Promoted, Range, Raw
 
@@ -38,7 +40,7 @@ def _sample(kernel: str, shape: Tensor, parameters: Tensor, seed: int) -> Tensor
 
 
 def _require_positive(x: Tensor, name: str) -> None:
-    require_all(ops.boolean_and(x > 0, x < inf), f"{name} must be positive and finite")
+    require_all(boolean_and(x > 0, x < inf), f"{name} must be positive and finite")
 
 
 @declare(rng=True)
@@ -72,7 +74,7 @@ def random_poisson(shape: Raw, rate: Raw, *, seed: IArg = 0, dtype: DArg | None 
     >>> ops.random_poisson([10000], [0.5, 3.0], rng=1).mean(0).round(1)
     array([0.5, 3. ])
     """
-    require_all(ops.boolean_and(rate >= 0, rate < inf), "rate must be finite, and not negative")
+    require_all(boolean_and(rate >= 0, rate < inf), "rate must be finite, and not negative")
     return _sample("sample_poisson", shape, rate, seed).astype(dtype or rate.dtype)
 
 
@@ -99,7 +101,7 @@ def random_multinomial(
     rows = (logits.T if is_transposed else logits).astype(FLOAT64)
     batch, classes = rows.shape
     require(classes, Status.BAD_SHAPE, f"logits has shape {logits.shape}, and so no classes")
-    totals, y = ops.cumsum(ops.softmax(rows), axis=1), empty([batch, count], INT64)
+    totals, y = cumsum(softmax(rows), axis=1), empty([batch, count], INT64)
     require_all(totals[:, -1] > 0, "the logits hold a NaN or +inf, or only -inf")
     launch(
         "sample_classes",

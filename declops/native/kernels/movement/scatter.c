@@ -4,15 +4,16 @@
 // Types: numbers
 #include <declops/formula.h>
 
+#include "totals.h"
+
 // In the order of scatter_update's modes.
 typedef enum { ADD, SUBTRACT, MULTIPLY, DIVIDE, SUBTRACT_FROM, DIVIDE_INTO, SET, MAX, MIN } Mode;
 
 // x and y are [rows, width], and updates is [count, width].
 // A float32 total stops absorbing its terms as it grows, so with a `crowd_limit`, a row that gets
 // more updates than that is summed in float64. The scratch then has room for a Crowds' arrays.
-// With `all_crowded` every row is summed so, and nothing is counted.
 ARGUMENTS(Scatter, const T *x; const i64 *indices; const T *updates; T *y; i64 rows; i64 width;
-          i64 count; i64 mode; i64 crowd_limit; i64 all_crowded);
+          i64 count; i64 mode; i64 crowd_limit);
 
 typedef struct {
     i64 count;
@@ -35,6 +36,9 @@ typedef struct {
 #define PREFETCHED_BYTES 512
 // Rows of this many elements for each thread are cut lengthwise, which balances any indices.
 #define WIDE_PART (2048 / ELEMENT_BYTES)
+
+INLINE i64 prefetched_bytes(i64 columns) { return min(columns * ELEMENT_BYTES, PREFETCHED_BYTES); }
+INLINE i64 lookahead(i64 bytes) { return LOOKAHEAD_LINES / ceil_div(bytes + CACHE_LINE, CACHE_LINE); }
 
 INLINE Vec combine(Mode mode, Vec a, Vec u) {
     switch (mode) {
@@ -75,8 +79,7 @@ INLINE void apply(Mode mode, Scatter in, const i64 *picks, i64 count, i64 column
         }
         return;
     }
-    i64 bytes = min(columns * ELEMENT_BYTES, PREFETCHED_BYTES);
-    i64 ahead = LOOKAHEAD_LINES / ceil_div(bytes + CACHE_LINE, CACHE_LINE);
+    i64 bytes = prefetched_bytes(columns), ahead = lookahead(bytes);
     for (i64 k = -ahead; k < count; k++) {
         if (k + ahead < count) {
             const char *a = (char *)(in.y + in.indices[picks[k + ahead]] * in.width);
@@ -103,7 +106,6 @@ static void apply_picks(const Scatter *in, const i64 *picks, i64 count, i64 colu
 }
 
 static Crowds find_crowds(Scatter in) {
-    if (in.all_crowded) return (Crowds){in.rows, .totals = declops_thread_scratch()};
     i64 most = in.count / in.crowd_limit;
     Crowds crowds = {0, .rows = declops_thread_scratch()};
     crowds.totals = (f64 *)(crowds.rows + most);
@@ -122,26 +124,18 @@ static Crowds find_crowds(Scatter in) {
     return crowds;
 }
 
-INLINE void add_widely(f64 *total, const T *update, f64 sign, i64 count) {
-    enum { WIDE_LANES = VECTOR_BYTES / 8 };
-    i64 j = 0;
-    for (; j + WIDE_LANES <= count; j += WIDE_LANES)
-        VECTORISED for (int k = 0; k < WIDE_LANES; k++) total[j + k] += sign * update[j + k];
-    UNROLL for (int k = 0; k < WIDE_LANES - 1; k++)
-        if (j + k < count) total[j + k] += sign * update[j + k];
-}
-
 // Adds up the picks that go to crowded rows. Keeps the others, and gives their number.
 static i64 take_crowded(const Scatter *in, Crowds crowds, i64 *picks, i64 count, i64 columns) {
     f64 sign = in->mode == SUBTRACT ? -1 : 1;
-    i64 kept = 0;
+    i64 kept = 0, bytes = prefetched_bytes(columns), ahead = lookahead(bytes);
     for (i64 k = 0; k < count; k++) {
-        i64 place = in->indices[picks[k]];
-        if (crowds.tallies) place = crowds.tallies[place] - in->crowd_limit - 1;
+        i64 place = crowds.tallies[in->indices[picks[k]]] - in->crowd_limit - 1;
         if (place < 0) {
             picks[kept++] = picks[k];
             continue;
         }
+        const T *later = in->updates + picks[min(k + ahead, count - 1)] * in->width;
+        for (i64 at = 0; at < bytes; at += CACHE_LINE) __builtin_prefetch((const char *)later + at);
         add_widely(crowds.totals + place * in->width, in->updates + picks[k] * in->width, sign,
                    columns);
     }
@@ -152,7 +146,7 @@ static i64 take_crowded(const Scatter *in, Crowds crowds, i64 *picks, i64 count,
 static void move_totals(const Scatter *in, Crowds crowds, i64 row, i64 rows, i64 columns,
                         bool back) {
     for (i64 place = 0; place < crowds.count; place++) {
-        i64 own = crowds.rows ? crowds.rows[place] : place;
+        i64 own = crowds.rows[place];
         if ((u64)(own - row) >= (u64)rows) continue;
         T *y = in->y + own * in->width;
         f64 *total = crowds.totals + place * in->width;
@@ -175,10 +169,7 @@ static void scatter_part(Scatter in, Crowds crowds, i64 row, i64 rows, i64 colum
         return;
     }
     move_totals(&in, crowds, row, rows, columns, false);
-    bool takes_all = in.all_crowded && in.width == 1 && rows == in.rows;
-    for (i64 k = 0; takes_all && k < in.count; k++)
-        crowds.totals[in.indices[k]] += in.mode == SUBTRACT ? -in.updates[k] : in.updates[k];
-    for (i64 start = 0, picks[BATCH]; !takes_all && start < in.count; start += BATCH) {
+    for (i64 start = 0, picks[BATCH]; start < in.count; start += BATCH) {
         i64 picked = 0;
         for (i64 k = start; k < min(start + BATCH, in.count); k++) {
             picks[picked] = k;  // without a branch, which random indices would mispredict

@@ -20,7 +20,7 @@ from declops.testing.cases.convolutions._windows import (
 )
 from declops.testing.differences import evaluate, gradient_of
 
-_PLAIN = {"kernel_size": None, "strides": (1, 1), "padding": (0, 0)}
+_PLAIN: dict[str, Any] = {"kernel_size": None, "strides": (1, 1), "padding": (0, 0)}
 
 
 def _standard(

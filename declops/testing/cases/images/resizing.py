@@ -35,7 +35,7 @@ def _filter(method: str, coefficient: float) -> tuple[float, Callable[[float], A
     return 2, _mitchell if method == "mitchell" else partial(_keys, coefficient)
 
 
-def _row(j: int, length: int, size: int, *, method: str, mode: str, **options: Any) -> Array:
+def _row(j: int, length: int, size: int, *, method: str, mode: str, **options: Any) -> Any:
     step = (
         Fraction(length - 1, size - 1) if mode == "align" and size > 1 else Fraction(length, size)
     )
@@ -47,10 +47,12 @@ def _row(j: int, length: int, size: int, *, method: str, mode: str, **options: A
         return row
     for k in range(-6 * length, 7 * length):
         if method == "area":
-            weight = float(max(min(k + 1, (j + 1) * step) - max(k, j * step), 0))
+            weight = float(
+                max(min(Fraction(k + 1), (j + 1) * step) - max(Fraction(k), j * step), 0)
+            )
         else:
             radius, function = _filter(method, options["coefficient"])
-            distance = float(abs(k - at) / (max(step, 1) if options["antialias"] else 1))
+            distance = float(abs(k - at) / (max(step, Fraction(1)) if options["antialias"] else 1))
             counts = distance < radius and (0 <= k < length or not options["exclude_outside"])
             weight = function(distance) if counts else 0
         row[min(max(k, 0), length - 1)] += weight

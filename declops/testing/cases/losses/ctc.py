@@ -53,7 +53,9 @@ def ctc_loss(labels: Array, x: Array, label_lengths: Array, lengths: Array, *, b
 
 def _utterances(draw: Draw) -> Iterator[Sample]:
     yield Sample(draw.normal(3, 4, 3), [4, 1, 0], width=40, best=4)
-    yield Sample(draw.normal(2, 3, 4), np.int32([3, 2]), blank=1, width=40, normalize=True)
+    yield Sample(
+        draw.normal(2, 3, 4), np.array([3, 2], np.int32), blank=1, width=40, normalize=True
+    )
 
 
 @reference(samples=_utterances, integers=False, extremes=False)

@@ -63,7 +63,7 @@ def _poisson(p: Array, z: Array, compute_full_loss: bool) -> Any:
 
 def _counts(draw: Draw) -> Iterator[Sample]:
     for sample in _weighted(_ELEMENTWISE, compute_full_loss=True)(draw):
-        p, weights, z = map(np.asarray, sample.inputs)
+        p, weights, z = sample.inputs
         yield Sample(p / 3, weights, 4 * z, **sample.arguments)
 
 

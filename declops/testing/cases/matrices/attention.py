@@ -43,6 +43,6 @@ def _projected(draw: Draw) -> Iterator[Sample]:
 @reference(samples=_projected, extremes=False)
 def multi_head_dot_product_attention(*inputs: Any, **arguments: Any) -> Any:
     heads = [w @ x[:, None] for x, w in zip(inputs[:3], inputs[3:6], strict=True)]
-    attended, *weights = dot_product_attention(*heads, inputs[7], **arguments)
+    attended, *weights = dot_product_attention(heads[0], heads[1], heads[2], inputs[7], **arguments)
     joined = attended.reshape(len(attended), len(inputs[6]), attended.shape[-1])
     return [inputs[6].T @ joined, *weights]

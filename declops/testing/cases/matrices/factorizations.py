@@ -15,7 +15,6 @@ from declops.testing.comparing import TOLERANCES, assert_close, expect
 def positive_samples(draw: Draw) -> Iterator[Sample]:
     for sample in square_samples(draw):
         (x,) = sample.inputs
-        assert x is not None
         yield Sample(x @ x.mT)
 
 
@@ -50,7 +49,7 @@ def lu(results: Any, x: Array, *, dtype: Any) -> None:
 
 def _systems(draw: Draw) -> Iterator[Sample]:
     for k, sample in enumerate(square_samples(draw)):
-        a: Any = sample.inputs[0]
+        (a,) = sample.inputs
         yield Sample(a, draw.normal(*a.shape[:-1], [1, 3, 9, 70][k % 4]), adjoint=k % 3 == 1)
     for of_a, of_b, n in ((), (19,), 3), ((2, 1), (3,), 4), ((3,), (), 12):
         yield Sample(np.eye(n) + draw.normal(*of_a, n, n) / n / 2, draw.normal(*of_b, n, 2))
@@ -63,7 +62,7 @@ def solve(a: Array, b: Array, *, adjoint: bool) -> Any:
 
 def _triangles(draw: Draw) -> Iterator[Sample]:
     flags = list(product([False, True], repeat=3))
-    sizes = [((2,), n, 3) for n in (4, 21) for _ in flags]
+    sizes: list[Any] = [((2,), n, 3) for n in (4, 21) for _ in flags]
     sizes += [((), 1, 1), ((1400,), 3, 1), ((), 7, 19), ((2,), 0, 2), ((), 170, 1), ((), 150, 130)]
     for k, (batch, n, columns) in enumerate(sizes):
         a = 2 * np.eye(n) + draw.uniform(-1, 1, *batch, n, n) / max(n, 1) ** 0.5

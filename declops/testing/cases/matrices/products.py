@@ -93,7 +93,7 @@ def batched_gemm(alpha: Array, beta: Array, *matrices: Array, batch_size: int, *
     return [factors[p] * (matrices[p] @ matrices[batch_size + p]) for p in range(batch_size)]
 
 
-_EQUATIONS = {
+_EQUATIONS: dict[str, Any] = {
     "ij,jk": [(3, 4), (4, 5)], "ii": [(4, 4)], "iji->ij": [(3, 2, 3)], "ba": [(2, 3)],
     "i,j,->ji": [(2,), (3,), ()], "ij,ij->i": [(5, 7), (5, 7)], "ij,ij->": [(5, 1), (1, 7)],
     "...ij,...kj->...ki": [(2, 1, 3, 4), (5, 2, 4)], "ijk,kl->l": [(2, 3, 4), (4, 2)],

@@ -12,7 +12,7 @@ define("create", lambda shape, **_: np.zeros(given(shape, ())), ([2, 3], {"order
 define(
     "lin_space",
     lambda first, last, start, stop, num, dtype: np.linspace(
-        *((start, stop) if first is None else (float(first), float(last))), num
+        float(start if first is None else first), float(stop if last is None else last), num
     ),
     *[((), (), {"num": num}) for num in (0, 1, 2, 9)],
     ({"start": -3, "stop": 0.5, "num": 40000},),

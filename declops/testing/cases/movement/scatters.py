@@ -19,10 +19,10 @@ _COMBINE: dict[str, Callable[[Any, Any], Any]] = {
     "set": lambda a, u: u,
 }
 
-# The shapes of x and of the indices. The last two are shared among threads, by rows and lengthwise.
+# The shapes of x and of the indices. The last four are shared among threads in each of the ways.
 _GEOMETRIES = [
     ((4,), ()), ((5,), (7,)), ((3, 2), (0,)), ((6, 2, 19), (2, 3)), ((900, 37), (1100,)),
-    ((3, 9001), (4,)),
+    ((3, 9001), (4,)), ((3, 27), (2600,)), ((2, 530), (140,)),
 ]  # fmt: skip
 
 

@@ -9,7 +9,7 @@ from declops.base.dtypes import Array
 from declops.testing.case import Draw, Sample, reference, straight_through
 
 
-def _off_the_ties(draw: Draw, *shape: int) -> Array:
+def _off_the_ties(draw: Draw, *shape: int) -> Any:
     """The levels of the samples are multiples of 1/4."""
     return np.rint(12 * draw.normal(*shape)) / 4 + draw.uniform(-0.1, 0.1, *shape)
 

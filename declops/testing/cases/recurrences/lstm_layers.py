@@ -117,7 +117,7 @@ def layer(x: Array, *inputs: Any, layout: str, direction: str, **arguments: Any)
             h, c = (last[0, n] * 0 if state is None else state[n] for state in own[3:5])
             last[:, n] = (h, c) if inputs[3] is None else 0
             for t in range(length)[:: -1 if d or direction == "backward" else 1]:
-                last[:, n] = h, c = cell(x[t, n], *own[:3], h, c, own[5], **arguments)
+                last[:, n] = h, c = cell(x[t, n], own[0], own[1], own[2], h, c, own[5], **arguments)
                 y[t, n] = h
         results.append((y, *last))
     ys, hs, cs = (np.array(each) for each in zip(*results, strict=True))

@@ -29,8 +29,9 @@ def batchnorm(
     x: Array, mean: Array, variance: Array, scale: Any, offset: Any, *, epsilon: float, **flags: Any
 ) -> Any:
     if (axis := flags["axis"]) is not None:
+        flags["axis"] = None
         moved = np.moveaxis(x, axis, -1), mean, variance, scale, offset
-        return np.moveaxis(batchnorm(*moved, epsilon=epsilon, **flags | {"axis": None}), -1, axis)
+        return np.moveaxis(batchnorm(*moved, epsilon=epsilon, **flags), -1, axis)
     scale, offset = (None, scale) if flags["apply_scale"] is False else (scale, offset)
     y = (x.astype(float) - mean) / np.sqrt(variance + epsilon)
     return y * (1 if scale is None else scale) + (0 if offset is None else offset)

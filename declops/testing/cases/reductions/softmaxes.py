@@ -50,5 +50,5 @@ def _logsumexp_samples(draw: Draw) -> Iterator[Sample]:
 
 
 @reference(samples=_logsumexp_samples)
-def reduce_logsumexp(x: Array, *, axis: Any, keepdims: bool) -> Any:
+def reduce_logsumexp(x: Array, *, axis: Any, keepdims: Any) -> Any:
     return np.logaddexp.reduce(x, distinct_axes(axis, x), keepdims=keepdims)

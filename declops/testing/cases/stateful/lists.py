@@ -68,8 +68,8 @@ def write_list(slots: Slots, flow: Any, x: Array, index_input: Any, *, index: in
 
 
 @reference(samples=lambda draw: [Sample(draw.normal(*s)) for s in [(3,), (0, 2), (2, 3, 4)]])
-def unstack_list(x: Array) -> Slots:
-    return Slots(map(np.asarray, x))
+def unstack_list(x: Array, axis: int = 0) -> Slots:
+    return Slots(map(np.asarray, np.moveaxis(x, axis, 0)))
 
 
 @reference(samples=lambda draw: [ObjectSample(_full(draw)), ObjectSample(_full(draw, 2, 3), _FLOW)])

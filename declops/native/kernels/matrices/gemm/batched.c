@@ -59,6 +59,41 @@ static void multiply_wholes(const Job *job, i64 begin, i64 end) {
     }
 }
 
+// Products of a few dozen terms take less time than finding them and choosing their method.
+#define TINY_TERMS 64
+
+INLINE bool is_one_dot(const Gemm *args) {
+    const Blocking *blocking = (const Blocking *)args->blocking;
+    return blocking->method == LONG_DOTS && args->m * args->n == 1 && args->k <= blocking->depth;
+}
+
+INLINE bool is_tiny(const Gemm *args) {
+    return args->n < 4 && args->m * args->n * args->k <= TINY_TERMS && args->blocking[0] != PREPACKED;
+}
+
+// `count` products along the last axis of the batch, element by element.
+static void multiply_run(Product p, const Gemm *args, i64 count) {
+    i64 a_step = args->a_strides[args->rank - 1], b_step = args->b_strides[args->rank - 1];
+    for (bool is_dot = is_one_dot(args); count > 0; count--, p.a.data += a_step, p.b.data += b_step) {
+        if (is_dot) *p.c++ = long_dot(p.a.data, p.b.data, p.k);
+        for (i64 j = 0; !is_dot && j < p.n; j++)
+            for (i64 i = 0; i < p.m; i++) {
+                T sum = 0;
+                for (i64 k = 0; k < p.k; k++)
+                    sum += *matrix_from(p.a, i, k).data * *matrix_from(p.b, k, j).data;
+                p.c[i * p.n + j] = sum;
+            }
+        if (!is_dot) p.c += p.m * p.n;
+    }
+}
+
+static void multiply_runs(const Job *job, i64 index, i64 end) {
+    for (i64 length = job->args->batch[job->args->rank - 1], count; index < end; index += count) {
+        count = min(end - index, length - index % length);
+        multiply_run(product_at(job, index), job->args, count);
+    }
+}
+
 // Where piece `index` of `cuts` starts, when the pieces are whole numbers of `unit`.
 INLINE i64 cut_at(i64 index, i64 cuts, i64 length, i64 unit) {
     return min(ceil_div(length, unit) * index / cuts * unit, length);
@@ -105,6 +140,11 @@ KERNEL(gemm, Gemm) {
     Job job = {args, ceil_div(args->k, args->part_depth), 1, 1};
     i64 count = job.parts, threads = declops_team_size();
     for (i64 axis = 0; axis < args->rank; axis++) count *= args->batch[axis];
+    bool is_bare = args->rank && job.parts == 1 && is_plain(EPILOGUE_OF(args));
+    if (is_bare && (is_one_dot(args) || is_tiny(args))) {
+        PARALLEL_FOR(count, grain_for(args->m * args->n * args->k + 16), multiply_runs, &job);
+        return;
+    }
     f64 work = ((f64)args->m + COST_OF_B) * ceil_div(args->n, LANES) * args->part_depth + 64;
     // A batch that the threads can share out evenly enough needs no cuts.
     if (count < 8 * threads && count % threads) {

@@ -59,19 +59,6 @@ static void dot_block(Lines x, Lines y, i64 depth, T *c, bool accumulates) {
         }
 }
 
-// With no other lines to fill a tile, the sums that hide latency are parts of the one product.
-static T long_dot(const T *x, const T *y, i64 depth) {
-    Vec sums[4] = {0};
-    i64 k = 0;
-    for (; k + 4 * LANES <= depth; k += 4 * LANES)
-        UNROLL for (int v = 0; v < 4; v++)
-            sums[v] = mul_add(load(x + k + v * LANES), load(y + k + v * LANES), sums[v]);
-    Vec sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-    for (; k < depth; k += LANES)
-        sum = mul_add(load_upto(x + k, depth - k, 0), load_upto(y + k, depth - k, 0), sum);
-    return lane_sum(sum)[0];
-}
-
 static void long_dot_block(Lines x, Lines y, i64 depth, T *c, bool accumulates) {
     for (i64 i = 0; i < x.count; i++)
         for (i64 j = 0; j < y.count; j++) {

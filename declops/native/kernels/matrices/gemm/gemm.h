@@ -69,6 +69,19 @@ INLINE void apply_formula_to(const Product *product) {
     flush_pending(&pending);
 }
 
+// With no other lines to fill a tile, the sums that hide latency are parts of the one product.
+INLINE T long_dot(const T *x, const T *y, i64 depth) {
+    Vec sums[4] = {0};
+    i64 k = 0;
+    for (; k + 4 * LANES <= depth; k += 4 * LANES)
+        UNROLL for (int v = 0; v < 4; v++)
+            sums[v] = mul_add(load(x + k + v * LANES), load(y + k + v * LANES), sums[v]);
+    Vec sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    for (; k < depth; k += LANES)
+        sum = mul_add(load_upto(x + k, depth - k, 0), load_upto(y + k, depth - k, 0), sum);
+    return lane_sum(sum)[0];
+}
+
 // Packs `depth` rows of `b` as panels.
 void TYPED(pack_panels)(T *panels, i64 panel_stride, Matrix b, i64 depth, i64 columns);
 // Packs `depth` columns of `a` as strips of TILE_ROWS rows, each stored by columns.

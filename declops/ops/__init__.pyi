@@ -1129,7 +1129,7 @@ class _Op_lgamma(Op[Any]):
 lgamma: _Op_lgamma
 
 class _Op_lin_space(Op[Any]):
-    def __call__(self, /, start_input: ArrayLike | None = None, stop_input: ArrayLike | None = None, num: int | ArrayLike = None, *, start: float | None = None, stop: float | None = None, dtype: DTypeLike | int | None = None, out: Array | None = None) -> Array:
+    def __call__(self, /, start_input: ArrayLike | None = None, stop_input: ArrayLike | None = None, num: int | ArrayLike | None = None, *, start: float | None = None, stop: float | None = None, dtype: DTypeLike | int | None = None, out: Array | None = None) -> Array:
         '`num` evenly spaced numbers from `start` to `stop` inclusive, as by `numpy.linspace`.'
 lin_space: _Op_lin_space
 

@@ -48,6 +48,11 @@ def tanh_gate(x):
 
 normal_cdf, normal_pdf = by_mpmath(mpmath.ncdf), by_mpmath(mpmath.npdf)
 
+BY_NUMPY = [
+    "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "arcsinh", "arccosh", "arctanh", "cbrt",
+    "exp2", "log2", "log10", "ceil", "trunc", "sign",
+]  # fmt: skip
+
 # The name of an op, with "~" for approximate="tanh". A gradient op is given a gradient of 1.
 REFERENCES = {
     "cube": lambda x: x**3,
@@ -94,8 +99,13 @@ REFERENCES = {
     "sin": np.sin,
     "cos": np.cos,
     "erf": by_mpmath(mpmath.erf),
+    "erfc": by_mpmath(mpmath.erfc),
+    "ndtr": normal_cdf,
+    **{name: getattr(np, name) for name in BY_NUMPY},
 }
-BY_MPMATH = {"gelu", "gelu_bp", "erf"}
+BY_MPMATH = {"gelu", "gelu_bp", "erf", "erfc", "ndtr"}
+PERIODIC = {"sin", "cos", "tan"}
+UNBOUNDED = ("log", "sqr", "cbr", "arc")
 
 
 def run(name, x):
@@ -152,9 +162,9 @@ def test_nan_gives_nan(name, dtype):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("name", [name for name in REFERENCES if name not in ("sin", "cos")])
+@pytest.mark.parametrize("name", [name for name in REFERENCES if name not in PERIODIC])
 def test_infinities_give_the_limits(name, dtype):
-    far = Long("1e1000") if name[:3] not in ("log", "sqr") else Long("inf")
+    far = Long("1e1000") if name[:3] not in UNBOUNDED else Long("inf")
     if np.finfo(Long).maxexp <= 1024:
         pytest.skip("long double has no more range than float64 here")
     with np.errstate(all="ignore"):
@@ -176,10 +186,18 @@ def test_sigmoid_rounds_alike_in_body_and_tail():
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("name", ["sin", "cos"])
+@pytest.mark.parametrize("name", sorted(PERIODIC))
 def test_sines_near_their_zeros(name, dtype):
     quarters = np.concatenate([np.arange(70000), np.arange(70000, 2**25, 1009)])
     assert errors(name, (quarters * np.arccos(Long(0))).astype(dtype)).max() <= 4
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_hypot_is_within_four_ulp(dtype):
+    x = sweep(dtype, 3000)
+    with np.errstate(over="ignore"):
+        y = (x * np.random.default_rng(1).lognormal(0, 3, x.size)).astype(dtype)
+    assert ulps(ops.hypot(x, y), np.hypot(Long(x), Long(y))).max() <= 4
 
 
 def power_errors(dtype, count):

@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
 
-from declops.base.dtypes import DType, bits_of
+from declops.base.dtypes import FLOAT64, INT64, DType, bits_of
 from declops.base.errors import Status, require
 from declops.base.layouts import Shape, dense_strides
 from declops.base.scalars import integer
-from declops.planning import Strided, Tensor, empty, integer_in, integers_in, launch
+from declops.planning import Strided, Tensor, constant, empty, integer_in, integers_in, launch
 from declops.schema.annotations import I_ARG, Convert, Range
 from declops.schema.splitting import Shapes, labelled
 
@@ -96,3 +96,12 @@ def same_bytes(x: Tensor, shape: Shape, dtype: DType) -> Tensor:
     is_own = x.buffer.is_temporary and x.is_whole and x.is_contiguous
     buffer = (x if is_own else empty(x.shape, x.dtype).assign(x)).buffer
     return Tensor(buffer, dtype, shape, dense_strides(shape))
+
+
+def progression(count: int, start: float = 0, step: float = 1, dtype: DType = INT64) -> Tensor:
+    """`start + k * step` for k below `count`, in int64, which wraps, or in float64."""
+    y = empty([count], dtype)
+    terms = [start, step] if dtype == FLOAT64 else np.array([start % 2**64, step % 2**64], "u8")
+    given = constant(terms, dtype)
+    launch("progression", dtype, start=given[0], step=given[1], y=y, count=count)
+    return y

@@ -20,9 +20,8 @@ from declops.base.layouts import Shape, broadcast_shapes
 from declops.declaration import declare
 from declops.ops.common.checks import as_index_type, require_all
 from declops.ops.common.gradient_rules import unbroadcast
-from declops.ops.common.moving import take
+from declops.ops.common.moving import progression, take
 from declops.ops.matrices._batches import check_matrices, on_matrices, which_matrix
-from declops.ops.movement.creation import progression
 from declops.ops.movement.triangles import matrix_diag_part, tril, triu
 from declops.ops.pointwise.elementary import log
 from declops.planning import Fault, Tensor, empty, launch

@@ -13,7 +13,7 @@ from declops.base.errors import Status, require
 from declops.base.layouts import resolve_axis
 from declops.declaration import declare
 from declops.ops.common.checks import check_min_rank
-from declops.ops.movement.creation import progression
+from declops.ops.common.moving import progression
 from declops.planning import Fault, Tensor, as_indices, elementwise, empty, launch
 from declops.schema.annotations import Raw
 from declops.schema.descriptor import Trait

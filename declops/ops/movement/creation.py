@@ -9,14 +9,14 @@ from typing import Annotated, Any
 import numpy as np
 
 from declops import ops
-from declops.base.dtypes import FLOAT32, FLOAT64, INT64, DType, floating
+from declops.base.dtypes import FLOAT32, FLOAT64, DType, floating
 from declops.base.errors import Status, require
 from declops.base.layouts import Shape
 from declops.base.scalars import integer, real
 from declops.declaration import declare
 from declops.ops.common.gradient_rules import first_element_gradient
-from declops.ops.common.moving import Count, OrderLetter
-from declops.planning import Tensor, as_scalar, constant, empty, integers_in, launch
+from declops.ops.common.moving import Count, OrderLetter, progression
+from declops.planning import Tensor, as_scalar, constant, empty, integers_in
 from declops.schema.annotations import (
     AS_INPUT,
     I_ARG,
@@ -65,15 +65,6 @@ def create(
     """
     lengths = integers_in(shape, "shape")
     return empty(lengths, dtype, range(len(lengths))[:: 1 if order == "C" else -1]).assign(0)
-
-
-def progression(count: int, start: float = 0, step: float = 1, dtype: DType = INT64) -> Tensor:
-    """`start + k * step` for k below `count`, in int64, which wraps, or in float64."""
-    y = empty([count], dtype)
-    terms = [start, step] if dtype == FLOAT64 else np.array([start % 2**64, step % 2**64], "u8")
-    given = constant(terms, dtype)
-    launch("progression", dtype, start=given[0], step=given[1], y=y, count=count)
-    return y
 
 
 def _number(value: Any) -> float:

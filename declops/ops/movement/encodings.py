@@ -12,11 +12,10 @@ from declops.base.errors import Status, require
 from declops.base.layouts import resolve_axis
 from declops.declaration import declare
 from declops.ops.common.gradient_rules import first_element_gradient
-from declops.ops.common.moving import Count, Positive, whole
+from declops.ops.common.moving import Count, Positive, progression, whole
 from declops.ops.common.reducing import sum_dtype
 from declops.ops.common.slices import slices_over
 from declops.ops.movement._positions import flat_positions
-from declops.ops.movement.creation import progression
 from declops.ops.movement.indexing import gather_nd
 from declops.ops.movement.joining import stack
 from declops.ops.movement.scatters import scatter_add

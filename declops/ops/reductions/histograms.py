@@ -5,20 +5,18 @@ from __future__ import annotations
 from math import inf
 from typing import Annotated, Any
 
-import numpy as np
-
 from declops import ops
 from declops.base import dtypes
 from declops.base.errors import Status, require
 from declops.calls.call import RawCall
 from declops.declaration import declare
 from declops.ops.common.checks import check_shape, require_all
-from declops.ops.common.moving import Count, Positive
+from declops.ops.common.moving import Count, Positive, progression
 from declops.ops.common.reducing import Reducer, reduce_over, sum_dtype
 from declops.ops.pointwise.comparisons import boolean_and, isfinite
 from declops.ops.pointwise.elementary import clipbyvalue
 from declops.ops.reductions.sorting import searchsorted
-from declops.planning import Tensor, constant, empty, full, launch
+from declops.planning import Tensor, empty, full, launch
 from declops.schema.annotations import AS_INPUT, I_ARG, Floats, IArg, Raw
 from declops.validators import validate_input_dimensions_match
 
@@ -116,7 +114,7 @@ def histogram(x: Floats, *, bins: Positive) -> Tensor:
     require_all(isfinite(ops.maximum(abs(low), abs(high))), "x holds a NaN or an infinity")
     margin = (low == high).astype(x.dtype) / 2
     low, high = (low - margin) / 2, (high + margin) / 2  # halved, their distance cannot overflow
-    edges = 2 * (constant(np.arange(1, bins), x.dtype) * ((high - low) / bins) + low)
+    edges = 2 * (progression(bins - 1, start=1).astype(x.dtype) * ((high - low) / bins) + low)
     return _count(searchsorted(edges, x, side="right"), bins)
 
 

@@ -1,4 +1,4 @@
-"""betainc, zeta and polygamma over their whole domains, against mpmath."""
+"""The gamma, beta and zeta functions over their whole domains, against mpmath."""
 
 import itertools
 import math
@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from numpy import inf, nan
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special
 
 from declops import ops
 
@@ -193,3 +194,38 @@ def test_betainc_gradients(point):
 @pytest.mark.parametrize(("x", "q"), [(1 + 1e-6, 2), (2.5, 0.01), (8, 1000)])
 def test_zeta_slope_along_x(x, q):
     assert_allclose(ops.zeta_bp(x, q, 1.0)[0], float(mpmath.zeta(x, q, 1)), rtol=1e-9)
+
+
+@pytest.mark.parametrize(("dtype", "rtol"), [("float32", 1e-6), ("float64", 4e-15)])
+def test_lgamma_is_relatively_accurate_even_near_its_zeros(rng, dtype, rtol):
+    near = rng.choice([-1, 1], 100) * spread(rng, -7, -0.5, 100)
+    x = np.concatenate([spread(rng, -30, 30, 100), rng.uniform(0, 15, 300), 1 + near, 2 + near])
+    assert_agrees(ops.lgamma, mpmath.loggamma, x.astype(dtype), rtol=rtol)
+
+
+def test_lgamma_below_zero(rng):
+    x = -rng.uniform(0, 200, 300)
+    assert_allclose(ops.lgamma(x), special.gammaln(x), rtol=1e-13, atol=1e-13)
+    assert_array_equal(ops.lgamma([0, -0.0, -3, -1e300, inf, nan]), [inf] * 5 + [nan])
+
+
+def test_both_tails_of_the_incomplete_gamma(rng):
+    a = spread(rng, -8, 3.5, 200)
+    x = np.where(
+        rng.random(200) < 0.5, spread(rng, -8, 2.7, 200), abs(a + 3 * a**0.5 * rng.normal(size=200))
+    )
+    assert_agrees(ops.igamma, lambda a, x: mpmath.gammainc(a, 0, x, True), a, x, rtol=1e-11)
+    assert_agrees(ops.igammac, lambda a, x: mpmath.gammainc(a, x, inf, True), a, x, rtol=1e-11)
+
+
+def test_the_incomplete_gamma_of_extreme_values():
+    a, x = np.meshgrid(EXTREMES, EXTREMES)
+    lower, upper = ops.igamma(a, x), ops.igammac(a, x)
+    defined = (a >= 0) & (x >= 0) & ~((a == x) & ((a == 0) | (a == inf)))
+    assert_array_equal(np.isnan(lower), ~defined)
+    assert_allclose((lower + upper)[defined], 1, rtol=1e-13)
+    assert_allclose(
+        ops.igamma([1e6, 1e12, 1e100], [1e6, 1e12, 1e100]),
+        [0.500132980760873, 0.5 + 1.32980760e-7, 0.5],
+        rtol=1e-11,
+    )

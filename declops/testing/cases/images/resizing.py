@@ -47,9 +47,7 @@ def _row(j: int, length: int, size: int, *, method: str, mode: str, **options: A
         return row
     for k in range(-6 * length, 7 * length):
         if method == "area":
-            weight = float(
-                max(min(Fraction(k + 1), (j + 1) * step) - max(Fraction(k), j * step), 0)
-            )
+            weight = max(min(k + 1, float((j + 1) * step)) - max(k, float(j * step)), 0)
         else:
             radius, function = _filter(method, options["coefficient"])
             distance = float(abs(k - at) / (max(step, Fraction(1)) if options["antialias"] else 1))

@@ -66,7 +66,7 @@ def test_an_argument_that_is_an_input_is_read_at_every_call():
 
 
 def test_it_cannot_be_bound_or_traced():
-    with pytest.raises(OpError, match="axis"):
+    with pytest.raises(OpError, match="cannot be bound"):
         ops.reduce_sum.bind([X, np.array([0])])
     with pytest.raises(OpError, match="depends on the values of axis"):
         declops.compile(lambda x, axis: ops.reduce_sum(x, axis))(X, np.array([0]))

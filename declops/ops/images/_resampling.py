@@ -8,12 +8,15 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from declops.base.dtypes import INT64, Array
+from declops import native
+from declops.base.dtypes import INT64, Array, DType
 from declops.declaration import declare
 from declops.ops.common.moving import take
 from declops.planning import Tensor, constant, empty, launch, shapes_only
 from declops.schema.annotations import Convert, Raw
 from declops.schema.descriptor import Trait
+
+_FEW_CHANNELS = native.constants("resampling").FEW
 
 
 def _cubic(x: Array, b: float, c: float) -> Any:
@@ -37,7 +40,6 @@ _ROUNDINGS: dict[str, Callable[[Array], Any]] = {
 class Sampling(NamedTuple):
     """How an axis of `length` elements becomes one of `size`."""
 
-    axis: int
     length: int
     size: int
     method: str
@@ -104,30 +106,56 @@ class Sampling(NamedTuple):
         return used[0], inside[used], (weights / weights.sum(1, keepdims=True))[used]
 
 
-def _along_axis(x: Tensor, sampling: Sampling, transposed: bool) -> Tensor:
-    if sampling.method == "nearest" and not transposed:
-        return take(x, constant(sampling.nearest()), sampling.axis)
+class _Taps(NamedTuple):
+    """The struct of that name in resampling.c."""
+
+    starts: Tensor | None = None
+    sources: Tensor | None = None
+    weights: Tensor | None = None
+
+    def fields(self, prefix: str) -> dict[str, Any]:
+        return {f"{prefix}_{name}": value for name, value in self._asdict().items()}
+
+
+_UNCHANGED = _Taps()
+
+
+def _taps(sampling: Sampling, dtype: DType, transposed: bool) -> _Taps:
     outputs, sources, weights = sampling.taps()
     if sampling.size == sampling.length and np.array_equal(outputs, sources):
-        return x
+        return _UNCHANGED
     if transposed:
         order = np.argsort(sources, kind="stable")
         outputs, sources, weights = sources[order], outputs[order], weights[order]
-    size = sampling.length if transposed else sampling.size
-    before, after = x.shape[: sampling.axis], x.shape[sampling.axis + 1 :]
-    y = empty((*before, size, *after), x.dtype)
+    starts = np.searchsorted(
+        outputs, np.arange(1 + (sampling.length if transposed else sampling.size))
+    )
+    return _Taps(constant(starts), constant(sources), constant(weights, dtype))
+
+
+def _blend(x: Tensor, down: _Taps, across: _Taps) -> Tensor:
+    if down is across is _UNCHANGED:
+        return x
+    *batch, height, width, channels = x.shape
+    rows, columns = (
+        n if taps.starts is None else taps.starts.size - 1
+        for n, taps in ((height, down), (width, across))
+    )
+    y = empty([*batch, rows, columns, channels], x.dtype)
     launch(
         "resample",
         x.dtype,
         x=x,
         y=y,
-        starts=constant(np.searchsorted(outputs, np.arange(size + 1))),
-        sources=constant(sources),
-        weights=constant(weights, x.dtype),
-        outer=prod(before),
-        length=x.shape[sampling.axis],
-        size=size,
-        inner=prod(after),
+        images=prod(batch),
+        height=height,
+        width=width,
+        channels=channels,
+        rows=rows,
+        columns=columns,
+        scratch_bytes=(width * channels + _FEW_CHANNELS) * x.dtype.itemsize,
+        **down.fields("row"),
+        **across.fields("column"),
     )
     return y
 
@@ -141,20 +169,18 @@ def _resample_gradient(grad: Any, y: Any, x: Any, *, samplings: Any, transposed:
 
 @declare(gradient=_resample_gradient, traits=Trait.INTERNAL | Trait.LINEAR)
 def resample(x: Raw, *, samplings: Samplings, transposed: bool = False) -> Tensor:
-    """`x` is float32 or float64, unless it is only taken at the nearest positions."""
-    shape = list(x.shape)
-    for each in samplings:
-        shape[each.axis] = each.length if transposed else each.size
-    y = empty(shape, x.dtype)
+    """[..., H, W, C] by the samplings of its two axes. Unless those are "nearest", it is float32 or
+    float64."""
+    sizes = [each.length if transposed else each.size for each in samplings]
+    y = empty([*x.shape[:-3], *sizes, x.shape[-1]], x.dtype)
     if not y.size or shapes_only():
         return y
-
-    def turn(each: Sampling) -> tuple[bool, int]:
-        """What shrinks goes first, and the inner axes, whose runs are short, go while x is
-        small."""
-        grows = shape[each.axis] > x.shape[each.axis]
-        return grows, -each.axis if grows else each.axis
-
-    for each in sorted(samplings, key=turn):
-        x = _along_axis(x, each, transposed)
-    return x
+    if samplings[0].method == "nearest" and not transposed:
+        # Single pixels are taken while the rows are few.
+        for axis in (1, 0) if sizes[0] > x.shape[-3] else (0, 1):
+            x = take(x, constant(samplings[axis].nearest()), x.ndim - 3 + axis)
+        return x
+    down, across = (_taps(each, x.dtype, transposed) for each in samplings)
+    if sizes[0] > x.shape[-3] and x.shape[-1] <= _FEW_CHANNELS:  # and blended, likewise
+        return _blend(_blend(x, _UNCHANGED, across), down, _UNCHANGED)
+    return _blend(x, down, across)

@@ -51,13 +51,12 @@ def _samplings(
     require(
         len(shape) in (3, 4), Status.BAD_RANK, f"image has shape {shape}, but must have rank 3 or 4"
     )
-    axes = len(shape) - 3, len(shape) - 2
-    lengths = [shape[axis] for axis in axes]
+    lengths = shape[-3:-1]
     require(min(lengths), Status.BAD_SHAPE, f"image has shape {shape}, and so no pixels to resize")
     if keep_aspect:
         scale = min(wanted / length for wanted, length in zip(size, lengths, strict=True))
         size = tuple(max(round(length * scale), 1) for length in lengths)
-    return [Sampling(*each, **options) for each in zip(axes, lengths, size, strict=True)]
+    return [Sampling(*each, **options) for each in zip(lengths, size, strict=True)]
 
 
 def _older(

@@ -159,7 +159,8 @@ static void apply_formula_to_tiles(const Winograd *args, const Place *places, i6
             if (i >= windows_within(&down, place->row, args->m)) continue;
             i64 pixel = first_pixel(axes, *place) + i * down.dilation * across.windows;
             for (i64 j = 0, end = windows_within(&across, place->column, args->m); j < end; j++)
-                add_pending(&pending, args->dst + (pixel + j * across.dilation) * channels + channel,
+                add_pending(&pending,
+                            args->dst + (pixel + j * across.dilation) * channels + channel,
                             count);
         }
     flush_pending(&pending);

@@ -2,8 +2,9 @@
 // Types: floats
 #include <declops/kernel.h>
 
-// The `count` candidates in `order` are kept, until `limit` are, unless one that is kept overlaps them
-// by more than `threshold`. There are `boxes`, or else a matrix of `overlaps`. `kept` is padded with -1.
+// The `count` candidates in `order` are kept, until `limit` are, unless one that is kept overlaps
+// them by more than `threshold`. There are `boxes`, or else a matrix of `overlaps`. `kept` is
+// padded with -1.
 // The scratch has room for five lists of `limit` elements.
 ARGUMENTS(Suppress, const T *boxes; const T *overlaps; const i64 *order; const u8 *eligible;
           i64 *kept; i64 count; i64 limit; f64 threshold);
@@ -21,7 +22,8 @@ INLINE void measure(T box[PARTS], const T *corners) {
 static bool meets_any(const T box[PARTS], const T *lists, i64 count, i64 pitch, T threshold) {
     for (i64 j = 0; j < count; j += LANES) {
         Vec other[PARTS], shared = splat(1);
-        UNROLL for (int k = 0; k < PARTS; k++) other[k] = load_upto(lists + k * pitch + j, count - j, 0);
+        UNROLL for (int k = 0; k < PARTS; k++)
+            other[k] = load_upto(lists + k * pitch + j, count - j, 0);
         UNROLL for (int k = 0; k < 2; k++) {
             Vec end = at_most(other[BOTTOM + k], splat(box[BOTTOM + k]));
             shared *= at_least(end - at_least(other[TOP + k], splat(box[TOP + k])), splat(0));
@@ -50,8 +52,8 @@ KERNEL(suppress, Suppress) {
     while (found < limit) args->kept[found++] = -1;
 }
 
-// `owners` is [images, height, width]: the last of its image's boxes whose outline covers each pixel,
-// or -1. The corners are in pixels.
+// `owners` is [images, height, width]: the last of its image's boxes whose outline covers each
+// pixel, or -1. The corners are in pixels.
 ARGUMENTS(Outlines, const T *corners; i64 *owners; i64 images; i64 boxes; i64 height; i64 width);
 
 INLINE i64 pixel_of(T position, i64 length) {

@@ -1,61 +1,84 @@
-// Resampling along the middle axis of [outer, length, inner], which is a product with a sparse matrix.
+// Resampling [images, height, width, channels] down its columns, along its rows, or both. Each is a
+// product with a sparse matrix. With both, a row is blended into the scratch and taken from there.
 // Types: floats
 #include <declops/kernel.h>
 
-// Position j of y is the sum of weights[k] * x[sources[k]], for k from starts[j] up to starts[j + 1].
-ARGUMENTS(Resample, const T *x; T *y; const i64 *starts; const i64 *sources; const T *weights;
-          i64 outer; i64 length; i64 size; i64 inner);
+// Output j is the sum of weights[k] * x[sources[k]], for k from starts[j] up to starts[j + 1].
+typedef struct {
+    const i64 *starts, *sources;
+    const T *weights;
+} Taps;
+
+// y is [images, rows, columns, channels]. An axis that stays as it is has no taps.
+ARGUMENTS(Resample, const T *x; T *y; const i64 *row_starts; const i64 *row_sources;
+          const T *row_weights; const i64 *column_starts; const i64 *column_sources;
+          const T *column_weights; i64 images; i64 height; i64 width; i64 channels; i64 rows;
+          i64 columns);
 
 // A pixel of a few channels is moved whole, with some of the next, which is written after it.
 #define FEW 4
+EXPORT(resampling, FEW);
 typedef T Pixel __attribute__((vector_size(FEW * sizeof(T)), aligned(1)));
 
-#define EACH_TAP(in, j) for (i64 k = (in).starts[j]; k < (in).starts[(j) + 1]; k++)
+#define EACH_TAP(taps, j) for (i64 k = (taps).starts[j]; k < (taps).starts[(j) + 1]; k++)
 
-INLINE void blend_vectors(Resample in, const T *x, T *y, i64 j, int count, i64 left) {
+INLINE void blend_vectors(Taps taps, i64 j, const T *x, T *y, i64 pitch, int count, i64 left) {
     Vec sums[4] = {0};
-    EACH_TAP(in, j) {
-        const T *from = x + in.sources[k] * in.inner;
+    EACH_TAP(taps, j) {
+        const T *from = x + taps.sources[k] * pitch;
         UNROLL for (int v = 0; v < count; v++)
-            sums[v] = mul_add(splat(in.weights[k]), load_upto(from + v * LANES, left, 0), sums[v]);
+            sums[v] = mul_add(splat(taps.weights[k]), load_upto(from + v * LANES, left, 0),
+                              sums[v]);
     }
     UNROLL for (int v = 0; v < count; v++) store_upto(y + v * LANES, left, sums[v]);
 }
 
-static void blend_rows(Resample in, const T *x, T *y, i64 j, i64 end) {
-    for (y += j * in.inner; j < end; j++, y += in.inner) {
-        i64 at = 0;
-        for (; at + 4 * LANES <= in.inner; at += 4 * LANES) blend_vectors(in, x + at, y + at, j, 4, LANES);
-        for (; at < in.inner; at += LANES) blend_vectors(in, x + at, y + at, j, 1, in.inner - at);
-    }
+// Output j, where each source is a run of `length` elements.
+INLINE void blend_runs(Taps taps, i64 j, const T *x, T *y, i64 length) {
+    i64 at = 0;
+    for (; at + 4 * LANES <= length; at += 4 * LANES)
+        blend_vectors(taps, j, x + at, y + at, length, 4, LANES);
+    for (; at < length; at += LANES) blend_vectors(taps, j, x + at, y + at, length, 1, length - at);
 }
 
-// The last pixels of a range, and those of the last line of x, have nothing after them to run into.
-static void blend_pixels(Resample in, const T *x, T *y, i64 j, i64 end) {
-    bool has_room = in.inner > 1 && x + in.length * in.inner + FEW <= in.x + in.outer * in.length * in.inner;
-    for (; has_room && j + 1 < end; j++) {
-        Pixel sum = {0};
-        EACH_TAP(in, j) sum += in.weights[k] * *(const Pixel *)(x + in.sources[k] * in.inner);
-        *(Pixel *)(y + j * in.inner) = sum;
+// `has_room` says whether a little may be read beyond the row x. The last pixel of y has none.
+static void blend_pixels(Taps taps, const T *x, T *y, i64 count, i64 channels, bool has_room) {
+    i64 j = 0;
+    for (; channels > FEW && j < count; j++) blend_runs(taps, j, x, y + j * channels, channels);
+    for (; channels == 1 && j < count; j++) {
+        T sum = 0;
+        EACH_TAP(taps, j) sum += taps.weights[k] * x[taps.sources[k]];
+        y[j] = sum;
     }
-    for (; j < end; j++)
-        for (i64 c = 0; c < in.inner; c++) {
+    for (; has_room && j + 1 < count; j++) {
+        Pixel sum = {0};
+        EACH_TAP(taps, j) sum += taps.weights[k] * *(const Pixel *)(x + taps.sources[k] * channels);
+        *(Pixel *)(y + j * channels) = sum;
+    }
+    for (; j < count; j++)
+        for (i64 c = 0; c < channels; c++) {
             T sum = 0;
-            EACH_TAP(in, j) sum += in.weights[k] * x[in.sources[k] * in.inner + c];
-            y[j * in.inner + c] = sum;
+            EACH_TAP(taps, j) sum += taps.weights[k] * x[taps.sources[k] * channels + c];
+            y[j * channels + c] = sum;
         }
 }
 
-static void resample_range(const Resample *args, i64 item, i64 end) {
-    for (Resample in = *args; item < end;) {
-        i64 line = item / in.size, j = item % in.size, count = min(end - item, in.size - j);
-        const T *x = in.x + line * in.length * in.inner;
-        T *y = in.y + line * in.size * in.inner;
-        (in.inner > FEW ? blend_rows : blend_pixels)(in, x, y, j, j + count);
-        item += count;
+static void resample_rows(const Resample *in, i64 row, i64 end) {
+    Taps down = {in->row_starts, in->row_sources, in->row_weights};
+    Taps across = {in->column_starts, in->column_sources, in->column_weights};
+    for (i64 length = in->width * in->channels; row < end; row++) {
+        T *y = in->y + row * in->columns * in->channels;
+        T *blended = across.starts ? declops_thread_scratch() : y;
+        const T *image = in->x + row / in->rows * in->height * length;
+        if (down.starts) blend_runs(down, row % in->rows, image, blended, length);
+        if (!across.starts) continue;
+        bool has_room = down.starts || row + 1 < in->images * in->rows;
+        blend_pixels(across, down.starts ? blended : in->x + row * length, y, in->columns,
+                     in->channels, has_room);
     }
 }
 
 KERNEL(resample, Resample) {
-    PARALLEL_FOR(args->outer * args->size, grain_for(args->inner + 8), resample_range, args);
+    i64 cost = (args->width + args->columns) * max(args->channels, FEW);
+    PARALLEL_FOR(args->images * args->rows, grain_for(cost), resample_rows, args);
 }

@@ -1,5 +1,5 @@
-// Connectionist temporal classification, by the forward and backward recursions over the states of a
-// sample: its labels, with a blank before, between and after them.
+// Connectionist temporal classification, by the forward and backward recursions over the states of
+// a sample: its labels, with a blank before, between and after them.
 //
 // They work on logarithms. Each step's largest is subtracted, so that precision does not fall as
 // the sequence grows.
@@ -7,8 +7,8 @@
 #include <declops/kernel.h>
 #include <declops/vector_math.h>
 
-// x is [batch, steps, classes] and `labels` [batch, width]. With `grad` [batch], y is the gradient of
-// x, and otherwise the losses. The scratch has rows of `2 * width + SPARE` elements: 6, and with
+// x is [batch, steps, classes] and `labels` [batch, width]. With `grad` [batch], y is the gradient
+// of x, and otherwise the losses. The scratch has rows of `2 * width + SPARE` elements: 6, and with
 // `grad` also one for each step.
 ARGUMENTS(Ctc, const T *x; const i64 *labels; const i64 *label_lengths; const i64 *lengths;
           const T *grad; T *y; i64 batch; i64 steps; i64 classes; i64 width; i64 blank;
@@ -35,7 +35,8 @@ INLINE Vec log_sum_exp(Vec a, Vec b, Vec c) {
     return peak + vlog1p(exp_of_negative(low - base) + exp_of_negative(minimum(high, c) - base));
 }
 
-// All the ways into each state, from the step before if `back` is 1, or from that after if it is -1.
+// All the ways into each state, from the step before if `back` is 1, or from that after if it is
+// -1.
 INLINE void arrive(const Lattice *in, T *to, const T *from, i64 back) {
     const T *skips = in->skips + (back < 0 ? 2 : 0);
     for (i64 s = 0; s < in->states; s += LANES) {
@@ -95,7 +96,8 @@ static void run_backward(const Lattice *in, const T *x, T *y, i64 steps, i64 cla
         T factor = scale / lane_sum(total)[0], blanks = 0;
         for (i64 s = 0; s < in->states; s += 2) blanks += shares[s];
         y[t * classes + in->blank] -= blanks * factor;
-        for (i64 s = 1; s < in->states; s += 2) y[t * classes + class_of(in, s)] -= shares[s] * factor;
+        for (i64 s = 1; s < in->states; s += 2)
+            y[t * classes + class_of(in, s)] -= shares[s] * factor;
         emit(in, row = next, x + t * classes);
         next = done;
     }
@@ -117,14 +119,16 @@ static void ctc_range(const Ctc *in, i64 sample, i64 end) {
         }
         const T *x = in->x + sample * size;
         i64 steps = in->lengths[sample];
-        f64 likelihood = run_forward(&lattice, x, steps, in->classes, rows, in->grad ? steps + 1 : 2);
+        f64 likelihood = run_forward(&lattice, x, steps, in->classes, rows,
+                                     in->grad ? steps + 1 : 2);
         if (!in->grad) {
             in->y[sample] = 0 - likelihood;
             continue;
         }
         T *y = memset(in->y + sample * size, 0, size * sizeof(T));
         if (likelihood != -INFINITY && in->grad[sample] != 0)
-            run_backward(&lattice, x, y, steps, in->classes, rows, memory + 2 * pitch, in->grad[sample]);
+            run_backward(&lattice, x, y, steps, in->classes, rows, memory + 2 * pitch,
+                         in->grad[sample]);
     }
 }
 

@@ -149,7 +149,8 @@ static void cholesky_range(const Cholesky *in, i64 item, i64 end) {
     for (i64 n = in->n; item < end; item++) {
         Block a = working_matrix(n), y = {in->y + item * n * n, n};
         // Tiles reach below the diagonal, and stale subnormal numbers there would slow them.
-        for (i64 i = 0; i < n; i++) memset(at(a, i, max(i - 2 * PANEL, 0)), 0, min(i, 2 * PANEL) * sizeof(T));
+        for (i64 i = 0; i < n; i++)
+            memset(at(a, i, max(i - 2 * PANEL, 0)), 0, min(i, 2 * PANEL) * sizeof(T));
         bool is_symmetric = symmetrise(a, (Matrix){in->x + item * n * n, n, 1}, n);
         if (!is_symmetric || !factor_rows(a, n, n)) {
             declops_report(in->fault, item, is_symmetric ? NOT_POSITIVE : NOT_SYMMETRIC);

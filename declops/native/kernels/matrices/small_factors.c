@@ -92,7 +92,8 @@ INLINE void solve_range(const Triangular *in, i64 begin, i64 end, int n) {
                 x[k * columns + j] /= a[k * n + k];
             FOR(later, turn + 1, n) {
                 int i = in->lower ? later : n - 1 - later;
-                subtract_row(x + i * columns, x + k * columns, a[i * down + k * across], 0, columns);
+                subtract_row(x + i * columns, x + k * columns, a[i * down + k * across], 0,
+                             columns);
             }
         }
         lanes_to_rows(in->x + begin * n * columns, x, 1, count, n * columns);

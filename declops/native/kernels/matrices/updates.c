@@ -49,7 +49,8 @@ static void subtract_panel(const Update *in, i64 column, i64 first, i64 last) {
 static void subtract_bands(const Update *in, i64 item, i64 end) {
     for (i64 bands = ceil_div(in->m, BAND), count; item < end; item += count) {
         count = min(end - item, bands - item % bands);
-        subtract_panel(in, item / bands * PANEL, item % bands * BAND, (item % bands + count) * BAND);
+        subtract_panel(in, item / bands * PANEL, item % bands * BAND,
+                       (item % bands + count) * BAND);
     }
 }
 

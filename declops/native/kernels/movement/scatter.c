@@ -38,7 +38,9 @@ typedef struct {
 #define WIDE_PART (2048 / ELEMENT_BYTES)
 
 INLINE i64 prefetched_bytes(i64 columns) { return min(columns * ELEMENT_BYTES, PREFETCHED_BYTES); }
-INLINE i64 lookahead(i64 bytes) { return LOOKAHEAD_LINES / ceil_div(bytes + CACHE_LINE, CACHE_LINE); }
+INLINE i64 lookahead(i64 bytes) {
+    return LOOKAHEAD_LINES / ceil_div(bytes + CACHE_LINE, CACHE_LINE);
+}
 
 INLINE Vec combine(Mode mode, Vec a, Vec u) {
     switch (mode) {

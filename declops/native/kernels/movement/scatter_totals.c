@@ -3,7 +3,8 @@
 // Types: f32
 #include "totals.h"
 
-// x and y are [rows, width], `updates` is [count, width], and `totals` is room for [pieces, rows, width].
+// x and y are [rows, width], `updates` is [count, width], and `totals` is room for [pieces, rows,
+// width].
 ARGUMENTS(Totals, const T *x; const i64 *indices; const T *updates; T *y; f64 *totals; i64 rows;
           i64 width; i64 count; i64 pieces; f64 sign);
 
@@ -18,7 +19,8 @@ static void sum_strip(Totals in, i64 piece, i64 column, i64 columns) {
     for (; in.width == 1 && k < end; k++) totals[in.indices[k]] += in.sign * in.updates[k];
     for (i64 ahead = ceil_div(AHEAD_BYTES, columns * sizeof(T)) * in.width; k < end; k++) {
         const T *update = in.updates + k * in.width + column;
-        for (i64 j = 0; j < columns; j += CACHE_LINE / sizeof(T)) __builtin_prefetch(update + ahead + j);
+        for (i64 j = 0; j < columns; j += CACHE_LINE / sizeof(T))
+            __builtin_prefetch(update + ahead + j);
         add_widely(totals + in.indices[k] * in.width, update, in.sign, columns);
     }
 }

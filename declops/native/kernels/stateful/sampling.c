@@ -1,6 +1,7 @@
 // Draws from distributions whose parameters are arrays. Element i has the parameter i % period.
 //
-// A draw may need several attempts. Each has bits of its own, so that no element depends on another.
+// A draw may need several attempts. Each has bits of its own, so that no element depends on
+// another.
 // Types: f64
 #include <declops/gamma.h>
 #include <declops/kernel.h>
@@ -15,13 +16,15 @@ ARGUMENTS(Sampling, const T *parameters; T *y; i64 count; i64 period; const u64 
 // For LANES elements from `position` on.
 INLINE void bits_of_attempt(Bits words[WORDS], const u64 *key, i64 position, u64 attempt) {
     _Alignas(CACHE_LINE) u64 bits[LANES][WORDS];
-    philox_fill(bits, sizeof bits, key, (attempt << 48) + position * sizeof *bits / PHILOX_BLOCK_BYTES);
+    philox_fill(bits, sizeof bits, key,
+                (attempt << 48) + position * sizeof *bits / PHILOX_BLOCK_BYTES);
     UNROLL for (int k = 0; k < WORDS; k++)
         UNROLL for (int lane = 0; lane < LANES; lane++) words[k][lane] = bits[lane][k];
 }
 
 // `attempt` gives the lanes in which its `value` is accepted.
-INLINE void sample_range(const Sampling *in, i64 at, i64 end, Mask attempt(Vec, const Bits *, Vec *)) {
+INLINE void sample_range(const Sampling *in, i64 at, i64 end,
+                         Mask attempt(Vec, const Bits *, Vec *)) {
     for (i64 which = at % in->period; at < end; at += LANES) {
         Vec parameter = splat(0), y = splat(0), value;
         UNROLL for (int lane = 0; lane < LANES; lane++)
@@ -44,7 +47,8 @@ INLINE Mask attempt_gamma(Vec alpha, const Bits *words, Vec *value) {
     normal_pair_of(words[0], words[1], normal);
     Vec x = normal[0], step = x / (3 * vsqrt(d)), growth = step * (3 + step * (3 + step));
     *value = d + d * growth;
-    if (any_lane(is_small)) *value *= vexp(zero_unless(is_small, -exponential_of(words[3]) / alpha));
+    if (any_lane(is_small))
+        *value *= vexp(zero_unless(is_small, -exponential_of(words[3]) / alpha));
     // Where the step is tiny, the exact test cancels, and what it would reject is as rare.
     Vec shortfall = d * (growth - 3 * vlog1p(step)) - x * x / 2;
     return (step > -1) & ((exponential_of(words[2]) > shortfall) | (d > 1e15));

@@ -68,13 +68,15 @@ INLINE bool is_one_dot(const Gemm *args) {
 }
 
 INLINE bool is_tiny(const Gemm *args) {
-    return args->n < 4 && args->m * args->n * args->k <= TINY_TERMS && args->blocking[0] != PREPACKED;
+    return args->n < 4 && args->m * args->n * args->k <= TINY_TERMS &&
+           args->blocking[0] != PREPACKED;
 }
 
 // `count` products along the last axis of the batch, element by element.
 static void multiply_run(Product p, const Gemm *args, i64 count) {
     i64 a_step = args->a_strides[args->rank - 1], b_step = args->b_strides[args->rank - 1];
-    for (bool is_dot = is_one_dot(args); count > 0; count--, p.a.data += a_step, p.b.data += b_step) {
+    for (bool is_dot = is_one_dot(args); count > 0; count--, p.a.data += a_step,
+         p.b.data += b_step) {
         if (is_dot) *p.c++ = long_dot(p.a.data, p.b.data, p.k);
         for (i64 j = 0; !is_dot && j < p.n; j++)
             for (i64 i = 0; i < p.m; i++) {

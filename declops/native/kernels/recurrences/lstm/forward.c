@@ -93,14 +93,20 @@ INLINE Vec peeping(const Cells *row, int which, Vec input, Vec c, i64 j, i64 lef
     return mul_add(load_upto(row->peephole + which * row->cells + j, left, 0), c, input);
 }
 
+INLINE Vec open_gate(const Cells *row, const Choice *chosen, int gate, int peephole, Vec c, i64 j,
+                     i64 left) {
+    Vec input = peeping(row, peephole, gate_input(row, gate, j, left), c, j, left);
+    return activate(chosen, OF_GATES, input);
+}
+
 INLINE void keep_gate(const Cells *row, int gate, Vec value, i64 j, i64 left) {
     if (row->gates) store_upto(row->gates + gate * row->cells + j, left, value);
 }
 
 INLINE void update_cells(const Cells *row, const Choice *chosen, i64 j, i64 left) {
     Vec c = load_upto(row->old_c + j, left, 0);
-    Vec i = activate(chosen, OF_GATES, peeping(row, 0, gate_input(row, INPUT, j, left), c, j, left));
-    Vec f = activate(chosen, OF_GATES, peeping(row, 1, gate_input(row, FORGET, j, left), c, j, left));
+    Vec i = open_gate(row, chosen, INPUT, 0, c, j, left);
+    Vec f = open_gate(row, chosen, FORGET, 1, c, j, left);
     Vec g = activate(chosen, OF_CANDIDATE, gate_input(row, CANDIDATE, j, left));
     store_upto(row->c + j, left, clamp(mul_add(f, c, i * g), splat(-row->clip), splat(row->clip)));
     keep_gate(row, INPUT, i, j, left);
@@ -110,7 +116,7 @@ INLINE void update_cells(const Cells *row, const Choice *chosen, i64 j, i64 left
 
 INLINE void emit_cells(const Cells *row, const Choice *chosen, i64 j, i64 left) {
     Vec c = load_upto(row->c + j, left, 0);
-    Vec o = activate(chosen, OF_GATES, peeping(row, 2, gate_input(row, OUTPUT, j, left), c, j, left));
+    Vec o = open_gate(row, chosen, OUTPUT, 2, c, j, left);
     Vec m = o * activate(chosen, OF_STATE, c);
     store_upto(row->m + j, left, m);
     if (row->y) {

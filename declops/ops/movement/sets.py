@@ -19,7 +19,8 @@ from declops.declaration import declare
 from declops.op import Op
 from declops.ops.common.checks import check_shape
 from declops.ops.common.gradient_rules import scattered_back
-from declops.ops.common.moving import Positive, check_output_count, progression, range_, take
+from declops.ops.common.moving import Positive, check_output_count, progression, take
+from declops.ops.movement.creation import range_
 from declops.ops.movement.encodings import length_to_hold
 from declops.ops.movement.joining import concat, split_v
 from declops.ops.movement.scatters import scatter_add, scatter_upd

@@ -8,6 +8,7 @@ from declops.base.memory import storage_of, strided_desc
 from declops.base.rng import draw_keys
 from declops.planning import loops
 from declops.planning.allocation import allocator
+from declops.planning.fusion import fused
 from declops.planning.program import Program
 from declops.planning.recording import Recording
 from declops.planning.steps import Lifetimes, checks_first, needed_steps
@@ -108,7 +109,7 @@ class Plan:
         with recording:
             owned = _own_buffers([*(update.source for update in updates), *results])
         views = [each.view for each in owned if each]
-        recording.steps = needed_steps(recording.steps, views)
+        recording.steps = [*fused(needed_steps(recording.steps, views), [y.buffer for y in views])]
         updates = [
             Update(update.target, view) for update, view in zip(updates, views, strict=False)
         ]

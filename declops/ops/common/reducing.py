@@ -42,8 +42,8 @@ class Reducer(enum.IntEnum):
 _SEQUELS = {Reducer.NORM1: Reducer.SUM, Reducer.SQUARES: Reducer.SUM}
 
 _ROW_PIECE = 1 << 14  # elements; a piece stays in the cache and is worth a thread
-_COLUMN_PIECE = 1 << 17
-_TILE_WIDTH: int = _KERNEL.TILE_GROUPS  # the columns that the kernel takes at once
+_COLUMN_PIECE = 1 << 15
+_MIN_PIECE_ROWS = 128
 _MIN_WIDTH = 64  # narrower rows are read several side by side
 
 
@@ -201,6 +201,7 @@ class _Runs:
             piece=rows * abreast * columns,
             width=abreast * columns,
             divisor=now,
+            part_stride=prod(shape),
         )
         return y
 
@@ -210,7 +211,7 @@ def _cut(length: int, columns: int) -> tuple[int, int]:
     if columns == 1:
         return 1, min(length, _ROW_PIECE)
     abreast = 16 if columns < _MIN_WIDTH and length >= 256 else 1
-    most = _COLUMN_PIECE // min(abreast * columns, _TILE_WIDTH)
+    most = max(_COLUMN_PIECE // (abreast * columns), _MIN_PIECE_ROWS)
     return abreast, min(-(-length // abreast), 1 << most.bit_length() - 1)
 
 

@@ -3,15 +3,9 @@
 // Types: u8
 #include <declops/formula.h>
 
-#include "runs.h"
+#include "cursors.h"
 
-#define MAX_RANK 64
 #define ARRAYS (1 + MAX_OPERANDS)
-#define CHUNK_BYTES 4096
-// A chunk runs on across shorter rows, which is cheaper than a call and a tail for each.
-#define LONG_ROW_BYTES 2048
-// An operand that repeats this soon is laid out once, for all chunks.
-#define PERIOD_BYTES LONG_ROW_BYTES
 // A row this long is worth a first, short chunk that aligns the rest of its results.
 #define ALIGNED_ROW_BYTES 8192
 // Ragged rows are taken this much at a time, so that their ends are still in the first cache.
@@ -24,15 +18,6 @@ EXPORT(target, VECTOR_BYTES);
 ARGUMENTS(Loop, void *result; const void *const *operands; i64 operand_count;
           const i64 *itemsizes; i64 rank; const i64 *shape; const i64 *strides; i64 count;
           i64 formula; i64 cost; const i64 *const *shifts);
-
-typedef struct {
-    char *origin;
-    const i64 *strides;
-    i64 itemsize;
-    bool dense;  // adjacent over the whole loop
-    i64 period;  // after how many elements its buffer repeats, or 0 if it is no such
-    char *buffer;
-} Cursor;
 
 typedef struct {
     const Loop *loop;
@@ -51,54 +36,12 @@ typedef struct {
     i64 index[MAX_RANK];
 } Chunk;
 
-// Moves `index` on by `count` elements, to the end of its row at most.
-INLINE void advance(const Loop *loop, i64 *index, i64 count) {
-    i64 axis = loop->rank - 1;
-    for (index[axis] += count; axis > 0 && index[axis] == loop->shape[axis]; index[--axis]++)
-        index[axis] = 0;
-}
-
-INLINE char *element_at(const Loop *loop, const Cursor *cursor, const i64 *index) {
-    char *at = cursor->origin;
-    for (i64 axis = 0; axis < loop->rank; axis++) at += index[axis] * cursor->strides[axis];
-    return at;
-}
-
-// Copies the `count` elements from `start` on into the cursor's buffer, or out of it.
-INLINE void transfer(const Loop *loop, const Cursor *cursor, const i64 *start, i64 count,
-                     bool gather) {
-    i64 index[MAX_RANK], last = loop->rank - 1, length = loop->shape[last];
-    for (i64 axis = 0; axis <= last; axis++) index[axis] = start[axis];
-    for (char *buffer = cursor->buffer; count > 0;) {
-        Patch patch = {element_at(loop, cursor, index), .rows = 1,
-                       .length = min(count, length - index[last]), .stride = cursor->strides[last]};
-        if (last > 0 && patch.length == length) {
-            patch.rows = loop->shape[last - 1] - index[last - 1];
-            if (patch.rows * length > count) patch.rows = count / length;
-            patch.pitch = cursor->strides[last - 1];
-            index[last - 1] += patch.rows - 1;
-        }
-        move_patch(patch, buffer, cursor->itemsize, gather);
-        advance(loop, index, patch.length);
-        count -= patch.rows * patch.length;
-        buffer += patch.rows * patch.length * cursor->itemsize;
-    }
-}
-
-static void gather(const Loop *loop, const Cursor *cursor, const i64 *start, i64 count) {
-    transfer(loop, cursor, start, count, true);
-}
-
-static void scatter(const Loop *loop, const Cursor *cursor, const i64 *start, i64 count) {
-    transfer(loop, cursor, start, count, false);
-}
-
 // Where the chunk lies in the array, if the formula can use it there.
 INLINE char *in_place(const Loop *loop, const Cursor *cursor, const Chunk *chunk) {
     if (chunk->count < chunk->padded) return NULL;
     if (cursor->dense) return cursor->origin + chunk->position * cursor->itemsize;
     bool adjacent = chunk->in_one_row && cursor->strides[loop->rank - 1] == cursor->itemsize;
-    return adjacent ? element_at(loop, cursor, chunk->index) : NULL;
+    return adjacent ? element_at(cursor, chunk->index) : NULL;
 }
 
 INLINE FormulaArray fetch(const Loop *loop, const Cursor *cursor, const Chunk *chunk) {
@@ -108,34 +51,15 @@ INLINE FormulaArray fetch(const Loop *loop, const Cursor *cursor, const Chunk *c
     if (cursor->period)
         return (FormulaArray){buffer + chunk->position % cursor->period * size, .step = 1};
     if ((at = in_place(loop, cursor, chunk))) return (FormulaArray){at, .step = 1};
-    gather(loop, cursor, chunk->index, chunk->count);
-    // Spare lanes repeat a real element, which is harmless to any formula that the call passed.
-    if (chunk->count < chunk->padded)
-        repeat(buffer + chunk->count * size, buffer, chunk->padded - chunk->count, size);
+    gather(cursor, chunk->index, chunk->count, chunk->padded);
     return (FormulaArray){buffer, .step = 1};
 }
 
 INLINE Cursor open_cursor(const Loop *loop, i64 array, char *buffer) {
-    Cursor cursor = {array ? (char *)loop->operands[array - 1] : loop->result,
-                     loop->strides + array * loop->rank, loop->itemsizes[array],
-                     .dense = true, .period = 1, .buffer = buffer};
-    if (loop->shifts && loop->shifts[array]) cursor.origin += *loop->shifts[array];
-    for (i64 axis = loop->rank - 1, span = 1; axis >= 0; span *= loop->shape[axis--]) {
-        cursor.dense &= cursor.strides[axis] == span * cursor.itemsize;
-        if (cursor.strides[axis]) cursor.period = span * loop->shape[axis];
-    }
-    if (cursor.period == loop->count || cursor.period * cursor.itemsize > PERIOD_BYTES)
-        cursor.period = 0;
-    return cursor;
-}
-
-// Fills the buffer with periods, enough for a chunk that starts anywhere in the first.
-static void lay_out_periods(const Loop *loop, const Cursor *cursor, i64 longest) {
-    static const i64 start[MAX_RANK];
-    i64 size = cursor->itemsize, wanted = (cursor->period - 1 + longest) * size;
-    gather(loop, cursor, start, cursor->period);
-    for (i64 filled = cursor->period * size; filled < wanted; filled *= 2)
-        memcpy(cursor->buffer + filled, cursor->buffer, min(filled, wanted - filled));
+    char *origin = array ? (char *)loop->operands[array - 1] : loop->result;
+    if (loop->shifts && loop->shifts[array]) origin += *loop->shifts[array];
+    return examined((Cursor){origin, loop->itemsizes[array], loop->rank, loop->shape,
+                             loop->strides + array * loop->rank, .buffer = buffer});
 }
 
 INLINE bool can_stream(const Walk *walk, const FormulaArray *arrays) {
@@ -155,7 +79,7 @@ static void run_chunk(const Walk *walk, Chunk *chunk, i64 left) {
     arrays[0] = (FormulaArray){direct ?: output->buffer, .step = 1};
     for (i64 k = 1; k <= loop->operand_count; k++) arrays[k] = fetch(loop, output + k, chunk);
     ((FormulaRows)loop->formula)(1, chunk->padded, arrays, direct && can_stream(walk, arrays));
-    if (!direct) scatter(loop, output, chunk->index, chunk->count);
+    if (!direct) scatter(output, chunk->index, chunk->count);
 }
 
 // Runs the last whole vector of each row into a buffer. It overlaps the rest, and so comes first,
@@ -184,7 +108,7 @@ static void run_rows(const Walk *walk, Chunk *chunk, i64 left, i64 length) {
     FormulaArray arrays[ARRAYS];
     for (i64 k = 0; k <= loop->operand_count; k++) {
         const Cursor *cursor = &walk->cursors[k];
-        Patch patch = {element_at(loop, cursor, chunk->index), rows,
+        Patch patch = {element_at(cursor, chunk->index), rows,
                        .pitch = rows > 1 ? cursor->strides[last - 1] : 0, .length = lanes};
         if (cursor->strides[last]) arrays[k] = (FormulaArray){patch.at, 1, patch.pitch};
         else if (cursor->period) arrays[k] = (FormulaArray){cursor->buffer, 0, 0};
@@ -218,12 +142,12 @@ INLINE bool goes_by_rows(const Walk *walk) {
 INLINE i64 misalignment(const Walk *walk, const Chunk *chunk, i64 length) {
     const Cursor *output = walk->cursors;
     if (length * output->itemsize < ALIGNED_ROW_BYTES) return 0;
-    uintptr_t address = (uintptr_t)element_at(walk->loop, output, chunk->index);
+    uintptr_t address = (uintptr_t)element_at(output, chunk->index);
     return -address % VECTOR_BYTES / output->itemsize;
 }
 
 static void walk_range(const Loop *loop, i64 begin, i64 end) {
-    THREAD_BUFFER(char[CHUNK_BYTES + PERIOD_BYTES + CACHE_LINE], buffers, ARRAYS);
+    THREAD_BUFFER(char[BUFFER_BYTES], buffers, ARRAYS);
     i64 last = loop->rank - 1, length = loop->shape[last];
     Walk walk;
     walk.loop = loop;
@@ -241,15 +165,13 @@ static void walk_range(const Loop *loop, i64 begin, i64 end) {
             repeat(cursor->buffer, cursor->origin, walk.lanes, cursor->itemsize);
         else if (by_rows) cursor->period = 0;
         else if (cursor->period)
-            lay_out_periods(loop, cursor, round_up(min(walk.room, end - begin), walk.lanes));
+            lay_out_periods(cursor, round_up(min(walk.room, end - begin), walk.lanes));
 
     Chunk chunk;
     chunk.in_one_row = by_rows || last == 0 || length * widest > LONG_ROW_BYTES;
     for (chunk.position = begin; chunk.position < end; chunk.position += chunk.count) {
-        i64 rest = chunk.position, left = end - chunk.position;
-        for (i64 axis = last; axis > 0; rest /= loop->shape[axis--])
-            chunk.index[axis] = rest % loop->shape[axis];
-        chunk.index[0] = rest;
+        i64 left = end - chunk.position;
+        locate(walk.cursors, chunk.position, chunk.index);
         i64 ahead = chunk.in_one_row ? min(left, length - chunk.index[last]) : left;
         if (by_rows) ahead = misalignment(&walk, &chunk, ahead) ?: ahead;
         if (by_rows && ahead >= walk.lanes) run_rows(&walk, &chunk, left, ahead);

@@ -9,8 +9,7 @@
 #define TILE_VECTORS (TILE_GROUPS / LANES)
 #define BLOCK 8
 
-EXPORT(reducers, SUM, PRODUCT, MAXIMUM, MINIMUM, NORM1, SQUARES, NORM2, NORM_MAX, MOMENTS,
-       TILE_GROUPS);
+EXPORT(reducers, SUM, PRODUCT, MAXIMUM, MINIMUM, NORM1, SQUARES, NORM2, NORM_MAX, MOMENTS);
 
 // AFFINE_SUM and SQUARES see each element of a group as x * scale + shift.
 typedef struct {
@@ -49,6 +48,12 @@ INLINE Vec reduce_block(int kind, const T *x, i64 stride, Vec scale, Vec shift) 
         UNROLL for (int k = 0; k < BLOCK; k += 2 * step)
             terms[k] = combine(kind, terms[k], terms[k + step]);
     return terms[0];
+}
+
+INLINE Vec reduce_last_block(int kind, const T *x, i64 stride, i64 left, Vec scale, Vec shift) {
+    Vec rows[BLOCK];
+    for (int k = 0; k < BLOCK; k++) rows[k] = load_upto(x + k * stride, left - k * stride, 0);
+    return reduce_block(kind, (const T *)rows, LANES, scale, shift);
 }
 
 // Lane r of the result combines the lanes of rows[r]: a transposition that halves at each scale.
@@ -119,15 +124,17 @@ INLINE void down_columns(int kind, i64 width, Tile tile, const Affine *affine, V
     const Vec *scale = (const Vec *)affine->scale, *shift = (const Vec *)affine->shift;
     i64 vectors = ceil_div(tile.groups, LANES), row = 0;
     Total *restrict totals = workspace()->totals;
-    // Spare lanes read on into the next row, so blocks stop short of the end of the piece, at a row
-    // that is the same for every tile of it.
-    i64 reach = BLOCK * width - tile.column + (width % LANES ? LANES : 0);
+    i64 reach = BLOCK * width - tile.column;  // so that every tile of a piece has the same blocks
     bool has_blocks = reach <= tile.left;
     for (i64 k = 0; has_blocks && k < vectors; k++) totals[k] = start(kind);
     for (; row + reach <= tile.left; row += BLOCK * width)
         for (i64 k = 0; k < vectors; k++) {
             const T *x = tile.x + row + k * LANES;
-            Vec block = reduce_block(kind, x, width, scale[k], shift[k]);
+            i64 left = tile.left - row - k * LANES;
+            // Spare lanes read on into the next row, but must not read beyond the piece.
+            Vec block = __builtin_expect(left >= (BLOCK - 1) * width + LANES, 1)
+                            ? reduce_block(kind, x, width, scale[k], shift[k])
+                            : reduce_last_block(kind, x, width, left, scale[k], shift[k]);
             totals[k] = absorb(kind, totals[k], block);
         }
     for (i64 k = 0; k < vectors; k++) {
@@ -277,7 +284,7 @@ static void reduce_groups(const Pass *pass, i64 group, i64 end) {
     for (Tile tile; group < end; group += tile.groups) {
         tile = tile_at(pass, group, end);
         T *y = (T *)pass->y + group;
-        if (pass->reducer == MOMENTS) find_moments(pass, tile, affine, y, group_count(pass));
+        if (pass->reducer == MOMENTS) find_moments(pass, tile, affine, y, pass->part_stride);
         else reduce_tile(pass, tile, affine, y);
     }
 }

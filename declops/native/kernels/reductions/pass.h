@@ -11,8 +11,9 @@
 enum { SUM, PRODUCT, MAXIMUM, MINIMUM, NORM1, SQUARES, NORM2, NORM_MAX, MOMENTS };
 enum { AFFINE_SUM = MOMENTS + 1 };  // only within the kernel for floats
 
+// MOMENTS gives several such arrays, `part_stride` apart.
 ARGUMENTS(Pass, const T *x; void *y; i64 reducer; i64 planes; i64 plane; i64 piece; i64 width;
-          f64 divisor);
+          f64 divisor; i64 part_stride);
 
 // The groups of a tile have their running results in the first cache.
 #define TILE_GROUPS 1024

@@ -1,0 +1,282 @@
+"""A chain: elementwise steps over as many elements, and reductions of their results, as one step.
+
+`fusion.py` decides which steps form a chain, and `kernels/common/fused.c` runs it.
+"""
+
+import collections
+import functools
+import math
+from collections.abc import Container, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from declops import native
+from declops.base import dtypes, layouts
+from declops.base.layouts import Shape, round_up
+from declops.planning import kernels
+from declops.planning.recording import Recording
+from declops.planning.steps import Step
+from declops.planning.view import Buffer, View
+
+_KERNEL = native.constants("fused", "u8")
+_NEAR_BYTES = 24 << 10  # for all the chunks that are in use at once
+_ITEM = 1 << 12  # elements, unless a reduction has larger pieces
+_MAX_TILE = 1 << 16
+_MIN_STRIP = 256  # columns
+_STREAMING_BYTES = 24 << 20
+
+
+class Place(NamedTuple):
+    """The elements of a buffer that a step goes through, in order. The rest is in bytes."""
+
+    buffer: Buffer
+    offset: int
+    itemsize: int
+    shape: Shape
+    strides: Shape
+
+    @property
+    def distinct(self) -> int:
+        return math.prod(n for n, stride in zip(self.shape, self.strides, strict=True) if stride)
+
+    def view(self) -> View:
+        size = self.itemsize
+        strides = tuple(stride // size for stride in self.strides)
+        return View(
+            self.buffer, dtypes.as_dtype(f"u{size}"), self.shape, strides, self.offset // size
+        )
+
+
+@functools.lru_cache(maxsize=1024)
+def _walk(shape: Shape, strides: Shape) -> tuple[Shape, Shape]:
+    merged, (steps,) = layouts.merge_axes(shape, [strides])
+    return merged, steps
+
+
+class Cut(NamedTuple):
+    """Where a chain's elements may be divided: between the pieces of each span, and with a `width`
+    also between columns. Without a span, at any multiple of `piece`."""
+
+    piece: int = 1
+    span: int = 0
+    width: int = 0
+
+    def meet(self, other: "Cut") -> "Cut | None":
+        """One that suits both, if there is any."""
+        loose, strict = sorted((self, other), key=lambda cut: cut.span)
+        if loose.span:
+            return self if self == other else None
+        if not strict.span:
+            return Cut(piece) if (piece := math.lcm(self.piece, other.piece)) <= _MAX_TILE else None
+        fits = loose.piece == 1 or not (
+            strict.width or math.gcd(strict.piece, strict.span) % loose.piece
+        )
+        return strict if fits else None
+
+
+class Link(NamedTuple):
+    """A step that can be part of a chain. It is a formula, or else a reduction, which has a cut."""
+
+    step: Step
+    size: int
+    result: Place
+    operands: list[Place]
+    cut: Cut | None
+
+    @property
+    def cost(self) -> int:
+        return int(self.step.launch.fields.get("cost", 1))
+
+
+def as_link(step: Step, least: int) -> Link | None:
+    """If it is of a kind to be one, and goes through at least so many elements."""
+    launch, reads, writes, offsets, _ = step
+    fields = launch.fields
+    if "formula" in fields and fields["count"] >= least and not fields["shifts"]:
+        shape, rank = tuple(fields["shape"]), fields["rank"]
+        result, *operands = [
+            Place(buffer, offset, size, *_walk(shape, tuple(fields["strides"][k * rank :][:rank])))
+            for k, (buffer, offset, size) in enumerate(
+                zip(writes + reads, [offsets[-1], *offsets[:-1]], fields["itemsizes"], strict=True)
+            )
+        ]
+        return None if writes[0] in reads else Link(step, fields["count"], result, operands, None)
+    if "part_stride" in fields and launch.reads[0].size >= least:
+        x, y = (
+            Place(buffer, offset, view.dtype.itemsize, (view.size,), (view.dtype.itemsize,))
+            for buffer, offset, view in zip(
+                reads + writes, offsets, [*launch.reads, *launch.writes], strict=True
+            )
+        )
+        plane, piece, width = fields["plane"], fields["piece"], fields["width"]
+        width *= width >= 2 * _MIN_STRIP and not plane % width  # strips need whole rows
+        return Link(
+            step,
+            x.distinct,
+            y,
+            [x],
+            Cut(piece, plane, width) if width or piece < plane else Cut(plane),
+        )
+    return None
+
+
+class Chain:
+    """No buffer is both loaded and written, and none is written twice."""
+
+    def __init__(self, count: int) -> None:
+        self.count, self.cut = count, Cut()
+        self.links: dict[Buffer, Link] = {}  # in order, by what they write
+        self.loaded: set[Buffer] = set()
+
+    def makes(self, place: Place) -> bool:
+        link = self.links.get(place.buffer)
+        return link is not None and link.cut is None and link.result == place
+
+    def add(self, link: Link) -> None:
+        self.links[link.result.buffer] = link
+        self.loaded.update(x.buffer for x in link.operands if x.buffer not in self.links)
+
+    def step(self, needed: Container[Buffer]) -> Step:
+        """It stores only the `needed` results of its formulas."""
+        links = list(self.links.values())
+        if len(links) == 1:
+            return links[0].step
+        with Recording([]) as recording:
+            code = _Code(links, needed)
+            kernels.record("fused", dtypes.UINT8, **self._arguments(links, code))
+        (step,) = recording.steps
+        step.launch.overwritable = code.overwritable()
+        return step._replace(owner=links[-1].step.owner)
+
+    def _arguments(self, links: Sequence[Link], code: "_Code") -> dict[str, Any]:
+        reductions, arrays = [link for link in links if link.cut], [*code.loads, *code.stores]
+        sizes = [
+            x.itemsize for link in links for x in (*link.operands, *[link.result] * (not link.cut))
+        ]
+        piece, span, width = self.cut
+        piece, span = piece if span else round_up(_ITEM, piece), span or self.count
+        strip = min(max(round_up(_MAX_TILE // 4 * width // piece, 64), _MIN_STRIP), width)
+        tile = piece // width * min(2 * strip, width) if width else piece
+        tile_bytes, lanes = round_up(tile + 64, 64) * max(sizes), native.vector_bytes // min(sizes)
+        in_use = code.slot_count - sum(x.distinct == 1 for x in code.loads)
+        chunk_bytes = _KERNEL.CHUNK_BYTES // (
+            1 if in_use * _KERNEL.CHUNK_BYTES <= _NEAR_BYTES else 2
+        )
+        is_large = self.count * sum(x.itemsize for x in code.stores) >= _STREAMING_BYTES
+        values = {
+            "loads": [x.view() for x in code.loads],
+            "stores": [x.view() for x in code.stores],
+            "totals": [link.result.view() for link in reductions],
+            "walks": [n for x in arrays for n in (x.itemsize, len(x.shape), *x.shape, *x.strides)],
+            "code": [
+                n
+                for formula, *slots in code.instructions
+                for n in (formula, len(slots) - 1, *slots)
+            ],
+            "reductions": kernels.Struct(n for link in reductions for n in _reduction(link)),
+            "load_count": len(code.loads),
+            "store_count": len(code.stores),
+            "reduction_count": len(reductions),
+            "slot_count": code.slot_count,
+            "instruction_count": len(code.instructions),
+            "count": self.count,
+            "span": span,
+            "piece": piece,
+            "width": width,
+            "strip": strip,
+            "tile_bytes": tile_bytes,
+            "room": chunk_bytes // max(sizes),
+            "lanes": lanes,
+            "cost": sum(link.cost for link in links),
+            "streamed": code.unread_stores * is_large,
+        }
+        scratch = code.slot_count * _KERNEL.SLOT_BYTES + len(reductions) * tile_bytes
+        return {"values": values, "scratch_bytes": scratch}
+
+
+def _reduction(link: Link) -> Iterator[int | float]:
+    """The struct of that name in fused.c."""
+    launch = link.step.launch
+    yield from (launch.address, link.operands[0].itemsize, link.result.itemsize)
+    yield from (
+        launch.fields[name]
+        for name in ("reducer", "plane", "piece", "width", "part_stride", "divisor")
+    )
+
+
+class _Code:
+    """The instructions of a chain, each a formula and then the slots of its result and operands."""
+
+    def __init__(self, links: Sequence[Link], needed: Container[Buffer]) -> None:
+        # A copy of what the chain makes is no instruction, but a further home for that value.
+        origins: dict[Place, Place] = {}
+        homes = collections.defaultdict[Place, list[Place | int]](list)  # a number is a tile's
+        formulas: list[tuple[int, Place, list[Place]]] = []
+        tiles = 0
+        for link in links:
+            operands = [origins.get(x, x) for x in link.operands]
+            if link.cut:
+                homes[operands[0]].append(tiles)
+                tiles += 1
+                continue
+            is_alias = link.step.launch.is_copy and operands[0] in origins
+            origin = origins[link.result] = operands[0] if is_alias else link.result
+            if not is_alias:
+                formulas.append((link.step.launch.fields["formula"], origin, operands))
+            if link.result.buffer in needed:
+                homes[origin].append(link.result)
+        last_uses = {x: k for k, (_, _, operands) in enumerate(formulas) for x in operands}
+        self.loads = [x for x in last_uses if x not in origins]
+        # Only a value's first home is read, so the others may be written past the caches.
+        stored = [
+            (home, origin)
+            for origin, places in homes.items()
+            for home in places
+            if type(home) is Place
+        ]
+        is_read = {
+            home: home is homes[origin][0] and (origin in last_uses or len(homes[origin]) > 1)
+            for home, origin in stored
+        }
+        self.stores = sorted(is_read, key=is_read.__getitem__)
+        self.unread_stores = len(is_read) - sum(is_read.values())
+        slots: dict[Place | int, int] = {
+            x: k for k, x in enumerate([*self.loads, *self.stores, *range(tiles)])
+        }
+        self.slot_count = first_register = len(slots)
+        self.instructions: list[list[int]] = []
+        lies_in, free = {x: slots[x] for x in self.loads}, list[int]()
+        for k, (formula, result, operands) in enumerate(formulas):
+            sources = [lies_in[x] for x in operands]
+            dying = [
+                x
+                for x in dict.fromkeys(operands)
+                if last_uses[x] == k and lies_in[x] >= first_register
+            ]
+            # A formula may overwrite an operand only with elements of the same width.
+            free += [lies_in[x] for x in dying if x.itemsize == result.itemsize]
+            first, *others = [slots[home] for home in homes[result]] or [self._register(free)]
+            free += [lies_in[x] for x in dying if x.itemsize != result.itemsize]
+            lies_in[result] = first
+            self.instructions.append([formula, first, *sources])
+            self.instructions += [[_copy_formula(result.itemsize), slot, first] for slot in others]
+
+    def _register(self, free: list[int]) -> int:
+        self.slot_count += not free
+        return free.pop() if free else self.slot_count - 1
+
+    def overwritable(self) -> set[tuple[int, int]]:
+        """The loads and stores that go through memory alike, and are done with it in that order."""
+        last_reads = {
+            slot: k for k, (_, _, *sources) in enumerate(self.instructions) for slot in sources
+        }
+        writes = {slot: k for k, (_, slot, *_) in enumerate(self.instructions)}
+        return {
+            (r, w)
+            for r, load in enumerate(self.loads)
+            for w, store in enumerate(self.stores)
+            if load[2:] == store[2:] and last_reads[r] <= writes[len(self.loads) + w]
+        }
+
+
+def _copy_formula(itemsize: int) -> int:
+    return kernels.find_symbol("formula", "copy", dtypes.as_dtype(f"u{itemsize}")).address

@@ -3970,6 +3970,29 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: erfinv
+  hash: -4225139929186905575
+  summary: The inverse of `erf`.
+  family: custom
+  topic: normal_distribution
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: composite
 - name: exp
   hash: -6980849068823177681
   summary: The exponential.
@@ -6085,6 +6108,29 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: log_ndtr
+  hash: 182528647918520755
+  summary: '`log(ndtr(x))`, also where `ndtr` underflows or rounds to 1.'
+  family: custom
+  topic: normal_distribution
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: composite
 - name: log_poison_loss
   hash: -1434001915955210870
   summary: The Poisson negative log-likelihood of counts, given the logarithms of their rates.
@@ -8019,6 +8065,29 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: ndtri
+  hash: 8474412295800476343
+  summary: 'The inverse of `ndtr`: the quantile of the standard normal distribution.'
+  family: custom
+  topic: normal_distribution
+  aliases: []
+  inputs:
+  - {name: p, kind: floats}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: composite
 - name: negative
   hash: 809086193899803622
   summary: The opposite sign.

@@ -21,7 +21,17 @@ from declops.schema.context import Context, OpArgsHolder, ResultSet
 
 if TYPE_CHECKING:
     from declops import authoring, testing
-    from declops.graph import Graph, compile, grad, value_and_grad
+    from declops.graph import (
+        Graph,
+        compile,
+        grad,
+        hessian,
+        jacobian,
+        jvp,
+        value_and_grad,
+        vjp,
+        vmap,
+    )
     from declops.primitives.primitive import Primitive
 
 __all__ = [
@@ -43,6 +53,9 @@ __all__ = [
     "execute",
     "get_num_threads",
     "grad",
+    "hessian",
+    "jacobian",
+    "jvp",
     "name_hash",
     "ops",
     "registry",
@@ -52,6 +65,8 @@ __all__ = [
     "tree_map",
     "validators",
     "value_and_grad",
+    "vjp",
+    "vmap",
 ]
 
 threadpools.announce()

@@ -1,8 +1,9 @@
 """Values that take a call over: tensors, traced values, and the lazy arrays of other libraries."""
 
+import contextlib
 import contextvars
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,15 @@ from declops.base.arrays import is_dask_type
 
 # While a function is traced, its tracer.
 ambient: contextvars.ContextVar[Any] = contextvars.ContextVar("ambient", default=None)
+
+
+@contextlib.contextmanager
+def untraced() -> Iterator[None]:
+    token = ambient.set(None)
+    try:
+        yield
+    finally:
+        ambient.reset(token)
 
 
 def find_handler(

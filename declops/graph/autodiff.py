@@ -1,12 +1,21 @@
 """Reverse-mode differentiation of a trace."""
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Any
 
 from declops.base.dtypes import DType
 from declops.graph.ir import Trace, Value, look_up, values_in
 from declops.graph.traced import aval_of
-from declops.graph.tracing import replay, same_scope
+from declops.graph.tracing import (
+    ListFunction,
+    Translator,
+    current_tracer,
+    parameter_for,
+    replay,
+    same_scope,
+    trace_with,
+)
 from declops.registry import registry
 
 
@@ -53,11 +62,37 @@ def vjp(
                 needs = [isinstance(x, Value) and x in varying for x in node.inputs]
                 with same_scope(node):
                     given, made = look_up(node.inputs, known), look_up(node.outputs, known)
-                    grads = list(map(total_or_zero, node.outputs))
+                    total = totals.get if node.operation.skips_zeros else total_or_zero
+                    grads = list(map(total, node.outputs))
                     add(node.inputs, node.operation.gradients(given, made, grads, needs))
         return list(map(total_or_zero, targets))
 
     return look_up(traced.outputs, known), backward
+
+
+def function_vjp(
+    translator: Translator, function: ListFunction, inputs: Sequence[Any], wanted: Sequence[bool]
+) -> tuple[list[Any], Callable[[Sequence[Any]], list[Any]]]:
+    """As `vjp`, for a function that is yet to be traced. Other inputs than the wanted get None."""
+    primals = list(compress(inputs, wanted))
+
+    def of_primals(values: list[Any]) -> Sequence[Any]:
+        pending = iter(values)
+        return function(
+            [next(pending) if yes else x for x, yes in zip(inputs, wanted, strict=True)]
+        )
+
+    parameters = list(map(parameter_for, primals))
+    traced, captured, _ = trace_with(translator, of_primals, parameters, primals)
+    others = list(map(tracer.wrap, captured)) if (tracer := current_tracer()) else []
+    outputs, backward = vjp(traced, primals + others, [True] * len(primals) + [False] * len(others))
+    return outputs, lambda grads: placed(backward(grads), wanted)
+
+
+def placed(items: Sequence[Any], places: Sequence[bool]) -> list[Any]:
+    """Undo `itertools.compress`, with None in the gaps."""
+    pending = iter(items)
+    return [next(pending) if yes else None for yes in places]
 
 
 def _as_gradient_of(value: Any, grad: Any) -> Any:

@@ -14,11 +14,16 @@ from declops.graph.effects import Snapshot, as_kind
 from declops.graph.ir import AbstractValue, Trace, Value
 from declops.graph.nested import Branch, Loop, as_predicate, check_state
 from declops.graph.traced import Kind, Traced, aval_of, kind_of, number_in
-from declops.graph.tracing import Parameter, active_tracer, apply, is_symbolic, trace_with
+from declops.graph.tracing import (
+    ListFunction,
+    Parameter,
+    active_tracer,
+    apply,
+    is_symbolic,
+    trace_with,
+)
 from declops.ops.stateful.logic import next_state, require_functions
 from declops.registry import registry
-
-_Function = Callable[[list[Any]], Sequence[Any]]
 
 
 class _Parts(NamedTuple):
@@ -41,10 +46,10 @@ class _Parts(NamedTuple):
         return outputs[:count]
 
 
-def _trace_together(functions: Sequence[_Function], parameters: Sequence[Parameter]) -> _Parts:
-    translate, count, cells = active_tracer().translate, len(parameters), list[Cell]()
+def _trace_together(functions: Sequence[ListFunction], parameters: Sequence[Parameter]) -> _Parts:
+    translator, count, cells = active_tracer().translator, len(parameters), list[Cell]()
 
-    def with_cells(function: _Function, values: list[Any]) -> Sequence[Any]:
+    def with_cells(function: ListFunction, values: list[Any]) -> Sequence[Any]:
         for cell, x in zip(cells, values[count:], strict=True):
             active_tracer().write(cell, x.value)
         return function(values[:count])
@@ -52,7 +57,7 @@ def _trace_together(functions: Sequence[_Function], parameters: Sequence[Paramet
     while True:  # only tracing shows which cells they write
         every = [*parameters, *(Parameter(cell.value.aval) for cell in cells)]
         tracings = [
-            trace_with(translate, functools.partial(with_cells, f), every) for f in functions
+            trace_with(translator, functools.partial(with_cells, f), every) for f in functions
         ]
         written = list(dict.fromkeys(cell for each in tracings for cell in each.written))
         if written == cells:
@@ -125,7 +130,7 @@ def _conditional(predicate: Any, true_fn: Any, false_fn: Any, *operands: Any) ->
     pairs = list(zip(returned[0], returned[1], strict=True))
     fixed = {k for k, (a, b) in enumerate(pairs) if a is b and not _is_data(a)}  # such as None
     true, false = (_without(fixed, trace) for trace in parts.traces)
-    operation = Branch(active_tracer().translate, true=true, false=false)
+    operation = Branch(active_tracer().translator, true=true, false=false)
     operation.updates = len(parts.cells)
     outputs = iter(parts.store(apply(operation, [predicate, *parts.inputs])))
     results, given = [], _cells_in(operands)
@@ -243,7 +248,7 @@ class _While:
         self._check_writes(parts.cells, parts.captured)
         condition = Trace(condition.inputs, condition.nodes, condition.outputs[:1])
         initial = [_as_array(self._initial[k], each.aval) for k, each in self._parameters.items()]
-        operation = Loop(active_tracer().translate, condition=condition, body=body)
+        operation = Loop(active_tracer().translator, condition=condition, body=body)
         outputs = parts.store(apply(operation, [*initial, *parts.inputs]))
 
         final, given = list(_unshared(self._initial, self._state)), _cells_in(self._state)

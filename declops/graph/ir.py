@@ -41,13 +41,22 @@ class Level:
 class Value:
     """An input of a trace, or an output of one of its nodes. It never changes."""
 
-    __slots__ = ("aval", "level", "linear", "origin")
+    __slots__ = ("aval", "level", "linear", "origin", "selection")
 
     def __init__(self, aval: AbstractValue, origin: str, level: Level | None = None) -> None:
         self.aval = aval
         self.origin = origin
         self.level = level
         self.linear: dict[Value | None, Any] | None = None  # see keys.py
+        self.selection: Selection | None = None
+
+
+class Selection(NamedTuple):
+    """Says that a value is `numpy.compress(mask, whole, axis)`, for a negative `axis`."""
+
+    whole: Value
+    mask: Value
+    axis: int
 
 
 class Operation:
@@ -61,8 +70,14 @@ class Operation:
     can_be_planned = False  # as part of a larger program, without values
     keeps_c_order = False  # called on arrays in C order, it gives such arrays
     inputs_read: tuple[int, ...] = ()  # the constants whose values it was planned for
+    skips_zeros = False  # `gradients` takes None for an output that nothing depends on
     is_pure = False  # it calls an op that can be planned, and whose results follow from its inputs
     traits: frozenset[Trait] = frozenset()  # of that op, if so
+
+    @property
+    def is_felt(self) -> bool:
+        """Whether it does more than to give its results."""
+        return self.has_effects or self.draws or self.draws_within
 
     def specialised(self, inputs: Sequence[Any]) -> "Operation":
         """The operation of a node with these inputs."""
@@ -122,9 +137,7 @@ class Trace:
         """Without the nodes that nothing needs."""
         needed, kept = set(map(id, self.outputs)), []
         for node in reversed(self.nodes):
-            operation = node.operation
-            is_felt = operation.has_effects or operation.draws or operation.draws_within
-            if is_felt or not needed.isdisjoint(map(id, node.outputs)):
+            if node.operation.is_felt or not needed.isdisjoint(map(id, node.outputs)):
                 kept.append(node)
                 needed.update(map(id, node.inputs))
         return Trace(self.inputs, kept[::-1], self.outputs)

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from declops.base.errors import OpError, Status, require
+from declops.base.errors import Status, require
 from declops.graph.ir import Value
 from declops.graph.numbers import Number, plain
+from declops.graph.refusals import ContentsNeeded
 from declops.planning.symbolic import SymbolicArray
 
 _Linear: TypeAlias = dict[Value | None, Any]
@@ -24,57 +25,65 @@ class Key(NamedTuple):
     path: tuple[Any, ...]  # as ops/common/indexing.py has it
     positions: list[Any]
     is_integers: bool  # so it picks an element, if it leaves no axis
-    has_arrays: bool  # a 0-d array, for which NumPy gives a copy
+    is_copy: bool  # as NumPy gives for a 0-d array
 
 
-def read_key(key: Any, x: Any) -> Key:
-    entries = key if type(key) is tuple else (key,)
+def entries_of(key: Any) -> tuple[Any, ...]:
+    return key if type(key) is tuple else (key,)
+
+
+def has_arrays(key: Any) -> bool:
+    """Whether it is more than integers, slices, None and `...`."""
+    return not all(
+        entry is None or entry is ... or type(entry) is slice or _is_integer(entry)
+        for entry in entries_of(key)
+    )
+
+
+def read_key(key: Any, x: Any) -> Key | None:
+    """None if the key has arrays, or a slice whose size only a run can tell."""
+    try:
+        return None if has_arrays(key) else _read(entries_of(key), x)
+    except ContentsNeeded:
+        return None
+
+
+def _read(entries: Sequence[Any], x: Any) -> Key:
     windows, positions, static = [], [], list[Any]()
     for k, entry in enumerate(entries):
         if entry is None or entry is ...:
             static.append(entry and "...")
         elif type(entry) is not slice:
-            if _varies(_integer(entry)):
+            if _varies(entry):
                 windows.append(("window", _axis_of(k, entries, x), 1, False))
                 positions.append(entry)
             static.append(0 if _varies(entry) else int(entry))
         else:
             start, stop, step = entry.start, entry.stop, _static(entry.step)
-            if _varies(start) and _varies(stop) and (step is None or step > 0):
+            if all(_varies(end) and _is_integer(end) for end in (start, stop)) and (step or 1) > 0:
                 axis = _axis_of(k, entries, x)
-                if size := _size_of(_integer(start), _integer(stop), x.shape[axis]):
+                if size := _size_of(start, stop, x.shape[axis]):
                     windows.append(("window", axis, size, True))
                     positions += start, stop
                     start = stop = None
             static.append((_static(start), _static(stop), step))
     is_integers = all(type(entry) is int for entry in static)
-    has_arrays = any(isinstance(entry, np.ndarray) for entry in entries)
-    return Key((*windows, ("index", tuple(static))), positions, is_integers, has_arrays)
+    is_copy = any(isinstance(entry, np.ndarray) for entry in entries)
+    return Key((*windows, ("index", tuple(static))), positions, is_integers, is_copy)
 
 
 def _varies(part: Any) -> bool:
     return isinstance(part, SymbolicArray) or (type(part) is Number and part.is_live)
 
 
-def _integer(part: Any) -> Any:
-    if hasattr(part, "dtype"):
-        fits = part.dtype.kind in "iu" and not part.ndim
-    else:
-        fits = isinstance(part, int) and not isinstance(part, bool)
-    message = "a traced value takes integers, slices, None and ... as indices; see ops.gather"
-    require(fits, Status.BAD_GRAPH, message)
-    return part
+def _is_integer(part: Any) -> bool:
+    if (described := getattr(part, "aval", part)) is not part or hasattr(part, "dtype"):
+        return bool(described.shape == () and described.dtype.kind in "iu")
+    return hasattr(part, "__index__") and not isinstance(part, bool | float)
 
 
 def _static(part: Any) -> int | None:
-    if isinstance(part, SymbolicArray):
-        raise _size_varies()
     return None if part is None else operator.index(part)
-
-
-def _size_varies() -> OpError:
-    message = "a slice at a traced position needs a constant size above 0, as in x[i : i + 4]"
-    return OpError(Status.BAD_GRAPH, f"{message}; or select with a mask and ops.where")
 
 
 def _axis_of(place: int, entries: Sequence[Any], x: Any) -> int:
@@ -89,13 +98,12 @@ def _length(start: int, stop: int, length: int) -> int:
 
 
 def _size_of(start: Any, stop: Any, length: int) -> int:
+    """0 unless it is constant."""
     if type(start) is type(stop) is Number:
         return int(start.prologue.compute(_length, start, stop, length))
     difference = _sum(_linear(stop), _scaled(_linear(start), -1))
     size = plain(difference.pop(None, 0))
-    if any(difference.values()) or size <= 0:
-        raise _size_varies()
-    return int(size)
+    return 0 if any(difference.values()) else max(int(size), 0)
 
 
 def _linear(x: Any) -> _Linear:

@@ -11,12 +11,21 @@ import numpy as np
 from declops.base.arrays import as_array
 from declops.base.cache import cached_attribute
 from declops.base.errors import OpError, Status, require
-from declops.graph.autodiff import vjp
+from declops.graph.autodiff import placed, vjp
 from declops.graph.constants import as_tensor
 from declops.graph.ir import AbstractValue, Node, Operation, Trace, look_up
+from declops.graph.late import late_gradients
 from declops.graph.running import Executable
 from declops.graph.traced import aval_of
-from declops.graph.tracing import Parameter, Translate, apply, is_symbolic, replay, trace_with
+from declops.graph.tracing import (
+    Parameter,
+    Translator,
+    apply,
+    current_tracer,
+    is_symbolic,
+    replay,
+    trace_with,
+)
 from declops.planning import Tensor, empty, nesting
 from declops.planning.recording import Recording
 from declops.registry import registry
@@ -39,8 +48,8 @@ class _Nesting(Operation):
 
     is_stateful = True
 
-    def __init__(self, translate: Translate, **traces: Trace) -> None:
-        self.translate, self.traces = translate, traces
+    def __init__(self, translator: Translator, **traces: Trace) -> None:
+        self.translator, self.traces = translator, traces
         operations = [node.operation for each in traces.values() for node in each.nodes]
         self.has_effects = any(each.has_effects for each in operations)
         self.draws_within = any(each.draws or each.draws_within for each in operations)
@@ -66,7 +75,7 @@ class _Nesting(Operation):
         raise NotImplementedError
 
     def _traced(self, function: Any, items: Sequence[Any]) -> Trace:
-        return trace_with(self.translate, function, [Parameter(aval_of(x)) for x in items]).trace
+        return trace_with(self.translator, function, [Parameter(aval_of(x)) for x in items]).trace
 
     def _backward(self, forward: Trace, grads: Sequence[Any], wanted: Sequence[bool]) -> Trace:
         """From a trace's inputs and its outputs' gradients to those of the wanted inputs. It runs
@@ -77,9 +86,8 @@ class _Nesting(Operation):
         count = len(forward.inputs)
 
         def function(values: list[Any]) -> list[Any]:
-            seeds = iter(values[count:])
-            placed = [None if grad is None else next(seeds) for grad in grads]
-            return vjp(forward, values[:count], wanted)[1](placed)
+            seeds = placed(values[count:], [grad is not None for grad in grads])
+            return vjp(forward, values[:count], wanted)[1](seeds)
 
         return self._traced(function, [*forward.inputs, *(x for x in grads if x is not None)])
 
@@ -120,8 +128,8 @@ class Branch(_Nesting):
     ) -> Sequence[Any]:
         true, false = (self._backward(each, grads, wanted[1:]) for each in self.traces.values())
         seeds = [grad for grad in grads if grad is not None]
-        found = iter(apply(Branch(self.translate, true=true, false=false), [*inputs, *seeds]))
-        return [None, *(next(found) if yes else None for yes in wanted[1:])]
+        found = apply(Branch(self.translator, true=true, false=false), [*inputs, *seeds])
+        return [None, *placed(found, wanted[1:])]
 
 
 def check_state(avals: Sequence[AbstractValue], state: Sequence[Any]) -> None:
@@ -154,18 +162,12 @@ class Loop(_Nesting):
     def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
         if self.can_be_planned:  # under a plain `grad`
             return self._alone(inputs)
-        *_, last = states = self.states(inputs, keep=False)
-        return last if len(states) > 1 else [x.copy() if hasattr(x, "dtype") else x for x in last]
-
-    def states(self, inputs: Sequence[Any], *, keep: bool) -> list[Sequence[Any]]:
-        """The first state and the last or, with `keep`, every one."""
         (condition, body), avals = self.executables, self.avals
-        states, captured = [inputs[: len(avals)]], inputs[len(avals) :]
-        while as_predicate(condition([*states[-1], *captured])[0], "the result of cond_fn"):
-            state = body([*states[-1], *captured])
-            check_state(avals, state)
-            states[len(states) if keep else 1 :] = [state]
-        return states
+        state = first = inputs[: len(avals)]
+        captured = inputs[len(avals) :]
+        while as_predicate(condition([*state, *captured])[0], "the result of cond_fn"):
+            check_state(avals, state := body([*state, *captured]))
+        return [x.copy() if hasattr(x, "dtype") else x for x in first] if state is first else state
 
     def _plan(self, inputs: Sequence[Tensor], node: Node) -> Sequence[Tensor]:
         (condition, body), count = self.executables, len(node.outputs)
@@ -181,8 +183,7 @@ class Loop(_Nesting):
         carried = [grad is not None for grad in grads] + wanted[len(outputs) :]
         backward = self._backward(self.traces["body"], grads, carried)
         seeds = [grad for grad in grads if grad is not None]
-        found = iter(apply(LoopGradient(self, backward, carried), [*inputs, *seeds]))
-        return [next(found) if yes else None for yes in carried]
+        return placed(apply(LoopGradient(self, backward, carried), [*inputs, *seeds]), carried)
 
 
 def _call(trace: Trace, *inputs: Any) -> list[Any]:
@@ -198,7 +199,7 @@ class LoopGradient(_Nesting):
     name = "While_bp"
 
     def __init__(self, loop: Loop, backward: Trace, carried: Sequence[bool]) -> None:
-        super().__init__(loop.translate, backward=backward)
+        super().__init__(loop.translator, backward=backward)
         self._loop, self._carried, self._count = loop, carried, len(loop.avals)
         self._by_room: dict[int, Executable] = {}
 
@@ -208,13 +209,22 @@ class LoopGradient(_Nesting):
 
     def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
         if not (self._loop.can_be_planned and self.executables[0].can_be_planned):
-            return self._run_from_python(inputs)
+            return list(map(np.copy, self._unrolled(inputs)))
         (turns,) = self._counter(inputs[: len(self._carried)])
         room = 1 << max(int(turns) - 1, 0).bit_length()
         if room not in self._by_room:
             unwind = functools.partial(self._unwind, room)
             self._by_room[room] = Executable(self._traced(unwind, [turns, *inputs]))
         return self._by_room[room]([turns, *inputs])
+
+    def gradients(
+        self,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
+        grads: Sequence[Any],
+        wanted: list[bool],
+    ) -> Sequence[Any]:
+        return late_gradients(self.name, self.translator, self._unrolled, inputs, grads, wanted)
 
     def _split(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Any], list[Any], list[Any]]:
         """The first state, what is captured, the gradients of the last state, and the captured
@@ -259,14 +269,22 @@ class LoopGradient(_Nesting):
         )
         return [*grads, *totals]
 
-    def _run_from_python(self, inputs: Sequence[Any]) -> Sequence[Any]:
-        first, captured, grads, varying = self._split(inputs)
-        *states, _ = self._loop.states([*first, *captured], keep=True)
-        grads = list(map(np.copy, grads))
+    def _unrolled(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        """From Python, on arrays or on traced values whose contents are known."""
+        state, captured, grads, varying = self._split(inputs)
+        condition, body, backward = (
+            functools.partial(_call, each.trace) if current_tracer() else lambda *xs, f=each: f(xs)
+            for each in [*self._loop.executables, *self.executables]
+        )
+        states = []
+        while condition(*state, *captured)[0]:
+            states.append(state)
+            state = body(*state, *captured)
         totals = [np.zeros_like(x, aval_of(x).of_gradient.dtype) for x in varying]
         for state in reversed(states):
-            found = self.executables[0]([*state, *captured, *grads])
-            grads, terms = list(found[: len(grads)]), found[len(grads) :]
-            for total, term in zip(totals, terms, strict=True):
-                registry["add"](total, term, out=total)
+            found = backward(*state, *captured, *grads)
+            grads, totals = (
+                found[: len(grads)],
+                [*map(registry["add"], totals, found[len(grads) :])],
+            )
         return grads + totals

@@ -189,6 +189,12 @@ class Number:
             return _with_array(UFUNC_SYMBOLS[ufunc], *inputs)
         return _apply(ufunc, *inputs)
 
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if any(kind is not Number and hasattr(kind, "__declops_call__") for kind in types):
+            return NotImplemented
+        args, kwargs = tree_map(plain, (args, kwargs))  # as an array, a number would widen others
+        return function(*args, **kwargs)
+
     def __bool__(self) -> bool:
         return bool(plain(_apply(bool, self)))
 

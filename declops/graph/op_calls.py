@@ -3,7 +3,6 @@
 import contextlib
 import functools
 from collections.abc import Mapping, Sequence
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,16 +10,19 @@ import numpy as np
 from declops.base import dtypes, layouts
 from declops.base.arrays import PYTHON_SCALARS, as_array
 from declops.base.cache import Cache
+from declops.base.dtypes import Array
 from declops.base.errors import OpError, Status, require
 from declops.base.op_table import op_table
 from declops.base.rng import Replay, replayed, replaying
 from declops.graph.fragments import Fragment, find_fragment
 from declops.graph.ir import AbstractValue, Node, Operation, Value, values_in
+from declops.graph.late import late_rule
 from declops.graph.numbers import Number, plain
 from declops.graph.rules import op_vjp
 from declops.graph.traced import Kind, Traced, aval_of, converted, kind_of, number_in
 from declops.graph.tracing import active_tracer, apply
 from declops.op import Op
+from declops.ops.common import indexing
 from declops.planning import Tensor
 from declops.planning.epilogue import Epilogue
 from declops.planning.recording import ValuesNeeded
@@ -61,6 +63,7 @@ class OpCall(Operation):
         self.name, self.op, self.arguments = op.name, op, arguments
         self.key = key or (op, repr(arguments))  # as text: equality would confuse 0.0 with -0.0
         self.draws = op.descriptor.uses_rng
+        self.is_stateful |= self.draws
 
     def split_rng(self, inputs: Sequence[Any]) -> tuple[Sequence[Any], Any]:
         return (inputs[:-1], inputs[-1]) if self.draws else (inputs, None)
@@ -151,8 +154,16 @@ class OpCall(Operation):
             except OpError as error:
                 if error.status is not Status.BAD_GRAPH:  # else it asked what a trace cannot know
                     raise
-        found = iter(apply(LateGradient(self, wanted), [*inputs, *outputs, *grads]))
-        return [next(found) if yes else None for yes in wanted]
+        rule = functools.partial(self._late_rule, wanted)
+        return late_rule(self.name, rule, inputs, [*outputs, *grads], wanted)
+
+    def _late_rule(self, wanted: Sequence[bool], values: list[Any]) -> Sequence[Any]:
+        """For a rule that needs to see values, or which side a Switch took."""
+        first, count = len(wanted), len(self.avals)
+        given, outputs, grads = values[:first], values[first:-count], values[-count:]
+        if self.lacks_inputs(given):
+            return [None] * first
+        return self.apply_rule(given, outputs, grads, wanted)
 
     def apply_rule(
         self,
@@ -179,26 +190,14 @@ def _in_c_order(value: Value) -> Tensor:
     return Tensor(Buffer(), dtype, shape, layouts.dense_strides(shape))
 
 
-class LateGradient(Operation):
-    """A call's gradient rule, put off until the graph runs because it needs to see values, or
-    which side a Switch took. The inputs are the call's, its outputs, and their gradients."""
+class _Constant(OpCall):
+    is_stateful = True
 
-    def __init__(self, call: OpCall, wanted: Sequence[bool]) -> None:
-        self.name, self.call, self.wanted = f"gradient of {call.name}", call, wanted
 
-    def infer(self, inputs: Sequence[Any]) -> list[AbstractValue]:
-        return [aval_of(x).of_gradient for x in compress(inputs, self.wanted)]
-
-    def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
-        first, count = len(self.wanted), len(self.call.avals)
-        given, outputs, grads = inputs[:first], inputs[first:-count], inputs[-count:]
-        if self.call.lacks_inputs(given):
-            return [None] * sum(self.wanted)
-        pairs = zip(given, self.call.apply_rule(given, outputs, grads, self.wanted), strict=True)
-        return [
-            np.array(np.zeros_like(x) if grad is None else grad, aval_of(x).of_gradient.dtype)
-            for x, grad in compress(pairs, self.wanted)
-        ]
+def as_traced(array: Array) -> Traced:
+    """A new array of the trace, which starts with these contents."""
+    (y,) = active_tracer().record(_Constant(indexing.copy, {}, ("constant",)), [array])
+    return y
 
 
 def call_of(node: Node) -> OpCall:

@@ -1,8 +1,10 @@
 """What a function gets in place of an array while it is compiled or differentiated."""
 
 import enum
+import math
+import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +15,14 @@ from declops.base.errors import OpError, Status, require
 from declops.base.layouts import Shape
 from declops.base.op_table import op_table
 from declops.calls import dispatch
-from declops.graph.cells import Cell, is_in_c_order, view_along
+from declops.graph import cells
+from declops.graph.array_methods import ArrayMethods
+from declops.graph.cells import Cell, view_along
 from declops.graph.constants import scalar_constant
-from declops.graph.ir import AbstractValue, Value
-from declops.graph.keys import linear_form, read_key
+from declops.graph.ir import AbstractValue, Selection, Value
+from declops.graph.keys import has_arrays, linear_form, read_key
 from declops.graph.numbers import UFUNC_SYMBOLS, Number, plain
+from declops.graph.refusals import no_contents, unknown_shape
 from declops.op import Op
 from declops.ops.common import indexing, python_integers
 from declops.planning.symbolic import SymbolicArray, spread
@@ -25,6 +30,7 @@ from declops.registry import registry
 from declops.schema.inputs import ScalarConverter
 
 _ARITHMETIC = "+", "-", "*", "**", "negate", "abs"
+_UFUNCS = {symbol: ufunc for ufunc, symbol in UFUNC_SYMBOLS.items()}
 
 
 class Kind(enum.IntEnum):
@@ -51,6 +57,16 @@ def aval_of(item: Any) -> AbstractValue:
     if isinstance(item, np.ndarray | np.generic):
         return AbstractValue(item.shape, item.dtype)
     return AbstractValue()
+
+
+def is_in_c_order(item: Any) -> bool:
+    if type(item) is Traced:
+        return item.is_in_c_order
+    return type(item) is not np.ndarray or item.flags.c_contiguous
+
+
+def selection_of(item: Any) -> Selection | None:
+    return item.value.selection if type(item) is Traced and item.aval.shape is None else None
 
 
 def escaped() -> OpError:
@@ -82,6 +98,14 @@ def converted(convert: ScalarConverter, number: Any) -> Any:
 
 def operate(symbol: str, *operands: Any) -> Any:
     """An operator, with the type of result that Python and NumPy give it."""
+    if any(map(selection_of, operands)):
+        return _UFUNCS[symbol](*operands)
+    if (
+        symbol == "abs"
+        and operands[0].aval.dtype == dtypes.BOOL
+        and operands[0].kind is not Kind.NUMBER
+    ):
+        return operands[0].copy()
     are_numbers = kind_of(operands[0]) is Kind.NUMBER and kind_of(operands[-1]) is Kind.NUMBER
     op = op_table.for_operator(symbol)
     y: Any
@@ -97,16 +121,36 @@ def operate(symbol: str, *operands: Any) -> Any:
     return y
 
 
-def _in_place(symbol: str) -> Callable[["Traced", Any], Any]:
+def _by_ufunc(ufunc: np.ufunc, *operands: Any) -> Any:
+    """As `operate`, for an operator that no op claims."""
+    if not all(kind_of(x) is Kind.NUMBER for x in operands):
+        return ufunc(*operands)
+    if ufunc is np.left_shift:  # which must not lose bits
+        return operands[0] * 2 ** operands[1]
+    y = ufunc(*operands)
+    y.kind = Kind.NUMBER
+    return y
+
+
+def _in_place(function: Callable[..., Any], how: Any) -> Callable[["Traced", Any], Any]:
     def method(self: "Traced", other: Any) -> Any:
         if self.is_immutable or not _tracer().writes_in_place:
             return NotImplemented
-        return self._store(operate(symbol, self, other))
+        return self.store(function(how, self, other))
 
     return method
 
 
-class Traced(SymbolicArray):
+def _operators(ufunc: np.ufunc) -> tuple[Any, Any, Any]:
+    """The plain, the reflected and the in-place one."""
+    return (
+        lambda x, other: _by_ufunc(ufunc, x, other),
+        lambda x, other: _by_ufunc(ufunc, other, x),
+        _in_place(_by_ufunc, ufunc),
+    )
+
+
+class Traced(ArrayMethods, SymbolicArray):
     """An array without contents: a cell, or a view of one along a path. `life` is shared by all
     those of a trace, and tells afterwards whether any was kept."""
 
@@ -155,16 +199,27 @@ class Traced(SymbolicArray):
     @property
     def shape(self) -> Shape:
         if self.aval.shape is None:
-            message = (
-                f"the shape and type of this result of {self.value.origin} are known only when"
-            )
-            raise OpError(Status.BAD_GRAPH, f"{message} the graph runs, since values decide them")
+            raise unknown_shape(self.value.origin)
         return self.aval.shape
 
     @property
     def dtype(self) -> DType:
-        assert self.shape is not None and self.aval.dtype is not None
-        return self.aval.dtype
+        aval = selection.whole.aval if (selection := selection_of(self)) else self.aval
+        if aval.dtype is None:
+            raise unknown_shape(self.value.origin)
+        return aval.dtype
+
+    @property
+    def ndim(self) -> int:
+        return (
+            len(selection.whole.aval.shape or ())
+            if (selection := selection_of(self))
+            else len(self.shape)
+        )
+
+    @property
+    def size(self) -> int:
+        return np.size(self) if self.aval.shape is None else math.prod(self.aval.shape)
 
     # Views.
 
@@ -186,7 +241,7 @@ class Traced(SymbolicArray):
         strides = self.cell.strides
         if not self._path and (strides == "c" or self.aval.shape is None):
             return strides == "c"
-        return is_in_c_order(self.cell.aval.shape, strides, self._path)
+        return cells.is_in_c_order(self.cell.aval.shape, strides, self._path)
 
     def _reshape(self, shape: Sequence[int], *, needs_c_order: bool) -> Any:
         y: Any = registry["reshape"](self, shape=tuple(shape))
@@ -206,31 +261,39 @@ class Traced(SymbolicArray):
     def reshaped(self, shape: Sequence[int]) -> Any:
         return self._reshape(shape, needs_c_order=False)
 
-    def ravel(self) -> Any:
-        return self._reshape([-1], needs_c_order=True)
+    def ravel(self, order: Any = "C") -> Any:
+        return self._reshape([-1], needs_c_order=True) if order == "C" else np.ravel(self, order)
 
     def permuted(self, axes: Sequence[int]) -> Any:
         axes = tuple(map(plain, axes))
         return self._view(registry["transpose"](self, axis=axes), (("permute", axes),))
 
     def __getitem__(self, key: Any) -> Any:
-        path, positions, is_integers, has_arrays = read_key(key, self)
+        if selection_of(self) or (basic := read_key(key, self)) is None:
+            found = self._numpy(operator.getitem, self, key)
+            if not has_arrays(key):
+                found.cell.may_be(self.cell, "a view whose shape depends on values")
+            return found
+        path, positions, is_integers, is_copy = basic
         y: Any = indexing.getitem(self, *positions, path=path)
         if is_integers and not y.aval.shape:
             y.kind = Kind.SCALAR
-        if has_arrays or y.is_immutable:
+        if is_copy or y.is_immutable:
             return y
         return self._view(y, path, positions)
 
     # These two do not ask for the shape, which may be known only when the graph runs.
 
-    def reshape(self, *shape: Any) -> Any:
-        return self.reshaped(spread(shape))
+    def reshape(self, *shape: Any, order: Any = "C") -> Any:
+        lengths = spread(shape)
+        if order == "C" and Traced not in map(type, [lengths, *shape, *lengths]):
+            return self.reshaped(lengths)
+        return np.reshape(self, lengths, order)
 
     def transpose(self, *axes: Any) -> Any:
         if self.aval.shape is None and not axes:
             return self._view(registry["transpose"](self), ())
-        return super().transpose(*axes)
+        return super().transpose(*axes) if axes != (None,) else self.T
 
     # New arrays.
 
@@ -241,10 +304,16 @@ class Traced(SymbolicArray):
         y.kind = Kind.ARRAY if self.kind is Kind.ARRAY else Kind.SCALAR
         return y
 
-    def astype(self, dtype: Any) -> Any:
+    def astype(self, dtype: Any, *, copy: bool = True) -> Any:
+        if not copy and self.dtype == dtype:
+            return self
+        if selection_of(self):
+            return self._numpy(np.astype, self, dtype)
         return self._of_same_kind(registry["cast"](self, dtype=dtype))
 
-    def copy(self) -> Any:
+    def copy(self, order: Any = "C") -> Any:
+        if selection_of(self) or order != "C":
+            return np.copy(self, order)
         y: Any = indexing.copy(self)
         y.cell.strides = "c"
         return self._of_same_kind(y)
@@ -255,32 +324,48 @@ class Traced(SymbolicArray):
     def __deepcopy__(self, memo: Any) -> Any:
         return self.__copy__()
 
-    def _reduce(self, name: str, **arguments: Any) -> Any:
-        y = super()._reduce(name, **arguments)
-        y.kind = Kind.ARRAY if y.aval.shape else Kind.SCALAR
-        return y
-
     def _operate(self, symbol: str, *operands: Any) -> Any:
         return operate(symbol, *operands)
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **named: Any) -> Any:
-        (out,) = named.pop("out", [None])[:1]
-        message = (
-            f"numpy.{ufunc.__name__} cannot take a traced value, which has no contents yet; use ops"
-        )
-        require(
-            ufunc in UFUNC_SYMBOLS and method == "__call__" and not named, Status.BAD_GRAPH, message
-        )
-        message = (
-            "a traced value cannot be written into a plain array; write `a = a + b` for `a += b`, "
-            "or pass that array as an argument"
-        )
-        require(out is None or type(out) is Traced, Status.BAD_GRAPH, message)
-        if not any(type(x) is Traced for x in inputs):
-            return out._store(ufunc(*inputs))
-        y = operate(UFUNC_SYMBOLS[ufunc], *inputs)
-        y.kind = Kind.SCALAR if y.kind is Kind.NUMBER else y.kind
-        return y if out is None else out._store(y)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(np.floor_divide)
+    __mod__, __rmod__, __imod__ = _operators(np.remainder)
+    __and__, __rand__, __iand__ = _operators(np.bitwise_and)
+    __or__, __ror__, __ior__ = _operators(np.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor)
+    __lshift__, __rlshift__, __ilshift__ = _operators(np.left_shift)
+    __rshift__, __rrshift__, __irshift__ = _operators(np.right_shift)
+
+    def __pos__(self) -> Any:
+        return _by_ufunc(np.positive, self)
+
+    def __invert__(self) -> Any:
+        return -self - 1 if self.kind is Kind.NUMBER else np.invert(self)
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
+
+    def __round__(self, decimals: int | None = None) -> Any:
+        y: Any = np.rint(self).astype(int) if decimals is None else np.round(self, decimals)
+        y.kind = Kind.NUMBER if decimals is None else self.kind
+        return y
+
+    def __contains__(self, item: Any) -> bool:
+        return bool(np.any(self == item))
+
+    # NumPy's functions.
+
+    def _numpy(self, function: Any, *args: Any) -> Any:
+        return _tracer().translator.numpy(function, args, {})
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **named: Any) -> Any:
+        function = ufunc if method == "__call__" else getattr(ufunc, method)
+        return _tracer().translator.numpy(function, inputs, named)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return _tracer().translator.numpy(function, args, kwargs)
 
     # Writes.
 
@@ -299,39 +384,74 @@ class Traced(SymbolicArray):
     def __declops_write__(self, result: Any) -> None:
         self._write(result)
 
-    def _store(self, result: Any) -> "Traced":
+    def store(self, result: Any, where: Any = True) -> "Traced":
         """As a ufunc writes to its `out`."""
-        if self.aval.shape is not None:
+        own, other = selection_of(self), selection_of(result)
+        if own and other and own.whole.aval == other.whole.aval and where is True:
+            if own.axis == other.axis and _tracer().are_equal(own.mask, other.mask):
+                _tracer().write(self.cell, result.value)
+                return self
+        elif self.aval.shape is not None and aval_of(result).shape is not None:
             message = f"a result of {aval_of(result)} cannot be written into {self.aval}"
             fits = result.ndim <= self.ndim and np.can_cast(result.dtype, self.dtype, "same_kind")
             require(fits, Status.BAD_OUTPUT, message)
-        self._write(result)
+        self[...] = result if where is True else np.where(where, result.astype(self.dtype), self)
         return self
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        path, positions, *_ = read_key(key, self)
+        is_late = type(value) is Traced and value.aval.shape is None and self.aval.is_static
+        if is_late or (basic := read_key(key, self)) is None:
+            self._numpy(operator.setitem, self, key, value)
+            return
         if kind_of(value) is Kind.NUMBER and self.aval.dtype is not None:
             value = number_in(self.dtype, value, "the value")
+        elif isinstance(value, list | tuple):
+            value = np.asarray(value, self.aval.dtype, like=self)
         elif type(value) not in (Traced, Number):
             value = as_array(value, "the value")
-        self._write(value, path, positions)
+        self._write(value, basic.path, basic.positions)
 
-    __iadd__, __isub__, __imul__ = map(_in_place, "+-*")
-    __itruediv__, __ipow__, __imatmul__ = map(_in_place, ["/", "**", "@"])
+    __iadd__, __isub__, __imul__, __itruediv__, __ipow__, __imatmul__ = (
+        _in_place(operate, symbol) for symbol in ["+", "-", "*", "/", "**", "@"]
+    )
 
-    # What it cannot do.
+    # Contents, which are known under a plain `grad`.
 
-    def __bool__(self) -> NoReturn:
-        message = "a traced value is neither true nor false until the graph runs, so Python's"
-        raise OpError(
-            Status.BAD_GRAPH, f"{message} `if` cannot test it; use ops.Conditional or While"
-        )
+    def contents(self, kind: Any = None) -> Any:
+        """As an array, on the way to `kind`: bool, int or float."""
+        if (found := _tracer().contents(self.value)) is None:
+            raise no_contents(kind)
+        return found
 
-    def _refuse_contents(self, *_: Any, **__: Any) -> NoReturn:
-        raise OpError(
-            Status.BAD_GRAPH,
-            "a traced value has no contents yet, so it cannot become a number or go into a plain "
-            "array; compute on it with ops, and write it into an argument or into ops.zeros_as(x)",
-        )
+    def _detached(self, kind: Any = None) -> Any:
+        if (found := self.contents(kind)).dtype.kind == "f":
+            raise no_contents(kind, "would lose its gradient")
+        return found
 
-    __array__ = __float__ = __int__ = __index__ = __reduce_ex__ = item = tolist = _refuse_contents
+    def __bool__(self) -> bool:
+        return bool(self.contents(bool))
+
+    def __int__(self) -> int:
+        return int(self.contents(int))
+
+    def __index__(self) -> int:
+        return operator.index(self.contents(int))
+
+    def __float__(self) -> float:
+        return float(self._detached(float))
+
+    def __format__(self, spec: str) -> str:
+        found = _tracer().contents(self.value) if spec else None
+        return repr(self) if found is None else format(found, spec)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        return np.array(self._detached(), dtype)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return np.array(self).__reduce_ex__(protocol)
+
+    def item(self, *index: Any) -> Any:
+        return self._detached(float).item(*index)
+
+    def tolist(self) -> Any:
+        return self._detached(float).tolist()

@@ -15,12 +15,20 @@ from declops.graph import repeats
 from declops.graph.cells import Cell, Strides
 from declops.graph.constants import as_constant
 from declops.graph.ir import AbstractValue, Level, Node, Operation, Trace, Value, look_up
+from declops.graph.lookback import Lookback
 from declops.graph.numbers import Number, plain
-from declops.graph.traced import Kind, Traced, aval_of, escaped, kind_of
+from declops.graph.refusals import ContentsNeeded
+from declops.graph.traced import Kind, Traced, aval_of, escaped, is_in_c_order, kind_of
 from declops.op import Op
 
-# How a call, as (op, inputs, arguments, rng), becomes operations. It gives the call's outputs.
-Translate: TypeAlias = Callable[[Op[Any], Sequence[Any], Mapping[str, Any], Any], Sequence[Any]]
+ListFunction: TypeAlias = Callable[[list[Any]], Sequence[Any]]
+
+
+class Translator(NamedTuple):
+    """How calls become operations. Each gives the call's results."""
+
+    op: Callable[[Op[Any], Sequence[Any], Mapping[str, Any], Any], Sequence[Any]]  # ..., rng
+    numpy: Callable[[Any, Sequence[Any], Mapping[str, Any]], Any]  # function, args, kwargs
 
 
 class Parameter(NamedTuple):
@@ -33,7 +41,7 @@ class Parameter(NamedTuple):
 
 def parameter_for(item: Any) -> Parameter:
     """One that stands for this array, number or traced value, in the layout that it has."""
-    strides: Strides = "c" if _is_in_c_order(item) else None
+    strides: Strides = "c" if is_in_c_order(item) else None
     if type(item) is np.ndarray and not strides:
         strides = tuple(stride // item.itemsize for stride in item.strides)
     return Parameter(aval_of(item), kind_of(item), strides)
@@ -55,13 +63,15 @@ class _Life:
 class Tracer:
     """The trace under way. A value of an enclosing one that it meets becomes a further input."""
 
-    def __init__(self, translate: Translate, life: _Life) -> None:
-        self.translate = translate
+    def __init__(self, translator: Translator, life: _Life) -> None:
+        self.translator = translator
         self.outer = current_tracer()
         self.root: Tracer | None = self.outer and (self.outer.root or self.outer)
         self.level = Level()
         self.life: _Life | None = life
         self.nodes: list[Node] = []
+        self.lookback = Lookback(self.nodes)
+        self.sources: dict[Value, Any] = {}  # what inputs stand for: arrays, or enclosing values
         self.captured: dict[Value, Value] = {}
         self.overwritten: dict[Cell, Value] = {}  # what cells of enclosing traces held before
         self.scope: tuple[str, ...] = ()
@@ -78,7 +88,7 @@ class Tracer:
     def __declops_call__(
         self, op: Op[Any], inputs: Sequence[Any], arguments: Mapping[str, Any], rng: Any
     ) -> Sequence[Any]:
-        return self.translate(op, inputs, arguments, rng)
+        return self.translator.op(op, inputs, arguments, rng)
 
     def call(
         self, op: Op[Any], inputs: Sequence[Any], keywords: Mapping[str, Any] | None
@@ -97,9 +107,24 @@ class Tracer:
         """A new array that holds this value."""
         return Traced(Cell(value, self.level, strides), self.life, kind)
 
-    def snapshot(self, item: Any) -> Any:
+    def snapshot(self, item: Any, kind: Kind | None = None) -> Any:
         """What later writes to `item` do not reach."""
-        return self.wrap(item.value, item.kind) if type(item) is Traced else item
+        return self.wrap(item.value, kind or item.kind) if type(item) is Traced else item
+
+    def contents(self, item: Any) -> Any:
+        """What a value holds, if it all goes back to arrays, as under a plain `grad`. Else None."""
+        if type(item) is not Value:
+            return item
+        if item.level is self.level:
+            return self.lookback.contents(item, lambda x: self.contents(self.sources.get(x)))
+        if not (item.level and item.level.is_open and self.outer):
+            raise escaped()
+        return self.outer.contents(item)
+
+    def are_equal(self, first: Value, second: Value) -> bool:
+        if self.level not in (first.level, second.level) and self.outer:
+            return self.outer.are_equal(first, second)
+        return self.lookback.are_equal(first, second)
 
     def fed(self, number: Number) -> Traced:
         """What the prologue computes, as an input. A Python object has no shape or type here."""
@@ -129,16 +154,19 @@ class Tracer:
         if item not in self.captured:
             self.outer.own(item)
             self.captured[item] = Value(item.aval, item.origin, self.level)
+            self.sources[self.captured[item]] = item
         return self.captured[item]
 
     def record(self, operation: Operation, inputs: Sequence[Any]) -> list[Traced]:
         owned, level = (*map(self.own, inputs),), self.level
         operation = operation.specialised(owned)
-        is_in_c_order = operation.keeps_c_order and all(map(_is_in_c_order, inputs))
+        strides: Strides = (
+            "c" if operation.keeps_c_order and all(map(is_in_c_order, inputs)) else None
+        )
         outputs, results = [], []
         for aval in operation.infer(owned):
             outputs.append(y := Value(aval, operation.name, level))
-            results.append(Traced(Cell(y, level, "c" if is_in_c_order else None), self.life))
+            results.append(Traced(Cell(y, level, strides), self.life))
         self.nodes.append(Node(operation, owned, (*outputs,), self.scope))
         return results
 
@@ -158,14 +186,20 @@ class Tracer:
             self.scope = outside
 
     def trace(
-        self, function: Callable[[list[Any]], Sequence[Any]], parameters: Sequence[Parameter]
+        self, function: ListFunction, parameters: Sequence[Parameter], sources: Sequence[Any]
     ) -> Tracing:
         inputs = [Value(each.aval, "an argument", self.level) for each in parameters]
+        for x, source in zip(inputs, sources, strict=False):
+            self.sources[x] = source.value if type(source) is Traced else source
         token = dispatch.ambient.set(self)
         try:
             pairs = zip(inputs, parameters, strict=True)
             results = function([self.wrap(x, each.kind, each.strides) for x, each in pairs])
             outputs = list(map(self.own, [*results, *(cell.value for cell in self.overwritten)]))
+        except ValueError as error:
+            if isinstance(error.__cause__, ContentsNeeded):  # NumPy blames it on a sequence
+                raise error.__cause__ from None
+            raise
         finally:
             dispatch.ambient.reset(token)
             self.level.is_open, self.life = False, None
@@ -174,12 +208,6 @@ class Tracer:
         inputs += [*self.captured.values(), *self.feeds.values()]
         whole = Trace(inputs, self.nodes, outputs)
         return Tracing(whole.pruned(), list(self.captured), list(self.overwritten))
-
-
-def _is_in_c_order(item: Any) -> bool:
-    if type(item) is Traced:
-        return item.is_in_c_order
-    return type(item) is not np.ndarray or item.flags.c_contiguous
 
 
 def current_tracer() -> Tracer | None:
@@ -206,16 +234,19 @@ def apply(operation: Operation, inputs: Sequence[Any]) -> Sequence[Any]:
 
 
 def trace_with(
-    translate: Translate,
-    function: Callable[[list[Any]], Sequence[Any]],
+    translator: Translator,
+    function: ListFunction,
     parameters: Sequence[Parameter],
+    sources: Sequence[Any] = (),
 ) -> Tracing:
+    """With `sources`, the arrays or traced values that the parameters stand for, the function may
+    ask for contents."""
     if outer := current_tracer():
         assert outer.life
-        return Tracer(translate, outer.life).trace(function, parameters)
-    tracer = Tracer(translate, _Life())
+        return Tracer(translator, outer.life).trace(function, parameters, sources)
+    tracer = Tracer(translator, _Life())
     life = weakref.ref(tracer.life)
-    tracing = tracer.trace(function, parameters)
+    tracing = tracer.trace(function, parameters, sources)
     for generation in range(3):  # what is left may be garbage
         if life():
             gc.collect(generation)

@@ -1,15 +1,29 @@
 """Which operation each op's call becomes in a graph."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from declops.base.errors import OpError, Status
 from declops.graph import op_calls
-from declops.graph.autodiff import vjp
+from declops.graph.autodiff import function_vjp
 from declops.graph.control import LOGIC
 from declops.graph.ir import AbstractValue, Operation
+from declops.graph.late import late_rule
+from declops.graph.numpy_api import dispatch
+from declops.graph.op_calls import as_traced
+from declops.graph.second_order import RULES, Kernel
 from declops.graph.traced import Traced, aval_of
-from declops.graph.tracing import Parameter, Tracing, active_tracer, apply, trace_with
+from declops.graph.tracing import (
+    ListFunction,
+    Parameter,
+    Tracing,
+    Translator,
+    active_tracer,
+    apply,
+    trace_with,
+)
 from declops.op import Op
 from declops.ops.stateful._eager import EagerOp
 from declops.schema.expansion import call_promoted
@@ -43,22 +57,43 @@ class CompositeCall(op_calls.OpCall):
         wanted: list[bool],
     ) -> Sequence[Any]:
         arrays = as_arrays(self.op.descriptor, inputs, keep=Traced)
-        given = [k for k, x in enumerate(arrays) if x is not None]
 
         def planner(values: list[Any]) -> list[Any]:
             active_tracer().writes_in_place = False
-            by_position = dict(zip(given, values, strict=True))
-            arranged = [by_position.get(k) for k in range(len(arrays))]
-            return call_promoted(self.op.descriptor, arranged, self.arguments)
+            symbolic = [as_traced(x) if type(x) is np.ndarray else x for x in values]
+            return call_promoted(self.op.descriptor, symbolic, self.arguments)
 
         try:
-            traced = trace(planner, [Parameter(aval_of(arrays[k])) for k in given]).trace
+            return function_vjp(TRANSLATOR, planner, arrays, wanted)[1](grads)
         except Exception as error:  # such as from a kernel's launch, which only tensors allow
+            if isinstance(error, OpError) and error.status is Status.BAD_GRADIENTS:
+                raise
             message = f"{self.name} has no gradient, and is not made of other ops alone"
             raise OpError(Status.BAD_GRADIENTS, message) from error
-        _, backward = vjp(traced, [arrays[k] for k in given], [wanted[k] for k in given])
-        found = iter(backward(grads))
-        return [next(found) if yes else None for yes in wanted]
+
+
+class GradientKernelCall(op_calls.OpCall):
+    """A `_bp` op, which is differentiated as `second_order/` says."""
+
+    skips_zeros = True
+
+    def gradients(
+        self,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
+        grads: Sequence[Any],
+        wanted: list[bool],
+    ) -> Sequence[Any]:
+        def rule(values: list[Any]) -> Sequence[Any]:
+            given, outers = values[: len(wanted)], values[len(wanted) :]
+            with np.errstate(all="ignore"):
+                return RULES[self.name](
+                    Kernel(self.op, self.arguments, TRANSLATOR), given, outers, wanted
+                )
+
+        if all(aval_of(x).is_static for x in [*inputs, *outputs] if type(x) is Traced):
+            return rule([*inputs, *grads])
+        return late_rule(self.name, rule, inputs, grads, wanted)
 
 
 def _translate(
@@ -69,12 +104,14 @@ def _translate(
             [LOGIC[op.name](*inputs)] if op.name in LOGIC else apply(Effect(op, arguments), inputs)
         )
     is_opaque = op.descriptor.gradient is not None or op._is_builtin
-    call = (op_calls.OpCall if is_opaque else CompositeCall)(op, arguments)
-    return op_calls.record(call, inputs, rng)
+    kind = GradientKernelCall if op.name in RULES else op_calls.OpCall
+    return op_calls.record((kind if is_opaque else CompositeCall)(op, arguments), inputs, rng)
+
+
+TRANSLATOR = Translator(_translate, dispatch.call)
 
 
 def trace(
-    function: Callable[[list[Any]], Sequence[Any]], parameters: Sequence[Parameter]
+    function: ListFunction, parameters: Sequence[Parameter], sources: Sequence[Any] = ()
 ) -> Tracing:
-    """Trace a function from a list to a list."""
-    return trace_with(_translate, function, parameters)
+    return trace_with(TRANSLATOR, function, parameters, sources)

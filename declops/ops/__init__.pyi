@@ -756,6 +756,11 @@ class _Op_erfc(Op[Any]):
         '`1 - erf(x)`, accurate however small that is.'
 erfc: _Op_erfc
 
+class _Op_erfinv(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        'The inverse of `erf`.'
+erfinv: _Op_erfinv
+
 class _Op_exp(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
         'The exponential.'
@@ -1174,6 +1179,11 @@ class _Op_log_matrix_determinant(Op[Any]):
         'The logarithm of the magnitude of each determinant; -inf for a singular matrix.'
 log_matrix_determinant: _Op_log_matrix_determinant
 
+class _Op_log_ndtr(Op[Any]):
+    def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        '`log(ndtr(x))`, also where `ndtr` underflows or rounds to 1.'
+log_ndtr: _Op_log_ndtr
+
 class _Op_log_poison_loss(Op[Any]):
     def __call__(self, /, labels: ArrayLike, log_rates: ArrayLike, *, compute_full_loss: bool = False, out: Array | None = None, inplace: bool = False) -> Array:
         'The Poisson negative log-likelihood of counts, given the logarithms of their rates.'
@@ -1518,6 +1528,11 @@ class _Op_ndtr(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
         'The standard normal distribution function, accurate far into its lower tail.'
 ndtr: _Op_ndtr
+
+class _Op_ndtri(Op[Any]):
+    def __call__(self, /, p: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
+        'The inverse of `ndtr`: the quantile of the standard normal distribution.'
+ndtri: _Op_ndtri
 
 class _Op_negative(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:

@@ -118,3 +118,8 @@ def each_shape(
 
 # 0-d, empty, within a vector, across several with a tail, and shared among threads.
 ELEMENTWISE_SHAPES = [(), (0, 3), (5,), (2, 3, 11), (131, 257)]
+
+
+def between(low: float, high: float) -> Samples:
+    """Samples for a function of one array whose domain is bounded."""
+    return lambda draw: (Sample(draw.uniform(low, high, *shape)) for shape in ELEMENTWISE_SHAPES)

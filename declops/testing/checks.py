@@ -21,6 +21,7 @@ from declops.testing.numerics import (
     check_gradient,
     check_unused_elements,
 )
+from declops.testing.transforms import check_second_derivative, check_vmap
 from declops.testing.trial import Trial
 
 _GUARD_BYTES, _GUARD = 256, 0xA5
@@ -241,8 +242,10 @@ CHECKS: Mapping[str, Callable[[Trial], bool | None]] = {
     "inplace": check_inplace,
     "threads": check_threads,
     "gradient": check_gradient,
+    "second derivative": check_second_derivative,
     "float16": check_float16_gradient,
     "unused": check_unused_elements,
     "extremes": check_extremes,
     "split": check_split,
+    "vmap": check_vmap,
 }

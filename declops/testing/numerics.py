@@ -25,7 +25,7 @@ def _is_float(x: Any) -> bool:
     return x is not None and x.dtype.kind == "f"
 
 
-def _is_differentiable(trial: Trial) -> bool:
+def is_differentiable(trial: Trial) -> bool:
     has_floats = any(map(is_float64, trial.inputs)) and any(map(is_float64, trial.results))
     return bool(trial.op.descriptor.gradient) and has_floats
 
@@ -45,7 +45,7 @@ def _as_type(arrays: Sequence[Any], dtype: str) -> list[Any]:
 def check_gradient(trial: Trial) -> bool:
     """The declared gradient against differences of the op itself, along random directions."""
     # In a large sample, some step would cross a kink.
-    if not (_is_differentiable(trial) and trial.is_small and trial.case.has_slope):
+    if not (is_differentiable(trial) and trial.is_small and trial.case.has_slope):
         return False
     draw = Draw(1)
     grads = [draw.normal(*y.shape) if is_float64(y) else None for y in trial.results]
@@ -67,7 +67,7 @@ def check_gradient(trial: Trial) -> bool:
 def check_float16_gradient(trial: Trial) -> bool:
     """It is the float64 gradient rounded, on the large samples too, where counts and sums would
     leave float16's range."""
-    if not _is_differentiable(trial):
+    if not is_differentiable(trial):
         return False
     inputs, draw = trial.retyped("float16"), Draw(1)
     grads = [
@@ -84,7 +84,7 @@ def check_float16_gradient(trial: Trial) -> bool:
 
 def check_unused_elements(trial: Trial) -> bool:
     """An element of an elementwise op whose gradient is 0 passes back 0, even if it is NaN."""
-    if not _is_differentiable(trial) or Trait.ELEMENTWISE not in trial.op.descriptor._traits:
+    if not is_differentiable(trial) or Trait.ELEMENTWISE not in trial.op.descriptor._traits:
         return False
     inputs = trial.each(lambda x: np.full_like(x, np.nan) if is_float64(x) else x)
     try:
@@ -119,7 +119,7 @@ def check_extremes(trial: Trial) -> bool:
         except OpError:
             continue
         _expect_kept(f"at 2^{exponent}, output", results, exact)
-        if _is_differentiable(trial):
+        if is_differentiable(trial):
             found = [
                 _gradients(trial, each, trial.each(np.ones_like, outputs))[:1]
                 for each, outputs in [(narrow, results), (wide, exact)]

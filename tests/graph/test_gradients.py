@@ -106,7 +106,10 @@ def test_an_eager_gradient_sees_the_present_contents_of_what_it_closes_over():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: grad(lambda x: ops.reduce_sum(ops.tanh_bp(x, x)))(X), "tanh_bp has no gradient"),
+        (
+            lambda: grad(lambda x: ops.reduce_sum(ops.sgd_updater(x, learning_rate=1)))(X),
+            "sgd_updater has no gradient",
+        ),
         (lambda: grad(ops.relu)(X), r"one 0-d float, not float32\[3\]"),
         (lambda: grad(lambda x: (x[0], x[1]))(X), "not tuple"),
         (lambda: grad(ops.reduce_sum)(np.arange(3)), "only floats have gradients"),

@@ -192,8 +192,7 @@ def test_random_ops_draw_afresh_and_as_they_do_eagerly():
         (lambda x: x if x[0, 0] > 0 else -x, "Conditional"),
         (np.asarray, "no contents"),
         (lambda x: float(x[0, 0]), "no contents"),
-        (lambda x: x[[0, 1]], r"ops\.gather"),
-        (np.exp, "use ops"),
+        (np.fft.fft, r"ops\.fft"),
         (lambda x: x @ x, "matmul: .*3 columns"),
     ],
 )

@@ -168,7 +168,6 @@ def test_arguments_that_overlap_are_right_or_refused():
         ("ops.exp(x, out=np.zeros((3, 4)))", "plain array"),
         ("i += 0.5", "cannot be written into int64"),
         ("x[0] += x", "cannot be written into"),
-        ("x[:i] = 0", "needs a constant size"),
         ("x[i : i + 3] = 0", "must have 3 element"),
     ],
 )

@@ -21,7 +21,7 @@ def unbroadcast(grad: Any, like: Any) -> Any:
 
 def _masked_gradient(grad: Any, y: Any, x: Any, mask: Any) -> Any:
     # A mask is often a gradient that is 0 only at this point, so its own gradient must get through.
-    return ops.where(ops.equals(x, y), grad, 0)
+    return ops.where(ops.boolean_or(ops.not_equals(mask, 0), ops.equals(x, y)), grad, 0)
 
 
 @declare(gradient=_masked_gradient, traits=Trait.INTERNAL)

@@ -74,17 +74,21 @@ _PARAMETER_COUNTS = {
 _USUAL = "sigmoid", "tanh", "tanh"
 
 
+def split_parameters(names: Sequence[str], parameters: Sequence[float]) -> list[list[float]]:
+    """Those of each activation."""
+    left = iter(parameters)
+    return [list(islice(left, _PARAMETER_COUNTS.get(name, 0))) for name in names]
+
+
 def _cell_options(
     names: Sequence[str], parameters: Sequence[float], cell_clip: float
 ) -> dict[str, Any]:
     """As the kernels take them."""
-    numbers, left = list[float](), iter(parameters)
-    for name in names:
+    numbers = list[float]()
+    for name, own in zip(names, split_parameters(names, parameters), strict=True):
         count = _PARAMETER_COUNTS.get(name, 0)
-        own = list(islice(left, count))
-        require(
-            len(own) == count, Status.BAD_PARAMS, f"{name} needs {count} more of the parameters"
-        )
+        message = f"{name} needs {count} more of the parameters"
+        require(len(own) == count, Status.BAD_PARAMS, message)
         is_monotonic = name not in ("leaky_relu", "elu") or own[0] >= 0
         require(is_monotonic, Status.BAD_PARAMS, f"the alpha of {name} must not be negative")
         numbers += [get_args(_Name).index(name), *own, 0, 0][:3]

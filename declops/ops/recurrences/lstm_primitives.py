@@ -102,8 +102,7 @@ def _gradient(
     if not training:
         outputs = lstm_forward(*inputs, direction=direction, training=True)
     grad = registry["zeros_as"](outputs[0]) if grads[0] is None else grads[0]
-    arrays = *inputs[:3], outputs[3], grad, *grads[1:3], *inputs[6:]
-    found = lstm_backward(*arrays, direction=direction)
+    found = lstm_forward_bp(*inputs, outputs[3], grad, *grads[1:3], direction=direction)
     return [None if x is None else each for x, each in zip(inputs, found, strict=False)]
 
 
@@ -273,3 +272,26 @@ def lstm_backward(
         for k, like in enumerate([*weights[:2], bias, *weights[2:]])
     ]
     return [sum(dys[1:], dys[0]), *of_weights[:3], *first, *of_weights[3:]]
+
+
+@declare(outputs=["*grads"], traits=Trait.INTERNAL)
+def lstm_forward_bp(
+    x: Floats,
+    w: Floats,
+    u: Floats,
+    bias: Floats | None,
+    h: Floats | None,
+    c: Floats | None,
+    peephole: Floats | None,
+    projection: Floats | None,
+    lengths: Raw | None,
+    workspace: Raw,
+    grad: Floats,
+    grad_h: Floats | None,
+    grad_c: Floats | None,
+    *,
+    direction: Direction,
+) -> list[Tensor | None]:
+    """`lstm_backward`, with all that the workspace depends on, which a second derivative needs."""
+    arrays = x, w, u, workspace, grad, grad_h, grad_c, peephole, projection, lengths
+    return list(lstm_backward(*arrays, direction=direction))

@@ -222,6 +222,7 @@ def _around_channels(shape: Shape, channels_last: bool) -> tuple[Shape, Shape]:
 def fused_batch_norm_bp(
     x: Floats,
     scale: Floats,
+    offset: Floats,
     grad: Floats,
     grad_mean: Floats,
     grad_variance: Floats,
@@ -257,7 +258,7 @@ def _fused_gradient(
     else:
         of_moments = [grad.reshape(shape) for grad in grads[1:]]
         grad_x, *rest = fused_batch_norm_bp(
-            x, scale, grads[0], *of_moments, axis=axes, epsilon=epsilon
+            x, scale, offset, grads[0], *of_moments, axis=axes, epsilon=epsilon
         )
     return grad_x, *(each.reshape(vectors[0].shape) for each in rest)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from declops.base.dtypes import Array
-from declops.testing.case import ELEMENTWISE_SHAPES, Draw, Sample, Samples, each_shape, reference
+from declops.testing.case import ELEMENTWISE_SHAPES, Draw, Sample, between, each_shape, reference
 from declops.testing.differences import gradient_of
 
 ANY = each_shape(ELEMENTWISE_SHAPES)
@@ -50,10 +50,6 @@ _erfc = reference("erfc", samples=ANY)(np.vectorize(math.erfc, otypes=[float]))
 reference("ndtr", samples=ANY)(lambda x: _erfc(-x / math.sqrt(2)) / 2)
 
 
-def _between(low: float, high: float) -> Samples:
-    return lambda draw: (Sample(draw.uniform(low, high, *shape)) for shape in ELEMENTWISE_SHAPES)
-
-
 def _special_values(draw: Draw) -> Iterator[Sample]:
     yield from ANY(draw)
     yield Sample([np.nan, np.inf, -np.inf, 0.0, -0.0])
@@ -62,9 +58,9 @@ def _special_values(draw: Draw) -> Iterator[Sample]:
 for names, samples in {
     "ceil trunc sign cbrt exp2 arctan sinh cosh arcsinh": ANY,
     "log2 log10": positive,
-    "tan": _between(-1.4, 1.4),
-    "arcsin arccos arctanh": _between(-0.95, 0.95),
-    "arccosh": _between(1.1, 9),
+    "tan": between(-1.4, 1.4),
+    "arcsin arccos arctanh": between(-0.95, 0.95),
+    "arccosh": between(1.1, 9),
     "hypot logaddexp copysign": points,
     "isnan isinf isfinite signbit": _special_values,
 }.items():

@@ -8,9 +8,11 @@ from collections.abc import Callable, Hashable
 from typing import Any, cast
 
 from declops.base.errors import OpError, Status
+from declops.calls.dispatch import ambient
 from declops.graph.graphs import Graph, Profile
+from declops.graph.shortcuts import Shortcut, shortcut_for
 from declops.graph.signatures import Arguments, is_known_by_identity, sort_arguments
-from declops.graph.tracing import current_tracer
+from declops.native import glue
 
 MAX_GRAPHS = 512  # of one function; the oldest goes first
 
@@ -27,15 +29,27 @@ class Compiled:
         self._fn = fn
         self._by_signature: dict[Hashable, tuple[Graph, ...]] = {}
         self._graphs: dict[Graph, list[Any]] = {}  # oldest first, with the objects fixed into each
+        self._shortcuts: dict[bytes | None, Shortcut | None] = {}
         self._calls = self._retraces = 0
         self._has_warned = False
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if current_tracer():
+        if ambient.get():
             return self._fn(*args, **kwargs)  # it becomes part of the enclosing graph
+        self._calls += 1
+        key = None if kwargs else glue.describe(args)
+        if (shortcut := self._shortcuts.get(key)) and (
+            y := shortcut.run(args)
+        ) is not NotImplemented:
+            return y
         arguments = sort_arguments(args, kwargs)
         graph, slots = self._find(arguments)
-        return graph._run(arguments, slots)
+        result = graph._run(arguments, slots)
+        if key and key not in self._shortcuts:
+            if len(self._shortcuts) >= MAX_GRAPHS:
+                self._shortcuts.clear()
+            self._shortcuts[key] = shortcut_for(graph, arguments, slots)
+        return result
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else _Method(self, instance)
@@ -55,7 +69,6 @@ class Compiled:
 
     def _find(self, arguments: Arguments) -> tuple[Graph, list[Any]]:
         """A graph that holds, and the slots of its prologue."""
-        self._calls += 1
         graphs, change = self._by_signature.get(arguments.signature, ()), None
         for graph in graphs:
             if (slots := graph._admit(arguments)) is not None:
@@ -91,6 +104,7 @@ class Compiled:
 
     def _drop(self, graph: Graph) -> None:
         self._graphs.pop(graph, None)
+        self._shortcuts.clear()
         graphs = self._by_signature.pop(graph._signature, ())
         if others := tuple(each for each in graphs if each is not graph):
             self._by_signature[graph._signature] = others

@@ -79,6 +79,12 @@ class Executable:
         )
         return is_static and all(isinstance(stage.work, Segment) for stage in self.stages)
 
+    @property
+    def is_one_plan(self) -> bool:
+        """Whether one call into C, on the inputs alone, makes all the results."""
+        work = self.stages[0].work if len(self.stages) == 1 else None
+        return isinstance(work, Segment) and work.inputs == work.arrays and not self._to_copy
+
     def plan(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         known: dict[Value, Any] = dict(zip(self.trace.inputs, inputs, strict=True))
         for stage in self.stages:

@@ -25,6 +25,7 @@ from declops.graph.numbers import UFUNC_SYMBOLS, Number, plain
 from declops.graph.refusals import no_contents, unknown_shape
 from declops.op import Op
 from declops.ops.common import indexing, python_integers
+from declops.ops.common.fixed_powers import fixed_power, is_cheap
 from declops.planning.symbolic import SymbolicArray, spread
 from declops.registry import registry
 from declops.schema.inputs import ScalarConverter
@@ -96,19 +97,25 @@ def converted(convert: ScalarConverter, number: Any) -> Any:
     return scalar_constant(convert, plain(number))
 
 
+def _special_case(symbol: str, x: Any, other: Any = None) -> Any:
+    if type(x) is not Traced or x.kind is Kind.NUMBER or x.aval.dtype is None:
+        return None
+    if symbol == "abs" and x.dtype.kind == "b":
+        return x.copy()
+    if symbol == "**" and x.dtype.kind == "f" and type(other) in (int, float) and is_cheap(other):
+        return registry["sqrt"](x) if other == 0.5 else fixed_power(x, exponent=other)
+    return None
+
+
 def operate(symbol: str, *operands: Any) -> Any:
     """An operator, with the type of result that Python and NumPy give it."""
     if any(map(selection_of, operands)):
         return _UFUNCS[symbol](*operands)
-    if (
-        symbol == "abs"
-        and operands[0].aval.dtype == dtypes.BOOL
-        and operands[0].kind is not Kind.NUMBER
-    ):
-        return operands[0].copy()
+    if (y := _special_case(symbol, *operands)) is not None:
+        y.kind = Kind.ARRAY if y.ndim else Kind.SCALAR
+        return y
     are_numbers = kind_of(operands[0]) is Kind.NUMBER and kind_of(operands[-1]) is Kind.NUMBER
     op = op_table.for_operator(symbol)
-    y: Any
     if are_numbers and symbol in _ARITHMETIC and all(isinstance(x, int) for x in operands):
         whole = [number_in(dtypes.INT64, x, "an int") for x in operands]
         y = python_integers.exactly(*whole, symbol=symbol) if whole[1:] else op(*whole)

@@ -13,15 +13,17 @@ from declops import native
 from declops.base import dtypes, layouts
 from declops.base.layouts import Shape, round_up
 from declops.planning import kernels
+from declops.planning.expressions import Instruction, Slots, encoded
 from declops.planning.recording import Recording
 from declops.planning.steps import Step
 from declops.planning.view import Buffer, View
 
 _KERNEL = native.constants("fused", "u8")
 _NEAR_BYTES = 24 << 10  # for all the chunks that are in use at once
-_ITEM = 1 << 12  # elements, unless a reduction has larger pieces
+_ITEM = 1 << 13  # elements, unless a reduction has larger pieces
 _MAX_TILE = 1 << 16
 _MIN_STRIP = 256  # columns
+_DISTANT_BYTES = 1 << 20
 _STREAMING_BYTES = 24 << 20
 
 
@@ -37,6 +39,12 @@ class Place(NamedTuple):
     @property
     def distinct(self) -> int:
         return math.prod(n for n, stride in zip(self.shape, self.strides, strict=True) if stride)
+
+    @property
+    def needs_no_buffer(self) -> bool:
+        """Whether a formula can use it where it is, but for the ends of long rows."""
+        is_long = len(self.shape) == 1 or self.shape[-1] * self.itemsize > _KERNEL.LONG_ROW_BYTES
+        return is_long and self.strides[-1] in (0, self.itemsize)
 
     def view(self) -> View:
         size = self.itemsize
@@ -157,40 +165,65 @@ class Chain:
         strip = min(max(round_up(_MAX_TILE // 4 * width // piece, 64), _MIN_STRIP), width)
         tile = piece // width * min(2 * strip, width) if width else piece
         tile_bytes, lanes = round_up(tile + 64, 64) * max(sizes), native.vector_bytes // min(sizes)
-        in_use = code.slot_count - sum(x.distinct == 1 for x in code.loads)
-        chunk_bytes = _KERNEL.CHUNK_BYTES // (
-            1 if in_use * _KERNEL.CHUNK_BYTES <= _NEAR_BYTES else 2
-        )
         is_large = self.count * sum(x.itemsize for x in code.stores) >= _STREAMING_BYTES
+        streamed = code.unread_stores * is_large
+        scalars = [k for k, x in enumerate(code.loads) if x.distinct == 1]
+        distant = _leaders([*code.loads, *[None] * streamed, *code.stores[streamed:]])
+        words = list(encoded(code.instructions, Slots(code.registers, scalars, distant)))
+        is_crowded = (code.slot_count - len(scalars)) * _KERNEL.CHUNK_BYTES > _NEAR_BYTES
+        room = _KERNEL.CHUNK_BYTES // max(sizes) // (1 + is_crowded)
+        if len(words) == 1 and words[0][1] < 0 and all(x.needs_no_buffer for x in arrays):
+            room = _ITEM
         values = {
             "loads": [x.view() for x in code.loads],
             "stores": [x.view() for x in code.stores],
             "totals": [link.result.view() for link in reductions],
             "walks": [n for x in arrays for n in (x.itemsize, len(x.shape), *x.shape, *x.strides)],
-            "code": [
-                n
-                for formula, *slots in code.instructions
-                for n in (formula, len(slots) - 1, *slots)
-            ],
+            "code": [word for each in words for word in each],
             "reductions": kernels.Struct(n for link in reductions for n in _reduction(link)),
             "load_count": len(code.loads),
             "store_count": len(code.stores),
             "reduction_count": len(reductions),
             "slot_count": code.slot_count,
-            "instruction_count": len(code.instructions),
+            "instruction_count": len(words),
             "count": self.count,
             "span": span,
             "piece": piece,
             "width": width,
             "strip": strip,
             "tile_bytes": tile_bytes,
-            "room": chunk_bytes // max(sizes),
+            "room": room,
             "lanes": lanes,
             "cost": sum(link.cost for link in links),
-            "streamed": code.unread_stores * is_large,
+            "streamed": streamed,
+            "pivot": _pivot(code.loads),
         }
         scratch = code.slot_count * _KERNEL.SLOT_BYTES + len(reductions) * tile_bytes
         return {"values": values, "scratch_bytes": scratch}
+
+
+def _leaders(arrays: Sequence[Place | None]) -> list[int]:
+    """Those to prefetch. Of several views of one buffer, it is the one that is furthest on."""
+    large = [
+        (x.offset, k, x)
+        for k, x in enumerate(arrays)
+        if x and x.distinct * x.itemsize > _DISTANT_BYTES
+    ]
+    return list({x.buffer: k for _, k, x in sorted(large)}.values())
+
+
+def _pivot(loads: Sequence[Place]) -> int:
+    """One of the most views whose rows are all aligned together, as in a stencil; or -1."""
+    line = native.vector_bytes
+    classes = {
+        k: (x.buffer, x.offset % line, x.strides)
+        for k, x in enumerate(loads)
+        if len(x.shape) > 1 and x.strides[-1] and x.needs_no_buffer
+    }
+    counts = collections.Counter(classes.values())
+    return max(
+        (k for k in classes if counts[classes[k]] > 1), key=lambda k: counts[classes[k]], default=-1
+    )
 
 
 def _reduction(link: Link) -> Iterator[int | float]:
@@ -204,7 +237,7 @@ def _reduction(link: Link) -> Iterator[int | float]:
 
 
 class _Code:
-    """The instructions of a chain, each a formula and then the slots of its result and operands."""
+    """The instructions of a chain, with a slot for each value."""
 
     def __init__(self, links: Sequence[Link], needed: Container[Buffer]) -> None:
         # A copy of what the chain makes is no instruction, but a further home for that value.
@@ -243,7 +276,7 @@ class _Code:
             x: k for k, x in enumerate([*self.loads, *self.stores, *range(tiles)])
         }
         self.slot_count = first_register = len(slots)
-        self.instructions: list[list[int]] = []
+        self.instructions: list[Instruction] = []
         lies_in, free = {x: slots[x] for x in self.loads}, list[int]()
         for k, (formula, result, operands) in enumerate(formulas):
             sources = [lies_in[x] for x in operands]
@@ -257,8 +290,10 @@ class _Code:
             first, *others = [slots[home] for home in homes[result]] or [self._register(free)]
             free += [lies_in[x] for x in dying if x.itemsize != result.itemsize]
             lies_in[result] = first
-            self.instructions.append([formula, first, *sources])
-            self.instructions += [[_copy_formula(result.itemsize), slot, first] for slot in others]
+            self.instructions.append(Instruction(formula, first, sources))
+            copy = _copy_formula(result.itemsize)
+            self.instructions += [Instruction(copy, slot, [first]) for slot in others]
+        self.registers = range(first_register, self.slot_count)
 
     def _register(self, free: list[int]) -> int:
         self.slot_count += not free
@@ -267,9 +302,9 @@ class _Code:
     def overwritable(self) -> set[tuple[int, int]]:
         """The loads and stores that go through memory alike, and are done with it in that order."""
         last_reads = {
-            slot: k for k, (_, _, *sources) in enumerate(self.instructions) for slot in sources
+            slot: k for k, (_, _, sources) in enumerate(self.instructions) for slot in sources
         }
-        writes = {slot: k for k, (_, slot, *_) in enumerate(self.instructions)}
+        writes = {slot: k for k, (_, slot, _) in enumerate(self.instructions)}
         return {
             (r, w)
             for r, load in enumerate(self.loads)

@@ -19,8 +19,26 @@ SHAPES = [
     (2, 300, 600),
     (200, 70, 3),
 ]
-UNARY = [ops.tanh, ops.abs, ops.sin, ops.square, ops.identity, lambda x: x * 0.5 + 1]
-BINARY = [ops.add, ops.subtract, ops.multiply, ops.maximum, lambda x, y: ops.where(x > y, x, 2 * y)]
+UNARY = [
+    ops.tanh,
+    ops.abs,
+    ops.negative,
+    ops.square,
+    ops.identity,
+    lambda x: ops.sqrt(abs(x * x * 0.5 + 1)),
+]
+BINARY = [
+    ops.add,
+    ops.subtract,
+    ops.multiply,
+    ops.maximum,
+    lambda x, y: ops.where(x > y, x, 2 * y),
+    lambda x, y: (x + y) - 3 * x,
+    lambda x, y: 2 * x + y * y,
+    lambda x, y: x / (1 + abs(y)),
+    lambda x, y: (x - y) / 3 + 2 * y,
+    lambda x, y: x * y - x,
+]
 REDUCTIONS = [
     ops.reduce_sum,
     ops.reduce_max,
@@ -46,7 +64,7 @@ def program(seed, *inputs):
         if kind < 2:
             values.append(UNARY[k % 6](x))
         elif kind < 6:
-            values.append(BINARY[k % 5](x, y))
+            values.append(BINARY[k % 10](x, y))
         elif kind == 6:
             values.append(ops.cast(ops.cast(x, dtype=["i1", "f4", "bool"][k % 3]), dtype="f8"))
         else:
@@ -55,6 +73,7 @@ def program(seed, *inputs):
     return [y for y in values[len(inputs) : -1] if rng.random() < 0.15] + values[-1:]
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, in the plain call
 @pytest.mark.parametrize("seed", range(120))
 def test_no_bit_changes(seed, threads):
     rng = np.random.default_rng([seed, 1])

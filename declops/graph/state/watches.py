@@ -32,10 +32,10 @@ class State:
     """What a function could read when it was traced."""
 
     def __init__(self, watches: Sequence[Watch]) -> None:
-        self._watches = tuple(watches)
+        self.watches = tuple(watches)
         self.arrays: list[Array] = [each.owner for each in watches if each.check is Check.CHECKSUM]
 
     def change(self) -> str | None:
         """The name of something that has changed since."""
-        place = glue.first_change(self._watches)
-        return None if place is None else self._watches[place].name
+        place = glue.first_change(self.watches)
+        return None if place is None else self.watches[place].name

@@ -180,9 +180,13 @@ static bool add_values(Key *key, PyObject *reads) {
     return fits;
 }
 
+static PyObject *as_bytes(Key *key) {
+    return PyBytes_FromStringAndSize((const char *)key->words, 8 * key->word_count);
+}
+
 // The results; the key, if the cache lacks it; or null.
 static PyObject *look_up(Key *key) {
-    PyObject *bytes = PyBytes_FromStringAndSize((const char *)key->words, 8 * key->word_count);
+    PyObject *bytes = as_bytes(key);
     PyObject *entry = bytes ? PyDict_GetItemWithError(cache, bytes) : NULL;
     if (!entry) return bytes;
     Py_DECREF(bytes);
@@ -208,6 +212,13 @@ PyObject *repeat_call(PyObject *module, PyObject *const *call, Py_ssize_t count)
     for (int item = T_ARGS; fits && item <= RNG; item++) fits = add_item(&key, call, item);
     PyObject *answer = answer_to(&key, fits);
     return answer || PyErr_Occurred() ? answer : Py_NewRef(Py_None);
+}
+
+PyObject *describe(PyObject *module, PyObject *values) {
+    Key key;
+    PyObject *bytes = start_key(&key, NULL, values) ? as_bytes(&key) : Py_NewRef(Py_None);
+    for (int k = 0; k < key.leaf_count; k++) Py_DECREF(key.leaves[k]);
+    return bytes;
 }
 
 static PyObject *present(PyObject *op, PyObject *results) {

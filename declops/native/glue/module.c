@@ -48,6 +48,8 @@ static PyMethodDef methods[] = {
     {"array_maker", array_maker, METH_O,
      "A function that makes dense arrays, from their dtype and the bytes of a Layout."},
     {"checksum", checksum, METH_O, "A hash of an array's type, layout and contents."},
+    {"describe", describe, METH_O,
+     "The types, layouts and flags of a tuple's items, as bytes; or None if they are too many."},
     {"first_change", first_change, METH_O,
      "The place of the first in a tuple of Watches that no longer holds, or None."},
     {"header_hash", header_hash, METH_O, "A hash of an array's type, layout and flags."},

@@ -59,6 +59,8 @@ FORMULA(abs_bp, x, grad) {
 }
 
 FORMULA(power, x, y) { return vpow(x, y); }
+// Unlike a square root, it is positive at -0 and -inf.
+FORMULA(power_of_a_half, x) { return absolute(vsqrt(choose(x == -(T)INFINITY, -x, x))); }
 
 // A power that is constant has the slope 0, where the products would be 0 * inf.
 FORMULA(power_base_bp, x, y, grad) {

@@ -31,7 +31,7 @@ def jitted(function: Callable[..., Any], *arrays: Any) -> Callable[[], Any]:
     import jax
 
     compiled = jax.jit(function).lower(*arrays).compile()
-    if isinstance(compiled(*arrays), jax.Array):
+    if isinstance(jax.block_until_ready(compiled(*arrays)), jax.Array):
         return lambda: compiled(*arrays).block_until_ready()
     return lambda: jax.block_until_ready(compiled(*arrays))
 

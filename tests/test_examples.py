@@ -40,3 +40,10 @@ def test_the_lstm_refuses_a_bad_text_in_one_line(tmp_path, contents, message):
     done = run("char_lstm.py", tmp_path / "text")
     assert done.returncode == 1
     assert message in done.stderr and done.stderr.count("\n") == 1
+
+
+def test_the_gaussian_process_finds_the_noise_and_the_curve():
+    done = run("gaussian_process.py")
+    assert "successfully" in done.stdout, done.stderr
+    assert float(re.search(r"noise: ([\d.]+)", done.stdout)[1]) == pytest.approx(0.3, abs=0.03)
+    assert float(re.search(r"curve: ([\d.]+)", done.stdout)[1]) < 0.1

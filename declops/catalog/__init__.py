@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from declops.catalog import entries, pages, plots, stub
+from declops.catalog import entries, numpy_page, pages, plots, stub
 from declops.catalog.topics import NOTICE, builtin_topics, name_index
 
 _PAGES = Path("docs/ops")
@@ -16,6 +16,7 @@ def generate(root: Path) -> Iterator[tuple[Path, str]]:
     every_op = sorted((op for topic in topics for op in topic.ops), key=lambda op: op.name.lower())
     yield root / "op_catalog.yaml", entries.catalog(every_op)
     yield root / _PAGES / "index.md", pages.index(topics)
+    yield root / _PAGES.with_name("numpy-functions.md"), numpy_page.page()
     for topic in topics:
         yield root / _PAGES / f"{topic.name}.md", pages.page(topic)
     for op in filter(plots.has_plot, every_op):

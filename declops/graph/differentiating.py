@@ -64,15 +64,25 @@ def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[A
     return found.value, pull_back, *found.aux
 
 
+class _WithAux(functools.partial[Any]):
+    """Marks a function that returns a pair."""
+
+
+def gives_aux(fn: Callable[..., Any]) -> bool:
+    return type(fn) is _WithAux
+
+
 def transformed(
     work: Callable[..., Any], fn: Any, argnums: Any, has_aux: bool
 ) -> Callable[..., Any]:
-    """A partial, since that can be pickled and a closure cannot."""
+    """A partial, since that can be pickled and a closure cannot. Pickles name `work`."""
     require_function(fn)
     numbers = argnums if isinstance(argnums, list | tuple) else [argnums]
     message = f"argnums must be an int or a tuple, not {argnums!r}"
     require(all(type(k) is int for k in numbers), Status.BAD_PARAMS, message)
-    return functools.update_wrapper(functools.partial(work, fn, argnums, has_aux), fn, updated=())
+    return functools.update_wrapper(
+        functools.partial(work, _WithAux(fn) if has_aux else fn, argnums), fn, updated=()
+    )
 
 
 def require_function(fn: Any) -> None:
@@ -81,15 +91,13 @@ def require_function(fn: Any) -> None:
     )
 
 
-def _grad(fn: Callable[..., Any], argnums: Any, has_aux: bool, /, *args: Any, **kwargs: Any) -> Any:
-    result, gradient = _value_and_grad(fn, argnums, has_aux, *args, **kwargs)
-    return (gradient, result[1]) if has_aux else gradient
+def _grad(fn: Callable[..., Any], argnums: Any, /, *args: Any, **kwargs: Any) -> Any:
+    result, gradient = _value_and_grad(fn, argnums, *args, **kwargs)
+    return (gradient, result[1]) if gives_aux(fn) else gradient
 
 
-def _value_and_grad(
-    fn: Callable[..., Any], argnums: Any, has_aux: bool, /, *args: Any, **kwargs: Any
-) -> Any:
-    value, aux, _, pull_back = linearize(fn, argnums, has_aux, args, kwargs, is_scalar=True)
+def _value_and_grad(fn: Callable[..., Any], argnums: Any, /, *args: Any, **kwargs: Any) -> Any:
+    value, aux, _, pull_back = linearize(fn, argnums, gives_aux(fn), args, kwargs, is_scalar=True)
     grads = pull_back([registry["ones_as"](_scalar(value))])
     return (value, *aux) if aux else value, grads[0] if isinstance(argnums, int) else grads
 

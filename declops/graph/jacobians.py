@@ -15,6 +15,7 @@ from declops.graph.autodiff import is_floating
 from declops.graph.differentiating import (
     Argnums,
     Linearized,
+    gives_aux,
     linearize,
     matched,
     transformed,
@@ -122,10 +123,8 @@ def _rows(found: Linearized) -> list[Any]:
     return _on_each_element(found.pull_back, ys, in_front=True)
 
 
-def _jacobian(
-    fn: Callable[..., Any], argnums: Any, has_aux: bool, /, *args: Any, **kwargs: Any
-) -> Any:
-    found = linearize(fn, argnums, has_aux, args, kwargs)
+def _jacobian(fn: Callable[..., Any], argnums: Any, /, *args: Any, **kwargs: Any) -> Any:
+    found = linearize(fn, argnums, gives_aux(fn), args, kwargs)
     rows = [row[0] if row and isinstance(argnums, int) else row for row in _rows(found)]
     matrix = trees.unflatten(trees.flatten(found.value)[1], rows)
     return (matrix, *found.aux) if found.aux else matrix

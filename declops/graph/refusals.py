@@ -26,8 +26,8 @@ _TO_COMPUTE = (
     "Keep it a NumPy value: `np.exp(x)` for `math.exp(x)`, and `x.astype(float)` for `float(x)`."
 )
 _TO_JOIN = (
-    "Write `np.stack([x, y])` for `np.array([x, y])`, and `np.asarray(x, like=x)` for "
-    "`np.asarray(x)`."
+    "Join a list with `np.stack([x, y])` or `np.concatenate`, change a type with `x.astype`, and "
+    "give `like=x` to `np.array`, `np.asarray` or `np.full`."
 )
 _FOR_SCIPY = {
     "logsumexp": "`np.logaddexp.reduce(x, axis)`",
@@ -66,6 +66,8 @@ class _Place(NamedTuple):
             name = self.callee.f_code.co_name
             other = _FOR_SCIPY.get(name, "NumPy's functions, or the ufuncs of `scipy.special`")
             return f"SciPy's `{name}` takes plain arrays only; use {other}."
+        if _library_of(self.callee) == "numpy":
+            return None
         if instruction in ("STORE_SUBSCR", "STORE_SLICE"):
             return _TO_STORE
         return _TO_INDEX if instruction in ("BINARY_SUBSCR", "BINARY_OP") else None

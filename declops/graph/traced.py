@@ -311,7 +311,13 @@ class Traced(ArrayMethods, SymbolicArray):
         y.kind = Kind.ARRAY if self.kind is Kind.ARRAY else Kind.SCALAR
         return y
 
-    def astype(self, dtype: Any, *, copy: bool = True) -> Any:
+    def astype(
+        self, dtype: Any, order: Any = "K", casting: Any = "unsafe", *, copy: bool = True
+    ) -> Any:
+        if casting != "unsafe":
+            np.empty(0, self.dtype).astype(dtype, casting=casting)  # which raises if NumPy would
+        if order != "K":
+            return np.array(self, dtype, order=order, copy=copy or None, like=self)
         if not copy and self.dtype == dtype:
             return self
         if selection_of(self):

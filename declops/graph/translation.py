@@ -13,7 +13,6 @@ from declops.graph.ir import AbstractValue, Operation
 from declops.graph.late import late_rule
 from declops.graph.numpy_api import dispatch
 from declops.graph.op_calls import as_traced
-from declops.graph.second_order import RULES, Kernel
 from declops.graph.traced import Traced, aval_of
 from declops.graph.tracing import (
     ListFunction,
@@ -73,7 +72,7 @@ class CompositeCall(op_calls.OpCall):
 
 
 class GradientKernelCall(op_calls.OpCall):
-    """A `_bp` op, which is differentiated as `second_order/` says."""
+    """A built-in op that declares no gradient. For a `_bp` kernel, `second_order/` has one."""
 
     skips_zeros = True
 
@@ -84,6 +83,11 @@ class GradientKernelCall(op_calls.OpCall):
         grads: Sequence[Any],
         wanted: list[bool],
     ) -> Sequence[Any]:
+        from declops.graph.second_order import RULES, Kernel  # late, since it loads many ops
+
+        if self.name not in RULES:
+            return super().gradients(inputs, outputs, grads, wanted)
+
         def rule(values: list[Any]) -> Sequence[Any]:
             given, outers = values[: len(wanted)], values[len(wanted) :]
             with np.errstate(all="ignore"):
@@ -103,9 +107,9 @@ def _translate(
         return (
             [LOGIC[op.name](*inputs)] if op.name in LOGIC else apply(Effect(op, arguments), inputs)
         )
-    is_opaque = op.descriptor.gradient is not None or op._is_builtin
-    kind = GradientKernelCall if op.name in RULES else op_calls.OpCall
-    return op_calls.record((kind if is_opaque else CompositeCall)(op, arguments), inputs, rng)
+    kind: type[op_calls.OpCall] = GradientKernelCall if op._is_builtin else CompositeCall
+    call = (kind if op.descriptor.gradient is None else op_calls.OpCall)(op, arguments)
+    return op_calls.record(call, inputs, rng)
 
 
 TRANSLATOR = Translator(_translate, dispatch.call)

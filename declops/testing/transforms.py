@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from declops.base.errors import OpError
+from declops.base.errors import OpError, Status
 from declops.base.trees import tree_map
 from declops.graph import jvp, vjp, vmap
 from declops.schema.inputs import PROMOTING
@@ -66,13 +66,17 @@ def check_second_derivative(trial: Trial) -> bool:
         ahead, behind = moved(STEP), moved(-STEP)
     except OpError:  # the sample is at the edge of the op's domain
         return False
-    for k, change, a, b in zip(
-        places, jvp(gradient, point, direction)[1], ahead, behind, strict=True
-    ):
+    try:
+        _, changes = jvp(gradient, point, direction)
+    except OpError as error:
+        if error.status is Status.BAD_GRADIENTS and not trial.op._is_builtin:
+            return False  # a user's `_bp` op need not have a gradient
+        raise
+    for k, change, a, b in zip(places, changes, ahead, behind, strict=True):
         slope, is_finite = (a - b) / (2 * STEP), np.isfinite(a - b)
-        error = np.abs(change - slope).max(initial=0, where=is_finite)
+        miss = np.abs(change - slope).max(initial=0, where=is_finite)
         scale = np.abs(slope).max(initial=0, where=is_finite) + 0.1
-        expect(error <= 1e-4 * scale, f"the second derivative by input {k} is off by {error}")
+        expect(miss <= 1e-4 * scale, f"the second derivative by input {k} is off by {miss}")
     return True
 
 

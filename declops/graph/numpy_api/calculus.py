@@ -11,6 +11,7 @@ from declops.graph.numpy_api.table import (
     along,
     asarray,
     axes_of,
+    contents,
     floating,
     implements,
     ops,
@@ -145,6 +146,16 @@ def polyadd(a1: Any, a2: Any) -> Any:
 @implements()
 def polysub(a1: Any, a2: Any) -> Any:
     return np.subtract(*_of_one_degree(a1, a2))
+
+
+@implements()
+def polymul(a1: Any, a2: Any) -> Any:
+    """NumPy drops leading zeros, so the values decide the length."""
+    first, second = (
+        p[np.argmax(contents(p) != 0) if contents(p).any() else -1 :]
+        for p in map(asarray, (a1, a2))
+    )
+    return np.convolve(first, second)
 
 
 @implements()

@@ -30,7 +30,8 @@ def shape_from(shape: Any) -> tuple[int, ...]:
 
 def _in_order(y: Any, order: Any) -> Any:
     """Only a write through a later reshape can tell the layout."""
-    supports(order in (None, "K", "C", "A"), f"order={order!r}")
+    if order == "F":
+        return traced(y).T.copy().T
     return y.copy() if order == "C" else y
 
 
@@ -51,20 +52,22 @@ def ones(shape: Any, dtype: Any = None, order: str = "C") -> Any:
 
 
 @implements()
-def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+def full_like(
+    a: Any, fill_value: Any, dtype: Any = None, order: str = "K", *, shape: Any = None
+) -> Any:
     x = table.asarray(a)
     value = traced(table.asarray(fill_value, dtype or x.dtype))
-    return value.broadcast_to(x.shape if shape is None else shape_from(shape))
+    return _in_order(value.broadcast_to(x.shape if shape is None else shape_from(shape)), order)
 
 
 @implements("empty_like")
-def zeros_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Any:
-    return full_like(a, 0, dtype, shape=shape)
+def zeros_like(a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Any:
+    return full_like(a, 0, dtype, order, shape=shape)
 
 
 @implements()
-def ones_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Any:
-    return full_like(a, 1, dtype, shape=shape)
+def ones_like(a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Any:
+    return full_like(a, 1, dtype, order, shape=shape)
 
 
 @implements()
@@ -75,7 +78,8 @@ def copy(a: Any, order: str = "K") -> Any:
 @implements("asanyarray", gives=Gives.VIEW)
 def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: bool | None = None) -> Any:
     y = traced(table.asarray(a, dtype))
-    return np.copy(y, order or "K") if copy or (order and not y.is_in_c_order) else y
+    is_in_order = (y.T if order == "F" else y).is_in_c_order
+    return np.copy(y, order or "K") if copy or (order in ("C", "F") and not is_in_order) else y
 
 
 @implements(gives=Gives.VIEW)
@@ -84,8 +88,10 @@ def ascontiguousarray(a: Any, dtype: Any = None) -> Any:
 
 
 @implements(gives=Gives.VIEW)
-def array(object: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: int = 0) -> Any:
-    y = asarray(object, dtype, copy=copy)
+def array(
+    object: Any, dtype: Any = None, *, copy: bool | None = True, order: Any = None, ndmin: int = 0
+) -> Any:
+    y = asarray(object, dtype, order, copy=copy)
     return y.reshape((1,) * (ndmin - y.ndim) + y.shape) if ndmin > y.ndim else y
 
 
@@ -95,7 +101,7 @@ def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
 
 
 def _constant(function: Callable[..., Any]) -> Entry:
-    return Entry(function, Gives.NEW)
+    return Entry(lambda *args, **named: function(*args, **named), Gives.NEW)
 
 
 TABLE.update(
@@ -202,7 +208,7 @@ diag_indices_from tril_indices_from triu_indices_from"""
 TABLE.update({f"numpy.{name}": _inquiry(getattr(np, name)) for name in _INQUIRIES.split()})
 
 
-@implements(gives=Gives.VIEW)
+@implements("real_if_close", gives=Gives.VIEW)
 def real(val: Any) -> Any:
     return val
 
@@ -210,3 +216,13 @@ def real(val: Any) -> Any:
 @implements(gives=Gives.SCALAR)
 def imag(val: Any) -> Any:
     return zeros_like(val)
+
+
+@implements(gives=Gives.SCALAR)
+def isreal(x: Any) -> Any:
+    return ones_like(x, bool)
+
+
+@implements(gives=Gives.SCALAR)
+def iscomplex(x: Any) -> Any:
+    return zeros_like(x, bool)

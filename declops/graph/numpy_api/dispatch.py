@@ -46,9 +46,7 @@ def call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     if (entry := TABLE.get(name)) is None:
         advice = next((text for start, text in _INSTEAD.items() if name.startswith(start)), None)
         raise unsupported(name, advice)
-    kwargs = {key: x for key, x in kwargs.items() if x is not np._NoValue}
-    if kwargs.get("device") in (None, "cpu"):
-        kwargs.pop("device", None)
+    args, kwargs = _tidied(function, args, kwargs)
     out = kwargs.pop("out", None)
     targets = [] if out is None else out if type(out) is tuple else [out]
     written = args[:1] if entry.gives is Gives.NOTHING else targets
@@ -61,6 +59,22 @@ def call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     for target, y in zip(targets, result if len(targets) > 1 else [result], strict=True):
         target.store(y if isinstance(function, np.ufunc) else y.astype(target.dtype), where)
     return targets if len(targets) > 1 else targets[0]
+
+
+@functools.cache
+def _positional_names(function: Any) -> list[str]:
+    """Of a function that is written in Python. Of the others, NumPy may not tell."""
+    code = getattr(getattr(function, "__wrapped__", None), "__code__", None)
+    return list(code.co_varnames[: code.co_argcount]) if code else []
+
+
+def _tidied(function: Any, args: Any, kwargs: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """With `out` and all after it by name, and without the options that change nothing here."""
+    if len(args) > 2 and "out" in (names := _positional_names(function)):
+        cut = names.index("out")
+        args, kwargs = args[:cut], {**dict(zip(names[cut:], args[cut:], strict=False)), **kwargs}
+    is_idle = {"subok": True, "device": kwargs.get("device") in (None, "cpu")}
+    return args, {key: x for key, x in kwargs.items() if not (is_idle.get(key) or x is np._NoValue)}
 
 
 def _result(function: Any, entry: Entry, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

@@ -199,6 +199,13 @@ def putmask(a: Any, mask: Any, values: Any) -> None:
 
 
 @writes()
+def place(arr: Any, mask: Any, vals: Any) -> None:
+    chosen = asarray(mask, bool).reshape(arr.shape)
+    turns = np.cumsum(chosen).reshape(arr.shape) - 1
+    copyto(arr, np.take(traced(vals), turns, mode="wrap"), "unsafe", chosen)
+
+
+@writes()
 def copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -> None:
     value = _fitted(src, dst.dtype, dst.ndim)
     dst[...] = value if where is True else np.where(where, value, dst)

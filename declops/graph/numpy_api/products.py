@@ -75,7 +75,9 @@ def cross(
     if axis is not None:
         axisa = axisb = axisc = axis
     x, y = np.moveaxis(asarray(a), axisa, -1), np.moveaxis(asarray(b), axisb, -1)
-    supports(x.shape[-1] == y.shape[-1] == 3, "a cross product of vectors whose length is not 3")
+    if x.shape[-1] == y.shape[-1] == 2:
+        return x[..., 0] * y[..., 1] - x[..., 1] * y[..., 0]
+    supports(x.shape[-1] == y.shape[-1], "a cross product of vectors of two lengths")
     return np.moveaxis(ops.cross(*np.broadcast_arrays(x, y)), -1, axisc)
 
 

@@ -22,7 +22,7 @@ from declops.graph.traced import Traced, selection_of
 from declops.graph.tracing import active_tracer
 
 _ELEMENTWISE = {
-    np.where, np.clip, np.round, np.around, np.sinc, np.nan_to_num, np.isclose, np.astype, np.copy,
+    np.where, np.clip, np.round, np.around, np.sinc, np.isclose, np.astype, np.copy,
     np.zeros_like, np.ones_like, np.full_like,
 }  # fmt: skip
 _TAKE_WHERE = {np.sum, np.prod, np.mean, np.var, np.std, np.any, np.all}

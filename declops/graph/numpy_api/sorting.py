@@ -85,3 +85,18 @@ def intersect1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
 def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
     x = np.ravel(ar1) if assume_unique else unique(ar1)
     return x[contents(np.isin(x, ar2, invert=True))]
+
+
+@implements()
+def unique_values(x: Any) -> Any:
+    return unique(x, equal_nan=False)
+
+
+@implements()
+def unique_counts(x: Any) -> Any:
+    return type(np.unique_counts([0]))(*unique(x, return_counts=True, equal_nan=False))
+
+
+@implements()
+def unique_inverse(x: Any) -> Any:
+    return type(np.unique_inverse([0]))(*unique(x, return_inverse=True, equal_nan=False))

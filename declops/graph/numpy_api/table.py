@@ -69,7 +69,9 @@ def name_of(function: Any) -> str:
 
 
 def unsupported(what: str, advice: str | None = None) -> OpError:
-    usual = "Compute it outside the function, or from the functions that docs/numpy.md lists."
+    usual = (
+        "Compute it outside the function, or from the functions that docs/numpy-functions.md lists."
+    )
     return refusal(f"{what} is not supported on traced values", advice or usual)
 
 

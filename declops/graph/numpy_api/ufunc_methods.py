@@ -1,4 +1,4 @@
-"""`reduce`, `accumulate`, `outer` and `at`, for every ufunc in the table."""
+"""`reduce`, `accumulate`, `reduceat`, `outer` and `at`, for every ufunc in the table."""
 
 import functools
 import itertools
@@ -14,9 +14,11 @@ from declops.graph.numpy_api.table import (
     asarray,
     axes_of,
     cast,
+    contents,
     implements,
     ops,
     supports,
+    traced,
 )
 
 method = functools.partial(implements, module="numpy.ufunc")
@@ -86,6 +88,15 @@ def _scan(ufunc: np.ufunc, x: Any) -> Any:
     y[1::2] = pairs = _scan(ufunc, ufunc(x[:-1:2], x[1::2]))
     y[2::2] = ufunc(pairs[: (len(x) - 1) // 2], x[2::2])
     return y
+
+
+@method()
+def reduceat(ufunc: Any, array: Any, indices: Any, axis: int = 0, dtype: Any = None) -> Any:
+    x, starts = np.moveaxis(traced(array), axis, 0), contents(indices).tolist()
+    if not all(0 <= start < len(x) for start in starts):
+        raise IndexError(f"the indices {starts} must be in [0, {len(x)})")
+    pairs = itertools.pairwise([*starts, len(x)])
+    return np.stack([ufunc.reduce(x[a : max(b, a + 1)], dtype=dtype) for a, b in pairs], axis)
 
 
 @method(gives=Gives.SCALAR)

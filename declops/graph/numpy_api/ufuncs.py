@@ -23,7 +23,7 @@ from declops.graph.numpy_api.table import (
     operand,
     ops,
     promoted,
-    supports,
+    traced,
     type_of,
 )
 from declops.graph.traced import Kind, kind_of, operate
@@ -177,17 +177,18 @@ def sinc(x: Any) -> Any:
     return np.where(is_small, series, np.sin(y) / np.where(is_small, 1, y))
 
 
-@implements(gives=Gives.SCALAR)
+@implements(gives=Gives.VIEW)
 def nan_to_num(
     x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:
-    supports(copy, "copy=False")
-    if (x := asarray(x)).dtype.kind != "f":
-        return x
-    largest = np.finfo(x.dtype).max
-    y = np.where(np.isnan(x), nan, x)
-    y = np.where(x == np.inf, largest if posinf is None else posinf, y)
-    return cast(np.where(x == -np.inf, -largest if neginf is None else neginf, y), x.dtype)
+    y = np.array(x, like=traced(x), copy=copy or None)
+    if y.dtype.kind == "f":
+        largest = np.finfo(y.dtype).max
+        is_nan, is_high, is_low = np.isnan(y), y == np.inf, y == -np.inf
+        np.copyto(y, nan, where=is_nan)
+        np.copyto(y, largest if posinf is None else posinf, where=is_high)
+        np.copyto(y, -largest if neginf is None else neginf, where=is_low)
+    return y if y.ndim else y[()]
 
 
 @implements(gives=Gives.SCALAR)
@@ -223,6 +224,11 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
     if x.shape != y.shape:
         return False
     return python_number(np.all((x == y) | np.isnan(x) & np.isnan(y) & equal_nan))
+
+
+@implements()
+def array_equiv(a1: Any, a2: Any) -> Any:
+    return python_number(np.all(asarray(a1) == asarray(a2)))
 
 
 @implements()

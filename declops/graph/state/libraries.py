@@ -4,6 +4,7 @@ import enum
 import functools
 import os
 import sys
+import types
 from collections.abc import Mapping
 from typing import Any
 
@@ -25,7 +26,7 @@ def author_of_module(namespace: Mapping[str, Any]) -> Author:
     if name.partition(".")[0] == "declops":
         return Author.DECLOPS
     if "site-packages" in path or "dist-packages" in path:
-        return Author.USER if _uses_declops(name) else Author.LIBRARY
+        return Author.USER if _uses_declops(name.partition(".")[0]) else Author.LIBRARY
     is_standard = path.startswith(_STANDARD_LIBRARY) or name in sys.builtin_module_names
     return Author.PYTHON if is_standard else Author.USER
 
@@ -39,17 +40,10 @@ def author_of_class(kind: type) -> Author:
 
 
 @functools.cache
-def _uses_declops(name: str) -> bool:
-    """Whether any module of its package has imported something of ours."""
-    package = name.partition(".")[0]
+def _uses_declops(package: str) -> bool:
+    """Whether any of its modules has imported something of ours."""
     modules = [each for key, each in list(sys.modules.items()) if key.partition(".")[0] == package]
-    return any(
-        _is_ours(value)
-        for each in modules
-        for value in list(getattr(each, "__dict__", {}).values())
-    )
-
-
-def _is_ours(value: Any) -> bool:
-    home = vars(value).get("__name__") if type(value) is type(sys) else type(value).__module__
-    return isinstance(home, str) and home.partition(".")[0] == "declops"
+    values = [x for each in modules for x in list(getattr(each, "__dict__", {}).values())]
+    homes = [vars(x).get("__name__") for x in values if type(x) is types.ModuleType]
+    homes += [kind.__module__ for kind in {id(type(x)): type(x) for x in values}.values()]
+    return any(isinstance(home, str) and home.partition(".")[0] == "declops" for home in homes)

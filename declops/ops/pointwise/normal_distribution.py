@@ -1,6 +1,6 @@
 """The logarithm and the inverse of `ndtr`, and the inverse of `erf`, as in SciPy.
 
-They are computed in float64, to about 14 digits. Outside a function's domain the result is NaN.
+They are computed in float64, to 12 digits or more. Outside a function's domain the result is NaN.
 """
 
 from __future__ import annotations

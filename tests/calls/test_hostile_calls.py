@@ -100,3 +100,9 @@ def test_a_convolution_visits_no_windows_of_an_empty_batch():
 
 def test_an_empty_matrix_still_has_a_full_basis():
     assert ops.svd(np.ones((2, 0, 3)), full_matrices=True, compute_uv=True)[2].shape == (2, 3, 3)
+
+
+def test_a_gradient_through_endless_time_is_refused_unplanned():
+    x, h = np.ones((2**36, 1, 0)), np.ones((1, 1))
+    with pytest.raises(OpError, match="65536 steps at most"):
+        ops.gru_bp.calculate_output_shape([x, h, np.ones((0, 3)), np.ones((1, 3)), np.ones(3), 1.0])

@@ -12,12 +12,15 @@ from typing import Any
 
 import numpy as np
 
+from declops.base.errors import Status, require
 from declops.ops.matrices.products import matmul
 from declops.ops.movement.joining import concat, stack
 from declops.ops.pointwise.conditions import select
 from declops.ops.pointwise.identities import zeros_as
 from declops.ops.pointwise.sigmoid_activations import sigmoid, tanh
 from declops.ops.reductions.reductions import reduce_sum
+
+_MAX_STEPS = 1 << 16  # each is planned on its own
 
 
 def _blocks(x: Any, count: int) -> list[Any]:
@@ -47,8 +50,12 @@ def _total(x: Any) -> Any:
 def _retrace(step: Callable[[int, Any], tuple[Any, Any]], carry: Any, like: Any) -> tuple[Any, Any]:
     """Run `carry, result = step(t, carry)` from the last step to the first. Gives the final carry,
     and the results in order of time and in the shape of `like`."""
-    results = []
-    for t in reversed(range(like.shape[0] if prod(like.shape) else 0)):
+    steps, results = like.shape[0] if prod(like.shape) else 0, []
+    message = (
+        f"this gradient goes through {_MAX_STEPS} steps at most, not {steps}; cut the sequence"
+    )
+    require(steps <= _MAX_STEPS, Status.BAD_SHAPE, message)
+    for t in reversed(range(steps)):
         carry, result = step(t, carry)
         results.append(result)
     return carry, stack(*results[::-1]) if results else like

@@ -4,42 +4,46 @@
 
 enum {
     LOAD, STORE, ADD, SUBTRACT, SUBTRACT_FROM, MULTIPLY, DIVIDE, DIVIDE_INTO, MASK, ADD_PRODUCT,
-    SUBTRACT_PRODUCT, SQUARE, NEGATE, ABS, SQRT, PREFETCH,
+    SUBTRACT_PRODUCT, SQUARE, NEGATE, ABS, SQRT, PREFETCH, END = 31,
 };
 EXPORT(expression, LOAD, STORE, ADD, SUBTRACT, SUBTRACT_FROM, MULTIPLY, DIVIDE, DIVIDE_INTO, MASK,
        ADD_PRODUCT, SUBTRACT_PRODUCT, SQUARE, NEGATE, ABS, SQRT, PREFETCH);
 
-// Enough vectors to hide the choice of an action, with registers to spare.
-#define BLOCK 8
+// The planner keeps to far fewer.
+#define MAX_TERMS 2048
 
 // An array is read in bursts, with long gaps, which the processor's own prefetching does not fill.
 #define AHEAD_BYTES 2048
 
+// A term, with all that is the same for every block looked up. Its action has ALIKE added if the
+// elements at `at` are, or STREAMS if it is such a store.
+enum { ALIKE = 16, STREAMS = 16 };
+typedef struct {
+    i32 action, moves;  // the second is a mask for the block's offset
+    char *at;
+    const FormulaArray *factor;
+} Order;
+
 #define EACH_VECTOR UNROLL for (int k = 0; k < vectors; k++)
 
-// An operand whose elements are all alike is loaded only once.
-#define EACH(formula)                                                                            \
-    if (x->step) EACH_VECTOR total[k] = formula(total[k], load(at + k * LANES));                 \
-    else {                                                                                       \
+#define CASES(action, formula)                                                                   \
+    case action: EACH_VECTOR total[k] = formula(total[k], load(at + k * LANES)); break;          \
+    case action + ALIKE: {                                                                       \
         Vec alike = load(at);                                                                    \
         EACH_VECTOR total[k] = formula(total[k], alike);                                         \
-    }                                                                                            \
-    break
+    } break
 
-// Of a product's two operands, it is the factor that is most often such.
-#define EACH_PRODUCT(formula)                                                                    \
-    {                                                                                            \
-        const FormulaArray *y = values + term->factor;                                           \
-        const T *by = (const T *)y->at + start * y->pitch;                                        \
-        const i64 step = LANES * x->step, other = LANES * y->step;                               \
-        Vec alike = load(by);                                                                    \
-        if (step && !other) {                                                                    \
-            EACH_VECTOR total[k] = formula(total[k], load(at + k * LANES) * alike);              \
-        } else {                                                                                 \
-            EACH_VECTOR total[k] = formula(total[k], load(at + k * step) * load(by + k * other)); \
-        }                                                                                        \
-    }                                                                                            \
-    break
+#define PRODUCT_CASES(action, formula)                                                           \
+    case action: {                                                                               \
+        const T *by = (const T *)order->factor->at + start * order->factor->pitch;               \
+        EACH_VECTOR total[k] = formula(total[k], load(at + k * LANES) * load(by + k * LANES));   \
+    } break;                                                                                     \
+    case action + ALIKE: {                                                                       \
+        const T *by = (const T *)order->factor->at + start * order->factor->pitch;               \
+        Vec alike = load(at);                                                                    \
+        if (!order->factor->step) EACH_VECTOR total[k] = formula(total[k], load(by) * alike);    \
+        else EACH_VECTOR total[k] = formula(total[k], load(by + k * LANES) * alike);             \
+    } break
 
 INLINE Vec second(Vec a __attribute__((unused)), Vec b) { return b; }
 INLINE Vec minus(Vec a, Vec b) { return a - b; }
@@ -49,24 +53,22 @@ INLINE Vec over(Vec a, Vec b) { return a / b; }
 INLINE Vec under(Vec a, Vec b) { return b / a; }
 INLINE Vec masked(Vec a, Vec b) { return zero_unless(b != 0, a); }
 
-INLINE void evaluate_block(const int vectors, i64 start, const Term *term, const Term *end,
-                           const FormulaArray *values, const bool *streams) {
-    Vec total[BLOCK];
+INLINE void evaluate_block(const int vectors, i64 start, const Order *order) {
+    Vec total[EXPRESSION_VECTORS];
     EACH_VECTOR total[k] = splat(0);
-    for (; term < end; term++) {
-        const FormulaArray *x = values + term->operand;
-        T *at = (T *)x->at + start * x->pitch;
-        switch (term->action) {
-        case LOAD: EACH(second);
-        case ADD: EACH(plus);
-        case SUBTRACT: EACH(minus);
-        case SUBTRACT_FROM: EACH(taken_from);
-        case MULTIPLY: EACH(times);
-        case DIVIDE: EACH(over);
-        case DIVIDE_INTO: EACH(under);
-        case MASK: EACH(masked);
-        case ADD_PRODUCT: EACH_PRODUCT(plus);
-        case SUBTRACT_PRODUCT: EACH_PRODUCT(minus);
+    for (;; order++) {
+        T *at = (T *)order->at + (start & order->moves);
+        switch (order->action) {
+            CASES(LOAD, second);
+            CASES(ADD, plus);
+            CASES(SUBTRACT, minus);
+            CASES(SUBTRACT_FROM, taken_from);
+            CASES(MULTIPLY, times);
+            CASES(DIVIDE, over);
+            CASES(DIVIDE_INTO, under);
+            CASES(MASK, masked);
+            PRODUCT_CASES(ADD_PRODUCT, plus);
+            PRODUCT_CASES(SUBTRACT_PRODUCT, minus);
         case SQUARE: EACH_VECTOR total[k] *= total[k]; break;
         case NEGATE: EACH_VECTOR total[k] = -total[k]; break;
         case ABS: EACH_VECTOR total[k] = absolute(total[k]); break;
@@ -75,23 +77,42 @@ INLINE void evaluate_block(const int vectors, i64 start, const Term *term, const
             UNROLL for (int k = 0; k < vectors * VECTOR_BYTES; k += CACHE_LINE)
                 __builtin_prefetch((const char *)at + AHEAD_BYTES + k);
             break;
-        case STORE:
-            if (streams[term->operand]) EACH_VECTOR stream(at + k * LANES, total[k]);
-            else EACH_VECTOR store(at + k * LANES, total[k]);
-            break;
+        case STORE: EACH_VECTOR store(at + k * LANES, total[k]); break;
+        case STORE + STREAMS: EACH_VECTOR stream(at + k * LANES, total[k]); break;
+        case END: return;
         default: __builtin_unreachable();
         }
     }
 }
 
-static void evaluate(i64 count, const Term *terms, const Term *end, const FormulaArray *values,
-                     const bool *streams) {
+INLINE Order order_for(Term term, const FormulaArray *values, const bool *streams) {
+    const FormulaArray *x = values + term.operand, *y = values + term.factor;
+    if (!y->step) x = y, y = values + term.operand;
+    bool is_variant =
+        term.action == STORE ? streams[term.operand] : term.action < SQUARE && !x->step;
+    return (Order){term.action + is_variant * ALIKE, -x->pitch, x->at, y};
+}
+
+// Virtual machines guard against Spectre by predicting indirect jumps badly, so a few tests and
+// branches choose an action much sooner than a table.
+#ifndef __clang__
+__attribute__((optimize("no-jump-tables")))
+#endif
+static void evaluate(i64 count, i64 head, const Term *terms, const Term *end,
+                     const FormulaArray *values, const bool *streams) {
+    THREAD_BUFFER(Order, orders, MAX_TERMS);
+    for (i64 k = 0; k < end - terms; k++) orders[k] = order_for(terms[k], values, streams);
+    orders[end - terms] = (Order){.action = END};
+    const i64 last = count - EXPRESSION_VECTORS * LANES;
+    head = min(head, max(last, 0));
     i64 start = 0;
-    for (; start + BLOCK * LANES <= count; start += BLOCK * LANES)
-        evaluate_block(BLOCK, start, terms, end, values, streams);
-    for (; start + 3 * LANES <= count; start += 3 * LANES)
-        evaluate_block(3, start, terms, end, values, streams);
-    for (; start < count; start += LANES) evaluate_block(1, start, terms, end, values, streams);
+    while (start <= last) {
+        evaluate_block(EXPRESSION_VECTORS, start, orders);
+        start = start < head ? head : start + EXPRESSION_VECTORS * LANES;
+        if (head >= 0 && start > last && start < count) start = last;
+    }
+    for (; start + 4 * LANES <= count; start += 4 * LANES) evaluate_block(4, start, orders);
+    for (; start < count; start += LANES) evaluate_block(1, start, orders);
 }
 
 DECLOPS_EXPORT const Symbol TYPED(expression_evaluate) = {(void (*)(void))(Expression)evaluate, ""};

@@ -118,13 +118,18 @@ INLINE void point_at_chunk(const Fused *in, Slot *slot, FormulaArray *value, i64
     else if (is_load) gather(cursor, slot->index, count, in->lanes);
 }
 
+// Gives the code that follows.
+INLINE const i64 *run_expression(const i64 *code, Frame frame, i64 count, i64 head) {
+    const Term *terms = (const Term *)(code + 2), *end = terms - code[1];
+    ((Expression)code[0])(count, head, terms, end, frame.values, frame.streams);
+    return (const i64 *)end;
+}
+
 INLINE void run_code(const Fused *in, Frame frame, i64 padded) {
     const i64 *code = in->code;
     for (i64 k = 0; k < in->instruction_count; k++) {
         if (code[1] < 0) {
-            const Term *terms = (const Term *)(code + 2), *end = terms - code[1];
-            ((Expression)code[0])(padded, terms, end, frame.values, frame.streams);
-            code = (const i64 *)end;
+            code = run_expression(code, frame, padded, -1);
             continue;
         }
         FormulaArray arrays[1 + MAX_OPERANDS];
@@ -146,9 +151,16 @@ INLINE void shift(const Fused *in, Frame frame, i64 distance) {
 // A vector at either end may overlap the rest.
 INLINE void run_chunk(const Fused *in, Frame frame, i64 count) {
     const i64 lanes = in->lanes;
-    if (frame.may_repeat && in->pivot >= 0 && count >= 16 * lanes) {
-        uintptr_t first = (uintptr_t)frame.values[in->pivot].at;
-        i64 head = -first % VECTOR_BYTES >> __builtin_ctz(frame.slots[in->pivot].cursor.itemsize);
+    if (frame.may_repeat && count >= EXPRESSION_VECTORS * lanes) {
+        i64 head = 0;
+        if (in->pivot >= 0) {
+            uintptr_t first = (uintptr_t)frame.values[in->pivot].at;
+            head = -first % VECTOR_BYTES >> __builtin_ctz(frame.slots[in->pivot].cursor.itemsize);
+        }
+        if (in->instruction_count == 1 && in->code[1] < 0) {
+            run_expression(in->code, frame, count, head);
+            return;
+        }
         if (head) run_code(in, frame, lanes), shift(in, frame, head), count -= head;
     }
     run_code(in, frame, max(count & -lanes, lanes));

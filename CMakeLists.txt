@@ -56,8 +56,8 @@ add_custom_command(
 python_add_library(_runtime MODULE USE_SABI 3.11 WITH_SOABI _runtime.c)
 target_include_directories(_runtime PRIVATE ${native}/runtime)
 python_add_library(_glue MODULE USE_SABI 3.11 WITH_SOABI
-                   ${native}/glue/fast_path.c ${native}/glue/module.c ${native}/glue/results.c
-                   ${native}/glue/spans.c ${native}/glue/watches.c)
+                   ${native}/glue/dlpack.c ${native}/glue/fast_path.c ${native}/glue/module.c
+                   ${native}/glue/results.c ${native}/glue/spans.c ${native}/glue/watches.c)
 foreach(module _runtime _glue)
   target_compile_options(${module} PRIVATE -Wno-unused-parameter -Wno-missing-field-initializers)
   target_link_libraries(${module} PRIVATE declops_runtime Python::NumPy ${CMAKE_DL_LIBS})

@@ -841,6 +841,67 @@ ops:
   gradient: null
   splittable: true
   kernel: composite
+- name: attention
+  hash: 211547215627014760
+  summary: For each query, the mean of the values, weighted by how well their keys match it.
+  family: custom
+  topic: attention
+  aliases: []
+  inputs:
+  - {name: q, kind: floats}
+  - {name: k, kind: floats}
+  - {name: v, kind: floats}
+  - {name: mask, kind: raw, optional: true}
+  - {name: lengths, kind: raw, optional: true}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args:
+  - {name: causal, type: bool, default: false}
+  - {name: scale, type: float | None, default: null, minimum: -1.7976931348623157e+308, maximum: 1.7976931348623157e+308}
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: attention_bp
+  hash: 8596120034747913887
+  summary: The gradients of `attention`.
+  family: custom
+  topic: attention
+  aliases: []
+  inputs:
+  - {name: q, kind: floats}
+  - {name: k, kind: floats}
+  - {name: v, kind: floats}
+  - {name: mask, kind: raw, optional: true}
+  - {name: lengths, kind: raw, optional: true}
+  - {name: grad, kind: floats}
+  outputs:
+  - {name: grad_q}
+  - {name: grad_k}
+  - {name: grad_v}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args:
+  - {name: causal, type: bool, default: false}
+  - {name: scale, type: float | None, default: null, minimum: -1.7976931348623157e+308, maximum: 1.7976931348623157e+308}
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: true
+  kernel: native
 - name: avgpool2d
   hash: -2722862872295379532
   summary: The mean of each window of an image.
@@ -3304,6 +3365,31 @@ ops:
   gradient: null
   splittable: true
   kernel: composite
+- name: dequantize
+  hash: 3140504382926372648
+  summary: The float32 weights that the arrays from `quantize` stand for.
+  family: custom
+  topic: quantized_products
+  aliases: []
+  inputs:
+  - {name: codes, kind: raw}
+  - {name: scales, kind: raw}
+  - {name: layout, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
 - name: diag
   hash: 7465797823398438070
   summary: Zeros of the shape `x.shape + x.shape`, with `y[I, I] = x[I]` for every index I.
@@ -3480,7 +3566,7 @@ ops:
   hash: -7884221001695008277
   summary: For each query, the mean of the values, weighted by how well their keys match it.
   family: custom
-  topic: attention
+  topic: older_attention
   aliases: []
   inputs:
   - {name: query, kind: floats}
@@ -7006,6 +7092,32 @@ ops:
   gradient: null
   splittable: false
   kernel: composite
+- name: matmul_integer
+  hash: 8329300161136935743
+  summary: The product of int8 or uint8 matrices, exactly, as int32.
+  family: custom
+  topic: quantized_products
+  aliases: []
+  inputs:
+  - {name: x, kind: raw}
+  - {name: y, kind: raw}
+  - {name: x_zero, kind: raw, optional: true}
+  - {name: y_zero, kind: raw, optional: true}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: false
+  kernel: native
 - name: matrix_band_part
   hash: -2836784331145570806
   summary: Keep the main diagonal of each matrix, `lower` diagonals below it and `upper` above it, and write 0 elsewhere. A negative count keeps that whole side.
@@ -7891,7 +8003,7 @@ ops:
   hash: -7350785172298388981
   summary: '`dot_product_attention` between projections of its inputs, and a projection of the result.'
   family: custom
-  topic: attention
+  topic: older_attention
   aliases: []
   inputs:
   - {name: query, kind: floats}
@@ -9004,6 +9116,59 @@ ops:
   gradient: composite
   splittable: true
   kernel: numpy
+- name: quantize
+  hash: 823510521365624965
+  summary: Weights [O, K] in 8 or 4 `bits`, with a scale of 16 bits for each `block` along K.
+  family: custom
+  topic: quantized_products
+  aliases: []
+  inputs:
+  - {name: w, kind: raw}
+  outputs:
+  - {name: codes}
+  - {name: scales}
+  - {name: layout}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args:
+  - {name: bits, type: int, default: 8}
+  - {name: block, type: int, default: 32, minimum: 16, maximum: 1048576}
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: true
+  kernel: native
+- name: quantized_matmul
+  hash: 40466396648471862
+  summary: The product with weights from `quantize`, which are widened only in registers.
+  family: custom
+  topic: quantized_products
+  aliases: []
+  inputs:
+  - {name: x, kind: raw}
+  - {name: codes, kind: raw}
+  - {name: scales, kind: raw}
+  - {name: layout, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
 - name: random_bernoulli
   hash: -7401043302364627298
   summary: 1 with probability `p`, and else 0.
@@ -10849,6 +11014,60 @@ ops:
   gradient: composite
   splittable: true
   kernel: native
+- name: rms_norm
+  hash: -994441486314079510
+  summary: Normalisation of each group along `axis` by its root mean square, as in PyTorch.
+  family: custom
+  topic: layer_normalization
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: scale, kind: floats, optional: true}
+  outputs:
+  - {name: y}
+  t_args:
+  - {name: epsilon, type: float, position: 0, default: 1.0e-05}
+  i_args:
+  - {name: axis, type: 'int | tuple[int, ...]', position: 0, count: rest, default: [-1]}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: rms_norm_bp
+  hash: -2369007701170871315
+  summary: The gradients of `rms_norm`. That of a scale that was not given is absent.
+  family: custom
+  topic: layer_normalization
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: scale, kind: floats, optional: true}
+  - {name: grad, kind: floats}
+  outputs:
+  - {name: grad_x}
+  - {name: grad_scale, optional: true}
+  t_args:
+  - {name: epsilon, type: float, position: 0, default: 1.0e-05}
+  i_args:
+  - {name: axis, type: 'int | tuple[int, ...]', position: 0, count: rest, default: [-1]}
+  b_args: []
+  d_args: []
+  named_args: []
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
+  rng: false
+  gradient: null
+  splittable: true
+  kernel: native
 - name: rms_prop_updater
   hash: 8080132858061807818
   summary: RMSprop.
@@ -10899,6 +11118,32 @@ ops:
   dtypes: [float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool]
   validators: []
   inplace: true
+  rng: false
+  gradient: composite
+  splittable: true
+  kernel: native
+- name: rope
+  hash: 1685358411702847459
+  summary: 'The rotary embedding: each pair of features is turned in proportion to its position.'
+  family: custom
+  topic: attention
+  aliases: []
+  inputs:
+  - {name: x, kind: floats}
+  - {name: positions, kind: raw}
+  outputs:
+  - {name: y}
+  t_args: []
+  i_args: []
+  b_args: []
+  d_args: []
+  named_args:
+  - {name: base, type: float, default: 10000.0, minimum: 1, maximum: 1.7976931348623157e+308}
+  - {name: interleaved, type: bool, default: false}
+  input_args: []
+  dtypes: [float16, float32, float64]
+  validators: []
+  inplace: false
   rng: false
   gradient: composite
   splittable: true

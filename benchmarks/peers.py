@@ -57,7 +57,8 @@ def onnx_graph(
         [make.make_empty_tensor_value_info(name) for name in outputs],
         [onnx.numpy_helper.from_array(np.asarray(x), name) for name, x in constants.items()],
     )
-    model = make.make_model(graph, opset_imports=[make.make_opsetid("", 20)], ir_version=9)
+    opsets = [make.make_opsetid("", 23), make.make_opsetid("com.microsoft", 1)]
+    model = make.make_model(graph, opset_imports=opsets, ir_version=10)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = thread_count()
     options.log_severity_level = 3

@@ -24,6 +24,17 @@ def rng():
 
 
 @pytest.fixture
+def plan_of():
+    """The plan that a compiled function makes for these arguments."""
+
+    def plan(function, *arguments):
+        (stage,) = declops.compile(lambda *xs: function(*xs)).graph(*arguments)._executable.stages
+        return stage.work.lowered_for(arguments).plan
+
+    return plan
+
+
+@pytest.fixture
 def threads():
     """`declops.set_num_threads`, undone after the test."""
     original = declops.get_num_threads()

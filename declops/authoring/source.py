@@ -70,8 +70,10 @@ class Source:
         )
 
     def _find(self, kind: str, name: str, element: str) -> native.Symbol:
-        if element == "f16":
-            raise TypeError("C code has no float16; an input that is Floats comes as float32")
+        if element in ("f16", "bf16"):
+            raise TypeError(
+                "C code has no float16 or bfloat16; an input that is Floats comes as float32"
+            )
         if element not in self._libraries:
             try:
                 self._libraries[element] = compiling.load(self._code, element)

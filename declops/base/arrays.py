@@ -9,8 +9,9 @@ import numpy as np
 from numpy import ndarray
 
 from declops.base.cache import per_type
-from declops.base.dtypes import SUPPORTED, Array
+from declops.base.dtypes import Array, bfloat16, is_supported
 from declops.base.errors import OpError, Status
+from declops.native import glue
 
 PYTHON_SCALARS = (bool, int, float)
 _SEQUENCES, _SCALARS = (list, tuple), (*PYTHON_SCALARS, np.generic)
@@ -23,7 +24,7 @@ def is_dask_type(kind: type) -> bool:
 
 
 def is_ready(value: Any) -> bool:
-    return type(value) is ndarray and value.dtype in SUPPORTED and value.flags.aligned
+    return type(value) is ndarray and is_supported(value.dtype) and value.flags.aligned
 
 
 def as_array(value: Any, name: str) -> Array:
@@ -33,20 +34,45 @@ def as_array(value: Any, name: str) -> Array:
     if not isinstance(value, _SCALARS):
         _refuse_misread(value, name)
     try:
-        is_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
-        array = np.from_dlpack(value) if is_dlpack else np.asanyarray(value)
+        array = _from_dlpack(value) if _needs_dlpack(value) else np.asanyarray(value)
+    except OpError:
+        raise
     except (TypeError, ValueError, BufferError, RuntimeError) as error:
         raise OpError(Status.BAD_INPUT, f"{name} {_why_unread(value, error)}") from None
     if type(array) is not np.ndarray:  # a file's variable may turn out masked only once it is read
         _refuse_misread(array, name)
         array = np.asarray(array)
-    if array.dtype in SUPPORTED and array.flags.aligned:
+    if is_supported(array.dtype) and array.flags.aligned:
         return array
-    if array.dtype.newbyteorder("=") not in SUPPORTED:
+    if not is_supported(array.dtype.newbyteorder("=")):
         found = {"U": "text", "S": "bytes", "O": "Python objects"}.get(array.dtype.kind)
         expected = "bools, integers or floats of at most 64 bits"
         raise OpError(Status.BAD_INPUT, f"{name} holds {found or array.dtype}, not {expected}")
     return array.astype(array.dtype.newbyteorder("="))
+
+
+def _needs_dlpack(value: Any) -> bool:
+    """PyTorch's `__array__` refuses bfloat16."""
+    if isinstance(value, ndarray) or not hasattr(value, "__dlpack__"):
+        return False
+    return not hasattr(value, "__array__") or "bfloat16" in str(getattr(value, "dtype", ""))
+
+
+class _Relabelled:
+    """An exporter's tensor, with bfloat16 given as uint16, which NumPy takes."""
+
+    def __init__(self, exporter: Any) -> None:
+        self._exporter, self.was_bfloat16 = exporter, False
+
+    def __dlpack__(self, **options: Any) -> Any:
+        capsule = self._exporter.__dlpack__(**options)
+        self.was_bfloat16 = glue.relabel_bfloat16(capsule)
+        return capsule
+
+
+def _from_dlpack(exporter: Any) -> Array:
+    array = np.from_dlpack(relabelled := _Relabelled(exporter))
+    return array.view(bfloat16()) if relabelled.was_bfloat16 else array
 
 
 class Loss(NamedTuple):
@@ -99,6 +125,4 @@ def _refuse_misread(value: Any, name: str) -> None:
 def _why_unread(value: Any, error: Exception) -> str:
     if getattr(value, "requires_grad", False) is True:
         return "requires grad, which would be lost here; pass its .detach()"
-    if "bfloat16" in str(getattr(value, "dtype", "")):
-        return "holds bfloat16, which NumPy lacks; convert it to float32"
     return f"is not an array of numbers: {error}"

@@ -32,6 +32,11 @@ class Shaped:
         return math.prod(self.shape)
 
 
+def even_block(length: int, limit: int, unit: int) -> int:
+    """The size that cuts `length` into the fewest blocks of about `limit`, all about equal."""
+    return round_up(-(-length // -(-length // limit)), unit)
+
+
 def round_up(length: int, unit: int) -> int:
     return -(-length // unit) * unit
 

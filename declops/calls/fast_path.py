@@ -14,7 +14,7 @@ import numpy as np
 
 from declops.base.arrays import PYTHON_SCALARS
 from declops.base.cache import Cache
-from declops.base.dtypes import DType
+from declops.base.dtypes import DType, is_float, largest
 from declops.base.memory import MemoryDesc
 from declops.base.rng import draw_keys
 from declops.calls.call import Call, RawCall
@@ -117,8 +117,8 @@ def _output_source(
 
 
 def _scalar_maker(dtype: DType) -> Callable[[float], Any]:
-    if dtype.kind == "f":
-        low, high = float(np.finfo(dtype).min), float(np.finfo(dtype).max)
+    if is_float(dtype):
+        low, high = -largest(dtype), largest(dtype)
     else:
         low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     return lambda number: np.array(number, dtype) if low <= number <= high else NotImplemented

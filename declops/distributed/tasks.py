@@ -61,9 +61,9 @@ class Job:
             return tuple(piece.run())
 
     def _widened(self, inputs: Sequence[Any]) -> Sequence[Any]:
-        """float16 is rounded to once, at the end, as in the uncut call."""
+        """A 16-bit float is rounded to once, at the end, as in the uncut call."""
         operands = operands_for(self.op.descriptor, len(inputs))
-        if common_dtype(operands, inputs) != dtypes.FLOAT16:
+        if not dtypes.is_half(common_dtype(operands, inputs)):
             return inputs
         return [
             x.astype(dtypes.FLOAT32) if x is not None and operand.kind in PROMOTING else x

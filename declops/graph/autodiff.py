@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import Any
 
-from declops.base.dtypes import DType
+from declops.base.dtypes import DType, is_float
 from declops.graph.ir import Trace, Value, look_up, values_in
 from declops.graph.traced import aval_of
 from declops.graph.tracing import (
@@ -22,7 +22,7 @@ from declops.registry import registry
 def is_floating(item: Any) -> bool:
     """Whether it is a float, or of a type that is not known yet and so may be one."""
     dtype = aval_of(item).dtype
-    return item is not None and (dtype is None or dtype.kind == "f")
+    return item is not None and (dtype is None or is_float(dtype))
 
 
 def vjp(

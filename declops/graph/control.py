@@ -8,6 +8,7 @@ import numpy as np
 
 from declops.base import trees
 from declops.base.array_list import NDArrayList
+from declops.base.dtypes import promoted
 from declops.base.errors import OpError, Status, require
 from declops.graph.cells import Cell
 from declops.graph.effects import Snapshot, as_kind
@@ -80,7 +81,7 @@ def _as_array(leaf: Any, aval: AbstractValue | None = None) -> Any:
     """A number as a 0-d array. Python's gets the type of `aval`, if NumPy's rules give it that."""
     dtype = aval_of(leaf).dtype
     if aval and aval.dtype is not None and kind_of(leaf) is Kind.NUMBER:
-        dtype = np.result_type(aval.dtype, leaf.__class__())
+        dtype = promoted(aval.dtype, leaf.__class__())
     if kind_of(leaf) is Kind.NUMBER and dtype is not None:
         return number_in(dtype, leaf, "a number")
     return np.asarray(leaf) if isinstance(leaf, np.generic) and not is_symbolic(leaf) else leaf

@@ -48,11 +48,11 @@ class Fusion(NamedTuple):
             else:
                 activation = call
             x = node.outputs[0]
-        host, count = call_of(self.host), len(self.host.inputs)
+        host, count, dtype = call_of(self.host), len(self.host.inputs), x.aval.dtype
         shape, places = _shape_of(self.host.outputs[0]), tuple(term[1:] for term in terms)
 
         def planner(tensors: list[Any]) -> list[Tensor]:
-            pairs = zip(tensors[count:], places, strict=True)
+            pairs = zip([y.astype(dtype) for y in tensors[count:]], places, strict=True)
             bias, residual, *_ = *[_placed(y, *place, shape) for y, place in pairs], None, None
             activate = (
                 functools.partial(activation.op, **activation.arguments) if activation else None
@@ -107,20 +107,15 @@ def find_fusions(nodes: Sequence[Node], needed_later: Collection[Value]) -> list
     return list(found.values())
 
 
-def _has_one_float_type(node: Node) -> bool:
-    """Whether nothing is converted on the way in or out, which an epilogue could not do."""
-    dtype = node.outputs[0].aval.dtype
-    given = [x.aval.dtype if type(x) is Value else x.dtype for x in node.inputs if x is not None]
-    return dtype in (dtypes.FLOAT32, dtypes.FLOAT64) and given.count(dtype) == len(given)
-
-
 def _can_host(node: Node) -> bool:
-    return not call_of(node).arguments.get("activation") and _has_one_float_type(node)
+    """An epilogue cannot convert the sums, so they must be of the type that they are made in."""
+    is_wide = node.outputs[0].aval.dtype in (dtypes.FLOAT32, dtypes.FLOAT64)
+    return is_wide and not call_of(node).arguments.get("activation")
 
 
 def _can_follow(fusion: Fusion, node: Node) -> bool:
     (x,) = fusion.last.outputs
-    if not _has_one_float_type(node):
+    if node.outputs[0].aval.dtype != x.aval.dtype:
         return False
     if Trait.ADDITION not in node.operation.traits:
         return Trait.ACTIVATION in node.operation.traits or Trait.TRANSPOSE in node.operation.traits

@@ -159,9 +159,11 @@ class Graph:
             self._executable([*operands, *[slots[k] for k in self._feeds]], seconds)
         printer, traced = self._printer(), self._executable.trace
         list(printer.lines(self._name, traced))  # numbers the values as str does
-        rows = [(printer.line(node), min(run[node] for run in runs)) for node in traced.nodes]
+        rows = [
+            (node.name, printer.line(node), min(run[node] for run in runs)) for node in traced.nodes
+        ]
         copying = min(run[None] for run in runs)
-        return Profile(rows + [("(copying results)", copying)] * bool(copying))
+        return Profile(rows + [("(copying results)", "(copying results)", copying)] * bool(copying))
 
 
 def _strides_of(arguments: Arguments) -> list[Any]:
@@ -176,9 +178,29 @@ def _may_hide_a_number(result: Any) -> bool:
 
 
 class Profile(list[tuple[str, float]]):
-    """Each node's text and its seconds, in the order of the graph. It prints as a table."""
+    """Each node's text and its seconds, in the order of the graph. It prints as a table.
+
+    `by_op` has the seconds of all the nodes of each op, largest first, and prints likewise.
+    """
+
+    def __init__(self, rows: Sequence[tuple[str, str, float]]) -> None:
+        super().__init__((text, seconds) for _, text, seconds in rows)
+        totals = collections.defaultdict[str, float](float)
+        for name, _, seconds in rows:
+            totals[name] += seconds
+        self.by_op = _Totals(sorted(totals.items(), key=lambda pair: -pair[1]))
 
     def __repr__(self) -> str:
-        total = sum(seconds for _, seconds in self)
-        rows = [*self, ("total", total)]
-        return "\n".join(f"{s * 1e6:9.1f} µs {s / (total or 1):4.0%}  {text}" for text, s in rows)
+        has_repeats = len(self.by_op) < len(self)
+        return _table(self) + f"\n\nBy op:\n{self.by_op!r}" * has_repeats
+
+
+class _Totals(dict[str, float]):
+    def __repr__(self) -> str:
+        return _table(list(self.items()))
+
+
+def _table(rows: Sequence[tuple[str, float]]) -> str:
+    total = sum(seconds for _, seconds in rows)
+    rows = [*rows, ("total", total)]
+    return "\n".join(f"{s * 1e6:9.1f} µs {s / (total or 1):4.0%}  {text}" for text, s in rows)

@@ -25,7 +25,7 @@ class AbstractValue(NamedTuple):
 
     @property
     def of_gradient(self) -> "AbstractValue":
-        """For float16 it is float32 throughout a backward pass, and is rounded once at the end."""
+        """For 16 bits it is float32 throughout a backward pass, and is rounded once at the end."""
         return self._replace(dtype=None if self.dtype is None else widened(self.dtype))
 
     def __str__(self) -> str:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from declops.base import trees
+from declops.base.dtypes import is_float
 from declops.base.errors import OpError, Status
 from declops.graph.autodiff import function_vjp, placed
 from declops.graph.effects import as_kind
@@ -88,7 +89,7 @@ def late_gradients(
         given, seeds = values[:count], values[count:]
         dtypes = [aval_of(x).dtype for x in given]
         floats = [
-            yes and t is not None and t.kind == "f" for t, yes in zip(dtypes, wanted, strict=True)
+            yes and t is not None and is_float(t) for t, yes in zip(dtypes, wanted, strict=True)
         ]
         return function_vjp(translator, function, given, floats)[1](seeds)
 

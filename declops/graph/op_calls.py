@@ -264,7 +264,9 @@ def _settled(call: OpCall, inputs: Sequence[Any]) -> list[Any]:
             convert, number = scalar_converter(operands, probes, k), settled[k]
             if type(number) is Traced:
                 dtype = convert(probes[k]).dtype
-                is_exact_as_it_is = operands[k].kind is InputKind.COMPARED and dtype.kind != "f"
+                is_exact_as_it_is = operands[k].kind is InputKind.COMPARED and not dtypes.is_float(
+                    dtype
+                )
                 settled[k] = number if is_exact_as_it_is else number_in(dtype, number, convert.name)
             else:
                 settled[k] = converted(convert, number)

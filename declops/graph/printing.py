@@ -21,7 +21,7 @@ class Printer:
         if isinstance(item, Value):
             return f"%{self._numbers.setdefault(item, len(self._numbers))}"
         if isinstance(item, np.ndarray):
-            return f"{item.tolist()}" if item.size <= 4 else f"constant {aval_of(item)}"
+            return f"{item.tolist()}" if 0 < item.size <= 4 else f"constant {aval_of(item)}"
         return repr(item)
 
     def typed(self, values: Any) -> str:

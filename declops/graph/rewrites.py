@@ -6,13 +6,14 @@ from typing import Any
 
 import attrs
 
+from declops.graph.idioms import recognised
 from declops.graph.ir import Node, Trace, Value, values_in
 from declops.graph.op_calls import call_of
 from declops.schema.descriptor import Trait
 
 
 def simplified(trace: Trace) -> Trace:
-    return _pool_before_activating(_eliminate_common_subexpressions(trace))
+    return _pool_before_activating(recognised(_eliminate_common_subexpressions(trace)))
 
 
 def _cse_key(node: Node) -> Hashable:

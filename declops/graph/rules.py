@@ -22,7 +22,7 @@ def op_vjp(
     grads: Sequence[Any],
     wanted: Sequence[bool],
 ) -> list[Any]:
-    """The gradient of each wanted input, or None. That of a float16 input is left in float32."""
+    """The gradient of each wanted input, or None. That of a 16-bit input is left in float32."""
     if any(map(_is_half, inputs)):
         # The outputs are rounded too, and may have overflowed where the gradient does not.
         inputs = list(map(widened, inputs))
@@ -45,7 +45,7 @@ def op_vjp(
 
 
 def _is_half(x: Any) -> bool:
-    return x is not None and x.dtype == dtypes.FLOAT16
+    return x is not None and dtypes.is_half(x.dtype)
 
 
 def widened(x: Any) -> Any:

@@ -102,7 +102,12 @@ def _special_case(symbol: str, x: Any, other: Any = None) -> Any:
         return None
     if symbol == "abs" and x.dtype.kind == "b":
         return x.copy()
-    if symbol == "**" and x.dtype.kind == "f" and type(other) in (int, float) and is_cheap(other):
+    if (
+        symbol == "**"
+        and dtypes.is_float(x.dtype)
+        and type(other) in (int, float)
+        and is_cheap(other)
+    ):
         return registry["sqrt"](x) if other == 0.5 else fixed_power(x, exponent=other)
     return None
 
@@ -437,7 +442,7 @@ class Traced(ArrayMethods, SymbolicArray):
         return found
 
     def _detached(self, kind: Any = None) -> Any:
-        if (found := self.contents(kind)).dtype.kind == "f":
+        if dtypes.is_float((found := self.contents(kind)).dtype):
             raise no_contents(kind, "would lose its gradient")
         return found
 

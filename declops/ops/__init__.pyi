@@ -175,6 +175,16 @@ class _Op_assign_bp(Op[Any]):
         'The gradients of `assign`.'
 assign_bp: _Op_assign_bp
 
+class _Op_attention(Op[Any]):
+    def __call__(self, /, q: ArrayLike, k: ArrayLike, v: ArrayLike, mask: ArrayLike | None = None, lengths: ArrayLike | None = None, *, causal: bool = False, scale: float | None = None, out: Array | None = None) -> Array:
+        'For each query, the mean of the values, weighted by how well their keys match it.'
+attention: _Op_attention
+
+class _Op_attention_bp(Op[Any]):
+    def __call__(self, /, q: ArrayLike, k: ArrayLike, v: ArrayLike, mask: ArrayLike | None = None, lengths: ArrayLike | None = None, grad: ArrayLike | None = None, *, causal: bool = False, scale: float | None = None, out: Outputs | None = None) -> ResultSet:
+        'The gradients of `attention`.'
+attention_bp: _Op_attention_bp
+
 class _Op_avgpool2d(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, kernel_size: int | tuple[int, int], strides: int | tuple[int, int] = (1, 1), padding: int | tuple[int, int] | Literal['same', 'valid'] = (0, 0), dilations: int | tuple[int, int] = (1, 1), same: bool = False, divisor_mode: int = 0, channels_last: bool = False, out: Array | None = None) -> Array:
         'The mean of each window of an image.'
@@ -625,6 +635,11 @@ class _Op_depthwise_conv2d_bp(Op[Any]):
     def __call__(self, /, x: ArrayLike, weights: ArrayLike, bias: ArrayLike | None = None, grad: ArrayLike | None = None, *, kernel_size: int | tuple[int, int] = (0, 0), strides: int | tuple[int, int] = (1, 1), padding: int | tuple[int, int] | Literal['same', 'valid'] = (0, 0), dilations: int | tuple[int, int] = (1, 1), same: bool = False, channels_last: bool = False, weights_format: Literal['YXIO', 'OIYX', 'OYXI'] | None = None, out: Outputs | None = None) -> ResultSet:
         'The gradients of `depthwise_conv2d`.'
 depthwise_conv2d_bp: _Op_depthwise_conv2d_bp
+
+class _Op_dequantize(Op[Any]):
+    def __call__(self, /, codes: ArrayLike, scales: ArrayLike, layout: ArrayLike, *, out: Array | None = None) -> Array:
+        'The float32 weights that the arrays from `quantize` stand for.'
+dequantize: _Op_dequantize
 
 class _Op_diag(Op[Any]):
     def __call__(self, /, x: ArrayLike, *, out: Array | None = None) -> Array:
@@ -1329,6 +1344,11 @@ class _Op_matmul_bp(Op[Any]):
         'The gradients of `matmul`.'
 matmul_bp: _Op_matmul_bp
 
+class _Op_matmul_integer(Op[Any]):
+    def __call__(self, /, x: ArrayLike, y: ArrayLike, x_zero: ArrayLike | None = None, y_zero: ArrayLike | None = None, *, out: Array | None = None) -> Array:
+        'The product of int8 or uint8 matrices, exactly, as int32.'
+matmul_integer: _Op_matmul_integer
+
 class _Op_matrix_band_part(Op[Any]):
     def __call__(self, /, x: ArrayLike, lower: int | ArrayLike, upper: int | ArrayLike, *, out: Array | None = None, inplace: bool = False) -> Array:
         'Keep the main diagonal of each matrix, `lower` diagonals below it and `upper` above it, and write 0 elsewhere. A negative count keeps that whole side.'
@@ -1710,6 +1730,16 @@ class _Op_qr(Op[Any]):
         'Orthonormal columns and an upper triangle whose product is each matrix.'
 qr: _Op_qr
 
+class _Op_quantize(Op[Any]):
+    def __call__(self, /, w: ArrayLike, *, bits: int = 8, block: int = 32, out: Outputs | None = None) -> ResultSet:
+        'Weights [O, K] in 8 or 4 `bits`, with a scale of 16 bits for each `block` along K.'
+quantize: _Op_quantize
+
+class _Op_quantized_matmul(Op[Any]):
+    def __call__(self, /, x: ArrayLike, codes: ArrayLike, scales: ArrayLike, layout: ArrayLike, *, out: Array | None = None) -> Array:
+        'The product with weights from `quantize`, which are widened only in registers.'
+quantized_matmul: _Op_quantized_matmul
+
 class _Op_random_bernoulli(Op[Any]):
     def __call__(self, /, shape: ArrayLike, *, p: float = 0.5, dtype: DTypeLike | int | None = None, out: Array | None = None, rng: Rng | None = None) -> Array:
         '1 with probability `p`, and else 0.'
@@ -2070,6 +2100,16 @@ class _Op_rint(Op[Any]):
         'The nearest whole number, in the type of `x`. Halves go to the even one.'
 rint: _Op_rint
 
+class _Op_rms_norm(Op[Any]):
+    def __call__(self, /, x: ArrayLike, scale: ArrayLike | None = None, *, epsilon: float = 1e-05, axis: int | Sequence[int] = (-1,), out: Array | None = None, inplace: bool = False) -> Array:
+        'Normalisation of each group along `axis` by its root mean square, as in PyTorch.'
+rms_norm: _Op_rms_norm
+
+class _Op_rms_norm_bp(Op[Any]):
+    def __call__(self, /, x: ArrayLike, scale: ArrayLike | None = None, grad: ArrayLike | None = None, *, epsilon: float = 1e-05, axis: int | Sequence[int] = (-1,), out: Outputs | None = None) -> ResultSet:
+        'The gradients of `rms_norm`. That of a scale that was not given is absent.'
+rms_norm_bp: _Op_rms_norm_bp
+
 class _Op_rms_prop_updater(Op[Any]):
     def __call__(self, /, grad: ArrayLike, squares: ArrayLike, *scalars: ArrayLike, learning_rate: float | None = None, decay: float | None = None, epsilon: float | None = None, out: Outputs | None = None, inplace: bool = False) -> ResultSet:
         'RMSprop.'
@@ -2079,6 +2119,11 @@ class _Op_roll(Op[Any]):
     def __call__(self, /, x: ArrayLike, shift: int | Sequence[int] | ArrayLike, axis: int | Sequence[int] | None | ArrayLike = None, *, out: Array | None = None, inplace: bool = False) -> Array:
         'The elements moved on by `shift` along each listed axis, coming round at the end.'
 roll: _Op_roll
+
+class _Op_rope(Op[Any]):
+    def __call__(self, /, x: ArrayLike, positions: ArrayLike, *, base: float = 10000.0, interleaved: bool = False, out: Array | None = None) -> Array:
+        'The rotary embedding: each pair of features is turned in proportion to its position.'
+rope: _Op_rope
 
 class _Op_rshift_bits(Op[Any]):
     def __call__(self, /, x: ArrayLike, n: ArrayLike, *, out: Array | None = None) -> Array:

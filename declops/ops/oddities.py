@@ -15,6 +15,7 @@ from declops.base.errors import Status, require
 from declops.base.layouts import resolve_axes
 from declops.declaration import declare
 from declops.ops.common.gradient_rules import first_element_gradient, no_gradient
+from declops.ops.common.reducing import sum_dtype
 from declops.ops.movement.joining import stack
 from declops.ops.pointwise.arithmetic import assign
 from declops.ops.pointwise.comparisons import equals
@@ -126,7 +127,7 @@ def firas_sparse(x: Raw, *, ids: IArgs) -> Tensor:
     rows, length = x.shape
     require(length % 2 == 0, Status.BAD_SHAPE, f"x has {length} columns, but must hold pairs")
     require(ids, Status.BAD_PARAMS, "ids must have at least one element")
-    wide = {"f": dtypes.FLOAT64, "u": dtypes.UINT64}.get(x.dtype.kind, dtypes.INT64)
+    wide = dtypes.FLOAT64 if dtypes.is_float(x.dtype) else sum_dtype(x.dtype)
 
     def message(position: int, bits: int) -> str:
         found = np.array(bits, np.int64).view(wide)

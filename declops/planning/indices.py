@@ -17,9 +17,9 @@ MAX_LISTED = 1 << 16
 def as_indices(x: Tensor, name: str, low: int = INT64_MIN, high: int = INT64_MAX) -> Tensor:
     """`x` as int64. At each run, before anything is written, the call is refused unless every
     element is a whole number from `low` to `high` inclusive."""
-    if x.dtype == dtypes.FLOAT16:
+    if dtypes.is_half(x.dtype):
         x = x.astype(dtypes.FLOAT32)
-    elif x.dtype.kind != "f" and x.dtype != dtypes.UINT64:
+    elif not dtypes.is_float(x.dtype) and x.dtype != dtypes.UINT64:
         x = x.astype(dtypes.INT64)
     dtype = x.dtype
 

@@ -89,17 +89,17 @@ def _try_transposing(result: View, source: View) -> bool:
 
 
 def convert(result: View, source: View) -> None:
-    """Fill `result` from a source of any type. That of float16 converts to float32 only."""
+    """Fill `result` from a source of any type. One of 16-bit floats converts to float32 only."""
     have, want = source.dtype, result.dtype
-    between_integers = have.kind != "f" and want.kind in "iu"
+    between_integers = not dtypes.is_float(have) and want.kind in "iu"
     if have == dtypes.BOOL != want:
         target = dtypes.c_name(dtypes.bits_of(want) if between_integers else want)
         apply_formula("to_bool" if target == "u8" else f"bool_to_{target}", have, result, [source])
     elif have == want or (between_integers and have.itemsize == want.itemsize):
         copy(result, source)
-    elif have == dtypes.FLOAT16:
+    elif dtypes.is_half(have):
         assert want == dtypes.FLOAT32
-        apply_formula("from_f16", dtypes.bits_of(have), result, [source])
+        apply_formula(f"from_{dtypes.c_name(have)}", want, result, [source])
     else:
         target = dtypes.c_name(dtypes.bits_of(want) if between_integers else want)
         apply_formula("to_bool" if want == dtypes.BOOL else f"to_{target}", have, result, [source])

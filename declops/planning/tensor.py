@@ -47,7 +47,7 @@ class Tensor(View, SymbolicArray):
         """Fill this view from `source`, broadcast and converted as by a cast."""
         if not isinstance(source, Tensor):
             source = constant(dtypes.cast_scalar(source, self.dtype))
-        if source.dtype == dtypes.FLOAT16 and self.dtype not in (dtypes.FLOAT16, dtypes.FLOAT32):
+        if dtypes.is_half(source.dtype) and self.dtype not in (source.dtype, dtypes.FLOAT32):
             source = source.astype(dtypes.FLOAT32)
         loops.convert(self, source)
         return self
@@ -63,6 +63,8 @@ class Tensor(View, SymbolicArray):
             return self
         distinct = tuple(slice(None if stride else 1) for stride in self.strides)
         converted = self[distinct].copy(dtype).broadcast_to(self.shape)
+        if dtype == dtypes.FLOAT32 and dtypes.is_half(self.dtype) and self[distinct].is_dense:
+            converted.buffer.narrow = self
         if self.storage and not self.storage.view.buffer.is_temporary:
             converted.storage = self.storage  # a planner may follow the layout that came in
         return converted

@@ -16,7 +16,7 @@ Index: TypeAlias = int | slice | EllipsisType | None
 class Buffer:
     """A block of memory in a plan: an operand of the call, a constant, or else a temporary."""
 
-    __slots__ = ("is_constant", "is_temporary", "nbytes", "operand", "value")
+    __slots__ = ("is_constant", "is_temporary", "narrow", "nbytes", "operand", "value")
 
     def __init__(self, nbytes: int = 0, operand: int | None = None, value: Array | None = None):
         self.nbytes = nbytes
@@ -24,6 +24,7 @@ class Buffer:
         self.value = value
         self.is_temporary = operand is None and value is None
         self.is_constant = value is not None  # also an operand that stands for a constant
+        self.narrow: View | None = None  # the dense 16-bit floats that it is the widened copy of
 
 
 class Storage(NamedTuple):

@@ -87,7 +87,8 @@ Text: TypeAlias = Annotated[str, Convert(read_text, "str")]
 
 def read_dtype(value: Any) -> dtypes.DType:
     if isinstance(value, numbers.Real):
-        return dtypes.BY_CODE[integer(value)]
+        code = integer(value)
+        return dtypes.bfloat16() if code == dtypes.BFLOAT16_CODE else dtypes.BY_CODE[code]
     if value is None:
         raise TypeError
     return dtypes.as_dtype(value)

@@ -102,7 +102,7 @@ def common_dtype(operands: Iterable[Operand], values: Iterable[Any]) -> DType:
 
 @functools.cache
 def _promoted(members: frozenset[tuple[bool, bool, Any]]) -> DType:
-    common = np.result_type(dtypes.BOOL, *[each() if weak else each for _, weak, each in members])
+    common = dtypes.promoted(dtypes.BOOL, *[each() if weak else each for _, weak, each in members])
     return dtypes.floating(common) if any(floats for floats, _, _ in members) else common
 
 
@@ -157,7 +157,7 @@ def _compared_scalar(value: float, peers: Sequence[DType], name: str) -> Array:
     """An integer that its peers' type cannot hold compares with them as an infinity does."""
     if not peers:
         return as_array(value, name)
-    dtype = np.result_type(*peers, value)
+    dtype = dtypes.promoted(*peers, value)
     if dtype.kind in "iu" and not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max:
         return np.array(np.inf if value > 0 else -np.inf, dtypes.FLOAT32)
     return _weak_scalar(value, dtype, name)
@@ -165,10 +165,11 @@ def _compared_scalar(value: float, peers: Sequence[DType], name: str) -> Array:
 
 def _weak_scalar(value: float, dtype: DType, name: str) -> Array:
     try:
-        if dtype.kind != "f" or abs(value) < 65504:  # fits any float, so errstate's cost is spared
+        if (
+            not dtypes.is_float(dtype) or abs(value) < 65504
+        ):  # fits any float, so errstate's cost is spared
             return np.array(value, dtype)
-        with np.errstate(over="ignore"):
-            return np.array(value, dtype)
+        return dtypes.cast_scalar(value, dtype)
     except OverflowError:
         raise OpError(Status.BAD_INPUT, f"{name} is {value}, which {dtype} cannot hold") from None
 

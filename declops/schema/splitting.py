@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 
-from declops.base.dtypes import FLOAT64, Array
+from declops.base.dtypes import FLOAT64, Array, is_float
 from declops.base.layouts import Shape, resolve_axes
 from declops.base.op_table import op_table
 
@@ -55,7 +55,7 @@ def partials(piece: Piece, combine: Combine) -> Sequence[Partial]:
         return combine(piece)
     # In float64, so that joining neither rounds nor overflows where the whole would not.
     return [
-        Mergeable(y.astype(FLOAT64) if y is not None and y.dtype.kind == "f" else y, combine)
+        Mergeable(y.astype(FLOAT64) if y is not None and is_float(y.dtype) else y, combine)
         for y in piece.run()
     ]
 

@@ -13,7 +13,7 @@ from declops.base.errors import OpError
 from declops.base.memory import desc_of
 from declops.schema.splitting import Piece, partials
 from declops.testing.case import Draw, Sample
-from declops.testing.comparing import assert_identical, expect
+from declops.testing.comparing import HALF_TYPES, assert_identical, expect
 from declops.testing.differences import is_float64
 from declops.testing.numerics import (
     check_extremes,
@@ -59,7 +59,7 @@ def check_dtypes(trial: Trial) -> bool:
     dtypes = ["float32"]
     # Coarse types make ties, where differences and gradients part ways.
     if trial.is_small and not trial.case.by_differences:
-        dtypes += ["float16", *_INTEGER_TYPES * trial.case.integers]
+        dtypes += [*HALF_TYPES, *_INTEGER_TYPES * trial.case.integers]
     for dtype in dtypes:
         inputs = trial.retyped(dtype)
         try:

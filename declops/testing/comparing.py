@@ -1,14 +1,18 @@
 """Comparing results with what they should be."""
 
+import importlib.util
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from declops.base.dtypes import Array
+from declops.base.dtypes import Array, is_float
 
 # Relative to each value, and also to a tenth of the largest, since sums cancel.
-TOLERANCES = {"float16": 4e-3, "float32": 5e-5, "float64": 1e-11}
+TOLERANCES = {"bfloat16": 3e-2, "float16": 4e-3, "float32": 5e-5, "float64": 1e-11}
+
+
+HALF_TYPES = ["float16", *["bfloat16"] * bool(importlib.util.find_spec("ml_dtypes"))]
 
 
 class Mismatch(AssertionError):
@@ -34,7 +38,7 @@ def assert_close(results: Any, expected: Any, tolerance: float) -> None:
             expect(got is wanted, f"output {k} is {'' if got is None else 'not '}absent")
             continue
         expect(got.shape == wanted.shape, f"output {k} is {got.shape}, expected {wanted.shape}")
-        agree = _close(got, wanted, tolerance) if got.dtype.kind == "f" else got == wanted
+        agree = _close(got, wanted, tolerance) if is_float(got.dtype) else got == wanted
         if not agree.all():
             at = tuple(map(int, np.argwhere(~agree)[0]))
             raise Mismatch(f"output {k} at {at} is {got[at]}, expected {wanted[at]}")

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from declops.base.dtypes import is_float
 from declops.base.errors import OpError
 from declops.base.rng import replaying
 from declops.graph.rules import op_vjp
@@ -22,7 +23,7 @@ _FITS = 1e-33, 1e38
 
 
 def _is_float(x: Any) -> bool:
-    return x is not None and x.dtype.kind == "f"
+    return x is not None and is_float(x.dtype)
 
 
 def is_differentiable(trial: Trial) -> bool:

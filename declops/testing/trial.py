@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from declops.base.dtypes import Array
+from declops.base.dtypes import Array, as_dtype, is_float
 from declops.calls.call import RawCall, resolve
 from declops.op import Op
 from declops.schema.descriptor import InputKind
@@ -62,7 +62,7 @@ class Trial:
         dtype = common_dtype(self.operands, inputs) if kind in PROMOTING else x.dtype
         if dtype.kind == "b" and kind is InputKind.NUMBERS:
             return x.astype(self.op.descriptor._bools)
-        return x.astype(np.float64 if dtype.kind == "f" else dtype)
+        return x.astype(np.float64 if is_float(dtype) else dtype)
 
     def each(self, change: Callable[[Array], Any], arrays: Any = None) -> list[Any]:
         return [x if x is None else change(x) for x in (self.inputs if arrays is None else arrays)]
@@ -75,8 +75,8 @@ class Trial:
         """The inputs, with those of float64 rounded to another type."""
 
         def convert(x: Array) -> Array:
-            if not is_float64(x) or dtype.startswith("float"):
-                return x.astype(dtype) if is_float64(x) else x
+            if not is_float64(x) or "float" in dtype:
+                return x.astype(as_dtype(dtype)) if is_float64(x) else x
             whole = np.rint(np.nan_to_num(x, posinf=0, neginf=0))
             return np.asarray(whole if dtype.startswith("int") else abs(whole)).astype(dtype)
 

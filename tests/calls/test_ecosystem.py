@@ -103,16 +103,12 @@ def test_a_foreign_tensor_is_read_and_written_where_it_lies():
     assert (y == -2).all()
 
 
-@pytest.mark.parametrize(
-    ("traits", "words"),
-    [({"requires_grad": True}, r"x requires grad.*detach"), ({"dtype": "bfloat16"}, "float32")],
-)
-def test_a_tensor_that_cannot_be_read_says_what_to_do(traits, words):
+def test_a_tensor_that_requires_grad_says_what_to_do():
     def refuse(*_, **__):
         raise RuntimeError("no")
 
-    with pytest.raises(OpError, match=words):
-        ops.relu(type("Tensor", (), traits | {"__array__": refuse})())
+    with pytest.raises(OpError, match=r"x requires grad.*detach"):
+        ops.relu(type("Tensor", (), {"requires_grad": True, "__array__": refuse})())
 
 
 MASKED = np.ma.masked_less([-1.0, 2.0], 0)

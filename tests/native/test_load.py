@@ -118,7 +118,7 @@ def test_a_failed_allocation_changes_nothing_and_the_next_call_works(run):
         with pytest.raises(MemoryError, match="Unable to allocate"):
             ops.relu(x)
         with pytest.raises(MemoryError, match="temporary"):
-            ops.reduce_sum(x, axis=1, out=out)
+            ops.nth_element(x, n=5, out=out)
         assert (out == 7).all()
         allow(None)
         assert (ops.reduce_sum(x, axis=1, out=out) == 4096).all()

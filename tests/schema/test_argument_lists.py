@@ -47,7 +47,7 @@ def test_the_lists_are_part_of_the_plan():
     ("lists", "message"),
     [
         ({"b_args": [True, True]}, r"the b_args are \(keepdims\), but 2 came"),
-        ({"d_args": [17]}, "d_args must be a list of types"),
+        ({"d_args": [50]}, "d_args must be a list of types"),
         ({"d_args": ["float32"]}, "must be an integer type"),
         ({"b_args": [True], "keepdims": True}, "both by position and by name"),
     ],

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.lib.stride_tricks import sliding_window_view
 
+from declops.base.dtypes import is_float
 from declops.graph.numpy_api.table import (
     Gives,
     along,
@@ -104,7 +105,7 @@ def interp(
 
 @implements()
 def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * np.pi) -> Any:
-    supports(np.result_type(p, period).kind == "f", "unwrapping integers")
+    supports(is_float(np.result_type(p, period)), "unwrapping integers")
     steps, half = np.diff(p, axis=axis, prepend=np.take(p, [0], axis)), period / 2
     wrapped = (steps + half) % period - half
     wrapped = np.where((wrapped == -half) & (steps > 0), half, wrapped)
@@ -174,7 +175,7 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Any:
     reach, taps = len(taps) - 1, taps[::-1]
     widths = {"full": reach, "same": (reach - reach // 2, reach // 2), "valid": 0}[mode]
     x = np.pad(x, widths)  # type: ignore[call-overload]
-    if x.dtype.kind != "f":
+    if not is_float(x.dtype):
         return np.dot(sliding_window_view(x, len(taps)), taps)
     return ops.conv1d(x[None, None], taps[None, None])[0, 0]
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from declops.base.dtypes import is_float
 from declops.graph.numpy_api import table
 from declops.graph.numpy_api.table import (
     TABLE,
@@ -126,7 +127,7 @@ def linspace(
     if endpoint and num > 1:
         y[-1] = last
     if dtype is not None:
-        y = cast(y if np.dtype(dtype).kind == "f" else np.floor(y), dtype)
+        y = cast(y if is_float(np.dtype(dtype)) else np.floor(y), dtype)
     y = np.moveaxis(y, 0, axis)
     return (y, step if intervals > 0 else math.nan) if retstep else y
 

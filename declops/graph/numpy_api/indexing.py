@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from declops.base.dtypes import is_float
 from declops.graph.keys import entries_of, has_arrays
 from declops.graph.numpy_api.creation import shape_from
 from declops.graph.numpy_api.table import (
@@ -56,7 +57,7 @@ def _as_index(entry: Any) -> Any:
         ends = entry.start, entry.stop, entry.step
         return slice(*[None if end is None else operator.index(end) for end in ends])
     index = asarray(entry)
-    if index.dtype.kind == "f" and (index.size or type(entry) is not list):
+    if is_float(index.dtype) and (index.size or type(entry) is not list):
         raise IndexError(f"an index must be of integers or of bools, not of {index.dtype}")
     return index
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from declops.base import dtypes
 from declops.graph.numpy_api.table import (
     Gives,
     asarray,
     cast,
     implements,
     ops,
-    promoted,
     supports,
 )
 
@@ -22,8 +22,8 @@ product = functools.partial(implements, gives=Gives.SCALAR)
 
 def _contracted(op: Callable[..., Any], *operands: Any, **arguments: Any) -> Any:
     """Of bools, a sum is an `or`."""
-    arrays = promoted(*map(asarray, operands))
-    if (dtype := arrays[0].dtype).kind == "b":
+    arrays = list(map(asarray, operands))
+    if (dtype := dtypes.promoted(*[x.dtype for x in arrays])).kind == "b":
         arrays = [cast(x, np.int64) for x in arrays]
     return cast(op(*arrays, **arguments), dtype)
 

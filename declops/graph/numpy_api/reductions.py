@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from declops.base.dtypes import widened
+from declops.base.dtypes import is_float, widened
 from declops.graph.numpy_api.table import (
     TABLE,
     Entry,
@@ -115,9 +115,7 @@ def _cumulative(running: Callable[..., Any], identity: int) -> Callable[..., Any
 def _replacing_nan(function: Callable[..., Any], value: float) -> Callable[..., Any]:
     def skipping(a: Any, *args: Any, **named: Any) -> Any:
         x = asarray(a)
-        return function(
-            np.where(np.isnan(x), value, x) if x.dtype.kind == "f" else x, *args, **named
-        )
+        return function(np.where(np.isnan(x), value, x) if is_float(x.dtype) else x, *args, **named)
 
     return skipping
 
@@ -125,7 +123,9 @@ def _replacing_nan(function: Callable[..., Any], value: float) -> Callable[..., 
 def _extreme_but_nan(function: Callable[..., Any], worst: float) -> Callable[..., Any]:
     def skipping(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
         y = _replacing_nan(function, worst)(a, axis, keepdims=keepdims)
-        return _masked(y, y.dtype.kind != "f" or ~np.isnan(a).all(axis, keepdims=keepdims), np.nan)
+        return _masked(
+            y, not is_float(y.dtype) or ~np.isnan(a).all(axis, keepdims=keepdims), np.nan
+        )
 
     return skipping
 

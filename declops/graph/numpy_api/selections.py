@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from declops.base import trees
+from declops.base.dtypes import is_float
 from declops.graph.ir import Selection
 from declops.graph.keys import entries_of, has_arrays
 from declops.graph.late import put_off
@@ -82,7 +83,7 @@ def _elementwise(function: Any, selection: Selection, args: Any, kwargs: Any) ->
     if not all(_is_stretched(x, selection.axis) for x in others):
         return NotImplemented
     args, kwargs = trees.tree_map(_whole, (list(args), kwargs))
-    if function in _CAN_FAIL and np.result_type(*args).kind != "f":
+    if function in _CAN_FAIL and not is_float(np.result_type(*args)):
         args[1] = np.where(_mask(selection), args[1], np.ones((), np.result_type(*args)))
     mask = active_tracer().wrap(selection.mask)
     return trees.tree_map(lambda y: selected(y, mask, selection.axis), function(*args, **kwargs))

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from declops.base.dtypes import is_float
 from declops.graph.numpy_api.reductions import reduced_as_rows, reduction
 from declops.graph.numpy_api.table import (
     asarray,
@@ -83,7 +84,7 @@ def _quantile(a: Any, q: Any, axis: Any, method: str, keepdims: bool, skips_nan:
             low, high = (cast(element(each(place)), blended) for each in (np.floor, np.ceil))
             part = cast(place - np.floor(place), blended) if method == "linear" else 0.5
             y = low + (high - low) * part
-        y = np.where(missing > 0, np.nan, y) if x.dtype.kind == "f" and not skips_nan else y
+        y = np.where(missing > 0, np.nan, y) if is_float(x.dtype) and not skips_nan else y
         return np.moveaxis(y, -1, 0).reshape(shares.shape + rows.shape[:-1])
 
     return reduced_as_rows(pick, x, axis, keepdims)

@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from declops import ops as _ops
 from declops.base import trees
 from declops.base.arrays import as_array
-from declops.base.dtypes import FLOAT64, as_dtype
+from declops.base.dtypes import FLOAT64, as_dtype, is_float
 from declops.base.errors import OpError
 from declops.graph.ir import Selection
 from declops.graph.late import put_off
@@ -121,7 +121,7 @@ def cast(x: Any, dtype: Any) -> Any:
 
 def floating(item: Any) -> Any:
     x = asarray(item)
-    return x if x.dtype.kind == "f" else cast(x, FLOAT64)
+    return x if is_float(x.dtype) else cast(x, FLOAT64)
 
 
 def type_of(item: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from declops.base.dtypes import is_float
 from declops.graph.numpy_api.indexing import scatter
 from declops.graph.numpy_api.reductions import reduced_as_rows
 from declops.graph.numpy_api.table import (
@@ -108,6 +109,6 @@ def outer(ufunc: np.ufunc, a: Any, b: Any, **named: Any) -> Any:
 @method(gives=Gives.NOTHING)
 def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None) -> None:
     supports(ufunc in _SCATTERS, f"{ufunc.__name__}.at")
-    is_exact = a.dtype.kind == "f" or (asarray(b).dtype.kind != "f" and ufunc is not np.divide)
+    is_exact = is_float(a.dtype) or (not is_float(asarray(b).dtype) and ufunc is not np.divide)
     supports(is_exact, f"{ufunc.__name__}.at with floats on an array of {a.dtype}")
     scatter(getattr(ops, _SCATTERS[ufunc]), a, indices, b)

@@ -66,7 +66,7 @@ def enter_ufuncs(module: str, formulas: Mapping[str, Formula]) -> None:
 
 def _floor_divide(x: Any, y: Any) -> Any:
     """Of floats, it agrees with the exact remainder: 1 // 0.1 is 9."""
-    if x.dtype.kind != "f":
+    if not dtypes.is_float(x.dtype):
         return ops.floordiv(x, y)
     rest = np.fmod(x, y)
     whole = np.rint((x - rest) / y) - ((rest != 0) & ((y < 0) != (rest < 0)))
@@ -182,8 +182,8 @@ def nan_to_num(
     x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:
     y = np.array(x, like=traced(x), copy=copy or None)
-    if y.dtype.kind == "f":
-        largest = np.finfo(y.dtype).max
+    if dtypes.is_float(y.dtype):
+        largest = dtypes.largest(y.dtype)
         is_nan, is_high, is_low = np.isnan(y), y == np.inf, y == -np.inf
         np.copyto(y, nan, where=is_nan)
         np.copyto(y, largest if posinf is None else posinf, where=is_high)

@@ -1,4 +1,4 @@
-"""Softmaxes, and the layers that normalise."""
+"""Softmaxes, attention, and the layers that normalise."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ import numpy as np
 from declops.graph.numpy_api.table import axes_of, ops
 from declops.graph.second_order.reductions import root
 from declops.graph.second_order.table import Seeded, definition, tangent, times
+from declops.ops.matrices._attending import Attention
 
 
 @tangent("softmax_bp", "log_softmax_bp")
@@ -35,6 +36,18 @@ def _layer_norm(
     own = axis if channels_first is None else 1 if channels_first else -1
     y = y if scale is None else y * _along(scale, x, own)
     return y if offset is None else y + _along(offset, x, own)
+
+
+@definition("rms_norm_bp")
+def _rms_norm(x: Any, scale: Any, *, epsilon: float, axis: Any) -> Any:
+    y = x / root(np.square(x).mean(axis, keepdims=True) + epsilon)
+    return y if scale is None else y * _along(scale, x, axis)
+
+
+@definition("attention_bp", "literal_attention_bp")
+def _attention(*inputs: Any, **arguments: Any) -> Any:
+    call = Attention(*inputs, **arguments)
+    return call.weights() @ call.for_each_head(call.v)
 
 
 @definition("batchnorm_bp")

@@ -35,6 +35,7 @@ PyObject *first_change(PyObject *module, PyObject *watches);
 PyObject *header_hash(PyObject *module, PyObject *array);
 PyObject *near_pairs(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 PyObject *describe(PyObject *module, PyObject *values);
+PyObject *relabel_bfloat16(PyObject *module, PyObject *capsule);
 PyObject *repeat_call(PyObject *module, PyObject *const *call, Py_ssize_t count);
 PyObject *set_fast_path_cache(PyObject *module, PyObject *dict);
 

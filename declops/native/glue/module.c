@@ -55,6 +55,8 @@ static PyMethodDef methods[] = {
     {"header_hash", header_hash, METH_O, "A hash of an array's type, layout and flags."},
     {"near_pairs", FASTCALL(near_pairs),
      "The places of the pairs in a list of arrays whose spans of memory meet."},
+    {"relabel_bfloat16", relabel_bfloat16, METH_O,
+     "Whether a DLPack capsule held bfloat16, which it now says is uint16."},
     {"repeat_call", FASTCALL(repeat_call),
      "For an op and the fields of a RawCall: the results; the key, if it has no entry; or None."},
     {"run", FASTCALL(run), "Run the program at an address on a tuple of arrays; gives an Outcome."},

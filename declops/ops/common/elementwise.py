@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from declops.base.dtypes import is_float
 from declops.declaration import declare
 from declops.ops.common.checks import check_grad
 from declops.planning import Tensor, elementwise
@@ -23,7 +24,7 @@ TRANSCENDENTAL = 4
 def bounds_for(x: Tensor, low: float, high: float = math.inf) -> tuple[float, float]:
     """The bounds of a clip. One that no element of `x` can reach is moved to the end of its type,
     so that it does not turn integers into floats."""
-    if x.dtype.kind == "f":
+    if is_float(x.dtype):
         return low, high
     limits = np.iinfo(x.dtype)
     return max(low, min(limits.min, high)), min(high, max(limits.max, low))

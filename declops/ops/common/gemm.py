@@ -6,17 +6,22 @@ Nothing here depends on the number of threads, and so neither does the order of 
 from __future__ import annotations
 
 import enum
+from collections.abc import Callable
+from functools import partial
 from math import prod
 from typing import NamedTuple
 
 from declops import native
 from declops.base import dtypes, layouts
 from declops.base.dtypes import DType
-from declops.base.layouts import Shape, round_up
+from declops.base.layouts import Shape, even_block, round_up
+from declops.ops.common import weights
+from declops.ops.common.packing import pack, panel_width
 from declops.ops.common.reducing import Reducer, reduce_over
 from declops.planning import Strided, Tensor, empty, launch
 from declops.planning.epilogue import NO_EPILOGUE, Epilogue
-from declops.planning.kernels import constants_for, lanes_of
+from declops.planning.formats import as_stored
+from declops.planning.kernels import lanes_of
 
 _BLOCK_BYTES = native.L2_BYTES // 2  # of B
 # The depth of a block decides the order of a sum, so it goes by a modest core and not by this one.
@@ -55,16 +60,6 @@ class Blocking(NamedTuple):
         return ((self.depth + 1) * (self.packed_rows + columns) + panel) * dtype.itemsize
 
 
-def panel_width(dtype: DType) -> int:
-    """The columns of a panel of packed B."""
-    return int(constants_for("gemm", dtype).PANEL)
-
-
-def _even_block(length: int, limit: int, unit: int) -> int:
-    """The size that cuts `length` into the fewest blocks of about `limit`, all about equal."""
-    return round_up(-(-length // -(-length // limit)), unit)
-
-
 def _has_rows(x: Tensor) -> bool:
     """Whether each row is contiguous."""
     return x.strides[-1] == 1 or x.shape[-1] == 1
@@ -82,8 +77,8 @@ def packed_blocking(a: Tensor, b: Tensor, method: Method = Method.PREPACKED) -> 
     reads_dominate = method is Method.PACKING and m <= 24 and _has_rows(b)
     # A constant is packed alike for every A, so that one copy serves all.
     depth_bytes = 1024 if packs_a and not b.is_constant else 2048
-    depth = _even_block(k, 64 if reads_dominate else depth_bytes // itemsize, 8)
-    width = _even_block(n, min(_BLOCK_BYTES // (depth * itemsize), 1024), panel)
+    depth = even_block(k, 64 if reads_dominate else depth_bytes // itemsize, 8)
+    width = even_block(n, min(_BLOCK_BYTES // (depth * itemsize), 1024), panel)
     return Blocking(method, depth, width, _PACKED_ROWS * packs_a)
 
 
@@ -95,7 +90,7 @@ def blocking_in_place(a: Tensor, b: Tensor) -> Blocking | None:
         if m * n < 4:
             return Blocking(Method.LONG_DOTS, 4096)
         if n <= min(lanes // 2, k // 32 + 1) or (m <= min(8, k // 16 + 1) and n > 1):
-            return Blocking(Method.DOTS, _even_block(k, 2048, lanes))
+            return Blocking(Method.DOTS, even_block(k, 2048, lanes))
     if not _has_rows(b):
         return None
     if -(-m // 4) * -(-n // lanes) * (k + 4) <= 48 or (n < lanes and k <= 8):
@@ -105,30 +100,8 @@ def blocking_in_place(a: Tensor, b: Tensor) -> Blocking | None:
         return None
     # From beyond the second caches, only a few rows at a time can be streamed.
     rows = 64 if k * n * itemsize <= _STREAMED_BYTES else 8 if m <= 3 else 16
-    depth = _even_block(k, min(max(near_rows, rows), 256), 1)
+    depth = even_block(k, min(max(near_rows, rows), 256), 1)
     return Blocking(Method.IN_PLACE, depth, round_up(max(4096 // m, 512), panel_width(b.dtype)))
-
-
-def pack(b: Tensor, blocking: Blocking) -> Tensor:
-    """The matrices [count, k, n] as [count, room], for the method PREPACKED."""
-    count, k, n = b.shape
-    packed = empty([count, k * round_up(n, panel_width(b.dtype))], b.dtype)
-    stride, row_stride, column_stride = b.strides
-    launch(
-        "pack_matrices",
-        b.dtype,
-        b=Strided(b),
-        packed=packed,
-        count=count,
-        stride=stride,
-        room=packed.shape[1],
-        k=k,
-        n=n,
-        row_stride=row_stride,
-        column_stride=column_stride,
-        depth=blocking.depth,
-    )
-    return packed
 
 
 def _is_quicker_transposed(a: Tensor, b: Tensor) -> bool:
@@ -157,7 +130,7 @@ def _part_depth(a: Tensor, b: Tensor) -> int | None:
     is_streamed = prod(a.shape[:-1]) <= 16 and b.size * b.dtype.itemsize >= _STREAMED_BYTES
     if is_streamed and _has_rows(b) and not b.is_constant:
         parts = max(parts, min(k // 64, 8))
-    if parts < 4 or a.dtype.kind != "f":
+    if parts < 4 or not dtypes.is_float(a.dtype):
         return None
     return round_up(-(-k // (1 << parts.bit_length() - 1)), 64)
 
@@ -171,7 +144,7 @@ def _launch(a: Tensor, b: Tensor, epilogue: Epilogue, depth: int | None = None) 
     is_one_constant = b.is_constant and not depth and not any(b.strides[:-2])
     if is_one_constant and n >= lanes_of(dtype) and k * n >= 1024:
         blocking = packed_blocking(a, b)
-        source = pack(b[(0,) * len(batch)][None], blocking)
+        source = pack(b[(0,) * len(batch)][None], blocking.depth)
     else:
         blocking, source = blocking or packed_blocking(a_part, b_part, Method.PACKING), b
     merged, (a_steps, b_steps) = layouts.merge_axes(tuple(batch), [a.strides[:-2], b.strides[:-2]])
@@ -203,23 +176,39 @@ def _as_words(x: Tensor) -> Tensor:
     return x.reinterpret(wide) if x.dtype.itemsize == wide.itemsize else x.astype(wide)
 
 
+def _has_narrow_rows(a: Tensor, b: Tensor) -> bool:
+    """Whether it is the left factor that holds 16-bit weights."""
+    return as_stored(a) is not a and a.size > b.size and weights.suits(b.mT, a.mT)
+
+
+def with_epilogue(
+    multiply: Callable[[Epilogue], Tensor], epilogue: Epilogue, shape: Shape, dtype: DType
+) -> Tensor:
+    """The result of a kernel that takes what it can of the epilogue, and then of the rest."""
+    fused, rest = epilogue.split(dtype, shape[-1])
+    if fused.residual is not None:
+        fused = fused._replace(residual=fused.residual.contiguous())
+    return rest.apply(multiply(fused).reshape(shape))
+
+
 def product(a: Tensor, b: Tensor, shape: Shape, epilogue: Epilogue) -> Tensor:
     """The products of [..., m, k] and [..., k, n], which are not empty and have one batch shape, as
     a result of `shape`. The epilogue's bias is a vector of n."""
     dtype = a.dtype
-    if dtype.kind != "f":
+    if not dtypes.is_float(dtype):
         a, b = _as_words(a), _as_words(b)
-    transposed = _is_quicker_transposed(a, b)
-    if transposed:
+    reads_stored = weights.suits(a, b)
+    if transposed := not reads_stored and (_has_narrow_rows(a, b) or _is_quicker_transposed(a, b)):
         a, b = b.mT, a.mT
-    depth = _part_depth(a, b)
-    if dtype.kind == "f" and not transposed and not depth:  # the sums go straight to the result
-        fused, rest = epilogue.split(dtype, b.shape[-1])
-        if fused.residual is not None:
-            fused = fused._replace(residual=fused.residual.contiguous())
-        return rest.apply(_launch(a, b, fused).reshape(shape))
-    c = _launch(a, b, NO_EPILOGUE, depth)
+        reads_stored = weights.suits(a, b)
+    depth = None if reads_stored else _part_depth(a, b)
+    multiply = weights.times_stored if reads_stored else _launch
+    if dtypes.is_float(dtype) and not transposed and not depth:  # the sums are the result
+        return with_epilogue(partial(multiply, a, b), epilogue, shape, dtype)
     if depth:
+        c = _launch(a, b, NO_EPILOGUE, depth)
         c = reduce_over(Reducer.SUM, c, (c.ndim - 3,))[..., 0, :, :]
+    else:
+        c = multiply(a, b, NO_EPILOGUE)
     c = c.reinterpret(dtype) if c.dtype.itemsize == dtype.itemsize else c.astype(dtype)
     return epilogue.apply((c.mT if transposed else c).contiguous().reshape(shape))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from declops.base.dtypes import Array
+from declops.base.dtypes import Array, is_float
 from declops.base.layouts import Shape
 from declops.ops.common.multiplying import product_parts
 from declops.ops.common.reducing import group_size, kept_shape, reduced_axes
@@ -71,7 +71,7 @@ class Product(NamedTuple):
 
 def product(piece: Piece) -> Sequence[Partial]:
     x, axes = piece.inputs[0], _axes(piece)
-    if x.dtype.kind != "f":
+    if not is_float(x.dtype):
         return partials(piece, "multiply")
     parts = np.array(product_parts.execute([x], axis=axes), np.float64)
     parts = parts if piece.arguments["keepdims"] else parts.squeeze(tuple(a + 1 for a in axes))

@@ -67,7 +67,7 @@ def dropped(y: Tensor, axes: Collection[int], keepdims: bool = False) -> Tensor:
 
 def sum_dtype(dtype: DType) -> DType:
     """The type of `numpy.sum`."""
-    return {"f": dtype, "u": dtypes.UINT64}.get(dtype.kind, dtypes.INT64)
+    return dtype if dtypes.is_float(dtype) else dtypes.UINT64 if dtype.kind == "u" else dtypes.INT64
 
 
 def require_members(x: Tensor, axes: Shape) -> None:
@@ -78,7 +78,7 @@ def require_members(x: Tensor, axes: Shape) -> None:
 def reduce_over(how: Reducer, x: Tensor, axes: Shape, *, divisor: float = 1) -> Tensor:
     """`x` reduced over exactly these axes, in the kept shape. A float sum or norm is divided by
     `divisor`, and need not fit the type before that."""
-    if x.dtype == dtypes.FLOAT16:
+    if dtypes.is_half(x.dtype):
         return reduce_over(how, x.astype(dtypes.FLOAT32), axes, divisor=divisor).astype(x.dtype)
     shape, selects = kept_shape(x.shape, axes), how in (Reducer.MAXIMUM, Reducer.MINIMUM)
     if selects:

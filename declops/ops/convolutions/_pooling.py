@@ -133,7 +133,7 @@ def _for_comparing(x: Tensor) -> DType:
     if x.dtype.itemsize == 8:
         return x.dtype
     is_short = prod(x.shape[2:]) < 1 << 31
-    return np.promote_types(x.dtype, dtypes.FLOAT32) if is_short else dtypes.FLOAT64
+    return dtypes.promoted(x.dtype, dtypes.FLOAT32) if is_short else dtypes.FLOAT64
 
 
 def _for_adding(dtype: DType, terms: int) -> DType:

@@ -58,7 +58,7 @@ def _columns_shape(x: Tensor, axes: WindowAxes) -> Shape:
 
 
 def _sum_columns(columns: Tensor, axes: WindowAxes) -> Tensor:
-    is_float = columns.dtype.kind == "f"
+    is_float = dtypes.is_float(columns.dtype)
     dtype = _pooling.for_gradient(columns.dtype, axes) if is_float else dtypes.UINT64
     examples, channels = columns.shape[:2]
     y = empty((examples, channels, *(axis.length for axis in axes)), dtype)

@@ -21,7 +21,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Annotated, Any, Literal
 
-from declops.base.dtypes import FLOAT32, FLOAT64, DType
+from declops.base.dtypes import FLOAT32, FLOAT64, DType, is_float
 from declops.base.errors import Status, require
 from declops.base.layouts import Shape
 from declops.calls.call import RawCall
@@ -173,7 +173,7 @@ def resize_bilinear(
     samplings = _bilinear(
         image.shape, size=size, align_corners=align_corners, half_pixel=half_pixel
     )
-    return _resized(image, samplings, image.dtype if image.dtype.kind == "f" else FLOAT32)
+    return _resized(image, samplings, image.dtype if is_float(image.dtype) else FLOAT32)
 
 
 @_resize(_nearest)

@@ -45,7 +45,7 @@ def _spelled_out(term: str, broadcast: str, rank: int | None = None) -> str:
     return before + broadcast[len(broadcast) - spare * bool(dots) :] + after
 
 
-def _parse(subscripts: str, shapes: Sequence[Shape]) -> _Equation:
+def parse_equation(subscripts: str, shapes: Sequence[Shape]) -> _Equation:
     left, arrow, right = subscripts.replace(" ", "").partition("->")
     terms = left.split(",")
     message = f"{subscripts!r} names {len(terms)} operand(s), but {len(shapes)} came"
@@ -151,7 +151,7 @@ def _contract(a: _Term, b: _Term, kept: set[str], output: str, lengths: Mapping[
 
 
 def _einsum_gradient(grad: Any, y: Any, *operands: Any, subscripts: str) -> list[Any]:
-    inputs, output, lengths = _parse(subscripts, [x.shape for x in operands])
+    inputs, output, lengths = parse_equation(subscripts, [x.shape for x in operands])
 
     def of_operand(k: int) -> Any:
         factors = [
@@ -179,7 +179,7 @@ def _einsum_gradient(grad: Any, y: Any, *operands: Any, subscripts: str) -> list
 
 
 def _einsum_split(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
-    terms, output, _ = _parse(arguments["subscripts"], [shape or () for shape in inputs])
+    terms, output, _ = parse_equation(arguments["subscripts"], [shape or () for shape in inputs])
     diagonals = {c for term in terms for c in term if term.count(c) > 1}
     labels = [
         tuple(c if c in output and c not in diagonals else None for c in term)
@@ -204,7 +204,7 @@ def einsum(*operands: Numbers, subscripts: Text) -> Tensor:
     >>> ops.einsum("ij,j->i", [[1, 2], [3, 4]], [10, 1])
     array([12, 34])
     """
-    inputs, output, lengths = _parse(subscripts, [x.shape for x in operands])
+    inputs, output, lengths = parse_equation(subscripts, [x.shape for x in operands])
     terms = [_distinct(x, labels, lengths) for x, labels in zip(operands, inputs, strict=True)]
 
     def needed_beside(others: Sequence[_Term]) -> set[str]:

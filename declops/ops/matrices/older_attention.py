@@ -1,4 +1,4 @@
-"""libnd4j's attention, in which the features come before the time.
+"""libnd4j's attention, in which the features come before the time. New code wants `attention`.
 
 A `mask` is [batch, keys], with 1 for a key to keep; the scores of the others are lowered by 10⁹.
 With `scaled`, the scores are divided by the root of the number of features.
@@ -13,6 +13,7 @@ from typing import Any
 from declops.base.errors import Status, require
 from declops.declaration import declare
 from declops.ops.common.checks import check_rank, check_shape
+from declops.ops.matrices.attention import attention, attention_bp
 from declops.ops.matrices.einsum import einsum
 from declops.ops.matrices.products import matmul
 from declops.ops.reductions.softmaxes import softmax
@@ -29,14 +30,29 @@ def _scale(query: Any, scaled: bool) -> float:
     return 1 / sqrt(query.shape[-2] or 1) if scaled else 1.0
 
 
+def _lowering(mask: Any, dtype: Any) -> Any:
+    return (mask.astype(dtype) - 1) * _MASKED
+
+
 def _weights(query: Any, key: Any, mask: Any, scaled: bool) -> Any:
     scores = matmul(key, query * _scale(query, scaled), transpose_x=True)
     if mask is not None:
-        by_key = mask.astype(scores.dtype).reshape(
-            (len(mask), *[1] * (query.ndim - 3), key.shape[-1], 1)
-        )
-        scores = scores + (by_key - 1) * _MASKED
+        shape = len(mask), *[1] * (query.ndim - 3), key.shape[-1], 1
+        scores = scores + _lowering(mask, scores.dtype).reshape(shape)
     return softmax(scores, axis=-2)
+
+
+def _by_time(x: Any) -> Any:
+    return (x if x.ndim == 4 else x[:, None]).mT
+
+
+def _by_feature(y: Any, like: Any) -> Any:
+    return (y if like.ndim == 4 else y[:, 0]).mT
+
+
+def _for_attention(query: Any, key: Any, value: Any, mask: Any) -> list[Any]:
+    term = None if mask is None else _lowering(mask, query.dtype)[:, None, None]
+    return [*map(_by_time, (query, key, value)), term]
 
 
 def _attention_gradient(
@@ -50,11 +66,14 @@ def _attention_gradient(
     scaled: bool,
     with_weights: bool,
 ) -> Any:
-    weights = outputs[1] if with_weights else _weights(query, key, mask, scaled)
-    of_weights = matmul(value, grads[0], transpose_x=True)
-    of_weights = of_weights + grads[1] if with_weights else of_weights
-    of_scores = weights * (of_weights - (weights * of_weights).sum(-2, keepdims=True))
     scale = _scale(query, scaled)
+    if not with_weights:
+        operands = _for_attention(query, key, value, mask)
+        found = attention_bp(*operands, None, _by_time(grads[0]), scale=scale)
+        return [_by_feature(each, query) for each in found]
+    weights = outputs[1]
+    of_weights = matmul(value, grads[0], transpose_x=True) + grads[1]
+    of_scores = weights * (of_weights - (weights * of_weights).sum(-2, keepdims=True))
     of_key = matmul(query * scale, of_scores, transpose_y=True)
     return (key * scale) @ of_scores, of_key, matmul(grads[0], weights, transpose_y=True)
 
@@ -87,8 +106,11 @@ def dot_product_attention(
     check_shape(value, query.shape[:-2] + value.shape[-2:], "value")
     if mask is not None:
         check_shape(mask, (len(query), keys), "mask")
-    weights = _weights(query, key, mask, scaled)
-    return [value @ weights, weights][: 1 + with_weights]
+    if with_weights:
+        weights = _weights(query, key, mask, scaled)
+        return [value @ weights, weights]
+    y = attention(*_for_attention(query, key, value, mask), scale=_scale(query, scaled))
+    return [_by_feature(y, query).contiguous()]
 
 
 def _heads(inputs: Any, projections: Any) -> list[Any]:

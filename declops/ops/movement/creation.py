@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from declops import ops
-from declops.base.dtypes import FLOAT32, FLOAT64, DType, floating
+from declops.base.dtypes import FLOAT32, FLOAT64, DType, floating, is_float
 from declops.base.errors import Status, require
 from declops.base.layouts import Shape
 from declops.base.scalars import integer, real
@@ -116,7 +116,7 @@ def range_(
         twice = " and ".join(name for name in given if name in read)
         require(not twice, Status.BAD_PARAMS, f"{twice} came both by position and by name")
         given |= read
-        if all(isinstance(value, int) for value in given.values()) or bounds[0].dtype.kind == "f":
+        if all(isinstance(value, int) for value in given.values()) or is_float(bounds[0].dtype):
             dtype = dtype or bounds[0].dtype
     require("stop" in given, Status.BAD_PARAMS, "stop is needed, as an argument or as an input")
     first, end, stride = given.get("start", 0), given["stop"], given.get("step", 1)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any
 
 from declops import ops
-from declops.base.dtypes import BOOL, FLOAT64, INT64, bits_of, floating
+from declops.base.dtypes import BOOL, FLOAT64, INT64, bits_of, floating, is_float
 from declops.base.errors import Status, require
 from declops.base.layouts import resolve_axis
 from declops.declaration import declare
@@ -188,7 +188,7 @@ def confusion_matrix(
         weights.ravel() if weights is not None else constant(1, INT64).broadcast_to(rows.shape)
     )
     # A narrower total would stop absorbing small weights, or wrap around.
-    cells = full(shape, 0, FLOAT64 if weights.dtype.kind == "f" else INT64).ravel()
+    cells = full(shape, 0, FLOAT64 if is_float(weights.dtype) else INT64).ravel()
     counts = scatter_add(cells, flat_positions(pairs, shape=shape), weights.astype(cells.dtype))
     dtype = dtype or (BOOL if weights.dtype == BOOL else sum_dtype(weights.dtype))
     return counts.astype(dtype).reshape(shape)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from declops.base.dtypes import FLOAT64, INT64, Array
+from declops.base.dtypes import FLOAT64, INT64, Array, is_float
 from declops.base.errors import Status, require
 from declops.declaration import declare
 from declops.op import Op
@@ -30,7 +30,7 @@ from declops.schema.annotations import Promoted, Raw
 
 def _first_occurrences(x: Tensor) -> Array:
     """For each element of a vector, the position of the first that equals it."""
-    keys, bits = x.astype(FLOAT64 if x.dtype.kind == "f" else INT64), x.size.bit_length() + 1
+    keys, bits = x.astype(FLOAT64 if is_float(x.dtype) else INT64), x.size.bit_length() + 1
     firsts, slots = empty(x.shape, INT64), full([1 << bits], -1, INT64)
     launch(
         "first_occurrences", keys.dtype, x=keys, count=x.size, slots=slots, bits=bits, firsts=firsts

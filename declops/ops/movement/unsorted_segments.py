@@ -104,7 +104,7 @@ def unsorted_segment_prod(x: Promoted, segment_ids: Raw, *, num_segments: Segmen
     >>> ops.unsorted_segment_prod([2, 20, 4], [2, 0, 2], 3)
     array([20,  1,  8])
     """
-    if x.dtype.kind != "f":
+    if not dtypes.is_float(x.dtype):
         return _combine("multiply", 1, x.astype(sum_dtype(x.dtype)), segment_ids, num_segments)
     ids = _checked(x, segment_ids, num_segments)
     product = product_by_id(_rows(x, ids).astype(dtypes.widened(x.dtype)), ids, num_segments)
@@ -114,7 +114,7 @@ def unsorted_segment_prod(x: Promoted, segment_ids: Raw, *, num_segments: Segmen
 def _extreme(mode: str, x: Tensor, ids: Tensor, count: int) -> Tensor:
     working = dtypes.UINT8 if x.dtype == dtypes.BOOL else x.dtype
     sign = -1 if mode == "max" else 1
-    largest = float(np.finfo(working).max) if working.kind == "f" else np.iinfo(working).max
+    largest = float(np.finfo(working).max) if dtypes.is_float(working) else np.iinfo(working).max
     y = _combine(mode, sign * np.inf, x.astype(dtypes.widened(working)), ids, count)
     of_nothing = constant(dtypes.cast_scalar(sign * largest, working))
     return where(_sizes(ids, y), y, of_nothing).astype(x.dtype)

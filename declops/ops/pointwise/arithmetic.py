@@ -27,8 +27,8 @@ broadcasting = partial(declare, family="broadcastable", outputs=["z"], split=spl
 
 
 def _keeping_bools(formula: str, x: Tensor, y: Tensor) -> Tensor:
-    """For `Promoted` inputs, among which bool and float16 are not widened."""
-    if x.dtype == dtypes.FLOAT16:
+    """For `Promoted` inputs, among which bools and 16-bit floats are not widened."""
+    if dtypes.is_half(x.dtype):
         wide = elementwise(formula, x.astype(dtypes.FLOAT32), y.astype(dtypes.FLOAT32))
         return wide.astype(x.dtype)
     if x.dtype == dtypes.BOOL:

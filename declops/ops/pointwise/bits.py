@@ -9,7 +9,7 @@ from functools import partial
 from typing import Annotated
 
 from declops.base import dtypes
-from declops.base.dtypes import DType
+from declops.base.dtypes import DType, is_float
 from declops.base.errors import Status, require
 from declops.declaration import declare
 from declops.ops.common.checks import check_min_rank
@@ -27,7 +27,7 @@ bitwise = partial(broadcasting, dtype_kinds="iub")
 
 def _on_bits(formula: str, x: Tensor, y: Tensor) -> Tensor:
     message = "the inputs must be integers or bools, of types that one integer type holds"
-    require("f" not in (x.dtype.kind, y.dtype.kind), Status.BAD_INPUT, message)
+    require(not (is_float(x.dtype) or is_float(y.dtype)), Status.BAD_INPUT, message)
     bits = dtypes.bits_of(x.dtype)
     # A bool is converted, since any byte but 0 is true.
     operands = [a.astype(bits if a.dtype == dtypes.BOOL else x.dtype) for a in (x, y)]

@@ -16,7 +16,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from declops.base.dtypes import DType
+from declops.base.dtypes import DType, is_float
 from declops.declaration import declare
 from declops.planning import Tensor
 from declops.schema import splitting
@@ -25,7 +25,7 @@ from declops.schema.descriptor import Trait
 
 
 def _cast_back(grad: Any, y: Any, x: Any, **_: Any) -> Any:
-    return cast(grad, dtype=x.dtype) if x.dtype.kind == y.dtype.kind == "f" else None
+    return cast(grad, dtype=x.dtype) if is_float(x.dtype) and is_float(y.dtype) else None
 
 
 conversion = partial(declare, split=splitting.elementwise, gradient=_cast_back, traits=Trait.LINEAR)
@@ -37,7 +37,7 @@ def cast(x: Raw, *, dtype: Annotated[DType, I_ARG, D_ARG]) -> Tensor:
     """`x` in another type.
 
     `dtype` is whatever `numpy.dtype` takes, or libnd4j's code: 1 for bool; 3, 5 and 6 for float16,
-    float32 and float64; 7 to 10 for int8 to int64; 11 to 14 for uint8 to uint64.
+    float32 and float64; 7 to 10 for int8 to int64; 11 to 14 for uint8 to uint64; 17 for bfloat16.
 
     >>> ops.cast([-2.75, 300.0, np.nan], dtype="int8")
     array([ -2, 127,   0], dtype=int8)

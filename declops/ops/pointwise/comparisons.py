@@ -18,9 +18,9 @@ from declops.schema.annotations import Compared, Raw
 
 def _in_one_type(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     """Two tensors of one type that compare as `x` and `y` do."""
-    common = np.result_type(x.dtype, y.dtype)
-    if common.kind != "f" or "f" in (x.dtype.kind, y.dtype.kind):
-        working = dtypes.FLOAT32 if common == dtypes.FLOAT16 else common
+    common = dtypes.promoted(x.dtype, y.dtype)
+    if not dtypes.is_float(common) or dtypes.is_float(x.dtype) or dtypes.is_float(y.dtype):
+        working = dtypes.widened(common)
         return x.astype(working), y.astype(working)
     # A signed type and uint64, which no integer type holds together.
     if x.dtype == dtypes.UINT64:
@@ -142,7 +142,7 @@ def boolean_not(x: Raw) -> Tensor:
 
 
 def _classify(formula: str, x: Tensor, *, of_integers: bool) -> Tensor:
-    if x.dtype.kind != "f":
+    if not dtypes.is_float(x.dtype):
         return constant(of_integers).broadcast_to(x.shape)
     return elementwise(formula, x.astype(dtypes.widened(x.dtype)), dtype=dtypes.BOOL)
 
@@ -184,5 +184,5 @@ def signbit(x: Raw) -> Tensor:
     >>> ops.signbit([-2.0, -0.0, 0.0])
     array([ True,  True, False])
     """
-    signed = x.reinterpret(np.dtype(f"i{x.dtype.itemsize}")) if x.dtype.kind == "f" else x
+    signed = x.reinterpret(np.dtype(f"i{x.dtype.itemsize}")) if dtypes.is_float(x.dtype) else x
     return less(signed, 0)

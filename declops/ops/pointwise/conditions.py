@@ -251,7 +251,9 @@ def _magnitude(x: Any) -> Any:
 
 def _passing(x: Any, y: Any, value: float, mode: Test) -> Any:
     """The mask of `choose`."""
-    are_whole = x.dtype.kind != "f" and (value % 1 == 0 if y is None else y.dtype.kind != "f")
+    are_whole = not dtypes.is_float(x.dtype) and (
+        value % 1 == 0 if y is None else not dtypes.is_float(y.dtype)
+    )
     if y is None:
         y = int(value) if are_whole else value
     elif y.size == 1:

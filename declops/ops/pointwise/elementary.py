@@ -13,6 +13,7 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 
 from declops import ops
+from declops.base.dtypes import is_float
 from declops.base.errors import Status, require
 from declops.declaration import declare
 from declops.ops.common.checks import check_grad
@@ -78,7 +79,7 @@ def floor(x: Numbers) -> Tensor:
     >>> ops.floor([-1.5, 1.5, 2.0])
     array([-2.,  1.,  2.])
     """
-    return elementwise("floor", x) if x.dtype.kind == "f" else x
+    return elementwise("floor", x) if is_float(x.dtype) else x
 
 
 @function(gradient=no_gradient)
@@ -88,7 +89,7 @@ def ceil(x: Numbers) -> Tensor:
     >>> ops.ceil([-1.5, 1.5, 2.0])
     array([-1.,  2.,  2.])
     """
-    return elementwise("ceil", x) if x.dtype.kind == "f" else x
+    return elementwise("ceil", x) if is_float(x.dtype) else x
 
 
 @function(gradient=no_gradient)
@@ -98,7 +99,7 @@ def trunc(x: Numbers) -> Tensor:
     >>> ops.trunc([-1.5, 1.5, 2.0])
     array([-1.,  1.,  2.])
     """
-    return elementwise("trunc", x) if x.dtype.kind == "f" else x
+    return elementwise("trunc", x) if is_float(x.dtype) else x
 
 
 @function(family="plain", gradient=no_gradient)
@@ -108,7 +109,7 @@ def rint(x: Numbers) -> Tensor:
     >>> ops.rint([0.5, 1.5, 2.5, 2.6])
     array([0., 2., 2., 3.])
     """
-    return elementwise("rint", x) if x.dtype.kind == "f" else x
+    return elementwise("rint", x) if is_float(x.dtype) else x
 
 
 def _clip_gradient(grad: Any, y: Any, x: Any, *, min_value: float, max_value: float) -> Any:
@@ -311,7 +312,7 @@ def power(x: Numbers, y: Numbers) -> Tensor:
     >>> ops.power(4.0, [-1.0, 0.5])
     array([0.25, 2.  ])
     """
-    if x.dtype.kind == "f":
+    if is_float(x.dtype):
         return elementwise("power", x, y, cost=4 * TRANSCENDENTAL)
     if y.dtype.kind == "i":
         as_indices(y, "the exponent y", low=0)

@@ -173,7 +173,7 @@ def toggle_bits(*arrays: Raw) -> list[Tensor]:
     flipped = []
     for k, x in enumerate(arrays):
         message = f"input {k} is {x.dtype}, but must hold integers or bools"
-        require(x.dtype.kind != "f", Status.BAD_INPUT, message)
+        require(not dtypes.is_float(x.dtype), Status.BAD_INPUT, message)
         bits = dtypes.bits_of(x.dtype)
         if x.dtype == dtypes.BOOL:
             flipped.append(elementwise("equal", x.reinterpret(bits), 0, dtype=x.dtype))

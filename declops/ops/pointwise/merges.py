@@ -34,7 +34,7 @@ _SUM, _MEAN, _MAXIMUM, _INDEX_OF_MAXIMUM = range(4)
 
 def _merge(mode: int, arrays: Sequence[Tensor]) -> Tensor:
     first = arrays[0]
-    has_kernel = first.dtype.kind == "f" or first.dtype == dtypes.UINT64
+    has_kernel = dtypes.is_float(first.dtype) or first.dtype == dtypes.UINT64
     working = first.dtype if has_kernel else np.promote_types(first.dtype, np.int32)
     is_index = mode == _INDEX_OF_MAXIMUM
     y = empty(first.shape, dtypes.INT64 if is_index else working, first.order)

@@ -24,7 +24,7 @@ def _divide(formula: str, dividend: Tensor, divisor: Tensor, divisor_name: str =
     def message(position: int, _: int) -> str:
         return f"{divisor_name} holds 0 at position {position}; an integer divisor must not be 0"
 
-    if divisor.dtype.kind != "f" and dividend.size and divisor.size:
+    if not dtypes.is_float(divisor.dtype) and dividend.size and divisor.size:
         bits = divisor.reinterpret(dtypes.bits_of(divisor.dtype))
         fault = Fault(Status.BAD_INPUT, message)
         launch("check_divisors", bits.dtype, y=bits, count=bits.size, fault=fault)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from declops.base.dtypes import DType
 from declops.base.layouts import round_up
-from declops.ops.common.gemm import Blocking
 from declops.ops.matrices.products import multiply_matrices
 from declops.ops.recurrences._weights import step_weights, weight_fields
 from declops.ops.reductions.reductions import reduce_sum
@@ -79,7 +78,7 @@ def _padded_gates(cells: int, dtype: DType) -> int:
     return GATES * round_up(cells, lanes_of(dtype))
 
 
-def _interleave(u: Tensor, blocking: Blocking) -> Tensor:
+def _interleave(u: Tensor, depth: int) -> Tensor:
     directions, k, cells = u.shape[0], u.shape[1], u.shape[2] // GATES
     packed = empty([directions, k * _padded_gates(cells, u.dtype)], u.dtype)
     launch(
@@ -91,7 +90,7 @@ def _interleave(u: Tensor, blocking: Blocking) -> Tensor:
         k=k,
         cells=cells,
         strides=u.strides,
-        depth=blocking.depth,
+        depth=depth,
     )
     return packed
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from declops.ops.common import gemm
+from declops.ops.common import gemm, packing
 from declops.ops.common.gemm import Blocking, Method
 from declops.planning import Strided, Tensor, empty
 
@@ -22,7 +22,7 @@ class StepWeights(NamedTuple):
 
 
 def step_weights(
-    b: Tensor | None, steps: int, batch: int, pack: Callable[[Tensor, Blocking], Tensor] = gemm.pack
+    b: Tensor | None, steps: int, batch: int, pack: Callable[[Tensor, int], Tensor] = packing.pack
 ) -> StepWeights:
     """The matrices [D, k, n], packed unless too few rows will be multiplied by them."""
     if b is None:
@@ -40,7 +40,7 @@ def step_weights(
         layout = [*b.shape[1:], *b.strides, *blocking]
         return StepWeights(Strided(b), layout, blocking.scratch_bytes(b.dtype))
     blocking = gemm.packed_blocking(state, b)
-    packed = pack(b, blocking)
+    packed = pack(b, blocking.depth)
     return StepWeights(Strided(packed), [*b.shape[1:], packed.strides[0], 0, 0, *blocking])
 
 

@@ -18,8 +18,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from declops.base.dtypes import promoted
 from declops.ops.common.checks import check_rank
 from declops.ops.movement.reshaping import permute
 from declops.ops.recurrences import _through_time
@@ -75,7 +74,7 @@ def _run(
         check_shapes(**{name + suffix: each for name, each in expected.items()})
         widths.append(units)
     check_shapes(lengths=(lengths, (batch,)))
-    dtype = np.result_type(x.dtype, *(each.h0.dtype for each in directions if each.h0 is not None))
+    dtype = promoted(x.dtype, *(each.h0.dtype for each in directions if each.h0 is not None))
     if joined:
         outputs = [empty([*leading, sum(widths)], dtype)]
         parts = [outputs[0][..., : widths[0]], outputs[0][..., widths[0] :]]

@@ -25,7 +25,9 @@ _PIECE = 1 << 15  # values; fewer are not worth a histogram of their own
 
 def _count(bins: Tensor, length: int, weights: Tensor | None = None) -> Tensor:
     """In int64 or float64. Bins from `length` on are dropped."""
-    working = dtypes.FLOAT64 if weights is not None and weights.dtype.kind == "f" else dtypes.INT64
+    working = (
+        dtypes.FLOAT64 if weights is not None and dtypes.is_float(weights.dtype) else dtypes.INT64
+    )
     piece = max(_PIECE, 16 * length)
     histograms = empty((max(-(-bins.size // piece), 1), length), working)
     launch(

@@ -1,4 +1,4 @@
-"""Layer normalisation, and its gradient.
+"""Layer and RMS normalisation, and their gradients.
 
 The mean and the variance stay accurate when the mean is large beside the spread, and the variance
 need not fit the type.
@@ -36,8 +36,35 @@ def _layer_parameter(
     return full(shape, default, x.dtype) if given is None else given
 
 
+def _normalise(
+    x: Tensor,
+    scale: Tensor | None,
+    offset: Tensor | None,
+    axis: Shape,
+    epsilon: float,
+    centres: bool,
+) -> Tensor:
+    axes = reduced_axes(axis, x.ndim)
+    rows = slices_over(x, axes, as_rows=True)
+    y = rows.empty(x.dtype)
+    launch(
+        "layer_norm",
+        x.dtype,
+        x=rows.collapse(x),
+        scale=_layer_parameter("scale", scale, 1, x, axes),
+        offset=_layer_parameter("offset", offset, 0, x, axes),
+        y=y,
+        rows=rows.outer,
+        length=rows.length,
+        epsilon=epsilon,
+        centres=centres,
+        may_overwrite=["x"],
+    )
+    return rows.restore(y)
+
+
 def _by_rows(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
-    axes = arguments["axis"] if arguments["channels_first"] is None else None
+    axes = arguments["axis"] if arguments.get("channels_first") is None else None
     x, y = splitting.except_axis(inputs[:1], outputs, {"axis": axes})[:2]
     return Split([*x, *whole(inputs[1:])], y)
 
@@ -97,27 +124,12 @@ def layer_norm(
     if channels_first is not None:
         scaled = _normalised(x, axis, epsilon) * _by_channel("scale", scale, 1, x, channels_first)
         return scaled + _by_channel("offset", offset, 0, x, channels_first)
-    axes = reduced_axes(axis, x.ndim)
-    rows = slices_over(x, axes, as_rows=True)
-    y = rows.empty(x.dtype)
-    launch(
-        "layer_norm",
-        x.dtype,
-        x=rows.collapse(x),
-        scale=_layer_parameter("scale", scale, 1, x, axes),
-        offset=_layer_parameter("offset", offset, 0, x, axes),
-        y=y,
-        rows=rows.outer,
-        length=rows.length,
-        epsilon=epsilon,
-        may_overwrite=["x"],
-    )
-    return rows.restore(y)
+    return _normalise(x, scale, offset, axis, epsilon, centres=True)
 
 
 def _by_rows_summed(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
-    forward = _by_rows(inputs[:3], outputs[:1], arguments)
-    grad = forward.inputs[0] if inputs[3] == inputs[0] else (None,) * len(inputs[3] or ())
+    forward = _by_rows(inputs[:-1], outputs[:1], arguments)
+    grad = forward.inputs[0] if inputs[-1] == inputs[0] else (None,) * len(inputs[-1] or ())
     return Split([*forward.inputs, grad], forward.inputs, "add")
 
 
@@ -133,7 +145,7 @@ def _gradients_by_channel(
 
 
 def _gradients(
-    x: Tensor, scale: Tensor | None, grad: Tensor, axis: Shape, epsilon: float
+    x: Tensor, scale: Tensor | None, grad: Tensor, axis: Shape, epsilon: float, centres: bool = True
 ) -> list[Tensor]:
     axes = reduced_axes(axis, x.ndim)
     factor, rows = _layer_parameter("scale", scale, 1, x, axes), slices_over(x, axes, as_rows=True)
@@ -151,6 +163,7 @@ def _gradients(
         rows=rows.outer,
         length=rows.length,
         piece=_GRADIENT_PIECE,
+        centres=centres,
         epsilon=epsilon,
     )
     totals = [sum_to_shape(each, [rows.length]).reshape(factor.shape) for each in sums]
@@ -192,3 +205,41 @@ def layer_norm_bp(
     if offset is not None:
         check_shape(offset, grad_offset.shape, "offset")
     return grad_x, None if scale is None else grad_scale, None if offset is None else grad_offset
+
+
+def _rms_gradient(grad: Any, y: Any, *inputs: Any, **arguments: Any) -> Any:
+    return list(rms_norm_bp(*inputs, grad, **arguments))
+
+
+@declare(inplace=True, gradient=_rms_gradient, split=_by_rows)
+def rms_norm(
+    x: Floats, scale: Floats | None = None, *, epsilon: TArg = 1e-5, axis: IArgs = (-1,)
+) -> Tensor:
+    """Normalisation of each group along `axis` by its root mean square, as in PyTorch.
+
+        y = x / sqrt(mean(x²) + epsilon) * scale
+
+    `scale` has the lengths of those axes, in ascending order of the axes.
+
+    >>> ops.rms_norm([1.0, -7.0], epsilon=0)
+    array([ 0.2, -1.4])
+    """
+    return _normalise(x, scale, None, axis, epsilon, centres=False)
+
+
+@declare(outputs=["grad_x", "grad_scale?"], backward_of=rms_norm, split=_by_rows_summed)
+def rms_norm_bp(
+    x: Floats, scale: Floats | None, grad: Floats, *, epsilon: float, axis: Shape
+) -> tuple[Tensor, Tensor | None]:
+    """The gradients of `rms_norm`. That of a scale that was not given is absent.
+
+        grad_x = (g - z * mean(g * z)) / sqrt(mean(x²) + epsilon)
+
+    Here `z` is the normalised `x`, and `g = grad * scale`.
+
+    >>> ops.rms_norm_bp([1.0, -7.0], [1.0, 1.0], [10.0, 10.0], epsilon=0)[1]
+    array([  2., -14.])
+    """
+    check_grad(grad, x)
+    grad_x, grad_scale, _ = _gradients(x, scale, grad.broadcast_to(x.shape), axis, epsilon, False)
+    return grad_x, None if scale is None else grad_scale

@@ -70,7 +70,7 @@ def _find_extremes(
     )
     require_members(x, over)
     groups = slices_over(x, over)
-    winners = groups.collapse(x.astype(dtypes.FLOAT32) if x.dtype == dtypes.FLOAT16 else x)
+    winners = groups.collapse(x.astype(dtypes.widened(x.dtype)))
     planes, length, columns = winners.shape
     positions = None
     while positions is None or length > 1:
@@ -183,7 +183,7 @@ def argamin(
 
 def selectable(x: Tensor) -> Tensor:
     """`x` in a type that the selecting kernels are built for, and that holds it exactly."""
-    wider = {"float16": "float32", "uint32": "int64"}.get(x.dtype.name, "int32")
+    wider = "float32" if dtypes.is_half(x.dtype) else "int64" if x.dtype == "uint32" else "int32"
     return x.astype(dtypes.as_dtype(wider)) if x.dtype.itemsize < 4 or x.dtype == "uint32" else x
 
 

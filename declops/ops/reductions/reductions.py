@@ -20,7 +20,7 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 
 from declops import ops
-from declops.base.dtypes import BOOL, UINT8, widened
+from declops.base.dtypes import BOOL, UINT8, is_float, widened
 from declops.base.errors import Status, require
 from declops.base.layouts import Shape
 from declops.declaration import declare
@@ -164,7 +164,7 @@ def reduce_prod(x: Promoted, *, axis: ReducedAxes = None, keepdims: KeepDims = F
     >>> ops.reduce_prod([[1, 2], [30, 40]], axis=0)
     array([30, 80])
     """
-    if x.dtype.kind != "f":
+    if not is_float(x.dtype):
         return reduced(Reducer.PRODUCT, x, axis, keepdims)
     axes = reduced_axes(axis, x.ndim)
     y = product_over(x.astype(widened(x.dtype)), axes).value().astype(x.dtype)

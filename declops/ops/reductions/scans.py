@@ -67,11 +67,11 @@ def _scan_lines(x: Tensor, slices: Slices, **options: bool) -> Tensor:
 def _scan(x: Tensor, slices: Slices, **options: bool) -> Tensor:
     dtype = sum_dtype(x.dtype)
     # The bits of an integer sum or product do not depend on the sign.
-    working = dtypes.widened(dtype) if dtype.kind == "f" else dtypes.UINT64
+    working = dtypes.widened(dtype) if dtypes.is_float(dtype) else dtypes.UINT64
     lines = slices.collapse(x)
     lines = lines.reinterpret(working) if x.dtype == dtypes.INT64 else lines.astype(working)
     y = _scan_lines(lines, slices, **options)
-    return slices.restore(y.astype(dtype) if dtype.kind == "f" else y.reinterpret(dtype))
+    return slices.restore(y.astype(dtype) if dtypes.is_float(dtype) else y.reinterpret(dtype))
 
 
 def _with_axes_gradient(grad_x: Tensor, axis_input: Tensor | None) -> list[Tensor]:

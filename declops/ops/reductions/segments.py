@@ -50,8 +50,8 @@ def _reduce_segments(how: Reducer, x: Tensor, segment_ids: Tensor, *, mean: bool
     message = f"x has {rows} rows, but there are {segment_ids.size} segment_ids"
     require(segment_ids.size == rows, Status.BAD_SHAPE, message)
     ids = as_indices(segment_ids.ravel(), "segment_ids", low=0)
-    working = dtypes.FLOAT32 if x.dtype == dtypes.FLOAT16 else sum_dtype(x.dtype)
-    if how == Reducer.PRODUCT and working.kind == "f":
+    working = dtypes.widened(sum_dtype(x.dtype))
+    if how == Reducer.PRODUCT and dtypes.is_float(working):
         return product_by_id(x.astype(working), ids, _count_segments(ids)).value().astype(x.dtype)
     y = empty((_count_segments(ids), *rest), working)
     sizes: dict[str, Any] = {"rows": rows, "segments": y.shape[0], "width": prod(rest)}

@@ -60,7 +60,7 @@ Probability: TypeAlias = Annotated[TArg, Range(0, 1)]
 def _float_type(value: Any) -> DType | None:
     if not isinstance(value, np.dtype) and value == 0:
         return None
-    if (dtype := read_dtype(value)).kind != "f":
+    if not dtypes.is_float(dtype := read_dtype(value)):
         raise ValueError
     return dtype
 
@@ -77,7 +77,7 @@ def _result_type(shape: Tensor, dtype: DType | None) -> DType:
 
 
 def _working_array(shape: Tensor, dtype: DType) -> Tensor:
-    return empty(integers_in(shape, "shape"), np.promote_types(dtype, dtypes.FLOAT32))
+    return empty(integers_in(shape, "shape"), dtypes.widened(dtype))
 
 
 def _draw(kind: int, shape: Tensor, dtype: DType, seed: int = 0, **parameters: Any) -> Tensor:
@@ -106,7 +106,7 @@ def _drop(x: Tensor | None, y: Tensor, keep: float, key: Tensor) -> Tensor:
 def _values_within(low: float, high: float, dtype: DType) -> tuple[float, float]:
     """The first and the last value of `dtype` that are in `[low, high)`, also once `high` is
     rounded; or, if there is none, the nearest to `low`."""
-    largest = float(np.finfo(dtype).max)
+    largest = dtypes.largest(dtype)
     nearest, end = (dtype.type(min(max(bound, -largest), largest)) for bound in (low, high))
     if nearest == end:
         return float(nearest), float(nearest)
@@ -138,7 +138,7 @@ def randomuniform(
     require(low <= high, Status.BAD_PARAMS, f"low is {low}, but must not exceed high, {high}")
     dtype = _result_type(shape, dtype)
     first, last = _values_within(low, high, dtype)
-    half_span = min(high, float(np.finfo(dtype).max)) / 2 - first / 2
+    half_span = min(high, dtypes.largest(dtype)) / 2 - first / 2
     return _draw(
         _UNIFORM, shape, dtype, seed, offset=first / 2, scale=half_span, low=first, high=last
     )

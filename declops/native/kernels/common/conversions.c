@@ -2,6 +2,8 @@
 // Types: numbers
 #include <declops/formula.h>
 
+#include "stored.h"
+
 #if IS_FLOAT
 // `highest` may round up to a power of two in T, so the test for it includes equality.
 #define TO_INTEGER(Target, lowest, highest)                                                      \
@@ -33,14 +35,33 @@ typedef union {
     u32 bits;
 } Single;
 
-// The nearest float16, as its bits. Integers that float32 rounds are far beyond its range.
-SCALAR_FORMULA(u16, to_f16, x) {
+// Rounding to odd first makes two roundings give the result of one.
+INLINE Single rounded_to_odd(T x) {
     Single single = {(f32)x};
-#if IS_DOUBLE
-    // Rounding to odd first makes the two roundings give the result of one.
-    single.bits -= fabs(single.value) > fabs(x);
-    single.bits |= single.value != x;
-#endif
+    if (ELEMENT_BYTES > 2 && !HAS_NARROW_FLOATS) {
+        single.bits -= fabs(single.value) > fabs((f64)x);
+        single.bits |= single.value != (f64)x;
+    }
+    return single;
+}
+
+// The next two give the nearest such number, as its bits.
+
+SCALAR_FORMULA(u16, to_bf16, x) {
+    u32 bits = rounded_to_odd(x).bits;
+    return (bits & 0x7fffffff) > 0x7f800000 ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+#if HAS_NARROW_FLOATS && VECTOR_BYTES > 16
+ROW(to_f16, x) {
+    EACH_GROUP(u16, 2 * LANES, x) UNROLL for (int k = 0; k < GROUP; k += LANES) {
+        __auto_type rounded = PASTE(X86_PREFIX, cvtps_ph)(load(from0 + k), 0);
+        memcpy(to + k, &rounded, sizeof rounded);
+    }
+}
+#else
+SCALAR_FORMULA(u16, to_f16, x) {
+    Single single = rounded_to_odd(x);
     u32 sign = single.bits >> 16 & 0x8000, size = single.bits & 0x7fffffff;
     u32 normal = (size - ((127 - 15) << 23) + 0xfff + (size >> 13 & 1)) >> 13;
     // Beside 0.5, the last bit of a float32 is worth that of a subnormal float16.
@@ -48,15 +69,17 @@ SCALAR_FORMULA(u16, to_f16, x) {
     u32 finite = size < (127 - 14) << 23 ? subnormal : normal < 0x7c00 ? normal : 0x7c00;
     return sign | (size > 0x7f800000 ? 0x7e00 : finite);
 }
+#endif
 
-#if ELEMENT_BYTES == 2 && !IS_SIGNED
-SCALAR_FORMULA(f32, from_f16, x) {
-    u32 size = x & 0x7fff;
-    Single single = {.bits = (size << 13) + ((size < 0x7c00 ? 127 - 15 : 255 - 31) << 23)};
-    single.value = size < 0x400 ? (i32)size * 0x1p-24f : single.value;
-    single.bits |= (u32)(x & 0x8000) << 16;
-    return single.value;
+// These two are built for the type of their result.
+#if HAS_NARROW_FLOATS
+INLINE void widen_row(i64 format, i64 count, T *to, const FormulaArray *x) {
+    for (i64 k = 0; k < count; k += LANES) store(to + k, load_stored(format, x->at, k * x->step));
 }
+ROW(from_f16, x) { widen_row(FLOAT16, count, result, operands); }
+ROW(from_bf16, x) { widen_row(BFLOAT16, count, result, operands); }
+
+EXPORT(formats, PLAIN, FLOAT16, BFLOAT16, INT8, INT4);
 #endif
 
 // Any byte but 0 is a true bool.
@@ -65,6 +88,7 @@ SCALAR_FORMULA(u16, bool_to_u16, x) { return x != 0; }
 SCALAR_FORMULA(u32, bool_to_u32, x) { return x != 0; }
 SCALAR_FORMULA(u64, bool_to_u64, x) { return x != 0; }
 SCALAR_FORMULA(u16, bool_to_f16, x) { return x ? 0x3c00 : 0; }
+SCALAR_FORMULA(u16, bool_to_bf16, x) { return x ? 0x3f80 : 0; }
 SCALAR_FORMULA(f32, bool_to_f32, x) { return (i32)(x != 0); }
 SCALAR_FORMULA(f64, bool_to_f64, x) { return (i32)(x != 0); }
 #endif

@@ -1,5 +1,5 @@
 // The part of the epilogue that is too long to inline.
-// Types: floats u32 u64
+// Types: floats i32 u32 u64
 #include "epilogue.h"
 
 void apply_formula(const Activation *activation, T *sums, i64 count) {

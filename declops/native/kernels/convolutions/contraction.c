@@ -10,9 +10,9 @@ enum { ROWS, TERMS, COLUMNS };
 // result of their own, `c_chunk` elements after the last, and so do the column sums `b_sums`.
 // The bias is for each group and column, or for each row if the columns are pixels. `nan_flag` is
 // set if the factor that meets the windows is not finite, and so would turn their padding into NaN.
-ARGUMENTS(Contraction, const T *a; const T *b; T *c; i64 groups; i64 rows; i64 depth; i64 columns;
-          i64 a_group; const i64 *a_rows; const i64 *a_depth; i64 is_packed; i64 b_group;
-          const i64 *b_depth; const i64 *b_columns; i64 c_group; const i64 *c_rows;
+ARGUMENTS(Contraction, const T *a; const void *b; i64 b_format; T *c; i64 groups; i64 rows;
+          i64 depth; i64 columns; i64 a_group; const i64 *a_rows; const i64 *a_depth; i64 is_packed;
+          i64 b_group; const i64 *b_depth; const i64 *b_columns; i64 c_group; const i64 *c_rows;
           const i64 *c_columns; i64 chunk; i64 c_chunk; T *b_sums; const T *bias;
           const T *residual; const i64 *activation; i64 pixels; i64 *nan_flag);
 
@@ -113,7 +113,7 @@ static Stream stream_after(const T *array, const i64 *offsets, i64 count, const 
 // use. It is one run for each column, or else for each step along the slowest axis of the terms.
 static Stream weights_after(const Contraction *args, const Block *block, const Scratch *scratch,
                             i64 k, i64 depth, i64 j) {
-    const T *b = args->b + block->group * args->b_group;
+    const T *b = (const T *)args->b + block->group * args->b_group;
     const Walk *terms = as_walk(args->b_depth);
     j += PANEL;
     if (j >= block->columns) j = 0, k += depth;
@@ -133,7 +133,7 @@ static Stream weights_after(const Contraction *args, const Block *block, const S
 static void look_ahead(Stream next[2], const Contraction *args, const Block *block,
                        const Scratch *scratch, i64 depth, i64 turns) {
     const T *a = args->a + block->group * args->a_group;
-    const T *b = args->b + block->group * args->b_group;
+    const T *b = (const T *)args->b + block->group * args->b_group;
     const T *c = args->c + block->group * args->c_group;
     i64 row = block->row, rows = block->rows, column = block->column, columns = block->columns;
     if (args->pixels == ROWS) {
@@ -184,14 +184,14 @@ static void add_terms(const Contraction *args, const Block *block, const Gathere
     for (i64 j = 0; j < whole->columns; j += PANEL) {
         i64 columns = min(PANEL, block->columns - j);
         if (args->is_packed) {
-            const T *packed = args->b + first_panel * args->depth + k * PANEL;
+            const T *packed = (const T *)args->b + first_panel * args->depth + k * PANEL;
             product.panel = packed + j * args->depth;
             product.ahead = j + PANEL < block->columns ? product.panel + PANEL * args->depth
                                                        : packed + product.ahead_count;
         } else {
-            pack_gathered(scratch->panel, args->b + block->group * args->b_group, scratch->b_steps,
-                          product.depth, scratch->b_columns + j, columns);
-            if (args->pixels == ROWS)
+            pack_stored(scratch->panel, args->b, args->b_format, block->group * args->b_group,
+                        scratch->b_steps, product.depth, scratch->b_columns + j, columns);
+            if (args->pixels == ROWS && args->b_format == PLAIN)
                 product.streams[0] = weights_after(args, block, scratch, k, product.depth, j);
         }
         if (args->nan_flag && args->pixels != COLUMNS && block->row == 0)

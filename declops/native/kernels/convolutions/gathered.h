@@ -3,6 +3,7 @@
 #ifndef DECLOPS_CONVOLUTION_GATHERED_H
 #define DECLOPS_CONVOLUTION_GATHERED_H
 
+#include "../common/stored.h"
 #include "../matrices/gemm/tile.h"
 #include "streams.h"
 
@@ -49,6 +50,11 @@ INLINE bool shares_evenly(i64 tasks) {
 #define pack_gathered TYPED(pack_gathered)
 void pack_gathered(T *panel, const T *b, const i64 *steps, i64 depth, const i64 *offsets,
                    i64 columns);
+
+// The same for weights in any format of floats, from the element `first` on.
+#define pack_stored TYPED(pack_stored)
+void pack_stored(T *panel, const void *b, i64 format, i64 first, const i64 *steps, i64 depth,
+                 const i64 *offsets, i64 columns);
 
 INLINE i64 tiles_in(i64 rows, i64 columns) {
     return ceil_div(rows, TILE_ROWS) * ceil_div(columns, PANEL);

@@ -84,9 +84,44 @@ void pack_gathered(T *panel, const T *b, const i64 *steps, i64 depth, const i64 
     }
 }
 
+// One vector of columns. Where its terms follow each other, as in the usual layout of weights,
+// they are widened a square at a time.
+INLINE void pack_narrow(const int format, T *panel, const u16 *b, const i64 *steps, i64 depth,
+                        const i64 *offsets, i64 columns) {
+    const u16 *column[LANES];
+    for (int j = 0; j < LANES; j++) column[j] = b + offsets[min(j, columns - 1)];
+    bool is_across = columns == LANES && are_adjacent(offsets);
+    for (i64 k = 0; k < depth; k++) {
+        if (!is_across && k + LANES <= depth && are_adjacent(steps + k)) {
+            Vec square[LANES];
+            UNROLL for (int j = 0; j < LANES; j++)
+                square[j] = load_stored(format, column[j], steps[k]);
+            transpose_square(square);
+            UNROLL for (int j = 0; j < LANES; j++) store(panel + (k + j) * PANEL, square[j]);
+            k += LANES - 1;
+            continue;
+        }
+        u16 gathered[LANES];
+        for (int j = 0; !is_across && j < LANES; j++) gathered[j] = column[j][steps[k]];
+        const u16 *from = is_across ? column[0] + steps[k] : gathered;
+        store(panel + k * PANEL, load_stored(format, from, 0));
+    }
+}
+
+void pack_stored(T *panel, const void *b, i64 format, i64 first, const i64 *steps, i64 depth,
+                 const i64 *offsets, i64 columns) {
+    if (!HAS_NARROW_FLOATS || format == PLAIN) {
+        pack_gathered(panel, (const T *)b + first, steps, depth, offsets, columns);
+        return;
+    }
+    for (i64 j = 0; j < columns; j += LANES)
+        pack_narrow(format == FLOAT16 ? FLOAT16 : BFLOAT16, panel + j, (const u16 *)b + first,
+                    steps, depth, offsets + j, min(columns - j, LANES));
+}
+
 // packed[g, panel, k, j] = b[g, k, panel * PANEL + j]
-ARGUMENTS(Packing, const T *b; T *packed; i64 groups; i64 depth; i64 columns; i64 b_group;
-          const i64 *b_depth; const i64 *b_columns);
+ARGUMENTS(Packing, const void *b; i64 b_format; T *packed; i64 groups; i64 depth; i64 columns;
+          i64 b_group; const i64 *b_depth; const i64 *b_columns);
 
 #define PACKED_TERMS 576
 
@@ -104,8 +139,8 @@ static void pack_blocks(const Packing *args, i64 begin, i64 end) {
         i64 group = item / panels / blocks;
         list_offsets(as_walk(args->b_depth), k, depth, steps);
         list_offsets(as_walk(args->b_columns), j, columns, offsets);
-        pack_gathered(args->packed + (group * panels * PANEL + j) * args->depth + k * PANEL,
-                      args->b + group * args->b_group, steps, depth, offsets, columns);
+        pack_stored(args->packed + (group * panels * PANEL + j) * args->depth + k * PANEL, args->b,
+                    args->b_format, group * args->b_group, steps, depth, offsets, columns);
     }
 }
 

@@ -4,6 +4,7 @@
 // infinity too far. They leave NaN wherever that may have happened, and this kernel fixes it up.
 // Types: floats
 #include "../common/epilogue.h"
+#include "../common/stored.h"
 #include "windows.h"
 
 // Each pass sums products of two of these to get the third.
@@ -13,9 +14,9 @@ EXPORT(roles, SRC, WEIGHTS, DST);
 // `result` plays `role`, and `factors` are the other two in their order. `strides` has five for
 // each role, and `residual` is laid out like the result. With `nan_flags`, only strips with NaNs
 // are redone, and only if one of these flags is set.
-ARGUMENTS(Reference, const T *const *factors; T *result; i64 role; const i64 *shape;
-          const i64 *strides; const i64 *axes; i64 batch; i64 in_channels; i64 out_channels;
-          const T *bias; const T *residual; const i64 *activation;
+ARGUMENTS(Reference, const void *const *factors; i64 weights_format; T *result; i64 role;
+          const i64 *shape; const i64 *strides; const i64 *axes; i64 batch; i64 in_channels;
+          i64 out_channels; const T *bias; const T *residual; const i64 *activation;
           const i64 *const *nan_flags; i64 nan_flag_count);
 
 typedef i64 Strides[2 + SPATIAL];
@@ -44,14 +45,16 @@ INLINE const T *factor(const Reference *args, int role) {
 
 static void add_terms(Strip *strip, Offsets at) {
     const T *common = factor(strip->args, strip->common) + at.of[strip->common];
-    const T *own = factor(strip->args, strip->own) + at.of[strip->own];
+    const T *own = factor(strip->args, strip->own);
     for (i64 k = 0, width = strip->width, stride = strip->own_stride; k < strip->terms; k++) {
         f64 x = common[k * strip->step.of[strip->common]];
-        const T *row = own + k * strip->step.of[strip->own];
-        if (stride == 1)
-            for (i64 j = 0; j < width; j++) strip->sums[j] += x * row[j];
+        i64 row = at.of[strip->own] + k * strip->step.of[strip->own];
+        i64 format = strip->args->weights_format;
+        if (stride == 1 && format == PLAIN)
+            for (i64 j = 0; j < width; j++) strip->sums[j] += x * own[row + j];
         else
-            for (i64 j = 0; j < width; j++) strip->sums[j] += x * row[j * stride];
+            for (i64 j = 0; j < width; j++)
+                strip->sums[j] += x * stored_element(format, own, row + j * stride);
     }
 }
 

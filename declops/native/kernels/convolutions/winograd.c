@@ -11,8 +11,8 @@ INLINE i64 weights_plane(i64 terms, i64 columns) {
 
 // `b_depth` walks over (kd, ic, kh, kw), and `b_columns` over the output channels of a group.
 // `peaks` is [group][vector of columns][term], and gets the largest magnitudes.
-ARGUMENTS(WinogradWeights, const T *b; T *points; T *peaks; i64 m; i64 groups; i64 terms;
-          i64 columns; i64 b_group; const i64 *b_depth; const i64 *b_columns);
+ARGUMENTS(WinogradWeights, const void *b; i64 b_format; T *points; T *peaks; i64 m; i64 groups;
+          i64 terms; i64 columns; i64 b_group; const i64 *b_depth; const i64 *b_columns);
 
 #define TERM_BLOCK 16
 #define PANEL_BYTES (9 * TERM_BLOCK * PANEL * sizeof(T))
@@ -53,7 +53,8 @@ static void transform_weight_blocks(const WinogradWeights *args, i64 begin, i64 
         i64 group = item / blocks / panels;
         list_offsets(as_walk(args->b_depth), 9 * k, 9 * terms, steps);
         list_offsets(as_walk(args->b_columns), j, columns, offsets);
-        pack_gathered(panel, args->b + group * args->b_group, steps, 9 * terms, offsets, columns);
+        pack_stored(panel, args->b, args->b_format, group * args->b_group, steps, 9 * terms,
+                    offsets, columns);
         T *points = args->points + group * side * side * plane + j * args->terms + k * PANEL;
         if (args->m == 2) transform_panel(2, points, plane, panel, terms, columns);
         else transform_panel(4, points, plane, panel, terms, columns);

@@ -189,7 +189,7 @@ INLINE i64 windows_within(const Axis *axis, i64 first, i64 m) {
 ARGUMENTS(Winograd, const T *src; const T *weights; T *dst; const i64 *axes; i64 m; i64 batch;
           i64 groups; i64 in_channels; i64 out_channels; i64 members; i64 tile_block;
           const T *bias; const T *residual; const i64 *activation; i64 *nan_flag;
-          const T *weight_peaks; const T *b; i64 b_group; const i64 *b_depth;
+          const T *weight_peaks; const void *b; i64 b_format; i64 b_group; const i64 *b_depth;
           const i64 *b_columns);
 
 #define MAX_TILES 96

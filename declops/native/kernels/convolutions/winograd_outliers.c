@@ -170,8 +170,8 @@ void convolve_patches(const Winograd *args, i64 group, const T *patches, i64 til
         for (i64 j = 0; j < columns; j += PANEL) {
             i64 width = min(PANEL, columns - j);
             list_offsets(as_walk(args->b_columns), column + j, width, tables->b_columns);
-            pack_gathered(tables->panel, args->b + group * args->b_group, tables->b_steps,
-                          product.depth, tables->b_columns, width);
+            pack_stored(tables->panel, args->b, args->b_format, group * args->b_group,
+                        tables->b_steps, product.depth, tables->b_columns, width);
             product.c = sums + j, product.columns = round_up(width, LANES);
             multiply_gathered(&product);
         }

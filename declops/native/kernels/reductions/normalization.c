@@ -1,4 +1,4 @@
-// Batch and layer normalisation.
+// Batch, layer and RMS normalisation.
 // Types: floats
 #include <declops/formula.h>
 #include <declops/wide.h>
@@ -61,12 +61,13 @@ KERNEL(standardise, Standardise) {
     PARALLEL_FOR(args->count, grain_for(1), standardise_range, args);
 }
 
+// Unless it `centres`, a row's mean is taken to be 0.
 ARGUMENTS(LayerNorm, const T *x; const T *scale; const T *offset; T *y; i64 rows; i64 length;
-          f64 epsilon);
+          f64 epsilon; i64 centres);
 
 // Each piece of rows gives one row of `scale_sums` and of `offset_sums`.
 ARGUMENTS(LayerGradient, const T *x; const T *scale; const T *grad; T *grad_x; T *scale_sums;
-          T *offset_sums; i64 rows; i64 length; i64 piece; f64 epsilon);
+          T *offset_sums; i64 rows; i64 length; i64 piece; f64 epsilon; i64 centres);
 
 // Two means over a row at once: of `first` and `second`, as expressions of `at` and `left` that
 // are 0 in spare lanes. Short sums in T, which overlap in time, go into wide ones.
@@ -100,30 +101,31 @@ INLINE Vec deviation(Normaliser row, const T *x, i64 left) {
 }
 
 // Finds the centre, and gives the variance and the mean of the rescaled deviations from it.
-INLINE f64 find_variance(Normaliser *row, const T *x, i64 length, f64 *mean) {
-    f64 means[2];
-    ROW_MEANS(means, length, load_upto(x + at, left, 0) * row->rescaling, splat(0));
+INLINE f64 find_variance(Normaliser *row, const T *x, i64 length, bool centres, f64 *mean) {
+    f64 means[2] = {0};
+    if (centres) ROW_MEANS(means, length, load_upto(x + at, left, 0) * row->rescaling, splat(0));
     row->centre = means[0] / row->rescaling;
 #define DEVIATION deviation(*row, x + at, left)
     ROW_MEANS(means, length, DEVIATION, DEVIATION * DEVIATION);
-    f64 variance = means[1] - means[0] * means[0];
-    *mean = means[0];
+    *mean = centres ? means[0] : 0;
+    f64 variance = means[1] - *mean * *mean;
     return variance < 0 ? 0 : variance;
 }
 
-static Normaliser measure_rescaled(const T *x, i64 length, f64 epsilon, T rescaling) {
+static Normaliser measure_rescaled(const T *x, i64 length, f64 epsilon, bool centres,
+                                   T rescaling) {
     Normaliser row = {.rescaling = rescaling};
-    f64 mean, variance = find_variance(&row, x, length, &mean);
+    f64 mean, variance = find_variance(&row, x, length, centres, &mean);
     f64 factor = 1 / hypot(sqrt(variance), sqrt(epsilon) * rescaling);
     return (Normaliser){row.centre, rescaling, factor, -mean * factor};
 }
 
-INLINE Normaliser measure(const T *x, i64 length, f64 epsilon) {
+INLINE Normaliser measure(const T *x, i64 length, f64 epsilon, bool centres) {
     Normaliser row = {.rescaling = 1};
-    f64 mean, variance = find_variance(&row, x, length, &mean) + epsilon;
-    if (!isfinite(variance)) return measure_rescaled(x, length, epsilon, 1 / RESCALING);
+    f64 mean, variance = find_variance(&row, x, length, centres, &mean) + epsilon;
+    if (!isfinite(variance)) return measure_rescaled(x, length, epsilon, centres, 1 / RESCALING);
     if (variance < SAFE_SQUARES && fabs(row.centre) < 1)
-        return measure_rescaled(x, length, epsilon, RESCALING);
+        return measure_rescaled(x, length, epsilon, centres, RESCALING);
     f64 factor = 1 / sqrt(variance);
     return (Normaliser){row.centre, 1, factor, -mean * factor};
 }
@@ -136,7 +138,7 @@ static void normalise_rows(const LayerNorm *args, i64 begin, i64 end) {
     const LayerNorm in = *args;
     for (i64 start = begin * in.length; start < end * in.length; start += in.length) {
         const T *x = in.x + start;
-        Normaliser row = measure(x, in.length, in.epsilon);
+        Normaliser row = measure(x, in.length, in.epsilon, in.centres);
         for (i64 at = 0, left = in.length; left > 0; at += LANES, left -= LANES) {
             __builtin_prefetch(x + in.length + at);
             Vec y = mul_add(normalised(row, x + at, left), load_upto(in.scale + at, left, 0),
@@ -152,7 +154,7 @@ KERNEL(layer_norm, LayerNorm) {
 
 INLINE void differentiate_row(const LayerGradient *in, i64 start, T *scale_sums, T *offset_sums) {
     const T *x = in->x + start, *grad = in->grad + start;
-    Normaliser row = measure(x, in->length, in->epsilon);
+    Normaliser row = measure(x, in->length, in->epsilon, in->centres);
     f64 means[2];
 #define SCALED_GRAD (load_upto(grad + at, left, 0) * load_upto(in->scale + at, left, 0))
     ROW_MEANS(means, in->length, SCALED_GRAD, SCALED_GRAD * normalised(row, x + at, left));
@@ -160,7 +162,8 @@ INLINE void differentiate_row(const LayerGradient *in, i64 start, T *scale_sums,
         __builtin_prefetch(x + in->length + at);
         __builtin_prefetch(grad + in->length + at);
         Vec z = normalised(row, x + at, left), g = load_upto(grad + at, left, 0);
-        Vec projected = mul_add(z, splat(-means[1]), SCALED_GRAD - (T)means[0]);
+        Vec centred = SCALED_GRAD - (in->centres ? (T)means[0] : 0);
+        Vec projected = mul_add(z, splat(-means[1]), centred);
         store_upto(in->grad_x + start + at, left, projected * (row.factor * row.rescaling));
         store_upto(scale_sums + at, left, mul_add(g, z, load_upto(scale_sums + at, left, 0)));
         store_upto(offset_sums + at, left, g + load_upto(offset_sums + at, left, 0));

@@ -9,10 +9,11 @@ from declops import native
 from declops.base import dtypes, layouts
 from declops.base.dtypes import DType
 from declops.base.layouts import round_up
-from declops.ops.common.gemm import panel_width
+from declops.ops.common.packing import panel_width
 from declops.ops.reductions.reductions import reduce_sum
 from declops.planning import Strided, Tensor, empty, launch
 from declops.planning.epilogue import NO_EPILOGUE, Epilogue
+from declops.planning.formats import as_stored, float_format
 from declops.planning.kernels import constants_for
 
 _KERNEL = native.constants("contraction")
@@ -60,9 +61,14 @@ def _factors(a: Tensor, b: Tensor, row_axes: int) -> dict[str, Any]:
     }
 
 
+def stored_factor(b: Tensor) -> dict[str, Any]:
+    """For `pack_stored`, which widens 16-bit floats as it packs them."""
+    return {"b": Strided(as_stored(b)), "b_format": float_format(as_stored(b))}
+
+
 def _right_factor(b: Tensor, first_column: int) -> dict[str, Any]:
     return {
-        "b": Strided(b),
+        **stored_factor(b),
         "groups": b.shape[0],
         "depth": prod(b.shape[1:first_column]),
         "columns": prod(b.shape[first_column:]),
@@ -105,7 +111,8 @@ def contract(
 ) -> None:
     """c[group, *rows, *columns] = sum(a[group, *rows, *terms] * b[group, *terms, *columns])"""
     fields = _factors(a, b, row_axes)
-    fields["b"] = fields["b"] if panels is None else panels
+    if panels is not None:
+        fields |= stored_factor(panels)
     launch(
         "contract",
         a.dtype,

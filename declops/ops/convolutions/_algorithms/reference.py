@@ -9,6 +9,7 @@ from declops.ops.convolutions._algorithms.geometry import CHANNELS_LAST, Geometr
 from declops.ops.convolutions._windows import for_kernels
 from declops.planning import Strided, Tensor, empty, launch
 from declops.planning.epilogue import NO_EPILOGUE, Epilogue
+from declops.planning.formats import as_stored, float_format
 
 _KERNEL = native.constants("roles")
 
@@ -45,10 +46,12 @@ def evaluate(
     With `nan_flags`, which a faster algorithm sets if it leaves a NaN, only redo those NaNs.
     """
     result = arrays[role]
+    arrays = [as_stored(x) if k == Role.WEIGHTS else x for k, x in enumerate(arrays)]
     launch(
         "convolve_reference",
         result.dtype,
         factors=[Strided(arrays[other]) for other in Role if other != role],
+        weights_format=float_format(arrays[Role.WEIGHTS]),
         result=Strided(result),
         role=role,
         shape=result.shape,

@@ -15,6 +15,7 @@ from declops.ops.convolutions._algorithms.contraction import (
     chunk_length,
     new_nan_flag,
     panel_columns,
+    stored_factor,
     walk,
 )
 from declops.ops.convolutions._algorithms.geometry import (
@@ -114,7 +115,7 @@ def weights_cost(geometry: Geometry, src: Tensor, diff_dst: Tensor) -> float | N
 def _weight_fields(weights: Tensor) -> dict[str, Any]:
     """The weights in their own layout, for kernels that pack them."""
     return {
-        "b": Strided(weights),
+        **stored_factor(weights),
         "b_group": weights.strides[0],
         "b_depth": walk(weights.moveaxis(3, 2), slice(2, None)),
         "b_columns": walk(weights, slice(1, 2)),

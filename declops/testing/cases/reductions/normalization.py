@@ -106,3 +106,20 @@ def layer_norm_bp(
     deviation = np.sqrt(variance(x, axis) + epsilon)
     z, g = (x - mean(x, axis)) / deviation, grad * scale
     return (g - mean(g, axis) - z * mean(g * z, axis)) / deviation, (grad * z).sum(0), grad.sum(0)
+
+
+def _rms_samples(draw: Draw) -> Iterator[Sample]:
+    yield Sample(1 + 3 * draw.normal(40, 5), draw.normal(5), epsilon=0.1)
+    yield Sample(3 * draw.normal(3, 2, 4), draw.normal(3, 4), axis=(-1, 0))
+    yield Sample(3 * draw.normal(70, 20, 30), axis=(1, 2))
+
+
+@reference(samples=_rms_samples)
+def rms_norm(x: Array, scale: Any, *, epsilon: float, axis: Any) -> Any:
+    axes = distinct_axes(axis, x)
+    y = x / np.sqrt(mean(x * x, axes) + epsilon)
+    shape = [n if a in axes else 1 for a, n in enumerate(x.shape)]
+    return y if scale is None else y * scale.reshape(shape)
+
+
+gradient_of("rms_norm")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from declops.base.dtypes import Array
+from declops.base.dtypes import Array, is_float
 from declops.testing.case import ELEMENTWISE_SHAPES, Draw, Sample, Samples, judge
 from declops.testing.comparing import TOLERANCES, assert_close, expect
 
@@ -32,7 +32,7 @@ def _expect_quantiles(
 ) -> None:
     (y,) = results
     expect(y.shape == tuple(shape.flat), f"the shape is {y.shape}")
-    expect(y.dtype == dtype if dtype else y.dtype.kind == "f", f"the type is {y.dtype}")
+    expect(y.dtype == dtype if dtype else is_float(y.dtype), f"the type is {y.dtype}")
     for probability, value in quantiles.items():
         _expect_share(y < value, probability)
 

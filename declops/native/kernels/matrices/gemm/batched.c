@@ -8,7 +8,7 @@ ARGUMENTS(Gemm, const T *a; const T *b; T *c; i64 m; i64 n; i64 k; i64 part_dept
           const i64 *batch; const i64 *a_strides; const i64 *b_strides; const i64 *blocking;
           const T *bias; const T *residual; const i64 *activation);
 
-EXPORT(gemm, PANEL, PACKING, PREPACKED, IN_PLACE, SMALL, DOTS, LONG_DOTS);
+EXPORT(gemm, PACKING, PREPACKED, IN_PLACE, SMALL, DOTS, LONG_DOTS);
 
 typedef struct {
     const Gemm *args;

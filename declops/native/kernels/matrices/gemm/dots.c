@@ -68,14 +68,6 @@ static void long_dot_block(Lines x, Lines y, i64 depth, T *c, bool accumulates) 
         }
 }
 
-static void apply_epilogue_in_place(const Product *p) {
-    for (i64 i = 0; i < p->m; i++)
-        for (i64 j = 0, at = i * p->c_stride; j < p->n; j += LANES, at += LANES)
-            store_sums(epilogue_at(p->epilogue, j, 0), load_upto(p->c + at, p->n - j, 0), p->c, at,
-                       p->n - j);
-    apply_formula_to(p);
-}
-
 void TYPED(multiply_by_dots)(const Product *p, const Blocking *blocking) {
     for (i64 k = 0; k < p->k; k += blocking->depth) {
         i64 depth = min(blocking->depth, p->k - k);
@@ -86,5 +78,5 @@ void TYPED(multiply_by_dots)(const Product *p, const Blocking *blocking) {
         else if (p->m <= p->n) dot_block(rows, columns, depth, p->c, accumulates);
         else dot_block(columns, rows, depth, p->c, accumulates);
     }
-    if (!is_plain(p->epilogue)) apply_epilogue_in_place(p);
+    apply_epilogue_in_place(p);
 }

@@ -32,6 +32,22 @@ typedef struct {
     Epilogue epilogue;
 } Product;
 
+typedef struct {
+    const T *data;
+    i64 step, panel_stride;  // to the next row, and to the next PANEL columns
+} Panels;
+
+// A row of tiles.
+typedef struct {
+    Matrix a;
+    Panels b;
+    i64 depth, columns;
+    T *c;
+    i64 c_stride;
+    bool accumulates;
+    Epilogue epilogue;
+} Strip;
+
 INLINE Matrix matrix_from(Matrix x, i64 row, i64 column) {
     x.data += row * x.row_stride + column * x.column_stride;
     return x;
@@ -69,6 +85,16 @@ INLINE void apply_formula_to(const Product *product) {
     flush_pending(&pending);
 }
 
+// For sums that were stored without it.
+INLINE void apply_epilogue_in_place(const Product *p) {
+    if (is_plain(p->epilogue)) return;
+    for (i64 i = 0; i < p->m; i++)
+        for (i64 j = 0, at = i * p->c_stride; j < p->n; j += LANES, at += LANES)
+            store_sums(epilogue_at(p->epilogue, j, 0), load_upto(p->c + at, p->n - j, 0), p->c, at,
+                       p->n - j);
+    apply_formula_to(p);
+}
+
 // With no other lines to fill a tile, the sums that hide latency are parts of the one product.
 INLINE T long_dot(const T *x, const T *y, i64 depth) {
     Vec sums[4] = {0};
@@ -86,6 +112,9 @@ INLINE T long_dot(const T *x, const T *y, i64 depth) {
 void TYPED(pack_panels)(T *panels, i64 panel_stride, Matrix b, i64 depth, i64 columns);
 // Packs `depth` columns of `a` as strips of TILE_ROWS rows, each stored by columns.
 void TYPED(pack_strips)(T *strips, Matrix a, i64 rows, i64 depth);
+
+// Passes `m` rows of A, in place, by one block of B, starting from the strip at the top.
+void TYPED(multiply_strips)(const Strip *top, i64 m);
 
 void TYPED(multiply_by_tiles)(const Product *product, const Blocking *blocking);
 void TYPED(multiply_by_dots)(const Product *product, const Blocking *blocking);

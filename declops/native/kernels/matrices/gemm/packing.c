@@ -1,6 +1,8 @@
 // Copying blocks of the operands into the order in which a tile reads them.
-// Types: floats u32 u64
+// Types: floats i32 u32 u64
 #include "gemm.h"
+
+EXPORT(panels, PANEL);
 
 // Rows are copied a few at a time, while the next few are fetched. With a stride that is a power
 // of two they all fall in one set of the cache, which has room for eight.

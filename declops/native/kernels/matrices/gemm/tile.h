@@ -48,27 +48,49 @@ INLINE Tile tile_of_zeros(TileShape shape) {
     return tile;
 }
 
-#if IS_DOUBLE
-#define FMA "vfmadd231pd"
+// Integers are multiplied as unsigned. An i32 is instead two i16, and so two terms of the sum.
+#define HOLDS_PAIRS (IS_SIGNED && !IS_FLOAT)
+
+INLINE Vec add_product(Vec sums, Vec a, Vec b) {
+#if HOLDS_PAIRS && defined(X86_PREFIX)
+    typedef long long Words __attribute__((vector_size(VECTOR_BYTES)));
+    return sums + (Vec)PASTE(X86_PREFIX, madd_epi16)((Words)a, (Words)b);
+#elif HOLDS_PAIRS
+    Vec first = (Vec)((Bits)a << 16) >> 16, other = (Vec)((Bits)b << 16) >> 16;
+    return sums + first * other + (a >> 16) * (b >> 16);
 #else
-#define FMA "vfmadd231ps"
+    return mul_add(a, b, sums);
+#endif
+}
+
+// The same in AVX2's assembly, with the factor in %2.
+#if HOLDS_PAIRS
+#define ADD_PRODUCT(sums, b) "vpmaddwd " b ", %2, %%ymm12; vpaddd %%ymm12, " sums ", " sums ";"
+#define SPARE_REGISTER "ymm12"
+#elif IS_DOUBLE
+#define ADD_PRODUCT(sums, b) "vfmadd231pd " b ", %2, " sums ";"
+#define SPARE_REGISTER
+#else
+#define ADD_PRODUCT(sums, b) "vfmadd231ps " b ", %2, " sums ";"
+#define SPARE_REGISTER
 #endif
 
 // sums[v] += factor * row[v], for each vector in a row of a tile.
 INLINE void add_to_row(Vec *sums, TileShape shape, Vec factor, const Vec *row) {
-#if IS_FLOAT && VECTOR_BYTES == 32
+#if IS_SIGNED && VECTOR_BYTES == 32
     // A tall tile takes nearly all of AVX2's registers. Unless the other three are pinned, GCC
     // moves and spills the sums in any loop that is unrolled.
     if (shape.rows > TILE_ROWS / 2 && shape.vectors == 2) {
         register Vec b0 __asm__("ymm13") = row[0], b1 __asm__("ymm14") = row[1];
         register Vec a __asm__("ymm15") = factor;
-        __asm__ volatile(FMA " %3, %2, %0; " FMA " %4, %2, %1"
+        __asm__ volatile(ADD_PRODUCT("%0", "%3") ADD_PRODUCT("%1", "%4")
                          : "+x"(sums[0]), "+x"(sums[1])
-                         : "x"(a), "x"(b0), "x"(b1));
+                         : "x"(a), "x"(b0), "x"(b1)
+                         : SPARE_REGISTER);
         return;
     }
 #endif
-    UNROLL for (int v = 0; v < shape.vectors; v++) sums[v] = mul_add(factor, row[v], sums[v]);
+    UNROLL for (int v = 0; v < shape.vectors; v++) sums[v] = add_product(sums[v], factor, row[v]);
 }
 
 // Adds the outer product of the column a[r][at] and the row of whole vectors at `b`.

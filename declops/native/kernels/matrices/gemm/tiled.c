@@ -1,23 +1,7 @@
 // The product by register tiles. A block of B stays in the second cache, and A passes by it in
 // strips of a tile's height, each of which stays in the first.
-// Types: floats u32 u64
+// Types: floats i32 u32 u64
 #include "gemm.h"
-
-typedef struct {
-    const T *data;
-    i64 step, panel_stride;  // to the next row, and to the next PANEL columns
-} Panels;
-
-// A row of tiles.
-typedef struct {
-    Matrix a;
-    Panels b;
-    i64 depth, columns;
-    T *c;
-    i64 c_stride;
-    bool accumulates;
-    Epilogue epilogue;
-} Strip;
 
 // A low tile has too few sums to hide the latency of adding to them, so several run abreast.
 #define MAX_ABREAST (8 / TILE_VECTORS)
@@ -31,7 +15,7 @@ INLINE int tiles_abreast(TileShape shape) {
 #define UNROLLED_STEPS 8
 INLINE i64 take_unrolled_steps(Tile *tile, TileShape shape, const Strip *strip, const T *b,
                                const T *later) {
-    if (!IS_FLOAT || VECTOR_BYTES != 32 || shape.rows <= TILE_ROWS / 2 ||
+    if (!IS_SIGNED || VECTOR_BYTES != 32 || shape.rows <= TILE_ROWS / 2 ||
         shape.vectors < TILE_VECTORS || strip->a.column_stride != 1 || strip->b.step != PANEL)
         return 0;
     const i64 steps = strip->depth & -UNROLLED_STEPS, pitch = strip->a.row_stride;
@@ -128,6 +112,8 @@ static void multiply_block(Strip strip, i64 m, i64 packed_rows, T *room) {
     }
     flush_pending(&pending);
 }
+
+void TYPED(multiply_strips)(const Strip *top, i64 m) { multiply_block(*top, m, 0, NULL); }
 
 static Panels panels_of(Matrix b, i64 method, i64 row, i64 depth, i64 column, i64 columns,
                         T *room) {

@@ -1,0 +1,113 @@
+// Many rows by weights [n, k], as yᵀ = w @ xᵀ. The weights are the GEMM's left factor, which needs
+// no packing: a strip of them is widened into the first cache, and meets all the columns of xᵀ.
+// Types: f32 i32
+#include "weights.h"
+
+// An item is so many lines of weights by so many rows of x, at most.
+#define LINES 96
+#define ROWS 192
+#define MAX_DEPTH 384
+#define STRIP_PITCH (MAX_DEPTH + CACHE_LINE / ELEMENT_BYTES)
+
+typedef struct {
+    T sums[LINES * ROWS], strip[TILE_ROWS * STRIP_PITCH];
+} Scratch;
+
+#define SCRATCH_BYTES sizeof(Scratch)
+EXPORT(dense, MAX_DEPTH, MIN_BLOCK, SCRATCH_BYTES);
+
+INLINE void widen_lines(const int format, T *to, i64 to_pitch, const Dense *args, i64 line,
+                        i64 lines, i64 first, i64 count) {
+    const Dense in = *args;
+    const i64 blocks = ceil_div(in.k, in.block), first_block = first / in.block;
+    for (i64 end = line + lines; line < end; line++, to += to_pitch) {
+        const char *from = line_at(&in, line) + bytes_of(format, first);
+        i64 block = line * blocks + first_block, boundary = (first_block + 1) * in.block - first;
+        for (i64 k = 0; k < count; boundary += in.block) {
+            Vec scale = has_scales(format) ? scale_at(&in, block++) : splat(1);
+            i64 stop = has_scales(format) ? min(boundary, count) : count;
+            for (; k + MIN_BLOCK <= stop; k += MIN_BLOCK)
+                UNROLL for (int v = 0; v < MIN_BLOCK; v += LANES) {
+                    Vec codes = load_stored(format, from + bytes_of(format, k), v);
+                    store(to + k + v, has_scales(format) ? codes * scale : codes);
+                }
+            for (; k < stop; k += LANES)
+                store(to + k, load_stored_upto(format, from, k, stop - k) * scale);
+        }
+    }
+}
+
+void TYPED(widen_lines)(T *to, i64 to_pitch, const Dense *in, i64 line, i64 lines, i64 first,
+                        i64 count) {
+    if (!IS_FLOAT || in->format == INT8)
+        widen_lines(INT8, to, to_pitch, in, line, lines, first, count);
+    else if (in->format == INT4) widen_lines(INT4, to, to_pitch, in, line, lines, first, count);
+    else WITH_FLOAT_FORMAT(in->format, widen_lines, to, to_pitch, in, line, lines, first, count);
+}
+
+static void multiply_widened(Strip strip, const Dense *in, i64 line, i64 lines, i64 k, T *room) {
+    strip.a = (Matrix){room, STRIP_PITCH, 1};
+    for (i64 end = line + lines; line < end; line += TILE_ROWS) {
+        i64 rows = min(TILE_ROWS, end - line);
+        TYPED(widen_lines)(room, STRIP_PITCH, in, line, rows, k, strip.depth);
+        for (i64 r = TILE_ROWS; r < 2 * TILE_ROWS; r++)
+            for (i64 at = 0; at < bytes_of(in->format, strip.depth); at += CACHE_LINE)
+                __builtin_prefetch(line_at(in, line + r) + bytes_of(in->format, k) + at, 0, 2);
+        TYPED(multiply_strips)(&strip, rows);
+        strip.c += TILE_ROWS * strip.c_stride;
+    }
+}
+
+static void store_transposed(const Product *y, const T *sums, i64 pitch) {
+    for (i64 i = 0; i < y->m; i += LANES)
+        for (i64 j = 0; j < y->n; j += LANES) {
+            Vec square[LANES];
+            UNROLL for (int r = 0; r < LANES; r++) square[r] = load(sums + (j + r) * pitch + i);
+            transpose_square(square);
+            UNROLL for (int r = 0; r < LANES; r++)
+                if (i + r < y->m)
+                    store_upto(y->c + (i + r) * y->c_stride + j, y->n - j, square[r]);
+        }
+    apply_epilogue_in_place(y);
+}
+
+typedef struct {
+    const Dense *in;
+    i64 rows, lines;  // of an item
+} Job;
+
+// `x` is packed, as the transposed right factor.
+static void multiply_items(const Job *job, i64 item, i64 end) {
+    const Dense *in = job->in;
+    Scratch *scratch = declops_thread_scratch();
+    for (i64 across = ceil_div(in->n, job->lines); item < end; item++) {
+        i64 row = item / across * job->rows, rows = min(job->rows, in->m - row);
+        i64 line = item % across * job->lines, lines = min(job->lines, in->n - line);
+        for (i64 k = 0; k < in->k; k += in->depth) {
+            i64 depth = min(in->depth, in->k - k);
+            Strip strip = {
+                .b = {in->x + k * round_up(in->m, PANEL) + row * depth, PANEL, depth * PANEL},
+                .depth = depth,
+                .columns = round_up(rows, LANES),
+                .c = scratch->sums,
+                .c_stride = job->rows,
+                .accumulates = k > 0,
+            };
+            if (in->format == PLAIN) {
+                strip.a = (Matrix){(const T *)line_at(in, line) + k, in->pitch / ELEMENT_BYTES, 1};
+                TYPED(multiply_strips)(&strip, lines);
+            } else multiply_widened(strip, in, line, lines, k, scratch->strip);
+        }
+        Product part = part_of(in, row, rows, line, lines);
+        store_transposed(&part, scratch->sums, job->rows);
+    }
+}
+
+KERNEL(dense_by_tiles, Dense) {
+    i64 rows = round_up(ceil_div(args->m, ceil_div(args->m, ROWS)), PANEL);
+    i64 down = ceil_div(args->m, rows), items = down * ceil_div(args->n, LINES);
+    bool is_even = items % declops_team_size() == 0 && args->n % LINES == 0;
+    Job job = {args, rows, is_even || items >= 16 * declops_team_size() ? LINES : LINES / 2};
+    i64 grain = grain_for(job.lines * rows * args->k / 16);
+    PARALLEL_FOR(down * ceil_div(args->n, job.lines), grain, multiply_items, &job);
+}

@@ -73,8 +73,8 @@ threadpools.announce()
 
 
 def __getattr__(name: str) -> Any:
-    """Graphs, primitives and the validation suite load at first use, to keep the import quick."""
-    if name in ("authoring", "testing"):
+    """What not every program needs loads at first use, to keep the import quick."""
+    if name in ("authoring", "onnx", "testing"):
         return importlib.import_module(f"declops.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'declops' has no attribute {name!r}")

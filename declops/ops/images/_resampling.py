@@ -37,13 +37,23 @@ _ROUNDINGS: dict[str, Callable[[Array], Any]] = {
 }
 
 
+class Placement(NamedTuple):
+    """Output i lies at (i + shift) * above / below + offset. `scale` is only for antialiasing."""
+
+    shift: float
+    above: float
+    below: float
+    offset: float
+    scale: float
+
+
 class Sampling(NamedTuple):
     """How an axis of `length` elements becomes one of `size`."""
 
     length: int
     size: int
     method: str
-    mode: str = "asymmetric"  # or "half_pixel", "centre" or "align_corners"
+    mode: str | Placement = "asymmetric"  # or "half_pixel", "centre" or "align_corners"
     rounding: str = "floor"
     coefficient: float = -0.5
     antialias: bool = False
@@ -57,6 +67,8 @@ class Sampling(NamedTuple):
 
     def positions(self) -> Any:
         """Where each output lies in the input. One division leaves wholes and halves exact."""
+        if isinstance(at := self.mode, Placement):
+            return (np.arange(self.size) + at.shift) * at.above / at.below + at.offset
         above, below = self.ratio
         halves = 2.0 * np.arange(self.size) + (self.mode in ("half_pixel", "centre"))
         return (halves * above - below * (self.mode == "half_pixel")) / (2 * below)
@@ -88,7 +100,8 @@ class Sampling(NamedTuple):
             ends = np.minimum((sources + 1) * below, starts + above)
             return sources, (ends - np.maximum(sources * below, starts)).clip(0)
         (radius, weight), centres = self._filter(), self.positions()[:, None]
-        spread = max(above / below, 1) if self.antialias else 1
+        shrinking = 1 / self.mode.scale if isinstance(self.mode, Placement) else above / below
+        spread = max(shrinking, 1) if self.antialias else 1
         sources = np.ceil(centres - radius * spread).astype(INT64) + np.arange(
             ceil(2 * radius * spread) + 1
         )

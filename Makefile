@@ -31,6 +31,7 @@ docs: build $(VENV)/with-docs
 
 # make bench GROUP=elementwise
 bench: build $(VENV)/with-bench
+	@$(BIN)/python -m pip install $(PIP_OPTIONS) --no-deps openvino  # so without its telemetry
 	$(BIN)/python -m benchmarks $(GROUP)
 
 wheel: build

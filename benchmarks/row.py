@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks import groups
 
-LIBRARIES = ("declops", "torch", "onnxruntime", "jax", "numexpr", "numpy")
+LIBRARIES = ("declops", "torch", "onnxruntime", "openvino", "jax", "numexpr", "numpy")
 
 
 class Variant(NamedTuple):

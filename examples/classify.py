@@ -23,12 +23,12 @@ MEAN, DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0
 
 def resnet18(weights, images):
     def layer(x, conv, norm, stride=1):
-        """A convolution with its batch normalisation folded in. NumPy does that once, since only
-        `x` is traced."""
-        scale = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + 1e-5)
-        bias = weights[f"{norm}.bias"] - weights[f"{norm}.running_mean"] * scale
-        kernel = weights[f"{conv}.weight"] * scale[:, None, None, None]
-        return ops.conv2d(x, kernel, bias, strides=stride, padding=kernel.shape[-1] // 2)
+        kernel, fields = (
+            weights[f"{conv}.weight"],
+            ("running_mean", "running_var", "weight", "bias"),
+        )
+        y = ops.conv2d(x, kernel, strides=stride, padding=kernel.shape[-1] // 2)
+        return ops.batchnorm(y, *[weights[f"{norm}.{field}"] for field in fields], axis=1)
 
     def block(x, name):
         stride = 2 if f"{name}.downsample.0.weight" in weights else 1

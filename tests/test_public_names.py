@@ -6,12 +6,14 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+import onnx
 import pytest
 
 import declops
 from declops import MemoryDesc, Status, authoring, ops, registry, testing
 
 PAGE = (Path(__file__).parents[1] / "docs/api.md").read_text()
+IDENTITY = '<opset_import: ["": 21]> g (float x) => (float x) {}'
 
 
 def table(heading):
@@ -59,6 +61,7 @@ def test_objects_have_the_members_that_are_listed():
         testing.Draw(0),
         testing.Sample(),
         testing.Report(""),
+        model := declops.onnx.load(onnx.parser.parse_model(IDENTITY)),
     ]
     assert table("Members") == {type(each).__name__: members(each) for each in named_by_class} | {
         "an op": members(ops.relu),
@@ -66,6 +69,7 @@ def test_objects_have_the_members_that_are_listed():
         "an op's descriptor": members(ops.relu.descriptor),
         "an input or an output in it": members(ops.relu.descriptor.inputs[0]),
         "an argument in it": members(ops.relu.descriptor.t_args[0]),
+        "an input or an output of it": members(model.get_inputs()[0]),
         "the registry": members(registry),
         "a primitive descriptor": members(pd),
         "a compiled function": members(compiled),

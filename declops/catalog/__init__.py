@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from declops.catalog import entries, numpy_page, pages, plots, stub
+from declops.catalog import entries, numpy_page, onnx_page, pages, plots, stub
 from declops.catalog.topics import NOTICE, builtin_topics, name_index
 
 _PAGES = Path("docs/ops")
@@ -17,6 +17,7 @@ def generate(root: Path) -> Iterator[tuple[Path, str]]:
     yield root / "op_catalog.yaml", entries.catalog(every_op)
     yield root / _PAGES / "index.md", pages.index(topics)
     yield root / _PAGES.with_name("numpy-functions.md"), numpy_page.page()
+    yield root / _PAGES.with_name("onnx-operators.md"), onnx_page.page()
     for topic in topics:
         yield root / _PAGES / f"{topic.name}.md", pages.page(topic)
     for op in filter(plots.has_plot, every_op):

@@ -68,8 +68,8 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("filter", nargs="?", default="", help="words of a name, alias or topic")
     command.set_defaults(action=lambda options: browsing.list_ops(options.filter))
 
-    command = commands.add_parser("doc", help="show an op's manual page")
-    command.add_argument("name", help="a name, an alias or a hash")
+    command = commands.add_parser("doc", help="show an op's manual page, or what a model holds")
+    command.add_argument("name", help="an op's name, alias or hash; or an .onnx file")
     command.set_defaults(action=lambda options: browsing.show_doc(options.name))
 
     command = commands.add_parser("info", help="show the version, instruction set and threads")
@@ -77,11 +77,11 @@ def _parser() -> argparse.ArgumentParser:
 
     command = commands.add_parser(
         "run",
-        help="run an op on numbers or on files of them",
+        help="run an op or a model on numbers or on files of them",
         description=running.__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    command.add_argument("name", help="a name, an alias or a hash")
+    command.add_argument("name", help="an op's name, alias or hash; or an .onnx file")
     command.add_argument("words", nargs=argparse.REMAINDER, metavar="INPUT ... --ARGUMENT VALUE")
     command.set_defaults(action=lambda options: running.run(options.name, options.words))
 

@@ -4,20 +4,16 @@ import importlib.util
 import shutil
 import sys
 import textwrap
-from collections.abc import Sequence
 from pathlib import Path
 
 from declops import catalog
 from declops.base.op_table import hint_for
 from declops.catalog import pages
 from declops.catalog.topics import summary
+from declops.cli import models
 from declops.cli.errors import UsageError, find_op
+from declops.cli.writing import aligned
 from declops.registry import registry
-
-
-def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def list_ops(text: str) -> None:
@@ -34,6 +30,9 @@ def list_ops(text: str) -> None:
 
 
 def show_doc(name: str) -> None:
+    if models.is_model(name):
+        models.describe(name)
+        return
     op = find_op(name)
     blocks = [pages.call_text(op), op.descriptor.doc]
     if rows := pages.argument_rows(op.descriptor):
@@ -48,8 +47,8 @@ def show_doc(name: str) -> None:
 
 
 def write_docs(root: Path, only_check: bool) -> None:
-    if not importlib.util.find_spec("yaml"):
-        raise UsageError("writing the catalog needs PyYAML: pip install pyyaml")
+    if not all(map(importlib.util.find_spec, ["yaml", "onnx"])):
+        raise UsageError("writing the docs needs PyYAML and onnx: pip install pyyaml onnx")
     changes = catalog.outdated(root)
     if only_check and changes:
         raise UsageError(f"out of date, so run `declops docs`: {', '.join(map(str, changes))}")

@@ -1,8 +1,9 @@
-"""Run an op, and print each output as a line of JSON (with NaN and Infinity).
+"""Run an op or an ONNX model, and print each output as a line of JSON (with NaN and Infinity).
 
   declops run softmax "[1, 2, 3]"
   declops run lrelu x.npy --alpha 0.1 --out y.npy
   declops run reduce_sum x.npy --axis 0,2 --keepdims
+  declops run model.onnx x.npy --mask mask.npy
 
 An input is numbers, as JSON or as NumPy prints them; or a .npy, .npz, .json, .csv or .txt file; or
 - for standard input. Beside the op's own arguments there are:
@@ -18,6 +19,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from declops.cli import models
 from declops.cli.browsing import show_doc
 from declops.cli.errors import UsageError, find_op
 from declops.cli.reading import read_input, read_literal
@@ -57,6 +59,9 @@ def _parse(op: Op[Any], words: Sequence[str]) -> tuple[list[Any], dict[str, Any]
 def run(name: str, words: Sequence[str]) -> None:
     if "--help" in words or "-h" in words:
         show_doc(name)
+        return
+    if models.is_model(name):
+        models.run(name, words)
         return
     op = find_op(name)
     if op.descriptor.family in ("list", "logic"):

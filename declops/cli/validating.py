@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from tqdm import tqdm
 
 from declops import testing
-from declops.cli.browsing import aligned
 from declops.cli.errors import UsageError, find_op
+from declops.cli.writing import aligned
 from declops.registry import registry
 from declops.testing.checks import CHECKS
 

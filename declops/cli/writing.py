@@ -16,6 +16,11 @@ from declops.cli.errors import UsageError
 _DELIMITERS = {".csv": ",", ".tsv": "\t", ".txt": " "}
 
 
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
 def as_json(result: Any) -> str:
     return json.dumps(None if result is None else np.asarray(result).tolist())
 

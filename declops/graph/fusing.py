@@ -1,4 +1,4 @@
-"""Choosing epilogues: the additions and the activation that join the product before them."""
+"""Choosing epilogues: the scale, additions and activation that join the product before them."""
 
 from __future__ import annotations
 
@@ -16,7 +16,13 @@ from declops.planning import Tensor
 from declops.planning.epilogue import Epilogue
 from declops.schema.descriptor import Trait
 
-_FUSING_TRAITS = {Trait.TAKES_EPILOGUE, Trait.TRANSPOSE, Trait.ADDITION, Trait.ACTIVATION}
+_FUSING_TRAITS = {
+    Trait.TAKES_EPILOGUE,
+    Trait.TRANSPOSE,
+    Trait.MULTIPLICATION,
+    Trait.ADDITION,
+    Trait.ACTIVATION,
+}
 
 
 class Fusion(NamedTuple):
@@ -43,7 +49,7 @@ class Fusion(NamedTuple):
             call = call_of(node)
             if Trait.TRANSPOSE in node.operation.traits:
                 axes = [axes[k] for k in call.arguments["axis"] or reversed(order)]
-            elif Trait.ADDITION in node.operation.traits:
+            elif Trait.ACTIVATION not in node.operation.traits:
                 terms.append(_Term(_other_input(node, x), call.arguments.get("axis"), tuple(axes)))
             else:
                 activation = call
@@ -51,17 +57,21 @@ class Fusion(NamedTuple):
         host, count, dtype = call_of(self.host), len(self.host.inputs), x.aval.dtype
         shape, places = _shape_of(self.host.outputs[0]), tuple(term[1:] for term in terms)
 
+        is_scaled = Trait.MULTIPLICATION in self.followers[0].operation.traits
+
         def planner(tensors: list[Any]) -> list[Tensor]:
             pairs = zip([y.astype(dtype) for y in tensors[count:]], places, strict=True)
-            bias, residual, *_ = *[_placed(y, *place, shape) for y, place in pairs], None, None
+            placed = [_placed(y, *place, shape) for y, place in pairs]
+            scale = placed.pop(0) if is_scaled else None
+            bias, residual, *_ = *placed, None, None
             activate = (
                 functools.partial(activation.op, **activation.arguments) if activation else None
             )
-            arguments = {**host.arguments, "epilogue": Epilogue(bias, residual, activate)}
+            arguments = {**host.arguments, "epilogue": Epilogue(bias, residual, activate, scale)}
             return [host.op._expand(tensors[:count], arguments)[0].transpose(axes)]
 
         inputs = look_up([*self.host.inputs, *(term.item for term in terms)], known)
-        key = host.key, places, activation and activation.key, *axes
+        key = host.key, places, is_scaled, activation and activation.key, *axes
         (result,) = find_fragment(key, planner, inputs).add_to_plan(inputs, self.host)
         assert result is not None
         return result
@@ -117,6 +127,8 @@ def _can_follow(fusion: Fusion, node: Node) -> bool:
     (x,) = fusion.last.outputs
     if node.outputs[0].aval.dtype != x.aval.dtype:
         return False
+    if Trait.MULTIPLICATION in node.operation.traits:
+        return not fusion.followers and _can_scale_weights(fusion.host, node)
     if Trait.ADDITION not in node.operation.traits:
         return Trait.ACTIVATION in node.operation.traits or Trait.TRANSPOSE in node.operation.traits
     is_the_vector = "axis" in call_of(node).arguments and x is not node.inputs[0]
@@ -124,11 +136,19 @@ def _can_follow(fusion: Fusion, node: Node) -> bool:
         return False
     # An epilogue has room for one term of any shape, and for a vector.
     earlier = [each for each in fusion.followers if Trait.ADDITION in each.operation.traits]
-    return not earlier or (len(earlier) == 1 and any(map(_adds_a_vector, [*earlier, node])))
+    return not earlier or (len(earlier) == 1 and any(map(_has_a_vector, [*earlier, node])))
 
 
-def _adds_a_vector(addition: Node) -> bool:
-    shapes = map(_shape_of, addition.inputs)
+def _can_scale_weights(host: Node, product: Node) -> bool:
+    """If they and the factors are constants, so that it is done once."""
+    factors = _other_input(product, host.outputs[0])
+    are_fixed = Value not in map(type, [factors, *host.inputs[1:]])
+    fits = are_fixed and host.outputs[0].aval == product.outputs[0].aval and _has_a_vector(product)
+    return fits and Trait.SCALES_WEIGHTS in host.operation.traits
+
+
+def _has_a_vector(node: Node) -> bool:
+    shapes = map(_shape_of, node.inputs)
     return any(sum(length > 1 for length in shape) <= 1 for shape in shapes)
 
 

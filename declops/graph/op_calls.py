@@ -1,6 +1,7 @@
 """Calls of ops as operations of a graph."""
 
 import contextlib
+import copy
 import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,7 +12,7 @@ from declops.base import dtypes, layouts
 from declops.base.arrays import PYTHON_SCALARS, as_array
 from declops.base.cache import Cache
 from declops.base.dtypes import Array
-from declops.base.errors import OpError, Status, require
+from declops.base.errors import OpError, Status, naming, require
 from declops.base.op_table import op_table
 from declops.base.rng import Replay, replayed, replaying
 from declops.graph.fragments import Fragment, find_fragment
@@ -58,6 +59,7 @@ class OpCall(Operation):
 
     avals: list[AbstractValue]
     absent: list[bool]  # the optional inputs that were left out
+    _lengths: list[int]
 
     def __init__(self, op: Op[Any], arguments: Mapping[str, Any], key: Any = None) -> None:
         self.name, self.op, self.arguments = op.name, op, arguments
@@ -77,14 +79,29 @@ class OpCall(Operation):
         key: tuple[Any, ...] = self.key, *described
         if call := _specialised.get(key):
             return call
-        call = type(self)(self.op, self.arguments, self.key)
-        try:
-            call._learn(inputs)
-        except OpError as error:
-            error._op_name = self.name
-            raise
+        # All that an elementwise op asks of lengths is which are equal. So it need not be planned
+        # for each new one, when an idiom or an epilogue may yet take its place.
+        is_elementwise = Trait.ELEMENTWISE in self.op.descriptor._traits
+        lengths, pattern = _pattern_of(described) if is_elementwise else ([], ())
+        if lengths and (call := _specialised.get((self.key, pattern))):
+            call = call._for_lengths(lengths)
+        else:
+            call = type(self)(self.op, self.arguments, self.key)
+            with naming(self.name):
+                call._learn(inputs)
+            if lengths and call.is_pure and not call.inputs_read:
+                call._lengths = lengths
+                _specialised.put((self.key, pattern), call, 1024)
         if not call.inputs_read:
             _specialised.put(key, call, 512 + 128 * (len(key) + len(call.avals)))
+        return call
+
+    def _for_lengths(self, lengths: list[int]) -> "OpCall":
+        call, new = copy.copy(self), dict(zip(self._lengths, lengths, strict=True))
+        call.avals = [
+            y._replace(shape=y.shape and tuple([new.get(n, n) for n in y.shape]))
+            for y in self.avals
+        ]
         return call
 
     def infer(self, inputs: Sequence[Any]) -> list[AbstractValue]:
@@ -182,6 +199,19 @@ class OpCall(Operation):
         declared = self.op.descriptor.arguments
         changed = [a.name for a in declared if repr(self.arguments[a.name]) != repr(a.default)]
         return [f"{name}={self.arguments[name]!r}" for name in changed]
+
+
+def _pattern_of(described: Sequence[Any]) -> tuple[list[int], tuple[Any, ...]]:
+    """The distinct lengths above 1, and the inputs with those numbered."""
+    numbers: dict[int, int] = {}
+
+    def numbered(shape: Any) -> Any:
+        return shape and tuple(
+            [n if n < 2 else numbers.setdefault(n, 2 + len(numbers)) for n in shape]
+        )
+
+    pattern = [(numbered(x[0]), *x[1:]) if isinstance(x, tuple) else x for x in described]
+    return list(numbers), tuple(pattern)
 
 
 def _in_c_order(value: Value) -> Tensor:

@@ -22,7 +22,7 @@ Scope: TypeAlias = MutableMapping[str, Any]
 
 _MAX_FOLDED_BYTES = 4 << 30  # beyond what the model stores; the rest waits for the run
 # What NumPy and Python raise when a node's inputs or attributes make no sense.
-_SYMPTOMS = ValueError, TypeError, LookupError, ArithmeticError, AttributeError, MemoryError
+SYMPTOMS = ValueError, TypeError, LookupError, ArithmeticError, AttributeError, MemoryError
 
 
 class Node(NamedTuple):
@@ -44,9 +44,9 @@ class Node(NamedTuple):
             results = self.function(*map(scope.__getitem__, self.inputs), **bodies)
         except ContentsNeeded:
             raise
-        except _SYMPTOMS as error:
+        except SYMPTOMS as error:
             status = error.status if isinstance(error, OpError) else Status.BAD_GRAPH
-            raise OpError(status, f"{self.label}: {error or type(error).__name__}") from error
+            raise OpError(status, f"{self.label}: {str(error) or type(error).__name__}") from error
         results = results if isinstance(results, list | tuple) else (results,)
         for name, y in itertools.zip_longest(self.outputs, results):
             if name and y is None:
@@ -113,6 +113,7 @@ class Importer:
         self.unsupported = dict[str, None]()  # as an ordered set
         self.counts = collections.Counter[str]()  # of the operators
         self._source, self._calls, self._budget = source, itertools.count(), _MAX_FOLDED_BYTES
+        self._hoisted: list[Node] = []
         self._functions = {(f.domain, f.name, f.overload): f for f in source.model.functions}
 
     def model(self) -> Graph:
@@ -151,17 +152,20 @@ class Importer:
             call.name(x.name): self._noting(self._source.array, x) for x in graph.initializer
         }
         inputs = [name for x in graph.input if (name := call.name(x.name)) not in constants]
-        own, nodes = {"", *inputs, *constants}, []
+        own, nodes = {"", *inputs, *constants}, list[Node]()
         visible = outer | own
         for node, where in self._written_out(graph.node, call):
             label = f"{shown(full_name(node))[1:-1]}{f' {shown(node.name)}' * bool(node.name)}"
             for name in map(where.name, node.input):
                 message = f"{label} reads {shown(name)}, which no earlier node gives"
                 require(name in visible, Status.BAD_GRAPH, message)
-            nodes += self._noting(self._nodes, node, where, label, visible) or []
+            for each in self._noting(self._nodes, node, where, label, visible) or []:
+                is_outer = type(each.function) is _Preparing and each.inputs[0] not in own
+                (self._hoisted if is_outer else nodes).append(each)
             for name in filter(None, map(where.name, node.output)):
                 require(name not in own, Status.BAD_GRAPH, f"{label} gives {shown(name)} again")
-                own.add(name), visible.add(name)  # type: ignore[func-returns-value]
+                own.add(name)
+                visible.add(name)
         outputs = [call.name(y.name) for y in graph.output]
         for name in outputs:
             require(
@@ -204,7 +208,9 @@ class Importer:
         name, opset = full_name(node), call.opsets.get(node.domain.removesuffix("ai.onnx"), 1)
         self.counts[name] += 1
         protos = call.attributes_of(node)
+        earlier, self._hoisted = self._hoisted, []
         bodies = {k: self._graph(x.g, call, visible) for k, x in protos.items() if x.HasField("g")}
+        nodes, self._hoisted = self._hoisted, earlier
         entry = entry_for(name, opset)
         _check_opset(name, opset)
         attributes = {k: self._value(x) for k, x in protos.items() if k not in bodies}
@@ -214,11 +220,10 @@ class Importer:
         function = _bound(entry, name, len(inputs), outputs, attributes, bodies)
         if entry.function is None or name in _PARTLY_COMPOSITE:
             function = _Composite(function, name, protos, outputs, opset)
-        nodes = []
         for k, prepare in entry.prepared.items():
             if k < len(inputs) and inputs[k]:
                 source, inputs[k] = inputs[k], f"{inputs[k]}\0{prepare.__name__}{attributes}"
-                step = functools.partial(_prepared, prepare, attributes)
+                step = _Preparing(prepare, attributes=attributes)
                 nodes.append(Node(step, [source], [inputs[k]], label))
         return [
             *nodes,
@@ -274,8 +279,8 @@ class _Random(functools.partial[Any]):
     """Marks a function that is not to be folded."""
 
 
-def _prepared(prepare: Callable[..., Any], attributes: Mapping[str, Any], x: Any) -> Any:
-    return prepare(x, attributes)
+class _Preparing(functools.partial[Any]):
+    """Marks a function that moves out to the graph of its input, so that branches share it."""
 
 
 def _needed(nodes: Sequence[Node], outputs: Sequence[str]) -> list[Node]:

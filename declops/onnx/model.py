@@ -7,13 +7,14 @@ import numpy as np
 from onnx import ValueInfoProto
 
 from declops.base.arrays import as_array
+from declops.base.dtypes import is_float
 from declops.base.errors import OpError, Status, require
 from declops.graph.ir import AbstractValue
 from declops.graph.late import late
 from declops.graph.refusals import ContentsNeeded
 from declops.graph.traced import Traced
 from declops.graph.tracing import current_tracer
-from declops.onnx.graphs import Body, Importer
+from declops.onnx.graphs import SYMPTOMS, Body, Importer
 from declops.onnx.reading import Source, dtype_of, read, shown, type_name
 from declops.onnx.stages import Stages
 
@@ -94,10 +95,9 @@ class Model:
         (name, shape, _), dtype = self._inputs[k], self._dtypes[k]
         x = given if type(given) is Traced else as_array(given, shown(name))
         # Python's numbers have no type of their own.
-        if isinstance(given, list | tuple | int | float) and np.can_cast(
-            x.dtype, dtype, "same_kind"
-        ):
-            x = x.astype(dtype)
+        if isinstance(given, list | tuple | int | float):
+            with np.errstate(all="ignore"):
+                x = x.astype(dtype) if is_float(dtype) or (x.astype(dtype) == x).all() else x
         subject, is_fixed = shown(name), [type(n) is int for n in shape]
         if x.dtype != dtype:
             message = f"{subject} holds {x.dtype}, but the model takes {dtype}; use .astype"
@@ -127,4 +127,9 @@ def load(source: Any) -> Model:
 
     An `OpError` says what is wrong with the file, or names all that it uses and that cannot be run.
     """
-    return Model(read(source))
+    try:
+        return Model(read(source))
+    except OpError:
+        raise
+    except SYMPTOMS as error:
+        raise OpError(Status.BAD_GRAPH, f"the model is damaged: {shown(error)}") from error

@@ -97,7 +97,7 @@ class Source(NamedTuple):
             fits = 0 <= offset <= path.stat().st_size - size
             require(fits, Status.BAD_INPUT, f"{subject}, which is too short; it may be truncated")
             file.seek(offset)
-            return file.read(size)
+            return bytes(file.read(size))
 
 
 def frozen(array: Array) -> Array:
@@ -121,7 +121,8 @@ def _parsed(data: bytes, name: str) -> ModelProto:
     is_page = data[:64].lstrip().lower().startswith((b"<!doctype", b"<html"))
     require(not is_page, Status.BAD_INPUT, f"{name} is a web page, and not the model that it shows")
     try:
-        return ModelProto.FromString(data)
+        (model := ModelProto()).ParseFromString(data)
+        return model
     except DecodeError:
         message = f"{name} is truncated, is nested too deeply, or is no ONNX model"
         raise OpError(Status.BAD_INPUT, message) from None
@@ -146,6 +147,8 @@ def read(given: Any) -> Source:
     require(isinstance(given, ModelProto), Status.BAD_INPUT, message)
     message = f"{name} has no graph or no opset, so it is truncated or is no ONNX model"
     require(given.HasField("graph") and given.opset_import, Status.BAD_INPUT, message)
+    names = [each.name for each in (*given.graph.input, *given.graph.output)]
+    require(bytes not in map(type, names), Status.BAD_INPUT, f"{name} has names that are not UTF-8")
     _check_extent(given)
     return Source(given, path)
 

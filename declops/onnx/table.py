@@ -10,7 +10,7 @@ import contextlib
 import contextvars
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -29,19 +29,18 @@ _MAX_UNROLLED = 64
 ops: Any = declops.ops
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-Preparation: TypeAlias = Callable[[Any, Mapping[str, Any]], Any]
 
 
 class Entry(NamedTuple):
     """Without a function, or if that gives NotImplemented, the schema's function body is used.
 
-    `prepared` has, by position, what is first done to an input, given the attributes. For weights
+    `prepared` has, by position, what is first done to an input, given the `attributes`. For weights
     that is done once, at loading, and only its result is kept.
     """
 
     function: Callable[..., Any] | None
     since: int = 1
-    prepared: Mapping[int, Preparation] = {}
+    prepared: Mapping[int, Callable[..., Any]] = {}
     is_random: bool = False
 
 
@@ -90,9 +89,9 @@ def known(x: Any) -> Array:
 
 
 def integers(x: Any) -> list[int]:
-    listed = x if type(x) is list else known(x).ravel()
-    require(len(listed) <= 1 << 16, Status.BAD_LENGTH, f"a list has {len(listed)} elements")
-    return [int(each) for each in (listed if type(x) is list else listed.tolist())]
+    listed = np.array(x, np.int64) if type(x) is list else known(x)
+    require(listed.size <= 1 << 16, Status.BAD_LENGTH, f"a list has {listed.size} elements")
+    return list(map(int, listed.ravel().tolist()))
 
 
 def number(x: Any) -> Any:
@@ -147,4 +146,5 @@ def padded(x: Any, pairs: Sequence[Sequence[int]], value: Any = 0) -> Any:
     if amounts.any():
         sized(map(int, amounts.sum(1) + x.shape))
         x = ops.pad(x, amounts, value=value)
-    return x[(*[slice(-min(a, 0), min(b, 0) or None) for a, b in pairs], ...)]
+    kept = x[(*[slice(-min(a, 0), min(b, 0) or None) for a, b in pairs], ...)]
+    return x if kept.shape == x.shape else kept

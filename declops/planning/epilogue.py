@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
+from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
 from declops.base.dtypes import DType
@@ -20,7 +21,7 @@ _RECTIFIER = Struct([0, 0])
 
 
 class Epilogue(NamedTuple):
-    """activation(sums + bias + residual), where any part may be missing.
+    """activation(sums * scale + bias + residual), where any part may be missing.
 
     An op takes one if its planner has the parameter `epilogue: Epilogue = NO_EPILOGUE`, which is no
     argument of the op. There the terms have the shape of the result, and may be broadcast views.
@@ -30,18 +31,21 @@ class Epilogue(NamedTuple):
     bias: Tensor | None = None
     residual: Tensor | None = None
     activation: Activation | None = None
+    scale: Tensor | None = None  # only for an op that SCALES_WEIGHTS
     is_undecided: bool = False  # so only the shape is wanted: the product is planned once fused
 
     def apply(self, sums: Tensor) -> Tensor:
         """As steps of its own."""
+        sums = sums if self.scale is None else sums * self.scale
         for term in self.bias, self.residual:
             sums = sums if term is None else sums + term
         return self.activation(sums) if self.activation else sums
 
     def viewed(self, view: Callable[[Tensor], Tensor]) -> Epilogue:
         """The epilogue of `view(result)`."""
-        bias, residual = (None if x is None else view(x) for x in (self.bias, self.residual))
-        return self._replace(bias=bias, residual=residual)
+        terms = self.bias, self.residual, self.scale
+        bias, residual, scale = (None if x is None else view(x) for x in terms)
+        return self._replace(bias=bias, residual=residual, scale=scale)
 
     def with_bias(self, bias: Tensor | None, shape: Shape, axis: int) -> Epilogue:
         """As kernels take it, for a result of this shape: the bias is a vector along `axis`, and
@@ -49,12 +53,9 @@ class Epilogue(NamedTuple):
         vectors, others = [] if bias is None else [bias], []
         for term in self.bias, self.residual:
             if term is not None:
-                rows = term.broadcast_to(shape).moveaxis(axis, -1)
-                is_vector = rows.size and not any(
-                    moving_strides(rows.shape[:-1], rows.strides[:-1])
-                )
-                if is_vector and (not vectors or rows.size > shape[axis]):
-                    vectors.append(rows[(0,) * (rows.ndim - 1)])
+                vector = as_vector(term.broadcast_to(shape), axis)
+                if vector is not None and (not vectors or prod(shape) > shape[axis]):
+                    vectors.append(vector)
                 else:
                     others.append(term.broadcast_to(shape))
         return Epilogue(_total(vectors), _total(others), self.activation)
@@ -77,6 +78,13 @@ class Epilogue(NamedTuple):
 
 
 NO_EPILOGUE = Epilogue()
+
+
+def as_vector(x: Tensor, axis: int) -> Tensor | None:
+    """Its values along the axis, if it is broadcast along all others."""
+    rows = x.moveaxis(axis, -1)
+    is_vector = rows.size and not any(moving_strides(rows.shape[:-1], rows.strides[:-1]))
+    return rows[(0,) * (rows.ndim - 1)] if is_vector else None
 
 
 def _total(terms: Sequence[Tensor]) -> Tensor | None:

@@ -53,8 +53,10 @@ class Trait(enum.Flag):
     NONE = 0
     ELEMENTWISE = enum.auto()  # each element of a result depends on those at its position alone
     TAKES_EPILOGUE = enum.auto()  # its planner can add terms to its result, and activate that
+    SCALES_WEIGHTS = enum.auto()  # and can multiply its result by constants, first of all
     ACTIVATION = enum.auto()  # a function of one array that keeps NaN, and so may be in an epilogue
     ADDITION = enum.auto()  # x + y; if it has an `axis`, y is a vector along that axis of x
+    MULTIPLICATION = enum.auto()
     TRANSPOSE = enum.auto()  # it reorders the axes as its `axis` says, or else reverses them
     MONOTONIC = enum.auto()  # it never decreases, whatever its arguments
     LINEAR = enum.auto()  # its gradient does not depend on its inputs' values

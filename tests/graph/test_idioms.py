@@ -140,3 +140,29 @@ def test_the_profile_has_totals_by_op(heads):
     products = [seconds for text, seconds in profile if "= matmul" in text]
     assert len(products) == 2 and profile.by_op["matmul"] == sum(products)
     assert "By op" in repr(profile)
+
+
+def by_channel(vector):
+    return vector[:, None, None]
+
+
+NORMALISATIONS = [
+    lambda y, m, v, s, o: ops.batchnorm(y, m, v, s, o, axis=1),
+    lambda y, m, v, s, o: ops.fused_batch_norm(y, s, o, m, v, channels_last=False)[0],
+    lambda y, m, v, s, o: (y - by_channel(m)) / np.sqrt(by_channel(v)) * by_channel(s) + 1,
+    lambda y, m, v, s, o: by_channel(o) - 2 * ops.batchnorm(y, by_channel(m), by_channel(v)),
+    lambda y, m, v, s, o: y * s,  # along the rows, so it cannot join the weights
+]
+
+
+@pytest.mark.parametrize("normalise", NORMALISATIONS)
+def test_a_batch_normalisation_joins_its_convolution(rng, normalise):
+    x, w = rng.standard_normal((2, 16, 16, 16)), rng.standard_normal((16, 16, 3, 3))
+    bias, *statistics = rng.uniform(1, 2, (5, 16))
+
+    def block(x):
+        return ops.relu(normalise(ops.conv2d(x, w, bias, padding=1), *statistics) + x)
+
+    check(block, [x], 1e-9)
+    _, _, *followers, _ = str(declops.compile(block).graph(x)).splitlines()
+    assert all("fused into" in line for line in followers)

@@ -6,13 +6,13 @@ Unlike the other rewrites, these know ops by name: what an op means is the very 
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
-from declops.graph.idioms import attention, layers
+from declops.graph.idioms import affine, attention, layers
 from declops.graph.idioms.reading import Match, Reader, Writer
 from declops.graph.ir import Node, Trace
 
 # By the name of the op that each starts from. Attention comes second, since it needs its softmax.
 Idioms: TypeAlias = Mapping[str, Callable[[Reader, Node], Match | None]]
-_PASSES: tuple[Idioms, ...] = layers.IDIOMS, attention.IDIOMS
+_PASSES: tuple[Idioms, ...] = layers.IDIOMS | affine.IDIOMS, attention.IDIOMS
 
 
 def recognised(trace: Trace) -> Trace:
@@ -30,7 +30,7 @@ def _rewritten(trace: Trace, starts: list[Node], idioms: Idioms) -> Trace:
             match.write(writer := Writer(old.scope))
             last = writer.nodes[-1]
             if last.outputs[0].aval == match.result.aval:
-                last.outputs = old.outputs
+                last.outputs = [match.result]
                 replacements[old] = writer.nodes
     if not replacements:
         return trace

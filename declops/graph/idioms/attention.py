@@ -9,7 +9,6 @@ from declops.base import dtypes
 from declops.graph.idioms.reading import Match, Reader, Writer, number_in, shape_of
 from declops.graph.ir import Node, Value
 from declops.graph.op_calls import call_of
-from declops.ops.common.indexing import getitem
 from declops.registry import registry
 
 _MAX_FILL = -1e4  # so that no real score is taken for the mask's constant
@@ -31,14 +30,14 @@ class Labelled(NamedTuple):
     def renamed(self, names: Mapping[Hashable, Hashable], other: Hashable) -> "Labelled":
         return Labelled(self.item, [names.get(label, other) for label in self.labels])
 
-    def grouped(self, add: Writer, groups: Sequence[Sequence[Hashable]]) -> Value:
+    def grouped(self, add: Writer, groups: Sequence[Sequence[Hashable]]) -> Any:
         """With one axis for each group of labels."""
         lengths, shape = self.lengths, shape_of(self.item)
         places = {label: k for k, label in enumerate(self.labels) if shape[k] > 1}
-        order = [places[label] for group in groups for label in group if label in lengths]
-        order += [k for k, n in enumerate(shape) if n == 1]
+        longer = iter([places[label] for group in groups for label in group if label in lengths])
+        order = [k if n == 1 else next(longer) for k, n in enumerate(shape)]
         merged = tuple(math.prod(lengths.get(label, 1) for label in group) for group in groups)
-        return add(getitem, self.item, path=[("permute", tuple(order)), ("reshape", merged)])
+        return add.view(self.item, ("permute", tuple(order)), ("reshape", merged))
 
 
 def _product(node: Node | None) -> list[Labelled] | None:
@@ -163,11 +162,8 @@ def _attention(reader: Reader, start: Node) -> Match | None:
         labels = [*shared, *own, "e"]
         order = tuple(map(labels.index, y.lengths))
         apart = tuple(y.lengths[label] for label in labels)
-        add(
-            getitem,
-            result,
-            path=[("reshape", apart), ("permute", order), ("reshape", shape_of(y.item))],
-        )
+        path = [("reshape", apart), ("permute", order)] * (list(order) != sorted(order))
+        add.view(result, *path, ("reshape", shape_of(y.item)))
 
     return Match(y.item, write)
 

@@ -22,15 +22,19 @@ from declops.graph.idioms.reading import (
 )
 from declops.graph.ir import Node, Value
 from declops.graph.op_calls import call_of
-from declops.ops.common.indexing import getitem
 from declops.registry import registry
 
 _MIN_NORMALISED = 8  # shorter rows are quicker as a chain of simple steps
 
 
-def _best(matches: Iterable[Match | None]) -> Match | None:
-    """Of equals, the one that replaces the most."""
-    return min(reversed([*filter(None, matches)]), key=lambda match: match.leftover, default=None)
+def _best(at: Callable[[Node], Match | None], nodes: Iterable[Node]) -> Match | None:
+    """The match with the least left over, and of equals the one that replaces the most."""
+    best = None
+    for match in filter(None, map(at, reversed([*nodes]))):
+        best = match if not best or match.leftover < best.leftover else best
+        if not best.leftover:
+            break
+    return best
 
 
 def _variable(reader: Reader, polynomial: Polynomial, dtype: Any) -> Value | None:
@@ -65,7 +69,7 @@ def _activation(
             len(factors),
         )
 
-    return _best(map(at, reader.onward(start.outputs[0])))
+    return _best(at, reader.onward(start.outputs[0]))
 
 
 def _gelu(reader: Reader, start: Node) -> Match | None:
@@ -176,16 +180,12 @@ def _norm(reader: Reader, start: Node) -> Match | None:
             return None
 
         def write(add: Writer) -> None:
-            path = [("reshape", shape)]
-            flat = [
-                y if y is None or shape_of(y) == shape else add(getitem, y, path=path)
-                for y in parameters
-            ]
+            flat = [y if y is None else add.view(y, ("reshape", shape)) for y in parameters]
             add(registry[name], source, *flat, axis=axes, epsilon=epsilon)
 
         return Match(node.outputs[0], write)
 
-    return _best(map(at, nodes))
+    return _best(at, nodes)
 
 
 IDIOMS: dict[str, Callable[[Reader, Node], Match | None]] = {

@@ -2,6 +2,7 @@
 nodes that replace it."""
 
 import collections
+import functools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias
@@ -14,6 +15,7 @@ from declops.calls.call import RawCall, resolve
 from declops.graph.ir import Node, Trace, Value
 from declops.graph.op_calls import OpCall, call_of
 from declops.op import Op
+from declops.ops.common.indexing import getitem
 
 # A product of powers of items, which are known by their ids; and a sum of multiples of such.
 Monomial: TypeAlias = frozenset[tuple[int, float]]
@@ -56,6 +58,7 @@ class Reader:
         calls = [node for node in trace.nodes if node.operation.is_pure]
         self.makers = {y: node for node in calls for y in node.outputs}
         self.items: dict[int, Any] = {}  # that monomials name
+        self._expansions: dict[tuple[int, Any, bool], Polynomial] = {}
         self._users = collections.defaultdict[int, set[Node | None]](set)
         for node in trace.nodes:
             for x in node.inputs:
@@ -79,7 +82,9 @@ class Reader:
         """Its only user, the only user of that one's result, and so on for a few."""
         for _ in range(_MAX_DISTANCE):
             node, *others = self._users[id(value)] or [None]
-            if others or not node or not node.operation.is_pure or len(node.outputs) != 1:
+            if others or not node or not node.operation.is_pure or not node.outputs:
+                return
+            if any(map(self.users, node.outputs[1:])):
                 return
             if node.outputs[0].aval.dtype != value.aval.dtype:
                 return
@@ -106,6 +111,12 @@ class Reader:
         """In terms of what is no arithmetic in this type, or has other users too."""
         if (number := number_in(item)) is not None:
             return {ONE: number}
+        key = id(item), dtype, bool(depth)
+        if key not in self._expansions:
+            self._expansions[key] = self._expanded(item, dtype, depth)
+        return self._expansions[key]
+
+    def _expanded(self, item: Any, dtype: Any, depth: int) -> Polynomial:
         node = self.makers.get(item) if type(item) is Value else None
         is_open = node and item.aval.dtype == dtype and (not depth or self.users(item) == 1)
         if node and is_open and depth < _MAX_DISTANCE and not self.less_its("reduce_mean", item)[1]:
@@ -165,22 +176,39 @@ def are_close(first: Polynomial, second: Polynomial, dtype: Any) -> bool:
     )
 
 
+@functools.lru_cache(maxsize=256)
+def _call(op: Op[Any], given: int, arguments: tuple[tuple[str, Any], ...]) -> tuple[OpCall, int]:
+    """Also the number of its inputs, with the absent ones."""
+    call = resolve(op.descriptor, RawCall([0] * given, named=dict(arguments)))
+    return OpCall(op, call.arguments), len(call.inputs)
+
+
 class Writer:
     def __init__(self, scope: tuple[str, ...]) -> None:
         self.nodes: list[Node] = []
         self._scope = scope
 
+    def view(self, x: Any, *path: tuple[str, Shape]) -> Any:
+        """By steps that "permute" or "reshape"."""
+        shape, kept = shape_of(x), []
+        for kind, numbers in path:
+            if numbers != (shape if kind == "reshape" else tuple(sorted(numbers))):
+                kept.append((kind, numbers))
+                shape = numbers if kind == "reshape" else tuple(shape[k] for k in numbers)
+        return self(getitem, x, path=tuple(kept)) if kept else x
+
     def __call__(self, op: Op[Any], *inputs: Any, **arguments: Any) -> Value:
         """Add a call of an op that has one output."""
-        call = resolve(op.descriptor, RawCall(inputs, named=arguments))
-        operation = OpCall(op, call.arguments).specialised(call.inputs)
+        call, count = _call(op, len(inputs), tuple(arguments.items()))
+        inputs += (None,) * (count - len(inputs))
+        operation = call.specialised(inputs)
         y = Value(operation.avals[0], op.name)
-        self.nodes.append(Node(operation, tuple(call.inputs), (y,), self._scope))
+        self.nodes.append(Node(operation, inputs, (y,), self._scope))
         return y
 
 
 class Match(NamedTuple):
-    """The last node that `write` adds gives `result`. Of rivals, the least `leftover` wins."""
+    """The last node that `write` adds gives `result`. `leftover` counts its further factors."""
 
     result: Value
     write: Callable[[Writer], Any]

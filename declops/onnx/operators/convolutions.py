@@ -155,11 +155,9 @@ def _pooled(kind: str, x: Any, axes: Sequence[Axis], **arguments: Any) -> Any:
     padding = [axis.before + extra * axis.stride for axis, extra in zip(axes, extras, strict=True)]
     op = getattr(ops, f"{kind}pool2d" if len(axes) == 2 else f"{kind}pool3dnew")
     y = op(x, kernel_size=taps, strides=strides, dilations=dilations, padding=padding, **arguments)
-    return y[
-        :,
-        :,
-        *[slice(extra, extra + axis.windows) for axis, extra in zip(axes, extras, strict=True)],
-    ]
+    pairs = zip(axes, extras, strict=True)
+    wanted = y[:, :, *[slice(extra, extra + axis.windows) for axis, extra in pairs]]
+    return y if wanted.shape == y.shape else wanted
 
 
 @operator("MaxPool")

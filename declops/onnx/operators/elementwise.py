@@ -48,7 +48,6 @@ operator("Gelu")(lambda x, *, approximate="none": ops.gelu(x, approximate=approx
 microsoft("Gelu")(lambda x: ops.gelu(x))
 microsoft("BiasGelu")(lambda x, bias: ops.gelu(ops.add(x, bias)))
 microsoft("FastGelu")(lambda x, bias=None: ops.gelu(plus(x, bias), approximate="tanh"))
-microsoft("QuickGelu")(lambda x, *, alpha=1.702: swish(x, alpha=alpha))
 
 
 @operator("Pow")
@@ -66,6 +65,9 @@ def selu(x: Any, *, alpha: float = 1.6732631921768188, gamma: float = 1.05070102
 @operator("Swish")
 def swish(x: Any, *, alpha: float = 1.0) -> Any:
     return ops.silu(x) if alpha == 1 else ops.multiply(x, ops.sigmoid(ops.multiply(x, alpha)))
+
+
+microsoft("QuickGelu")(functools.partial(swish, alpha=1.702))
 
 
 @operator("HardSigmoid")

@@ -60,9 +60,8 @@ def _placement(
 
 def _resampled(x: Any, samplings: Mapping[int, Sampling]) -> Any:
     if x.ndim == 4 and samplings.keys() == {2, 3}:
-        return np.moveaxis(
-            resample(np.moveaxis(x, 1, -1), samplings=[samplings[2], samplings[3]]), -1, 1
-        )
+        y = resample(x.transpose(0, 2, 3, 1), samplings=[samplings[2], samplings[3]])
+        return y.transpose(0, 3, 1, 2)
     for axis, sampling in samplings.items():
         before, after = x.shape[:axis], x.shape[axis + 1 :]
         rows = x.reshape(math.prod(before), 1, sampling.length, math.prod(after))
@@ -125,7 +124,7 @@ def resize(
 
 @operator("Upsample", "Resize")
 def upsample(x: Any, scales: Any, *, mode: str = "nearest") -> Any:
-    scales = np.float32(scales) if type(scales) is list else scales
+    scales = np.array(scales, np.float32) if type(scales) is list else scales
     return resize(
         x,
         None,
@@ -160,7 +159,9 @@ def _sampled(
     """The terms [..., channels] whose sum is x[samples, :, *positions]. Outside of x they are 0."""
     pixels, terms = np.moveaxis(x, 1, -1).reshape(-1, x.shape[1]), []
     for corner in itertools.product(*[_taps(each, mode) for each in positions]):
-        row, weight, is_inside = samples, 1, True
+        row = samples
+        weight: Any = 1
+        is_inside: Any = True
         for (at, share), length in zip(corner, x.shape[2:], strict=True):
             at = fold(at, length)
             row = row * length + cast(np.clip(at, 0, length - 1), np.int64)
@@ -168,6 +169,10 @@ def _sampled(
         values = ops.where(is_inside[..., None], ops.gather(pixels, row), 0)
         terms.append(values if mode == "nearest" else values * weight[..., None])
     return terms
+
+
+def _total(terms: Sequence[Any]) -> Any:
+    return functools.reduce(ops.add, terms)
 
 
 @operator("GridSample")
@@ -186,7 +191,7 @@ def grid_sample(
         at = share * (length - 1) if align_corners else share * length - 0.5
         positions.append(at if "cubic" in mode else fold(at, length))
     samples = along(np.arange(len(x)), 0, x.ndim - 1)
-    return cast(np.moveaxis(sum(_sampled(x, samples, positions, mode, fold)), -1, 1), x.dtype)
+    return cast(np.moveaxis(_total(_sampled(x, samples, positions, mode, fold)), -1, 1), x.dtype)
 
 
 @operator("RoiAlign", since=16)
@@ -204,7 +209,7 @@ def roi_align(
 ) -> Any:
     is_centred, size = coordinate_transformation_mode == "half_pixel", (output_height, output_width)
     corners = cast(boxes, dtypes.widened(x.dtype)) * spatial_scale - 0.5 * is_centred
-    positions, is_used, count = [], True, 1
+    positions, is_used, count = [], np.array(True), np.array(1, corners.dtype)
     for k, (bins, length) in enumerate(zip(size, x.shape[2:], strict=True)):
         # The axes are the box, and the bin and the point within it, first down and then across.
         start, end = (corners[:, each - k].reshape(-1, 1, 1, 1, 1) for each in (1, 3))
@@ -223,9 +228,7 @@ def roi_align(
     if mode == "max":
         y = ops.where(is_used[..., None], functools.reduce(ops.maximum, terms), 0).max((2, 4))
     else:
-        y = (ops.where(is_used[..., None], sum(terms), 0) / np.asarray(count)[..., None]).sum(
-            (2, 4)
-        )
+        y = (ops.where(is_used[..., None], _total(terms), 0) / count[..., None]).sum((2, 4))
     return cast(np.moveaxis(y, -1, 1), x.dtype)
 
 
@@ -254,7 +257,7 @@ def deformable_convolution(
         plain = np.expand_dims(axis.positions().T, [j for j in range(2 * rank) if j % rank != k])
         positions.append(np.take(offsets, k, 1 + rank) + plain.astype(x.dtype))
     samples = along(np.arange(count), 0, 1 + 2 * rank)
-    values = sum(_sampled(x.reshape(count, -1, *x.shape[2:]), samples, positions, "linear"))
+    values = _total(_sampled(x.reshape(count, -1, *x.shape[2:]), samples, positions, "linear"))
     values = values if mask is None else values * mask.reshape(*values.shape[:-1], 1)
     columns = np.moveaxis(values, -1, 1).reshape(len(x), group, -1, math.prod(size))
     y = ops.matmul(weights.reshape(group, len(weights) // group, -1), columns).reshape(

@@ -30,7 +30,9 @@ def by_columns(weights: Any, attributes: Mapping[str, Any]) -> Any:
     """A constant right factor in the order in which products read it without a packed copy."""
     if type(weights) is not np.ndarray or weights.ndim != 2 or weights.flags.writeable:
         return weights
-    return weights if attributes.get("transB") else ops.identity(weights.T).copy().T
+    if attributes.get("transB"):
+        return weights
+    return ops.identity(weights, out=np.empty_like(weights, order="F"))
 
 
 operator("MatMul", prepared={1: by_columns})(lambda x, y: ops.matmul(x, y))

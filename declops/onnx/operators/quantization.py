@@ -33,7 +33,7 @@ def _spread(parameter: Any, x: Any, axis: int, block_size: int = 0) -> Any:
     return ops.gather(parameter, np.arange(x.shape[axis]) // block_size, axis=axis)
 
 
-def _whole(x: Any) -> Any:
+def _whole(x: Any, attributes: Any = None) -> Any:
     return x if x is None or dtypes.is_supported(x.dtype) else x.astype(np.int8)  # from 4 bits
 
 
@@ -262,7 +262,7 @@ def matmul_n_bits(
     return cast(plus(y, bias), x.dtype)
 
 
-@microsoft("GatherBlockQuantized", prepared={0: lambda x, _: _whole(x), 3: lambda x, _: _whole(x)})
+@microsoft("GatherBlockQuantized", prepared={0: _whole, 3: _whole})
 def gather_quantized(
     table: Any,
     indices: Any,
@@ -278,9 +278,8 @@ def gather_quantized(
         gather_axis == 0 and quantize_axis % table.ndim == table.ndim - 1 > 0 and bits in (4, 8)
     )
     supports(is_usual, "GatherBlockQuantized along other axes than the first and the last")
-    codes, scales, zeros = (
-        None if x is None else gather(x, indices) for x in (table, scales, zeros)
-    )
+    codes, scales = gather(table, indices), gather(scales, indices)
+    zeros = None if zeros is None else gather(zeros, indices)
     if table.dtype == np.uint8 and bits == 4:
         codes = _nibbles(codes, 2 * codes.shape[-1])
         zeros = None if zeros is None else _nibbles(zeros, scales.shape[-1])

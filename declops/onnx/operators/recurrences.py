@@ -61,10 +61,10 @@ class Layer(NamedTuple):
         def made(name: str) -> Callable[[Any], Any]:
             usual, function = _ACTIVATIONS[name.lower()]
             numbers = [next(own, each) for own, each in zip(given, usual, strict=False)]
-            if self.clip is None:
+            if (limit := self.clip) is None:
                 return lambda x: function(x, *numbers)
             return lambda x: function(
-                ops.clipbyvalue(x, min_value=-self.clip, max_value=self.clip), *numbers
+                ops.clipbyvalue(x, min_value=-limit, max_value=limit), *numbers
             )
 
         return list(map(made, self.activations or defaults * 2))
@@ -165,14 +165,14 @@ def gru(
     return layer.run(cell, x, w, r, lengths, h)
 
 
-def _in_our_order(weights: Any, _: Any) -> Any:
+def _in_our_order(weights: Any, attributes: Any = None) -> Any:
     """The gates i, o, f, g along the second axis, as i, f, g, o."""
     gates = weights.reshape(len(weights), 4, -1, *weights.shape[2:])
     return ops.gather(gates, [0, 2, 3, 1], axis=1).reshape(weights.shape)
 
 
-def _joined_bias(bias: Any, _: Any) -> Any:
-    return _in_our_order(bias.reshape(len(bias), 2, -1).sum(1), _)
+def _joined_bias(bias: Any, attributes: Any = None) -> Any:
+    return _in_our_order(bias.reshape(len(bias), 2, -1).sum(1))
 
 
 @operator("LSTM", prepared={1: _in_our_order, 2: _in_our_order, 3: _joined_bias})
@@ -237,9 +237,9 @@ def lstm(
 @microsoft("DynamicQuantizeLSTM")
 def quantized_lstm(x: Any, w: Any, r: Any, bias: Any, *others: Any, **attributes: Any) -> Any:
     """The weights are dequantised, and the input is not rounded."""
-    *others, w_scale, w_zero, r_scale, r_zero = others
+    *states, w_scale, w_zero, r_scale, r_zero = others
     w, r = (
-        _in_our_order(dequantized(codes.mT, *[each.reshape(len(w), -1, 1) for each in pair]), None)
+        _in_our_order(dequantized(codes.mT, *[each.reshape(len(w), -1, 1) for each in pair]))
         for codes, pair in ((w, (w_scale, w_zero)), (r, (r_scale, r_zero)))
     )
-    return lstm(x, w, r, None if bias is None else _joined_bias(bias, None), *others, **attributes)
+    return lstm(x, w, r, None if bias is None else _joined_bias(bias), *states, **attributes)

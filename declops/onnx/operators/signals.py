@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from declops.base import dtypes
 from declops.onnx.reading import dtype_of
 from declops.onnx.table import (
     composite,
@@ -53,9 +54,11 @@ def short_time_transform(
     frames = ops.gather(
         signal if signal.ndim == 3 else signal[..., None], starts[:, None] + np.arange(size), axis=1
     )
-    return _transformed(
-        frames if window is None else ops.multiply(frames, window[:, None]), None, 2, 0, onesided
-    )
+    frames = frames if window is None else ops.multiply(frames, window[:, None])
+    # Exporters write a phase with atan and `imaginary > 0`. There an exact 0 would give NaN, or -π
+    # for the π that the model was trained with. So it becomes the least normal number.
+    least = np.array([0, np.finfo(dtypes.widened(signal.dtype)).tiny], signal.dtype)
+    return ops.add(_transformed(frames, None, 2, 0, onesided), least)
 
 
 @operator("MelWeightMatrix")

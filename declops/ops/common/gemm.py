@@ -142,7 +142,7 @@ def _launch(a: Tensor, b: Tensor, epilogue: Epilogue, depth: int | None = None) 
     a_part, b_part = a[..., :depth], b[..., :depth, :]
     blocking = blocking_in_place(a_part, b_part)
     is_one_constant = b.is_constant and not depth and not any(b.strides[:-2])
-    if is_one_constant and n >= lanes_of(dtype) and k * n >= 1024:
+    if dtype == dtypes.INT32 or (is_one_constant and n >= lanes_of(dtype) and k * n >= 1024):
         blocking = packed_blocking(a, b)
         source = pack(b[(0,) * len(batch)][None], blocking.depth)
     else:
@@ -168,6 +168,11 @@ def _launch(a: Tensor, b: Tensor, epilogue: Epilogue, depth: int | None = None) 
         scratch_bytes=blocking.scratch_bytes(dtype),
     )
     return c
+
+
+def product_of_pairs(a: Tensor, b: Tensor) -> Tensor:
+    """Of int32 matrices whose elements are each two int16, and so two terms of a sum."""
+    return _launch(a, b, NO_EPILOGUE)
 
 
 def _as_words(x: Tensor) -> Tensor:

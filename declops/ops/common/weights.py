@@ -20,6 +20,8 @@ MIN_BLOCK: int = _KERNEL.MIN_BLOCK
 _MIN_NARROW = 1 << 12  # fewer weights are as quickly widened whole
 _MIN_PLAIN = 1 << 15
 _MIN_LINE = 32
+# Beyond so many rows, transposing them and the result takes longer than packing the weights.
+MAX_ROWS = 256
 
 
 class Weights(NamedTuple):
@@ -80,7 +82,8 @@ def suits(a: Tensor, b: Tensor) -> bool:
         return False
     if stored is not b:
         return b.size >= _MIN_NARROW and 1 in b.strides
-    return b.strides[0] == 1 and b.size >= _MIN_PLAIN and (b.is_constant or b.size >= 2 * a.size)
+    pays = b.is_constant or b.size >= 2 * a.size
+    return b.strides[0] == 1 and b.size >= _MIN_PLAIN and len(a) <= MAX_ROWS and pays
 
 
 def times_stored(a: Tensor, b: Tensor, epilogue: Epilogue) -> Tensor:

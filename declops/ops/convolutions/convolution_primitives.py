@@ -90,7 +90,9 @@ def _forward_gradients(
     return diff_src, diff_weights, None if bias is None else diff_bias
 
 
-@convolution(outputs=["dst"], gradient=_forward_gradients, traits=Trait.TAKES_EPILOGUE)
+@convolution(
+    outputs=["dst"], gradient=_forward_gradients, traits=Trait.TAKES_EPILOGUE | Trait.SCALES_WEIGHTS
+)
 def convolution_forward(
     src: Floats,
     weights: Floats,

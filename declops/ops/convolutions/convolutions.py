@@ -79,7 +79,9 @@ def _unpack_1d(t_args: Sequence[float], i_args: Sequence[int]) -> dict[str, Any]
     return given | {"same": mode == 1, "causal": mode == 2}
 
 
-@convolution(unpack=_unpack_1d, gradient="conv1d_bp", traits=Trait.TAKES_EPILOGUE)
+@convolution(
+    unpack=_unpack_1d, gradient="conv1d_bp", traits=Trait.TAKES_EPILOGUE | Trait.SCALES_WEIGHTS
+)
 def conv1d(
     x: Floats,
     weights: Floats,
@@ -130,7 +132,7 @@ def conv1d_bp(
     return Layer(x, weights, bias, Window(**window), channels_last, weights_format).backward(grad)
 
 
-@convolution(gradient="conv2d_bp", traits=Trait.TAKES_EPILOGUE)
+@convolution(gradient="conv2d_bp", traits=Trait.TAKES_EPILOGUE | Trait.SCALES_WEIGHTS)
 def conv2d(
     x: Floats,
     weights: Floats,
@@ -174,7 +176,7 @@ def conv2d_bp(
     return Layer(x, weights, bias, Window(**window), channels_last, weights_format).backward(grad)
 
 
-@convolution(gradient="conv3dnew_bp", traits=Trait.TAKES_EPILOGUE)
+@convolution(gradient="conv3dnew_bp", traits=Trait.TAKES_EPILOGUE | Trait.SCALES_WEIGHTS)
 def conv3dnew(
     x: Floats,
     weights: Floats,
@@ -217,7 +219,7 @@ def conv3dnew_bp(
     return Layer(x, weights, bias, Window(**window), channels_last, weights_format).backward(grad)
 
 
-@convolution(gradient="conv2d_bp", traits=Trait.TAKES_EPILOGUE)
+@convolution(gradient="conv2d_bp", traits=Trait.TAKES_EPILOGUE | Trait.SCALES_WEIGHTS)
 def pointwise_conv2d(
     x: Floats,
     weights: Floats,

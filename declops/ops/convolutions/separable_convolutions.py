@@ -23,7 +23,7 @@ from declops.schema.annotations import Flag, Floats
 from declops.schema.descriptor import Trait
 
 
-@convolution(gradient="depthwise_conv2d_bp", traits=Trait.TAKES_EPILOGUE)
+@convolution(gradient="depthwise_conv2d_bp", traits=Trait.TAKES_EPILOGUE | Trait.SCALES_WEIGHTS)
 def depthwise_conv2d(
     x: Floats,
     weights: Floats,

@@ -23,11 +23,11 @@ import numpy as np
 from declops.base import dtypes
 from declops.base.dtypes import FLOAT32, INT8, INT16, INT32, UINT8, UINT16
 from declops.base.errors import Status, require
-from declops.base.layouts import broadcasts_to, round_up
+from declops.base.layouts import broadcasts_to
 from declops.declaration import declare
 from declops.ops.common.checks import check_min_rank, check_rank, check_shape
-from declops.ops.common.gemm import with_epilogue
-from declops.ops.common.weights import MIN_BLOCK, Weights, times_transposed
+from declops.ops.common.gemm import product_of_pairs, with_epilogue
+from declops.ops.common.weights import MAX_ROWS, MIN_BLOCK, Weights, times_transposed
 from declops.ops.matrices.products import matmul, multiply_matrices
 from declops.ops.movement.joining import concat
 from declops.planning import Fault, Tensor, elementwise, empty, full, launch
@@ -180,13 +180,18 @@ def _centred(name: str, x: Tensor, zero: Tensor | None, axis: int) -> Tensor:
 
 
 def _in_pairs(x: Tensor) -> Tensor:
-    """Rows of an even length, in memory of their own."""
+    """Contiguous rows of an even length."""
     rows, k = x.shape
     if k % 2 == 0:
         return x.contiguous()
     padded = full([rows, k + 1], 0, x.dtype)
     padded[:, :k].assign(x)
     return padded
+
+
+def _as_words(pairs: Tensor) -> Tensor:
+    rows, count = len(pairs), pairs.shape[1] // 2
+    return Tensor(pairs.buffer, INT32, (rows, count), (count, 1))
 
 
 @declare()
@@ -205,14 +210,14 @@ def matmul_integer(x: Raw, y: Raw, x_zero: Raw | None = None, y_zero: Raw | None
     a, b = _centred("x", x, x_zero, -1), _centred("y", y, y_zero, -2)
     if y.ndim != 2 or not (x.size and y.size) or x.shape[-1] != len(y):
         return multiply_matrices(a.astype(INT32), b.astype(INT32))
-    (k, n), lines = y.shape, y.T.reinterpret(INT8)
+    rows, shape = _in_pairs(a.reshape(-1, len(y))), (*x.shape[:-1], y.shape[1])
+    if len(rows) > MAX_ROWS:
+        return product_of_pairs(_as_words(rows), _as_words(_in_pairs(b.T)).T).reshape(shape)
+    lines = y.T.reinterpret(INT8)
     shift = full([], 0, INT32) if y_zero is None else y_zero.astype(INT32).ravel()
     if y.dtype == UINT8:  # the kernels read signed bytes
         lines, shift = elementwise("add", lines, -128), shift - 128
-    rows = _in_pairs(a.reshape(-1, k))
-    pairs = round_up(k, 2) // 2
-    words = Tensor(rows.buffer, INT32, (len(rows), pairs), (pairs, 1))
-    z = times_transposed(words, Weights(_in_pairs(lines), FORMATS.INT8))
+    z = times_transposed(_as_words(rows), Weights(_in_pairs(lines), FORMATS.INT8))
     if y_zero is not None or y.dtype == UINT8:
         z = z - rows.sum(1, keepdims=True).astype(INT32) * shift
-    return z.reshape((*x.shape[:-1], n))
+    return z.reshape(shape)

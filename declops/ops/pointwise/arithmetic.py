@@ -81,7 +81,12 @@ def reversesubtract(x: Numbers, y: Numbers) -> Tensor:
     return y - x
 
 
-@broadcasting(aliases=["Mul"], operator="*", gradient=lambda g, z, x, y: (g * y, g * x))
+@broadcasting(
+    aliases=["Mul"],
+    operator="*",
+    gradient=lambda g, z, x, y: (g * y, g * x),
+    traits=Trait.MULTIPLICATION,
+)
 def multiply(x: Promoted, y: Promoted) -> Tensor:
     """The product.
 

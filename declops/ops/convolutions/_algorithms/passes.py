@@ -22,7 +22,7 @@ from declops.ops.convolutions._algorithms.reference import Role
 from declops.ops.convolutions._windows import image_order, is_channels_last
 from declops.ops.reductions.reductions import reduce_sum
 from declops.planning import Tensor, choose, empty
-from declops.planning.epilogue import NO_EPILOGUE, Epilogue
+from declops.planning.epilogue import NO_EPILOGUE, Epilogue, as_vector
 from declops.planning.recording import Recording
 
 
@@ -107,6 +107,20 @@ def convolve(
     dst = empty(geometry.dst_shape, src.dtype, order)
     if epilogue.is_undecided:
         return with_rank(dst, rank)
+    if epilogue.scale is not None:
+        if (factors := as_vector(epilogue.scale, 1)) is None:
+            sums = convolve(
+                src,
+                weights,
+                bias,
+                strides=strides,
+                padding=padding,
+                dilations=dilations,
+                groups=groups,
+            )
+            return epilogue.apply(sums)
+        weights = weights * factors[:, *[None] * (1 + rank)]
+        bias = None if bias is None else bias * factors
     epilogue = epilogue.with_bias(bias, with_rank(dst, rank).shape, axis=1)
     if epilogue.residual is not None:
         epilogue = epilogue._replace(residual=as_volume(epilogue.residual).laid_out(order))

@@ -68,6 +68,7 @@ def _bytes(draw: Draw) -> Iterator[Sample]:
     yield Sample(of("i1", 40), of("u1", 40, 7), of("i1"), of("u1", 7))
     yield Sample(of("u1", 2, 3, 4), of("u1", 2, 4, 5), of("u1", 3, 1), of("u1", 2, 1, 5))
     yield Sample(of("u1", 3, 23, 801), of("i1", 801, 130), of("u1"), of("i1"))
+    yield Sample(of("i1", 300, 35), of("u1", 35, 21), of("i1", 300, 1), of("u1", 21))
 
 
 @reference(samples=_bytes)

@@ -1,5 +1,6 @@
 // The kernel behind matmul: a batch of products, cut into pieces for the threads.
-// Types: floats u32 u64
+// For i32, which holds pairs of i16, the method must be PREPACKED.
+// Types: floats i32 u32 u64
 #include "gemm.h"
 
 // `c` is [*batch, parts, m, n]. Each part is the sum over `part_depth` values of k. The strides of

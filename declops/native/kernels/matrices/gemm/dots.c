@@ -1,6 +1,6 @@
 // The product as dot products, with the vectors along k. It suits a few rows of A against many
 // columns of B, or the reverse, when both are contiguous: nothing needs packing or transposing.
-// Types: floats u32 u64
+// Types: floats i32 u32 u64
 #include "gemm.h"
 
 // A tile takes this many lines of the operand that has few, and of the one that has many.

@@ -7,10 +7,11 @@
 #define LINES 96
 #define ROWS 192
 #define MAX_DEPTH 384
-#define STRIP_PITCH (MAX_DEPTH + CACHE_LINE / ELEMENT_BYTES)
+#define SKEW (CACHE_LINE / ELEMENT_BYTES)  // keeps rows in different sets of the cache
+#define STRIP_PITCH (MAX_DEPTH + SKEW)
 
 typedef struct {
-    T sums[LINES * ROWS], strip[TILE_ROWS * STRIP_PITCH];
+    T sums[LINES * (ROWS + SKEW)], strip[TILE_ROWS * STRIP_PITCH];
 } Scratch;
 
 #define SCRATCH_BYTES sizeof(Scratch)
@@ -45,30 +46,48 @@ void TYPED(widen_lines)(T *to, i64 to_pitch, const Dense *in, i64 line, i64 line
     else WITH_FLOAT_FORMAT(in->format, widen_lines, to, to_pitch, in, line, lines, first, count);
 }
 
-static void multiply_widened(Strip strip, const Dense *in, i64 line, i64 lines, i64 k, T *room) {
-    strip.a = (Matrix){room, STRIP_PITCH, 1};
-    for (i64 end = line + lines; line < end; line += TILE_ROWS) {
-        i64 rows = min(TILE_ROWS, end - line);
-        TYPED(widen_lines)(room, STRIP_PITCH, in, line, rows, k, strip.depth);
-        for (i64 r = TILE_ROWS; r < 2 * TILE_ROWS; r++)
-            for (i64 at = 0; at < bytes_of(in->format, strip.depth); at += CACHE_LINE)
-                __builtin_prefetch(line_at(in, line + r) + bytes_of(in->format, k) + at, 0, 2);
-        TYPED(multiply_strips)(&strip, rows);
-        strip.c += TILE_ROWS * strip.c_stride;
+// The rows of y that are to be written, and their residuals, are fetched a few with each strip.
+INLINE void fetch_rows(const Product *y, i64 first, i64 end) {
+    for (i64 at = first * y->c_stride; at < end * y->c_stride; at += y->c_stride)
+        for (i64 j = 0; j < y->n; j += CACHE_LINE / ELEMENT_BYTES) {
+            __builtin_prefetch(y->c + at + j, 1, 2);
+            if (y->epilogue.residual) __builtin_prefetch(y->epilogue.residual + at + j, 0, 2);
+        }
+}
+
+static void multiply_lines(Strip strip, const Dense *in, const Product *y, i64 first, i64 k,
+                           T *room) {
+    for (i64 j = 0; j < y->n; j += TILE_ROWS, strip.c += TILE_ROWS * strip.c_stride) {
+        i64 line = first + j, lines = min(TILE_ROWS, y->n - j);
+        strip.a = (Matrix){(const T *)line_at(in, line) + k, in->pitch / ELEMENT_BYTES, 1};
+        if (in->format != PLAIN) {
+            TYPED(widen_lines)(room, STRIP_PITCH, in, line, lines, k, strip.depth);
+            strip.a = (Matrix){room, STRIP_PITCH, 1};
+            for (i64 r = TILE_ROWS; r < 2 * TILE_ROWS; r++)
+                for (i64 at = 0; at < bytes_of(in->format, strip.depth); at += CACHE_LINE)
+                    __builtin_prefetch(line_at(in, line + r) + bytes_of(in->format, k) + at, 0, 2);
+        }
+        if (k + strip.depth == in->k) fetch_rows(y, y->m * j / y->n, y->m * (j + lines) / y->n);
+        TYPED(multiply_strips)(&strip, lines);
     }
 }
 
-static void store_transposed(const Product *y, const T *sums, i64 pitch) {
-    for (i64 i = 0; i < y->m; i += LANES)
-        for (i64 j = 0; j < y->n; j += LANES) {
+static void store_transposed(Product y, const T *sums, i64 pitch) {
+    for (i64 i = 0; i < y.m; i += LANES)
+        for (i64 j = 0; j < y.n; j += LANES) {
             Vec square[LANES];
-            UNROLL for (int r = 0; r < LANES; r++) square[r] = load(sums + (j + r) * pitch + i);
+            i64 offsets[LANES];
+            UNROLL for (int r = 0; r < LANES; r++) {
+                square[r] = load(sums + (j + r) * pitch + i);
+                offsets[r] = min(i + r, y.m - 1) * y.c_stride;
+            }
             transpose_square(square);
-            UNROLL for (int r = 0; r < LANES; r++)
-                if (i + r < y->m)
-                    store_upto(y->c + (i + r) * y->c_stride + j, y->n - j, square[r]);
+            apply_in_registers(epilogue_at(y.epilogue, j, j), square, LANES, 1, offsets, y.n - j);
+            // Spare rows come first, at the place of the last.
+            UNROLL for (int r = LANES - 1; r >= 0; r--)
+                store_upto(y.c + offsets[r] + j, y.n - j, square[r]);
         }
-    apply_epilogue_in_place(y);
+    apply_formula_to(&y);
 }
 
 typedef struct {
@@ -83,6 +102,7 @@ static void multiply_items(const Job *job, i64 item, i64 end) {
     for (i64 across = ceil_div(in->n, job->lines); item < end; item++) {
         i64 row = item / across * job->rows, rows = min(job->rows, in->m - row);
         i64 line = item % across * job->lines, lines = min(job->lines, in->n - line);
+        Product y = part_of(in, row, rows, line, lines);
         for (i64 k = 0; k < in->k; k += in->depth) {
             i64 depth = min(in->depth, in->k - k);
             Strip strip = {
@@ -90,16 +110,12 @@ static void multiply_items(const Job *job, i64 item, i64 end) {
                 .depth = depth,
                 .columns = round_up(rows, LANES),
                 .c = scratch->sums,
-                .c_stride = job->rows,
+                .c_stride = job->rows + SKEW,
                 .accumulates = k > 0,
             };
-            if (in->format == PLAIN) {
-                strip.a = (Matrix){(const T *)line_at(in, line) + k, in->pitch / ELEMENT_BYTES, 1};
-                TYPED(multiply_strips)(&strip, lines);
-            } else multiply_widened(strip, in, line, lines, k, scratch->strip);
+            multiply_lines(strip, in, &y, line, k, scratch->strip);
         }
-        Product part = part_of(in, row, rows, line, lines);
-        store_transposed(&part, scratch->sums, job->rows);
+        store_transposed(y, scratch->sums, job->rows + SKEW);
     }
 }
 

@@ -79,10 +79,10 @@ class OpCall(Operation):
         key: tuple[Any, ...] = self.key, *described
         if call := _specialised.get(key):
             return call
-        # All that an elementwise op asks of lengths is which are equal. So it need not be planned
-        # for each new one, when an idiom or an epilogue may yet take its place.
-        is_elementwise = Trait.ELEMENTWISE in self.op.descriptor._traits
-        lengths, pattern = _pattern_of(described) if is_elementwise else ([], ())
+        # Such an op need not be planned for each new length: an idiom or an epilogue may yet take
+        # its place, or it may get other strides.
+        is_alike = self.op.descriptor._traits & (Trait.ELEMENTWISE | Trait.KEEPS_LENGTHS)
+        lengths, pattern = _pattern_of(described) if is_alike else ([], ())
         if lengths and (call := _specialised.get((self.key, pattern))):
             call = call._for_lengths(lengths)
         else:

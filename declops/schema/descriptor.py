@@ -52,6 +52,7 @@ class Trait(enum.Flag):
 
     NONE = 0
     ELEMENTWISE = enum.auto()  # each element of a result depends on those at its position alone
+    KEEPS_LENGTHS = enum.auto()  # it asks only which are equal, and its results have no others
     TAKES_EPILOGUE = enum.auto()  # its planner can add terms to its result, and activate that
     SCALES_WEIGHTS = enum.auto()  # and can multiply its result by constants, first of all
     ACTIVATION = enum.auto()  # a function of one array that keeps NaN, and so may be in an epilogue

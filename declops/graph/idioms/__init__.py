@@ -3,29 +3,28 @@
 Unlike the other rewrites, these know ops by name: what an op means is the very thing they match.
 """
 
-from collections.abc import Callable, Mapping
-from typing import TypeAlias
+from collections.abc import Sequence
 
 from declops.graph.idioms import affine, attention, layers
-from declops.graph.idioms.reading import Match, Reader, Writer
+from declops.graph.idioms.reading import Reader, Writer
 from declops.graph.ir import Node, Trace
 
-# By the name of the op that each starts from. Attention comes second, since it needs its softmax.
-Idioms: TypeAlias = Mapping[str, Callable[[Reader, Node], Match | None]]
-_PASSES: tuple[Idioms, ...] = layers.IDIOMS | affine.IDIOMS, attention.IDIOMS
+# By the name of the op that each starts from.
+_IDIOMS = layers.IDIOMS | affine.IDIOMS | attention.IDIOMS
 
 
 def recognised(trace: Trace) -> Trace:
-    for idioms in _PASSES:
-        if starts := [node for node in trace.nodes if node.name in idioms]:
-            trace = _rewritten(trace, starts, idioms)
-    return trace
+    trace, written = _rewritten(trace, trace.nodes)
+    return _rewritten(trace, written)[0]  # a softmax that was just found may be attention's
 
 
-def _rewritten(trace: Trace, starts: list[Node], idioms: Idioms) -> Trace:
+def _rewritten(trace: Trace, nodes: Sequence[Node]) -> tuple[Trace, list[Node]]:
+    """By the idioms that start from these nodes. Also gives the new ones."""
+    if not (starts := [node for node in nodes if node.name in _IDIOMS]):
+        return trace, []
     reader, replacements = Reader(trace), dict[Node, list[Node]]()
     for start in starts:
-        if reader.is_wide_float(start) and (match := idioms[start.name](reader, start)):
+        if reader.is_wide_float(start) and (match := _IDIOMS[start.name](reader, start)):
             old = reader.makers[match.result]
             match.write(writer := Writer(old.scope))
             last = writer.nodes[-1]
@@ -33,6 +32,7 @@ def _rewritten(trace: Trace, starts: list[Node], idioms: Idioms) -> Trace:
                 last.outputs = [match.result]
                 replacements[old] = writer.nodes
     if not replacements:
-        return trace
-    nodes = [new for node in trace.nodes for new in replacements.get(node, [node])]
-    return Trace(trace.inputs, nodes, trace.outputs).pruned()
+        return trace, []
+    every = [new for node in trace.nodes for new in replacements.get(node, [node])]
+    written = [new for each in replacements.values() for new in each]
+    return Trace(trace.inputs, every, trace.outputs).pruned(), written

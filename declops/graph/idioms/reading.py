@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from declops.base import dtypes
-from declops.base.layouts import Shape, resolve_axes
+from declops.base.layouts import Shape
 from declops.calls.call import RawCall, resolve
 from declops.graph.ir import Node, Trace, Value
 from declops.graph.op_calls import OpCall, call_of
@@ -32,6 +32,8 @@ def power(item: Any, exponent: float = 1) -> Monomial:
 
 def times(first: Monomial, second: Monomial, sign: int = 1) -> Monomial:
     """Their product, or with a `sign` of -1 their quotient."""
+    if not second or (not first and sign == 1):
+        return first or second
     exponents = collections.defaultdict(float, first)
     for key, exponent in second:
         exponents[key] += sign * exponent
@@ -59,12 +61,13 @@ class Reader:
         self.makers = {y: node for node in calls for y in node.outputs}
         self.items: dict[int, Any] = {}  # that monomials name
         self._expansions: dict[tuple[int, Any, bool], Polynomial] = {}
-        self._users = collections.defaultdict[int, set[Node | None]](set)
+        self._users: dict[int, list[Node | None]] = {id(y): [None] for y in trace.outputs}
         for node in trace.nodes:
             for x in node.inputs:
-                self._users[id(x)].add(node)
-        for y in trace.outputs:
-            self._users[id(y)].add(None)
+                if (users := self._users.get(id(x))) is None:
+                    self._users[id(x)] = [node]
+                elif users[-1] is not node:
+                    users.append(node)
 
     def is_wide_float(self, node: Node) -> bool:
         """In 16 bits each step is rounded, which one op would not do."""
@@ -72,7 +75,7 @@ class Reader:
         return is_wide and node.operation.is_pure
 
     def users(self, value: Value) -> int:
-        return len(self._users[id(value)])
+        return len(self._users.get(id(value), ()))
 
     def maker(self, item: Any, *names: str) -> Node | None:
         node = self.makers.get(item) if type(item) is Value else None
@@ -81,10 +84,10 @@ class Reader:
     def onward(self, value: Value) -> Iterator[Node]:
         """Its only user, the only user of that one's result, and so on for a few."""
         for _ in range(_MAX_DISTANCE):
-            node, *others = self._users[id(value)] or [None]
+            node, *others = self._users.get(id(value), [None])
             if others or not node or not node.operation.is_pure or not node.outputs:
                 return
-            if any(map(self.users, node.outputs[1:])):
+            if len(node.outputs) > 1 and any(map(self.users, node.outputs[1:])):
                 return
             if node.outputs[0].aval.dtype != value.aval.dtype:
                 return
@@ -97,7 +100,7 @@ class Reader:
         if len(shape_of(node.outputs[0])) != rank or any(x is not None for x in node.inputs[1:]):
             return None
         axis = range(rank) if arguments["axis"] is None else arguments["axis"]
-        return tuple(sorted(resolve_axes(tuple(axis), rank))) if rank else None
+        return tuple(sorted({each % rank for each in axis})) if rank else None
 
     def less_its(self, reduction: str, item: Any) -> tuple[Any, Shape | None]:
         """If it is x minus that reduction of x, then x and the axes."""
@@ -119,7 +122,10 @@ class Reader:
     def _expanded(self, item: Any, dtype: Any, depth: int) -> Polynomial:
         node = self.makers.get(item) if type(item) is Value else None
         is_open = node and item.aval.dtype == dtype and (not depth or self.users(item) == 1)
-        if node and is_open and depth < _MAX_DISTANCE and not self.less_its("reduce_mean", item)[1]:
+        is_centred = (
+            node and is_open and node.name == "subtract" and self.less_its("reduce_mean", item)[1]
+        )
+        if node and is_open and depth < _MAX_DISTANCE and not is_centred:
             found = self._arithmetic(node, lambda x: self.expand(x, dtype, depth + 1))
             if found and len(found) <= _MAX_TERMS and all(map(math.isfinite, found.values())):
                 return found
@@ -135,8 +141,9 @@ class Reader:
             # The root of a product of variables is not that of each, since they may be negative.
             if others or not factor or (exponent % 1 and (monomial or factor < 0)):
                 return {self._atom(item, exponent): 1}
-            with np.errstate(all="ignore"):
-                factor = float(np.float64(factor) ** exponent)
+            if factor != 1:
+                with np.errstate(all="ignore"):
+                    factor = float(np.float64(factor) ** exponent)
             return {frozenset((key, own * exponent) for key, own in monomial): factor}
 
         def product(first: Polynomial, second: Polynomial) -> Polynomial:
@@ -170,7 +177,7 @@ class Reader:
 
 def are_close(first: Polynomial, second: Polynomial, dtype: Any) -> bool:
     """To the rounding of their constants."""
-    tolerance = 8 * float(np.finfo(dtype).eps)
+    tolerance = 2.0**-20 if dtype == dtypes.FLOAT32 else 2.0**-49
     return first.keys() == second.keys() and all(
         math.isclose(first[key], second[key], rel_tol=tolerance) for key in first
     )

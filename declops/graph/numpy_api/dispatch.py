@@ -78,7 +78,8 @@ def _tidied(function: Any, args: Any, kwargs: Mapping[str, Any]) -> tuple[Any, d
 
 
 def _result(function: Any, entry: Entry, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    leaves = trees.leaves((args, kwargs))
+    leaves = [*args, *kwargs.values()]
+    leaves = trees.leaves(leaves) if any(map(trees.is_node, leaves)) else leaves
     inputs = [x for x in leaves if type(x) is Traced]
     if all(x.aval.shape is not None for x in inputs):
         owner = getattr(function, "__self__", function)

@@ -98,7 +98,7 @@ def _literal_gradient(grad: Any, y: Any, *inputs: Any, **arguments: Any) -> list
     return [*literal_attention_bp(*inputs, grad, **arguments), of_mask]
 
 
-@declare(gradient=_literal_gradient, split=_by_sample, traits=Trait.INTERNAL)
+@declare(gradient=_literal_gradient, split=_by_sample, traits=Trait.INTERNAL | Trait.KEEPS_LENGTHS)
 def literal_attention(
     q: Floats, k: Floats, v: Floats, mask: Raw | None, *, scale: float, fill: float
 ) -> Tensor:

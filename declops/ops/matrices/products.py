@@ -110,7 +110,7 @@ def _matmul_split(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any])
     operator="@",
     gradient=_matmul_gradient,
     split=_matmul_split,
-    traits=Trait.TAKES_EPILOGUE,
+    traits=Trait.TAKES_EPILOGUE | Trait.KEEPS_LENGTHS,
 )
 def matmul(
     x: Numbers,

@@ -150,7 +150,11 @@ def _split_permuted(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any
 
 
 permuting = partial(
-    declare, inplace=True, gradient=_permute_back, split=_split_permuted, traits=Trait.TRANSPOSE
+    declare,
+    inplace=True,
+    gradient=_permute_back,
+    split=_split_permuted,
+    traits=Trait.TRANSPOSE | Trait.KEEPS_LENGTHS,
 )
 
 

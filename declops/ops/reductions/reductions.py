@@ -37,6 +37,7 @@ from declops.ops.common.reducing import (
 )
 from declops.planning import Tensor, elementwise, full, integers_in
 from declops.schema.annotations import AS_INPUT, B_ARG, T_ARG, Floats, IArgs, Promoted, Raw
+from declops.schema.descriptor import Trait
 from declops.schema.splitting import Combine, Labels, Shapes, Split, SplitRule
 from declops.validators import on, validate_input_dimensions_match
 
@@ -77,8 +78,8 @@ def over_all(combine: Combine) -> SplitRule:
     return lambda inputs, outputs, _: by_groups(combine)(inputs, outputs, {"axis": None})
 
 
-reduction = partial(declare, family="custom", split=by_groups())
-reduction_gradient = partial(reduction, outputs=["grad_x"])
+reduction = partial(declare, family="custom", split=by_groups(), traits=Trait.KEEPS_LENGTHS)
+reduction_gradient = partial(reduction, outputs=["grad_x"], traits=Trait.NONE)
 
 
 def reduced(how: Reducer, x: Tensor, axis: Shape | None, keepdims: bool) -> Tensor:

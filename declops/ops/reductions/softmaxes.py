@@ -23,6 +23,7 @@ from declops.planning import Tensor, empty, full, launch
 from declops.planning.kernels import constants_for, lanes_of
 from declops.schema import splitting
 from declops.schema.annotations import Floats, IArg
+from declops.schema.descriptor import Trait
 
 along_axis = partial(declare, family="configurable", inplace=True, split=splitting.except_axis)
 
@@ -94,7 +95,7 @@ def _normalise(variant: Variant, x: Tensor, axis: int, grad: Tensor | None = Non
     return along_lines(variant, x if x.ndim else x[None], (axis,), grad)[0].reshape(x.shape)
 
 
-@along_axis(gradient="softmax_bp")
+@along_axis(gradient="softmax_bp", traits=Trait.KEEPS_LENGTHS)
 def softmax(x: Floats, *, axis: IArg = -1) -> Tensor:
     """Probabilities from logits.
 

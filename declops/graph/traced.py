@@ -112,10 +112,20 @@ def _special_case(symbol: str, x: Any, other: Any = None) -> Any:
     return None
 
 
+def _for_matmul(x: Any, y: Any) -> tuple[Any, Any]:
+    """NumPy multiplies matrices of bfloat16 into float32. Weights may stay narrow for that."""
+    known = [dtype for each in (x, y) if (dtype := aval_of(each).dtype) is not None]
+    if not any(map(dtypes.is_bfloat16, known)) or not dtypes.is_half(dtypes.promoted(*known)):
+        return x, y
+    return (x.astype(dtypes.FLOAT32), y) if type(x) is Traced else (x, y.astype(dtypes.FLOAT32))
+
+
 def operate(symbol: str, *operands: Any) -> Any:
     """An operator, with the type of result that Python and NumPy give it."""
     if any(map(selection_of, operands)):
         return _UFUNCS[symbol](*operands)
+    if symbol == "@":
+        operands = _for_matmul(*operands)
     if (y := _special_case(symbol, *operands)) is not None:
         y.kind = Kind.ARRAY if y.ndim else Kind.SCALAR
         return y

@@ -14,7 +14,8 @@ from declops.graph.late import late
 from declops.graph.refusals import ContentsNeeded
 from declops.graph.traced import Traced
 from declops.graph.tracing import current_tracer
-from declops.onnx.graphs import SYMPTOMS, Body, Importer
+from declops.onnx.graphs import SYMPTOMS, Body
+from declops.onnx.importing import Importer
 from declops.onnx.reading import Source, dtype_of, read, shown, type_name
 from declops.onnx.stages import Stages
 
@@ -54,6 +55,9 @@ class Model:
         self._dtypes = [dtype_of(x.type.tensor_type.elem_type) for x in inputs]
         self._has_ranks = [x.type.tensor_type.HasField("shape") for x in inputs]
 
+    def __repr__(self) -> str:
+        return f"<Model from {_listed(self._graph.inputs)} to {_listed(self._graph.outputs)}>"
+
     def get_inputs(self) -> list[Port]:
         return [port._replace(shape=[*port.shape]) for port in self._inputs]
 
@@ -70,16 +74,23 @@ class Model:
         require(not twice, Status.BAD_INPUT, f"{_listed(twice)} came both by position and by name")
         return dict(zip(self._graph.outputs, self._run(feeds | named), strict=True))
 
-    def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
-        """Those outputs, or all of them, as from ONNX Runtime's `InferenceSession`."""
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        feeds: Mapping[str, Any] | None = None,
+        *,
+        input_feed: Mapping[str, Any] | None = None,
+    ) -> list[Any]:
+        """Those outputs, or all, as from ONNX Runtime, whose name for `feeds` is `input_feed`."""
+        given: Any = input_feed if feeds is None else feeds
         names = self._graph.outputs
         message = "run takes a list of the outputs' names or None, and a dict of the inputs"
         is_listed = output_names is None or isinstance(output_names, list | tuple)
-        require(is_listed and isinstance(input_feed, Mapping), Status.BAD_INPUT, message)
+        require(is_listed and isinstance(given, Mapping), Status.BAD_INPUT, message)
         if unknown := [name for name in output_names or () if name not in names]:
             message = f"there is no output {_listed(unknown)}; the model gives {_listed(names)}"
             raise OpError(Status.BAD_OUTPUT, message)
-        results = self._run(input_feed)
+        results = self._run(given)
         return [results[names.index(name)] for name in output_names] if output_names else results
 
     def _run(self, feeds: Mapping[str, Any]) -> list[Any]:

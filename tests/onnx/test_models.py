@@ -41,6 +41,7 @@ def test_the_ways_to_load_and_to_call(tmp_path):
         assert list(model(x)) == ["y", "z"]
         assert_allclose(model(x=x.tolist())["y"], np.tanh(x @ WEIGHTS), 1e-6)
         assert_allclose(model.run(["z"], {"x": x}), [x @ WEIGHTS], 1e-6)
+        assert len(model.run(None, input_feed={"x": x})) == 2
     (port,) = model.get_inputs()
     assert (port.name, port.shape, port.type) == ("x", ["N", 3], "tensor(float)")
     assert [port.name for port in model.get_outputs()] == ["y", "z"]

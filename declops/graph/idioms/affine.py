@@ -24,10 +24,9 @@ def _normalisation(node: Node, rank: int) -> tuple[Any, Any] | None:
         return None
     if given[0] is None or len(axes or ()) > 1:
         return None
+    shape = (-1, *[1] * (rank - 1 - axes[0] % rank)) if axes else None
     mean, variance, scale, offset = (
-        default
-        if x is None
-        else x.astype(float).reshape((-1, *[1] * (rank - 1 - axes[0] % rank)) if axes else x.shape)
+        default if x is None else x.astype(float).reshape(shape or x.shape)
         for x, default in zip(given, (0, 1, 1, 0), strict=True)
     )
     factor = scale / np.sqrt(variance + epsilon)
@@ -37,11 +36,8 @@ def _normalisation(node: Node, rank: int) -> tuple[Any, Any] | None:
 def _step(node: Node, x: Value) -> tuple[Any, Any] | None:
     """If the node gives x * factor + offset for constants, those."""
     others = [each for each in node.inputs if each is not x]
-    if (
-        len(others) != len(node.inputs) - 1
-        or Value in map(type, others)
-        or node.outputs[0].aval != x.aval
-    ):
+    are_constants = len(others) == len(node.inputs) - 1 and Value not in map(type, others)
+    if not are_constants or node.outputs[0].aval != x.aval:
         return None
     is_first = node.inputs[0] is x
     if node.name in ("batchnorm", "fused_batch_norm"):
@@ -69,19 +65,12 @@ def _scaled(reader: Reader, start: Node) -> Match | None:
             if not (step := _step(node, last)):
                 break
             following = factor * step[0], offset * step[0] + step[1]
-            if not all(
-                _is_vector(x) and np.isfinite(np.asarray(x, sums.aval.dtype)).all()
-                for x in following
-            ):
+            is_finite = all(np.isfinite(np.asarray(x, sums.aval.dtype)).all() for x in following)
+            if not (is_finite and all(map(_is_vector, following))):
                 break
             (factor, offset), last = following, node.outputs[0]
             names.append(node.name)
-    if names in (
-        [],
-        ["multiply"],
-        ["add"],
-        ["multiply", "add"],
-    ):  # an epilogue takes them as they are
+    if " ".join(names) in ("", "multiply", "add", "multiply add"):  # as an epilogue takes them
         return None
 
     def write(add: Writer) -> None:
@@ -91,14 +80,5 @@ def _scaled(reader: Reader, start: Node) -> Match | None:
     return Match(last, write)
 
 
-IDIOMS = dict.fromkeys(
-    [
-        "convolution_forward",
-        "conv1d",
-        "conv2d",
-        "conv3dnew",
-        "depthwise_conv2d",
-        "pointwise_conv2d",
-    ],
-    _scaled,
-)
+_CONVOLUTIONS = "convolution_forward conv1d conv2d conv3dnew depthwise_conv2d pointwise_conv2d"
+IDIOMS = dict.fromkeys(_CONVOLUTIONS.split(), _scaled)

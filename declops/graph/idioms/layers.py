@@ -130,11 +130,8 @@ def _parameter(reader: Reader, monomial: Monomial, shape: Shape) -> Any:
 
 def _norm(reader: Reader, start: Node) -> Match | None:
     (spread,), axes, whole = start.outputs, reader.reduced_axes(start), shape_of(start.inputs[0])
-    if (
-        not axes
-        or axes[0] != len(whole) - len(axes)
-        or prod(shape := whole[axes[0] :]) < _MIN_NORMALISED
-    ):
+    shape = whole[axes[0] :] if axes else ()
+    if not axes or len(shape) != len(axes) or prod(shape) < _MIN_NORMALISED:
         return None
     dtype, squares, share = spread.aval.dtype, reader.operand(start), 1.0
     if start.name == "reduce_variance":
@@ -147,13 +144,10 @@ def _norm(reader: Reader, start: Node) -> Match | None:
             return None
         share = 1 if start.name == "reduce_mean" else 1 / prod(shape)
     nodes = list(reader.onward(spread))
-    total = next((node for node in nodes if ONE in reader.result(node)), None)
-    epsilon = reader.result(total)[ONE] if total else 0
-    if (
-        not total
-        or epsilon <= 0
-        or not are_close(reader.result(total), {ONE: epsilon, power(spread): share}, dtype)
-    ):
+    if not (total := next((node for node in nodes if ONE in reader.result(node)), None)):
+        return None
+    epsilon = (under_root := reader.result(total))[ONE]
+    if epsilon <= 0 or not are_close(under_root, {ONE: epsilon, power(spread): share}, dtype):
         return None
 
     def is_normalised(item: Any) -> bool:
@@ -164,12 +158,8 @@ def _norm(reader: Reader, start: Node) -> Match | None:
         found, root = reader.result(node), power(total.outputs[0], -0.5)
         main, *rest = sorted(found, key=lambda monomial: not root <= monomial)
         top = next((reader.items[key] for key, _ in main if is_normalised(reader.items[key])), None)
-        if (
-            top is None
-            or not root | power(top) <= main
-            or len(rest) > 1
-            or set(found.values()) != {1}
-        ):
+        is_unscaled = len(rest) <= 1 and set(found.values()) == {1}
+        if top is None or not root | power(top) <= main or not is_unscaled:
             return None
         origin, own = reader.less_its("reduce_mean", top)
         name, source = ("layer_norm", origin) if own == axes else ("rms_norm", top)

@@ -142,6 +142,8 @@ def where(condition: Any, *choices: Any) -> Any:
 @implements(gives=Gives.SCALAR)
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     y = asarray(a)
+    if dtypes.is_bfloat16(y.dtype) and all(x is not None for x in (a_min, a_max)):
+        y = cast(y, dtypes.FLOAT32)  # NumPy has no loop for it
     for limit, bound in (
         (np.maximum, a_min),
         (np.maximum, min),

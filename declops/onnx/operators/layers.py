@@ -30,7 +30,7 @@ def by_columns(weights: Any, attributes: Mapping[str, Any]) -> Any:
     """A constant right factor in the order in which products read it without a packed copy."""
     if type(weights) is not np.ndarray or weights.ndim != 2 or weights.flags.writeable:
         return weights
-    if attributes.get("transB"):
+    if attributes.get("transB") or weights.flags.f_contiguous:
         return weights
     return ops.identity(weights, out=np.empty_like(weights, order="F"))
 

@@ -64,6 +64,7 @@ def tile(x: Any, repeats: Any) -> Any:
 
 @operator("Concat")
 def concat(*xs: Any, axis: int) -> Any:
+    sized([sum(x.size for x in xs)])
     return ops.concat(*xs, axis=axis) if Traced in map(type, xs) else np.concatenate(xs, axis)
 
 

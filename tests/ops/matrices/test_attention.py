@@ -97,6 +97,12 @@ def test_huge_scores_do_not_overflow():
     assert_array_equal(ops.attention(q, k, np.float32([[[[1], [2], [3]]]])), np.full(q.shape, 2))
 
 
+@pytest.mark.parametrize("queries", [1, 20])
+def test_huge_values_do_not_overflow(queries):
+    q, k = np.zeros((1, 1, queries, 4), "float32"), np.zeros((1, 1, 300, 4), "float32")
+    assert_allclose(ops.attention(q, k, k + 3e38), 3e38, 1e-5)
+
+
 def test_no_step_holds_all_the_scores(plan_of):
     x = np.broadcast_to(np.float32(0), (1, 1, 1 << 14, 8)).copy()
     for op, inputs in (ops.attention, [x] * 3), (ops.attention_bp, [x] * 4):

@@ -100,6 +100,15 @@ def test_promotion(other, expected):
     assert declops.compile(lambda x: ops.multiply(x, other))(x).dtype == expected
 
 
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: x @ x.T, lambda x: np.dot(x, x.T), lambda x: np.clip(x, -1, 1), lambda x: x * x + x],
+)
+def test_compiled_bfloat16_has_numpys_types(function):
+    x = np.array([[1, -3], [0.5, 2]], BFLOAT16)
+    assert_array_equal(declops.compile(function)(x), function(x), strict=True)
+
+
 def test_the_gradient_of_bfloat16_is_bfloat16():
     x = np.array([1, -3], BFLOAT16)
     gradient = declops.grad(lambda x: (x * x).sum())(x)

@@ -92,13 +92,17 @@ INLINE Vec masked(const Problem *p, Vec scores, Vec mask) {
     return choose(mask == LOWEST, splat((T)p->fill), scores + mask);
 }
 
-// exp(score - peak), for a peak that may still be -inf. What would be subnormal is 0, since that
-// is slow to multiply by.
-INLINE Vec weight_of(Vec score, Vec peak) {
+// Weights are halved so many times that their total is at most 1. No sum of values then overflows.
+INLINE Signed headroom_of(const Problem *p) { return 64 - __builtin_clzll(p->keys); }
+
+// exp(score - peak) / 2^headroom, for a peak that may still be -inf. What would be subnormal is 0,
+// since that is slow to multiply by.
+INLINE Vec weight_of(Vec score, Vec peak, Signed headroom) {
     Vec x = score - zero_unless(peak != LOWEST, peak);
     ExpParts parts = exp_parts(x);
-    Vec scale = power_of_two(parts.exponent);
-    return zero_unless(~(x < (T)BY_PRECISION(-87, -708)), mul_add(scale, parts.fraction, scale));
+    Vec scale = (Vec)((Bits)(parts.exponent + (EXPONENT_BIAS - headroom)) << MANTISSA_BITS);
+    T least = (T)BY_PRECISION(-87, -708) + (T)0.7 * headroom;
+    return zero_unless(~(x < least), mul_add(scale, parts.fraction, scale));
 }
 
 INLINE Vec reciprocal_of(const Problem *p, Vec total) {

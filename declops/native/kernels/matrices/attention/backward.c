@@ -65,12 +65,13 @@ static void score_block(const Attention *in, Frame *frame, i64 first, i64 count)
 // A weight whose score is the mask's constant is marked by its sign, since it has no slope.
 static void weigh_block(const Attention *in, Frame *frame, i64 first, i64 count) {
     const T fill = (T)problem_of(in)->fill;
+    const Signed headroom = headroom_of(problem_of(in));
     for (i64 i = 0; i < frame->queries.columns; i += LANES) {
         Vec peak = load(frame->peaks + i), total = splat(0), mean = splat(0);
         T *scores = frame->scores + first * QUERIES + i;
         const T *changes = frame->changes + first * QUERIES + i;
         for (i64 at = 0; at < count * QUERIES; at += QUERIES) {
-            Vec own = load(scores + at), weights = weight_of(own, peak);
+            Vec own = load(scores + at), weights = weight_of(own, peak, headroom);
             total += weights;
             mean += zero_unless(own != LOWEST, weights * load(changes + at));
             store(scores + at, choose((own == fill) | (own == LOWEST), -weights, weights));

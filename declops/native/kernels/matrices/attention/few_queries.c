@@ -66,7 +66,7 @@ static bool weigh(const Attention *in, Query query, i64 first, i64 count, T *sco
     }
     peak = lane_maximum(peak);
     for (i64 j = 0; j < count; j += LANES) {
-        store(weights + j, weight_of(load(scores + j), peak));
+        store(weights + j, weight_of(load(scores + j), peak, headroom_of(p)));
         total += load(weights + j);
     }
     part[p->value_width] = peak[0], part[p->value_width + 1] = lane_sum(total)[0];
@@ -145,7 +145,7 @@ static void merge_rows(const Attention *in, i64 item, i64 end) {
         for (const T *part = first; part < last; part += stride)
             peak = at_least(peak, splat(part[width]));
         for (const T *part = first; part < last; part += stride) {
-            Vec decay = weight_of(splat(part[width]), peak);
+            Vec decay = weight_of(splat(part[width]), peak, 0);
             total += decay * part[width + 1];
             for (i64 j = 0; j < width; j++) y[j] += decay[0] * part[j];
         }

@@ -20,12 +20,13 @@ typedef struct {
 } Block;
 
 // Where values are not finite, a weight of 0 would not keep them from the queries that mask them.
-static void add_visible(Running *state, const Block *block, i64 count, i64 width, i64 column) {
+static void add_visible(Running *state, const Block *block, i64 count, i64 width, i64 column,
+                        Signed headroom) {
     Vec peak = load(state->peaks + column);
     for (i64 key = 0; key < count; key++) {
         const T *values = block->values + key * padded(width);
         Vec scores = load(block->scores + key * QUERIES + column);
-        Vec weights = weight_of(scores, peak);
+        Vec weights = weight_of(scores, peak, headroom);
         for (i64 j = 0; j < width; j++) {
             T *sums = state->sums + j * QUERIES + column;
             store(sums, load(sums) + zero_unless(scores != LOWEST, weights * values[j]));
@@ -37,6 +38,7 @@ static void take_block(const Attention *in, Running *state, const Block *block) 
     const Problem *p = problem_of(in);
     const Queries *queries = &state->queries;
     const i64 count = min(block->count, most_visible(queries) - block->first);
+    const Signed headroom = headroom_of(p);
     const bool is_careful = !block->is_finite && !p->is_literal;
     const bool may_skip = block->is_finite || !p->is_literal;
     if (count <= 0 || (may_skip && TYPED(hides_all)(in, queries, block->first, count))) return;
@@ -45,7 +47,7 @@ static void take_block(const Attention *in, Running *state, const Block *block) 
     for (i64 i = 0; i < queries->columns; i += LANES) {
         T *column = block->scores + i;
         Vec before = load(state->peaks + i), peak = peak_of(column, count, before);
-        Vec decay = weight_of(before, peak), total = splat(0);
+        Vec decay = weight_of(before, peak, 0), total = splat(0);
         store(state->peaks + i, peak);
         if (block->first && any_lane(peak != before))
             for (i64 at = i; at < p->value_width * QUERIES; at += QUERIES)
@@ -54,9 +56,9 @@ static void take_block(const Attention *in, Running *state, const Block *block) 
         for (i64 r = 0; block->first + count == most_visible(queries) && r < LANES; r++)
             for (i64 j = 0; j < p->value_width; j += CACHE_LINE / ELEMENT_BYTES)
                 __builtin_prefetch(in->y + queries->at[i + r].y + j, 1);
-        if (is_careful) add_visible(state, block, count, p->value_width, i);
+        if (is_careful) add_visible(state, block, count, p->value_width, i, headroom);
         for (T *at = column; at < column + count * QUERIES; at += QUERIES) {
-            Vec weights = weight_of(load(at), peak);
+            Vec weights = weight_of(load(at), peak, headroom);
             store(at, weights);
             total += weights;
         }

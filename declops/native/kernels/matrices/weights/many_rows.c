@@ -1,5 +1,5 @@
-// Many rows by weights [n, k], as yᵀ = w @ xᵀ. The weights are the GEMM's left factor, which needs
-// no packing: a strip of them is widened into the first cache, and meets all the columns of xᵀ.
+// Many rows by weights [n, k], as yᵀ = w @ xᵀ. The weights are the GEMM's left factor, which
+// needs no packing: a strip of them is widened into the first cache, and meets all of xᵀ.
 // Types: f32 i32
 #include "weights.h"
 

@@ -11,12 +11,14 @@ In libnd4j, all these ops only copy `x`.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
 
-from declops.base.dtypes import DType, is_float
+from declops.base.dtypes import BFLOAT16_CODE, DType, is_float
+from declops.base.errors import Status, require
 from declops.declaration import declare
 from declops.planning import Tensor
 from declops.schema import splitting
@@ -32,12 +34,19 @@ conversion = partial(declare, split=splitting.elementwise, gradient=_cast_back, 
 fixed_conversion = partial(conversion, family="plain", inplace=True)
 
 
-@conversion(aliases=["Cast"])
+def _unpack_type(t_args: Sequence[float], i_args: Sequence[int]) -> dict[str, Any]:
+    message = "the i_arg names one of NumPy's own types; give bfloat16 as a d_arg or by name"
+    require(BFLOAT16_CODE not in i_args[:1], Status.BAD_PARAMS, message)
+    return {"dtype": i_args[0]} if i_args else {}
+
+
+@conversion(aliases=["Cast"], unpack=_unpack_type)
 def cast(x: Raw, *, dtype: Annotated[DType, I_ARG, D_ARG]) -> Tensor:
     """`x` in another type.
 
     `dtype` is whatever `numpy.dtype` takes, or libnd4j's code: 1 for bool; 3, 5 and 6 for float16,
-    float32 and float64; 7 to 10 for int8 to int64; 11 to 14 for uint8 to uint64; 17 for bfloat16.
+    float32 and float64; 7 to 10 for int8 to int64; 11 to 14 for uint8 to uint64. As a d_arg or by
+    name, it may also be 17, for bfloat16.
 
     >>> ops.cast([-2.75, 300.0, np.nan], dtype="int8")
     array([ -2, 127,   0], dtype=int8)

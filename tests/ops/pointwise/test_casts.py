@@ -88,3 +88,9 @@ def test_a_code_names_the_type():
 def test_other_types_are_refused(dtype):
     with pytest.raises(OpError, match="cast"):
         ops.cast([1.0], dtype=dtype)
+
+
+def test_bfloat16_is_a_d_arg_and_no_i_arg():
+    assert ops.cast.execute([1.0], d_args=[17])[0].dtype.name == "bfloat16"
+    with pytest.raises(OpError, match="as a d_arg or by name"):
+        ops.cast.execute([1.0], i_args=[17])

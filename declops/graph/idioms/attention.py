@@ -89,30 +89,22 @@ def _scores(reader: Reader, item: Any, depth: int = 0) -> Scores | None:
         found = _scores(reader, x, depth + 1) if is_alike else None
         return found if found and found.condition is None else None
 
-    *_, x, y = None, *node.inputs
+    if node.name not in ("add", "multiply", "divide", "numpy_where"):
+        return None
+    *condition, x, y = node.inputs
     for own, other in (x, y), (y, x):
-        if node.name not in ("add", "multiply", "divide", "numpy_where") or not (
-            found := within(own)
-        ):
-            continue
-        if node.name == "add":
+        found = within(own)
+        if found and node.name == "add":
             return found._replace(terms=(*found.terms, other))
-        if found.terms or not (number := number_in(other)):
+        if not found or found.terms or not (number := number_in(other)):
             continue
-        if node.name == "numpy_where":
-            fits = (
-                number <= _MAX_FILL
-                and getattr(node.inputs[0], "aval", node.inputs[0]).dtype == dtypes.BOOL
-            )
-            return (
-                found._replace(condition=node.inputs[0], keeps=own is x, fill=number)
-                if fits
-                else None
-            )
+        if condition:
+            is_bool = getattr(condition[0], "aval", condition[0]).dtype == dtypes.BOOL
+            filled = found._replace(condition=condition[0], keeps=own is x, fill=number)
+            return filled if is_bool and number <= _MAX_FILL else None
         if math.isfinite(number) and (node.name == "multiply" or own is x):
-            return found._replace(
-                scale=found.scale * (number if node.name == "multiply" else 1 / number)
-            )
+            factor = number if node.name == "multiply" else 1 / number
+            return found._replace(scale=found.scale * factor)
     return None
 
 
@@ -148,17 +140,13 @@ def _attention(reader: Reader, start: Node) -> Match | None:
         mask = functools.reduce(functools.partial(add, registry["add"]), masks) if masks else None
         if mask is not None:
             mask = mask if scores.keeps else add(registry["boolean_not"], mask)
-            mask = Labelled(mask, range(rank - len(shape_of(mask)), rank)).grouped(
-                add, [*heads, [key]]
-            )
-        tables = [
-            x.grouped(add, [shared[:1], shared[1:], [key], [last]])
-            for x, last in ((k, "d"), (v, "e"))
-        ]
+            last_axes = range(rank - len(shape_of(mask)), rank)
+            mask = Labelled(mask, last_axes).grouped(add, [*heads, [key]])
         queries = q.grouped(add, [*heads, ["d"]])
-        result = add(
-            literal_attention, queries, *tables, mask, scale=scores.scale, fill=scores.fill
-        )
+        keys = k.grouped(add, [shared[:1], shared[1:], [key], ["d"]])
+        values = v.grouped(add, [shared[:1], shared[1:], [key], ["e"]])
+        arguments = {"scale": scores.scale, "fill": scores.fill}
+        result = add(literal_attention, queries, keys, values, mask, **arguments)
         labels = [*shared, *own, "e"]
         order = tuple(map(labels.index, y.lengths))
         apart = tuple(y.lengths[label] for label in labels)

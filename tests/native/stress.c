@@ -78,7 +78,7 @@ static void *call_repeatedly(void *number) {
     unsigned seed = (uintptr_t)number;
     is_caller = true;
     for (int round = 0; round < ROUNDS; round++) {
-        if (rand_r(&seed) % 8 == 0) declops_set_threads(1 + rand_r(&seed) % 6);
+        if (rand_r(&seed) % 8 == 0) declops_set_threads(1 + rand_r(&seed) % 12);
         // Pauses around the time for which a worker spins, so that loops open as it lies down.
         struct timespec pause = {.tv_nsec = rand_r(&seed) % 500000};
         if (rand_r(&seed) % 4 == 0) nanosleep(&pause, NULL);

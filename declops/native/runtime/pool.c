@@ -1,4 +1,4 @@
-// The thread pool. It runs one loop at a time; a caller that finds it taken works alone.
+// The thread pool. It runs one loop at a time; a caller that finds it taken starts alone.
 //
 // A loop is cut into one share per thread. Each thread works through its own share and then takes
 // from the others', so a worker that wakes late, or never, delays nobody. A cache line can take as
@@ -14,6 +14,8 @@
 #define SPIN_NANOSECONDS 200000
 // A kernel's arguments point to lists beside them, which are better fetched all at once.
 #define ARGUMENT_LINES 5
+// If every worker looked at every share, their lines would pass between all pairs of cores.
+#define SHARES_HELPED 8
 
 // Part of a loop, up to `end`.
 typedef struct {
@@ -62,7 +64,8 @@ void *declops_thread_buffer(void) { return team.buffer; }
 static void forget_workers(void) {
     pool.taken = false;
     pool.workers = 0;
-    for (int member = 0; member < MAX_THREADS; member++) pool.shares[member].offer = 0;
+    for (int member = 0; member < MAX_THREADS; member++)
+        pool.shares[member].offer = 0, pool.beds[member].asleep = false;
 }
 
 __attribute__((constructor)) static void guard_against_fork(void) {
@@ -104,9 +107,21 @@ static void drain(Share *share, int member) {
     }
 }
 
+static void wake(Bed *bed) {
+    pthread_mutex_lock(&bed->lock);
+    bed->asleep = false;
+    pthread_mutex_unlock(&bed->lock);
+    pthread_cond_signal(&bed->wake);
+}
+
+// Each member wakes two others, so that a large team is up in a few rounds. The leader looks at
+// every share, and so finishes the loop whoever comes.
 static void work(int member) {
     int members = members_in(pool.shares[member].offer);
-    for (int k = 0; k < members; k++) drain(&pool.shares[(member + k) % members], member);
+    for (int next = 2 * member + 1; next <= 2 * member + 2 && next < members; next++)
+        if (pool.beds[next].asleep) wake(&pool.beds[next]);
+    int shares = member && members > SHARES_HELPED ? SHARES_HELPED : members;
+    for (int k = 0; k < shares; k++) drain(&pool.shares[(member + k) % members], member);
 }
 
 // Returns when the member's share has work, or after a sleep, when the others' may still have.
@@ -139,21 +154,17 @@ static void *serve(void *number) {
 // If a thread cannot be started, the others take its share.
 static void start_workers(int count) {
     for (intptr_t member = pool.workers + 1; member <= count; pool.workers = member++) {
-        pool.beds[member] = (Bed){false, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
+        pthread_mutex_init(&pool.beds[member].lock, NULL);
+        pthread_cond_init(&pool.beds[member].wake, NULL);
         if (!start_thread(serve, (void *)member)) break;
     }
 }
 
-static void wake(Bed *bed) {
-    pthread_mutex_lock(&bed->lock);
-    bed->asleep = false;
-    pthread_mutex_unlock(&bed->lock);
-    pthread_cond_signal(&bed->wake);
-}
-
-// The caller's own share is last, and its store orders every offer before the look at the beds.
+// Offers the last `grains` of the range. The caller's own share is last, and its store orders every
+// offer before the look at the beds.
 static void offer_shares(Range range, int64_t grains, int members) {
     int64_t even = grains / members, spare = grains % members;
+    int64_t end = grains_up_to(range.end, range.grain);
     for (int member = members - 1; member >= 0; member--) {
         Share *share = &pool.shares[member];
         int64_t size = even + (member < spare), offer = size << TEAM_BITS | members;
@@ -161,25 +172,28 @@ static void offer_shares(Range range, int64_t grains, int members) {
         atomic_store_explicit(&share->unfinished, size, memory_order_relaxed);
         if (member) atomic_store_explicit(&share->offer, offer, memory_order_release);
         else share->offer = offer;
-        grains -= size;
-        range.end = grains * range.grain;
+        end -= size;
+        range.end = end * range.grain;
     }
 }
 
 void declops_parallel_for(int64_t count, int64_t grain, Task task, const void *args) {
     if (count <= 0) return;
     Team own = team;
-    if (count <= grain || own.size == 1 || atomic_exchange(&pool.taken, true)) {
+    if (count <= grain || own.size == 1) {
         task(args, 0, count);
         return;
     }
+    Range whole = {task, args, count, grain, own.scratch, own.scratch_bytes};
     int64_t grains = grains_up_to(count, grain);
+    for (int64_t piece = grains_up_to(grains, 2 * own.size); atomic_exchange(&pool.taken, true);) {
+        run_piece(whole, grains, piece, 0);
+        team = own;
+        if ((grains -= piece) <= 0) return;
+    }
     int members = grains < own.size ? (int)grains : own.size;
     if (pool.workers < members - 1) start_workers(members - 1);
-    Range whole = {task, args, count, grain, own.scratch, own.scratch_bytes};
     offer_shares(whole, grains, members);
-    for (int member = 1; member < members && member <= pool.workers; member++)
-        if (pool.beds[member].asleep) wake(&pool.beds[member]);
     work(0);
     for (int member = 0; member < members; member++)
         for (unsigned turn = 1; pool.shares[member].unfinished; turn++) relax(turn);

@@ -39,12 +39,15 @@ INLINE void run_tiles(TileShape shape, int count, const Strip *strip, i64 column
         UNROLL for (int j = shape.vectors * LANES; j > 0; j -= CACHE_LINE / ELEMENT_BYTES)
             __builtin_prefetch(strip->c + r * strip->c_stride + column + j - 1, 1);
     }
-    // Each of a full strip's first tiles fetches one row of the next strip.
-    const T *later = matrix_from(strip->a, TILE_ROWS + min(column / PANEL, TILE_ROWS - 1), 0).data;
+    // Each of a full strip's first tiles fetches a row of the next strip; two, if tiles are wide.
+    const int fetched = TILE_VECTORS / 2;
+    const i64 first = min(column / PANEL * fetched, TILE_ROWS - fetched);
+    const T *later = matrix_from(strip->a, TILE_ROWS + first, 0).data;
     i64 at = take_unrolled_steps(tiles, shape, strip, b, later);
     b += at * PANEL;
     for (i64 k = strip->depth - at; k > 0; k--) {
-        if (shape.rows == TILE_ROWS) __builtin_prefetch(later + at, 0, 2);
+        UNROLL for (int r = 0; r < (shape.rows == TILE_ROWS ? fetched : 0); r++)
+            __builtin_prefetch(later + r * strip->a.row_stride + at, 0, 2);
         UNROLL for (int t = 0; t < count; t++)
             tile_step(&tiles[t], shape, a, at, b + t * strip->b.panel_stride);
         at += strip->a.column_stride, b += strip->b.step;

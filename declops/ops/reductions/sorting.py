@@ -1,7 +1,7 @@
 """Sorting, and searching what is sorted.
 
-NaN is above any number, and -0 equals 0. A sort is stable, and takes linear time whatever the
-values.
+NaN is above any number, and -0 equals 0. A sort is stable, and no order of the values makes it
+slow.
 """
 
 from __future__ import annotations

@@ -143,10 +143,18 @@ INLINE Vec mul_add(Vec a, Vec b, Vec c) {
 #endif
 }
 
+#if VECTOR_BYTES > 16 && !IS_FLOAT && (ELEMENT_BYTES < 8 || VECTOR_BYTES == 64)
+typedef long long X86Integers __attribute__((vector_size(VECTOR_BYTES)));
+#define X86_INTEGER(name, a, b)                                                                  \
+    ((Vec)PASTE(X86_PREFIX, PASTE(name##_ep, ELEMENT))((X86Integers)(a), (X86Integers)(b)))
+#endif
+
 // One-sided clamps, which give `x` if either operand is NaN.
 INLINE Vec at_least(Vec x, Vec low) {
 #ifdef X86
     return X86(max)(low, x);
+#elif defined(X86_INTEGER)
+    return X86_INTEGER(max, low, x);
 #else
     return choose(x < low, low, x);
 #endif
@@ -154,6 +162,8 @@ INLINE Vec at_least(Vec x, Vec low) {
 INLINE Vec at_most(Vec x, Vec high) {
 #ifdef X86
     return X86(min)(high, x);
+#elif defined(X86_INTEGER)
+    return X86_INTEGER(min, high, x);
 #else
     return choose(x > high, high, x);
 #endif

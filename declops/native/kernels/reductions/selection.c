@@ -2,6 +2,7 @@
 // Types: floats i32 i64 u64
 #include "../common/ordering.h"
 #include "keys.h"
+#include "network.h"
 
 // The key that has `rank` others before it, from the largest down. `spare` may be `keys`.
 static Key select_key(const Key *keys, i64 count, i64 rank, Key *spare) {
@@ -107,10 +108,19 @@ KERNEL(top_k, TopK) { PARALLEL_FOR(args->rows, grain_for(4 * args->length), top_
 // `rank` counts from the largest down. With `nan_wins`, a row that holds a NaN gives NaN.
 ARGUMENTS(Select, const T *x; T *y; i64 rows; i64 length; i64 rank; i64 nan_wins);
 
+// Up to here, sorting a row is quicker than counting its digits.
+#define MAX_SORTED (256 * LANES)
+
 static void select_in_rows(const Select *args, i64 begin, i64 end) {
     Key *keys = declops_thread_scratch();
     for (i64 row = begin, length = args->length; row < end; row++) {
         const T *x = args->x + row * length;
+        bool is_short = length > FEW && length <= MAX_SORTED;
+        const T *rising = is_short ? sorted_by_network(x, length) : NULL;
+        if (rising) {
+            args->y[row] = rising[length - 1 - args->rank];
+            continue;
+        }
         Key top = key_of(LOWEST);
         for (i64 k = 0; k < length; k++) {
             keys[k] = key_of(x[k]);

@@ -1,6 +1,7 @@
 // Sorting rows, and finding the places of values in a sorted one.
 // Types: floats i32 i64 u64
 #include "keys.h"
+#include "network.h"
 
 // Either output may be absent.
 ARGUMENTS(Sort, const T *x; T *values; i64 *indices; i64 rows; i64 length; i64 descending);
@@ -11,6 +12,14 @@ static void sort_rows(const Sort *args, i64 begin, i64 end) {
     Key flip = args->descending ? 0 : -1;
     for (i64 at = begin * length; at < end * length; at += length) {
         const T *x = args->x + at;
+        const T *rising = args->indices || length < 2 * LANES ? NULL : sorted_by_network(x, length);
+        if (rising) {
+            T *values = args->values + at;
+            if (!args->descending) memcpy(values, rising, length * sizeof(T));
+            else
+                for (i64 k = 0; k < length; k++) values[k] = rising[length - 1 - k];
+            continue;
+        }
         for (i64 k = 0; k < length; k++)
             entries.keys[k] = key_of(x[k] + 0) ^ flip, entries.positions[k] = k;  // -0 is 0
         const i64 *order = sort_entries(entries, length, spare).positions;

@@ -1,25 +1,21 @@
 """The logarithm and the inverse of `ndtr`, and the inverse of `erf`, as in SciPy.
 
-They are computed in float64, to 12 digits or more. Outside a function's domain the result is NaN.
+Outside a function's domain the result is NaN.
 """
 
 from __future__ import annotations
 
 import math
-from functools import partial
 from typing import Any
 
 from declops.base.dtypes import FLOAT64
-from declops.ops.common.elementwise import function
-from declops.ops.pointwise.arithmetic import minimum
+from declops.ops.common.elementwise import TRANSCENDENTAL, function
 from declops.ops.pointwise.conditions import where
-from declops.ops.pointwise.elementary import copysign, erf, exp, log, log1p, ndtr, sqrt
-from declops.planning import Tensor
+from declops.ops.pointwise.elementary import exp, log, log1p, ndtr
+from declops.planning import Tensor, elementwise
 from declops.schema.annotations import Floats
 
-composite = partial(function, kernel="composite")
-
-_ROOT_2, _ROOT_2_PI = math.sqrt(2), math.sqrt(2 * math.pi)
+_ROOT_2_PI = math.sqrt(2 * math.pi)
 _FAR_TAIL = -30.0  # ndtr is still a normal float64 here
 
 
@@ -34,9 +30,14 @@ def _log_slope(x: Any) -> Any:
     return where(x < _FAR_TAIL, -x / _tail_series(x), exp(-0.5 * x * x) / _ROOT_2_PI / ndtr(x))
 
 
-@composite(gradient=lambda grad, y, x: grad * _log_slope(x.astype(FLOAT64)).astype(x.dtype))
+@function(
+    kernel="composite",
+    gradient=lambda grad, y, x: grad * _log_slope(x.astype(FLOAT64)).astype(x.dtype),
+)
 def log_ndtr(x: Floats) -> Tensor:
     """`log(ndtr(x))`, also where `ndtr` underflows or rounds to 1.
+
+    It is computed in float64, to 12 digits or more.
 
     >>> ops.log_ndtr([-100.0, 10.0])
     array([-5.00552421e+03, -7.61985302e-24])
@@ -48,39 +49,21 @@ def log_ndtr(x: Floats) -> Tensor:
     return y.astype(x.dtype)
 
 
-def _quantile(middle: Any, tail: Any) -> Any:
-    """The z >= 0 with these shares between it and 0, and above it. Each is exact where it is the
-    smaller. Newton's method starts from Hastings's formula, which has three digits."""
-    t = sqrt(-2 * log(tail))
-    rough = t - (2.515517 + t * (0.802853 + t * 0.010328)) / (
-        1 + t * (1.432788 + t * (0.189269 + t * 0.001308))
-    )
-    z: Any = where(middle < 0.01, middle * _ROOT_2_PI, rough)
-    for _ in range(3):
-        inner = (middle - erf(z / _ROOT_2) / 2) * _ROOT_2_PI * exp(0.5 * z * z)
-        z = z + where(middle < tail, inner, (log_ndtr(-z) - log(tail)) / _log_slope(-z))
-    return where(tail == 0, math.inf, z)
-
-
-@composite(gradient=lambda grad, y, p: grad * _ROOT_2_PI * exp(0.5 * y * y))
+@function(gradient=lambda grad, y, p: grad * _ROOT_2_PI * exp(0.5 * y * y))
 def ndtri(p: Floats) -> Tensor:
     """The inverse of `ndtr`: the quantile of the standard normal distribution.
 
     >>> ops.ndtri([0.0, 0.5, 0.975])
     array([      -inf, 0.        , 1.95996398])
     """
-    q = p.astype(FLOAT64)
-    y: Tensor = copysign(_quantile(abs(q - 0.5), minimum(q, 1 - q)), q - 0.5)
-    return y.astype(p.dtype)
+    return elementwise("ndtri", p, cost=2 * TRANSCENDENTAL)
 
 
-@composite(gradient=lambda grad, y, x: grad * (math.sqrt(math.pi) / 2) * exp(y * y))
+@function(gradient=lambda grad, y, x: grad * (math.sqrt(math.pi) / 2) * exp(y * y))
 def erfinv(x: Floats) -> Tensor:
     """The inverse of `erf`.
 
     >>> ops.erfinv([-1.0, 0.0, 0.5])
     array([      -inf, 0.        , 0.47693628])
     """
-    half = abs(x.astype(FLOAT64)) / 2
-    y: Tensor = copysign(_quantile(half, 0.5 - half) / _ROOT_2, x)
-    return y.astype(x.dtype)
+    return elementwise("erfinv", x, cost=2 * TRANSCENDENTAL)

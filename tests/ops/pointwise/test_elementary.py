@@ -139,3 +139,20 @@ def test_losses_at_extreme_logits():
 def test_refusals(message, name, inputs, arguments):
     with pytest.raises(OpError, match=message):
         getattr(ops, name)(*inputs, **arguments)
+
+
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_float32_angles_of_millions(rng, name):
+    near_zeros = np.pi / 2 * rng.integers(1000, 20_000_000, 100_000)
+    x = np.r_[near_zeros, -np.geomspace(1e3, 1e9, 10_000)].astype("float32")
+    exact = getattr(np, name)(x.astype("float64")).astype("float32")
+    np.testing.assert_array_max_ulp(getattr(ops, name)(x), exact, 4)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_whole_powers_are_exact(dtype):
+    limits = np.finfo(dtype)
+    twos = np.arange(limits.minexp - limits.nmant, limits.maxexp)
+    assert ops.exp2(twos.astype(dtype)).tolist() == [2.0**k for k in twos.tolist()]
+    tens = range(int(np.log10(limits.tiny)), int(np.log10(limits.max)) + 1)
+    assert ops.log10(np.array([f"1e{k}" for k in tens], dtype)).tolist() == list(tens)

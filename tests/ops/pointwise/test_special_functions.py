@@ -229,3 +229,26 @@ def test_the_incomplete_gamma_of_extreme_values():
         [0.500132980760873, 0.5 + 1.32980760e-7, 0.5],
         rtol=1e-11,
     )
+
+
+def upper_quantile(tail):
+    """The z for which erfc(z) is `tail`."""
+    with mpmath.workdps(40):
+        start, target = mpmath.sqrt(-mpmath.log(float(tail))), mpmath.log(float(tail))
+        return float(mpmath.findroot(lambda z: mpmath.log(mpmath.erfc(z)) - target, start))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_inverse_error_functions_are_within_4_ulp(rng, dtype):
+    limits = np.finfo(dtype)
+    near_ends = np.geomspace(limits.eps, 0.4, 150)
+    x = np.r_[rng.random(200), near_ends, 1 - near_ends, limits.tiny * 2].astype(dtype)
+    with mpmath.workdps(40):
+        exact = np.array([mpmath.erfinv(value) for value in x.tolist()], dtype)
+    np.testing.assert_array_max_ulp(ops.erfinv(-x), -exact, 4)
+    p = np.r_[np.geomspace(float(limits.smallest_subnormal), 0.4, 200), near_ends].astype(dtype)
+    exact = np.array([-(2**0.5) * upper_quantile(2 * value) for value in p], dtype)
+    np.testing.assert_array_max_ulp(ops.ndtri(p), exact, 4)
+    edges = np.array([0, 1, -2, 2, np.nan, np.inf], dtype)
+    np.testing.assert_array_equal(ops.erfinv(edges), [0, np.inf, *[np.nan] * 4])
+    np.testing.assert_array_equal(ops.ndtri(edges), [-np.inf, np.inf, *[np.nan] * 4])

@@ -19,6 +19,9 @@
 // exp is 0 below the first and infinite above the second.
 #define EXP_UNDERFLOW BY_PRECISION(-110.0f, -750.0)
 #define EXP_OVERFLOW BY_PRECISION(89.0f, 710.0)
+// It rounds to 0 from here down. Intel's processors take a hundred cycles over a product that
+// underflows, so there the last factor is made 0.
+#define EXP_VANISHES BY_PRECISION(-104.0f, -745.2)
 
 INLINE Vec horner(Vec x, const T *coefficients, int count) {
     Vec sum = splat(coefficients[count - 1]);
@@ -113,7 +116,9 @@ INLINE Vec raised_exp_of_negative(Vec x) {
 }
 
 // exp(x) for x <= 0, which is cheaper than the general case.
-INLINE Vec exp_of_negative(Vec x) { return raised_exp_of_negative(x) * EXP_HEADROOM_UNDO; }
+INLINE Vec exp_of_negative(Vec x) {
+    return raised_exp_of_negative(x) * zero_unless(x > EXP_VANISHES, splat(EXP_HEADROOM_UNDO));
+}
 
 // expm1(x) for x <= 80.
 INLINE Vec expm1_of_moderate(Vec x) {
@@ -122,12 +127,16 @@ INLINE Vec expm1_of_moderate(Vec x) {
     return mul_add(scale, parts.fraction, scale - 1);
 }
 
+// The power is applied in two halves, since near the ends it is no normal number itself.
+INLINE Vec from_exp_parts(ExpParts parts, Mask is_above_zero) {
+    Mask half = parts.exponent >> 1;
+    Vec scale = power_of_two(half), rest = power_of_two(parts.exponent - half);
+    return mul_add(scale, parts.fraction, scale) * zero_unless(is_above_zero, rest);
+}
+
 INLINE Vec vexp(Vec x) {
     ExpParts parts = exp_parts(clamp(x, splat(EXP_UNDERFLOW), splat(EXP_OVERFLOW)));
-    // The power is applied in two halves, since near the ends it is no normal number itself.
-    Mask half = parts.exponent >> 1;
-    Vec scale = power_of_two(half);
-    return mul_add(scale, parts.fraction, scale) * power_of_two(parts.exponent - half);
+    return from_exp_parts(parts, x > EXP_VANISHES);
 }
 
 INLINE Vec vexpm1(Vec x) {

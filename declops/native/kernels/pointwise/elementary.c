@@ -13,10 +13,12 @@ FORMULA(expm1, x) { return vexpm1(x); }
 FORMULA(log, x) { return vlog(x); }
 FORMULA(log1p, x) { return vlog1p(x); }
 
-// These carry extra digits, so that a whole power of the base comes out exact.
+// In these, a whole power of the base comes out exact.
 FORMULA(exp2, x) {
-    Pair ln2 = pair_constant(0.6931471805599453, 2.3190468138462996e-17);
-    return times_exp(splat(1), pair_scale(ln2, clamp(x, splat(-4096), splat(4096))));
+    x = clamp(x, splat(EXP_UNDERFLOW * LOG2_E), splat(EXP_OVERFLOW * LOG2_E));
+    Vec rounded = x + ROUNDER, r = (x - (rounded - ROUNDER)) * (T)0.6931471805599453;
+    ExpParts parts = {(Mask)rounded - (Mask)splat(ROUNDER), mul_add(r * r, exp_curvature(r), r)};
+    return from_exp_parts(parts, x > EXP_VANISHES * LOG2_E);
 }
 FORMULA(log2, x) {
     LogParts parts = log_parts(x);
@@ -24,8 +26,15 @@ FORMULA(log2, x) {
     return with_limits_of_log(x, mul_add(logarithm, splat(LOG2_E), parts.exponent));
 }
 FORMULA(log10, x) {
-    Pair log10_e = pair_constant(0.4342944819032518, 1.098319650216765e-17);
-    return with_limits_of_log(x, pair_round(pair_multiply(pair_log(x), log10_e)));
+    // log10(2) is in two parts, as ln 2 is.
+    const T high = BY_PRECISION(0x1.344p-2f, 0x1.34413509f4p-2);
+    const T low = BY_PRECISION(0x1.3509f8p-18f, 0x1.cff7988f8959bp-41);
+    const Pair log10_e = pair_constant(0.4342944819032518, 1.098319650216765e-17);
+    LogParts parts = log_parts(x);
+    Vec n = parts.exponent, f = parts.fraction, s = f / (2 + f);
+    Pair lead = pair_scale(log10_e, f), sum = ordered_sum(n * high, lead.high);
+    Vec rest = mul_add(s * (atanh_tail(s) - f), log10_e.high, mul_add(n, splat(low), lead.low));
+    return with_limits_of_log(x, sum.high + (sum.low + rest));
 }
 FORMULA(cbrt, x) {
     Pair third = pair_constant(1.0 / 3, 1.850371707708594e-17);

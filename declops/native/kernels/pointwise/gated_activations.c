@@ -9,7 +9,7 @@ INLINE Vec decayed(Vec factor, Pair x) {
     Vec fraction = parts.fraction + mul_add(x.low, parts.fraction, x.low);
     Vec raised = mul_add(factor, fraction, factor) * power_of_two(parts.exponent + EXP_HEADROOM);
     // The factors here are below e^8, so the product vanishes a little later than exp(x) does.
-    return zero_unless(~(x.high < EXP_UNDERFLOW - 2), raised * EXP_HEADROOM_UNDO);
+    return zero_unless(~(x.high < EXP_UNDERFLOW - 2), raised) * EXP_HEADROOM_UNDO;
 }
 
 // The normal distribution. Its tail beyond `size` is
@@ -88,8 +88,10 @@ FORMULA(erfc, x) {
     return choose(x < 0, 2 - tail, tail);
 }
 
+// From here up the tail takes no digit from x, and would only be slow to underflow.
+#define GELU_IS_LINEAR 10
 FORMULA(gelu, x) {
-    Vec size = tail_size(x), ratio = size / (size + TAIL_PIVOT);
+    Vec size = tail_size(at_most(x, splat(GELU_IS_LINEAR))), ratio = size / (size + TAIL_PIVOT);
     Vec lost = choose(size < TAIL_START, size * half_less_middle(size),
                       times_bell(ratio * tail_shape(ratio), size));
     return at_least(x, splat((T)-0.0)) - lost;

@@ -2,12 +2,15 @@
 // Types: floats
 #include <declops/formula.h>
 #include <declops/pair.h>
+#include <declops/wide.h>
 
 // pi / 2 in pieces whose products with a count of quarter turns are exact, up to REDUCIBLE.
+#define WIDELY_REDUCIBLE 2.5e7f
+static const f64 WIDE_QUARTER_TURN[] = {0x1.921fb54p0, 0x1.10b4612p-30, -0x1.676733bp-60,
+                                        0x1.701b839a25205p-92};
 #if IS_DOUBLE
-#define REDUCIBLE 2.5e7
-static const T QUARTER_TURN[] = {0x1.921fb54p0, 0x1.10b4612p-30, -0x1.676733bp-60,
-                                 0x1.701b839a25205p-92};
+#define REDUCIBLE WIDELY_REDUCIBLE
+#define QUARTER_TURN WIDE_QUARTER_TURN
 #elif HAS_FMA
 #define REDUCIBLE 1e5f
 static const T QUARTER_TURN[] = {0x1.921fb6p0f, -0x1.777a5cp-25f, -0x1.ee59dap-50f};
@@ -40,24 +43,38 @@ INLINE Vec shifted_sine(Vec size, T phase) {
     return (Vec)((Bits)reduced_sine(r) ^ (Bits)rounded << (8 * ELEMENT_BYTES - 1));
 }
 
+// The same up to WIDELY_REDUCIBLE, for float32.
+INLINE Vec widely_shifted_sine(Vec size, f64 phase) {
+    typedef u64 Words __attribute__((vector_size(VECTOR_BYTES)));
+    Wide angles = widen(size);
+    UNROLL for (int part = 0; part < WIDE_PARTS; part++) {
+        Doubles r = angles.part[part], rounded = (r * 0.3183098861837907 + phase / 2) + 0x1.8p52;
+        Doubles quarters = phase - 2 * (rounded - 0x1.8p52);
+        UNROLL for (int k = 0; k < 3; k++) r += quarters * WIDE_QUARTER_TURN[k];
+        angles.part[part] = (Doubles)((Words)r ^ (Words)rounded << 63);
+    }
+    return reduced_sine(narrow(angles));
+}
+
 // Huge arguments need hundreds of digits of pi, which the C library has.
-static Vec with_huge_lanes(Vec x, Vec result, f64 (*function)(f64)) {
+static Vec with_large_lanes(Vec size, Vec result, T phase) {
+    if (!IS_DOUBLE) result = choose(size > REDUCIBLE, widely_shifted_sine(size, phase), result);
+    if (!any_lane(size > WIDELY_REDUCIBLE)) return result;
     for (int lane = 0; lane < LANES; lane++)
-        if (fabs(x[lane]) > REDUCIBLE) result[lane] = (T)function(x[lane]);
+        if (size[lane] > WIDELY_REDUCIBLE) result[lane] = (T)(phase ? cos : sin)(size[lane]);
     return result;
+}
+
+INLINE Vec any_shifted_sine(Vec size, T phase) {
+    Vec result = shifted_sine(size, phase);
+    return any_lane(size > REDUCIBLE) ? with_large_lanes(size, result, phase) : result;
 }
 
 FORMULA(sin, x) {
     Vec size = absolute(x);
-    Vec result = (Vec)((Bits)shifted_sine(size, 0) ^ (Bits)x ^ (Bits)size);
-    return any_lane(size > REDUCIBLE) ? with_huge_lanes(x, result, sin) : result;
+    return (Vec)((Bits)any_shifted_sine(size, 0) ^ (Bits)x ^ (Bits)size);
 }
-
-FORMULA(cos, x) {
-    Vec size = absolute(x), result = shifted_sine(size, 1);
-    return any_lane(size > REDUCIBLE) ? with_huge_lanes(x, result, cos) : result;
-}
-
+FORMULA(cos, x) { return any_shifted_sine(absolute(x), 1); }
 FORMULA(tan, x) { return sin_of(x) / cos_of(x); }
 
 // For 0 <= t <= 1.

@@ -151,9 +151,25 @@ static Pair log_factorial(Vec n) {
     return (Pair){choose(small, logarithm.high, sum.high), choose(small, logarithm.low, sum.low)};
 }
 
+// For n of 1 to 3 and a moderate x > 0, where every power is a short product.
+#define MAX_LOW_ORDER 3
+INLINE Vec low_polygamma(Vec n, Vec x) {
+    enum { TERMS = 9 };  // far enough
+    Vec sum = splat(0);
+    UNROLL for (int k = TERMS; k >= 0; k--) {
+        Vec step = 1 / (x + (T)k);
+        Vec power = step * choose(n == 1, splat(1), step * choose(n == 2, splat(1), step));
+        sum = mul_add(power, k == TERMS ? euler_maclaurin(n + 1, x + (T)k) : step, sum);
+    }
+    return sum * choose(n == 1, n, choose(n == 2, -n, 2 * n));
+}
+
 FORMULA(polygamma, n, x) {
     Mask valid = (n >= 0) & (n < HIGHEST) & is_whole(n), derived = valid & (n > 0);
     Vec result = any_lane(n == 0) ? continued_digamma(x) : x;
+    Mask is_low = derived & (n <= MAX_LOW_ORDER) & (x > 0x1p-200) & (x < 0x1p200);
+    if (any_lane(is_low)) result = choose(is_low, low_polygamma(n, x), result);
+    derived &= ~is_low;
     if (any_lane(derived)) {
         // Past this order the result is 0 or infinite, and x / n decides which.
         Vec order = choose(derived, at_most(n, splat(0x1p60)), splat(1));

@@ -73,7 +73,7 @@ def _walk(kernel: str, mask: Tensor, starts: Tensor, **arrays: Tensor) -> None:
 def _settled(condition: Tensor) -> tuple[Tensor, int]:
     """The mask as it is now, so that it cannot outgrow the output; and its true elements."""
     values = condition.astype(dtypes.BOOL).values()
-    return constant(values), int(np.count_nonzero(values))
+    return constant(values.view(dtypes.UINT8)), int(np.count_nonzero(values))
 
 
 def _select_gradient(grad: Any, z: Any, condition: Any, x: Any, y: Any) -> tuple[Any, ...]:

@@ -6,16 +6,28 @@
 
 #if IS_FLOAT
 // `highest` may round up to a power of two in T, so the test for it includes equality.
-#define TO_INTEGER(Target, lowest, highest)                                                      \
-    SCALAR_FORMULA(Target, to_##Target, x) {                                                     \
+#define SATURATING(name, Target, lowest, highest)                                                \
+    SCALAR_FORMULA(Target, name, x) {                                                            \
         bool too_high = x >= (T)highest;                                                         \
         Target fitted = (Target)(x < (T)lowest ? (T)lowest : too_high || x != x ? 0 : x);        \
         return too_high ? highest : fitted;                                                      \
     }
+#define TO_INTEGER(Target, lowest, highest) SATURATING(to_##Target, Target, lowest, highest)
 TO_INTEGER(i8, INT8_MIN, INT8_MAX)
 TO_INTEGER(i16, INT16_MIN, INT16_MAX)
 TO_INTEGER(i32, INT32_MIN, INT32_MAX)
+#if VECTOR_BYTES == 32  // which converts whole vectors only to i32
+SATURATING(any_to_i64, i64, INT64_MIN, INT64_MAX)
+ROW(to_i64, x) {
+    EACH_GROUP(i64, LANES, x) {
+        if (any_lane(~(absolute(load(from0)) < 0x1p31f)))
+            for (int i = 0; i < GROUP; i++) to[i] = any_to_i64_of(from0[i]);
+        else VECTORISED for (int i = 0; i < GROUP; i++) to[i] = (i32)from0[i];
+    }
+}
+#else
 TO_INTEGER(i64, INT64_MIN, INT64_MAX)
+#endif
 #else
 // An integer keeps its low bits, so the unsigned targets serve the signed ones too.
 #define TO_INTEGER(Target, lowest, highest)                                                      \
@@ -45,6 +57,9 @@ INLINE Single rounded_to_odd(T x) {
     return single;
 }
 
+// In a chain, 16-bit floats are read and written in bursts, which the processor does not foresee.
+#define AHEAD 1024
+
 // The next two give the nearest such number, as its bits.
 
 SCALAR_FORMULA(u16, to_bf16, x) {
@@ -52,11 +67,30 @@ SCALAR_FORMULA(u16, to_bf16, x) {
     return (bits & 0x7fffffff) > 0x7f800000 ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
-#if HAS_NARROW_FLOATS && VECTOR_BYTES > 16
+#if VECTOR_BYTES > 16
+// Only within float16's range, where it is enough to cut a float64 short.
+INLINE f32 roughly_to_odd(T x) {
+#if IS_DOUBLE
+    const u64 lost = ((u64)1 << (52 - 23)) - 1;
+    u64 bits;
+    memcpy(&bits, &x, sizeof x);
+    bits = (bits | ((bits & lost) + lost)) & ~lost;
+    memcpy(&x, &bits, sizeof x);
+#endif
+    return (f32)x;
+}
+
 ROW(to_f16, x) {
-    EACH_GROUP(u16, 2 * LANES, x) UNROLL for (int k = 0; k < GROUP; k += LANES) {
-        __auto_type rounded = PASTE(X86_PREFIX, cvtps_ph)(load(from0 + k), 0);
-        memcpy(to + k, &rounded, sizeof rounded);
+    typedef f32 Singles __attribute__((vector_size(VECTOR_BYTES)));
+    enum { WIDTH = VECTOR_BYTES / sizeof(f32) };
+    EACH_GROUP(u16, LANES > 2 * WIDTH ? LANES : 2 * WIDTH, x) {
+        _Alignas(Singles) f32 singles[GROUP];
+        VECTORISED for (int i = 0; i < GROUP; i++) singles[i] = roughly_to_odd(from0[i]);
+        __builtin_prefetch(to + AHEAD, 1);
+        UNROLL for (int k = 0; k < GROUP; k += WIDTH) {
+            __auto_type rounded = PASTE(X86_PREFIX, cvtps_ph)(*(Singles *)(singles + k), 0);
+            memcpy(to + k, &rounded, sizeof rounded);
+        }
     }
 }
 #else
@@ -73,8 +107,13 @@ SCALAR_FORMULA(u16, to_f16, x) {
 
 // These two are built for the type of their result.
 #if HAS_NARROW_FLOATS
-INLINE void widen_row(i64 format, i64 count, T *to, const FormulaArray *x) {
-    for (i64 k = 0; k < count; k += LANES) store(to + k, load_stored(format, x->at, k * x->step));
+INLINE void widen_row(i64 format, i64 count, T *to, const FormulaArray *restrict x) {
+    const u16 *from = (const u16 *)x->at;
+    for (const T *end = to + count; to < end; to += 2 * LANES, from += 2 * LANES * x->step) {
+        __builtin_prefetch(from + AHEAD);
+        Vec first = load_stored(format, from, 0), second = load_stored(format, from, LANES);
+        store(to, first), store(to + LANES, second);
+    }
 }
 ROW(from_f16, x) { widen_row(FLOAT16, count, result, operands); }
 ROW(from_bf16, x) { widen_row(BFLOAT16, count, result, operands); }

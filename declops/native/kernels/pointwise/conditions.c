@@ -95,8 +95,11 @@ static void locate_blocks(const Locate *args, i64 begin, i64 end) {
     i64 index[MAX_RANK] = {0}, row_start = 0, row_length = shape[rank - 1], found[BATCH];
     for (i64 i = begin * args->block; i < last;) {
         i64 count = 0;
-        for (i64 stop = min(i + BATCH, last); i < stop; i++)
-            found[count] = i, count += args->mask[i] != 0;
+        while (i < last && count + LANES <= BATCH) {
+            i64 stop = min(i + LANES, last);
+            if (stop == i + LANES && !any_lane(load(args->mask + i) != 0)) i = stop;
+            for (; i < stop; i++) found[count] = i, count += args->mask[i] != 0;
+        }
         for (i64 k = 0; k < count; k++) {
             if (found[k] - row_start >= row_length) {
                 i64 row = found[k] / row_length;

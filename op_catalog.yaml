@@ -4078,7 +4078,7 @@ ops:
   rng: false
   gradient: composite
   splittable: true
-  kernel: composite
+  kernel: native
 - name: exp
   hash: -6980849068823177681
   summary: The exponential.
@@ -8199,7 +8199,7 @@ ops:
   rng: false
   gradient: composite
   splittable: true
-  kernel: composite
+  kernel: native
 - name: negative
   hash: 809086193899803622
   summary: The opposite sign.

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from declops.base.op_table import name_hash, op_table
 from declops.op import Op
-from declops.schema.annotations import AS_INPUT, LISTS, NAMED, read_output, read_parameters
+from declops.schema.annotations import AS_INPUT, LISTS, NAMED, SETTING, read_output, read_parameters
 from declops.schema.context import Validator
 from declops.schema.descriptor import (
     Adapt,
@@ -17,6 +17,7 @@ from declops.schema.descriptor import (
     OpDescriptor,
     Trait,
     Unpack,
+    Unplanned,
 )
 from declops.schema.splitting import SplitRule, elementwise
 from declops.schema.validation import validate_declaration
@@ -49,6 +50,7 @@ class declare:
         kind: oneDNN's kind of primitive, if it has one for this op.
         rng: whether it draws random numbers.
         unpack: how t_args and i_args map to names, if they do not simply follow each other.
+        unplanned: what runs a call on so many small arrays that planning would not pay.
         adapt: what rewrites a call whose inputs are not where the declaration has them.
         idle_b_args: the first b_args, if the planner has no use for them.
         operator: the Python operator that means this op on symbolic arrays.
@@ -76,6 +78,7 @@ class declare:
         gradient: str | Op[Any] | GradientRule | None = None,
         split: SplitRule | None = None,
         unpack: Unpack | None = None,
+        unplanned: Unplanned | None = None,
         adapt: Adapt | None = None,
         idle_b_args: Sequence[str] = (),
         operator: str | None = None,
@@ -107,6 +110,7 @@ class declare:
             "gradient": gradient.name if isinstance(gradient, Op) else gradient,
             "split": split,
             "unpack": unpack,
+            "unplanned": unplanned,
             "adapt": adapt,
             "dtype_kinds": dtype_kinds,
             "bools": bools,
@@ -135,7 +139,7 @@ class declare:
         parameters = list(read_parameters(planner, self._idle_b_args, self._forward is None))
         lists: dict[str, Any] = {
             wanted: tuple(parameter for source, parameter in parameters if source == wanted)
-            for wanted in ("inputs", *LISTS, NAMED, AS_INPUT)
+            for wanted in ("inputs", *LISTS, NAMED, AS_INPUT, SETTING)
         }
         arguments: dict[str, Any] = {}
         for source, each in parameters:

@@ -4,10 +4,11 @@ import importlib
 import inspect
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from types import NoneType
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import attrs
-from numpy import generic
+from numpy import generic, ndarray
 
 from declops.base.cache import cached_attribute
 from declops.base.errors import OpError, Status, naming, require
@@ -17,7 +18,7 @@ from declops.calls import binding, fast_path
 from declops.calls.call import Call, RawCall, adapted, resolve
 from declops.calls.dispatch import ambient, find_handler
 from declops.calls.outputs import OutputBinding, hand_to_outputs, traced_outputs
-from declops.calls.plans import find_plan, make_plan
+from declops.calls.plans import find_plan, make_plan, settings_of
 from declops.native import glue
 from declops.schema.arguments import is_omitted, resolve_arguments, with_lists
 from declops.schema.context import Context, OpArgsHolder, ResultSet, refuse
@@ -69,6 +70,11 @@ class Op(glue.FastCallable, Generic[_Result]):
     @cached_attribute
     def _input_names(self) -> frozenset[str]:
         return frozenset(operand.name for operand in self.descriptor.inputs)
+
+    @cached_attribute
+    def _leaf_names(self) -> frozenset[str]:
+        """The keywords whose values are no part of the fast path's key."""
+        return self._input_names | {each.name for each in self.descriptor._settings}
 
     @property
     def __signature__(self) -> inspect.Signature:
@@ -229,6 +235,8 @@ class Op(glue.FastCallable, Generic[_Result]):
         if (plain := adapted(self.descriptor, raw)) is not raw:
             return run_call(self, *plain[:-1])  # under a key of its own
         call, allocates = self._resolve(raw), raw.outputs is None and not raw.inplace
+        if allocates and (made := _run_unplanned(call)) is not None:
+            return made
         involved = call.inputs if allocates else [*call.inputs, *traced_outputs(raw.outputs)]
         if handler := find_handler(involved, is_stateful=self.descriptor.uses_rng):
             results = handler(self, call.inputs, call.arguments, raw.rng)
@@ -238,16 +246,24 @@ class Op(glue.FastCallable, Generic[_Result]):
         if allocates and not raw.key and any(map(operator.is_not, call.inputs, arrays)):
             # Now that its inputs are arrays, the call may be on the fast path.
             return run_call(self, arrays, (), (), call.arguments, None, False, raw.rng)
-        plan = find_plan(on_arrays)
+        settings = settings_of(call)
+        plan, operands = find_plan(on_arrays, settings=settings), [*arrays, *settings.values()]
         if allocates:
-            results, has_copies = plan.run(arrays, raw.rng), False
+            results, has_copies = plan.run(operands, raw.rng), False
         else:
             outputs = OutputBinding(plan, call, arrays, raw)
-            plan.run_into(arrays, outputs.written, raw.rng)
+            plan.run_into(operands, outputs.written, raw.rng)
             results, has_copies = outputs.finish(), bool(outputs.copies)
         if raw.key:
             fast_path.remember(self, raw, on_arrays, plan, has_copies=has_copies)
         return results
+
+
+def _run_unplanned(call: Call) -> Sequence[Any] | None:
+    run = call.descriptor._unplanned
+    if run and set(map(type, call.inputs)) <= {ndarray, NoneType}:
+        return run(call.inputs, **call.arguments)
+    return None
 
 
 def run_call(op: Op[Any], /, *raw: Any) -> Sequence[Any]:

@@ -22,7 +22,7 @@ def real(value: Any) -> float:
 
 def integer(value: Any) -> int:
     """An int64, from an integer or a whole float."""
-    number = real(value)
+    number = value if type(value) is int else real(value)
     if number != int(number) or not -(1 << 63) <= number < 1 << 63:
         raise ValueError
     return int(number)

@@ -1,10 +1,10 @@
 """Recording how a call ran, so that native/glue/fast_path.c can repeat it without Python.
 
 That file gives a call its key. The key holds the arguments, and describes the call's *leaves*: its
-inputs by position, those by keyword, the outputs that it supplies, and its `rng`. It has each one's
-type, an ndarray's layout and flags, and which arrays coincide. So all calls with one key pass the
-same checks and have the same plan, unless that depends on values. Then the cache has, in place of
-an entry, the numbers of the leaves whose values are to be added to the key.
+inputs by position, its inputs and settings by keyword, the outputs that it supplies, and its `rng`.
+It has each one's type, an ndarray's layout and flags, and which arrays coincide. So all calls with
+one key pass the same checks and have the same plan, unless that depends on values. Then the cache
+has, in place of an entry, the numbers of the leaves whose values are to be added to the key.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,16 +14,19 @@ import numpy as np
 
 from declops.base.arrays import PYTHON_SCALARS
 from declops.base.cache import Cache
-from declops.base.dtypes import DType, is_float, largest
+from declops.base.dtypes import FLOAT64, DType, is_float, largest
+from declops.base.errors import OpError
 from declops.base.memory import MemoryDesc
 from declops.base.rng import draw_keys
 from declops.calls.call import Call, RawCall
 from declops.calls.dispatch import ambient
 from declops.calls.outputs import as_sequence, requested_outputs
-from declops.calls.plans import MAX_KEYED_BYTES
+from declops.calls.plans import settings_of
 from declops.native import glue
 from declops.planning.plan import Plan
-from declops.schema.descriptor import OpDescriptor
+from declops.planning.recording import MAX_KEYED_BYTES
+from declops.schema.arguments import checked
+from declops.schema.descriptor import Argument, OpDescriptor
 from declops.schema.inputs import arrange, as_arrays
 
 _ENTRY_BYTES = 1024
@@ -53,7 +56,8 @@ def remember(op: object, raw: RawCall, call: Call, plan: Plan, *, has_copies: bo
     """Note a call that ran on arrays, and that `has_copies` to make into its outputs."""
     assert raw.key
     descriptor, arrays = call.descriptor, call.inputs
-    input_names = [operand.name for operand in descriptor.inputs]
+    settings = {each.name: each for each in descriptor._settings}
+    leaf_names = [*(operand.name for operand in descriptor.inputs), *settings]
     leaves: list[Any] = []
 
     def numbered(value: Any) -> int | None:
@@ -61,7 +65,7 @@ def remember(op: object, raw: RawCall, call: Call, plan: Plan, *, has_copies: bo
         return None if value is None else len(leaves) - 1
 
     positional = list(map(numbered, raw.inputs))
-    keywords = {name: numbered(x) for name, x in raw.named.items() if name in input_names}
+    keywords = {name: numbered(x) for name, x in raw.named.items() if name in leaf_names}
     supplied = None if raw.outputs is None else [*map(numbered, as_sequence(raw.outputs))]
     rng = numbered(raw.rng)
     inputs = arrange(descriptor, positional, keywords)[0]
@@ -81,6 +85,10 @@ def remember(op: object, raw: RawCall, call: Call, plan: Plan, *, has_copies: bo
         _entries.put(raw.key, reads, _ENTRY_BYTES + len(raw.key))
     elif _has_usual_types(descriptor, values, arrays):
         sources = list(map(_input_source, inputs, values, arrays))
+        for name, value in settings_of(call).items():
+            leaf = keywords.get(name)
+            make = value.view if leaf is None else _setting_maker(settings[name])
+            sources.append(OperandSource(leaf, make))
         if plan.seeds:
             sources.append(OperandSource(rng, _key_maker(plan.seeds)))
         sources += map(_output_source, outputs, plan.outputs, plan.allocators)
@@ -122,6 +130,16 @@ def _scalar_maker(dtype: DType) -> Callable[[float], Any]:
     else:
         low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     return lambda number: np.array(number, dtype) if low <= number <= high else NotImplemented
+
+
+def _setting_maker(argument: Argument) -> Callable[[Any], Any]:
+    def make(value: Any) -> Any:
+        try:
+            return np.array(checked(argument, {argument.name: value}), FLOAT64)
+        except OpError:
+            return NotImplemented
+
+    return make
 
 
 def _key_maker(seeds: tuple[int | None, ...]) -> Callable[..., Any]:

@@ -47,6 +47,7 @@ class Fragment:
             ]
             self.results = planner(placeholders)
         self.inputs_read = tuple(sorted(recording.inputs_read))
+        self.readings = recording.readings
         self.lacks_values = recording.lacks_values
         self._seeds = recording.seeds
         self._operands = [Buffer() if x is None else _stored(x).buffer for x in placeholders]
@@ -168,5 +169,5 @@ def find_fragment(name: Hashable, planner: Planner, inputs: Sequence[Any]) -> Fr
     if fragment := _fragments.get(key, inputs):
         return fragment
     fragment = Fragment(planner, layouts, [x if type(x) is np.ndarray else None for x in inputs])
-    _fragments.put(key, inputs, fragment.inputs_read, fragment, fragment.nbytes)
+    _fragments.put(key, fragment.readings, fragment, fragment.nbytes + 128 * len(inputs))
     return fragment

@@ -93,7 +93,7 @@ def _place_updates(
 
 class Plan:
     """The program for one call, and how to make its outputs. The operands of the program are the
-    inputs, the random keys if it draws any, and the outputs.
+    inputs, the settings, the random keys if it draws any, and the outputs.
 
     If it `is_atomic`, no input is updated until every check has passed.
     """
@@ -117,6 +117,7 @@ class Plan:
         owned, lifetimes = owned[len(updates) :], Lifetimes(recording.steps)
         self.seeds = tuple(recording.seeds)
         self.inputs_read = tuple(sorted(recording.inputs_read))
+        self.readings = recording.readings
         self.shapes_depend_on_values = recording.shapes_depend_on_values
         self.lacks_values = recording.lacks_values
         self.is_reusable = recording.is_reusable

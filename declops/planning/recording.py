@@ -1,8 +1,8 @@
 """The list of kernel calls that a planner builds up."""
 
 import contextvars
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 from declops.base.dtypes import Array
 from declops.base.errors import OpError
@@ -10,6 +10,9 @@ from declops.base.layouts import Shape
 from declops.native import lib
 from declops.planning.steps import Step
 from declops.planning.view import Buffer
+
+# A plan that depends on values is kept under them, if they are this few bytes.
+MAX_KEYED_BYTES = 1024
 
 
 class ValuesNeeded(OpError):
@@ -21,6 +24,14 @@ class Choice(NamedTuple):
 
     taken: str
     candidates: tuple[str, ...]
+
+
+class Reading(NamedTuple):
+    """Values that a planner looked at. `read` gets the same from the arrays of another call."""
+
+    read: Callable[[Sequence[Any]], Array]
+    found: bytes | None  # None if they are too many to keep a plan under
+    nbytes: int  # that keeping `read` takes
 
 
 _current: contextvars.ContextVar["Recording"] = contextvars.ContextVar("recording")
@@ -41,6 +52,7 @@ class Recording:
         self.preferred_orders: dict[int, Shape] = {}  # by input
         self.has_blocks = False  # whether an input is a Memory
         self.inputs_read: set[int] = set()
+        self.readings: list[Reading] = []
         self.shapes_depend_on_values = False
         self.is_reusable = True  # not if it holds what a user's function gave for this one call
         self.lacks_values = False  # the planner did without values that a real call would give it
@@ -54,6 +66,12 @@ class Recording:
     def __exit__(self, *exception: object) -> None:
         lib.declops_restore_float_mode(self._float_mode)
         _current.reset(self._token)
+
+    def take_reading(self, read: Callable[[Sequence[Any]], Array], nbytes: int = 0) -> Array:
+        values = read(self.arrays)
+        found = values.tobytes() if values.nbytes <= MAX_KEYED_BYTES else None
+        self.readings.append(Reading(read, found, nbytes))
+        return values
 
     @staticmethod
     def current() -> "Recording":

@@ -113,15 +113,21 @@ class Tensor(View, SymbolicArray):
         recording, operands = Recording.current(), self._operands()
         recording.inputs_read |= operands
         recording.shapes_depend_on_values |= decides_shape and bool(operands)
-        if self.buffer.operand is not None and not self.offset:
-            whole = recording.arrays[self.buffer.operand]
+        if (operand := self.buffer.operand) is not None and not self.offset:
+            whole = recording.arrays[operand]
             layout = self.dtype, self.shape, tuple(s * self.dtype.itemsize for s in self.strides)
             if whole is not None and (whole.dtype, whole.shape, whole.strides) == layout:
-                return whole.copy()  # an input as it came, which needs no plan
+                return recording.take_reading(lambda arrays: arrays[operand].copy())
         evaluation = Recording(recording.arrays)
         evaluation.steps = self._steps()
-        result: Array = Plan(evaluation, [self]).run(recording.arrays)[0]
-        return result
+        plan = Plan(evaluation, [self])
+
+        def read(arrays: Sequence[Any]) -> Array:
+            used = [x if k in operands else None for k, x in enumerate(arrays)]
+            result: Array = plan.run(used)[0]
+            return result
+
+        return recording.take_reading(read, plan.nbytes) if operands else read(recording.arrays)
 
     def _steps(self) -> list[Step]:
         if not self.buffer.is_temporary:

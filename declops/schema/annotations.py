@@ -12,7 +12,8 @@ The Python type of an argument says what it accepts:
 
 `T_ARG`, `I_ARG`, `B_ARG` or `D_ARG` gives it the next positions of that list. With none it is
 named-only, and with several it can be given in any of those lists. With `AS_INPUT` it may also
-follow the inputs as an array, which is read at once and wins over the lists.
+follow the inputs as an array, which is read at once and wins over the lists. A number
+with `SETTING` may reach the planner as a 0-d float64 tensor, so that a new value needs no new plan.
 """
 
 import inspect
@@ -42,7 +43,7 @@ Object: TypeAlias = Annotated[Any, InputKind.OBJECT]
 
 T_ARG, I_ARG, B_ARG, D_ARG, NAMED = "t_args", "i_args", "b_args", "d_args", "named_args"
 LISTS = T_ARG, I_ARG, B_ARG, D_ARG
-AS_INPUT = "input_args"
+AS_INPUT, SETTING = "input_args", "settings"
 _MAX_VALUES = 1 << 20  # in a range or an array, which can stand for any number at no cost
 
 TArg: TypeAlias = Annotated[float, T_ARG]
@@ -69,6 +70,9 @@ class Convert(NamedTuple):
     function: Callable[[Any], Any]
     type: str
     positions: int | None = 1
+
+
+Setting: TypeAlias = Annotated[float | Tensor, T_ARG, Convert(real, "float"), SETTING]
 
 
 def read_text(value: Any) -> str:
@@ -211,6 +215,8 @@ def read_parameters(
             yield NAMED, argument
         if AS_INPUT in annotation.markers:
             yield AS_INPUT, argument
+        if SETTING in annotation.markers:
+            yield SETTING, argument
 
 
 def read_output(spelling: str) -> Operand:

@@ -49,7 +49,7 @@ def resolve_arguments(
         if name in given:
             raise OpError(Status.BAD_PARAMS, f"{name} is given both by position and by name")
     given.update(keywords)
-    return {argument.name: _checked(argument, given) for argument in descriptor.arguments}
+    return {argument.name: checked(argument, given) for argument in descriptor.arguments}
 
 
 def with_lists(named: dict[str, Any], b_args: Any, d_args: Any) -> dict[str, Any]:
@@ -113,7 +113,7 @@ def unpack_positions(
         yield argument.name, taken[0] if argument.count == 1 else taken
 
 
-def _checked(argument: Argument, given: Mapping[str, Any]) -> Any:
+def checked(argument: Argument, given: Mapping[str, Any]) -> Any:
     if argument.name not in given:
         if argument.required:
             raise OpError(Status.BAD_PARAMS, f"the argument {argument.name} is missing")
@@ -127,7 +127,7 @@ def _checked(argument: Argument, given: Mapping[str, Any]) -> Any:
         raise _refusal(argument, argument.type, raw) from None
     low, high = argument.minimum, argument.maximum
     if low is not None and high is not None:
-        numbers = value if isinstance(value, tuple) else (value,)
+        numbers = set(value) if isinstance(value, tuple) else (value,)
         if not all(low <= number <= high for number in numbers):
             raise _refusal(argument, describe_range(low, high), raw)
     return value

@@ -29,6 +29,9 @@ GradientRule: TypeAlias = Callable[..., Any]
 # unpack(t_args, i_args) gives arguments by name, where positions do not simply follow each other.
 Unpack: TypeAlias = Callable[[Sequence[float], Sequence[int]], Mapping[str, Any]]
 
+# unplanned(inputs, **arguments) gives the results for ndarrays, or None to leave it to a plan.
+Unplanned: TypeAlias = Callable[..., Sequence[Any] | None]
+
 # adapt(raw call) rewrites a call whose inputs are not where the declaration has them. It returns
 # any other call, such as its own result, itself.
 Adapt: TypeAlias = Callable[[Any], Any]
@@ -63,6 +66,7 @@ class Trait(enum.Flag):
     LINEAR = enum.auto()  # its gradient does not depend on its inputs' values
     MAX_POOL = enum.auto()
     WORKSPACE = enum.auto()  # with `training=True` it gives the same results, and then a workspace
+    KEEPS_HALVES = enum.auto()  # its planner gets 16-bit floats as they are
     WRAPS_INTO_INPUT_TYPE = enum.auto()  # a widened integer result may be written to a narrow `out`
     READS_SHAPES_ONLY = enum.auto()  # so a trace has its results at once
     INTERNAL = enum.auto()  # not in the registry: only other ops and gradient rules call it
@@ -116,6 +120,7 @@ class OpDescriptor:
     named_args: tuple[Argument, ...]
     arguments: tuple[Argument, ...] = attrs.field(repr=False)  # the planner's, in its order
     _input_args: tuple[Argument, ...] = attrs.field(repr=False)  # those that may follow the inputs
+    _settings: tuple[Argument, ...] = attrs.field(repr=False)  # those that a plan reads as it runs
     validators: tuple[Validator, ...]
     allows_inplace: bool
     uses_rng: bool
@@ -123,6 +128,7 @@ class OpDescriptor:
     gradient: str | GradientRule | None
     _split: SplitRule | None = attrs.field(repr=False)
     _unpack: Unpack | None = attrs.field(repr=False)
+    _unplanned: Unplanned | None = attrs.field(repr=False)
     _adapt: Adapt | None = attrs.field(repr=False)
     _dtype_kinds: str | None = attrs.field(repr=False)
     _bools: Bools = attrs.field(repr=False)

@@ -11,7 +11,7 @@ from declops.planning import Tensor, constant
 from declops.planning.storage import stored_as
 from declops.planning.symbolic import SymbolicArray
 from declops.schema.context import NamedContext
-from declops.schema.descriptor import InputKind, OpDescriptor, Operand
+from declops.schema.descriptor import InputKind, OpDescriptor, Operand, Trait
 from declops.schema.inputs import PROMOTING, as_arrays, common_dtype, operands_for
 
 
@@ -80,7 +80,7 @@ def _working_dtype(descriptor: OpDescriptor, common: DType, kinds: set[InputKind
         return common
     if common == dtypes.BOOL:  # a float sum of ones never wraps around to false
         return dtypes.FLOAT32 if descriptor._bools == "bool" else dtypes.as_dtype(descriptor._bools)
-    return dtypes.widened(common)
+    return common if Trait.KEEPS_HALVES in descriptor._traits else dtypes.widened(common)
 
 
 def _check_results(descriptor: OpDescriptor, results: Sequence[Any]) -> None:

@@ -5,7 +5,7 @@ import itertools
 import hostile
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 from declops import OpError, ops, registry
 from declops.calls import plans
@@ -95,3 +95,50 @@ def test_a_bad_index_is_found_on_both_sides_of_every_boundary(dtype, threads):
         with pytest.raises(OpError, match=f"at position {position};"):
             ops.gather(x, indices)
         indices[position] = 0
+
+
+@pytest.fixture
+def planned(monkeypatch):
+    """A list of the calls that are planned from now on."""
+    calls, make_plan = [], plans.make_plan
+
+    def noting(call, *others):
+        calls.append(call)
+        return make_plan(call, *others)
+
+    monkeypatch.setattr(plans, "make_plan", noting)
+    return calls
+
+
+def test_a_scheduled_setting_is_planned_once(rng, planned):
+    w, g, v, m = rng.random((4, 1237), "float32")
+    for step, rate in enumerate(np.geomspace(0.1, 1e-3, 20).tolist()):
+        for y in (
+            ops.apply_sgd(w, g, learning_rate=rate),
+            ops.apply_sgd(w.copy(), g, learning_rate=np.float64(rate), inplace=True),
+            ops.apply_sgd.execute([w, g], [rate])[0],
+        ):
+            assert_allclose(y, w - rate * g, atol=1e-7)
+        update, _, _ = ops.adam_updater(
+            g, v, m, learning_rate=rate, beta1=0.5, beta2=0.75, epsilon=0, iteration=step
+        )
+        mean = (m + g) / 2 / (1 - 0.5 ** (step + 1))
+        squares = (3 * v + g * g) / 4 / (1 - 0.75 ** (step + 1))
+        assert_allclose(update, rate * mean / np.sqrt(squares), rtol=1e-5)
+    assert len(planned) == 2
+
+
+def test_a_setting_is_checked_at_every_call():
+    x = np.ones(3)
+    for bad in -1.0, np.nan, "1", np.ones(2):
+        for good in 1.0, 2.0, np.ones(1):
+            ops.elu(x, alpha=good)
+        with pytest.raises(OpError, match="alpha must be"):
+            ops.elu(x, alpha=bad)
+
+
+def test_a_plan_is_kept_under_what_it_derived_from_a_large_input(rng, planned):
+    for highest in 9, 9, 30, 9, 30:
+        values = rng.integers(0, highest + 1, 5003, "uint8")
+        assert_array_equal(ops.bincount(values), np.bincount(values))
+    assert len(planned) == 2

@@ -14,10 +14,11 @@ enum { LEAF, MAKE };
 
 static PyObject *cache;
 static struct {
-    PyObject *input_names, *returns_one, *present, *call_slowly;
+    PyObject *leaf_names, *returns_one, *present, *call_slowly;
 } attributes;  // of an op
 
-// A leaf is a value that the key describes but does not hold: an input, an output or the rng.
+// A leaf is a value that the key describes but does not hold: an input, a setting, an output or
+// the rng.
 typedef struct {
     int word_count, leaf_count;
     int64_t words[MAX_WORDS];
@@ -90,13 +91,13 @@ static bool add_leaf(Key *key, PyObject *value) {
 
 static bool add_keywords(Key *key, PyObject *named, PyObject *op) {
     if (!named || PyDict_Size(named) == 0) return true;
-    PyObject *inputs = PyObject_GetAttr(op, attributes.input_names), *name, *value;
-    bool fits = inputs && add_word(key, NAMED) && add_word(key, PyDict_Size(named));
+    PyObject *leaves = PyObject_GetAttr(op, attributes.leaf_names), *name, *value;
+    bool fits = leaves && add_word(key, NAMED) && add_word(key, PyDict_Size(named));
     for (Py_ssize_t position = 0; fits && PyDict_Next(named, &position, &name, &value);) {
         fits = PyUnicode_CheckExact(name) && add_argument(key, name) &&
-               (PySet_Contains(inputs, name) ? add_leaf(key, value) : add_argument(key, value));
+               (PySet_Contains(leaves, name) ? add_leaf(key, value) : add_argument(key, value));
     }
-    Py_XDECREF(inputs);
+    Py_XDECREF(leaves);
     return fits;
 }
 
@@ -253,7 +254,7 @@ int init_fast_path(PyObject *module) {
     static PyType_Slot slots[] = {{Py_tp_call, call_op}, {0, NULL}};
     static PyType_Spec spec = {"declops.native._glue.FastCallable", .slots = slots,
                                .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE};
-    attributes.input_names = PyUnicode_InternFromString("_input_names");
+    attributes.leaf_names = PyUnicode_InternFromString("_leaf_names");
     attributes.returns_one = PyUnicode_InternFromString("_returns_one");
     attributes.present = PyUnicode_InternFromString("_present");
     attributes.call_slowly = PyUnicode_InternFromString("_call_slowly");

@@ -7,27 +7,25 @@ from collections.abc import Mapping
 from typing import Annotated, Any
 
 from declops import ops
-from declops.base.dtypes import BOOL, FLOAT64, INT64, bits_of, floating, is_float
+from declops.base.dtypes import BOOL, INT64, bits_of, floating
 from declops.base.errors import Status, require
-from declops.base.layouts import resolve_axis
+from declops.base.layouts import check_size, resolve_axis
 from declops.declaration import declare
 from declops.ops.common.gradient_rules import first_element_gradient
 from declops.ops.common.moving import Count, Positive, progression, whole
 from declops.ops.common.reducing import sum_dtype
 from declops.ops.common.slices import slices_over
-from declops.ops.movement._positions import flat_positions
 from declops.ops.movement.indexing import gather_nd
 from declops.ops.movement.joining import stack
-from declops.ops.movement.scatters import scatter_add
+from declops.ops.pointwise.arithmetic import maximum
+from declops.ops.reductions.histograms import count_bins
 from declops.ops.reductions.ordering import argmax
-from declops.ops.reductions.reductions import Axes
+from declops.ops.reductions.reductions import Axes, reduce_max
 from declops.planning import (
     Tensor,
     as_indices,
     as_scalar,
-    constant,
     empty,
-    full,
     integer_in,
     launch,
 )
@@ -124,7 +122,7 @@ def ismax(x: Raw, *, axis: Axes = None) -> Tensor:
 
 def length_to_hold(indices: Tensor) -> int:
     """One more than the largest of some int64 indices, read now; at least 0."""
-    return int(indices.values().max(initial=-1)) + 1
+    return max(int(reduce_max(indices).values()) + 1, 0) if indices.size else 0
 
 
 @declare(outputs=["mask"])
@@ -182,13 +180,12 @@ def confusion_matrix(
     """
     highest = 2**62 if num_classes is None else num_classes - 1
     rows = as_indices(labels.ravel(), "labels", 0, highest)
-    pairs = stack(rows, as_indices(predictions.ravel(), "predictions", 0, highest), axis=1)
-    shape = (length_to_hold(pairs) if num_classes is None else num_classes,) * 2
-    weights = (
-        weights.ravel() if weights is not None else constant(1, INT64).broadcast_to(rows.shape)
+    columns = as_indices(predictions.ravel(), "predictions", 0, highest)
+    if num_classes is None:
+        num_classes = length_to_hold(maximum(rows, columns))
+    check_size((num_classes, num_classes), INT64.itemsize)
+    counts = count_bins(rows * num_classes + columns, num_classes**2, weights)
+    summed = INT64 if weights is None else weights.dtype
+    return counts.astype(dtype or (BOOL if summed == BOOL else sum_dtype(summed))).reshape(
+        num_classes, num_classes
     )
-    # A narrower total would stop absorbing small weights, or wrap around.
-    cells = full(shape, 0, FLOAT64 if is_float(weights.dtype) else INT64).ravel()
-    counts = scatter_add(cells, flat_positions(pairs, shape=shape), weights.astype(cells.dtype))
-    dtype = dtype or (BOOL if weights.dtype == BOOL else sum_dtype(weights.dtype))
-    return counts.astype(dtype).reshape(shape)

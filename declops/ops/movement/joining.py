@@ -26,6 +26,7 @@ from declops.ops.common.moving import (
     chosen_axis,
     whole,
 )
+from declops.ops.movement import _many_pieces
 from declops.ops.movement.reshaping import reshape, transpose
 from declops.planning import Tensor, empty, integers_in
 from declops.schema.annotations import IArg, IArgs, Promoted, Raw
@@ -66,7 +67,11 @@ concatenating = partial(
 )
 
 
-@concatenating(aliases=["ParallelConcat", "concat_v2", "concatv2"], gradient=_concat_gradient)
+@concatenating(
+    aliases=["ParallelConcat", "concat_v2", "concatv2"],
+    gradient=_concat_gradient,
+    unplanned=_many_pieces.concatenated,
+)
 def concat(*arrays: Promoted, axis: IArg = 0) -> Tensor:
     """Join arrays along an axis that they have. Their other lengths must agree.
 
@@ -137,7 +142,7 @@ stacking = partial(
 )
 
 
-@stacking(aliases=["pack", "Pack"])
+@stacking(aliases=["pack", "Pack"], unplanned=_many_pieces.stacked)
 def stack(*arrays: Promoted, axis: IArg = 0) -> Tensor:
     """Join arrays of one shape along a new axis, which is `axis` of the result.
 
@@ -170,6 +175,7 @@ def parallel_stack(*arrays: Promoted) -> Tensor:
     outputs=["*layers"],
     gradient=lambda grads, layers, x, axis: stack(*grads, axis=axis),
     split=_split_unstack,
+    unplanned=_many_pieces.unstacked,
 )
 def unstack(x: Raw, *, axis: IArg = 0) -> list[Tensor]:
     """The slices of `x` along an axis, each without that axis.
@@ -198,7 +204,7 @@ def _split_gradient(grads: Any, parts: Any, x: Any, *lists: Any, axis: Any, **_:
 cutting = partial(declare, outputs=["*parts"], gradient=_split_gradient, split=_split_cutting)
 
 
-@cutting()
+@cutting(unplanned=_many_pieces.evenly_split)
 def split(
     x: Raw, axis_input: Raw | None = None, *, num_splits: Positive, axis: IArg | None = None
 ) -> list[Tensor]:

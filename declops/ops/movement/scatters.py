@@ -25,12 +25,13 @@ from declops.base.errors import Status, require
 from declops.base.layouts import Shape, resolve_axes
 from declops.declaration import declare
 from declops.ops.common.checks import check_min_rank
+from declops.ops.common.moving import progression, take
 from declops.ops.movement import _scatter_gradients as gradients
 from declops.ops.movement._positions import on_axis
-from declops.planning import Tensor, constant, empty, launch
+from declops.planning import Tensor, constant, empty, full, launch
 from declops.schema import splitting
 from declops.schema.annotations import I_ARG, Floats, IArgs, Numbers, Promoted, Raw
-from declops.schema.descriptor import GradientRule
+from declops.schema.descriptor import GradientRule, Trait
 
 Mode: TypeAlias = Literal[
     "add", "subtract", "multiply", "divide", "subtract_from", "divide_into", "set"
@@ -51,7 +52,12 @@ def _within_rows(
 
 
 scatter = partial(
-    declare, family="plain", inplace=True, idle_b_args=["lock", "check_indices"], split=_within_rows
+    declare,
+    family="plain",
+    inplace=True,
+    idle_b_args=["lock", "check_indices"],
+    split=_within_rows,
+    traits=Trait.KEEPS_HALVES,
 )
 
 
@@ -87,6 +93,18 @@ def _add_by_pieces(x: Tensor, indices: Tensor, updates: Tensor, sign: int) -> Te
     return y
 
 
+def _scatter_halves(mode: str, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    """In float32, rounded once. Of a large `x`, only the rows that are named are widened."""
+    updates = updates.reshape((indices.size, *x.shape[1:]))
+    if 4 * indices.size >= len(x):
+        return scatter_rows(mode, x.astype(updates.dtype), indices, updates).astype(x.dtype)
+    # A row's updates all go to its last copy, which is the one that is written back last.
+    last = scatter_rows("set", full([len(x)], 0, dtypes.INT64), indices, progression(indices.size))
+    named = take(x, indices).astype(updates.dtype)
+    combined = scatter_rows(mode, named, take(last, indices), updates)
+    return scatter_rows("set", x, indices, combined.astype(x.dtype))
+
+
 def scatter_rows(
     mode: str, x: Tensor, indices: Tensor, updates: Tensor, allow_negative: bool = False
 ) -> Tensor:
@@ -95,6 +113,8 @@ def scatter_rows(
     message = f"updates has shape {updates.shape}, but must have {' or '.join(map(str, allowed))}"
     require(updates.shape in allowed, Status.BAD_SHAPE, message)
     indices = on_axis(indices, length=x.shape[0], allow_negative=allow_negative)
+    if dtypes.is_half(x.dtype) and mode != "set":
+        return _scatter_halves(mode, x, indices.ravel(), updates.astype(dtypes.FLOAT32))
     rows, width, count = len(x), prod(x.shape[1:]), indices.size
     may_drift = mode in ("add", "subtract") and x.dtype == dtypes.FLOAT32 and count > _CROWD_LIMIT
     # Counting a row's updates takes as long as adding up a short row.

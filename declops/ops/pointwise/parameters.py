@@ -21,7 +21,7 @@ from declops.ops.common.gradient_rules import first_element_gradient, masked
 from declops.ops.common.reducing import sum_to_shape
 from declops.planning import Tensor, as_scalar, elementwise
 from declops.schema import splitting
-from declops.schema.annotations import Floats, IArgs, Numbers, Raw, TArg
+from declops.schema.annotations import Floats, IArgs, Numbers, Raw, Setting
 from declops.schema.descriptor import Trait
 from declops.schema.splitting import Shapes, Split
 from declops.validators import on, validate_input_dimensions_match
@@ -167,7 +167,7 @@ def _axpy_gradient(grad: Any, z: Any, x: Any, y: Any, alpha_input: Any, *, alpha
     gradient=_axpy_gradient,
     split=splitting.of_first(2),
 )
-def axpy(x: Floats, y: Floats, alpha_input: Raw | None = None, *, alpha: TArg = 1.0) -> Tensor:
+def axpy(x: Floats, y: Floats, alpha_input: Raw | None = None, *, alpha: Setting = 1.0) -> Tensor:
     """A multiple of `x` plus `y`, which has the same shape.
 
         z = alpha * x + y
@@ -202,7 +202,7 @@ def apply_sgd(
     grad: Floats,
     learning_rate_input: Raw | None = None,
     *,
-    learning_rate: TArg | None = None,
+    learning_rate: Setting | None = None,
 ) -> Tensor:
     """One step of gradient descent. `inplace=True` takes it in the parameters' own array.
 

@@ -22,7 +22,7 @@ from declops.ops.common.elementwise import (
 from declops.ops.common.gradient_rules import masked
 from declops.planning import Tensor, elementwise, empty
 from declops.schema import splitting
-from declops.schema.annotations import FINITE, Floats, Numbers, Range, TArg
+from declops.schema.annotations import FINITE, Floats, Numbers, Range, Setting, TArg
 
 
 def _relu_gradient(grad: Any, y: Any, x: Any, *, min_value: float) -> Any:
@@ -91,7 +91,7 @@ def relu6_bp(x: Floats, grad: Floats, *, min_value: TArg = 0.0) -> Tensor:
 
 
 @activation(gradient="lrelu_bp")
-def lrelu(x: Floats, *, alpha: TArg = 0.01) -> Tensor:
+def lrelu(x: Floats, *, alpha: Setting = 0.01) -> Tensor:
     """The leaky rectifier.
 
         y = alpha * x if x < 0, else x
@@ -119,7 +119,7 @@ def lrelu_bp(x: Floats, grad: Floats, *, alpha: TArg = 0.01) -> Tensor:
 
 
 @activation(gradient="thresholdedrelu_bp")
-def thresholdedrelu(x: Floats, *, theta: TArg = 1.0) -> Tensor:
+def thresholdedrelu(x: Floats, *, theta: Setting = 1.0) -> Tensor:
     """Zero up to a threshold, and the identity above it.
 
         y = x if x > theta, else 0
@@ -145,7 +145,7 @@ def thresholdedrelu_bp(x: Floats, grad: Floats, *, theta: TArg = 1.0) -> Tensor:
 
 
 @monotonic_activation(gradient="elu_bp")
-def elu(x: Floats, *, alpha: Annotated[TArg, Range(0, FINITE.maximum)] = 1.0) -> Tensor:
+def elu(x: Floats, *, alpha: Annotated[Setting, Range(0, FINITE.maximum)] = 1.0) -> Tensor:
     """The exponential linear unit.
 
         y = x if x >= 0, else alpha * (exp(x) - 1)

@@ -5,8 +5,8 @@ caller **subtracts** from the parameters, and then the new states in the order o
 `inplace=True` those replace the gradient and the old states.
 
 The settings have no defaults. They are arguments, or else all come as scalars after the states, in
-the same order. Give those that change from step to step as scalars, since each new value of an
-argument makes a new plan. `iteration` counts from 0, and may be left out. Below,
+the same order. In a compiled function, give those that change from step to step as scalars.
+`iteration` counts from 0, and may be left out. Below,
 
     n = iteration + 1,  a = learning_rate * sqrt(1 - beta2^n) / (1 - beta1^n)
     m' = beta1 * m + (1 - beta1) * g,  v' = beta2 * v + (1 - beta2) * g²
@@ -19,16 +19,17 @@ from typing import Annotated, NamedTuple, TypeAlias
 
 from declops.base.dtypes import FLOAT64
 from declops.base.errors import Status, require
+from declops.base.scalars import integer
 from declops.declaration import declare
 from declops.ops.pointwise.arithmetic import maximum
 from declops.ops.pointwise.elementary import sqrt
 from declops.planning import Tensor, as_scalar, constant, elementwise
 from declops.schema import splitting
-from declops.schema.annotations import I_ARG, T_ARG, Floats, Range, Raw
+from declops.schema.annotations import I_ARG, SETTING, Convert, Floats, Range, Raw, Setting
 from declops.validators import on, validate_input_dimensions_match
 
-Scalar: TypeAlias = Annotated[float | None, T_ARG]
-Iteration: TypeAlias = Annotated[int, I_ARG, Range(0)]
+Scalar: TypeAlias = Setting | None
+Iteration: TypeAlias = Annotated[int | Tensor, I_ARG, Convert(integer, "int"), Range(0), SETTING]
 
 
 def updater(*states: str) -> declare:
@@ -41,15 +42,16 @@ def updater(*states: str) -> declare:
     )
 
 
-def _settings(scalars: Sequence[Tensor], **arguments: float | None) -> list[Tensor]:
+def _settings(scalars: Sequence[Tensor], **arguments: Scalar) -> list[Tensor]:
     """Each as a 0-d float64, in which 1 - beta keeps its digits."""
     names = list(arguments)
     message = f"{len(scalars)} scalars came, but the settings are {', '.join(names)}"
     require(len(scalars) <= len(names), Status.BAD_INPUT, message)
     given = [as_scalar(x, name).astype(FLOAT64) for x, name in zip(scalars, names, strict=False)]
     for name in names[len(scalars) :]:
-        require(arguments[name] is not None, Status.BAD_PARAMS, f"the argument {name} is missing")
-        given.append(constant(arguments[name], FLOAT64))
+        value = arguments[name]
+        require(value is not None, Status.BAD_PARAMS, f"the argument {name} is missing")
+        given.append(value if isinstance(value, Tensor) else constant(value, FLOAT64))
     return given
 
 
@@ -174,7 +176,7 @@ class _Adam(NamedTuple):
     iteration: Tensor
 
     @classmethod
-    def read(cls, scalars: Sequence[Tensor], *arguments: float | None) -> _Adam:
+    def read(cls, scalars: Sequence[Tensor], *arguments: Scalar) -> _Adam:
         return cls(*_settings(scalars, **dict(zip(cls._fields, arguments, strict=True))))
 
     @property

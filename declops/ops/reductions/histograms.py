@@ -23,17 +23,19 @@ from declops.validators import validate_input_dimensions_match
 _PIECE = 1 << 15  # values; fewer are not worth a histogram of their own
 
 
-def _count(bins: Tensor, length: int, weights: Tensor | None = None) -> Tensor:
-    """In int64 or float64. Bins from `length` on are dropped."""
+def count_bins(bins: Tensor, length: int, weights: Tensor | None = None) -> Tensor:
+    """In int64 or float64. No bin is negative, and those from `length` on are dropped."""
     working = (
         dtypes.FLOAT64 if weights is not None and dtypes.is_float(weights.dtype) else dtypes.INT64
     )
+    bins = bins if bins.dtype.kind in "iu" else bins.astype(dtypes.INT64)
     piece = max(_PIECE, 16 * length)
     histograms = empty((max(-(-bins.size // piece), 1), length), working)
     launch(
         "histogram_pieces",
         working,
-        bins=bins.astype(dtypes.INT64),
+        bins=bins,
+        bin_bytes=bins.dtype.itemsize,
         weights=None if weights is None else weights.astype(working),
         y=histograms,
         count=bins.size,
@@ -94,7 +96,7 @@ def bincount(
     array([1, 0, 3, 0])
     """
     length = max(_bins_needed(values), min_length)
-    total = _count(values, length if max_length is None else min(length, max_length), weights)
+    total = count_bins(values, length if max_length is None else min(length, max_length), weights)
     return total.astype((dtype or dtypes.INT64) if weights is None else sum_dtype(weights.dtype))
 
 
@@ -117,7 +119,7 @@ def histogram(x: Floats, *, bins: Positive) -> Tensor:
     margin = (low == high).astype(x.dtype) / 2
     low, high = (low - margin) / 2, (high + margin) / 2  # halved, their distance cannot overflow
     edges = 2 * (progression(bins - 1, start=1).astype(x.dtype) * ((high - low) / bins) + low)
-    return _count(searchsorted(edges, x, side="right"), bins)
+    return count_bins(searchsorted(edges, x, side="right"), bins)
 
 
 @declare(outputs=["counts"])
@@ -136,4 +138,4 @@ def histogram_fixed_width(
     require_all(boolean_and(span > 0, span < inf), "bounds must be finite, and rise")
     require_all(x == x, "x holds a NaN")
     scaled = (x.astype(dtypes.FLOAT64) - low) * bins / span
-    return _count(clipbyvalue(scaled, 0, bins - 1), bins)
+    return count_bins(clipbyvalue(scaled, 0, bins - 1), bins)

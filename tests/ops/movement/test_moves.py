@@ -132,3 +132,42 @@ def test_an_infinite_gradient_reaches_only_the_value_that_was_used():
 def test_a_repeated_position_is_no_permutation():
     with pytest.raises(OpError, match="holds 1 again at position 2"):
         ops.invert_permutation([1, 0, 1])
+
+
+@pytest.mark.parametrize("dtype", WIDTHS)
+def test_mirrored_rows_and_pixels(rng, dtype):
+    for width, channels in itertools.product([1, 2, 3, 17, 64, 65, 1500], [1, 2, 3, 4, 5, 9, 17]):
+        x = rng.integers(0, 256, (3, width, channels), dtype)
+        for axis in 1, 2, (1, 2):
+            assert_array_equal(ops.reverse(x, axis=axis), np.flip(x, axis), strict=True)
+
+
+@pytest.mark.parametrize("count", [32, 33, 600])
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_many_small_arrays_are_joined_and_cut(rng, count, axis):
+    arrays = list(rng.standard_normal((count, 2, 3), "float32"))
+    joined, stacked = ops.concat(arrays, axis=axis), ops.stack(arrays, axis=axis)
+    assert_array_equal(joined, np.concatenate(arrays, axis), strict=True)
+    assert_array_equal(stacked, np.stack(arrays, axis), strict=True)
+    for whole, pieces in [
+        (joined, ops.split(joined, num_splits=count, axis=axis)),
+        (stacked, ops.unstack(stacked, axis=axis)),
+    ]:
+        assert_array_equal(np.array(list(pieces)), np.array(arrays), strict=True)
+        assert all(x.flags.c_contiguous and not np.may_share_memory(x, whole) for x in pieces)
+        assert whole.flags.c_contiguous
+
+
+@pytest.mark.parametrize("join", [ops.concat, ops.stack])
+def test_many_arrays_are_promoted_and_refused_as_few_are(join):
+    arrays = [np.ones((1, 2), "int8")] * 50
+    assert join([*arrays, np.ones((1, 2), "float16")]).dtype == "float16"
+    for others, axis in ([np.ones((1, 3), "int8")], 0), ([], 3), ([], HUGE):
+        with pytest.raises(OpError):
+            join([*arrays, *others], axis=axis)
+    with pytest.raises(OpError):
+        join([np.ones(2, "complex64")] * 50)
+
+
+def test_the_layers_of_a_long_vector_are_arrays():
+    assert {(type(x), x.shape) for x in ops.unstack(np.arange(50))} == {(np.ndarray, ())}

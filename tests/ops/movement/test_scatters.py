@@ -25,3 +25,13 @@ def test_a_bad_index_is_refused_before_any_write(index):
     with pytest.raises(OpError, match=rf"scatter_add: indices holds {index} .* \[0, 3\)"):
         ops.scatter_add(x, [0, index], np.ones(2, np.float32), inplace=True)
     assert_array_equal(x, [10, 20, 30])
+
+
+@pytest.mark.parametrize("rows", [10, 50_000])
+def test_float16_rows_are_summed_in_float32_and_rounded_once(rng, rows):
+    x, updates = np.full((rows, 3), 2048, "float16"), np.ones((400, 3), "float16")
+    indices = rng.integers(0, 10, 400) * (rows // 10)
+    expected = (x + np.bincount(indices, minlength=rows)[:, None]).astype("float16")
+    assert_array_equal(ops.scatter_add(x, indices, updates), expected, strict=True)
+    ops.scatter_add(x, indices, updates, inplace=True)
+    assert_array_equal(x, expected)

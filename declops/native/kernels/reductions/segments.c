@@ -93,15 +93,24 @@ KERNEL(reduce_segments, Segments) {
 
 #if ELEMENT_BYTES == 8 && IS_SIGNED
 // Each piece of the bins has a histogram of its own, a row of y. Absent weights are ones.
-ARGUMENTS(Histogram, const i64 *bins; const T *weights; T *y; i64 count; i64 piece; i64 pieces;
-          i64 length);
+// The bins are unsigned, of `bin_bytes` each.
+ARGUMENTS(Histogram, const void *bins; i64 bin_bytes; const T *weights; T *y; i64 count; i64 piece;
+          i64 pieces; i64 length);
+
+#define COUNT_PIECE(Bin)                                                                         \
+    for (i64 k = piece * in.piece, stop = min(k + in.piece, in.count); k < stop; k++) {          \
+        u64 bin = ((const Bin *)in.bins)[k];                                                     \
+        if (bin < (u64)in.length) y[bin] += in.weights ? in.weights[k] : 1;                      \
+    }
 
 static void count_pieces(const Histogram *args, i64 begin, i64 end) {
     const Histogram in = *args;
     for (i64 piece = begin; piece < end; piece++) {
         T *y = memset(in.y + piece * in.length, 0, in.length * sizeof(T));
-        for (i64 k = piece * in.piece; k < min((piece + 1) * in.piece, in.count); k++)
-            if ((u64)in.bins[k] < (u64)in.length) y[in.bins[k]] += in.weights ? in.weights[k] : 1;
+        if (in.bin_bytes == 1) COUNT_PIECE(u8)
+        else if (in.bin_bytes == 2) COUNT_PIECE(u16)
+        else if (in.bin_bytes == 4) COUNT_PIECE(u32)
+        else COUNT_PIECE(u64)
     }
 }
 

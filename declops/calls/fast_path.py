@@ -87,7 +87,7 @@ def remember(op: object, raw: RawCall, call: Call, plan: Plan, *, has_copies: bo
         sources = list(map(_input_source, inputs, values, arrays))
         for name, value in settings_of(call).items():
             leaf = keywords.get(name)
-            make = value.view if leaf is None else _setting_maker(settings[name])
+            make = value.copy if leaf is None else _setting_maker(settings[name])
             sources.append(OperandSource(leaf, make))
         if plan.seeds:
             sources.append(OperandSource(rng, _key_maker(plan.seeds)))

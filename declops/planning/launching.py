@@ -79,9 +79,9 @@ def elementwise(
     """`FORMULA(formula)` of operands that broadcast against each other.
 
     The first tensor's type is the formula's; but integers become float64 if they cannot hold one of
-    the numbers. A 0-d tensor is cast to it. The result has that type too unless `dtype` or `out`
-    says otherwise, and is laid out like its largest operand. `cost` is the time of an element as a
-    multiple of an addition's; it decides when threads pay.
+    the numbers. If it is a float, 0-d tensors are cast to it. The result has that type too unless
+    `dtype` or `out` says otherwise, and is laid out like its largest operand. `cost` is the time of
+    an element as a multiple of an addition's; it decides when threads pay.
     """
     element = next(x.dtype for x in operands if isinstance(x, Tensor))
     if not all(isinstance(x, Tensor) or dtypes.can_hold(element, x) for x in operands):
@@ -90,8 +90,10 @@ def elementwise(
     tensors = [
         x if isinstance(x, Tensor) else constant(dtypes.cast_scalar(x, element)) for x in operands
     ]
-    tensors = [_as_read(x if x.shape else x.astype(element)) for x in tensors]
+    if dtypes.is_float(element):
+        tensors = [x if x.shape else x.astype(element) for x in tensors]
     assert all(x.dtype == element for x in tensors), "the operands of a formula have one type"
+    tensors = list(map(_as_read, tensors))
     if out is None:
         shape = layouts.broadcast_shapes(*[x.shape for x in tensors])
         stretched = [x.broadcast_to(shape) for x in tensors]

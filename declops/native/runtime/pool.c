@@ -64,8 +64,10 @@ void *declops_thread_buffer(void) { return team.buffer; }
 static void forget_workers(void) {
     pool.taken = false;
     pool.workers = 0;
-    for (int member = 0; member < MAX_THREADS; member++)
-        pool.shares[member].offer = 0, pool.beds[member].asleep = false;
+    for (int member = 0; member < MAX_THREADS; member++) {
+        pool.shares[member].offer = 0;
+        pool.beds[member].asleep = false;
+    }
 }
 
 __attribute__((constructor)) static void guard_against_fork(void) {

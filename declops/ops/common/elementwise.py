@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from declops.base.dtypes import is_float
+from declops.base.dtypes import UINT16, is_float
 from declops.declaration import declare
 from declops.ops.common.checks import check_grad
 from declops.planning import Tensor, elementwise
@@ -19,6 +19,7 @@ activation_bp = partial(function, family="configurable", outputs=["grad_x"])
 
 # The time of a formula with an exponential in it, as a multiple of an addition's.
 TRANSCENDENTAL = 4
+HALF_SIGN, HALF_MAGNITUDE = 0x8000, 0x7FFF
 
 
 def bounds_for(x: Tensor, low: float, high: float = math.inf) -> tuple[float, float]:
@@ -28,6 +29,13 @@ def bounds_for(x: Tensor, low: float, high: float = math.inf) -> tuple[float, fl
         return low, high
     limits = np.iinfo(x.dtype)
     return max(low, min(limits.min, high)), min(high, max(limits.max, low))
+
+
+def on_bits(formula: str, *halves: Tensor | int) -> Tensor:
+    """For the signs of 16-bit floats, which need no widening."""
+    bits = [x.reinterpret(UINT16) if isinstance(x, Tensor) else x for x in halves]
+    dtype = next(x.dtype for x in halves if isinstance(x, Tensor))
+    return elementwise(formula, *bits).reinterpret(dtype)
 
 
 def backward(formula: str, x: Tensor, grad: Tensor, *arguments: float, cost: int = 1) -> Tensor:

@@ -18,6 +18,7 @@ from declops import ops
 from declops.base import dtypes
 from declops.base.layouts import broadcast_shapes
 from declops.declaration import declare
+from declops.ops.common.elementwise import HALF_SIGN, on_bits
 from declops.planning import Tensor, elementwise
 from declops.schema import splitting
 from declops.schema.annotations import Floats, Numbers, Promoted
@@ -202,7 +203,7 @@ def assign(x: Promoted, y: Promoted) -> Tensor:
     split=splitting.elementwise,
     operator="negate",
     gradient=lambda g, y, x: -g,
-    traits=Trait.LINEAR,
+    traits=Trait.LINEAR | Trait.KEEPS_HALVES,
 )
 def negative(x: Numbers) -> Tensor:
     """The opposite sign.
@@ -210,4 +211,6 @@ def negative(x: Numbers) -> Tensor:
     >>> ops.negative([1, -2])
     array([-1,  2])
     """
+    if dtypes.is_half(x.dtype):
+        return on_bits("bitwise_xor", x, HALF_SIGN)
     return elementwise("negative", x)

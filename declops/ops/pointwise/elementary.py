@@ -13,23 +13,27 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 
 from declops import ops
-from declops.base.dtypes import is_float
+from declops.base.dtypes import is_float, is_half
 from declops.base.errors import Status, require
 from declops.declaration import declare
 from declops.ops.common.checks import check_grad
 from declops.ops.common.elementwise import (
+    HALF_MAGNITUDE,
+    HALF_SIGN,
     TRANSCENDENTAL,
     activation,
     activation_bp,
     backward,
     bounds_for,
     function,
+    on_bits,
 )
 from declops.ops.common.gradient_rules import no_gradient
 from declops.ops.common.reducing import sum_to_shape
 from declops.planning import Tensor, as_indices, elementwise
 from declops.schema import splitting
 from declops.schema.annotations import AS_INPUT, Floats, Numbers, TArg
+from declops.schema.descriptor import Trait
 
 Bound: TypeAlias = Annotated[TArg, AS_INPUT]
 
@@ -136,13 +140,15 @@ def clipbyvalue(x: Numbers, *, min_value: Bound, max_value: Bound) -> Tensor:
     return elementwise("clip", x, *bounds_for(x, min_value, max_value))
 
 
-@function(operator="abs", gradient="abs_bp")
+@function(operator="abs", gradient="abs_bp", traits=Trait.KEEPS_HALVES)
 def abs_(x: Numbers) -> Tensor:
     """The magnitude. The lowest value of a signed integer type wraps to itself.
 
     >>> ops.abs([-2, 0, 3])
     array([2, 0, 3])
     """
+    if is_half(x.dtype):
+        return on_bits("bitwise_and", x, HALF_MAGNITUDE)
     return x if x.dtype.kind == "u" else elementwise("abs", x)
 
 
@@ -168,13 +174,15 @@ def sign(x: Numbers) -> Tensor:
     return elementwise("minimum", x, 1) if x.dtype.kind == "u" else elementwise("sign", x)
 
 
-@binary(gradient=lambda grad, z, x, y: (grad * sign(x) * sign(z), None))
+@binary(gradient=lambda grad, z, x, y: (grad * sign(x) * sign(z), None), traits=Trait.KEEPS_HALVES)
 def copysign(x: Floats, y: Floats) -> Tensor:
     """The magnitude of `x` with the sign bit of `y`.
 
     >>> ops.copysign([1.0, -2.0], [-0.0, 5.0])
     array([-1.,  2.])
     """
+    if is_half(x.dtype):
+        return on_bits("bitwise_or", abs(x), on_bits("bitwise_and", y, HALF_SIGN))
     return elementwise("copysign", x, y)
 
 

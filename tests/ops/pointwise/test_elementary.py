@@ -156,3 +156,11 @@ def test_whole_powers_are_exact(dtype):
     assert ops.exp2(twos.astype(dtype)).tolist() == [2.0**k for k in twos.tolist()]
     tens = range(int(np.log10(limits.tiny)), int(np.log10(limits.max)) + 1)
     assert ops.log10(np.array([f"1e{k}" for k in tens], dtype)).tolist() == list(tens)
+
+
+def test_the_sign_of_every_float16(rng):
+    x = np.arange(1 << 16).astype("uint16").view("float16")
+    y = rng.permutation(x)
+    assert ops.abs(x).tobytes() == np.abs(x).tobytes()
+    assert ops.negative(x).tobytes() == (-x).tobytes()
+    assert ops.copysign(x, y).tobytes() == np.copysign(x, y).tobytes()

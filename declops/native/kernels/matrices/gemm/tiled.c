@@ -46,8 +46,9 @@ INLINE void run_tiles(TileShape shape, int count, const Strip *strip, i64 column
     i64 at = take_unrolled_steps(tiles, shape, strip, b, later);
     b += at * PANEL;
     for (i64 k = strip->depth - at; k > 0; k--) {
-        UNROLL for (int r = 0; r < (shape.rows == TILE_ROWS ? fetched : 0); r++)
-            __builtin_prefetch(later + r * strip->a.row_stride + at, 0, 2);
+        UNROLL for (int r = 0; r < fetched; r++)
+            if (shape.rows == TILE_ROWS)
+                __builtin_prefetch(later + r * strip->a.row_stride + at, 0, 2);
         UNROLL for (int t = 0; t < count; t++)
             tile_step(&tiles[t], shape, a, at, b + t * strip->b.panel_stride);
         at += strip->a.column_stride, b += strip->b.step;

@@ -122,7 +122,7 @@ def ismax(x: Raw, *, axis: Axes = None) -> Tensor:
 
 def length_to_hold(indices: Tensor) -> int:
     """One more than the largest of some int64 indices, read now; at least 0."""
-    return max(int(reduce_max(indices).values()) + 1, 0) if indices.size else 0
+    return int(indices.values().max(initial=-1)) + 1
 
 
 @declare(outputs=["mask"])
@@ -182,7 +182,7 @@ def confusion_matrix(
     rows = as_indices(labels.ravel(), "labels", 0, highest)
     columns = as_indices(predictions.ravel(), "predictions", 0, highest)
     if num_classes is None:
-        num_classes = length_to_hold(maximum(rows, columns))
+        num_classes = length_to_hold(reduce_max(maximum(rows, columns))) if rows.size else 0
     check_size((num_classes, num_classes), INT64.itemsize)
     counts = count_bins(rows * num_classes + columns, num_classes**2, weights)
     summed = INT64 if weights is None else weights.dtype

@@ -1,7 +1,6 @@
 """How time and peak memory grow at ten times the work. Run with `python -m benchmarks.growth`."""
 
 import multiprocessing
-import resource
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -10,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.memory import resident_bytes
 from benchmarks.timing import seconds_per_call
 from declops import ops
 
@@ -47,11 +47,10 @@ JOBS: dict[str, Callable[[int], Callable[[], Any]]] = {
 def measure(name: str, factor: int) -> tuple[float, int]:
     """Seconds, and the bytes by which calls raise the peak of resident memory over the inputs."""
     call = JOBS[name](factor)
-    before = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+    before = resident_bytes()
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     seconds = seconds_per_call(call)
-    status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
-    return seconds, 1024 * int(status["VmHWM"].split()[0]) - before
+    return seconds, resident_bytes(peak=True) - before
 
 
 def main() -> None:

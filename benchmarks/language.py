@@ -9,7 +9,8 @@ import subprocess
 import sys
 import time
 from functools import partial
-from pathlib import Path
+
+from benchmarks.memory import resident_bytes
 
 STARTED = time.perf_counter()
 PROMPT, NEW_TOKENS, ROUNDS = list(range(1000, 1128)), 48, 3
@@ -53,12 +54,11 @@ def _measure(library, bits):
             times.append(time.perf_counter())
             tokens.append(token)
         runs.append(times)
-    status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
     return {
         "prompt": min(times[1] - times[0] for times in runs),
         "rate": max((NEW_TOKENS - 2) / (times[-1] - times[2]) for times in runs),
         "second": runs[0][2] - STARTED,
-        "resident": 1024 * int(status["VmRSS"].split()[0]),
+        "resident": resident_bytes(),
         "stored": stored,
         "tokens": tokens,
     }

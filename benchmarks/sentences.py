@@ -4,11 +4,11 @@ import importlib
 import multiprocessing
 import time
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 
 import numpy as np
 
 from benchmarks.groups.onnx_models import ENGINES, minilm, sentences
+from benchmarks.memory import resident_bytes
 
 ROUNDS = 3
 
@@ -22,8 +22,7 @@ def _measure(library, path):
     for arrays in stream:
         run(dict(zip(names, arrays, strict=True)))
     seconds = time.perf_counter() - start
-    status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
-    return seconds, 1024 * int(status["VmRSS"].split()[0])
+    return seconds, resident_bytes()
 
 
 def main():

@@ -73,8 +73,7 @@ class Op(glue.FastCallable, Generic[_Result]):
 
     @cached_attribute
     def _leaf_names(self) -> frozenset[str]:
-        """The keywords whose values are no part of the fast path's key."""
-        return self._input_names | {each.name for each in self.descriptor._settings}
+        return fast_path.leaf_names(self.descriptor)
 
     @property
     def __signature__(self) -> inspect.Signature:

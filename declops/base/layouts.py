@@ -32,6 +32,11 @@ class Shaped:
         return math.prod(self.shape)
 
 
+def is_vector(shape: Shape) -> bool:
+    """Whether one axis at most is longer than 1."""
+    return sum(length > 1 for length in shape) <= 1
+
+
 def even_block(length: int, limit: int, unit: int) -> int:
     """The size that cuts `length` into the fewest blocks of about `limit`, all about equal."""
     return round_up(-(-length // -(-length // limit)), unit)

@@ -52,12 +52,17 @@ _END_MARK = id(_entries)  # no argument of a call looks like it
 glue.set_fast_path_cache(_entries.entries)
 
 
+def leaf_names(descriptor: OpDescriptor) -> frozenset[str]:
+    """The keywords whose values are leaves, and so no part of the key."""
+    return frozenset(each.name for each in descriptor.inputs + descriptor._settings)
+
+
 def remember(op: object, raw: RawCall, call: Call, plan: Plan, *, has_copies: bool) -> None:
     """Note a call that ran on arrays, and that `has_copies` to make into its outputs."""
     assert raw.key
     descriptor, arrays = call.descriptor, call.inputs
     settings = {each.name: each for each in descriptor._settings}
-    leaf_names = [*(operand.name for operand in descriptor.inputs), *settings]
+    names = leaf_names(descriptor)
     leaves: list[Any] = []
 
     def numbered(value: Any) -> int | None:
@@ -65,7 +70,7 @@ def remember(op: object, raw: RawCall, call: Call, plan: Plan, *, has_copies: bo
         return None if value is None else len(leaves) - 1
 
     positional = list(map(numbered, raw.inputs))
-    keywords = {name: numbered(x) for name, x in raw.named.items() if name in leaf_names}
+    keywords = {name: numbered(x) for name, x in raw.named.items() if name in names}
     supplied = None if raw.outputs is None else [*map(numbered, as_sequence(raw.outputs))]
     rng = numbered(raw.rng)
     inputs = arrange(descriptor, positional, keywords)[0]

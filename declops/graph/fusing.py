@@ -8,9 +8,9 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from declops.base import dtypes
-from declops.base.layouts import Shape
+from declops.base.layouts import Shape, is_vector
 from declops.graph.fragments import find_fragment
-from declops.graph.ir import Node, Value, look_up
+from declops.graph.ir import Node, Value, look_up, shape_of
 from declops.graph.op_calls import call_of
 from declops.planning import Tensor
 from declops.planning.epilogue import Epilogue
@@ -43,7 +43,7 @@ class Fusion(NamedTuple):
     def plan(self, known: dict[Value, Any]) -> Tensor:
         """The last node's result, given the tensor of each value."""
         x = self.host.outputs[0]
-        order = list(range(len(_shape_of(x))))
+        order = list(range(len(shape_of(x))))
         axes, terms, activation = order, [], None  # x is the host's result, transposed by `axes`
         for node in self.followers:
             call = call_of(node)
@@ -55,7 +55,7 @@ class Fusion(NamedTuple):
                 activation = call
             x = node.outputs[0]
         host, count, dtype = call_of(self.host), len(self.host.inputs), x.aval.dtype
-        shape, places = _shape_of(self.host.outputs[0]), tuple(term[1:] for term in terms)
+        shape, places = shape_of(self.host.outputs[0]), tuple(term[1:] for term in terms)
 
         is_scaled = Trait.MULTIPLICATION in self.followers[0].operation.traits
 
@@ -88,10 +88,6 @@ def _placed(term: Tensor, axis: int | None, axes: tuple[int, ...], shape: Shape)
     if axis is not None:
         term = term.ravel()[..., *[None] * (len(axes) - 1 - axis % len(axes))]
     return term.broadcast_to([shape[k] for k in axes]).untranspose(axes)
-
-
-def _shape_of(item: Any) -> Shape:
-    return (item.aval if type(item) is Value else item).shape or ()
 
 
 def find_fusions(nodes: Sequence[Node], needed_later: Collection[Value]) -> list[Fusion]:
@@ -148,8 +144,7 @@ def _can_scale_weights(host: Node, product: Node) -> bool:
 
 
 def _has_a_vector(node: Node) -> bool:
-    shapes = map(_shape_of, node.inputs)
-    return any(sum(length > 1 for length in shape) <= 1 for shape in shapes)
+    return any(is_vector(shape_of(x)) for x in node.inputs)
 
 
 def _other_input(addition: Node, x: Value) -> Any:

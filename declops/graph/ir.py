@@ -150,3 +150,8 @@ def values_in(items: Sequence[Any]) -> list[Value]:
 def look_up(items: Sequence[Any], known: dict[Value, Any]) -> list[Any]:
     """What each Value stands for; constants as they are."""
     return [known[item] if type(item) is Value else item for item in items]
+
+
+def shape_of(item: Any) -> Shape:
+    """Of a value or a constant."""
+    return (item.aval if type(item) is Value else item).shape or ()

@@ -165,9 +165,8 @@ def _compared_scalar(value: float, peers: Sequence[DType], name: str) -> Array:
 
 def _weak_scalar(value: float, dtype: DType, name: str) -> Array:
     try:
-        if (
-            not dtypes.is_float(dtype) or abs(value) < 65504
-        ):  # fits any float, so errstate's cost is spared
+        # What fits any float is spared the cost of errstate.
+        if not dtypes.is_float(dtype) or abs(value) < 65504:
             return np.array(value, dtype)
         return dtypes.cast_scalar(value, dtype)
     except OverflowError:

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from declops.base.layouts import is_vector
 from declops.graph.constants import as_constant
-from declops.graph.idioms.reading import Match, Reader, Writer, shape_of
-from declops.graph.ir import Node, Value
+from declops.graph.idioms.reading import Match, Reader, Writer
+from declops.graph.ir import Node, Value, shape_of
 from declops.graph.op_calls import call_of
 from declops.registry import registry
 
@@ -42,17 +43,15 @@ def _step(node: Node, x: Value) -> tuple[Any, Any] | None:
     is_first = node.inputs[0] is x
     if node.name in ("batchnorm", "fused_batch_norm"):
         return _normalisation(node, len(shape_of(x))) if is_first else None
-    if node.name not in ("add", "subtract", "multiply", "divide") or not _is_vector(others[0]):
+    if node.name not in ("add", "subtract", "multiply", "divide") or not is_vector(
+        np.shape(others[0])
+    ):
         return None
     other = others[0].astype(float)
     if node.name == "divide":
         return (1 / other, 0) if is_first else None
     difference = (1, -other) if is_first else (-1, other)
     return {"add": (1, other), "subtract": difference, "multiply": (other, 0)}[node.name]
-
-
-def _is_vector(x: Any) -> bool:
-    return sum(length > 1 for length in np.shape(x)) <= 1
 
 
 def _scaled(reader: Reader, start: Node) -> Match | None:
@@ -66,7 +65,7 @@ def _scaled(reader: Reader, start: Node) -> Match | None:
                 break
             following = factor * step[0], offset * step[0] + step[1]
             is_finite = all(np.isfinite(np.asarray(x, sums.aval.dtype)).all() for x in following)
-            if not (is_finite and all(map(_is_vector, following))):
+            if not (is_finite and all(is_vector(np.shape(x)) for x in following)):
                 break
             (factor, offset), last = following, node.outputs[0]
             names.append(node.name)

@@ -6,8 +6,8 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from declops.base import dtypes
-from declops.graph.idioms.reading import Match, Reader, Writer, number_in, shape_of
-from declops.graph.ir import Node, Value
+from declops.graph.idioms.reading import Match, Reader, Writer, number_in
+from declops.graph.ir import Node, Value, shape_of
 from declops.graph.op_calls import call_of
 from declops.registry import registry
 

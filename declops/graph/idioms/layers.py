@@ -17,10 +17,9 @@ from declops.graph.idioms.reading import (
     Writer,
     are_close,
     power,
-    shape_of,
     times,
 )
-from declops.graph.ir import Node, Value
+from declops.graph.ir import Node, Value, shape_of
 from declops.graph.op_calls import call_of
 from declops.registry import registry
 

@@ -12,7 +12,7 @@ import numpy as np
 from declops.base import dtypes
 from declops.base.layouts import Shape
 from declops.calls.call import RawCall, resolve
-from declops.graph.ir import Node, Trace, Value
+from declops.graph.ir import Node, Trace, Value, shape_of
 from declops.graph.op_calls import OpCall, call_of
 from declops.op import Op
 from declops.ops.common.indexing import getitem
@@ -49,10 +49,6 @@ def _sum(terms: list[tuple[Monomial, float]]) -> Polynomial:
 
 def number_in(item: Any) -> float | None:
     return float(item.item()) if type(item) is np.ndarray and item.size == 1 else None
-
-
-def shape_of(item: Any) -> Shape:
-    return (item.aval if type(item) is Value else item).shape or ()
 
 
 class Reader:

@@ -49,9 +49,8 @@ def cross(x: Numbers, y: Numbers) -> Tensor:
     array([0, 0, 1])
     """
     require(x.shape[-1:] == (3,), Status.BAD_SHAPE, f"x has shape {x.shape}, but must be [..., 3]")
-    working = (
-        x.dtype if dtypes.is_float(x.dtype) else dtypes.UINT64
-    )  # whose low bits are any integer's
+    # The low bits of a uint64 are any integer's.
+    working = x.dtype if dtypes.is_float(x.dtype) else dtypes.UINT64
     z = empty(x.shape, working)
     launch("cross", working, a=x.astype(working), b=y.astype(working), y=z, count=x.size // 3)
     return z.astype(x.dtype)

@@ -114,7 +114,7 @@ def unsorted_segment_prod(x: Promoted, segment_ids: Raw, *, num_segments: Segmen
 def _extreme(mode: str, x: Tensor, ids: Tensor, count: int) -> Tensor:
     working = dtypes.UINT8 if x.dtype == dtypes.BOOL else x.dtype
     sign = -1 if mode == "max" else 1
-    largest = float(np.finfo(working).max) if dtypes.is_float(working) else np.iinfo(working).max
+    largest = dtypes.largest(working) if dtypes.is_float(working) else np.iinfo(working).max
     y = _combine(mode, sign * np.inf, x.astype(dtypes.widened(working)), ids, count)
     of_nothing = constant(dtypes.cast_scalar(sign * largest, working))
     return where(_sizes(ids, y), y, of_nothing).astype(x.dtype)

@@ -94,9 +94,9 @@ static void exchange_halves(const Run *run, i64 begin, i64 end) {
 }
 
 // Two steps in one pass, for a run that is whole.
-static void exchange_quarters(const Run *run, i64 begin, i64 end) {
-    const i64 quarter = run->span / 4;
-    for (Vec *at = run->at + begin, *stop = run->at + end; at < stop; at++) {
+static void exchange_quarters(Run run) {
+    const i64 quarter = run.span / 4;
+    for (Vec *at = run.at; at < run.at + quarter; at++) {
         Vec group[] = {at[0], at[quarter], at[2 * quarter], at[3 * quarter]};
         halve_group(group, 4, 2);
         UNROLL for (int k = 0; k < 4; k++) at[k * quarter] = group[k];
@@ -109,7 +109,7 @@ static void sort_bitonic(Run run) {
         return;
     }
     i64 parts = run.count == run.span && run.span >= 4 * GROUP ? 4 : 2;
-    if (parts == 4) exchange_quarters(&run, 0, run.span / 4);
+    if (parts == 4) exchange_quarters(run);
     else exchange_halves(&run, 0, run.count - run.span / 2);
     for (i64 k = 0; k * (run.span / parts) < run.count; k++) sort_bitonic(part_of(run, k, parts));
 }

@@ -100,7 +100,7 @@ INLINE Signed headroom_of(const Problem *p) { return 64 - __builtin_clzll(p->key
 INLINE Vec weight_of(Vec score, Vec peak, Signed headroom) {
     Vec x = score - zero_unless(peak != LOWEST, peak);
     ExpParts parts = exp_parts(x);
-    Vec scale = (Vec)((Bits)(parts.exponent + (EXPONENT_BIAS - headroom)) << MANTISSA_BITS);
+    Vec scale = power_of_two(parts.exponent - headroom);
     T least = (T)BY_PRECISION(-87, -708) + (T)0.7 * headroom;
     return zero_unless(~(x < least), mul_add(scale, parts.fraction, scale));
 }

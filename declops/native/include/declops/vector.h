@@ -43,6 +43,14 @@ typedef Signed Mask __attribute__((vector_size(VECTOR_BYTES)));
 #define LANE_PLUS(i, a) ((i) + (a))
 #define LANE_XOR(i, a) (((i) ^ (a)) % LANES)
 
+// The lanes of `a` and then of `b` that have these numbers, which are constants.
+#ifdef __clang__
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define PLACES_IN(a) __typeof__(((a) < (a))[0]) __attribute__((vector_size(sizeof(a))))
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (PLACES_IN(a)){__VA_ARGS__})
+#endif
+
 INLINE Vec splat(T value) { return (Vec){EACH_LANE(LANE_SAME, value)}; }
 INLINE Mask lane_numbers(void) { return (Mask){EACH_LANE(LANE_PLUS, 0)}; }
 // True in the first `count` lanes, for 0 <= count <= LANES.
@@ -186,7 +194,7 @@ INLINE Vec absolute(Vec x) {
 
 // Across lanes. Each gives its result in every lane, combined in a fixed order.
 
-#define SWAP_LANES(x, distance) __builtin_shufflevector(x, x, EACH_LANE(LANE_XOR, distance))
+#define SWAP_LANES(x, distance) SHUFFLE(x, x, EACH_LANE(LANE_XOR, distance))
 #define REDUCE_LANES(combine, x)                                                                 \
     do {                                                                                         \
         if (LANES > 32) x = combine(x, SWAP_LANES(x, 32));                                       \
@@ -218,8 +226,8 @@ INLINE Vec lane_minimum(Vec x) {
     UNROLL for (int i = 0; i + size < LANES; i++) {                                              \
         if (i & size) continue;                                                                  \
         Vec upper = rows[i], lower = rows[i + size];                                             \
-        rows[i] = __builtin_shufflevector(upper, lower, EACH_LANE(LANE_UPPER, size));            \
-        rows[i + size] = __builtin_shufflevector(upper, lower, EACH_LANE(LANE_LOWER, size));     \
+        rows[i] = SHUFFLE(upper, lower, EACH_LANE(LANE_UPPER, size));                            \
+        rows[i + size] = SHUFFLE(upper, lower, EACH_LANE(LANE_LOWER, size));                     \
     }
 #if LANES <= 16
 INLINE void transpose_square(Vec rows[LANES]) {

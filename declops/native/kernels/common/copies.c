@@ -56,13 +56,13 @@ typedef T SmallRow __attribute__((vector_size(16), aligned(1)));
 
 #define LANE_ZIPPED(i, from) ((from) + (i) / 2 + (i) % 2 * SMALL_SIDE)
 #if ELEMENT_BYTES == 1
-#define ZIP(a, b, from) __builtin_shufflevector(a, b, LANES_16(LANE_ZIPPED, from, 0))
+#define ZIP(a, b, from) SHUFFLE(a, b, LANES_16(LANE_ZIPPED, from, 0))
 #elif ELEMENT_BYTES == 2
-#define ZIP(a, b, from) __builtin_shufflevector(a, b, LANES_8(LANE_ZIPPED, from, 0))
+#define ZIP(a, b, from) SHUFFLE(a, b, LANES_8(LANE_ZIPPED, from, 0))
 #elif ELEMENT_BYTES == 4
-#define ZIP(a, b, from) __builtin_shufflevector(a, b, LANES_4(LANE_ZIPPED, from, 0))
+#define ZIP(a, b, from) SHUFFLE(a, b, LANES_4(LANE_ZIPPED, from, 0))
 #else
-#define ZIP(a, b, from) __builtin_shufflevector(a, b, LANES_2(LANE_ZIPPED, from, 0))
+#define ZIP(a, b, from) SHUFFLE(a, b, LANES_2(LANE_ZIPPED, from, 0))
 #endif
 
 // Each round is a perfect shuffle of all the elements, which rotates the bits of their positions.

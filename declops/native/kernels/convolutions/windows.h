@@ -69,7 +69,7 @@ INLINE Span windows_reading(const Axis *axis, i64 tap) {
 INLINE Vec load_strided(const T *from, i64 stride) {
     if (stride == 1) return load(from);
     if (stride != 2) return (Vec){EACH_LANE(LANE_READ, stride)};
-    return __builtin_shufflevector(load(from), load(from + LANES), EACH_LANE(LANE_TIMES, 2));
+    return SHUFFLE(load(from), load(from + LANES), EACH_LANE(LANE_TIMES, 2));
 }
 
 #endif

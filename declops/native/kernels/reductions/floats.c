@@ -60,8 +60,8 @@ INLINE Vec reduce_last_block(int kind, const T *x, i64 stride, i64 left, Vec sca
 #define HALVE(rows, size)                                                                        \
     UNROLL for (int i = 0; i + size < LANES; i += 2 * size) {                                    \
         Vec a = rows[i], b = rows[i + size];                                                     \
-        rows[i] = combine(kind, __builtin_shufflevector(a, b, EACH_LANE(LANE_UPPER, size)),      \
-                          __builtin_shufflevector(a, b, EACH_LANE(LANE_LOWER, size)));           \
+        rows[i] = combine(kind, SHUFFLE(a, b, EACH_LANE(LANE_UPPER, size)),                      \
+                          SHUFFLE(a, b, EACH_LANE(LANE_LOWER, size)));                           \
     }
 INLINE Vec reduce_lanes(int kind, Vec rows[LANES]) {
     HALVE(rows, 1)

@@ -38,8 +38,8 @@ INLINE void one_round(Vec word[4], const Vec key[2]) {
 
 INLINE void store_blocks(T *to, const Vec word[4]) {
     Vec front = low_half(word[0]) | word[1] << 32, back = low_half(word[2]) | word[3] << 32;
-    store(to, __builtin_shufflevector(front, back, EACH_LANE(LANE_ZIPPED, 0)));
-    store(to + LANES, __builtin_shufflevector(front, back, EACH_LANE(LANE_ZIPPED, 1)));
+    store(to, SHUFFLE(front, back, EACH_LANE(LANE_ZIPPED, 0)));
+    store(to + LANES, SHUFFLE(front, back, EACH_LANE(LANE_ZIPPED, 1)));
 }
 
 void philox_fill(void *to, i64 bytes, const u64 *key, u64 first) {

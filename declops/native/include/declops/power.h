@@ -40,9 +40,8 @@ INLINE Vec times_exp(Vec factor, Pair x) {
     Pair r = ordered_sum(mul_add(n, splat(-LN2_HIGH), high), mul_add(n, splat(-LN2_LOW), low));
     Pair line = ordered_sum(splat(1), r.high);
     Vec rest = mul_add(r.high * r.high, exp_curvature(r.high), mul_add(r.low, line.high, line.low));
-    Mask exponent = (Mask)rounded - (Mask)splat(ROUNDER), half = exponent >> 1;
     Vec product = mul_add(factor, line.high, factor * rest);
-    return product * power_of_two(half) * power_of_two(exponent - half);
+    return times_power_of_two(product, reduced_exp_parts(rounded, splat(0)));
 }
 
 // y log(x) for x >= 0, as an argument of `times_exp`.
@@ -66,6 +65,8 @@ INLINE Vec simple_power(Vec x, Vec y) {
 // C's pow, within 1 ulp.
 INLINE Vec vpow(Vec x, Vec y) {
     Mask simple = is_simple_exponent(y);
+    Mask is_ordinary = (x > 0) & (x < HIGHEST) & (absolute(y) < 0x1p70f) & ~simple;
+    if (!any_lane(~is_ordinary)) return times_exp(splat(1), pair_scale(pair_log(x), y));
     if (!any_lane(~simple)) return simple_power(x, y);
     Vec result = times_exp(splat(1), log_of_power(absolute(x), y));
     result = with_sign_of(zero_unless(is_odd(y), x), result);

@@ -20,7 +20,7 @@
 #define EXP_UNDERFLOW BY_PRECISION(-110.0f, -750.0)
 #define EXP_OVERFLOW BY_PRECISION(89.0f, 710.0)
 // It rounds to 0 from here down. Intel's processors take a hundred cycles over a product that
-// underflows, so there the last factor is made 0.
+// underflows, so there a factor is made 0.
 #define EXP_VANISHES BY_PRECISION(-104.0f, -745.2)
 
 INLINE Vec horner(Vec x, const T *coefficients, int count) {
@@ -74,6 +74,7 @@ INLINE Vec vtrunc(Vec x) { return with_sign_of(x, vfloor(absolute(x))); }
 typedef struct {
     Mask exponent;
     Vec fraction;
+    Vec float_exponent;
 } ExpParts;
 
 // (exp(r) - 1 - r) / r^2, for |r| <= ln(2) / 2.
@@ -92,12 +93,18 @@ INLINE Vec exp_curvature(Vec r) {
     return mul_add(odd, r, even);
 }
 
+// Those of 2^n exp(r), where `rounded` is n + ROUNDER.
+INLINE ExpParts reduced_exp_parts(Vec rounded, Vec r) {
+    Mask exponent = (Mask)rounded - (Mask)splat(ROUNDER);
+    return (ExpParts){exponent, mul_add(r * r, exp_curvature(r), r), rounded - ROUNDER};
+}
+
 // For x between EXP_UNDERFLOW and EXP_OVERFLOW.
 INLINE ExpParts exp_parts(Vec x) {
     Vec rounded = mul_add(x, splat(LOG2_E), splat(ROUNDER));
     Vec n = rounded - ROUNDER;
     Vec r = mul_add(n, splat(-LN2_LOW), mul_add(n, splat(-LN2_HIGH), x));
-    return (ExpParts){(Mask)rounded - (Mask)splat(ROUNDER), mul_add(r * r, exp_curvature(r), r)};
+    return reduced_exp_parts(rounded, r);
 }
 
 // For exponents of normal numbers.
@@ -115,9 +122,21 @@ INLINE Vec raised_exp_of_negative(Vec x) {
     return mul_add(scale, parts.fraction, scale);
 }
 
+// factor * 2^exponent, rounded once, for an exponent up to 0; or 0 where x is at most `end`.
+INLINE Vec scaled_down(Vec factor, ExpParts parts, Vec x, T end) {
+#if VECTOR_BYTES == 64
+    __auto_type is_kept = PASTE(X86(cmp), _mask)(x, splat(end), _CMP_NLE_UQ);
+    return X86(maskz_scalef)(is_kept, factor, parts.float_exponent);
+#else
+    Vec raised = factor * power_of_two(parts.exponent + EXP_HEADROOM);
+    return zero_unless(~(x <= end), raised) * EXP_HEADROOM_UNDO;
+#endif
+}
+
 // exp(x) for x <= 0, which is cheaper than the general case.
 INLINE Vec exp_of_negative(Vec x) {
-    return raised_exp_of_negative(x) * zero_unless(x > EXP_VANISHES, splat(EXP_HEADROOM_UNDO));
+    ExpParts parts = exp_parts(x);
+    return scaled_down(1 + parts.fraction, parts, x, EXP_VANISHES);
 }
 
 // expm1(x) for x <= 80.
@@ -127,16 +146,19 @@ INLINE Vec expm1_of_moderate(Vec x) {
     return mul_add(scale, parts.fraction, scale - 1);
 }
 
-// The power is applied in two halves, since near the ends it is no normal number itself.
-INLINE Vec from_exp_parts(ExpParts parts, Mask is_above_zero) {
+// factor * 2^exponent, also where that power is no normal number itself.
+INLINE Vec times_power_of_two(Vec factor, ExpParts parts) {
+#if VECTOR_BYTES == 64
+    return X86(scalef)(factor, parts.float_exponent);
+#else
     Mask half = parts.exponent >> 1;
-    Vec scale = power_of_two(half), rest = power_of_two(parts.exponent - half);
-    return mul_add(scale, parts.fraction, scale) * zero_unless(is_above_zero, rest);
+    return factor * power_of_two(half) * power_of_two(parts.exponent - half);
+#endif
 }
 
 INLINE Vec vexp(Vec x) {
     ExpParts parts = exp_parts(clamp(x, splat(EXP_UNDERFLOW), splat(EXP_OVERFLOW)));
-    return from_exp_parts(parts, x > EXP_VANISHES);
+    return times_power_of_two(zero_unless(~(x <= EXP_VANISHES), 1 + parts.fraction), parts);
 }
 
 INLINE Vec vexpm1(Vec x) {

@@ -17,8 +17,9 @@ FORMULA(log1p, x) { return vlog1p(x); }
 FORMULA(exp2, x) {
     x = clamp(x, splat(EXP_UNDERFLOW * LOG2_E), splat(EXP_OVERFLOW * LOG2_E));
     Vec rounded = x + ROUNDER, r = (x - (rounded - ROUNDER)) * (T)0.6931471805599453;
-    ExpParts parts = {(Mask)rounded - (Mask)splat(ROUNDER), mul_add(r * r, exp_curvature(r), r)};
-    return from_exp_parts(parts, x > EXP_VANISHES * LOG2_E);
+    ExpParts parts = reduced_exp_parts(rounded, r);
+    Vec mantissa = zero_unless(~(x <= EXP_VANISHES * LOG2_E), 1 + parts.fraction);
+    return times_power_of_two(mantissa, parts);
 }
 FORMULA(log2, x) {
     LogParts parts = log_parts(x);
@@ -36,9 +37,24 @@ FORMULA(log10, x) {
     Vec rest = mul_add(s * (atanh_tail(s) - f), log10_e.high, mul_add(n, splat(low), lead.low));
     return with_limits_of_log(x, sum.high + (sum.low + rest));
 }
+
+// The size of x is 8^n m. Newton's steps towards the inverse root of m need no division, and the
+// last has an exact residual, so the root of a cube is exact.
 FORMULA(cbrt, x) {
-    Pair third = pair_constant(1.0 / 3, 1.850371707708594e-17);
-    Vec size = absolute(x), root = times_exp(splat(1), pair_multiply(pair_log(size), third));
+    const T third = 1.0 / 3;
+    Vec size = absolute(x);
+    LogParts parts = log_parts(size);
+    Vec rounded = mul_add(parts.exponent, splat(third), splat(ROUNDER));
+    Vec left = mul_add(rounded - ROUNDER, splat(-3), parts.exponent);  // -1, 0 or 1
+    Vec m = (1 + parts.fraction) * POLYNOMIAL(left, 1, 0.75, 0.25);
+    Vec inverse = POLYNOMIAL(left, 1, -0.23311026, 0.026810788) *  // error 2^-17
+                  POLYNOMIAL(parts.fraction, 1.0000031, -0.33325342, 0.22167603, -0.17611314,
+                             0.15960727, -0.10551701);
+    if (IS_DOUBLE) inverse += inverse * third * (1 - m * inverse * (inverse * inverse));
+    Vec root = m * (inverse * inverse);
+    Pair cube = pair_scale(exact_product(root, root), root);
+    root = mul_add((m - cube.high) - cube.low, inverse * inverse * third, root);
+    root *= power_of_two((Mask)rounded - (Mask)splat(ROUNDER));
     return choose((size > 0) & (size < HIGHEST), with_sign_of(x, root), x);
 }
 

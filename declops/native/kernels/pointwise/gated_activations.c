@@ -7,9 +7,8 @@
 INLINE Vec decayed(Vec factor, Pair x) {
     ExpParts parts = exp_parts(x.high);
     Vec fraction = parts.fraction + mul_add(x.low, parts.fraction, x.low);
-    Vec raised = mul_add(factor, fraction, factor) * power_of_two(parts.exponent + EXP_HEADROOM);
     // The factors here are below e^8, so the product vanishes a little later than exp(x) does.
-    return zero_unless(~(x.high < EXP_UNDERFLOW - 2), raised) * EXP_HEADROOM_UNDO;
+    return scaled_down(mul_add(factor, fraction, factor), parts, x.high, EXP_UNDERFLOW - 2);
 }
 
 // The normal distribution. Its tail beyond `size` is

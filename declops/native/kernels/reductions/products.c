@@ -116,15 +116,18 @@ INLINE Product multiply_vectors(const T *x, i64 count, i64 step, i64 lanes, i64 
 // Over the middle axis of [outer, length, inner].
 ARGUMENTS(Products, const T *x; T *parts; i64 outer; i64 length; i64 inner);
 
+INLINE Vec multiplied(Vec a, Vec b) { return a * b; }
+INLINE Mask added(Mask a, Mask b) { return a + b; }
+
 static void multiply_rows(const Products *in, i64 row, i64 end) {
     for (i64 length = in->length; row < end; row++) {
         Product p = multiply_vectors(in->x + row * length, ceil_div(length, LANES), LANES, LANES,
                                      length);
-        Product total = split(splat(1));
-        UNROLL for (int k = 0; k < LANES; k++)
-            total = times(total, (Product){{p.mantissa[k]}, {p.exponent[k]}, {p.zeros[k]},
-                                           {p.infinities[k]}});
-        store_parts(in->parts + row, in->outer, 1, normalised(total));
+        REDUCE_LANES(multiplied, p.mantissa);
+        REDUCE_LANES(added, p.exponent);
+        REDUCE_LANES(added, p.zeros);
+        REDUCE_LANES(added, p.infinities);
+        store_parts(in->parts + row, in->outer, 1, normalised(p));
     }
 }
 

@@ -284,7 +284,7 @@ def _select(x: Tensor, axes: Shape, position: int, *, nan_wins: bool) -> Tensor:
         length=rows.length,
         rank=max(rows.length - 1 - position, 0),
         nan_wins=nan_wins,
-        scratch_bytes=room_for(rows.length),
+        scratch_bytes=2 * room_for(rows.length),
         scratch_users=rows.outer,
     )
     return rows.reduced.restore(y).astype(x.dtype)

@@ -37,6 +37,19 @@ def test_threads_share_one_long_row(rng, threads, dtype, count):
         assert_array_equal(ops.sort(x), np.sort(x))
 
 
+@pytest.mark.parametrize("dtype", TYPES)
+def test_values_that_give_lopsided_partitions(rng, dtype):
+    length = 40_001
+    rare = rng.random(length) < 0.02
+    spread, ramp = with_extremes(rng, length, dtype), np.arange(length) % 251
+    for x in ramp, ramp // 100, 0 * ramp, np.where(rare, spread, np.ones((), dtype)):
+        x = x.astype(dtype)
+        expected = np.sort(x)
+        assert_array_equal(ops.sort(x), expected)
+        for n in 0, 300, length // 2, length - 300, length - 1:
+            assert ops.nth_element(x, n) == expected[n]
+
+
 @pytest.mark.parametrize("dtype", TYPES[:2])
 @pytest.mark.parametrize("odd_one", [-0.0, np.nan])
 def test_zeros_and_nans_keep_their_order_and_signs(rng, dtype, odd_one):

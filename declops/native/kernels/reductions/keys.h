@@ -65,11 +65,13 @@ static Entries sort_entries(Entries from, i64 count, Entries to) {
         for (i64 k = 0; k < count; k++) to.positions[to.keys[k]] = from.positions[k];
         return to;
     }
+    Unsigned varying = 0;
+    for (i64 k = 0; k < count; k++) varying |= from.keys[k] ^ from.keys[0];
     for (int shift = 0; shift < 8 * ELEMENT_BYTES; shift += DIGIT_BITS) {
+        if (!(varying >> shift & (DIGITS - 1))) continue;
 #define DIGIT(key) ((Unsigned)(TOP_KEY - (key)) >> shift & (DIGITS - 1))
         i64 next[DIGITS + 1] = {0};
         for (i64 k = 0; k < count; k++) next[DIGIT(from.keys[k]) + 1]++;
-        if (next[DIGIT(from.keys[0]) + 1] == count) continue;
         for (int digit = 1; digit < DIGITS; digit++) next[digit] += next[digit - 1];
         for (i64 k = 0; k < count; k++) {
             i64 place = next[DIGIT(from.keys[k])]++;

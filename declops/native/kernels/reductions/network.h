@@ -1,5 +1,5 @@
-// Batcher's bitonic sorting network, on whole vectors. It has no branch on the data, and so beats a
-// sort that compares far less. The elements must have a total order: no NaN, and no -0 beside 0.
+// Batcher's bitonic sorting network, on whole vectors. It has no branch on the data, and so on short
+// rows beats a sort that compares less. The order must be total: no NaN, and no -0 beside 0.
 //
 // Every exchange leaves the lesser element at the lower place. So a length need not be a power of
 // two: what would lie beyond the end is as if infinite, and would never move.
@@ -8,9 +8,8 @@
 
 #include <declops/kernel.h>
 
-// In vectors: what is sorted in registers, and the least that is worth a thread.
+// So many vectors are sorted in registers.
 #define GROUP 8
-#define PIECE 4096
 
 INLINE void exchange(Vec *low, Vec *high) {
     Vec a = *low, b = *high;
@@ -23,7 +22,7 @@ INLINE void exchange(Vec *low, Vec *high) {
     if ((mask) < LANES) {                                                                        \
         Vec other = SWAP_LANES(x, mask);                                                         \
         exchange(&x, &other);                                                                    \
-        x = __builtin_shufflevector(x, other, EACH_LANE(LANE_OF_PAIR, mask));                    \
+        x = SHUFFLE(x, other, EACH_LANE(LANE_OF_PAIR, mask));                                    \
     }
 
 // Sorts each run of `span` lanes, which must be bitonic.
@@ -83,14 +82,15 @@ INLINE Run part_of(Run run, i64 which, i64 parts) {
     return (Run){run.at + which * span, min(run.count - which * span, span), span};
 }
 
-static void mirror_halves(const Run *run, i64 begin, i64 end) {
-    Vec *middle = run->at + run->span / 2;
-    for (i64 k = begin; k < end; k++) exchange_mirrored(middle - 1 - k, middle + k);
+INLINE void mirror_halves(Run run) {
+    Vec *middle = run.at + run.span / 2;
+    for (i64 k = 0; k < run.count - run.span / 2; k++)
+        exchange_mirrored(middle - 1 - k, middle + k);
 }
 
-static void exchange_halves(const Run *run, i64 begin, i64 end) {
-    Vec *low = run->at, *high = low + run->span / 2;
-    for (i64 k = begin; k < end; k++) exchange(low + k, high + k);
+INLINE void exchange_halves(Run run) {
+    Vec *high = run.at + run.span / 2;
+    for (i64 k = 0; k < run.count - run.span / 2; k++) exchange(run.at + k, high + k);
 }
 
 // Two steps in one pass, for a run that is whole.
@@ -110,7 +110,7 @@ static void sort_bitonic(Run run) {
     }
     i64 parts = run.count == run.span && run.span >= 4 * GROUP ? 4 : 2;
     if (parts == 4) exchange_quarters(run);
-    else exchange_halves(&run, 0, run.count - run.span / 2);
+    else exchange_halves(run);
     for (i64 k = 0; k * (run.span / parts) < run.count; k++) sort_bitonic(part_of(run, k, parts));
 }
 
@@ -123,61 +123,22 @@ static void sort_run(Run run) {
     sort_run(low);
     if (high.count <= 0) return;
     sort_run(high);
-    mirror_halves(&run, 0, high.count);
+    mirror_halves(run);
     sort_bitonic(low), sort_bitonic(high);
 }
 
-// All the elements, as runs of one span, for threads to share.
-typedef struct {
-    Run all;
-    i64 span;
-} Level;
+// The network's work grows faster than the length, so longer rows are partitioned first.
+#define MAX_NETWORK_LENGTH (64 * LANES)
 
-INLINE Run run_at(const Level *level, i64 which) {
-    return part_of(level->all, which, level->all.span / level->span);
-}
-
-static void sort_runs(const Level *level, i64 begin, i64 end) {
-    for (; begin < end; begin++) sort_run(run_at(level, begin));
-}
-
-static void sort_bitonic_runs(const Level *level, i64 begin, i64 end) {
-    for (; begin < end; begin++) sort_bitonic(run_at(level, begin));
-}
-
-// A span is cut until every thread can have a few of its parts.
-static void sort_in_parallel(Run all) {
-    i64 own = PIECE;
-    while (own * 16 * declops_team_size() < all.span) own *= 2;
-    const Level parts = {all, own};
-    PARALLEL_FOR(ceil_div(all.count, own), 1, sort_runs, &parts);
-    for (i64 span = 2 * own; span <= all.span; span *= 2) {
-        for (Level level = {all, span}; level.span > own; level.span /= 2)
-            for (i64 k = 0; k * level.span < all.count; k++) {
-                Run run = run_at(&level, k);
-                i64 pairs = run.count - run.span / 2;
-                if (level.span == span) PARALLEL_FOR(pairs, PIECE / 4, mirror_halves, &run);
-                else PARALLEL_FOR(pairs, PIECE / 4, exchange_halves, &run);
-            }
-        PARALLEL_FOR(ceil_div(all.count, own), 1, sort_bitonic_runs, &parts);
-    }
-}
-
-// A rising copy of the row in the thread's scratch, which has room for whole groups. It is null if
-// a NaN or a -0 could be told from its equals.
+// A rising copy, in the thread's buffer.
 static const T *sorted_by_network(const T *x, i64 length) {
-    Run all = {declops_thread_scratch(), round_up(ceil_div(length, LANES), GROUP), GROUP};
-    Mask is_odd_one = {0};
-    for (i64 k = 0; k < all.count; k++) {
-        i64 left = length - k * LANES;
-        Vec v = all.at[k] = left > 0 ? load_upto(x + k * LANES, left, HIGHEST) : splat(HIGHEST);
-        if (IS_FLOAT) is_odd_one |= is_nan(v) | ((Mask)v == (Mask)splat((T)-0.0));
-    }
-    if (any_lane(is_odd_one)) return NULL;
+    THREAD_BUFFER(Vec, vectors, MAX_NETWORK_LENGTH / LANES);
+    Run all = {vectors, round_up(ceil_div(length, LANES), GROUP), GROUP};
+    for (i64 k = 0, left = length; k < all.count; k++, left -= LANES)
+        vectors[k] = left > 0 ? load_upto(x + k * LANES, left, HIGHEST) : splat(HIGHEST);
     while (all.span < all.count) all.span *= 2;
-    if (all.span > PIECE && declops_team_size() > 1) sort_in_parallel(all);
-    else sort_run(all);
-    return (const T *)all.at;
+    sort_run(all);
+    return (const T *)vectors;
 }
 
 #endif

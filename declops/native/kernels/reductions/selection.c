@@ -1,8 +1,6 @@
 // top_k, percentile and in_top_k of rows, in linear time whatever the data.
 // Types: floats i32 i64 u64
-#include "../common/ordering.h"
-#include "keys.h"
-#include "network.h"
+#include "partition.h"
 
 // The key that has `rank` others before it, from the largest down. `spare` may be `keys`.
 static Key select_key(const Key *keys, i64 count, i64 rank, Key *spare) {
@@ -108,17 +106,23 @@ KERNEL(top_k, TopK) { PARALLEL_FOR(args->rows, grain_for(4 * args->length), top_
 // `rank` counts from the largest down. With `nan_wins`, a row that holds a NaN gives NaN.
 ARGUMENTS(Select, const T *x; T *y; i64 rows; i64 length; i64 rank; i64 nan_wins);
 
-// Up to here, sorting a row is quicker than counting its digits.
-#define MAX_SORTED (256 * LANES)
+// The element that has `place` others below it.
+static T quickselect(Piece piece, i64 place) {
+    while (piece.count > GROUP * LANES && !piece.is_uniform) {
+        Piece high = split(&piece);
+        if (place >= high.start) piece = high;
+    }
+    return finished(piece)[place - piece.start];
+}
 
 static void select_in_rows(const Select *args, i64 begin, i64 end) {
-    Key *keys = declops_thread_scratch();
+    T *copy = declops_thread_scratch();
+    Key *keys = (Key *)copy;
     for (i64 row = begin, length = args->length; row < end; row++) {
         const T *x = args->x + row * length;
-        bool is_short = length > FEW && length <= MAX_SORTED;
-        const T *rising = is_short ? sorted_by_network(x, length) : NULL;
-        if (rising) {
-            args->y[row] = rising[length - 1 - args->rank];
+        if (length > FEW && copy_if_totally_ordered(copy, x, length)) {
+            Piece all = {copy, copy + length, .count = length};
+            args->y[row] = quickselect(all, length - 1 - args->rank);
             continue;
         }
         Key top = key_of(LOWEST);

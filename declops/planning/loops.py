@@ -48,6 +48,7 @@ def apply_formula(
         "formula": symbol.address,
         "cost": cost,
         "shifts": shifts,
+        "is_copy": formula == "copy" and not shifts,
     }
     replaceable, is_copy = ((), False) if shifts else (operands, formula == "copy")
     record("elementwise", dtypes.UINT8, fields, replaceable=replaceable, is_copy=is_copy)

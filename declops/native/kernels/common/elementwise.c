@@ -17,7 +17,7 @@ EXPORT(target, VECTOR_BYTES);
 // With `shifts`, an array may have a number of bytes by which this run moves it.
 ARGUMENTS(Loop, void *result; const void *const *operands; i64 operand_count;
           const i64 *itemsizes; i64 rank; const i64 *shape; const i64 *strides; i64 count;
-          i64 formula; i64 cost; const i64 *const *shifts);
+          i64 formula; i64 cost; const i64 *const *shifts; i64 is_copy);
 
 typedef struct {
     const Loop *loop;
@@ -180,10 +180,29 @@ static void walk_range(const Loop *loop, i64 begin, i64 end) {
     if (walk.is_large) finish_streaming();
 }
 
+// A copy needs no buffer between gathering and the formula. Only a repeated element is spread past
+// the end of its run, and only long rows are streamed.
+INLINE bool gathers_into_result(const Loop *loop) {
+    if (!loop->is_copy) return false;
+    Cursor output = open_cursor(loop, 0, NULL), input = open_cursor(loop, 1, NULL);
+    i64 last = loop->rank - 1, stride = input.strides[last];
+    bool has_long_rows = stride == input.itemsize && loop->shape[last] * stride > LONG_ROW_BYTES;
+    return output.dense && !input.dense && !input.period && stride && !has_long_rows;
+}
+
+static void gather_range(const Loop *loop, i64 begin, i64 end) {
+    Cursor input = open_cursor(loop, 1, open_cursor(loop, 0, NULL).origin);
+    i64 index[MAX_RANK];
+    input.buffer += begin * input.itemsize;
+    locate(&input, begin, index);
+    gather(&input, index, end - begin, 0);
+}
+
 KERNEL(elementwise, Loop) {
     // Threads get equal numbers of equal grains, which matters when there are few.
     i64 grains = max(args->count / grain_for(args->cost), 1), threads = declops_team_size();
     if (grains > threads) grains -= grains % threads;
     i64 grain = round_up(ceil_div(args->count, grains), CACHE_LINE);
-    PARALLEL_FOR(args->count, grain, walk_range, args);
+    if (gathers_into_result(args)) PARALLEL_FOR(args->count, grain, gather_range, args);
+    else PARALLEL_FOR(args->count, grain, walk_range, args);
 }

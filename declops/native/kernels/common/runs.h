@@ -59,32 +59,44 @@ static void gather_backwards(Patch patch, char *buffer, i64 itemsize) {
     EACH_RUN(patch, buffer, sizeof(Item))                                                        \
     for (i64 k = 0; k < last + VECTOR_BYTES; k += VECTOR_BYTES) {                                \
         Vec v = load((T *)patch.at + sizeof(Item) - VECTOR_BYTES - min(k, last));                \
-        v = __builtin_shufflevector(v, v, EACH_LANE(LANE_MIRRORED, (int)sizeof(Item)));          \
+        v = SHUFFLE(v, v, EACH_LANE(LANE_MIRRORED, (int)sizeof(Item)));                          \
         store((T *)buffer + min(k, last), v);                                                    \
     }
     BY_ITEMSIZE(itemsize, MIRROR)
 }
 
-// Gathers adjacent pixels of a few bytes that go backwards, as in a mirrored image, and gives what
-// is left. Each is moved with some of its neighbour, which the next one overwrites.
-INLINE Patch gather_pixels(Patch patch, char **buffer, const i64 piece) {
-    const i64 bytes = -patch.pitch;
+// Gathers adjacent pixels of a few bytes that go backwards, as in a mirrored image, as many at a
+// time as one shuffle can take. Gives those that are left.
+static Patch gather_pixels(Patch patch, char **buffer) {
+#if HAS_FMA  // which comes with a shuffle of bytes
+    typedef u8 Bytes __attribute__((vector_size(16), aligned(1)));
+    const i64 size = -patch.pitch, pixels = 16 / size;
+    Bytes order;
+    for (int k = 0, from = 16 - size, within = 0; k < 16; k++) {
+        order[k] = from + within;
+        if (++within == size) within = 0, from -= size;
+    }
     char *to = *buffer;
-    memcpy(to, patch.at, bytes);
-    _Pragma("GCC unroll 4")
-    for (i64 k = 1; k < patch.rows - 1; k++) memcpy(to + k * bytes, patch.at - k * bytes, piece);
-    *buffer += (patch.rows - 1) * bytes;
-    patch.at -= (patch.rows - 1) * bytes, patch.rows = 1;
+    for (; patch.rows > pixels; patch.rows -= pixels, to += pixels * size) {
+        Bytes bytes = *(const Bytes *)(patch.at + size - 16);
+#ifdef X86_PREFIX
+        *(Bytes *)to = (Bytes)_mm_shuffle_epi8((__m128i)bytes, (__m128i)order);
+#else
+        *(Bytes *)to = vqtbl1q_u8(bytes, order);
+#endif
+        patch.at -= pixels * size;
+    }
+    *buffer = to;
+#else
+    (void)buffer;
+#endif
     return patch;
 }
 
 INLINE void move_patch(Patch patch, char *buffer, i64 itemsize, bool gather) {
     const i64 bytes = patch.length * itemsize;
     if (patch.stride == itemsize) {
-        if (gather && patch.pitch == -bytes && bytes > 1 && bytes <= 16)
-            patch = bytes <= 4   ? gather_pixels(patch, &buffer, 4)
-                    : bytes <= 8 ? gather_pixels(patch, &buffer, 8)
-                                 : gather_pixels(patch, &buffer, 16);
+        if (gather && patch.pitch == -bytes && bytes <= 16) patch = gather_pixels(patch, &buffer);
         // A `return` would take the call out of the unrolled loop, and `piece` be no constant.
         u64 longest = min(bytes, VECTOR_BYTES);
         UNROLL for (int piece = VECTOR_BYTES; piece > 0; piece /= 2)

@@ -66,7 +66,7 @@ def times_transposed(x: Tensor, weights: Weights, epilogue: Epilogue = NO_EPILOG
     """x[m, k] by weights [n, k], neither of them empty. An int32 of x is a pair of int16."""
     (m, k), n = x.shape, len(weights.lines)
     if m <= lanes_of(x.dtype) // 2 + 1:
-        scratch = k * x.dtype.itemsize * (weights.format == FORMATS.INT4)
+        scratch = (k + 128) * x.dtype.itemsize * (weights.format == FORMATS.INT4)
         return _launch("dense_by_dots", x, x, weights, n, epilogue, scratch_bytes=scratch)
     depth = even_block(k, _KERNEL.MAX_DEPTH, MIN_BLOCK)
     packed, scratch = pack(x.T[None], depth), _KERNEL.SCRATCH_BYTES

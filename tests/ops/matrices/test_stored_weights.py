@@ -137,7 +137,10 @@ def test_ml_dtypes_is_imported_only_when_needed(python):
 
 
 @pytest.mark.parametrize("bits", [8, 4])
-@pytest.mark.parametrize(("k", "block"), [(576, 32), (512, 128), (256, 16), (801, 48), (31, 32)])
+@pytest.mark.parametrize(
+    ("k", "block"),
+    [(576, 32), (160, 32), (192, 64), (512, 128), (640, 256), (256, 16), (801, 48), (31, 32)],
+)
 def test_quantised_products(rng, bits, k, block):
     codes, scales, layout = packed = ops.quantize(
         rng.standard_normal((101, k)), bits=bits, block=block

@@ -34,7 +34,7 @@ INLINE Vec scale_at(const Dense *in, i64 at) {
 void TYPED(widen_lines)(T *to, i64 to_pitch, const Dense *in, i64 line, i64 lines, i64 first,
                         i64 count);
 
-// For one row by INT4, with scratch as large as the row. False if it does not suit these operands.
+// For one row by INT4, with scratch for the row and 128 more. False if it does not suit them.
 bool TYPED(multiply_nibbles)(const Dense *in, i64 grain);
 
 // The columns of y from `column` on.

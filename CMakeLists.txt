@@ -1,6 +1,23 @@
 cmake_minimum_required(VERSION 3.26)
 project(declops LANGUAGES C)
 
+set(oldest_GNU 11)
+set(oldest_Clang 14)
+set(oldest_AppleClang 14)
+set(oldest ${oldest_${CMAKE_C_COMPILER_ID}})
+if(NOT oldest OR CMAKE_C_COMPILER_VERSION VERSION_LESS oldest OR MSVC)
+  message(FATAL_ERROR "declops needs GCC 11 or Clang 14 or later (on Windows, clang), and this is "
+                      "${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}. Name another in CC.")
+endif()
+
+find_package(Python REQUIRED COMPONENTS Interpreter)
+execute_process(
+  COMMAND ${Python_EXECUTABLE} -c "import sysconfig as s; exit(s.get_config_var('Py_GIL_DISABLED'))"
+  RESULT_VARIABLE is_free_threaded)
+if(is_free_threaded)
+  message(FATAL_ERROR "declops does not support free-threaded Python; use a build with the GIL. "
+                      "Its kernels run without the GIL anyway.")
+endif()
 find_package(Python REQUIRED COMPONENTS Interpreter Development.SABIModule NumPy)
 find_package(Threads REQUIRED)
 
@@ -42,25 +59,28 @@ if(DECLOPS_SANITIZE)
 endif()
 
 add_library(declops_runtime SHARED
-            ${native}/runtime/blocks.c ${native}/runtime/cpu.c
-            ${native}/runtime/pool.c ${native}/runtime/program.c ${native}/runtime/threads.c)
+            ${native}/runtime/blocks.c ${native}/runtime/cpu.c ${native}/runtime/pool.c
+            ${native}/runtime/program.c ${native}/runtime/$<IF:$<BOOL:${WIN32}>,windows,posix>.c)
+# Users' kernels link against it too, by one name whichever Clang built it.
+set_target_properties(declops_runtime PROPERTIES
+                      WINDOWS_EXPORT_ALL_SYMBOLS ON IMPORT_PREFIX "" IMPORT_SUFFIX .lib)
 target_link_libraries(declops_runtime PRIVATE Threads::Threads)
 # Its functions call each other several times in a call that takes 300 ns in all.
 target_link_options(declops_runtime PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-Bsymbolic-functions>)
 
+file(CONFIGURE OUTPUT includes.c CONTENT "#include \"${native}/runtime/api.h\"\n")
 add_custom_command(
   OUTPUT _runtime.c
   COMMAND Python::Interpreter -m cffi.gen_src read-sources declops.native._runtime
-          ${native}/runtime/api.h ${native}/runtime/loading.c _runtime.c
-  DEPENDS ${native}/runtime/api.h ${native}/runtime/loading.c)
+          ${native}/runtime/api.h includes.c _runtime.c
+  DEPENDS ${native}/runtime/api.h)
 python_add_library(_runtime MODULE USE_SABI 3.11 WITH_SOABI _runtime.c)
-target_include_directories(_runtime PRIVATE ${native}/runtime)
 python_add_library(_glue MODULE USE_SABI 3.11 WITH_SOABI
                    ${native}/glue/dlpack.c ${native}/glue/fast_path.c ${native}/glue/module.c
                    ${native}/glue/results.c ${native}/glue/spans.c ${native}/glue/watches.c)
 foreach(module _runtime _glue)
   target_compile_options(${module} PRIVATE -Wno-unused-parameter -Wno-missing-field-initializers)
-  target_link_libraries(${module} PRIVATE declops_runtime Python::NumPy ${CMAKE_DL_LIBS})
+  target_link_libraries(${module} PRIVATE declops_runtime Python::NumPy)
 endforeach()
 install(TARGETS declops_runtime _runtime _glue DESTINATION declops/native)
 
@@ -99,6 +119,7 @@ foreach(isa IN LISTS DECLOPS_ISAS)
     target_compile_options(kernels_${isa} PRIVATE -Wframe-larger-than=12288)
   endif()
   target_precompile_headers(kernels_${isa} PRIVATE ${native}/include/declops/target.h)
-  target_link_libraries(kernels_${isa} PRIVATE declops_runtime m)
+  target_link_libraries(kernels_${isa} PRIVATE declops_runtime $<$<NOT:$<BOOL:${WIN32}>>:m>)
+  set_target_properties(kernels_${isa} PROPERTIES PREFIX lib)
   install(TARGETS kernels_${isa} DESTINATION declops/native)
 endforeach()

@@ -1,5 +1,6 @@
 """A user's C code, and the calls of it that a planner can make."""
 
+import ctypes
 import linecache
 import os
 import sys
@@ -31,7 +32,7 @@ class Source:
             self._code = _locate(code, sys._getframe(1).f_code.co_filename)
         else:
             raise TypeError(f"Source takes C code as a str, or a file as a Path, not {code!r}")
-        self._libraries: dict[str, object] = {}
+        self._libraries: dict[str, ctypes.CDLL] = {}
 
     def elementwise(self, formula: str, /, *operands: Tensor | float, cost: int = 4) -> Tensor:
         """`FORMULA(formula)` of tensors of one type and numbers, which broadcast together.

@@ -4,10 +4,11 @@ import collections
 import contextlib
 import functools
 import gc
-import os
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, Generic, TypeVar
+
+from declops.base.forks import register_at_fork
 
 MAX_BYTES = 16 << 20
 
@@ -25,7 +26,7 @@ class Cache(Generic[_Value]):
         self._ages: collections.deque[tuple[Hashable, int]] = collections.deque()
         self.get = self.entries.get
         self._renew_lock()
-        os.register_at_fork(after_in_child=self._renew_lock)
+        register_at_fork(after_in_child=self._renew_lock)
 
     def _renew_lock(self) -> None:
         self._lock = threading.Lock()

@@ -8,7 +8,6 @@ time: for a name that it lacks, every topic is imported.
 import importlib
 import keyword
 import numbers
-import os
 import threading
 import warnings
 from collections.abc import Iterable, Iterator
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from declops.base import plugins
+from declops.base.forks import register_at_fork
 from declops.base.numpy_names import NUMPY_NAMES
 
 _Op: TypeAlias = Any  # `declops.op.Op`, which is built on the layers above this one
@@ -27,7 +27,7 @@ _PLUGIN_GROUP = "declops.ops"
 
 # A fork waits for this. A child that inherited a half-imported topic would wait for it for ever.
 _importing = threading.RLock()
-os.register_at_fork(
+register_at_fork(
     before=_importing.acquire, after_in_parent=_importing.release, after_in_child=_importing.release
 )
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from declops.base.dtypes import Array
 from declops.base.errors import OpError, Status
+from declops.base.forks import register_at_fork
 
 _MASK = (1 << 64) - 1
 
@@ -61,7 +62,7 @@ def _restart_in_child() -> None:
     default_generator._reseed(None)  # or every worker of a pool would draw the same numbers
 
 
-os.register_at_fork(after_in_child=_restart_in_child)
+register_at_fork(after_in_child=_restart_in_child)
 
 
 class Replay:

@@ -1,7 +1,9 @@
 """The compiled code: the runtime, and the best build of the kernels that this CPU can run."""
 
+import ctypes
 import functools
 import os
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -22,10 +24,11 @@ ffi, lib = _runtime.ffi, _runtime.lib
 ISAS = "baseline", "neon", "avx2", "avx512"
 MAX_THREADS: int = lib.MAX_THREADS
 L2_BYTES: int = lib.declops_l2_bytes()
+LIBRARY_SUFFIX = ".dll" if sys.platform == "win32" else ".so"
 
 
 def _library_path(name: str) -> Path:
-    return Path(glue.__file__).with_name(f"libkernels_{name}.so")
+    return Path(glue.__file__).with_name(f"libkernels_{name}{LIBRARY_SUFFIX}")
 
 
 def available_isas() -> list[str]:
@@ -44,9 +47,10 @@ def _choose_isa() -> str:
 
 
 isa = _choose_isa()
-_kernels = lib.open_library(os.fsencode(_library_path(isa)))
-if not _kernels:
-    raise ImportError(ffi.string(lib.library_error()).decode())
+try:
+    _kernels = ctypes.CDLL(str(_library_path(isa)))
+except OSError as error:
+    raise ImportError(str(error)) from error
 
 
 class Symbol(NamedTuple):
@@ -56,9 +60,12 @@ class Symbol(NamedTuple):
     signature: str
 
 
-def symbol_in(library: object, name: str) -> Symbol | None:
-    found = lib.find_in_library(library, name.encode())
-    return Symbol(found.address, ffi.string(found.signature).decode()) if found else None
+def symbol_in(library: ctypes.CDLL, name: str) -> Symbol | None:
+    try:
+        found = ffi.cast("Export *", ctypes.addressof(ctypes.c_char.in_dll(library, name)))
+    except ValueError:
+        return None
+    return Symbol(found.address, ffi.string(found.signature).decode())
 
 
 @functools.cache

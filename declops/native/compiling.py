@@ -5,6 +5,7 @@ elsewhere and renamed into place, so builders need no lock, and a damaged file i
 """
 
 import contextlib
+import ctypes
 import hashlib
 import os
 import platform
@@ -21,11 +22,16 @@ from typing import NamedTuple
 from declops import native
 
 _INCLUDE = Path(__file__).with_name("include")
+_RUNTIME_NAMES = {"darwin": "libdeclops_runtime.dylib", "win32": "declops_runtime.lib"}
 # In an editable install the binaries are not beside the sources.
 _RUNTIME = Path(native.glue.__file__).with_name(
-    "libdeclops_runtime.dylib" if sys.platform == "darwin" else "libdeclops_runtime.so"
+    _RUNTIME_NAMES.get(sys.platform, "libdeclops_runtime.so")
 )
-_BUILD_FLAGS = ("-std=gnu11", "-O3", "-fPIC", "-fvisibility=hidden", "-shared", "-Wno-psabi")
+_BUILD_FLAGS = ("-std=gnu11", "-O3", "-fvisibility=hidden", "-shared", "-Wno-psabi")
+if sys.platform == "win32":
+    _COMPILERS, _TO_INSTALL, _LINKING = ["clang"], "Clang, such as llvm-mingw", []
+else:
+    _COMPILERS, _TO_INSTALL, _LINKING = ["cc", "gcc", "clang"], "GCC 11+ or Clang", ["-fPIC", "-lm"]
 # Older compilers only warn of these, and each ends in a crash or in garbage.
 _ERRORS = ("implicit-function-declaration", "incompatible-pointer-types", "return-type")
 _QUOTED_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*"([^"\n]+)"', re.MULTILINE)
@@ -44,8 +50,8 @@ class Code(NamedTuple):
     line: int | None = None
 
 
-def load(code: Code, element: str) -> object:
-    """The handle of a library of `code` with T as `element`. It is never unloaded."""
+def load(code: Code, element: str) -> ctypes.CDLL:
+    """A library of `code` with T as `element`. It is never unloaded."""
     command = [*_compiler(), *_flags(), f"-DELEMENT={element}"]
     if "-Ofast" in command:  # which our -O3 would hide from the check in target.h
         raise BuildError("declops cannot be compiled with fast-math; remove -Ofast from CC")
@@ -55,19 +61,20 @@ def load(code: Code, element: str) -> object:
     except OSError as error:
         hint = "CC names the compiler, and DECLOPS_CACHE_DIR the folder to build in"
         raise BuildError(f"{error} ({hint})") from error
-    if library := native.lib.open_library(os.fsencode(path)):
-        return library
-    raise BuildError(os.fsdecode(native.ffi.string(native.lib.library_error())))
+    try:
+        return ctypes.CDLL(str(path))
+    except OSError as error:
+        raise BuildError(str(error)) from error
 
 
 def _compiler() -> list[str]:
-    chosen = os.environ.get("CC", "").strip()
+    chosen = os.environ.get("CC", "").strip().replace(os.sep, "/")
     name, *options = [chosen] if shutil.which(chosen) else shlex.split(chosen) or [""]
-    for candidate in [name] if chosen else ["cc", "gcc", "clang"]:
+    for candidate in [name] if chosen else _COMPILERS:
         if path := shutil.which(candidate):
             return [os.path.abspath(path), *options]
     sought = f"CC is {chosen!r}, which was not found" if chosen else "none was found on the PATH"
-    raise BuildError(f"a C compiler is needed, but {sought}; install GCC 12+ or Clang, or set CC")
+    raise BuildError(f"a C compiler is needed, but {sought}; install {_TO_INSTALL}, or set CC")
 
 
 def _flags() -> list[str]:
@@ -86,7 +93,8 @@ def _cache_folder() -> Path:
     folder = root / "kernels"
     folder.mkdir(0o700, exist_ok=True)
     status = folder.stat()
-    if status.st_uid != os.geteuid() or status.st_mode & 0o022:
+    # Windows has no such bits, and there mkdir gives the folder to its owner alone.
+    if sys.platform != "win32" and (status.st_uid != os.geteuid() or status.st_mode & 0o022):
         raise PermissionError(f"{folder} must belong to you, and only you may write to it")
     return folder
 
@@ -120,7 +128,8 @@ def _add_own_headers(text: bytes, folder: Path, headers: dict[Path, bytes], *oth
 
 
 def _intact_library(folder: Path) -> Path | None:
-    return next((p for p in folder.glob("*.so") if _digest(p.read_bytes()) == p.stem), None)
+    libraries = folder.glob(f"*{native.LIBRARY_SUFFIX}")
+    return next((path for path in libraries if _digest(path.read_bytes()) == path.stem), None)
 
 
 def _build(code: Code, command: list[str], folder: Path) -> Path:
@@ -129,7 +138,8 @@ def _build(code: Code, command: list[str], folder: Path) -> Path:
         Path(workshop, "source.c").write_bytes(_line_directive(code) + code.text)
         search = ["-I", str(_INCLUDE), *(["-iquote", str(code.file.parent)] if code.file else [])]
         # The library asks for the runtime by name, and so gets the one that is loaded already.
-        files = ["-include", "declops.h", "source.c", str(_RUNTIME), "-lm", "-o", "library.so"]
+        built = Path(workshop, f"library{native.LIBRARY_SUFFIX}")
+        files = ["-include", "declops.h", "source.c", str(_RUNTIME), *_LINKING, "-o", built.name]
         done = subprocess.run(
             [*command, *search, *files],
             cwd=workshop,
@@ -141,10 +151,11 @@ def _build(code: Code, command: list[str], folder: Path) -> Path:
         if done.returncode:
             output = done.stdout.decode(errors="replace").rstrip()
             raise BuildError(f"{command[0]} ended with status {done.returncode}\n{output}")
-        built = Path(workshop, "library.so")
         built.chmod(0o700)
         folder.mkdir(0o700, exist_ok=True)
-        return built.replace(folder / f"{_digest(built.read_bytes())}.so")
+        path = folder / f"{_digest(built.read_bytes())}{built.suffix}"
+        # Windows cannot replace the same library while another builder has it loaded.
+        return _intact_library(folder) or built.replace(path)
 
 
 def _line_directive(code: Code) -> bytes:

@@ -15,7 +15,7 @@ mkdir -p "$home"
 
 echo "== The runtime under ThreadSanitizer"
 $cc -O1 -g -fsanitize=thread -pthread -I$native/include -I$native/runtime -o "$home/stress" \
-  tests/native/stress.c $native/runtime/{blocks,cpu,pool,program,threads}.c
+  tests/native/stress.c $native/runtime/{blocks,cpu,pool,posix,program}.c
 TSAN_OPTIONS=halt_on_error=1 "$home/stress"
 
 echo "== Building with AddressSanitizer and UBSan"

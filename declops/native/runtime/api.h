@@ -84,12 +84,8 @@ int declops_get_threads(void);
 int declops_cpu_supports(const char *isa);
 int64_t declops_l2_bytes(void);
 
-// Libraries of kernels. An Export is a Symbol or the Constants of declops/runtime.h.
+// What a library of kernels exports: a Symbol or the Constants of declops/runtime.h.
 typedef struct {
     uintptr_t address;
     const char *signature;
 } Export;
-
-void *open_library(const char *path);
-const Export *find_in_library(void *library, const char *name);
-const char *library_error(void);

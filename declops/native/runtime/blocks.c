@@ -1,9 +1,6 @@
 // A bounded store of used memory blocks. The kernel of the system zeroes every fresh page, which
 // takes longer than an elementwise op does, so large results and arenas are recycled.
-#include <pthread.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "guards.h"
 
@@ -21,20 +18,20 @@ typedef struct {
 } Header;
 
 static struct {
-    pthread_mutex_t lock;
+    Lock lock;
     Header *blocks[MAX_SPARE_BLOCKS];  // oldest first
     int count;
     int64_t bytes, limit;
     Header *oversized;
     int64_t deadline;  // for `oversized`; 0 when no thread is waiting for it
-} spare = {.lock = PTHREAD_MUTEX_INITIALIZER, .limit = MAX_SPARE_BYTES};
+} spare = {.lock = NEW_LOCK, .limit = MAX_SPARE_BYTES};
 
 static bool advises_huge_pages;
 
 void declops_advise_huge_pages(int advises) { advises_huge_pages = advises; }
 
-static void lock_spare(void) { pthread_mutex_lock(&spare.lock); }
-static void unlock_spare(void) { pthread_mutex_unlock(&spare.lock); }
+static void lock_spare(void) { acquire(&spare.lock); }
+static void unlock_spare(void) { release(&spare.lock); }
 
 static Header *remove_spare(int index) {
     Header *block = spare.blocks[index];
@@ -46,7 +43,7 @@ static Header *remove_spare(int index) {
 
 static void unmap(Header *block) {
     guard(block, block->bytes, ALLOWED);
-    munmap(block, block->bytes);
+    unmap_pages(block, block->bytes);
 }
 
 static void drop_oversized(void) {
@@ -58,7 +55,7 @@ static void *drop_oversized_when_due(void *unused) {
     lock_spare();
     for (int64_t wait; (wait = spare.deadline - nanoseconds()) > 0; lock_spare()) {
         unlock_spare();
-        nanosleep(&(struct timespec){.tv_nsec = wait}, NULL);
+        sleep_for(wait);
     }
     drop_oversized();
     spare.deadline = 0;
@@ -82,7 +79,7 @@ static void reset_in_child(void) {
 }
 
 __attribute__((constructor)) static void guard_against_fork(void) {
-    pthread_atfork(lock_spare, unlock_spare, reset_in_child);
+    around_fork(lock_spare, unlock_spare, reset_in_child);
 }
 
 static void forbid_all_but_the_size(Header *block) {
@@ -97,12 +94,8 @@ static int64_t size_class(int64_t bytes) {
 }
 
 static Header *map(int64_t bytes) {
-    Header *block = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (block == MAP_FAILED) return NULL;
-#ifdef MADV_HUGEPAGE
-    if (advises_huge_pages && bytes >= HUGE_PAGE) madvise(block, bytes, MADV_HUGEPAGE);
-#endif
-    block->bytes = bytes;
+    Header *block = map_pages(bytes, advises_huge_pages && bytes >= HUGE_PAGE);
+    if (block) block->bytes = bytes;
     return block;
 }
 

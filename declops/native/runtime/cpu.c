@@ -1,16 +1,31 @@
 // The processor: which builds of the kernels it can run, its cache, and its floating-point mode.
 #include <string.h>
-#include <unistd.h>
 
 #include "internal.h"
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+
+// The registers that the system must save: those up to AVX's, and with them AVX-512's.
+enum { AVX_STATE = 0x06, AVX512_STATE = 0xe6 };
+
+static bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
+// The `extensions` are bits of CPUID's leaf 7.
+static bool has_avx(unsigned state, unsigned extensions) {
+    unsigned a, b, c, d;
+    if (!__get_cpuid(1, &a, &b, &c, &d) || !has_all(c, bit_OSXSAVE | bit_FMA | bit_F16C))
+        return false;
+    __asm__ volatile("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
+    return has_all(a, state) && __get_cpuid_count(7, 0, &a, &b, &c, &d) && has_all(b, extensions);
+}
+#endif
+
 int declops_cpu_supports(const char *isa) {
 #if defined(__x86_64__)
-    bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    if (!strcmp(isa, "avx2")) return avx2;
-    if (!strcmp(isa, "avx512"))
-        return avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-               __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+    const unsigned avx512 = bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL;
+    if (!strcmp(isa, "avx2")) return has_avx(AVX_STATE, bit_AVX2);
+    if (!strcmp(isa, "avx512")) return has_avx(AVX512_STATE, bit_AVX2 | avx512);
 #elif defined(__aarch64__)
     if (!strcmp(isa, "neon")) return true;
 #endif
@@ -23,12 +38,10 @@ int declops_cpu_supports(const char *isa) {
 
 static int64_t l2_bytes = MIN_L2_BYTES;
 
-#ifdef _SC_LEVEL2_CACHE_SIZE
 __attribute__((constructor)) static void ask_cache_size(void) {
-    long reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
+    int64_t reported = reported_l2_bytes();
     if (reported > MIN_L2_BYTES) l2_bytes = reported < MAX_L2_BYTES ? reported : MAX_L2_BYTES;
 }
-#endif
 
 int64_t declops_l2_bytes(void) { return l2_bytes; }
 

@@ -3,14 +3,12 @@
 #define DECLOPS_INTERNAL_H
 
 #include <declops/runtime.h>
-#include <stdbool.h>
-#include <time.h>
+
+#include "platform.h"
 
 #pragma GCC visibility push(default)
 #include "api.h"
 #pragma GCC visibility pop
-
-#define CACHE_LINE 64
 
 // The threads that one run of a program may use, and their scratch memory.
 typedef struct {
@@ -25,14 +23,5 @@ void lead_team(Team team);
 
 // As `declops_take_block`, for one run: any spare block that is large enough will do.
 void *borrow_block(int64_t bytes);
-
-// Starts a detached thread of the runtime's own.
-bool start_thread(void *(*run)(void *), void *argument);
-
-static inline int64_t nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000 + now.tv_nsec;
-}
 
 #endif

@@ -4,9 +4,8 @@
 // from the others', so a worker that wakes late, or never, delays nobody. A cache line can take as
 // long to pass between cores as a thousand elements take to compute, so all that a thread must
 // learn and report of a share lies in one line.
-#include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
+#include <stddef.h>
 
 #include "internal.h"
 
@@ -37,8 +36,8 @@ typedef struct {
 
 typedef struct {
     _Alignas(CACHE_LINE) atomic_bool asleep;
-    pthread_mutex_t lock;
-    pthread_cond_t wake;
+    Lock lock;
+    Condition wake;
 } Bed;
 
 static struct {
@@ -71,12 +70,12 @@ static void forget_workers(void) {
 }
 
 __attribute__((constructor)) static void guard_against_fork(void) {
-    pthread_atfork(NULL, NULL, forget_workers);
+    around_fork(NULL, NULL, forget_workers);
 }
 
 // One turn of a busy wait. It yields now and then, in case the awaited thread needs this core.
 static void relax(unsigned turn) {
-    if (turn % 1024 == 0) sched_yield();
+    if (turn % 1024 == 0) yield_core();
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
@@ -110,10 +109,10 @@ static void drain(Share *share, int member) {
 }
 
 static void wake(Bed *bed) {
-    pthread_mutex_lock(&bed->lock);
+    acquire(&bed->lock);
     bed->asleep = false;
-    pthread_mutex_unlock(&bed->lock);
-    pthread_cond_signal(&bed->wake);
+    release(&bed->lock);
+    notify(&bed->wake);
 }
 
 // Each member wakes two others, so that a large team is up in a few rounds. The leader looks at
@@ -135,14 +134,14 @@ static void await_loop(int member) {
         relax(turn);
     }
     Bed *bed = &pool.beds[member];
-    pthread_mutex_lock(&bed->lock);
+    acquire(&bed->lock);
     bed->asleep = true;
-    if (!grains_in(share->offer)) pthread_cond_wait(&bed->wake, &bed->lock);
+    if (!grains_in(share->offer)) await(&bed->wake, &bed->lock);
     bed->asleep = false;
-    pthread_mutex_unlock(&bed->lock);
+    release(&bed->lock);
 }
 
-// A worker is started by a running program, and so inherits the default floating-point mode.
+// A worker has the default floating-point mode, as has the running program that starts it.
 static void *serve(void *number) {
     _Alignas(CACHE_LINE) char buffer[THREAD_BUFFER_BYTES];
     team.buffer = buffer;
@@ -156,8 +155,8 @@ static void *serve(void *number) {
 // If a thread cannot be started, the others take its share.
 static void start_workers(int count) {
     for (intptr_t member = pool.workers + 1; member <= count; pool.workers = member++) {
-        pthread_mutex_init(&pool.beds[member].lock, NULL);
-        pthread_cond_init(&pool.beds[member].wake, NULL);
+        pool.beds[member].lock = (Lock)NEW_LOCK;
+        pool.beds[member].wake = (Condition)NEW_CONDITION;
         if (!start_thread(serve, (void *)member)) break;
     }
 }

@@ -1,7 +1,5 @@
 // Runs a plan: places its arguments and temporary memory, then calls its kernels in turn.
-#include <pthread.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "guards.h"
@@ -13,24 +11,10 @@
 typedef struct {
     _Alignas(CACHE_LINE) char buffer[THREAD_BUFFER_BYTES];
     char small_run[SMALL_RUN_BYTES];  // the scratch, arena and words of a small program
-    bool is_in_use;                   // a signal's handler may run a program while a loop polls
 } Workspace;
 
-static pthread_key_t workspace_key;
-
-__attribute__((constructor)) static void create_workspace_key(void) {
-    pthread_key_create(&workspace_key, free);
-}
-
-static Workspace *own_workspace(void) {
-    Workspace *workspace = pthread_getspecific(workspace_key);
-    if (workspace) return workspace;
-    workspace = aligned_alloc(CACHE_LINE, sizeof *workspace);
-    if (workspace) workspace->is_in_use = false;
-    if (workspace && !pthread_setspecific(workspace_key, workspace)) return workspace;
-    free(workspace);
-    return NULL;
-}
+// A signal's handler may run a program while a loop polls.
+static _Thread_local bool is_in_small_run;
 
 struct Fault {
     atomic_flag busy;
@@ -195,7 +179,7 @@ static int run_steps(const Program *program, char *frame, Run *run) {
 
 // Everything is allocated before the first kernel, so a lack of memory leaves no array changed.
 int declops_run(const Program *program, char *const *operands) {
-    Workspace *workspace = own_workspace();
+    Workspace *workspace = thread_memory(sizeof *workspace);
     if (!workspace) return RUN_NO_MEMORY;
     int threads = declops_get_threads();
     int64_t bytes;
@@ -203,7 +187,7 @@ int declops_run(const Program *program, char *const *operands) {
     bool is_small;
     for (;; threads /= 2) {  // fewer threads need less scratch, and give the same results
         bytes = scratch_offset(program) + declops_scratch_bytes(program, threads);
-        is_small = bytes <= SMALL_RUN_BYTES && !workspace->is_in_use;
+        is_small = bytes <= SMALL_RUN_BYTES && !is_in_small_run;
         memory = is_small ? workspace->small_run : borrow_block(bytes);
         if (memory) break;
         if (threads == 1) return RUN_NO_MEMORY;
@@ -211,14 +195,14 @@ int declops_run(const Program *program, char *const *operands) {
 
     Team team = {threads, memory + scratch_offset(program), 0, workspace->buffer};
     Run run = {team, {ATOMIC_FLAG_INIT, false, 0, 0}, 0};
-    workspace->is_in_use |= is_small;
+    if (is_small) is_in_small_run = true;
     guard(memory, bytes, FORBIDDEN);
     uint64_t mode = declops_default_float_mode();
     relocate(program, operands, memory, &run);
     int outcome = run_steps(program, memory, &run);
     declops_restore_float_mode(mode);
     guard(memory, bytes, ALLOWED);
-    if (is_small) workspace->is_in_use = false;
+    if (is_small) is_in_small_run = false;
     else declops_return_block(memory);
     return outcome;
 }

@@ -9,6 +9,13 @@
 #include <stdint.h>
 #include <string.h>
 
+#if !defined(__clang__) && __GNUC__ < 11
+#error "declops needs GCC 11 or later, or Clang"
+#endif
+#if defined(_WIN32) && !defined(__clang__)
+#error "on Windows declops needs Clang: GCC misaligns the vectors that it puts on the stack"
+#endif
+
 #if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__ || defined(__ASSOCIATIVE_MATH__) ||           \
     defined(__RECIPROCAL_MATH__) || defined(__NO_SIGNED_ZEROS__)
 #error "declops cannot be compiled with fast-math: kernels rely on NaN and on the order of sums"

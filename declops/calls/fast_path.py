@@ -14,14 +14,14 @@ import numpy as np
 
 from declops.base.arrays import PYTHON_SCALARS
 from declops.base.cache import Cache
-from declops.base.dtypes import FLOAT64, DType, is_float, largest
+from declops.base.dtypes import DType, is_float, largest
 from declops.base.errors import OpError
 from declops.base.memory import MemoryDesc
 from declops.base.rng import draw_keys
 from declops.calls.call import Call, RawCall
 from declops.calls.dispatch import ambient
 from declops.calls.outputs import as_sequence, requested_outputs
-from declops.calls.plans import settings_of
+from declops.calls.plans import as_operand, settings_of
 from declops.native import glue
 from declops.planning.plan import Plan
 from declops.planning.recording import MAX_KEYED_BYTES
@@ -61,7 +61,7 @@ def remember(op: object, raw: RawCall, call: Call, plan: Plan, *, has_copies: bo
     """Note a call that ran on arrays, and that `has_copies` to make into its outputs."""
     assert raw.key
     descriptor, arrays = call.descriptor, call.inputs
-    settings = {each.name: each for each in descriptor._settings}
+    declared, settings = {each.name: each for each in descriptor._settings}, settings_of(call)
     names = leaf_names(descriptor)
     leaves: list[Any] = []
 
@@ -78,21 +78,24 @@ def remember(op: object, raw: RawCall, call: Call, plan: Plan, *, has_copies: bo
 
     values = [None if k is None else leaves[k] for k in inputs]
     targets = [leaves[k] for k in outputs if k is not None]
-    read = [arrays[k] for k in plan.inputs_read]
+    # The leaves for whose values alone the plan holds.
+    decisive = [inputs[k] for k in plan.inputs_read]
+    decisive += [k for name, k in keywords.items() if name in declared and name not in settings]
+    read = [np.asarray(leaves[k]) for k in decisive if k is not None]
     is_keyed = sum(x.nbytes for x in read) <= MAX_KEYED_BYTES
     is_fixed = plan.is_reusable and not plan.has_blocks and is_keyed
     is_direct = not has_copies and all(type(y) is np.ndarray for y in targets)
     is_plain = all(map(_is_plain, values, arrays)) and (raw.rng is None or plan.seeds)
-    reads = np.array([*(inputs[k] for k in plan.inputs_read), _END_MARK], np.int64).tobytes()
+    reads = np.array([*(k for k in decisive if k is not None), _END_MARK], np.int64).tobytes()
     if not (is_fixed and is_direct and is_plain and all(x.flags.c_contiguous for x in read)):
         _entries.put(raw.key, None, _ENTRY_BYTES + len(raw.key))
     elif read and not raw.key.endswith(reads):
         _entries.put(raw.key, reads, _ENTRY_BYTES + len(raw.key))
     elif _has_usual_types(descriptor, values, arrays):
         sources = list(map(_input_source, inputs, values, arrays))
-        for name, value in settings_of(call).items():
+        for name, value in settings.items():
             leaf = keywords.get(name)
-            make = value.copy if leaf is None else _setting_maker(settings[name])
+            make = value.copy if leaf is None else _setting_maker(declared[name], value.shape)
             sources.append(OperandSource(leaf, make))
         if plan.seeds:
             sources.append(OperandSource(rng, _key_maker(plan.seeds)))
@@ -137,12 +140,13 @@ def _scalar_maker(dtype: DType) -> Callable[[float], Any]:
     return lambda number: np.array(number, dtype) if low <= number <= high else NotImplemented
 
 
-def _setting_maker(argument: Argument) -> Callable[[Any], Any]:
+def _setting_maker(argument: Argument, shape: tuple[int, ...]) -> Callable[[Any], Any]:
     def make(value: Any) -> Any:
         try:
-            return np.array(checked(argument, {argument.name: value}), FLOAT64)
+            operand = as_operand(checked(argument, {argument.name: value}))
         except OpError:
             return NotImplemented
+        return NotImplemented if operand is None or operand.shape != shape else operand
 
     return make
 

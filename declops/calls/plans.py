@@ -1,12 +1,14 @@
 """Making the plan for a call, and keeping it for the next."""
 
-from collections.abc import Collection, Hashable, Sequence
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from declops.base.cache import MAX_BYTES, Cache
-from declops.base.dtypes import FLOAT64, Array
+from declops.base.dtypes import FLOAT64, Array, is_float
 from declops.base.errors import Status, naming, require
 from declops.base.memory import Memory, MemoryDesc, storage_of
 from declops.calls.call import Call
@@ -16,7 +18,7 @@ from declops.planning.storage import operand_tensor, stored_as
 from declops.schema.expansion import expand
 from declops.schema.inputs import describe
 
-_SETTING = MemoryDesc((), FLOAT64)
+_NO_SETTINGS: Mapping[str, Array] = MappingProxyType({})
 
 _Planned = TypeVar("_Planned")
 
@@ -54,21 +56,37 @@ class Overrides(NamedTuple):
     outputs: tuple[MemoryDesc | None, ...] = ()
 
 
+def as_operand(setting: Any) -> Array | None:
+    """A number, or a tuple of them, if all are finite."""
+    if type(setting) is float:
+        return np.array(setting) if math.isfinite(setting) else None
+    array = np.array(setting, FLOAT64)
+    return array if np.isfinite(array).all() else None
+
+
 def settings_of(call: Call) -> dict[str, Array]:
-    """The arguments that a plan can read as it runs, so that one plan serves all their values."""
-    given = {each.name: call.arguments[each.name] for each in call.descriptor._settings}
-    return {name: np.array(x, FLOAT64) for name, x in given.items() if x is not None}
+    """The arguments that a plan is to read as it runs, so that one plan serves all their values.
+
+    A planner gets the number itself where that may decide its steps: if it is the default or not
+    finite, or if the first input does not hold floats.
+    """
+    declared = call.descriptor._settings
+    if not (declared and call.inputs and is_float(call.inputs[0].dtype)):
+        return {}
+    given = [(each, call.arguments[each.name]) for each in declared]
+    operands = {each.name: as_operand(x) for each, x in given if x != each.default}
+    return {name: x for name, x in operands.items() if x is not None}
 
 
 def find_plan(
-    call: Call, overrides: Overrides | None = None, settings: Collection[str] = ()
+    call: Call, overrides: Overrides | None = None, settings: Mapping[str, Array] = _NO_SETTINGS
 ) -> Plan:
     """The plan for a call on arrays, from the cache if it is there."""
     arrays = [*map(storage_of, call.inputs), *[None] * len(settings)]
     blocked = [x.desc if type(x) is Memory else None for x in call.inputs]
     layouts = [x if x is None else (x.shape, x.strides, x.dtype) for x in arrays]
     # Arguments are keyed as text, because equality would confuse 0.0 with -0.0.
-    text = repr({**call.arguments, **dict.fromkeys(settings, ...)})
+    text = repr({**call.arguments, **{name: [x.shape] for name, x in settings.items()}})
     key: Hashable = call.descriptor, text, overrides, *layouts, *blocked
     if plan := _plans.get(key, arrays):
         return plan
@@ -81,7 +99,7 @@ def find_plan(
 def make_plan(
     call: Call,
     overrides: Overrides | None = None,
-    settings: Collection[str] = (),
+    settings: Mapping[str, Array] = _NO_SETTINGS,
     *,
     shapes_only: bool = False,
 ) -> Plan:
@@ -96,7 +114,8 @@ def make_plan(
             descs = enumerate(map(describe, call.inputs))
             tensors = [desc and operand_tensor(desc, k) for k, desc in descs]
             scalars = {
-                name: operand_tensor(_SETTING, k) for k, name in enumerate(settings, len(arrays))
+                name: operand_tensor(MemoryDesc(x.shape, FLOAT64), k)
+                for k, (name, x) in enumerate(settings.items(), len(arrays))
             }
             results = expand(call.descriptor, tensors, {**call.arguments, **scalars})
             for k, desc in enumerate(wanted):

@@ -29,6 +29,8 @@ def _placed(value: Any, field: kernels.Field) -> Any:
     if isinstance(value, Tensor):
         assert field.is_const or value.is_contiguous, f"{field.name} must be Strided"
         return _as_read(value).contiguous() if field.is_const else value
+    if type(value) in (float, int) and field.type == "f64":
+        return [value]
     has_tensors = type(value) in (list, tuple) and field.indirection > 1
     return [_placed(item, field) for item in value] if has_tensors else value
 
@@ -45,7 +47,7 @@ def launch(
 ) -> None:
     """Run `KERNEL(kernel)`, as built for `dtype`, with a value for each of its fields.
 
-    A pointer field takes a tensor, None, a list of either, or a list of numbers. Tensors that are
+    A pointer field takes a tensor, None, a list of either, or numbers. Tensors that are
     read are made contiguous first, unless they are `Strided`. A `Fault *` field takes a `Fault`.
     `may_overwrite` names the inputs whose very memory the kernel's output may be.
     `scratch_bytes` is what each thread finds at `declops_thread_scratch()`. If it is large, give

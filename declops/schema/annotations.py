@@ -12,8 +12,8 @@ The Python type of an argument says what it accepts:
 
 `T_ARG`, `I_ARG`, `B_ARG` or `D_ARG` gives it the next positions of that list. With none it is
 named-only, and with several it can be given in any of those lists. With `AS_INPUT` it may also
-follow the inputs as an array, which is read at once and wins over the lists. A number with
-`SETTING` may reach the planner as a 0-d float64 tensor, so that a new value needs no new plan.
+follow the inputs as an array, which is read at once and wins over the lists. Numbers with
+`SETTING` may reach the planner as a float64 tensor, so that a new value needs no new plan.
 """
 
 import inspect

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from declops import OpError, ops, registry
+from declops import OpError, Status, ops, registry
 from declops.calls import plans
 from declops.calls.call import Call
 from declops.ops.stateful._eager import EagerOp
@@ -126,6 +126,44 @@ def test_a_scheduled_setting_is_planned_once(rng, planned):
         squares = (3 * v + g * g) / 4 / (1 - 0.75 ** (step + 1))
         assert_allclose(update, rate * mean / np.sqrt(squares), rtol=1e-5)
     assert len(planned) == 2
+
+
+def test_other_settings_are_planned_once(rng, planned):
+    x = rng.standard_normal((7, 11, 3))
+    mean, norm = x.mean((0, 1)), np.linalg.norm(x)
+    for a in np.linspace(0.2, 0.9, 5).tolist():
+        assert_array_equal(ops.clipbyvalue(x, min_value=-a, max_value=a), x.clip(-a, a))
+        assert_allclose(ops.clipbynorm(x, norm=a), x * a / norm)
+        assert_allclose(ops.clip_by_global_norm(x, norm=a)[0], x * a / norm)
+        assert_allclose(ops.scaled_sum(x, x * x, scales=[a, 2]), a * x + 2 * x * x)
+        assert_allclose(ops.adjust_contrast(x, factor=a), (x - mean) * a + mean)
+        assert_allclose(ops.matmul(x, x.mT, alpha=a), a * x @ x.mT)
+        assert_array_equal(ops.fill_as(x, value=a), np.full_like(x, a))
+        dropped = ops.dropout(x, keep=a, rng=1)
+        assert_array_equal(dropped, np.where(dropped, x / a, 0))
+    assert len(planned) == 8
+
+
+def test_a_setting_that_decides_the_steps_is_not_taken_for_another():
+    x = np.array([-3.0, 0.5, 3.0])
+    for _ in range(3):
+        for high in 1.0, np.inf, 2.0, np.array([2.5]), np.array([0.75]):
+            for y in x, x.astype(int):
+                clipped = ops.clipbyvalue(y, min_value=-np.inf, max_value=high)
+                assert_array_equal(clipped, np.minimum(y, high))
+        for alpha in 0.01, 0.5, 0.01, 0.25:
+            assert ops.lrelu(x, alpha=alpha)[0] == -3 * alpha
+        assert not ops.dropout(np.ones(300_000), keep=0.5).all()
+        assert ops.dropout(np.ones(300_000), keep=1.0).all()
+        ops.scaled_sum(x, x, scales=[1, 2])
+        for refused in (
+            lambda: ops.scaled_sum(x, x, scales=[1]),
+            lambda: ops.clipbyvalue(x, min_value=2, max_value=1),
+            lambda: ops.dropout(x, keep=0),
+        ):
+            with pytest.raises(OpError) as error:
+                refused()
+            assert error.value.status == Status.BAD_PARAMS
 
 
 def test_a_setting_is_checked_at_every_call():

@@ -33,15 +33,23 @@ def check_grad(grad: Tensor, *operands: Tensor) -> None:
     require(grad.shape in (shape, ()), Status.BAD_SHAPE, message)
 
 
-def require_all(holds: Tensor, message: str) -> None:
+def require_all(holds: Tensor, message: str, status: Status = Status.BAD_INPUT) -> None:
     """At each run, before anything is written, refuse the call unless every bool is true."""
 
     def explain(position: int, _: int) -> str:
         index = list(map(int, np.unravel_index(position, holds.shape)))
         return f"{message}, at {index}" if index else message
 
-    fault = Fault(Status.BAD_INPUT, explain)
+    fault = Fault(status, explain)
     launch("check_true", UINT8, mask=holds.reinterpret(UINT8), count=holds.size, fault=fault)
+
+
+def require_of_settings(holds: Tensor | bool, message: str) -> None:
+    """A check of arguments that may be read only as the plan runs."""
+    if isinstance(holds, Tensor):
+        require_all(holds, message, Status.BAD_PARAMS)
+    else:
+        require(holds, Status.BAD_PARAMS, message)
 
 
 def as_index_type(indices: Tensor, dtype: DType, length: int) -> Tensor:

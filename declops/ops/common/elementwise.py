@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ TRANSCENDENTAL = 4
 HALF_SIGN, HALF_MAGNITUDE = 0x8000, 0x7FFF
 
 
-def bounds_for(x: Tensor, low: float, high: float = math.inf) -> tuple[float, float]:
+def bounds_for(x: Tensor, low: Any, high: Any = math.inf) -> tuple[Any, Any]:
     """The bounds of a clip. One that no element of `x` can reach is moved to the end of its type,
     so that it does not turn integers into floats."""
     if is_float(x.dtype):

@@ -21,7 +21,7 @@ from declops.ops.movement.joining import stack, unstack
 from declops.ops.pointwise.conditions import where
 from declops.planning import Tensor, elementwise
 from declops.schema import splitting
-from declops.schema.annotations import AS_INPUT, Floats, IArg, TArg
+from declops.schema.annotations import AS_INPUT, Floats, IArg, Setting
 
 conversion = partial(
     declare, family="configurable", kernel="composite", inplace=True, split=splitting.except_axis
@@ -177,11 +177,11 @@ def hsv_to_rgb(x: Floats, *, axis: IArg = -1) -> Tensor:
     return stack(*[value * (1 - saturation * fade) for _, fade in _fading(hue)], axis=axis)
 
 
-Factor = Annotated[TArg, AS_INPUT]
+Factor = Annotated[Setting, AS_INPUT]
 contrast = partial(declare, family="configurable", kernel="composite", inplace=True)
 
 
-def _stretched(image: Tensor, factor: float, first_axis: int) -> Tensor:
+def _stretched(image: Tensor, factor: Factor, first_axis: int) -> Tensor:
     check_min_rank(image, 3, "image")
     mean = image.mean(tuple(range(image.ndim)[first_axis:-1]), keepdims=True)
     return elementwise("deviation_times", image, mean, 0, factor, mean)

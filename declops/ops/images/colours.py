@@ -21,10 +21,10 @@ from declops.ops.common.gradient_rules import first_element_gradient
 from declops.ops.common.slices import slices_over
 from declops.planning import Fault, Tensor, as_scalar, constant, launch
 from declops.schema import splitting
-from declops.schema.annotations import FINITE, Flag, Floats, Raw, TArg
+from declops.schema.annotations import FINITE, Flag, Floats, Raw, Setting
 from declops.schema.splitting import Shapes, Split
 
-Amount: TypeAlias = Annotated[TArg | None, FINITE]
+Amount: TypeAlias = Annotated[Setting | None, FINITE]
 
 
 def _channel_axis(channels_last: bool) -> int:
@@ -39,11 +39,13 @@ def _by_pixel(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> 
 adjustment = partial(declare, family="configurable", inplace=True, split=_by_pixel)
 
 
-def _amount(name: str, argument: float | None, given: Tensor | None, default: float) -> Tensor:
+def _amount(name: str, argument: Amount, given: Tensor | None, default: float) -> Tensor:
     def not_finite(position: int, sign: int) -> str:
         return f"{name} is {sign * float('inf')}, but must be finite"
 
     given = None if given is None else as_scalar(given, name).astype(dtypes.FLOAT64)
+    if isinstance(argument, Tensor):
+        return argument
     if argument is not None or given is None:
         return constant(default if argument is None else argument, dtypes.FLOAT64)
     launch("check_amount", given.dtype, amount=given, fault=Fault(Status.BAD_INPUT, not_finite))

@@ -56,7 +56,7 @@ from declops.ops.reductions.softmaxes import (
 from declops.ops.reductions.statistics import reduce_variance, reduce_variance_bp
 from declops.planning import Tensor, as_indices, elementwise, full
 from declops.schema import splitting
-from declops.schema.annotations import Flag, Floats, IArg, Raw, TArg
+from declops.schema.annotations import Flag, Floats, IArg, Raw, Setting, TArg
 from declops.schema.splitting import Labels, Shapes, Split
 from declops.validators import on, validate_input_dimensions_match
 
@@ -119,7 +119,7 @@ def huber_loss(
     weights: Floats,
     labels: Floats,
     *,
-    delta: TArg = 1.0,
+    delta: Setting = 1.0,
     reduction: Reduction = "mean",
 ) -> Tensor:
     """An error that is squared near 0 and linear further out.

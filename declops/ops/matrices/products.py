@@ -24,7 +24,7 @@ from declops.ops.reductions.reductions import reduce_sum
 from declops.planning import Tensor, elementwise, empty, full
 from declops.planning.epilogue import NO_EPILOGUE, Epilogue
 from declops.registry import registry
-from declops.schema.annotations import I_ARG, Flag, IArg, Numbers, Range, TArg
+from declops.schema.annotations import I_ARG, Flag, IArg, Numbers, Range, Setting, TArg
 from declops.schema.descriptor import Trait
 from declops.schema.splitting import Shapes, Split
 
@@ -119,7 +119,7 @@ def matmul(
     transpose_x: Flag = False,
     transpose_y: Flag = False,
     transpose_z: Flag = False,
-    alpha: TArg = 1.0,
+    alpha: Setting = 1.0,
     beta: TArg = 0.0,
     epilogue: Epilogue = NO_EPILOGUE,
 ) -> Tensor:
@@ -142,7 +142,7 @@ def matmul(
     y = y.mT if transpose_y and y.ndim > 1 else y
     if transpose_z and min(x.ndim, y.ndim) > 1:
         x, y = y.mT, x.mT
-    if alpha != 1:
+    if isinstance(alpha, Tensor) or alpha != 1:
         return epilogue.apply(elementwise("multiply", multiply_matrices(x, y), alpha))
     return multiply_matrices(x, y, epilogue=epilogue)
 

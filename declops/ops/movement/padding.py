@@ -23,7 +23,7 @@ from declops.declaration import declare
 from declops.ops.common.gradient_rules import scattered_back
 from declops.ops.common.moving import along, listed
 from declops.planning import Tensor, empty
-from declops.schema.annotations import AS_INPUT, I_ARG, Flag, Raw, TArg
+from declops.schema.annotations import AS_INPUT, I_ARG, Flag, Raw, Setting
 
 Mode = Annotated[Literal["constant", "reflect", "symmetric"], I_ARG]
 Margins = Sequence[tuple[int, int]]
@@ -35,7 +35,7 @@ def in_pairs(counts: Shape, name: str) -> Margins:
     return list(zip(counts[::2], counts[1::2], strict=True))
 
 
-def padded(x: Tensor, margins: Margins, mode: str = "constant", value: float = 0) -> Tensor:
+def padded(x: Tensor, margins: Margins, mode: str = "constant", value: Setting = 0) -> Tensor:
     """`x` with a margin before and after each axis. With no margins it is `x` itself."""
     if not any(map(any, margins)):
         return x
@@ -81,7 +81,7 @@ def _pad_gradient(grad: Any, y: Any, x: Any, padding: Any, *, mode: Any, **_: An
 
 @declare(gradient=_pad_gradient)
 def pad(
-    x: Raw, padding: Raw, *, value: Annotated[TArg, AS_INPUT] = 0, mode: Mode = "constant"
+    x: Raw, padding: Raw, *, value: Annotated[Setting, AS_INPUT] = 0, mode: Mode = "constant"
 ) -> Tensor:
     """Add elements around `x`: copies of `value`, or a mirror image of its edge.
 

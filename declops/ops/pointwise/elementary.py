@@ -14,9 +14,8 @@ import numpy as np
 
 from declops import ops
 from declops.base.dtypes import is_float, is_half
-from declops.base.errors import Status, require
 from declops.declaration import declare
-from declops.ops.common.checks import check_grad
+from declops.ops.common.checks import check_grad, require_of_settings
 from declops.ops.common.elementwise import (
     HALF_MAGNITUDE,
     HALF_SIGN,
@@ -32,10 +31,10 @@ from declops.ops.common.gradient_rules import no_gradient
 from declops.ops.common.reducing import sum_to_shape
 from declops.planning import Tensor, as_indices, elementwise
 from declops.schema import splitting
-from declops.schema.annotations import AS_INPUT, Floats, Numbers, TArg
+from declops.schema.annotations import AS_INPUT, Floats, Numbers, Setting
 from declops.schema.descriptor import Trait
 
-Bound: TypeAlias = Annotated[TArg, AS_INPUT]
+Bound: TypeAlias = Annotated[Setting, AS_INPUT]
 
 binary = partial(function, family="broadcastable", outputs=["z"])
 
@@ -135,8 +134,7 @@ def clipbyvalue(x: Numbers, *, min_value: Bound, max_value: Bound) -> Tensor:
     >>> ops.clipbyvalue([-5, 2, 9], min_value=0, max_value=np.inf)
     array([0, 2, 9])
     """
-    message = f"min_value is {min_value} and max_value {max_value}; they must be numbers in order"
-    require(min_value <= max_value, Status.BAD_PARAMS, message)
+    require_of_settings(min_value <= max_value, "min_value and max_value must be numbers in order")
     return elementwise("clip", x, *bounds_for(x, min_value, max_value))
 
 

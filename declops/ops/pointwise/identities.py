@@ -18,7 +18,7 @@ from declops.ops.pointwise.comparisons import isfinite
 from declops.ops.pointwise.parameters import first_element
 from declops.planning import Tensor, elementwise, empty
 from declops.schema import splitting
-from declops.schema.annotations import I_ARG, DArg, Floats, Raw, TArg, Text
+from declops.schema.annotations import I_ARG, DArg, Floats, Raw, Setting, Text
 from declops.schema.descriptor import Trait
 from declops.validators import validate_non_empty_input
 
@@ -145,7 +145,7 @@ def _fill_gradient(grad: Any, y: Any, x: Any, value_input: Any, *, value: float)
     split=splitting.of_first(1),
 )
 def fill_as(
-    x: Raw, value_input: Raw | None = None, *, value: Annotated[TArg, I_ARG] = 0.0
+    x: Raw, value_input: Raw | None = None, *, value: Annotated[Setting, I_ARG] = 0.0
 ) -> Tensor:
     """One value, cast to the type of `x`, in the shape of `x`, whose values are not read.
 

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAlias
 
 from declops import native
 from declops.base import layouts
 from declops.base.dtypes import DType
 from declops.base.errors import Status, require
 from declops.base.memory import MemoryDesc, as_integers
+from declops.base.scalars import real
 from declops.declaration import declare
 from declops.planning import Strided, Tensor, empty, launch
 from declops.planning.storage import as_blocks, from_blocks, stored_as
 from declops.schema import splitting
-from declops.schema.annotations import T_ARG, Convert, Floats, Raw
+from declops.schema.annotations import SETTING, T_ARG, Convert, Floats, Raw, several
 from declops.schema.descriptor import Trait
 from declops.validators import validate_input_dimensions_match, validate_non_empty_input
 
@@ -65,7 +66,7 @@ def _scaled_sum_gradient(grad: Any, y: Any, *srcs: Any, scales: Any) -> list[Any
     traits=Trait.LINEAR,
     split=splitting.elementwise,
 )
-def scaled_sum(*srcs: Floats, scales: Annotated[tuple[float, ...] | None, T_ARG] = None) -> Tensor:
+def scaled_sum(*srcs: Floats, scales: Scales | None = None) -> Tensor:
     """A weighted sum of arrays of one shape and any layouts, in one pass over them.
 
         dst = scales[0] * srcs[0] + scales[1] * srcs[1] + ...
@@ -84,13 +85,18 @@ def scaled_sum(*srcs: Floats, scales: Annotated[tuple[float, ...] | None, T_ARG]
     if layout is None:
         return _sum_into(empty(first.shape, first.dtype, first.order), srcs, scales)
     desc = MemoryDesc(first.shape, first.dtype, layout)
-    if not desc._blocking or not all(map(math.isfinite, scales)):  # padding must stay zero
+    keeps_padding_zero = isinstance(scales, Tensor) or all(map(math.isfinite, scales))
+    if not desc._blocking or not keeps_padding_zero:
         return stored_as(_sum_into(empty(first.shape, first.dtype), srcs, scales), desc)
     blocks = [as_blocks(x, desc) for x in srcs]
     return from_blocks(_sum_into(empty(blocks[0].shape, first.dtype), blocks, scales), desc)
 
 
-def _sum_into(dst: Tensor, srcs: Sequence[Tensor], scales: Sequence[float]) -> Tensor:
+_REALS = Convert(several(real), "float | tuple[float, ...]", None)
+Scales: TypeAlias = Annotated[tuple[float, ...] | Tensor, T_ARG, _REALS, SETTING]
+
+
+def _sum_into(dst: Tensor, srcs: Sequence[Tensor], scales: Scales) -> Tensor:
     """The kernel sees a stack of matrices, whose columns are the fastest axis of `dst` and whose
     rows are that of the first source that differs."""
     views = [x.transpose(dst.order) for x in (dst, *srcs)]
@@ -104,7 +110,7 @@ def _sum_into(dst: Tensor, srcs: Sequence[Tensor], scales: Sequence[float]) -> T
         "scaled_sum",
         dst.dtype,
         srcs=list(map(Strided, srcs)),
-        scales=list(scales),
+        scales=scales,
         count=len(srcs),
         dst=Strided(dst),
         rank=len(axes),

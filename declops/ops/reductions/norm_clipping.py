@@ -18,10 +18,10 @@ from declops.ops.common.slices import Slices, slices_over
 from declops.ops.reductions.reductions import Axes
 from declops.planning import Tensor, elementwise, empty, launch
 from declops.schema import splitting
-from declops.schema.annotations import AS_INPUT, Floats, Range, TArg
+from declops.schema.annotations import AS_INPUT, Floats, Range, Setting
 from declops.validators import validate_input_dimensions_match, validate_non_empty_input
 
-Limit: TypeAlias = Annotated[TArg, Range(0)]
+Limit: TypeAlias = Annotated[Setting, Range(0)]
 SliceLimit: TypeAlias = Annotated[Limit, AS_INPUT]
 
 clipping = partial(declare, family="configurable", inplace=True, split=splitting.except_axis)
@@ -34,7 +34,7 @@ _MIN_BLOCK_ROWS = 128
 
 
 def _clip_rows(
-    x: Tensor, grad: Tensor | None, slices: Slices, limit: float, divisor: int
+    x: Tensor, grad: Tensor | None, slices: Slices, limit: Limit, divisor: int
 ) -> Tensor:
     y = slices.empty(x.dtype)
     launch(
@@ -52,7 +52,7 @@ def _clip_rows(
     return slices.restore(y)
 
 
-def _clip(x: Tensor, axis: Axes, limit: float, *, average: bool) -> Tensor:
+def _clip(x: Tensor, axis: Axes, limit: Limit, *, average: bool) -> Tensor:
     slices = slices_over(x, axis)
     divisor = slices.length if average else 1
     if x.size == 0 or (slices.inner == 1 and slices.length <= _MAX_CACHED_ROW):

@@ -25,7 +25,7 @@ from declops.base import dtypes, layouts
 from declops.base.dtypes import DType
 from declops.base.errors import Status, require
 from declops.declaration import declare
-from declops.ops.common.checks import check_min_rank
+from declops.ops.common.checks import check_min_rank, require_of_settings
 from declops.ops.movement.indexing import gather
 from declops.ops.movement.scatters import scatter_upd
 from declops.ops.pointwise.identities import zeros_as
@@ -48,13 +48,14 @@ from declops.schema.annotations import (
     IArg,
     Range,
     Raw,
+    Setting,
     TArg,
     read_dtype,
 )
 
 Finite: TypeAlias = Annotated[TArg, FINITE]
 NotNegative: TypeAlias = Annotated[TArg, Range(0, FINITE.maximum)]
-Probability: TypeAlias = Annotated[TArg, Range(0, 1)]
+Probability: TypeAlias = Annotated[Setting, Range(0, 1)]
 
 
 def _float_type(value: Any) -> DType | None:
@@ -95,9 +96,9 @@ def _draw(kind: int, shape: Tensor, dtype: DType, seed: int = 0, **parameters: A
     return y.astype(dtype)
 
 
-def _drop(x: Tensor | None, y: Tensor, keep: float, key: Tensor) -> Tensor:
+def _drop(x: Tensor | None, y: Tensor, keep: Probability, key: Tensor) -> Tensor:
     """Fill `y` with `x / keep`, or with 1, at the positions that are kept."""
-    if keep == 1:
+    if not isinstance(keep, Tensor) and keep == 1:
         return y.assign(1 if x is None else x)
     launch("dropout", y.dtype, x=x, y=y, count=y.size, key=key, keep=keep, may_overwrite=["x"])
     return y
@@ -207,7 +208,7 @@ def dropout(
     >>> np.unique(ops.dropout(np.ones(100), keep=0.25, rng=1))
     array([0., 4.])
     """
-    require(keep > 0, Status.BAD_PARAMS, f"keep must be above 0 and at most 1, not {keep}")
+    require_of_settings(keep > 0, "keep must be above 0 and at most 1, not 0")
     y, key = empty(x.shape, x.dtype), random_key(seed)
     if noise_shape is None or (shapes_only() and not noise_shape.is_known):
         return _drop(x, y, keep, key)

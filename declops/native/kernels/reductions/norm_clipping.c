@@ -104,7 +104,8 @@ INLINE bool plain_factors(const f64 *sums, Factor *factors, i64 count, f64 limit
 }
 
 // Rows that stay in a cache between their two passes. With `grad`, y is the gradient.
-ARGUMENTS(Rows, const T *x; const T *grad; T *y; i64 rows; i64 length; f64 limit; i64 divisor);
+ARGUMENTS(Rows, const T *x; const T *grad; T *y; i64 rows; i64 length; const f64 *limit;
+          i64 divisor);
 
 // (grad - u * sum(u * grad)) * factor, where u is the unit vector along x.
 static void backward_row(const T *x, const T *grad, T *y, i64 length, Norm norm, Factor factor) {
@@ -125,6 +126,7 @@ static void backward_row(const T *x, const T *grad, T *y, i64 length, Norm norm,
 static void clip_rows(const Rows *args, i64 row, i64 end) {
     enum { MOST_ROWS = 16, BATCH_ELEMENTS = 1024 };
     const Rows in = *args;
+    const f64 limit = *in.limit;
     i64 length = in.length, batch = min(ceil_div(BATCH_ELEMENTS, length), MOST_ROWS);
     for (; row < end; row += batch) {
         i64 count = min(batch, end - row);
@@ -133,15 +135,15 @@ static void clip_rows(const Rows *args, i64 row, i64 end) {
         Norm norms[MOST_ROWS];
         Factor factors[MOST_ROWS];
         for (i64 k = 0; k < count; k++) sums[k] = sum_of_squares(x + k * length, length);
-        bool is_plain = !in.grad && plain_factors(sums, factors, count, in.limit, in.divisor);
+        bool is_plain = !in.grad && plain_factors(sums, factors, count, limit, in.divisor);
         for (i64 k = 0; k < count && !is_plain; k++) {
-            norms[k] = norm_of(sums[k], x + k * length, length, 1, in.limit);
-            factors[k] = slice_factor(in.limit, norms[k], in.divisor);
+            norms[k] = norm_of(sums[k], x + k * length, length, 1, limit);
+            factors[k] = slice_factor(limit, norms[k], in.divisor);
         }
         for (i64 k = 0, at = row * length; k < count; k++, at += length) {
             if (!in.grad)
                 write_scaled(in.y + at, in.x + at, length, factors[k], in.x + at + batch * length);
-            else if (isfinite(norms[k].root) && ldexp(norms[k].root, norms[k].exponent) <= in.limit)
+            else if (isfinite(norms[k].root) && ldexp(norms[k].root, norms[k].exponent) <= limit)
                 memcpy(in.y + at, in.grad + at, length * sizeof(T));
             else backward_row(in.x + at, in.grad + at, in.y + at, length, norms[k], factors[k]);
         }
@@ -189,7 +191,7 @@ KERNEL(square_sums, Squares) {
 
 // The two parts of each slice's factor, as [outer, inner], from those sums.
 ARGUMENTS(Factors, const T *x; const f64 *sums; T *first; T *second; i64 outer; i64 length;
-          i64 inner; i64 blocks; f64 limit; i64 divisor);
+          i64 inner; i64 blocks; const f64 *limit; i64 divisor);
 
 static void find_factors(const Factors *in, i64 begin, i64 end) {
     for (i64 slice = begin; slice < end; slice++) {
@@ -198,8 +200,8 @@ static void find_factors(const Factors *in, i64 begin, i64 end) {
         for (i64 k = 0; k < in->blocks; k++)
             sum += in->sums[(plane * in->blocks + k) * in->inner + column];
         const T *x = in->x + plane * in->length * in->inner + column;
-        Norm norm = norm_of(sum, x, in->length, in->inner, in->limit);
-        Factor factor = slice_factor(in->limit, norm, in->divisor);
+        Norm norm = norm_of(sum, x, in->length, in->inner, *in->limit);
+        Factor factor = slice_factor(*in->limit, norm, in->divisor);
         in->first[slice] = factor.first, in->second[slice] = factor.second;
     }
 }
@@ -210,7 +212,7 @@ KERNEL(clip_factors, Factors) {
 
 // One norm and one factor for several arrays, from the sums of all their blocks.
 ARGUMENTS(Global, const T *const *arrays; const i64 *sizes; i64 count; const f64 *sums; i64 blocks;
-          T *first; T *second; T *norm; f64 limit);
+          T *first; T *second; T *norm; const f64 *limit);
 
 KERNEL(global_clip_factor, Global) {
     f64 sum = 0;
@@ -220,7 +222,7 @@ KERNEL(global_clip_factor, Global) {
     for (i64 k = 0; exponent && k < args->count; k++)
         sum += rescaled_sum(args->arrays[k], args->sizes[k], 1, exponent);
     Norm norm = {sqrt(sum), exponent};
-    Factor factor = factor_for(args->limit, norm);
+    Factor factor = factor_for(*args->limit, norm);
     *args->first = factor.first, *args->second = factor.second;
     *args->norm = ldexp(norm.root, exponent);
 }

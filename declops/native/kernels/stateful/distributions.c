@@ -46,8 +46,8 @@ static void draw_range(const Draws *args, i64 begin, i64 end) {
 
 KERNEL(draw, Draws) { PARALLEL_FOR(args->count, 4 * CHUNK, draw_range, args); }
 
-// y = x / keep with probability `keep`, which is below 1, and else 0. Without x, y = 1 or 0.
-ARGUMENTS(Dropout, const T *x; T *y; i64 count; const u64 *key; f64 keep);
+// y = x / keep with probability `keep`, and else 0. Without x, y = 1 or 0.
+ARGUMENTS(Dropout, const T *x; T *y; i64 count; const u64 *key; const f64 *keep);
 
 // An element is kept if its 64 random bits are below keep * 2^64. The leading 16 nearly always
 // decide that, so only they come from the stream; the rest come from a block of the element's own.
@@ -70,8 +70,9 @@ INLINE Mask widened(const u16 *from) {
 
 static void drop_range(const Dropout *args, i64 begin, i64 end) {
     Dropout in = *args;
-    u64 threshold = in.keep * 0x1p64;
-    Signed limit = threshold >> 48;
+    const f64 keep = *in.keep;
+    u64 threshold = keep < 1 ? keep * 0x1p64 : 0;
+    Signed limit = keep * 0x1p16;
     for (_Alignas(CACHE_LINE) u16 leading[CHUNK]; begin < end; begin += CHUNK) {
         i64 count = min(CHUNK, end - begin);
         philox_fill(leading, count * sizeof(u16), in.key, begin * sizeof(u16) / PHILOX_BLOCK_BYTES);
@@ -85,7 +86,7 @@ static void drop_range(const Dropout *args, i64 begin, i64 end) {
             if (in.x) {
                 __builtin_prefetch(in.x + at + CHUNK);  // memory would idle while bits are made
                 __builtin_prefetch(in.y + at + CHUNK, 1);
-                value = load_upto(in.x + at, count - i, 0) / (T)in.keep;
+                value = load_upto(in.x + at, count - i, 0) / (T)keep;
             }
             store_upto(in.y + at, count - i, zero_unless(kept, value));
         }

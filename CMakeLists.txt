@@ -66,7 +66,7 @@ set_target_properties(declops_runtime PROPERTIES
                       WINDOWS_EXPORT_ALL_SYMBOLS ON IMPORT_PREFIX "" IMPORT_SUFFIX .lib)
 target_link_libraries(declops_runtime PRIVATE Threads::Threads)
 # Its functions call each other several times in a call that takes 300 ns in all.
-target_link_options(declops_runtime PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-Bsymbolic-functions>)
+target_link_options(declops_runtime PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-Bsymbolic>)
 
 file(CONFIGURE OUTPUT includes.c CONTENT "#include \"${native}/runtime/api.h\"\n")
 add_custom_command(

@@ -60,7 +60,12 @@
 #define UNROLL
 #else
 #define INLINE static inline __attribute__((always_inline, unused))
+#ifdef __clang__  // given a count, it would unroll so many times a loop whose own is not yet known
+#pragma clang diagnostic ignored "-Wpass-failed"
+#define UNROLL _Pragma("clang loop unroll(full)")
+#else
 #define UNROLL _Pragma("GCC unroll 64")
+#endif
 #endif
 #define PASTE_(a, b) a##b
 #define PASTE(a, b) PASTE_(a, b)

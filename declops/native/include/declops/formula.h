@@ -79,7 +79,7 @@ typedef void (*FormulaRows)(i64 rows, i64 count, const FormulaArray *arrays, boo
 
 // For a short loop whose iterations are independent. Unrolled first, it would stay scalar.
 #ifdef __clang__
-#define VECTORISED _Pragma("clang loop unroll(disable)")
+#define VECTORISED _Pragma("clang loop vectorize(assume_safety) unroll(disable)")
 #else
 #define VECTORISED _Pragma("GCC ivdep") _Pragma("GCC unroll 1")
 #endif

@@ -55,13 +55,16 @@
 
 #define CACHE_LINE 64
 
+#ifdef __clang__  // unrolling and vectorising are only hints
+#pragma clang diagnostic ignored "-Wpass-failed"
+#endif
+
 #ifdef DECLOPS_SANITIZE  // every copy of an access would get its own checks, and take long to build
 #define INLINE static inline __attribute__((unused))
 #define UNROLL
 #else
 #define INLINE static inline __attribute__((always_inline, unused))
 #ifdef __clang__  // given a count, it would unroll so many times a loop whose own is not yet known
-#pragma clang diagnostic ignored "-Wpass-failed"
 #define UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define UNROLL _Pragma("GCC unroll 64")

@@ -34,12 +34,12 @@ typedef struct {
     int vectors;
     i64 left, pixel, channel, step;
     bool slides;  // the step is a constant
-    Vec sums[PIXELS][VECTORS];
 } Tile;
 
 // Adds `taps` taps from the `first` on. If they are several they read adjacent columns, and the
 // step is a constant, so that a column is loaded once for all the pixels that read it.
-INLINE void add_taps(Tile *tile, const Run *run, i64 channels, i64 first, int taps) {
+INLINE void add_taps(Vec *sums, const Tile *tile, const Run *run, i64 channels, i64 first,
+                     int taps) {
     const int vectors = tile->vectors, step = taps > 1 ? tile->step : 1;
     const i64 spacing = taps > 1 ? 1 : tile->step, width = run->x_width, w_gap = run->w_gap;
     const i64 column = run->first + first * run->gap + tile->pixel * tile->step;
@@ -54,30 +54,32 @@ INLINE void add_taps(Tile *tile, const Run *run, i64 channels, i64 first, int ta
             EACH_VECTOR {
                 Vec value = load_upto(x + j, tile->left, 0);
                 UNROLL for (int i = 0, t = c; i < PIXELS; i++, t -= step)
-                    if (is_within(t, taps))
-                        tile->sums[i][v] = mul_add(value, factors[t][v], tile->sums[i][v]);
+                    if (is_within(t, taps)) {
+                        Vec *sum = sums + i * vectors + v;
+                        *sum = mul_add(value, factors[t][v], *sum);
+                    }
             }
         }
     }
 }
 
 INLINE void filter_tile(const Depthwise *args, const Run *run, Tile tile) {
+    const i64 channels = args->channels;
+    Vec sums[PIXELS * VECTORS] = {0};
     i64 t = 0;
     if (tile.slides && run->gap == 1 && run->taps == TAPS) {  // the usual case needs no loop
-        add_taps(&tile, run, args->channels, 0, TAPS), t = TAPS;
+        add_taps(sums, &tile, run, channels, 0, TAPS), t = TAPS;
     } else if (tile.slides && run->gap == 1) {
-        for (; t + TAPS <= run->taps; t += TAPS) add_taps(&tile, run, args->channels, t, TAPS);
-        if (t + 2 <= run->taps) add_taps(&tile, run, args->channels, t, 2), t += 2;
+        for (; t + TAPS <= run->taps; t += TAPS) add_taps(sums, &tile, run, channels, t, TAPS);
+        if (t + 2 <= run->taps) add_taps(sums, &tile, run, channels, t, 2), t += 2;
     }
-    for (; t < run->taps; t++) add_taps(&tile, run, args->channels, t, 1);
+    for (; t < run->taps; t++) add_taps(sums, &tile, run, channels, t, 1);
 
     const int vectors = tile.vectors;
     i64 start = run->y_start + tile.pixel * run->y_stride + tile.channel;
     i64 offsets[PIXELS], count = run->count - tile.pixel;
     UNROLL for (int i = 0; i < PIXELS; i++)  // spare pixels read the residual of the first
         offsets[i] = i < count ? start + i * run->y_stride : start;
-    Vec sums[PIXELS * VECTORS];
-    EACH_SUM(PIXELS, vectors) sums[i] = tile.sums[r][j / LANES];
     apply_in_registers(epilogue_at(EPILOGUE_OF(args), tile.channel, 0), sums, PIXELS, vectors,
                        offsets, tile.left);
     EACH_SUM(PIXELS, vectors)
@@ -93,11 +95,11 @@ INLINE void filter_pixels(const Depthwise *args, const Run *run, i64 step, bool 
         for (; channels >= PLANES && c + LANES < channels; c += PLANES) {
             advance(streams), advance(streams + 1);
             i64 first = min(c, channels - PLANES);
-            filter_tile(args, run, (Tile){VECTORS, LANES, pixel, first, step, .slides = slides});
+            filter_tile(args, run, (Tile){VECTORS, LANES, pixel, first, step, slides});
         }
         for (; c < channels; c += LANES) {
             i64 first = min(c, channels - LANES);
-            filter_tile(args, run, (Tile){1, LANES, pixel, first, step, .slides = slides});
+            filter_tile(args, run, (Tile){1, LANES, pixel, first, step, slides});
         }
     }
 }
@@ -105,7 +107,7 @@ INLINE void filter_pixels(const Depthwise *args, const Run *run, i64 step, bool 
 static void filter_run(Depthwise args, Run run, Stream streams[2]) {
     if (args.channels < LANES)
         for (i64 pixel = 0; pixel < run.count; pixel += PIXELS)
-            filter_tile(&args, &run, (Tile){1, args.channels, pixel, 0, run.step, .slides = false});
+            filter_tile(&args, &run, (Tile){1, args.channels, pixel, 0, run.step, false});
     else if (run.step == 1) filter_pixels(&args, &run, 1, true, streams);
     else if (run.step == 2) filter_pixels(&args, &run, 2, true, streams);
     else filter_pixels(&args, &run, run.step, false, streams);

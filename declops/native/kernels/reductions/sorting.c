@@ -95,7 +95,9 @@ INLINE void search_range(const Search *args, i64 begin, i64 end, const bool righ
         for (i64 left = in.length + 1, half; (half = left / 2); left -= half)
             UNROLL for (int k = 0; k < ABREAST; k++) {
                 T element = in.sorted[low[k] + half - 1];
-                low[k] += half & -(i64)(right ? element <= values[k] : element < values[k]);
+                i64 is_past = right ? element <= values[k] : element < values[k];
+                __asm__("" : "+r"(is_past));  // or Clang would branch on it
+                low[k] += half & -is_past;
             }
         UNROLL for (int k = 0; k < ABREAST; k++)
             in.positions[min(begin + k, end - 1)] = isnan((f64)values[k]) ? last : low[k];

@@ -204,6 +204,9 @@ class Number:
     def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
         return other // self, other % self
 
+    def __pow__(self, other: Any, modulus: Any = None) -> Any:
+        return self._power(other) if modulus is None else _apply(pow, self, other, modulus)
+
     def __reduce_ex__(self, protocol: Any) -> Any:
         return operator.getitem, ([plain(self)], 0)
 
@@ -211,7 +214,7 @@ class Number:
     __sub__, __rsub__ = _binary(operator.sub, "-")
     __mul__, __rmul__ = _binary(operator.mul, "*")
     __truediv__, __rtruediv__ = _binary(operator.truediv, "/")
-    __pow__, __rpow__ = _binary(operator.pow, "**")
+    _power, __rpow__ = _binary(operator.pow, "**")
     __floordiv__, __rfloordiv__ = _binary(operator.floordiv)
     __mod__, __rmod__ = _binary(operator.mod)
     __lshift__, __rlshift__ = _binary(operator.lshift)

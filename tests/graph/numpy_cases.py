@@ -179,6 +179,7 @@ np.ediff1d(u, to_end=v)
 np.gradient(u), np.gradient(x), np.gradient(x, 0.5, axis=1, edge_order=2)
 np.gradient(u, np.arange(7) ** 2, edge_order=2)
 np.trapezoid(u), np.trapezoid(x, v), np.trapezoid(x, dx=s, axis=0)
+np.trapezoid(x, dx=v, axis=0), np.trapezoid(t, v[:3], axis=1), np.trapezoid(x, y, axis=0)
 np.interp(x, [-1, 0, 2], v[:3]), np.interp(s, np.arange(4) / 2, v, -5, 5)
 np.interp(u, [0.5, 2.2], v[:2], period=3)
 np.polyval(v, x), np.polyval([1, 2], s), np.polyder(v), np.polyint(v), np.polyadd(v, u)
@@ -198,7 +199,9 @@ x ** 0.5, x ** -1, (x + 5) ** -2, x ** 1.5, x ** -1.5, x ** -0.5, x ** 4, x ** 2
 abs(x) ** y, x ** 0.3
 x /= y; x **= 2; y @= q; x, y
 round(s + 0), round(s + 0, 1), np.sinc(x), np.sinc(x / 1e3), np.unwrap(u * 5)
-np.logaddexp.reduce(x, 1), np.logaddexp.accumulate(u)
+np.logaddexp.reduce(x, 1), np.logaddexp.accumulate(u), np.logaddexp.reduce(u, initial=1.0)
+np.linalg.svd(q, compute_uv=False, hermitian=True), np.linalg.pinv(q, hermitian=True)
+np.linalg.matrix_rank(np.triu(q, 1), hermitian=True)
 np.hypot.reduce(x), np.divide.reduce(x)
 np.divide.at(u, i, 2); u
 x[x > 0] = np.log(x[x > 0]); y[m] = np.exp(y[m]) / 2; x, y

@@ -259,3 +259,15 @@ def test_every_entry_for_numpy_is_one_that_can_be_overridden():
 )
 def test_special_functions_keep_their_digits_in_the_tails(function, points):
     np.testing.assert_allclose(declops.compile(function)(points), function(points), rtol=1e-12)
+
+
+@pytest.mark.parametrize("source", [np.array([1.5]), 1.5])
+def test_copyto_refuses_the_casts_that_numpy_refuses(source):
+    for function in np.copyto, declops.compile(np.copyto):
+        with pytest.raises(TypeError, match="same_kind"):
+            function(np.zeros(1, int), source)
+
+
+def test_a_variance_in_integers_is_refused():
+    with pytest.raises(declops.OpError, match="a variance in integers"):
+        declops.compile(lambda x: np.var(x, dtype=int))(np.arange(4))

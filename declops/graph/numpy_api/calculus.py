@@ -77,11 +77,13 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
 
 @implements(gives=Gives.SCALAR)
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
-    y = np.moveaxis(asarray(y), axis, -1)
+    y = asarray(y)
+    place = normalize_axis_index(axis, y.ndim)
     if x is not None:
         x = asarray(x)
-        dx = np.diff(np.moveaxis(x, axis, -1) if x.ndim > 1 else x)
-    return np.sum(dx * (y[..., 1:] + y[..., :-1]) / 2.0, -1)
+        dx = np.diff(x, axis=axis) if x.ndim > 1 else np.diff(x)[:, *[None] * (y.ndim - 1 - place)]
+    later, earlier = y[along(place, slice(1, None))], y[along(place, slice(-1))]
+    return np.sum(dx * (later + earlier) / 2.0, axis)
 
 
 @implements(gives=Gives.SCALAR)

@@ -24,8 +24,10 @@ from declops.graph.numpy_api.table import (
     selected,
     supports,
     traced,
+    type_of,
 )
 from declops.graph.refusals import ContentsNeeded
+from declops.graph.traced import Kind, kind_of
 from declops.ops.movement._positions import flat_positions
 
 writes = functools.partial(implements, gives=Gives.NOTHING)
@@ -207,7 +209,10 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
 
 
 @writes()
-def copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -> None:
+def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    src = operand(src)
+    sample = type_of(src) if kind_of(src) is Kind.NUMBER else np.empty(0, src.dtype)
+    np.copyto(np.empty(0, dst.dtype), sample, casting)  # which raises if NumPy would
     value = _fitted(src, dst.dtype, dst.ndim)
     dst[...] = value if where is True else np.where(where, value, dst)
 

@@ -29,6 +29,11 @@ def _identity_like(a: Any) -> Any:
     return ops.matrix_diag(np.ones_like(traced(a), shape=a.shape[:-1]))
 
 
+def _symmetric(a: Any) -> Any:
+    """The matrix that its lower triangle stands for, since NumPy reads no more of a Hermitian."""
+    return np.where(np.tri(a.shape[-1], dtype=bool), a, a.mT)
+
+
 @linalg()
 def matmul(x1: Any, x2: Any) -> Any:
     return np.matmul(x1, x2)
@@ -95,9 +100,7 @@ def slogdet(a: Any) -> Any:
 
 @linalg()
 def cholesky(a: Any, *, upper: bool = False) -> Any:
-    """NumPy reads one triangle, where the op asks for a symmetric matrix."""
-    x = a.mT if upper else a
-    factor = ops.cholesky(np.where(np.tri(x.shape[-1], dtype=bool), x, x.mT))
+    factor = ops.cholesky(_symmetric(a.mT if upper else a))
     return factor.mT if upper else factor
 
 
@@ -112,6 +115,7 @@ def qr(a: Any, mode: str = "reduced") -> Any:
 def svd(
     a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any:
+    a = _symmetric(a) if hermitian else a
     if not compute_uv:
         return ops.svd(a)[0]
     s, u, v = ops.svd(a, full_matrices=bool(full_matrices), compute_uv=True)
@@ -143,14 +147,15 @@ def _rounding(a: Any) -> Any:
 
 @linalg()
 def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = 1e-15) -> Any:
-    u, s, vh = np.linalg.svd(a := floating(a), full_matrices=False)
+    u, s, vh = np.linalg.svd(a := floating(a), full_matrices=False, hermitian=hermitian)
     share = rcond if rcond is not None else _rounding(a) if rtol is None else rtol
     return vh.mT @ (np.where(_is_significant(s, share), 1 / s, 0)[..., None] * u.mT)
 
 
 @linalg()
 def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Any:
-    s = svdvals(a := np.atleast_2d(floating(A)))
+    a = np.atleast_2d(floating(A))
+    s = svd(a, compute_uv=False, hermitian=hermitian and np.ndim(A) > 1)
     if tol is not None:
         return np.sum(s > asarray(tol)[..., None], -1)
     return np.sum(_is_significant(s, _rounding(a) if rtol is None else rtol), -1)

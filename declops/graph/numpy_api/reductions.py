@@ -20,6 +20,7 @@ from declops.graph.numpy_api.table import (
     implements,
     operand,
     ops,
+    supports,
 )
 from declops.ops.common.assertions import refused_where
 
@@ -171,6 +172,7 @@ def _spread(name: str, finish: Callable[[Any], Any]) -> Callable[..., Any]:
         where: Any = True,
         correction: Any = None,
     ) -> Any:
+        supports(dtype is None or is_float(np.dtype(dtype)), "a variance in integers")
         x, ddof = floating(asarray(a, dtype)), ddof if correction is None else correction
         if where is True and ddof in (0, 1):
             axes = axes_of(axis, x.ndim)

@@ -54,7 +54,7 @@ def reduce(
 ) -> Any:
     x = _in_own_type(ufunc, array, dtype)
     axes = axes_of(axis, x.ndim) if x.ndim else ()
-    if ufunc in _REDUCTIONS:
+    if ufunc in _REDUCTIONS and not (ufunc is np.logaddexp and named):  # its op has no `initial`
         return cast(_REDUCTIONS[ufunc](x, axis=axes, keepdims=keepdims, **named), x.dtype)
     initial = named.pop("initial", ufunc.identity)
     supports(named.get("where", True) is True, f"`where` in {ufunc.__name__}.reduce")

@@ -10,7 +10,10 @@ from typing import Any
 
 from declops.base.cache import per_type
 
-_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+_STANDARD_LIBRARY = (
+    os.path.dirname(os.__file__) + os.sep,
+    os.path.join(sys.base_exec_prefix, "DLLs") + os.sep,  # its extension modules, on Windows
+)
 _HEAP_TYPE = 1 << 9
 
 

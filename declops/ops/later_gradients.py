@@ -21,10 +21,8 @@ from declops.schema.annotations import Floats, Raw
 from declops.schema.descriptor import InputKind, Operand
 from declops.schema.inputs import operands_for
 
-_GRAD, _GRADS = (
-    Operand("grad", kind=InputKind.FLOATS),
-    Operand("grads", variadic=True, kind=InputKind.FLOATS),
-)
+_GRAD = Operand("grad", kind=InputKind.FLOATS)
+_GRADS = Operand("grads", variadic=True, kind=InputKind.FLOATS)
 
 
 def _signature(operands: Sequence[Operand], differentiated: Sequence[Operand]) -> inspect.Signature:
@@ -63,6 +61,7 @@ def _derive(
     place = len(declared) - (declared[-1].name == "mask")  # attention's mask comes after `grad`
     operands = [*declared[:place], *([seeds] if seeds else []), *declared[place:]]
     outputs = ["*" * x.variadic + f"grad_{x.name}" + "?" * x.optional for x in differentiated]
+    returns_one = len(outputs) == 1 and outputs[0].isidentifier()
 
     def planner(*given: Any, **arguments: Any) -> Any:
         inputs, grads = list(given), []
@@ -72,24 +71,11 @@ def _derive(
             end = len(given) - len(declared[place:])
             inputs, grads = [*given[:place], *given[end:]], list(given[place:end])
         else:
-            grads = [
-                full(
-                    [],
-                    1,
-                    next(
-                        x.dtype
-                        for x, each in zip(given, declared, strict=True)
-                        if each in differentiated
-                    ),
-                )
-            ]
-        pairs = zip(
-            derived_gradients(forward, inputs, arguments, grads),
-            operands_for(descriptor, len(inputs)),
-            strict=True,
-        )
+            grads = [full([], 1, given[declared.index(differentiated[0])].dtype)]
+        gradients = derived_gradients(forward, inputs, arguments, grads)
+        pairs = zip(gradients, operands_for(descriptor, len(inputs)), strict=True)
         found = [grad for grad, each in pairs if grad is not None and each in differentiated]
-        return found[0] if len(outputs) == 1 and outputs[0].isidentifier() else found
+        return found[0] if returns_one else found
 
     def adapt(raw: RawCall) -> RawCall:
         """Arguments that the forward op takes as inputs stand before `grad`, but are read after
@@ -100,10 +86,11 @@ def _derive(
             return raw
         return raw._replace(inputs=[*raw.inputs[:place], raw.inputs[-1], *raw.inputs[place:-1]])
 
-    first = "" if len(outputs) == 1 and outputs[0].isidentifier() else "[0]"
+    first = "" if returns_one else "[0]"
     example = f">>> {setup}\n" * bool(setup) + f">>> ops.{name}({call}){first}.tolist()\n{result}"
     planner.__doc__ = f"The gradients of `{of}`.\n\n{example}"
-    planner.__name__, vars(planner)["__signature__"] = name, _signature(operands, differentiated)
+    planner.__name__ = name
+    vars(planner)["__signature__"] = _signature(operands, differentiated)
     declare(
         outputs=outputs,
         kernel="composite",

@@ -12,10 +12,9 @@ import numpy as np
 
 from declops.base import dtypes
 from declops.base.errors import Status, require
-from declops.base.layouts import resolve_axes
 from declops.declaration import declare
 from declops.ops.common.gradient_rules import first_element_gradient, no_gradient
-from declops.ops.common.reducing import sum_dtype
+from declops.ops.common.reducing import ALL_AXES, reduced_axes, sum_dtype
 from declops.ops.movement.joining import stack
 from declops.ops.pointwise.arithmetic import assign
 from declops.ops.pointwise.comparisons import equals
@@ -28,8 +27,6 @@ from declops.schema.annotations import Floats, IArgs, Raw
 from declops.validators import validate_input_2d
 
 oddity = partial(declare, obscure=True)
-
-_ALL_AXES = (2**31 - 1,)
 
 
 @oddity(kernel="composite", gradient=lambda grad, y, x: first_element_gradient(x, grad))
@@ -89,9 +86,7 @@ def testreduction(x: Raw, *, axis: IArgs | None = None) -> Tensor:
     >>> ops.testreduction(np.ones((2, 3)), axis=0)
     array([0., 0., 0.])
     """
-    axes = resolve_axes(
-        range(x.ndim) if axis is None or axis == _ALL_AXES else axis, x.ndim, repeats=True
-    )
+    axes = reduced_axes(None if axis == ALL_AXES else axis, x.ndim)
     return full([length for a, length in enumerate(x.shape) if a not in axes], 0, x.dtype)
 
 

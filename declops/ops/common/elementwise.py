@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from declops.base.dtypes import UINT16, is_float
+from declops.base.dtypes import UINT16, bits_of, is_float
 from declops.declaration import declare
 from declops.ops.common.checks import check_grad
 from declops.planning import Tensor, elementwise
@@ -32,11 +32,17 @@ def bounds_for(x: Tensor, low: Any, high: Any = math.inf) -> tuple[Any, Any]:
     return max(low, min(limits.min, high)), min(high, max(limits.max, low))
 
 
-def on_bits(formula: str, *halves: Tensor | int) -> Tensor:
-    """For the signs of 16-bit floats, which need no widening."""
+def on_half_bits(formula: str, *halves: Tensor | int) -> Tensor:
+    """An integer formula on the bits of 16-bit floats, to change their signs without widening."""
     bits = [x.reinterpret(UINT16) if isinstance(x, Tensor) else x for x in halves]
     dtype = next(x.dtype for x in halves if isinstance(x, Tensor))
     return elementwise(formula, *bits).reinterpret(dtype)
+
+
+def magnitudes(x: Tensor) -> Tensor:
+    """`abs(x)`, unsigned for integers: no signed type holds the magnitude of its lowest value."""
+    y = abs(x)
+    return y.reinterpret(bits_of(y.dtype)) if y.dtype.kind == "i" else y
 
 
 def backward(formula: str, x: Tensor, grad: Tensor, *arguments: float, cost: int = 1) -> Tensor:

@@ -1,4 +1,4 @@
-"""Parts of gradient rules. A rule's operands are arrays or traced values, never tensors."""
+"""Parts of gradient rules. A rule's operands are arrays, traced values or tensors."""
 
 from math import prod
 from typing import Any

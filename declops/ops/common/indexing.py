@@ -80,7 +80,9 @@ def _follow(
     for k, step in enumerate(path):
         if (view := view_by(x, step)) is None:
             return x, shift, path[k:]
-        x, shift = view, _locate(x, step, positions, shift) if step[0] == "window" else shift
+        if step[0] == "window":
+            shift = _locate(x, step, positions, shift)
+        x = view
     return x, shift, ()
 
 

@@ -57,13 +57,29 @@ def along(axis: int, start: int | None, stop: int | None) -> tuple[slice, ...]:
     return (*[slice(None)] * axis, slice(start, stop))
 
 
+def inverse_order(order: Sequence[int]) -> Shape:
+    """The axes of the transpose that undoes one by `order`, which has no negative axis."""
+    return tuple(map(order.index, range(len(order))))
+
+
+def dense_empty(shape: Sequence[int], dtype: DType, *, fortran: bool) -> Tensor:
+    """`empty` in C or in Fortran order."""
+    axes = range(len(shape))
+    return empty(shape, dtype, axes[::-1] if fortran else axes)
+
+
+def main_diagonal(x: Tensor) -> Tensor:
+    """A view of the diagonal of each matrix."""
+    return x.restrided((*x.shape[:-2], min(x.shape[-2:])), (*x.strides[:-2], sum(x.strides[-2:])))
+
+
 def check_output_count(count: int) -> None:
     message = f"the call would have {count} outputs; the limit is {MAX_OUTPUTS}"
     require(count <= MAX_OUTPUTS, Status.BAD_PARAMS, message)
 
 
 def whole(shapes: Shapes) -> list[Any]:
-    """The labels of arrays that cannot be cut."""
+    """For a split rule: the labels of arrays that cannot be cut along any axis."""
     return labelled(shapes, lambda axis, rank: None)
 
 

@@ -1,6 +1,6 @@
-"""Reductions whose groups are cut into pieces: what each piece notes, and how two notes join.
+"""Reductions whose groups are cut into pieces: partial results, and how two of them join.
 
-The notes are small, and are kept in float64 wherever joining them rounds.
+They are small, and are kept in float64 wherever joining them rounds.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from declops import ops
 from declops.base.dtypes import Array, is_float
 from declops.base.layouts import Shape
 from declops.ops.common.multiplying import product_parts
@@ -50,17 +51,17 @@ def mean(piece: Piece) -> list[Partial]:
     return [Mean(_count(piece), piece.run()[0].astype(np.float64))]
 
 
-class Product(NamedTuple):
-    """A product of floats in the parts of `_multiplying.Product`, which cannot leave the range."""
+class _Product(NamedTuple):
+    """A product of floats in the parts of `multiplying.Product`, which cannot leave the range."""
 
     mantissa: Array
     counts: Array  # of twos, zeros and infinities among its factors
 
-    def join(self, other: Product) -> Product:
+    def join(self, other: _Product) -> _Product:
         mantissa, exponent = np.frexp(self.mantissa * other.mantissa)
         counts = self.counts + other.counts
         counts[0] += exponent
-        return Product(mantissa, counts)
+        return _Product(mantissa, counts)
 
     def result(self) -> Array:
         exponent, zeros, infinities = self.counts
@@ -75,10 +76,10 @@ def product(piece: Piece) -> Sequence[Partial]:
         return partials(piece, "multiply")
     parts = np.array(product_parts.execute([x], axis=axes), np.float64)
     parts = parts if piece.arguments["keepdims"] else parts.squeeze(tuple(a + 1 for a in axes))
-    return [Product(parts[0], parts[1:])]
+    return [_Product(parts[0], parts[1:])]
 
 
-class Spread(NamedTuple):
+class _Spread(NamedTuple):
     """The mean of part of each group, in two terms to be finer than a float, and its standard
     deviation, which stays in range where the variance would not."""
 
@@ -89,7 +90,7 @@ class Spread(NamedTuple):
     factor: float = 1.0  # Bessel's correction
     takes_root: bool = False
 
-    def join(self, other: Spread) -> Spread:
+    def join(self, other: _Spread) -> _Spread:
         """Chan's rule: the spread within the parts plus that between their means."""
         size = self.size + other.size
         ours, theirs = self.size / max(size, 1), other.size / max(size, 1)
@@ -101,22 +102,22 @@ class Spread(NamedTuple):
 
     def result(self) -> Array:
         with np.errstate(all="ignore"):
-            return (
-                self.stdev * sqrt(self.factor) if self.takes_root else self.stdev**2 * self.factor
-            )
+            if self.takes_root:
+                return self.stdev * sqrt(self.factor)
+            return np.asarray(self.stdev**2 * self.factor)
 
 
-def _spread(piece: Piece) -> Spread:
+def _spread(piece: Piece) -> _Spread:
     x, axes = piece.inputs[0], _axes(piece)
-    centre = registry["reduce_mean"](x, axis=axes, keepdims=True)
-    deviations = registry["subtract"](x, centre)
-    distance, stdev = (
-        registry[name](deviations, axis=axes, keepdims=piece.arguments["keepdims"]).astype(float)
-        for name in ("reduce_mean", "reduce_stdev")
-    )
+    keepdims = piece.arguments["keepdims"]
+    centre = ops.reduce_mean(x, axis=axes, keepdims=True)
+    deviations = ops.subtract(x, centre)
+    distance = ops.reduce_mean(deviations, axis=axes, keepdims=keepdims).astype(float)
+    stdev = ops.reduce_stdev(deviations, axis=axes, keepdims=keepdims).astype(float)
     count = group_size(piece.whole, axes)
     factor = count / max(count - 1, 1) if piece.arguments.get("bias_corrected") else 1.0
-    return Spread(_count(piece), centre.astype(float).reshape(stdev.shape), distance, stdev, factor)
+    centre = centre.astype(float).reshape(stdev.shape)
+    return _Spread(_count(piece), centre, distance, stdev, factor)
 
 
 def variance(piece: Piece) -> list[Partial]:
@@ -132,14 +133,14 @@ def moments(piece: Piece) -> list[Partial]:
     return [Mean(spread.size, spread.centre), spread]
 
 
-class Norm(NamedTuple):
+class _Norm(NamedTuple):
     """A norm is the norm of its parts' norms, which overflows no sooner than the result does."""
 
     value: Array
     op_name: str
     arguments: Mapping[str, Any]
 
-    def join(self, other: Norm) -> Norm:
+    def join(self, other: _Norm) -> _Norm:
         pair = np.stack([self.value, other.value])[None]  # Frobenius wants two axes
         over_pair = {**self.arguments, "axis": (0, 1), "keepdims": False}
         return self._replace(value=registry[self.op_name](pair, **over_pair))
@@ -149,7 +150,7 @@ class Norm(NamedTuple):
 
 
 def norm(piece: Piece) -> list[Partial]:
-    return [Norm(piece.run()[0].astype(np.float64), piece.op.name, piece.arguments)]
+    return [_Norm(piece.run()[0].astype(np.float64), piece.op.name, piece.arguments)]
 
 
 class Leader(NamedTuple):

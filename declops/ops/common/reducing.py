@@ -39,7 +39,9 @@ class Reducer(enum.IntEnum):
 
 
 # What combines the partial results of a reducer, if not the reducer itself.
-_SEQUELS = {Reducer.NORM1: Reducer.SUM, Reducer.SQUARES: Reducer.SUM}
+_COMBINERS = {Reducer.NORM1: Reducer.SUM, Reducer.SQUARES: Reducer.SUM}
+
+ALL_AXES = (2**31 - 1,)  # the `axis` by which a few ops of libnd4j mean all of them
 
 _ROW_PIECE = 1 << 14  # elements; a piece stays in the cache and is worth a thread
 _COLUMN_PIECE = 1 << 15
@@ -98,7 +100,7 @@ def reduce_over(how: Reducer, x: Tensor, axes: Shape, *, divisor: float = 1) -> 
         divisor, factor = divisor / factor, 1
     y = runs.shorten(how, runs.tensor, divisor)
     while not runs.is_reduced(y):
-        y = runs.shorten(_SEQUELS.get(how, how), y, runs.divisor_left)
+        y = runs.shorten(_COMBINERS.get(how, how), y, runs.divisor_left)
     if factor != 1:
         y = elementwise("multiply", y, factor)
     y = runs.restore(y)

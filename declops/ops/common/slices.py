@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from declops.base.dtypes import DType
 from declops.base.layouts import Shape, resolve_axes
+from declops.ops.common.reducing import kept_shape
 from declops.planning import Tensor, empty, integers_in, shapes_only
 from declops.schema import splitting
 
@@ -37,8 +38,7 @@ class Slices(NamedTuple):
     @property
     def reduced(self) -> Slices:
         """The same for a result that has one element for each slice, and keeps the axes."""
-        shape = tuple(1 if axis in self.axes else length for axis, length in enumerate(self.shape))
-        return self._replace(shape=shape, length=1)
+        return self._replace(shape=kept_shape(self.shape, self.axes), length=1)
 
     def empty(self, dtype: DType) -> Tensor:
         return empty([self.outer, self.length, self.inner], dtype)

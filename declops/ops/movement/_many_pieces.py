@@ -17,8 +17,8 @@ _SMALL_BYTES = 1 << 15  # larger pieces gain by threads, and by memory that is r
 
 
 def _are_many(count: int, piece: Array) -> bool:
-    is_dear = count > _NEVER_PLANNED or (count > _ALWAYS_PLANNED and piece.nbytes < _SMALL_BYTES)
-    return is_dear and is_supported(piece.dtype) and piece.size > 0
+    limit = _ALWAYS_PLANNED if piece.nbytes < _SMALL_BYTES else _NEVER_PLANNED
+    return count > limit and is_supported(piece.dtype) and piece.size > 0
 
 
 def _are_many_rows(arrays: Sequence[Array]) -> bool:

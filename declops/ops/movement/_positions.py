@@ -65,9 +65,8 @@ def along_axis(indices: Raw, *, shape: tuple[int, ...], axis: int) -> Tensor:
     require(indices.ndim == len(shape), Status.BAD_RANK, message)
     axis = resolve_axis(axis, len(shape))
     before, length, after = shape[:axis], shape[axis], shape[axis + 1 :]
-    outer = progression(prod(before), step=length * prod(after)).reshape(
-        *before, 1, *[1] * len(after)
-    )
+    starts = progression(prod(before), step=length * prod(after))
+    outer = starts.reshape(*before, 1, *[1] * len(after))
     inner = progression(prod(after)).reshape(after)
     checked = as_indices(indices, "indices", -length, length - 1)
     return elementwise("place", checked, length, prod(after), outer, inner)

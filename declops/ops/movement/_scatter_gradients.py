@@ -10,6 +10,7 @@ import numpy as np
 
 from declops import ops
 from declops.base.layouts import Shape
+from declops.ops.common.moving import inverse_order
 from declops.ops.common.multiplying import product_by_id_bp
 
 _Gradients: TypeAlias = tuple[Any, None, Any]
@@ -20,7 +21,7 @@ def _rows_for(updates: Any, array: Any, indices: Any) -> Any:
     return ops.gather(array, indices, axis=0).reshape(updates.shape)
 
 
-def _where(condition: Any, like: Any) -> Any:
+def _indicator(condition: Any, like: Any) -> Any:
     """1 where the condition holds and 0 elsewhere, in the type of `like`."""
     return ops.cast(condition, dtype=like.dtype)
 
@@ -48,8 +49,8 @@ def _of_divide(grad: Any, y: Any, x: Any, indices: Any, updates: Any) -> _Gradie
 
 
 def _of_extremum(grad: Any, y: Any, x: Any, indices: Any, updates: Any) -> _Gradients:
-    x_wins = _where(ops.equals(x, y), grad)
-    update_wins = _where(ops.equals(updates, _rows_for(updates, y, indices)), grad)
+    x_wins = _indicator(ops.equals(x, y), grad)
+    update_wins = _indicator(ops.equals(updates, _rows_for(updates, y, indices)), grad)
     share = grad / ops.scatter_add(x_wins, indices, update_wins)
     grad_updates = ops.where(update_wins, _rows_for(updates, share, indices), 0)
     return ops.where(x_wins, share, 0), None, grad_updates
@@ -113,7 +114,7 @@ def of_slices(
 
     def restored(rows: Any, like: Any) -> Any:
         turned = rows.reshape(tuple(like.shape[axis] for axis in order))
-        return ops.permute(turned, axis=tuple(map(order.index, range(len(order)))))
+        return ops.permute(turned, axis=inverse_order(order))
 
     rule = BY_MODE[mode]
     grad_x, _, grad_updates = rule(as_rows(grad), as_rows(y), as_rows(x), indices, as_rows(updates))

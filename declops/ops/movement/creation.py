@@ -15,7 +15,7 @@ from declops.base.layouts import Shape
 from declops.base.scalars import integer, real
 from declops.declaration import declare
 from declops.ops.common.gradient_rules import first_element_gradient
-from declops.ops.common.moving import Count, OrderLetter, progression
+from declops.ops.common.moving import Count, OrderLetter, dense_empty, progression
 from declops.planning import Tensor, as_scalar, constant, empty, integers_in
 from declops.schema.annotations import (
     AS_INPUT,
@@ -63,8 +63,7 @@ def create(
     >>> ops.create([3], dtype="int8")
     array([0, 0, 0], dtype=int8)
     """
-    lengths = integers_in(shape, "shape")
-    return empty(lengths, dtype, range(len(lengths))[:: 1 if order == "C" else -1]).assign(0)
+    return dense_empty(integers_in(shape, "shape"), dtype, fortran=order == "F").assign(0)
 
 
 def _number(value: Any) -> float:
@@ -133,9 +132,8 @@ def range_(
 
 def _lin_space_gradient(grad: Any, y: Any, start: Any, stop: Any, /, **_: Any) -> Any:
     share = np.linspace(0, 1, y.size, dtype=grad.dtype)
-    return first_element_gradient(start, grad * (1 - share)), first_element_gradient(
-        stop, grad * share
-    )
+    of_start = first_element_gradient(start, grad * (1 - share))
+    return of_start, first_element_gradient(stop, grad * share)
 
 
 def _end(given: Tensor | None, argument: float | None, name: str) -> Tensor:
@@ -166,9 +164,10 @@ def lin_space(
     """
     first, last = _end(start_input, start, "start"), _end(stop_input, stop, "stop")
     half_step = (last / 2 - first / 2) / max(num - 1, 1)  # halved, the distance cannot overflow
-    y = empty([num], dtype or (FLOAT32 if start_input is None else floating(start_input.dtype)))
+    typed = stop_input if start_input is None else start_input
+    y = empty([num], dtype or (FLOAT32 if typed is None else floating(typed.dtype)))
     y.assign(2 * (progression(num, dtype=FLOAT64) * half_step + first / 2))
-    y[1:][-1:].assign(last)
+    y[1:][-1:].assign(last)  # exactly `stop`, unless the only element is `start`
     return y
 
 

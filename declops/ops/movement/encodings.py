@@ -75,7 +75,8 @@ def onehot(
     """
     depth = depth or (integer_in(depth_input, "depth") if depth_input is not None else 0)
     require(depth > 0, Status.BAD_PARAMS, f"a depth of at least 1 is needed, not {depth or None}")
-    axis, typed = resolve_axis(axis, indices.ndim + 1), off_input if on_input is None else on_input
+    axis = resolve_axis(axis, indices.ndim + 1)
+    typed = off_input if on_input is None else on_input
     dtype = dtype or (typed.dtype if typed is not None else floating(indices.dtype))
     y = empty((*indices.shape[:axis], depth, *indices.shape[axis:]), dtype)
     off = 0 if on_input is not None else off
@@ -186,6 +187,5 @@ def confusion_matrix(
     check_size((num_classes, num_classes), INT64.itemsize)
     counts = count_bins(rows * num_classes + columns, num_classes**2, weights)
     summed = INT64 if weights is None else weights.dtype
-    return counts.astype(dtype or (BOOL if summed == BOOL else sum_dtype(summed))).reshape(
-        num_classes, num_classes
-    )
+    dtype = dtype or (BOOL if summed == BOOL else sum_dtype(summed))
+    return counts.astype(dtype).reshape(num_classes, num_classes)

@@ -24,6 +24,7 @@ from declops.ops.common.moving import (
     along,
     check_output_count,
     chosen_axis,
+    inverse_order,
     whole,
 )
 from declops.ops.movement import _many_pieces
@@ -261,7 +262,7 @@ def _kept_last(kept: Shape, rank: int) -> tuple[list[int], int]:
 def _tear_gradient(grads: Any, pieces: Any, x: Any, *, axis: Shape) -> Any:
     order, _ = _kept_last(axis, x.ndim)
     joined = stack(*grads).reshape(tuple(x.shape[a] for a in order))
-    return transpose(joined, axis=tuple(map(order.index, range(x.ndim))))
+    return transpose(joined, axis=inverse_order(order))
 
 
 @declare(outputs=["*pieces"], gradient=_tear_gradient)

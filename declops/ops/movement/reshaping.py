@@ -17,8 +17,17 @@ from typing import Any
 from declops.base.errors import Status, require
 from declops.base.layouts import Shape, infer_shape, resolve_axes, resolve_axis
 from declops.declaration import declare
-from declops.ops.common.moving import IsOne, Order, chosen_axis, listed, take_order_marker, whole
-from declops.planning import Tensor, empty, integers_in
+from declops.ops.common.moving import (
+    IsOne,
+    Order,
+    chosen_axis,
+    dense_empty,
+    inverse_order,
+    listed,
+    take_order_marker,
+    whole,
+)
+from declops.planning import Tensor, integers_in
 from declops.schema import splitting
 from declops.schema.annotations import IArg, IArgs, Raw
 from declops.schema.descriptor import Trait
@@ -53,9 +62,8 @@ def reshape(
     array([[1, 2, 3],
            [4, 5, 6]])
     """
-    shape = infer_shape(
-        shape if shape_input is None else integers_in(shape_input, "shape"), x.shape
-    )
+    wanted = shape if shape_input is None else integers_in(shape_input, "shape")
+    shape = infer_shape(wanted, x.shape)
     return x.reshape(shape) if order == "C" else transpose(transpose(x).reshape(shape[::-1]))
 
 
@@ -138,8 +146,7 @@ def _permutation(axis: Shape | None, axis_input: Any, ndim: int) -> Shape:
 
 
 def _permute_back(grad: Any, y: Any, x: Any, axis_input: Any, *, axis: Shape | None) -> Any:
-    forward = _permutation(axis, axis_input, x.ndim)
-    return transpose(grad, axis=tuple(map(forward.index, range(x.ndim))))
+    return transpose(grad, axis=inverse_order(_permutation(axis, axis_input, x.ndim)))
 
 
 def _split_permuted(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
@@ -197,4 +204,4 @@ def order(x: Raw, *, fortran: IsOne = False) -> Tensor:
     >>> ops.order(np.zeros((2, 3)), fortran=True).flags.f_contiguous
     True
     """
-    return empty(x.shape, x.dtype, range(x.ndim)[:: -1 if fortran else 1]).assign(x)
+    return dense_empty(x.shape, x.dtype, fortran=fortran).assign(x)

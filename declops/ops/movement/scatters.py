@@ -120,7 +120,8 @@ def scatter_rows(
     # Counting a row's updates takes as long as adding up a short row.
     if may_drift and x.size and count >= rows * min(4 * width, _CROWD_LIMIT // 2):
         return _add_by_pieces(x, indices, updates, 1 if mode == "add" else -1)
-    y, element = empty(x.shape, x.dtype), dtypes.bits_of(x.dtype) if mode == "set" else x.dtype
+    y = empty(x.shape, x.dtype)
+    element = dtypes.bits_of(x.dtype) if mode == "set" else x.dtype
     launch(
         "scatter",
         element,
@@ -305,7 +306,6 @@ def scatter_update(
     require(found == wanted, Status.BAD_SHAPE, message.format(*found, *wanted))
     width = prod(x.shape[numbering:])
     rows = x.reshape([prod(x.shape[:numbering]), width])
-    y = scatter_rows(
-        mode, rows, constant(indices, dtypes.INT64), updates.reshape([found[0], width])
-    )
+    update_rows = updates.reshape([len(indices), width])
+    y = scatter_rows(mode, rows, constant(indices, dtypes.INT64), update_rows)
     return y.reshape(x.shape).untranspose(order)

@@ -21,7 +21,8 @@ from declops.schema.annotations import IArg, IArgs, Raw
 _MASKS = ("begin_mask", "ellipsis_mask", "end_mask", "new_axis_mask", "shrink_axis_mask")
 
 
-def _dealt_evenly(values: Sequence[int], *names: str) -> dict[str, Any]:
+def _unpack_lists(values: Sequence[int], *names: str) -> dict[str, Any]:
+    """The i_args as consecutive lists of one length, one for each name."""
     count, surplus = divmod(len(values), len(names))
     message = f"{len(values)} i_args cannot be shared evenly among {', '.join(names)}"
     require(not surplus, Status.BAD_PARAMS, message)
@@ -53,7 +54,7 @@ def _box(
     return tuple(box)
 
 
-boxed = partial(declare, unpack=lambda t_args, i_args: _dealt_evenly(i_args, "begin", "size"))
+boxed = partial(declare, unpack=lambda t_args, i_args: _unpack_lists(i_args, "begin", "size"))
 
 
 @boxed(gradient="slice_bp")
@@ -100,7 +101,7 @@ def slice_bp(
 
 def _unpack_strided(t_args: Sequence[float], i_args: Sequence[int]) -> dict[str, Any]:
     masks = dict(zip(_MASKS, i_args, strict=False))
-    return masks | _dealt_evenly(i_args[len(_MASKS) :], "begin", "end", "strides")
+    return masks | _unpack_lists(i_args[len(_MASKS) :], "begin", "end", "strides")
 
 
 def _entries(

@@ -16,7 +16,7 @@ from declops.base.errors import OpError, Status, require
 from declops.declaration import declare
 from declops.ops.common.checks import check_min_rank, check_shape
 from declops.ops.common.gradient_rules import unbroadcast
-from declops.ops.common.moving import Count, Order, take_order_marker
+from declops.ops.common.moving import Count, Order, dense_empty, main_diagonal, take_order_marker
 from declops.ops.common.reducing import sum_to_shape
 from declops.ops.movement.padding import pad
 from declops.planning import Tensor, elementwise, empty, full, integers_in
@@ -28,11 +28,6 @@ def _paired_axes(x: Tensor) -> Tensor:
     """A view of the elements `x[I, I]`."""
     half = x.ndim // 2
     return x.restrided(x.shape[:half], [x.strides[a] + x.strides[half + a] for a in range(half)])
-
-
-def _main_diagonal(x: Tensor) -> Tensor:
-    """A view of the diagonal of each matrix."""
-    return x.restrided((*x.shape[:-2], min(x.shape[-2:])), (*x.strides[:-2], sum(x.strides[-2:])))
 
 
 @declare(
@@ -77,7 +72,7 @@ def matrix_diag(x: Raw) -> Tensor:
     """
     check_min_rank(x, 1)
     y = full((*x.shape, x.shape[-1]), 0, x.dtype)
-    _main_diagonal(y).assign(x)
+    main_diagonal(y).assign(x)
     return y
 
 
@@ -94,7 +89,7 @@ def matrix_diag_part(x: Raw) -> Tensor:
     array([1, 5])
     """
     check_min_rank(x, 2)
-    return _main_diagonal(x)
+    return main_diagonal(x)
 
 
 def _unpack_eye(t_args: Sequence[float], i_args: Sequence[int]) -> dict[str, Any]:
@@ -133,8 +128,8 @@ def eye(
     if rows is None:
         raise OpError(Status.BAD_PARAMS, "rows is needed, as an argument or as an input")
     shape = (*batch_shape, rows, rows if cols is None else cols)
-    y = empty(shape, dtype, range(len(shape))[:: 1 if order == "C" else -1]).assign(0)
-    _main_diagonal(y).assign(1)
+    y = dense_empty(shape, dtype, fortran=order == "F").assign(0)
+    main_diagonal(y).assign(1)
     return y
 
 

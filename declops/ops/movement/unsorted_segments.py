@@ -61,16 +61,14 @@ def unsorted_segment_sum(x: Promoted, segment_ids: Raw, *, num_segments: Segment
     array([ 20,   0, 301])
     """
     dtype = sum_dtype(x.dtype)
-    return _combine("add", 0, x.astype(dtypes.widened(dtype)), segment_ids, num_segments).astype(
-        dtype
-    )
+    sums = _combine("add", 0, x.astype(dtypes.widened(dtype)), segment_ids, num_segments)
+    return sums.astype(dtype)
 
 
 def _scaled_sum(x: Tensor, ids: Tensor, count: int, power: float) -> Tensor:
     """In float64, where a float32 sum cannot overflow before it is divided."""
-    return _over_sizes(_combine("add", 0, x.astype(dtypes.FLOAT64), ids, count), ids, power).astype(
-        x.dtype
-    )
+    sums = _combine("add", 0, x.astype(dtypes.FLOAT64), ids, count)
+    return _over_sizes(sums, ids, power).astype(x.dtype)
 
 
 @declare(gradient=lambda grad, y, x, ids, **_: gather(_over_sizes(grad, ids, 1), ids))

@@ -18,7 +18,7 @@ from declops import ops
 from declops.base import dtypes
 from declops.base.layouts import broadcast_shapes
 from declops.declaration import declare
-from declops.ops.common.elementwise import HALF_SIGN, on_bits
+from declops.ops.common.elementwise import HALF_SIGN, on_half_bits
 from declops.planning import Tensor, elementwise
 from declops.schema import splitting
 from declops.schema.annotations import Floats, Numbers, Promoted
@@ -212,5 +212,5 @@ def negative(x: Numbers) -> Tensor:
     array([-1,  2])
     """
     if dtypes.is_half(x.dtype):
-        return on_bits("bitwise_xor", x, HALF_SIGN)
+        return on_half_bits("bitwise_xor", x, HALF_SIGN)
     return elementwise("negative", x)

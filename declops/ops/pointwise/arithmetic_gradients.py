@@ -23,17 +23,18 @@ from declops.schema.annotations import Floats
 
 Gradients: TypeAlias = tuple[Tensor, Tensor]
 
-backward = partial(declare, outputs=["grad_x", "grad_y"], split=splitting.elementwise_summed)
+binary_bp = partial(declare, outputs=["grad_x", "grad_y"], split=splitting.elementwise_summed)
 
 
-def _spread(x: Tensor, y: Tensor, grad: Tensor) -> Tensor:
+def _stretched(x: Tensor, y: Tensor, grad: Tensor) -> Tensor:
+    """`grad`, broadcast to the shape of the result."""
     shape = broadcast_shapes(x.shape, y.shape)
     message = f"grad has shape {grad.shape}, but must broadcast to that of the result, {shape}"
     require(broadcasts_to(grad.shape, shape), Status.BAD_SHAPE, message)
     return grad.broadcast_to(shape)
 
 
-def _gathered(x: Tensor, y: Tensor, for_x: Tensor, for_y: Tensor) -> Gradients:
+def _unbroadcast(x: Tensor, y: Tensor, for_x: Tensor, for_y: Tensor) -> Gradients:
     """Each has steps of its own, so a plan that needs only one computes only that."""
     return sum_to_shape(for_x, x.shape), sum_to_shape(for_y, y.shape)
 
@@ -43,13 +44,13 @@ def _derived_from(forward: Op[Tensor]) -> Callable[[Callable[[], None]], Op[Grad
     gives only the name and the docstring."""
 
     def planner(x: Floats, y: Floats, grad: Floats) -> Gradients:
-        of_x, of_y = derived_gradients(forward, [x, y], {}, [_spread(x, y, grad)])
+        of_x, of_y = derived_gradients(forward, [x, y], {}, [_stretched(x, y, grad)])
         return of_x, of_y
 
     def decorate(page: Callable[[], None]) -> Op[Gradients]:
         for attribute in "__module__", "__name__", "__doc__":
             setattr(planner, attribute, getattr(page, attribute))
-        return backward(kernel="composite")(planner)
+        return binary_bp(kernel="composite")(planner)
 
     return decorate
 
@@ -98,7 +99,7 @@ def multiply_bp() -> None:
     """
 
 
-@backward()
+@binary_bp()
 def squaredsubtract_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
     """The gradients of `squaredsubtract`.
 
@@ -109,10 +110,10 @@ def squaredsubtract_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
     >>> ops.squaredsubtract_bp([1, 2], 5, 1)
     ResultSet([array([-8., -6.]), array(14.)])
     """
-    return subtract_bp(x, y, elementwise("squared_difference_bp", x, y, _spread(x, y, grad)))
+    return subtract_bp(x, y, elementwise("squared_difference_bp", x, y, _stretched(x, y, grad)))
 
 
-@backward()
+@binary_bp()
 def divide_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
     """The gradients of `divide`.
 
@@ -123,8 +124,8 @@ def divide_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
     >>> ops.divide_bp([4, 8], 2, 1)
     ResultSet([array([0.5, 0.5]), array(-3.)])
     """
-    grad = _spread(x, y, grad)
-    return _gathered(x, y, grad / y, elementwise("divisor_bp", x, y, grad))
+    grad = _stretched(x, y, grad)
+    return _unbroadcast(x, y, grad / y, elementwise("divisor_bp", x, y, grad))
 
 
 @_derived_from(arithmetic.realdiv)
@@ -156,7 +157,7 @@ def _to_the_winner(first: Tensor, second: Tensor, grad: Tensor) -> Gradients:
     return ahead, elementwise("grad_if_below", first, second, grad)
 
 
-@backward()
+@binary_bp()
 def maximum_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
     """The gradients of `maximum`: `grad` goes to the larger input, and at a tie to `x`.
 
@@ -167,10 +168,10 @@ def maximum_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
     >>> ops.maximum_bp([1, 2, 3], 2, 1)
     ResultSet([array([0., 1., 1.]), array(1.)])
     """
-    return _gathered(x, y, *_to_the_winner(x, y, _spread(x, y, grad)))
+    return _unbroadcast(x, y, *_to_the_winner(x, y, _stretched(x, y, grad)))
 
 
-@backward()
+@binary_bp()
 def minimum_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
     """The gradients of `minimum`: `grad` goes to the smaller input, and at a tie to `x`.
 
@@ -181,7 +182,7 @@ def minimum_bp(x: Floats, y: Floats, grad: Floats) -> Gradients:
     >>> ops.minimum_bp([1, 2, 3], 2, 1)
     ResultSet([array([1., 1., 0.]), array(1.)])
     """
-    return _gathered(x, y, *_to_the_winner(y, x, _spread(x, y, grad)))
+    return _unbroadcast(x, y, *_to_the_winner(y, x, _stretched(x, y, grad)))
 
 
 @_derived_from(arithmetic.assign)

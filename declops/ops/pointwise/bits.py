@@ -135,7 +135,9 @@ def bitcast(x: Raw, *, dtype: Annotated[DType, I_ARG, D_ARG]) -> Tensor:
     if new > old:
         message = f"x has shape {shape}, but it takes {new // old} of {x.dtype} to make a {dtype}"
         require(shape[-1:] == (new // old,), Status.BAD_SHAPE, message)
-    shape = shape[:-1] if new > old else (*shape, old // new) if new < old else shape
+        shape = shape[:-1]
+    elif new < old:
+        shape = (*shape, old // new)
     return same_bytes(x.astype(dtypes.UINT8) if x.dtype == dtypes.BOOL else x, shape, dtype)
 
 

@@ -18,6 +18,7 @@ from declops.base import dtypes
 from declops.base.errors import Status, require
 from declops.base.layouts import broadcast_shapes, broadcasts_to
 from declops.declaration import declare
+from declops.ops.common.elementwise import magnitudes
 from declops.ops.common.gradient_rules import first_element_gradient, scattered_back, unbroadcast
 from declops.ops.pointwise.comparisons import (
     boolean_or,
@@ -70,8 +71,8 @@ def _walk(kernel: str, mask: Tensor, starts: Tensor, **arrays: Tensor) -> None:
     launch(kernel, bits, mask=mask, starts=starts, count=mask.size, block=_BLOCK, **moved)
 
 
-def _settled(condition: Tensor) -> tuple[Tensor, int]:
-    """The mask as it is now, so that it cannot outgrow the output; and its true elements."""
+def _frozen_mask(condition: Tensor) -> tuple[Tensor, int]:
+    """The mask as a constant, so that no run can overflow the output, and its count of trues."""
     values = condition.astype(dtypes.BOOL).values()
     return constant(values.view(dtypes.UINT8)), int(np.count_nonzero(values))
 
@@ -170,7 +171,7 @@ def Where(condition: Raw, x: Promoted | None = None, y: Promoted | None = None) 
     _require_both(x, y)
     if x is not None and y is not None:
         return select(condition, x, y)
-    mask, found = _settled(condition)
+    mask, found = _frozen_mask(condition)
     coordinates = empty([found, mask.ndim], dtypes.INT64)
     launch(
         "locate_true",
@@ -243,17 +244,10 @@ _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
 _CLOSE = 1e-5
 
 
-def _magnitude(x: Any) -> Any:
-    size = abs(x)
-    # The lowest integer is its own magnitude, whose bits are right when read as unsigned.
-    return size.reinterpret(dtypes.bits_of(size.dtype)) if size.dtype.kind == "i" else size
-
-
 def _passing(x: Any, y: Any, value: float, mode: Test) -> Any:
     """The mask of `choose`."""
-    are_whole = not dtypes.is_float(x.dtype) and (
-        value % 1 == 0 if y is None else not dtypes.is_float(y.dtype)
-    )
+    y_is_whole = value % 1 == 0 if y is None else not dtypes.is_float(y.dtype)
+    are_whole = y_is_whole and not dtypes.is_float(x.dtype)
     if y is None:
         y = int(value) if are_whole else value
     elif y.size == 1:
@@ -261,13 +255,13 @@ def _passing(x: Any, y: Any, value: float, mode: Test) -> Any:
     if mode in ("close", "not close"):
         close = equals(x, y)
         if not are_whole:
-            close = boolean_or(close, less_equal(_magnitude(x - y), _CLOSE))
+            close = boolean_or(close, less_equal(magnitudes(x - y), _CLOSE))
         return close if mode == "close" else equals(close, False)
     if mode == "inf":
-        return equals(_magnitude(x), inf)
+        return equals(magnitudes(x), inf)
     if mode == "nan":
         return not_equals(x, x)
-    return _COMPARISONS[mode.removeprefix("abs ")](_magnitude(x) if "abs" in mode else x, y)
+    return _COMPARISONS[mode.removeprefix("abs ")](magnitudes(x) if "abs" in mode else x, y)
 
 
 def _choose_gradient(grads: Any, outputs: Any, x: Any, y: Any, *, value: float, mode: Test) -> Any:
@@ -298,7 +292,7 @@ def choose(
     if y is not None:
         message = f"y has shape {y.shape}, but must be a scalar or broadcast to {x.shape}"
         require(y.size == 1 or broadcasts_to(y.shape, x.shape), Status.BAD_SHAPE, message)
-    mask, found = _settled(_passing(x, y, value, mode))
+    mask, found = _frozen_mask(_passing(x, y, value, mode))
     chosen = empty([found], x.dtype)
     _walk("compress", mask, count_true(mask), x=x, y=chosen)
     return chosen, constant(found, dtypes.INT64)

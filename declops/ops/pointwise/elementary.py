@@ -25,7 +25,7 @@ from declops.ops.common.elementwise import (
     backward,
     bounds_for,
     function,
-    on_bits,
+    on_half_bits,
 )
 from declops.ops.common.gradient_rules import no_gradient
 from declops.ops.common.reducing import sum_to_shape
@@ -146,7 +146,7 @@ def abs_(x: Numbers) -> Tensor:
     array([2, 0, 3])
     """
     if is_half(x.dtype):
-        return on_bits("bitwise_and", x, HALF_MAGNITUDE)
+        return on_half_bits("bitwise_and", x, HALF_MAGNITUDE)
     return x if x.dtype.kind == "u" else elementwise("abs", x)
 
 
@@ -180,7 +180,7 @@ def copysign(x: Floats, y: Floats) -> Tensor:
     array([-1.,  2.])
     """
     if is_half(x.dtype):
-        return on_bits("bitwise_or", abs(x), on_bits("bitwise_and", y, HALF_SIGN))
+        return on_half_bits("bitwise_or", abs(x), on_half_bits("bitwise_and", y, HALF_SIGN))
     return elementwise("copysign", x, y)
 
 

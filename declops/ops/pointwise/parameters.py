@@ -18,7 +18,7 @@ from declops.calls.call import on_flag
 from declops.declaration import declare
 from declops.ops.common.checks import check_grad
 from declops.ops.common.gradient_rules import first_element_gradient, masked
-from declops.ops.common.reducing import sum_to_shape
+from declops.ops.common.reducing import kept_shape, sum_to_shape
 from declops.planning import Tensor, as_scalar, elementwise
 from declops.schema import splitting
 from declops.schema.annotations import Floats, IArgs, Numbers, Raw, Setting
@@ -37,7 +37,7 @@ def first_element(x: Tensor, name: str) -> Tensor:
 def _slopes(x: Tensor, alpha: Tensor, shared_axes: tuple[int, ...]) -> Tensor:
     """`alpha` in the shape that broadcasts against `x`."""
     shared = {0, *resolve_axes(shared_axes, x.ndim, repeats=True)}
-    shape = tuple(1 if axis in shared else length for axis, length in enumerate(x.shape))
+    shape = kept_shape(x.shape, shared)
     message = f"alpha has shape {alpha.shape}, but must have as many elements as {shape[1:]}"
     require(alpha.size == math.prod(shape), Status.BAD_SHAPE, message)
     return alpha.reshape(shape)
@@ -179,10 +179,9 @@ def axpy(x: Floats, y: Floats, alpha_input: Raw | None = None, *, alpha: Setting
     >>> ops.axpy([1.0, 2.0], [0.5, 0.5], alpha=10)
     array([10.5, 20.5])
     """
-    factor = (
-        as_scalar(alpha_input, "alpha_input").astype(x.dtype) if alpha_input is not None else alpha
-    )
-    return elementwise("axpy", x, y, factor)
+    if alpha_input is not None:
+        return elementwise("axpy", x, y, as_scalar(alpha_input, "alpha_input").astype(x.dtype))
+    return elementwise("axpy", x, y, alpha)
 
 
 def _sgd_gradient(outer: Any, y: Any, parameters: Any, grad: Any, rate: Any, **named: Any) -> Any:

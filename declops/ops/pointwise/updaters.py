@@ -115,9 +115,9 @@ def ada_grad_updater(
     >>> ops.ada_grad_updater([3.0], [16.0], learning_rate=1, epsilon=1)
     ResultSet([array([0.5]), array([25.])])
     """
-    rate, floor = _settings(scalars, learning_rate=learning_rate, epsilon=epsilon)
+    rate, eps = _settings(scalars, learning_rate=learning_rate, epsilon=epsilon)
     squares = _apply("axpy", grad, squares, grad)
-    return _apply("over_root", grad, squares, rate, floor), squares
+    return _apply("over_root", grad, squares, rate, eps), squares
 
 
 @updater("squares")
@@ -136,11 +136,9 @@ def rms_prop_updater(
     >>> ops.rms_prop_updater([4.0], [2.0], learning_rate=1, decay=0.5, epsilon=1)
     ResultSet([array([1.]), array([9.])])
     """
-    rate, kept, floor = _settings(
-        scalars, learning_rate=learning_rate, decay=decay, epsilon=epsilon
-    )
+    rate, kept, eps = _settings(scalars, learning_rate=learning_rate, decay=decay, epsilon=epsilon)
     squares = _running_square(squares, grad, kept)
-    return _apply("over_root", grad, squares, rate, floor), squares
+    return _apply("over_root", grad, squares, rate, eps), squares
 
 
 @updater("squares", "deltas")
@@ -160,9 +158,10 @@ def ada_delta_updater(
     >>> ops.ada_delta_updater([4.0], [16.0], [1.0], decay=0.5, epsilon=0)
     ResultSet([array([1.]), array([16.]), array([1.])])
     """
-    kept, floor = _settings(scalars, decay=decay, epsilon=epsilon)
-    squares, floor = _running_square(squares, grad, kept), floor.astype(grad.dtype)
-    update = grad * sqrt(deltas + floor) / sqrt(squares + floor)
+    kept, eps = _settings(scalars, decay=decay, epsilon=epsilon)
+    squares = _running_square(squares, grad, kept)
+    eps = eps.astype(grad.dtype)
+    update = grad * sqrt(deltas + eps) / sqrt(squares + eps)
     return update, squares, _running_square(deltas, update, kept)
 
 
@@ -211,10 +210,8 @@ def adam_updater(
     ResultSet([array([0.1]), array([4.]), array([2.])])
     """
     adam = _Adam.read(scalars, learning_rate, beta1, beta2, epsilon, iteration)
-    squares, mean = (
-        _running_square(squares, grad, adam.beta2),
-        _running_mean(mean, grad, adam.beta1),
-    )
+    squares = _running_square(squares, grad, adam.beta2)
+    mean = _running_mean(mean, grad, adam.beta1)
     return adam.update(mean, squares), squares, mean
 
 
@@ -239,10 +236,8 @@ def ams_grad_updater(
     array([0.05])
     """
     adam = _Adam.read(scalars, learning_rate, beta1, beta2, epsilon, iteration)
-    squares, mean = (
-        _running_square(squares, grad, adam.beta2),
-        _running_mean(mean, grad, adam.beta1),
-    )
+    squares = _running_square(squares, grad, adam.beta2)
+    mean = _running_mean(mean, grad, adam.beta1)
     peak = maximum(peak, squares)
     return adam.update(mean, peak), squares, mean, peak
 
@@ -294,10 +289,8 @@ def nadam_updater(
     ResultSet([array([0.3]), array([4.]), array([2.])])
     """
     adam = _Adam.read(scalars, learning_rate, beta1, beta2, epsilon, iteration)
-    squares, mean = (
-        _running_square(squares, grad, adam.beta2),
-        _running_mean(mean, grad, adam.beta1),
-    )
+    squares = _running_square(squares, grad, adam.beta2)
+    mean = _running_mean(mean, grad, adam.beta1)
     ahead = _running_mean(mean, grad, adam.beta1)
     return _apply("over_root", ahead, squares, adam.corrected_rate, adam.epsilon), squares, mean
 

@@ -16,7 +16,13 @@ from declops.base.layouts import Shape, broadcast_shapes
 from declops.declaration import declare
 from declops.ops.common.checks import check_min_rank, check_shape
 from declops.ops.common.moving import whole
-from declops.ops.common.reducing import moments_over, reduced_axes, sum_to_shape
+from declops.ops.common.reducing import (
+    group_size,
+    kept_shape,
+    moments_over,
+    reduced_axes,
+    sum_to_shape,
+)
 from declops.planning import Tensor, elementwise, empty, full, launch
 from declops.schema import splitting
 from declops.schema.annotations import I_ARG, Flag, Floats, IArgs, TArg
@@ -67,7 +73,9 @@ def _standardise(x: Tensor, centre: Tensor, factor: Tensor, offset: Tensor) -> T
     return y
 
 
-def _places(count: int, apply_scale: bool | None, apply_offset: bool | None) -> tuple[bool, bool]:
+def _resolve_flags(
+    count: int, apply_scale: bool | None, apply_offset: bool | None
+) -> tuple[bool, bool]:
     """Whether scale and offset are among `count` inputs. A flag not given is on if one is left."""
     has_scale = count > 0 if apply_scale is None else apply_scale
     return has_scale, count > has_scale if apply_offset is None else apply_offset
@@ -79,7 +87,7 @@ def _scale_and_offset(
     if apply_scale is None and given[0] is None:  # offset alone, by name
         return None, given[1] if apply_offset is not False else None
     present = [each for each in given if each is not None]
-    has_scale, has_offset = _places(len(present), apply_scale, apply_offset)
+    has_scale, has_offset = _resolve_flags(len(present), apply_scale, apply_offset)
     wanted = has_scale + has_offset
     message = f"the flags ask for {wanted} inputs after variance, but {len(present)} came"
     require(len(present) >= wanted, Status.BAD_INPUT, message)
@@ -91,16 +99,15 @@ def _batchnorm_gradient(grad: Any, y: Any, *inputs: Any, **arguments: Any) -> An
     if inputs[3] is None and flags[0] is None:
         flags = False, flags[1]
     given = [k for k, each in enumerate(inputs) if each is not None]
-    has_scale, has_offset = _places(len(given) - 3, *flags)
+    has_scale, has_offset = _resolve_flags(len(given) - 3, *flags)
     used = given[: 3 + has_scale + has_offset]
     arguments |= {"apply_scale": has_scale, "apply_offset": has_offset}
-    found = dict(
-        zip(used, batchnorm_bp(*[inputs[k] for k in used], grad, **arguments), strict=True)
-    )
+    gradients = batchnorm_bp(*[inputs[k] for k in used], grad, **arguments)
+    found = dict(zip(used, gradients, strict=True))
     return [found.get(k) for k in range(len(inputs))]
 
 
-def _along(parameter: Tensor, x: Tensor, axis: Shape | None) -> Tensor:
+def _aligned(parameter: Tensor, x: Tensor, axis: Shape | None) -> Tensor:
     """A parameter that has the lengths of some axes of `x`, in the shape that broadcasts."""
     if axis is None:
         return parameter
@@ -144,9 +151,9 @@ def batchnorm(
     >>> ops.batchnorm([1.0, 5.0], 3.0, 4.0, 10.0, epsilon=0)
     array([-10.,  10.])
     """
-    given = [each if each is None else _along(each, x, axis) for each in (scale, offset)]
+    given = [each if each is None else _aligned(each, x, axis) for each in (scale, offset)]
     scale, offset = _scale_and_offset(given, apply_scale, apply_offset)
-    mean, variance = _along(mean, x, axis), _along(variance, x, axis)
+    mean, variance = _aligned(mean, x, axis), _aligned(variance, x, axis)
     factor = elementwise("over_deviation", 1 if scale is None else scale, variance, epsilon)
     return _standardise(x, mean, factor, full((), 0, x.dtype) if offset is None else offset)
 
@@ -175,18 +182,18 @@ def batchnorm_bp(
     [0.5, -0.5, -0.125]
     """
     if axis is not None:
-        along = [each for each in (mean, variance, scale, offset) if each is not None]
-        grad_x, *found = batchnorm_bp(
-            x, *[_along(each, x, axis) for each in along], grad, **arguments
-        )
-        return [grad_x, *(g.reshape(each.shape) for g, each in zip(found, along, strict=True))]
+        # An absent scale keeps its place, or the offset would be taken for it.
+        inputs = mean, variance, scale, offset
+        aligned = [None if each is None else _aligned(each, x, axis) for each in inputs]
+        grad_x, *found = batchnorm_bp(x, *aligned, grad, **arguments)
+        shapes = [each.shape for each in inputs if each is not None]
+        return [grad_x, *(g.reshape(shape) for g, shape in zip(found, shapes, strict=True))]
     given, epsilon = [scale, offset], arguments["epsilon"]
     scale, offset = _scale_and_offset(given, arguments["apply_scale"], arguments["apply_offset"])
     parameters = [each for each in (mean, variance, scale, offset) if each is not None]
+    uses_all = len(parameters) == 2 + sum(each is not None for each in given)
     message = "an input came that the flags apply_scale and apply_offset do not ask for"
-    require(
-        len(parameters) == 2 + sum(each is not None for each in given), Status.BAD_INPUT, message
-    )
+    require(uses_all, Status.BAD_INPUT, message)
     shared = broadcast_shapes(*[each.shape for each in parameters])
     grad = grad.broadcast_to(broadcast_shapes(x.shape, shared, grad.shape))
 
@@ -215,7 +222,7 @@ def _around_channels(shape: Shape, channels_last: bool) -> tuple[Shape, Shape]:
     """The axes other than the channels', and the shape in which a channel vector broadcasts."""
     channel_axis = len(shape) - 1 if channels_last else 1
     others = tuple(a for a in range(len(shape)) if a != channel_axis)
-    return others, tuple(1 if a in others else length for a, length in enumerate(shape))
+    return others, kept_shape(shape, others)
 
 
 @declare(outputs=["grad_x", "grad_scale", "grad_offset"], traits=Trait.INTERNAL)
@@ -232,15 +239,14 @@ def fused_batch_norm_bp(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Those of `fused_batch_norm`. They go by way of the standardised x, and not of the variance,
     which need not fit the type."""
-    found, count = moments_over(x, axis), prod(x.shape[a] for a in axis)
+    found, count = moments_over(x, axis), group_size(x.shape, axis)
     reciprocal = elementwise("over_found_deviation", 1, found.squares, found.scale, count, epsilon)
     standard = _standardise(x, found.centre, reciprocal, -found.distance * reciprocal)
     grad_scale, grad_offset = (sum_to_shape(each, scale.shape) for each in (grad * standard, grad))
     factor, zero = scale * reciprocal, full((), 0, x.dtype)
     slope = grad_variance / reciprocal / (max(count - 1, 1) / 2) - factor * (grad_scale / count)
-    through_moments = _standardise(
-        standard, zero, slope, (grad_mean - factor * grad_offset) / count
-    )
+    intercept = (grad_mean - factor * grad_offset) / count
+    through_moments = _standardise(standard, zero, slope, intercept)
     return elementwise("axpy", grad, through_moments, factor), grad_scale, grad_offset
 
 
@@ -324,7 +330,7 @@ def fused_batch_norm(
             x, mean.reshape(shape), variance.reshape(shape), scale, offset, epsilon=epsilon
         )
         return y, full(channels, 0, x.dtype), full(channels, 0, x.dtype)
-    found, count = moments_over(x, axes), prod(x.shape[a] for a in axes)
+    found, count = moments_over(x, axes), group_size(x.shape, axes)
     factor = elementwise("over_found_deviation", scale, found.squares, found.scale, count, epsilon)
     y = _standardise(x, found.centre, factor, offset - found.distance * factor)
     return y, found.mean.reshape(channels), found.variance(max(count - 1, 1)).reshape(channels)

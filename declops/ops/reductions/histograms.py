@@ -25,9 +25,8 @@ _PIECE = 1 << 15  # values; fewer are not worth a histogram of their own
 
 def count_bins(bins: Tensor, length: int, weights: Tensor | None = None) -> Tensor:
     """In int64 or float64. No bin is negative, and those from `length` on are dropped."""
-    working = (
-        dtypes.FLOAT64 if weights is not None and dtypes.is_float(weights.dtype) else dtypes.INT64
-    )
+    has_float_weights = weights is not None and dtypes.is_float(weights.dtype)
+    working = dtypes.FLOAT64 if has_float_weights else dtypes.INT64
     bins = bins if bins.dtype.kind in "iu" else bins.astype(dtypes.INT64)
     piece = max(_PIECE, 16 * length)
     histograms = empty((max(-(-bins.size // piece), 1), length), working)
@@ -70,9 +69,9 @@ def _weights_gradient(grad: Any, y: Any, values: Any, weights: Any, **arguments:
 
 def _without_weights(raw: RawCall) -> RawCall:
     """Of three inputs, the last two are the lengths."""
-    return (
-        raw._replace(inputs=[raw.inputs[0], None, *raw.inputs[1:]]) if len(raw.inputs) == 3 else raw
-    )
+    if len(raw.inputs) != 3:
+        return raw
+    return raw._replace(inputs=[raw.inputs[0], None, *raw.inputs[1:]])
 
 
 @declare(

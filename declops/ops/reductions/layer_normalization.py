@@ -73,12 +73,11 @@ def _by_channel(
     name: str, given: Tensor | None, default: float, x: Tensor, channels_first: bool
 ) -> Tensor:
     axis = resolve_axis(1 if channels_first else -1, x.ndim)
-    return _layer_parameter(name, given, default, x, (axis,)).reshape(
-        x.shape[axis], *[1] * (x.ndim - 1 - axis)
-    )
+    vector = _layer_parameter(name, given, default, x, (axis,))
+    return vector.reshape(x.shape[axis], *[1] * (x.ndim - 1 - axis))
 
 
-def _normalised(x: Tensor, axis: Shape, epsilon: float) -> Tensor:
+def _z_scores(x: Tensor, axis: Shape, epsilon: float) -> Tensor:
     return layer_norm(x, axis=axis, epsilon=epsilon) if epsilon else standardize(x, axis=axis)
 
 
@@ -122,7 +121,7 @@ def layer_norm(
            [  1.,  99.]])
     """
     if channels_first is not None:
-        scaled = _normalised(x, axis, epsilon) * _by_channel("scale", scale, 1, x, channels_first)
+        scaled = _z_scores(x, axis, epsilon) * _by_channel("scale", scale, 1, x, channels_first)
         return scaled + _by_channel("offset", offset, 0, x, channels_first)
     return _normalise(x, scale, offset, axis, epsilon, centres=True)
 
@@ -136,7 +135,7 @@ def _by_rows_summed(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any
 def _gradients_by_channel(
     x: Tensor, scale: Tensor | None, grad: Tensor, axis: Shape, epsilon: float, channels_first: bool
 ) -> list[Tensor]:
-    factor, z = _by_channel("scale", scale, 1, x, channels_first), _normalised(x, axis, epsilon)
+    factor, z = _by_channel("scale", scale, 1, x, channels_first), _z_scores(x, axis, epsilon)
     if epsilon:
         grad_x = layer_norm_bp(x, grad * factor, axis=axis, epsilon=epsilon)[0]
     else:
@@ -197,11 +196,10 @@ def layer_norm_bp(
     """
     check_grad(grad, x)
     operands = x, scale, grad.broadcast_to(x.shape), axis, epsilon
-    grad_x, grad_scale, grad_offset = (
-        _gradients(*operands)
-        if channels_first is None
-        else _gradients_by_channel(*operands, channels_first)
-    )
+    if channels_first is None:
+        grad_x, grad_scale, grad_offset = _gradients(*operands)
+    else:
+        grad_x, grad_scale, grad_offset = _gradients_by_channel(*operands, channels_first)
     if offset is not None:
         check_shape(offset, grad_offset.shape, "offset")
     return grad_x, None if scale is None else grad_scale, None if offset is None else grad_offset

@@ -181,11 +181,10 @@ def _p_norm(x: Tensor, axes: Shape, p: float) -> Tensor:
     if abs(p) < 1 and x.dtype != dtypes.FLOAT64:  # the root magnifies the sum's rounding error
         return _p_norm(x.astype(dtypes.FLOAT64), axes, p).astype(x.dtype)
     # In units of the element that dominates the sum, no power exceeds 1.
-    unit = (
-        reduce_over(Reducer.NORM_MAX, x, axes)
-        if p > 0
-        else reduce_over(Reducer.MINIMUM, abs(x), axes)
-    )
+    if p > 0:
+        unit = reduce_over(Reducer.NORM_MAX, x, axes)
+    else:
+        unit = reduce_over(Reducer.MINIMUM, abs(x), axes)
     if p == -math.inf:
         return unit
     powers = elementwise("power", elementwise("in_units", x, unit), p, cost=_POWER_COST)

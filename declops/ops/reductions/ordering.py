@@ -18,7 +18,9 @@ from declops.base.layouts import Shape, round_up
 from declops.declaration import declare
 from declops.ops.common import partials
 from declops.ops.common.checks import as_index_type, check_min_rank, check_shape
-from declops.ops.common.reducing import dropped, group_size, reduced_axes, require_members
+from declops.ops.common.elementwise import magnitudes
+from declops.ops.common.moving import Count
+from declops.ops.common.reducing import ALL_AXES, dropped, group_size, reduced_axes, require_members
 from declops.ops.common.slices import slices_over
 from declops.ops.reductions.reductions import (
     Axes,
@@ -33,7 +35,6 @@ from declops.schema import splitting
 from declops.schema.annotations import (
     AS_INPUT,
     B_ARG,
-    I_ARG,
     T_ARG,
     BArg,
     DArg,
@@ -47,11 +48,9 @@ from declops.schema.annotations import (
 from declops.schema.splitting import Piece, Shapes, Split
 from declops.validators import on, validate_input_2d, validate_input_dimensions
 
-Count = Annotated[int, I_ARG, Range(0)]
 Percent = Annotated[float, T_ARG, Range(0, 100)]
 Interpolation = Annotated[Literal["lower", "higher", "nearest"], T_ARG]
 
-_EVERY_AXIS = ((1 << 31) - 1,)  # libnd4j's way to say so
 _ROW_PIECE = 1 << 13  # elements, which the second look at a piece finds in the cache
 _COLUMN_PIECE = 127  # rows, whose numbers must fit a lane of any type
 
@@ -65,9 +64,8 @@ def _find_extremes(
     *,
     largest: bool,
 ) -> Tensor:
-    over = listed_axes(
-        axis_input if axis is None else None, None if axis == _EVERY_AXIS else axis, x.ndim
-    )
+    listed = axis_input if axis is None else None
+    over = listed_axes(listed, None if axis == ALL_AXES else axis, x.ndim)
     require_members(x, over)
     groups = slices_over(x, over)
     winners = groups.collapse(x.astype(dtypes.widened(x.dtype)))
@@ -97,7 +95,7 @@ def _find_extremes(
 
 
 def _searched_axes(arguments: Mapping[str, Any]) -> Shape | None:
-    return None if arguments["axis"] == _EVERY_AXIS else arguments["axis"]
+    return None if arguments["axis"] == ALL_AXES else arguments["axis"]
 
 
 def _leader(piece: Piece) -> list[partials.Leader]:
@@ -106,9 +104,8 @@ def _leader(piece: Piece) -> list[partials.Leader]:
 
 def _by_searched_groups(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
     combine = _leader if arguments["dtype"] == dtypes.INT64 else None
-    return by_groups(combine, has_axis_input=True)(
-        inputs, outputs, {"axis": _searched_axes(arguments)}
-    )
+    rule = by_groups(combine, has_axis_input=True)
+    return rule(inputs, outputs, {"axis": _searched_axes(arguments)})
 
 
 @declare(outputs=["indices"], split=_by_searched_groups)
@@ -152,11 +149,6 @@ def argmin(
     return _find_extremes(x, axis_input, axis, keepdims, dtype, largest=False)
 
 
-def _magnitudes(x: Tensor) -> Tensor:
-    """That of the lowest integer fits only the unsigned type."""
-    return abs(x).reinterpret(dtypes.bits_of(x.dtype)) if x.dtype.kind == "i" else abs(x)
-
-
 @declare(outputs=["indices"], kernel="composite", split=by_groups())
 def argamax(
     x: Numbers, *, axis: ReducedAxes = None, keepdims: BArg = False, dtype: DArg = dtypes.INT64
@@ -166,7 +158,7 @@ def argamax(
     >>> ops.argamax([3, -7, 5])
     array(1)
     """
-    return argmax(_magnitudes(x), axis=axis, keepdims=keepdims, dtype=dtype)
+    return argmax(magnitudes(x), axis=axis, keepdims=keepdims, dtype=dtype)
 
 
 @declare(outputs=["indices"], kernel="composite", split=by_groups())
@@ -178,13 +170,16 @@ def argamin(
     >>> ops.argamin([3, -7, 5])
     array(0)
     """
-    return argmin(_magnitudes(x), axis=axis, keepdims=keepdims, dtype=dtype)
+    return argmin(magnitudes(x), axis=axis, keepdims=keepdims, dtype=dtype)
 
 
 def selectable(x: Tensor) -> Tensor:
     """`x` in a type that the selecting kernels are built for, and that holds it exactly."""
-    wider = "float32" if dtypes.is_half(x.dtype) else "int64" if x.dtype == "uint32" else "int32"
-    return x.astype(dtypes.as_dtype(wider)) if x.dtype.itemsize < 4 or x.dtype == "uint32" else x
+    if dtypes.is_half(x.dtype):
+        return x.astype(dtypes.FLOAT32)
+    if x.dtype == "uint32":
+        return x.astype(dtypes.INT64)
+    return x.astype(dtypes.INT32) if x.dtype.itemsize < 4 else x
 
 
 def room_for(length: int) -> int:

@@ -26,6 +26,7 @@ from declops.base.layouts import Shape
 from declops.declaration import declare
 from declops.ops.common import partials
 from declops.ops.common.checks import check_min_rank
+from declops.ops.common.moving import main_diagonal
 from declops.ops.common.multiplying import product_over
 from declops.ops.common.reducing import (
     Reducer,
@@ -56,9 +57,8 @@ def by_groups(combine: Combine | None = None, *, has_axis_input: bool = False) -
         x, axis = inputs[0] or (), arguments["axis"]
         is_listed = has_axis_input and inputs[1] is not None  # and unknown here, so nothing is cut
         axes = reduced_axes(None if is_listed else axis, len(x))
-        every = tuple(
-            a if (combine and not is_listed) or a not in axes else None for a in range(len(x))
-        )
+        cuts_groups = combine is not None and not is_listed
+        every = tuple(a if cuts_groups or a not in axes else None for a in range(len(x)))
         kept = tuple(a for a in range(len(x)) if a not in axes)
 
         def labels(shape: Shape | None) -> Labels | None:
@@ -139,9 +139,8 @@ def reduce_mean(x: Floats, *, axis: ReducedAxes = None, keepdims: KeepDims = Fal
            [35. ]])
     """
     axes = reduced_axes(axis, x.ndim)
-    return dropped(
-        reduce_over(Reducer.SUM, x, axes, divisor=group_size(x.shape, axes)), axes, keepdims
-    )
+    mean = reduce_over(Reducer.SUM, x, axes, divisor=group_size(x.shape, axes))
+    return dropped(mean, axes, keepdims)
 
 
 @reduction_gradient()
@@ -279,9 +278,8 @@ def reduce_dot_bp(
 def _truth(how: Reducer, x: Tensor, axis: Shape | None, keepdims: bool) -> Tensor:
     axes = reduced_axes(axis, x.ndim)
     if x.size == 0:
-        return dropped(
-            full(kept_shape(x.shape, axes), how == Reducer.MINIMUM, BOOL), axes, keepdims
-        )
+        of_nothing = full(kept_shape(x.shape, axes), how == Reducer.MINIMUM, BOOL)
+        return dropped(of_nothing, axes, keepdims)
     return reduced(how, x.astype(BOOL).reinterpret(UINT8), axes, keepdims).astype(BOOL)
 
 
@@ -321,5 +319,4 @@ def trace(x: Promoted) -> Tensor:
     array(51)
     """
     check_min_rank(x, 2)
-    shape, strides = (*x.shape[:-2], min(x.shape[-2:])), (*x.strides[:-2], sum(x.strides[-2:]))
-    return reduced(Reducer.SUM, x.restrided(shape, strides), (-1,), keepdims=False)
+    return reduced(Reducer.SUM, main_diagonal(x), (-1,), keepdims=False)

@@ -57,9 +57,8 @@ def _scan_lines(x: Tensor, slices: Slices, **options: bool) -> Tensor:
     pieces, starts = slices.length // _PIECE, None
     if may_regroup and are_few and pieces >= _MIN_PIECES:
         starts = empty([pieces], dtypes.FLOAT64)
-    fields: dict[str, Any] = (
-        slices.lengths | options | {"piece": _PIECE if starts is not None else 0}
-    )
+    piece = 0 if starts is None else _PIECE
+    fields: dict[str, Any] = {**slices.lengths, **options, "piece": piece}
     launch("scan", x.dtype, x=x, y=y, starts=starts, **fields, may_overwrite=["x"])
     return y
 

@@ -22,7 +22,6 @@ from declops.ops.common.checks import check_min_rank
 from declops.ops.common.multiplying import product_by_id, product_by_id_bp
 from declops.ops.common.reducing import Reducer, sum_dtype
 from declops.planning import Tensor, as_indices, empty, launch
-from declops.registry import registry
 from declops.schema.annotations import Floats, Promoted, Raw
 from declops.schema.splitting import Shapes, Split, labelled
 
@@ -69,16 +68,16 @@ def _reduce_segments(how: Reducer, x: Tensor, segment_ids: Tensor, *, mean: bool
 
 
 def _for_rows(per_segment: Any, ids: Any) -> Any:
-    return registry["gather"](per_segment, ids.reshape((prod(ids.shape),)), axis=0)
+    return ops.gather(per_segment, ids.reshape((prod(ids.shape),)), axis=0)
 
 
 def _indicator(x: Any, value: Any) -> Any:
     """1 where `x` equals `value` and 0 elsewhere, in the type of `x`."""
-    return registry["equals"](x, value) * registry["ones_as"](x)
+    return ops.equals(x, value) * ops.ones_as(x)
 
 
 def _mean_gradient(grad: Any, y: Any, x: Any, ids: Any) -> Any:
-    return _for_rows(grad / segment_sum(registry["ones_as"](x), ids), ids)
+    return _for_rows(grad / segment_sum(ops.ones_as(x), ids), ids)
 
 
 def _extreme_gradient(grad: Any, y: Any, x: Any, ids: Any) -> Any:

@@ -67,11 +67,9 @@ def along_lines(
         of_nothing = [0, -math.inf] if variant == Variant.LOG_SUM_EXP else [0]
         return [full(results.shape, value, x.dtype) for value in of_nothing]
     bands = _count_bands(lines)
-    columns, note = (
-        round_up(lines.inner, lanes_of(x.dtype)),
-        constants_for("softmax", x.dtype).NOTE_BYTES,
-    )
-    notes = empty([lines.outer, bands, columns, note], dtypes.UINT8)
+    columns = round_up(lines.inner, lanes_of(x.dtype))
+    note_bytes = constants_for("softmax", x.dtype).NOTE_BYTES
+    notes = empty([lines.outer, bands, columns, note_bytes], dtypes.UINT8)
     y = empty([1 + (variant == Variant.LOG_SUM_EXP), *results.lengths.values()], x.dtype)
     launch(
         "softmax",

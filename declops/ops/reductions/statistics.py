@@ -15,6 +15,7 @@ from declops.base.errors import Status, require
 from declops.base.layouts import Shape, broadcasts_to
 from declops.declaration import declare
 from declops.ops.common import partials
+from declops.ops.common.gradient_rules import no_gradient
 from declops.ops.common.reducing import (
     Reducer,
     dropped,
@@ -37,7 +38,6 @@ from declops.ops.reductions.reductions import (
     reduction_gradient,
 )
 from declops.planning import Tensor, elementwise, full
-from declops.registry import registry
 from declops.schema import splitting
 from declops.schema.annotations import (
     AS_INPUT,
@@ -279,7 +279,7 @@ def _normalize_gradient(
     n = counts.reshape(()) if is_single else counts
     grad_mean, grad_variance = grads
     grad_sums, grad_squares = (grad_mean - 2 * grad_variance * sums / n) / n, grad_variance / n
-    grad_n = registry["tile_to_shape_bp"](n, -(grad_sums * sums + grad_squares * squares) / n)
+    grad_n = ops.tile_to_shape_bp(n, -(grad_sums * sums + grad_squares * squares) / n)
     return grad_n.reshape(counts.shape), grad_sums, grad_squares
 
 
@@ -311,7 +311,7 @@ def normalize_moments(
     return mean + shift, squares / counts - mean * mean
 
 
-@declare(kernel="composite", gradient=lambda grad, y, x: None, split=over_all(partials.mean))
+@declare(kernel="composite", gradient=no_gradient, split=over_all(partials.mean))
 def zero_fraction(x: Promoted) -> Tensor:
     """The share of the elements of a whole array that are 0 or false; NaN if there are none.
 

@@ -171,3 +171,8 @@ def test_many_arrays_are_promoted_and_refused_as_few_are(join):
 
 def test_the_layers_of_a_long_vector_are_arrays():
     assert {(type(x), x.shape) for x in ops.unstack(np.arange(50))} == {(np.ndarray, ())}
+
+
+def test_lin_space_has_the_type_of_a_lone_stop_input():
+    y = ops.lin_space(stop_input=np.float64(0.1), start=0, num=3)
+    assert_array_equal(y, np.linspace(0, 0.1, 3), strict=True)

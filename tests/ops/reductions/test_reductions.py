@@ -167,3 +167,11 @@ def test_top_k_agrees_with_a_stable_sort_on_awkward_rows(k):
 def test_refusals(call, message):
     with pytest.raises(OpError, match=message):
         call()
+
+
+def test_batchnorm_bp_along_an_axis_does_not_take_a_lone_offset_for_the_scale(rng):
+    x, grad = rng.normal(size=(2, 4, 3))
+    mean, variance, offset = rng.uniform(1, 2, (3, 3))
+    found = ops.batchnorm_bp(x, mean, variance, offset=offset, grad=grad, axis=1, epsilon=0)
+    assert_allclose(found[0], grad / np.sqrt(variance))
+    assert_allclose(found[3], grad.sum(0))

@@ -8,8 +8,8 @@ import numpy as np
 
 from declops.base import dtypes
 from declops.cli.errors import UsageError
-from declops.cli.reading import read_input
-from declops.cli.writing import aligned, as_json, save
+from declops.cli.reading import parse_words, read_input
+from declops.cli.writing import aligned, print_or_save
 
 if TYPE_CHECKING:
     from declops.onnx import Model
@@ -32,18 +32,20 @@ def _text(name: Any) -> str:
     return name if isinstance(name, str) and name.isprintable() else repr(name)
 
 
+def _port_row(port: Any) -> list[str]:
+    shape = ", ".join("?" if length is None else _text(length) for length in port.shape)
+    return [_text(port.name), port.type, f"[{shape}]"]
+
+
 def describe(path: str) -> None:
-    model, sections = _load(path), []
-    for title, ports in ("Inputs", model.get_inputs()), ("Outputs", model.get_outputs()):
-        shapes = [", ".join("?" if n is None else _text(n) for n in port.shape) for port in ports]
-        pairs = zip(ports, shapes, strict=True)
-        sections.append(
-            (title, [[_text(port.name), port.type, f"[{shape}]"] for port, shape in pairs])
-        )
-    sections.append(
-        ("Operators", [[name, str(count)] for name, count in model._operators.most_common()])
-    )
-    print("\n\n".join("\n    ".join([f"{title}:", *aligned(rows)]) for title, rows in sections))
+    model = _load(path)
+    sections = {
+        "Inputs": list(map(_port_row, model.get_inputs())),
+        "Outputs": list(map(_port_row, model.get_outputs())),
+        "Operators": [[name, str(count)] for name, count in model._operators.most_common()],
+    }
+    blocks = ["\n    ".join([f"{title}:", *aligned(rows)]) for title, rows in sections.items()]
+    print("\n\n".join(blocks))
 
 
 def _in_type(value: Any, name: str, dtype: dtypes.DType) -> Any:
@@ -60,34 +62,14 @@ def _in_type(value: Any, name: str, dtype: dtypes.DType) -> Any:
 
 
 def run(path: str, words: Sequence[str]) -> None:
-    model, pending = _load(path), list(words)
-    types = {
-        port.name: dtype for port, dtype in zip(model.get_inputs(), model._dtypes, strict=True)
-    }
-    positional, named, paths = [], {}, []
-    while pending:
-        if not (word := pending.pop(0)).startswith("--"):
-            positional.append(word)
-            continue
-        name, _, value = word[2:].partition("=")
-        if not (value or pending):
-            raise UsageError(f"{word} needs a value")
-        if name == "out":
-            paths.append(Path(value or pending.pop(0)))
-        elif name in named:
-            raise UsageError(f"--{name} is given twice")
-        else:
-            named[name if name in types else name.replace("-", "_")] = value or pending.pop(0)
+    model = _load(path)
+    names = [port.name for port in model.get_inputs()]
+    types = dict(zip(names, model._dtypes, strict=True))
+    positional, options, paths = parse_words(words, verbatim=names)
 
     def read(name: str, word: str) -> Any:
         return _in_type(read_input(word), name, types[name]) if name in types else word
 
-    names = [*types, *[""] * len(positional)]
-    results = model(
-        *map(read, names, positional), **{k: read(k, word) for k, word in named.items()}
-    )
-    if paths:
-        save([*results.values()], paths)
-        return
-    for result in results.values():
-        print(as_json(result))
+    inputs = [*map(read, names, positional), *positional[len(names) :]]  # it refuses a surplus
+    named = {name: read(name, word) for name, word in options.items()}
+    print_or_save([*model(*inputs, **named).values()], paths)

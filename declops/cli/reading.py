@@ -1,4 +1,4 @@
-"""Reading arrays from the command line's words, and from the files that they name."""
+"""Reading the command line's words, and the arrays in them or in the files that they name."""
 
 import ast
 import contextlib
@@ -11,7 +11,7 @@ import re
 import sys
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -21,7 +21,8 @@ import numpy as np
 from declops.base.dtypes import Array
 from declops.cli.errors import UsageError, note
 
-_BINARY_SUFFIXES, _BINARY_MAGIC = (".npy", ".npz"), (np.lib.format.MAGIC_PREFIX, b"PK")
+_ZIP_MAGIC = b"PK\3\4", b"PK\5\6"  # the second is an empty archive's
+_BINARY_SUFFIXES, _BINARY_MAGIC = (".npy", ".npz"), (np.lib.format.MAGIC_PREFIX, *_ZIP_MAGIC)
 _SUFFIXES = (*_BINARY_SUFFIXES, ".json", ".csv", ".tsv", ".txt")
 _CONSTANTS = {"nan": math.nan, "inf": math.inf, "infinity": math.inf, "true": True, "false": False}
 # Words that stand for a value, and so make no header.
@@ -29,6 +30,38 @@ _VALUE_WORDS = {*_CONSTANTS, "na", "n/a", "null", "none"}
 _GAP = re.compile(r"(?<=[^\s\[(])\s+(?=[^\s\])])")  # between two elements that NumPy printed
 
 _COMMENT = re.compile(r"#(?![A-Z]+[/!?]).*")  # but not a spreadsheet's #N/A or #REF!
+
+
+def parse_words(
+    words: Sequence[str], *, flags: Container[str] = (), verbatim: Container[str] = ()
+) -> tuple[list[str], dict[str, str], list[Path]]:
+    """The positional words, the options' values by name, and the files of `--out`.
+
+    `flags` need no value. A dash in a name stands for an underscore, except in those of `verbatim`.
+    """
+    positional, named, paths, pending = [], {}, [], list(words)
+    while pending:
+        word = pending.pop(0)
+        if not word.startswith("--"):
+            positional.append(word)
+            continue
+        option, _, value = word.partition("=")
+        name = option[2:] if option[2:] in verbatim else option[2:].replace("-", "_")
+        if not value:
+            following = pending[0] if pending and not pending[0].startswith("--") else None
+            if name in flags and str(following).lower() not in ("0", "1", "true", "false"):
+                value = "true"
+            elif following is None:
+                raise UsageError(f"{option} needs a value")
+            else:
+                value = pending.pop(0)
+        if name == "out":
+            paths.append(Path(value))
+        elif name in named:
+            raise UsageError(f"{option} is given twice")
+        else:
+            named[name] = value
+    return positional, named, paths
 
 
 class _Constants(ast.NodeTransformer):
@@ -84,7 +117,7 @@ def _read_file(data: bytes, name: str) -> Any:
 
 def _read_binary(data: bytes, name: str) -> Array:
     try:
-        if not data.startswith(b"PK"):
+        if not data.startswith(_ZIP_MAGIC):
             return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
         with np.load(io.BytesIO(data), allow_pickle=False) as archive:
             if len(archive) != 1:
@@ -103,11 +136,9 @@ def _read_binary(data: bytes, name: str) -> Array:
 
 
 def _cells(line: str, delimiter: str | None) -> list[str]:
-    return (
-        [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter))]
-        if delimiter
-        else line.split()
-    )
+    if not delimiter:
+        return line.split()
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter))]
 
 
 def _is_header(cells: Sequence[str]) -> bool:

@@ -16,44 +16,12 @@ An input is numbers, as JSON or as NumPy prints them; or a .npy, .npz, .json, .c
 """
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
 
 from declops.cli import models
 from declops.cli.browsing import show_doc
 from declops.cli.errors import UsageError, find_op
-from declops.cli.reading import read_input, read_literal
-from declops.cli.writing import as_json, save
-from declops.op import Op
-
-
-def _parse(op: Op[Any], words: Sequence[str]) -> tuple[list[Any], dict[str, Any], list[Path]]:
-    flags = {each.name for each in op.descriptor.arguments if each.type.startswith("bool")}
-    inputs, named, paths, pending = [], {}, [], list(words)
-    while pending:
-        word = pending.pop(0)
-        if not word.startswith("--"):
-            inputs.append(read_input(word))
-            continue
-        option, _, value = word.partition("=")
-        name = option[2:].replace("-", "_")
-        if not value:
-            following = pending[0] if pending and not pending[0].startswith("--") else None
-            if name in flags and str(following).lower() not in ("0", "1", "true", "false"):
-                value = "true"
-            elif following is None:
-                raise UsageError(f"{option} needs a value")
-            else:
-                value = pending.pop(0)
-        if name == "out":
-            paths.append(Path(value))
-        elif name in named:
-            raise UsageError(f"{option} is given twice")
-        elif name in ("self", "inputs", "outputs", "inplace"):  # parameters of `execute` itself
-            raise UsageError(f"there is no {option}")
-        else:
-            named[name] = read_input(value) if name in op._input_names else read_literal(value)
-    return inputs, named, paths
+from declops.cli.reading import parse_words, read_input, read_literal
+from declops.cli.writing import print_or_save
 
 
 def run(name: str, words: Sequence[str]) -> None:
@@ -65,13 +33,13 @@ def run(name: str, words: Sequence[str]) -> None:
         return
     op = find_op(name)
     if op.descriptor.family in ("list", "logic"):
-        raise UsageError(
-            f"{op.name} works on lists or functions, so it can be run only from Python"
-        )
-    inputs, named, paths = _parse(op, words)
-    results = op.execute(inputs, **named)
-    if paths:
-        save(results, paths)
-        return
-    for result in results:
-        print(as_json(result))
+        message = f"{op.name} works on lists or functions, so it can be run only from Python"
+        raise UsageError(message)
+    flags = {each.name for each in op.descriptor.arguments if each.type.startswith("bool")}
+    positional, options, paths = parse_words(words, flags=flags)
+    named = {}
+    for key, word in options.items():
+        if key in ("self", "inputs", "outputs", "inplace"):  # parameters of `execute` itself
+            raise UsageError(f"there is no --{key}")
+        named[key] = read_input(word) if key in op._input_names else read_literal(word)
+    print_or_save(op.execute(list(map(read_input, positional)), **named), paths)

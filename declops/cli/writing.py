@@ -21,7 +21,7 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def as_json(result: Any) -> str:
+def _as_json(result: Any) -> str:
     return json.dumps(None if result is None else np.asarray(result).tolist())
 
 
@@ -35,12 +35,12 @@ def _write(result: Array, draft: Path, path: Path) -> None:
             table = np.atleast_1d(result.astype(np.uint8) if result.dtype == bool else result)
             np.savetxt(file, table, "%s", _DELIMITERS[suffix])
         elif suffix == ".json":
-            file.write(f"{as_json(result)}\n".encode())
+            file.write(f"{_as_json(result)}\n".encode())
         else:
             (np.savez if suffix == ".npz" else np.save)(file, result)
 
 
-def save(results: Sequence[Any], paths: Sequence[Path]) -> None:
+def _save(results: Sequence[Any], paths: Sequence[Path]) -> None:
     """All are written in full before any takes the place of an existing file."""
     if len({path.resolve() for path in paths}) != len(results) or len(paths) != len(results):
         raise UsageError(
@@ -61,3 +61,11 @@ def save(results: Sequence[Any], paths: Sequence[Path]) -> None:
                     shutil.copymode(path, drafts[path])
         for path, draft in drafts.items():
             draft.replace(path.resolve())
+
+
+def print_or_save(results: Sequence[Any], paths: Sequence[Path]) -> None:
+    if paths:
+        _save(results, paths)
+    else:
+        for result in results:
+            print(_as_json(result))

@@ -7,11 +7,14 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from declops import ops
 from declops.cli import main
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs devices and named pipes")
 
 
 @pytest.fixture
@@ -58,6 +61,7 @@ def test_run_prints_json(declops, line, expected):
         ("t.csv", b"\xef\xbb\xbf1,2.5\r\n-3,4\r\n,\r\n"),
         ("t.csv", b'\xef\xbb\xbfwidth;"h\xf6he, cm"\r\n1;"2.5"\r\n\r\n-3; 4'),
         ("t.csv", b"1,2.5,\n-3,4,\n"),
+        ("t.csv", b"PK,value\n1,2.5\n-3,4\n"),  # as a zip archive starts
         ("t.tsv", b"a\tb\n1\t2.5\n-3\t4\n"),
         ("t.txt", b"# saved by NumPy\n1.0e+00  2.5e+00\n-3 4\n"),
         ("t.txt", b"[[ 1.   2.5]\n [-3.   4. ]]\n"),
@@ -95,7 +99,7 @@ def test_large_whole_numbers_in_a_table_stay_exact(declops):
     assert json.loads(declops("run identity t.csv")) == [2**53 + 1, 1]
 
 
-@pytest.mark.parametrize("word", ["-", "/dev/stdin"])
+@pytest.mark.parametrize("word", ["-", pytest.param("/dev/stdin", marks=posix_only)])
 def test_input_may_come_through_a_pipe(word):
     archive = io.BytesIO()
     np.savez_compressed(archive, only=[-1, 2])
@@ -107,10 +111,22 @@ def test_input_may_come_through_a_pipe(word):
 @pytest.mark.parametrize("name", ["y.csv", "y.tsv", "y.txt", "y.json", "y.npz", "y.npy"])
 def test_an_output_has_the_format_of_its_name_and_keeps_its_mode(declops, name):
     Path(name).touch(0o600)
+    mode = Path(name).stat().st_mode
     declops(f"run identity '[[0.1, 2], [3, -inf]]' --out {name}")
-    assert Path(name).stat().st_mode & 0o777 == 0o600
+    assert Path(name).stat().st_mode == mode
     assert json.loads(declops(f"run identity {name}")) == [[0.1, 2], [3, -np.inf]]
     assert name != "y.csv" or Path(name).read_text() == "0.1,2.0\n3.0,-inf\n"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [("--a-b 1 --a-b 2", "--a-b is given twice"), ("--a-b --out y.npy", "--a-b needs a value")],
+)
+def test_a_models_options_are_checked_as_an_ops_are(declops, options, message):
+    header = '<ir_version: 10, opset_import: ["": 21]>'
+    model = onnx.parser.parse_model(header + "g (float a_b) => (float y) { y = Neg(a_b) }")
+    onnx.save(model, "m.onnx")
+    assert message in declops(f"run m.onnx {options}", status=1)
 
 
 def test_an_alias_is_explained(capsys):
@@ -199,6 +215,7 @@ def test_an_error_is_one_line_and_changes_no_file(declops, line, message):
     assert Path("x.npy").read_bytes() == before
 
 
+@posix_only
 def test_a_pipe_is_not_replaced_by_an_output(declops):
     os.mkfifo("pipe")
     assert "regular file" in declops("run relu x.npy --out pipe", status=1)
@@ -211,9 +228,11 @@ def test_options_cannot_be_abbreviated(declops, line):
         declops(line)
 
 
-def test_the_manual_prints_in_any_encoding(python):
-    program = "from declops.cli import main; main(['doc', 'gru_cell'])"
-    assert "gated recurrent unit" in python(program, PYTHONIOENCODING="ascii").stdout
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252", "utf-8"])
+def test_the_manual_prints_in_any_encoding(encoding):
+    command = [sys.executable, "-m", "declops", "doc", "gru_cell"]
+    page = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": encoding})
+    assert "σ".encode(encoding, "backslashreplace") in page
 
 
 def test_list_filters_by_name_alias_and_topic(declops):
@@ -240,6 +259,8 @@ def test_validate_prints_its_coverage(declops):
 
 def test_docs_writes_what_check_then_accepts_and_removes_only_its_own_pages(declops):
     declops("docs")
+    text = "".join(path.read_bytes().decode("utf-8") for path in Path("docs").rglob("*.*"))
+    assert "σ" in text and "\r" not in text
     Path("docs/ops/gone.md").write_bytes(Path("docs/ops/index.md").read_bytes())
     Path("docs/ops/mine.md").write_text("notes")
     assert "gone.md" in declops("docs --check", status=1)

@@ -53,13 +53,11 @@ def traced_outputs(outputs: Any) -> list[Any]:
 
 def hand_to_outputs(call: Call, raw: RawCall, results: Sequence[Any]) -> list[Any]:
     """`out=` and `inplace=` for a call that was taken over."""
-    targets = requested_outputs(
-        call.descriptor, len(results), call.inputs, raw.outputs, raw.inplace
-    )
-    pairs = [
-        (x, y) for x, y in zip(targets, results, strict=True) if x is not None and y is not None
-    ]
-    for k, (target, result) in enumerate(pairs):
+    count = len(results)
+    targets = requested_outputs(call.descriptor, count, call.inputs, raw.outputs, raw.inplace)
+    pairs = list(zip(targets, results, strict=True))
+    writes = {k: (x, y) for k, (x, y) in enumerate(pairs) if x is not None and y is not None}
+    for k, (target, result) in writes.items():
         message = (
             "out= and inplace= cannot put a traced or lazy result into a plain array, nor anything "
             "into a lazy one; in a compiled function, pass that array as an argument"
@@ -67,9 +65,9 @@ def hand_to_outputs(call: Call, raw: RawCall, results: Sequence[Any]) -> list[An
         require(traced_outputs(target), Status.BAD_OUTPUT, message)
         narrow = _narrow_type(call, call.inputs)
         _check_fit(target, MemoryDesc(result.shape, result.dtype), f"output {k}", narrow)
-    for target, result in pairs:
+    for target, result in writes.values():
         target.__declops_write__(result)
-    return [y if x is None or y is None else x for x, y in zip(targets, results, strict=True)]
+    return [y if x is None or y is None else x for x, y in pairs]
 
 
 def _narrow_type(call: Call, inputs: Sequence[Any]) -> DType | None:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.lib.stride_tricks import as_strided
 from numpy.testing import assert_array_equal
 
+import declops
 from declops import OpError, Status, ops
 
 
@@ -139,3 +140,11 @@ def test_a_switch_in_place_gives_its_data_and_spares_its_condition():
     x, condition = np.array(5.0), np.array(1.0)
     assert ops.Switch(x, condition, inplace=True)[1] is x
     assert (x, condition) == (5, 1)
+
+
+def test_a_traced_output_that_does_not_fit_is_named_by_its_position():
+    def largest(x):
+        return ops.top_k(x, k=1, out=[None, x + 1])
+
+    with pytest.raises(OpError, match="output 1 is float64"):
+        declops.compile(largest)(np.arange(3.0))

@@ -110,7 +110,7 @@ class Op(glue.FastCallable, Generic[_Result]):
         named = {**keywords} if keywords else {}  # the caller may own these
         out, inplace = named.pop("out", None), named.pop("inplace", False)
         rng = named.pop("rng", None)
-        return run_call(self, inputs, (), (), named, out, inplace, rng)
+        return _run_call(self, inputs, (), (), named, out, inplace, rng)
 
     def _present(self, results: Sequence[Any]) -> Any:
         return results[0] if self._returns_one else ResultSet(results)
@@ -144,7 +144,7 @@ class Op(glue.FastCallable, Generic[_Result]):
         named = with_lists(ctx.named, ctx.b_args, ctx.d_args)
         call = ctx.inputs, ctx.t_args, ctx.i_args, named, ctx._supplied, ctx.inplace, ctx.rng
         try:
-            ctx._outputs = ResultSet(run_call(self, *call))
+            ctx._outputs = ResultSet(_run_call(self, *call))
         except OpError as error:
             ctx._outputs = ctx._supplied
             return refuse(ctx, error.status, str(error))
@@ -232,7 +232,7 @@ class Op(glue.FastCallable, Generic[_Result]):
     def _run(self, raw: RawCall) -> Sequence[Any]:
         """The slow path, for any inputs and options."""
         if (plain := adapted(self.descriptor, raw)) is not raw:
-            return run_call(self, *plain[:-1])  # under a key of its own
+            return _run_call(self, *plain[:-1])  # under a key of its own
         call, allocates = self._resolve(raw), raw.outputs is None and not raw.inplace
         if allocates and (made := _run_unplanned(call)) is not None:
             return made
@@ -244,7 +244,7 @@ class Op(glue.FastCallable, Generic[_Result]):
         arrays = on_arrays.inputs
         if allocates and not raw.key and any(map(operator.is_not, call.inputs, arrays)):
             # Now that its inputs are arrays, the call may be on the fast path.
-            return run_call(self, arrays, (), (), call.arguments, None, False, raw.rng)
+            return _run_call(self, arrays, (), (), call.arguments, None, False, raw.rng)
         settings = settings_of(on_arrays)
         plan, operands = find_plan(on_arrays, settings=settings), [*arrays, *settings.values()]
         if allocates:
@@ -265,7 +265,7 @@ def _run_unplanned(call: Call) -> Sequence[Any] | None:
     return None
 
 
-def run_call(op: Op[Any], /, *raw: Any) -> Sequence[Any]:
+def _run_call(op: Op[Any], /, *raw: Any) -> Sequence[Any]:
     """Run a call, given as the fields of a `RawCall` before its key. A repeated one is a look-up,
     an allocation and a run, all in one C call."""
     try:
@@ -298,7 +298,7 @@ def execute_op(
         inputs, t_args, i_args, b_args, d_args = attrs.astuple(inputs, recurse=False)
     if b_args is not _OMITTED or d_args is not _OMITTED:
         named = with_lists(named, b_args, d_args)
-    return ResultSet(run_call(op, inputs, t_args, i_args, named, outputs, inplace, rng))
+    return ResultSet(_run_call(op, inputs, t_args, i_args, named, outputs, inplace, rng))
 
 
 def _look_up(name: str, module: str) -> Op[Any]:

@@ -39,7 +39,8 @@ def is_vector(shape: Shape) -> bool:
 
 def even_block(length: int, limit: int, unit: int) -> int:
     """The size that cuts `length` into the fewest blocks of about `limit`, all about equal."""
-    return round_up(-(-length // -(-length // limit)), unit)
+    blocks = -(-length // limit)
+    return round_up(-(-length // blocks), unit)
 
 
 def round_up(length: int, unit: int) -> int:
@@ -60,9 +61,8 @@ def infer_shape(shape: Shape, old: Shape) -> Shape:
     """A new shape for an array of the `old` one, with its -1 replaced by the length that fits."""
     count, known = math.prod(old), [length for length in shape if length != -1]
     if min(known, default=0) < 0 or len(known) < len(shape) - 1:
-        raise OpError(
-            Status.BAD_PARAMS, f"shape is {shape}; it may have one -1 and no other negative"
-        )
+        message = f"shape is {shape}; it may have one -1 and no other negative"
+        raise OpError(Status.BAD_PARAMS, message)
     product = math.prod(known)
     if len(known) < len(shape):
         if not product or count % product:

@@ -18,10 +18,9 @@ Layout: TypeAlias = str | Shape
 
 
 def as_integers(values: Any, name: str) -> Shape:
+    listed = [values] if isinstance(values, int | np.integer) else values
     try:
-        return tuple(
-            map(operator.index, [values] if isinstance(values, int | np.integer) else values)
-        )
+        return tuple(map(operator.index, listed))
     except TypeError:
         raise OpError(Status.BAD_PARAMS, f"{name} must hold integers, not {values!r}") from None
 
@@ -82,12 +81,8 @@ class MemoryDesc(layouts.Shaped):
     @property
     def _identity(self) -> tuple[Any, ...]:
         """Plain values that equal descriptors share, however their layout was spelt."""
-        return (
-            self.shape,
-            self.dtype.name,
-            self._placement,
-            self._blocking and tuple(self._blocking),
-        )
+        blocking = self._blocking and tuple(self._blocking)
+        return self.shape, self.dtype.name, self._placement, blocking
 
     def with_shape(self, shape: Sequence[int]) -> Self:
         """The same type and layout. Strides without gaps stand for their order of the axes."""

@@ -7,14 +7,14 @@ one key pass the same checks and have the same plan, unless that depends on valu
 has, in place of an entry, the numbers of the leaves whose values are to be added to the key.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from declops.base.arrays import PYTHON_SCALARS
 from declops.base.cache import Cache
-from declops.base.dtypes import DType, is_float, largest
+from declops.base.dtypes import Array, DType, is_float, largest
 from declops.base.errors import OpError
 from declops.base.memory import MemoryDesc
 from declops.base.rng import draw_keys
@@ -57,52 +57,74 @@ def leaf_names(descriptor: OpDescriptor) -> frozenset[str]:
     return frozenset(each.name for each in descriptor.inputs + descriptor._settings)
 
 
+class _Leaves:
+    """A call's `values` in the order of its key, and the numbers of those that play each part."""
+
+    def __init__(self, descriptor: OpDescriptor, raw: RawCall, output_count: int) -> None:
+        self.values: list[Any] = []
+        names = leaf_names(descriptor)
+        positional = list(map(self._add, raw.inputs))
+        self.keywords = {name: self._add(x) for name, x in raw.named.items() if name in names}
+        supplied = None if raw.outputs is None else [*map(self._add, as_sequence(raw.outputs))]
+        self.rng = self._add(raw.rng)
+        self.inputs = inputs = arrange(descriptor, positional, self.keywords)[0]
+        self.outputs = requested_outputs(descriptor, output_count, inputs, supplied, raw.inplace)
+
+    def _add(self, value: Any) -> int | None:
+        self.values.append(value)
+        return None if value is None else len(self.values) - 1
+
+    def at(self, numbers: Sequence[int | None]) -> list[Any]:
+        return [None if k is None else self.values[k] for k in numbers]
+
+
 def remember(op: object, raw: RawCall, call: Call, plan: Plan, *, has_copies: bool) -> None:
     """Note a call that ran on arrays, and that `has_copies` to make into its outputs."""
     assert raw.key
-    descriptor, arrays = call.descriptor, call.inputs
-    declared, settings = {each.name: each for each in descriptor._settings}, settings_of(call)
-    names = leaf_names(descriptor)
-    leaves: list[Any] = []
+    leaves, settings = _Leaves(call.descriptor, raw, len(plan.outputs)), settings_of(call)
+    values, targets = leaves.at(leaves.inputs), leaves.at(leaves.outputs)
+    decisive = _decisive_leaves(leaves, call.descriptor, plan, settings)
+    read = list(map(np.asarray, leaves.at(decisive)))
 
-    def numbered(value: Any) -> int | None:
-        leaves.append(value)
-        return None if value is None else len(leaves) - 1
-
-    positional = list(map(numbered, raw.inputs))
-    keywords = {name: numbered(x) for name, x in raw.named.items() if name in names}
-    supplied = None if raw.outputs is None else [*map(numbered, as_sequence(raw.outputs))]
-    rng = numbered(raw.rng)
-    inputs = arrange(descriptor, positional, keywords)[0]
-    outputs = requested_outputs(descriptor, len(plan.outputs), inputs, supplied, raw.inplace)
-
-    values = [None if k is None else leaves[k] for k in inputs]
-    targets = [leaves[k] for k in outputs if k is not None]
-    # The leaves for whose values alone the plan holds.
-    decisive = [inputs[k] for k in plan.inputs_read]
-    decisive += [k for name, k in keywords.items() if name in declared and name not in settings]
-    read = [np.asarray(leaves[k]) for k in decisive if k is not None]
     is_keyed = sum(x.nbytes for x in read) <= MAX_KEYED_BYTES
     is_fixed = plan.is_reusable and not plan.has_blocks and is_keyed
-    is_direct = not has_copies and all(type(y) is np.ndarray for y in targets)
-    is_plain = all(map(_is_plain, values, arrays)) and (raw.rng is None or plan.seeds)
-    reads = np.array([*(k for k in decisive if k is not None), _END_MARK], np.int64).tobytes()
+    is_direct = not has_copies and all(y is None or type(y) is np.ndarray for y in targets)
+    is_plain = all(map(_is_plain, values, call.inputs)) and (raw.rng is None or plan.seeds)
+    reads = np.array([*decisive, _END_MARK], np.int64).tobytes()
     if not (is_fixed and is_direct and is_plain and all(x.flags.c_contiguous for x in read)):
         _entries.put(raw.key, None, _ENTRY_BYTES + len(raw.key))
     elif read and not raw.key.endswith(reads):
         _entries.put(raw.key, reads, _ENTRY_BYTES + len(raw.key))
-    elif _has_usual_types(descriptor, values, arrays):
-        sources = list(map(_input_source, inputs, values, arrays))
-        for name, value in settings.items():
-            leaf = keywords.get(name)
-            make = value.copy if leaf is None else _setting_maker(declared[name], value.shape)
-            sources.append(OperandSource(leaf, make))
-        if plan.seeds:
-            sources.append(OperandSource(rng, _key_maker(plan.seeds)))
-        sources += map(_output_source, outputs, plan.outputs, plan.allocators)
-        owners = op, plan, set(map(type, leaves))
-        entry = Entry(plan.program.address, (*sources,), len(sources) - len(outputs), owners)
+    elif _has_usual_types(call.descriptor, values, call.inputs):
+        sources = _operand_sources(leaves, call, plan, settings)
+        owners = op, plan, set(map(type, leaves.values))
+        entry = Entry(plan.program.address, sources, len(sources) - len(targets), owners)
         _entries.put(raw.key, entry, _ENTRY_BYTES + len(raw.key) + plan.nbytes)
+
+
+def _decisive_leaves(
+    leaves: _Leaves, descriptor: OpDescriptor, plan: Plan, settings: Mapping[str, Array]
+) -> list[int]:
+    """Those whose values the planner saw, so that the plan holds for no others."""
+    planned_in = {each.name for each in descriptor._settings} - settings.keys()
+    numbers = [leaves.inputs[k] for k in plan.inputs_read]
+    numbers += [k for name, k in leaves.keywords.items() if name in planned_in]
+    return [k for k in numbers if k is not None]
+
+
+def _operand_sources(
+    leaves: _Leaves, call: Call, plan: Plan, settings: Mapping[str, Array]
+) -> tuple[OperandSource, ...]:
+    """In the program's order: the inputs, the settings, the random keys and the outputs."""
+    declared = {each.name: each for each in call.descriptor._settings}
+    sources = list(map(_input_source, leaves.inputs, leaves.at(leaves.inputs), call.inputs))
+    for name, value in settings.items():
+        leaf = leaves.keywords.get(name)
+        make = value.copy if leaf is None else _setting_maker(declared[name], value.shape)
+        sources.append(OperandSource(leaf, make))
+    if plan.seeds:
+        sources.append(OperandSource(leaves.rng, _key_maker(plan.seeds)))
+    return (*sources, *map(_output_source, leaves.outputs, plan.outputs, plan.allocators))
 
 
 def _is_plain(value: Any, array: Any) -> bool:

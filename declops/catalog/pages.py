@@ -18,7 +18,7 @@ from declops.catalog.topics import (
 )
 from declops.op import Op
 from declops.registry import registry
-from declops.schema.annotations import I_ARG, LISTS, T_ARG
+from declops.schema.annotations import I_ARG, LISTS, T_ARG, spelling_of
 from declops.schema.arguments import describe_range
 from declops.schema.descriptor import Argument, OpDescriptor
 
@@ -45,7 +45,7 @@ def call_text(op: Op[Any]) -> str:
     """The signature without its types."""
     bare = [each.replace(annotation=each.empty) for each in op.__signature__.parameters.values()]
     text = f"ops.{python_name(op)}{inspect.Signature(bare)}"
-    names = ["*" * y.variadic + y.name + "?" * y.optional for y in op.descriptor.outputs]
+    names = list(map(spelling_of, op.descriptor.outputs))
     text += f" -> {', '.join(names)}" if names else ""
     return textwrap.fill(text, 88, subsequent_indent="    ", break_on_hyphens=False)
 
@@ -73,8 +73,8 @@ def _positions(name: str, descriptor: OpDescriptor) -> str:
 def argument_rows(descriptor: OpDescriptor) -> list[list[str]]:
     rows = []
     for each in descriptor.arguments:
-        bounded = each.minimum is not None and each.maximum is not None
-        limits = f", {describe_range(each.minimum or 0, each.maximum or 0)}" if bounded else ""
+        low, high = each.minimum, each.maximum
+        limits = "" if low is None or high is None else f", {describe_range(low, high)}"
         default = "required" if each.required else f"`{each.default!r}`"
         kinds = _prose(each.type.replace(" | ", " or ")) + limits
         rows.append([f"`{each.name}`", kinds, default, _positions(each.name, descriptor)])

@@ -38,10 +38,8 @@ def _typed(parameter: Parameter) -> Parameter:
     text = re.sub(r"'[^']+'(?: \| '[^']+')*", _literal, parameter.annotation)
     text = re.sub(r"tuple\[(int|float), \.\.\.\]", r"Sequence[\1]", text)
     text = re.sub(r"^dtype", "DTypeLike | int", text)
-    is_literal = parameter.default is Parameter.empty or not re.search(
-        r"dtype|inf|nan", repr(parameter.default)
-    )
-    default = parameter.default if is_literal else _Ellipsis()
+    has_no_literal = re.search(r"dtype|inf|nan", repr(parameter.default))
+    default = _Ellipsis() if has_no_literal else parameter.default
     return parameter.replace(annotation=type(parameter.annotation)(text), default=default)
 
 

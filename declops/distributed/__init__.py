@@ -109,10 +109,10 @@ def _chunk_numbers(grid: Grid, labels: Labels) -> list[Any]:
     """Arguments for `blockwise` that tell a task which chunk it has along each axis."""
     arguments: list[Any] = []
     for label, index in zip(labels, _indices(grid, labels, ""), strict=True):
-        is_cut = label is not None
-        arguments += (
-            [da.arange(len(grid.chunks[label]), chunks=1), (index,)] if is_cut else [0, None]
-        )
+        if label is None:
+            arguments += [0, None]
+        else:
+            arguments += [da.arange(len(grid.chunks[label]), chunks=1), (index,)]
     return arguments
 
 

@@ -87,16 +87,16 @@ def _require_single_chunks(inputs: Sequence[Any], names: Sequence[str], is_rando
             raise OpError(Status.BAD_INPUT, message)
 
 
+def _without_unit_axes(labels: Labels | None, shape: Shape) -> Labels:
+    """An axis of length 1 is broadcast or summed over, and so is no part of its label."""
+    return tuple(None if n == 1 else label for label, n in zip(labels or (), shape, strict=True))
+
+
 def _inherited(split: Split, inputs: Sequence[Any], outputs: Sequence[Any]) -> Grid:
     """Each label that can be cut, in the chunks of the largest Dask array that has it."""
-    arrays, labellings = [*inputs, *outputs], [*split.inputs, *split.outputs]
-    # An axis of length 1 is broadcast or summed over, and so is no part of its label.
-    labellings = [
-        None
-        if x is None
-        else tuple(None if n == 1 else a for a, n in zip(each or (), x.shape, strict=True))
-        for x, each in zip(arrays, labellings, strict=True)
-    ]
+    arrays = [*inputs, *outputs]
+    pairs = zip(arrays, [*split.inputs, *split.outputs], strict=True)
+    labellings = [None if x is None else _without_unit_axes(each, x.shape) for x, each in pairs]
     of_inputs, of_outputs = labellings[: len(inputs)], labellings[len(inputs) :]
     lengths = collections.defaultdict(set)
     for x, labels in zip(arrays, labellings, strict=True):

@@ -47,11 +47,9 @@ class Place(NamedTuple):
         return is_long and self.strides[-1] in (0, self.itemsize)
 
     def view(self) -> View:
-        size = self.itemsize
-        strides = tuple(stride // size for stride in self.strides)
-        return View(
-            self.buffer, dtypes.as_dtype(f"u{size}"), self.shape, strides, self.offset // size
-        )
+        bits = dtypes.as_dtype(f"u{self.itemsize}")
+        strides = tuple(stride // self.itemsize for stride in self.strides)
+        return View(self.buffer, bits, self.shape, strides, self.offset // self.itemsize)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -75,10 +73,8 @@ class Cut(NamedTuple):
             return self if self == other else None
         if not strict.span:
             return Cut(piece) if (piece := math.lcm(self.piece, other.piece)) <= _MAX_TILE else None
-        fits = loose.piece == 1 or not (
-            strict.width or math.gcd(strict.piece, strict.span) % loose.piece
-        )
-        return strict if fits else None
+        is_aligned = math.gcd(strict.piece, strict.span) % loose.piece == 0
+        return strict if loose.piece == 1 or (is_aligned and not strict.width) else None
 
 
 class Link(NamedTuple):
@@ -95,36 +91,39 @@ class Link(NamedTuple):
         return int(self.step.launch.fields.get("cost", 1))
 
 
-def as_link(step: Step, least: int) -> Link | None:
-    """If it is of a kind to be one, and goes through at least so many elements."""
-    launch, reads, writes, offsets, _ = step
-    fields = launch.fields
-    if "formula" in fields and fields["count"] >= least and not fields["shifts"]:
-        shape, rank = tuple(fields["shape"]), fields["rank"]
-        result, *operands = [
-            Place(buffer, offset, size, *_walk(shape, tuple(fields["strides"][k * rank :][:rank])))
-            for k, (buffer, offset, size) in enumerate(
-                zip(writes + reads, [offsets[-1], *offsets[:-1]], fields["itemsizes"], strict=True)
-            )
-        ]
-        return None if writes[0] in reads else Link(step, fields["count"], result, operands, None)
-    if "part_stride" in fields and launch.reads[0].size >= least:
-        x, y = (
-            Place(buffer, offset, view.dtype.itemsize, (view.size,), (view.dtype.itemsize,))
-            for buffer, offset, view in zip(
-                reads + writes, offsets, [*launch.reads, *launch.writes], strict=True
-            )
-        )
-        plane, piece, width = fields["plane"], fields["piece"], fields["width"]
-        width *= width >= 2 * _MIN_STRIP and not plane % width  # strips need whole rows
-        return Link(
-            step,
-            x.distinct,
-            y,
-            [x],
-            Cut(piece, plane, width) if width or piece < plane else Cut(plane),
-        )
+def as_link(step: Step, min_elements: int) -> Link | None:
+    """The step as a link, if it is a formula or a reduction over at least that many elements."""
+    fields = step.launch.fields
+    if "formula" in fields and fields["count"] >= min_elements and not fields["shifts"]:
+        return None if step.writes[0] in step.reads else _formula_link(step)
+    if "part_stride" in fields and step.launch.reads[0].size >= min_elements:
+        return _reduction_link(step)
     return None
+
+
+def _formula_link(step: Step) -> Link:
+    fields, places = step.launch.fields, []
+    shape, rank = tuple(fields["shape"]), fields["rank"]
+    # The kernel's fields list the result first, but a step lists it last.
+    buffers, offsets = step.writes + step.reads, [step.offsets[-1], *step.offsets[:-1]]
+    for k, itemsize in enumerate(fields["itemsizes"]):
+        strides = tuple(fields["strides"][k * rank : (k + 1) * rank])
+        places.append(Place(buffers[k], offsets[k], itemsize, *_walk(shape, strides)))
+    return Link(step, fields["count"], places[0], places[1:], None)
+
+
+def _reduction_link(step: Step) -> Link:
+    launch, reads, writes, offsets, _ = step
+    arrays = zip(reads + writes, offsets, [*launch.reads, *launch.writes], strict=True)
+    x, y = (
+        Place(buffer, offset, view.dtype.itemsize, (view.size,), (view.dtype.itemsize,))
+        for buffer, offset, view in arrays
+    )
+    plane, piece, width = (launch.fields[name] for name in ("plane", "piece", "width"))
+    if width < 2 * _MIN_STRIP or plane % width:  # strips need long, whole rows
+        width = 0
+    cut = Cut(piece, plane, width) if width or piece < plane else Cut(plane)
+    return Link(step, x.distinct, y, [x], cut)
 
 
 class Chain:
@@ -157,22 +156,22 @@ class Chain:
 
     def _arguments(self, links: Sequence[Link], code: "_Code") -> dict[str, Any]:
         reductions, arrays = [link for link in links if link.cut], [*code.loads, *code.stores]
-        sizes = [
-            x.itemsize for link in links for x in (*link.operands, *[link.result] * (not link.cut))
-        ]
+        sizes = [x.itemsize for link in links for x in link.operands]
+        sizes += [link.result.itemsize for link in links if not link.cut]
         piece, span, width = self.cut
         piece, span = piece if span else round_up(_ITEM, piece), span or self.count
         strip = min(max(round_up(_MAX_TILE // 4 * width // piece, 64), _MIN_STRIP), width)
         tile = piece // width * min(2 * strip, width) if width else piece
         tile_bytes, lanes = round_up(tile + 64, 64) * max(sizes), native.vector_bytes // min(sizes)
         is_large = self.count * sum(x.itemsize for x in code.stores) >= _STREAMING_BYTES
-        streamed = code.unread_stores * is_large
+        streamed = code.unread_stores if is_large else 0
         scalars = [k for k, x in enumerate(code.loads) if x.distinct == 1]
-        distant = _leaders([*code.loads, *[None] * streamed, *code.stores[streamed:]])
+        distant = _prefetched([*code.loads, *[None] * streamed, *code.stores[streamed:]])
         words = list(encoded(code.instructions, Slots(code.registers, scalars, distant)))
         is_crowded = (code.slot_count - len(scalars)) * _KERNEL.CHUNK_BYTES > _NEAR_BYTES
-        room = _KERNEL.CHUNK_BYTES // max(sizes) // (1 + is_crowded)
-        if len(words) == 1 and words[0][1] < 0 and all(x.needs_no_buffer for x in arrays):
+        room = _KERNEL.CHUNK_BYTES // max(sizes) // (2 if is_crowded else 1)
+        is_one_expression = len(words) == 1 and words[0][1] < 0
+        if is_one_expression and all(x.needs_no_buffer for x in arrays):
             room = _ITEM
         values = {
             "loads": [x.view() for x in code.loads],
@@ -202,8 +201,8 @@ class Chain:
         return {"values": values, "scratch_bytes": scratch}
 
 
-def _leaders(arrays: Sequence[Place | None]) -> list[int]:
-    """Those to prefetch. Of several views of one buffer, it is the one that is furthest on."""
+def _prefetched(arrays: Sequence[Place | None]) -> list[int]:
+    """The positions of the large ones. Of several views of one buffer, only the furthest on."""
     large = [
         (x.offset, k, x)
         for k, x in enumerate(arrays)
@@ -213,7 +212,7 @@ def _leaders(arrays: Sequence[Place | None]) -> list[int]:
 
 
 def _pivot(loads: Sequence[Place]) -> int:
-    """One of the most views whose rows are all aligned together, as in a stencil; or -1."""
+    """A load from the largest group whose rows are aligned alike, as in a stencil; or -1."""
     line = native.vector_bytes
     classes = {
         k: (x.buffer, x.offset % line, x.strides)
@@ -221,19 +220,16 @@ def _pivot(loads: Sequence[Place]) -> int:
         if len(x.shape) > 1 and x.strides[-1] and x.needs_no_buffer
     }
     counts = collections.Counter(classes.values())
-    return max(
-        (k for k in classes if counts[classes[k]] > 1), key=lambda k: counts[classes[k]], default=-1
-    )
+    grouped = [k for k in classes if counts[classes[k]] > 1]
+    return max(grouped, key=lambda k: counts[classes[k]], default=-1)
 
 
 def _reduction(link: Link) -> Iterator[int | float]:
     """The struct of that name in fused.c."""
     launch = link.step.launch
     yield from (launch.address, link.operands[0].itemsize, link.result.itemsize)
-    yield from (
-        launch.fields[name]
-        for name in ("reducer", "plane", "piece", "width", "part_stride", "divisor")
-    )
+    for name in "reducer", "plane", "piece", "width", "part_stride", "divisor":
+        yield launch.fields[name]
 
 
 class _Code:
@@ -260,31 +256,21 @@ class _Code:
         last_uses = {x: k for k, (_, _, operands) in enumerate(formulas) for x in operands}
         self.loads = [x for x in last_uses if x not in origins]
         # Only a value's first home is read, so the others may be written past the caches.
-        stored = [
-            (home, origin)
-            for origin, places in homes.items()
-            for home in places
-            if type(home) is Place
-        ]
-        is_read = {
-            home: home is homes[origin][0] and (origin in last_uses or len(homes[origin]) > 1)
-            for home, origin in stored
-        }
+        is_read: dict[Place, bool] = {}
+        for value, places in homes.items():
+            has_readers = value in last_uses or len(places) > 1
+            is_read |= {x: has_readers and x is places[0] for x in places if type(x) is Place}
         self.stores = sorted(is_read, key=is_read.__getitem__)
         self.unread_stores = len(is_read) - sum(is_read.values())
-        slots: dict[Place | int, int] = {
-            x: k for k, x in enumerate([*self.loads, *self.stores, *range(tiles)])
-        }
+        in_memory: list[Place | int] = [*self.loads, *self.stores, *range(tiles)]
+        slots = {x: k for k, x in enumerate(in_memory)}
         self.slot_count = first_register = len(slots)
         self.instructions: list[Instruction] = []
         lies_in, free = {x: slots[x] for x in self.loads}, list[int]()
         for k, (formula, result, operands) in enumerate(formulas):
             sources = [lies_in[x] for x in operands]
-            dying = [
-                x
-                for x in dict.fromkeys(operands)
-                if last_uses[x] == k and lies_in[x] >= first_register
-            ]
+            in_registers = [x for x in dict.fromkeys(operands) if lies_in[x] >= first_register]
+            dying = [x for x in in_registers if last_uses[x] == k]
             # A formula may overwrite an operand only with elements of the same width.
             free += [lies_in[x] for x in dying if x.itemsize == result.itemsize]
             first, *others = [slots[home] for home in homes[result]] or [self._register(free)]
@@ -296,15 +282,15 @@ class _Code:
         self.registers = range(first_register, self.slot_count)
 
     def _register(self, free: list[int]) -> int:
-        self.slot_count += not free
-        return free.pop() if free else self.slot_count - 1
+        if free:
+            return free.pop()
+        self.slot_count += 1
+        return self.slot_count - 1
 
     def overwritable(self) -> set[tuple[int, int]]:
         """The loads and stores that go through memory alike, and are done with it in that order."""
-        last_reads = {
-            slot: k for k, (_, _, sources) in enumerate(self.instructions) for slot in sources
-        }
-        writes = {slot: k for k, (_, slot, _) in enumerate(self.instructions)}
+        last_reads = {slot: k for k, each in enumerate(self.instructions) for slot in each.operands}
+        writes = {each.result: k for k, each in enumerate(self.instructions)}
         return {
             (r, w)
             for r, load in enumerate(self.loads)

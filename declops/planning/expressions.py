@@ -4,7 +4,7 @@ in registers."""
 import functools
 import itertools
 from collections.abc import Collection, Container, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from declops.base.dtypes import FLOAT32, FLOAT64, DType
 from declops.planning import kernels
@@ -20,6 +20,8 @@ _ACTIONS = {
     "abs": ("ABS",),
     "sqrt": ("SQRT",),
 }
+
+_Term: TypeAlias = tuple[str, int, int]  # an action on the accumulator, and two slots
 
 
 class Instruction(NamedTuple):
@@ -59,7 +61,8 @@ def encoded(instructions: Sequence[Instruction], slots: Slots) -> Iterator[list[
         run = [(instructions[k], [j - k for j in readers[k]]) for k in places]
         terms = []
         for term in _terms(run, slots.scalars):
-            terms += [("PREFETCH", slot, slot) for slot in distant.intersection(term[1:])] + [term]
+            terms += [("PREFETCH", slot, slot) for slot in distant.intersection(term[1:])]
+            terms.append(term)
             distant.difference_update(term[1:])
         words = [n for action, *operands in terms for n in (codes[action], *operands)]
         yield [kernels.find_symbol("expression", "evaluate", dtype).address, -len(terms), *words]
@@ -77,38 +80,54 @@ def _readers(instructions: Sequence[Instruction], registers: Container[int]) -> 
     return readers
 
 
+def _name_of(instruction: Instruction) -> str:
+    return _arithmetic()[instruction.formula][0]
+
+
+def _product_term(
+    first: Instruction, second: Instruction, held: int, scalars: Container[int]
+) -> _Term | None:
+    """One term for both, if they add a product to the accumulator or subtract it from that."""
+    if _name_of(first) != "multiply" or held in (first.result, *first.operands):
+        return None
+    name, sides = _name_of(second), list(second.operands)
+    adds = name == "add" and sides in ([held, first.result], [first.result, held])
+    subtracts = name == "subtract" and sides == [held, first.result]
+    if not (adds or subtracts):
+        return None
+    x, y = sorted(first.operands, key=scalars.__contains__)  # a scalar goes last
+    return "ADD_PRODUCT" if adds else "SUBTRACT_PRODUCT", x, y
+
+
+def _accumulator_term(instruction: Instruction, held: int) -> _Term | None:
+    """Its term, if it can take an operand from the accumulator."""
+    name, operands = _name_of(instruction), list(instruction.operands)
+    if name == "multiply" and operands == [held, held]:
+        return "SQUARE", held, held
+    if operands.count(held) != 1 or (side := operands.index(held)) >= len(_ACTIONS[name]):
+        return None
+    return _ACTIONS[name][side], operands[side - 1], operands[side - 1]
+
+
 def _terms(
     run: Sequence[tuple[Instruction, list[int]]], scalars: Container[int]
-) -> Iterator[tuple[str, int, int]]:
+) -> Iterator[_Term]:
     """Each instruction comes with the distances to its readers. A result is stored only if some
     reader cannot take it from the accumulator."""
-    names = [_arithmetic()[each.formula][0] for each, _ in run] + [""]
     held, distances = -1, list[int]()  # the slot of what is in the accumulator, and its readers
     k = 0
     while k < len(run):
-        _, result, operands = run[k][0]
-        taken, term = 1, None
-        if names[k] == "multiply" and held not in operands and result != held and run[k][1] == [1]:
-            sides = list(run[k + 1][0].operands) if names[k + 1] in ("add", "subtract") else []
-            if sides == [held, result] or (sides == [result, held] and names[k + 1] == "add"):
-                taken, term = (
-                    2,
-                    (
-                        f"{names[k + 1].upper()}_PRODUCT",
-                        *sorted(operands, key=scalars.__contains__),
-                    ),
-                )
-        actions = _ACTIONS[names[k]]
-        if not term and list(operands) == [held, held] and names[k] == "multiply":
-            term = "SQUARE", held, held
-        elif not term and operands.count(held) == 1 and operands.index(held) < len(actions):
-            side = operands.index(held)
-            term = actions[side], operands[side - 1], operands[side - 1]
+        instruction, readers = run[k]
+        feeds_next = readers == [1] and k + 1 < len(run)
+        product = _product_term(instruction, run[k + 1][0], held, scalars) if feeds_next else None
+        term, taken = (product, 2) if product else (_accumulator_term(instruction, held), 1)
         if k and not (term and distances == [taken]):
             yield "STORE", held, held
         if not term:
-            yield "LOAD", operands[0], operands[0]
-        yield term or (actions[0], operands[-1], operands[-1])  # type: ignore[misc]
+            first, last = instruction.operands[0], instruction.operands[-1]
+            yield "LOAD", first, first
+            term = _ACTIONS[_name_of(instruction)][0], last, last
+        yield term
         k += taken
         (_, held, _), distances = run[k - 1]
     yield "STORE", held, held

@@ -8,7 +8,7 @@ alone, so no bit of a result changes.
 import collections
 from collections.abc import Iterable, Sequence
 
-from declops.planning.chains import Chain, Cut, Link, Place, as_link
+from declops.planning.chains import Chain, Cut, Link, as_link
 from declops.planning.steps import Step
 from declops.planning.view import Buffer
 
@@ -66,16 +66,14 @@ class _Scheduler:
     def close(self, chains: Iterable[Chain]) -> None:
         for chain in chains:
             self.open.remove(chain)
-            inside = collections.Counter(
-                x.buffer for link in chain.links.values() for x in link.operands
-            )
-            needed = {
-                y
-                for y in chain.links
-                if y not in self._repeated
-                and (self._readers[y] > inside[y] or self._writers[y] > 1)
-            }
-            self.steps.append(chain.step(needed))
+            self.steps.append(chain.step(self._needed_outside(chain)))
+
+    def _needed_outside(self, chain: Chain) -> set[Buffer]:
+        """The chain's results that other steps read or write too, and so have to be stored."""
+        operands = [x.buffer for link in chain.links.values() for x in link.operands]
+        inside = collections.Counter(operands)
+        results = [y for y in chain.links if y not in self._repeated]
+        return {y for y in results if self._readers[y] > inside[y] or self._writers[y] > 1}
 
     def emit(self, step: Step) -> None:
         # A step that could work in place must stay the last to read its input.
@@ -84,12 +82,12 @@ class _Scheduler:
         self.steps.append(step)
 
     def _touched(self, reads: Sequence[Buffer], writes: Sequence[Buffer]) -> list[Chain]:
+        """The open chains that write what a step uses, or load what it writes."""
+        used = [*reads, *writes]
         return [
             chain
             for chain in self.open
-            if not (
-                chain.links.keys().isdisjoint([*reads, *writes]) and chain.loaded.isdisjoint(writes)
-            )
+            if not (chain.links.keys().isdisjoint(used) and chain.loaded.isdisjoint(writes))
         ]
 
     def _with_repeated(self, link: Link) -> dict[Buffer, Link]:
@@ -105,27 +103,20 @@ class _Scheduler:
         if y in self._repeated:
             return True
         links = self._with_repeated(link)
-        reads: list[Place] = [
-            x for each in links.values() for x in each.operands if x.buffer not in self._repeated
-        ]
+        operands = [x for each in links.values() for x in each.operands]
+        reads = [x for x in operands if x.buffer not in self._repeated]
         joined = Chain(link.size)
         joined.cut = link.cut or Cut()
         for chain in self._touched([x.buffer for x in reads], [y]):
             cut = chain.cut.meet(joined.cut)
             is_apart = y not in chain.links and y not in chain.loaded
             fits = chain.count == link.size and len(chain.links) + len(joined.links) < _MAX_LINKS
-            if (
-                cut
-                and is_apart
-                and fits
-                and all(chain.makes(x) for x in reads if x.buffer in chain.links)
-            ):
+            reads_in_step = all(chain.makes(x) for x in reads if x.buffer in chain.links)
+            if cut and is_apart and fits and reads_in_step:
                 self.open.remove(chain)
-                joined.cut, joined.links, joined.loaded = (
-                    cut,
-                    joined.links | chain.links,
-                    joined.loaded | chain.loaded,
-                )
+                joined.cut = cut
+                joined.links |= chain.links
+                joined.loaded |= chain.loaded
             else:
                 self.close([chain])
         # A copy of a whole array often need not run at all.

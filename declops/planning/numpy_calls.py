@@ -39,9 +39,8 @@ def call_numpy(
 
 def _unknown(model: Tensor) -> Tensor:
     """A tensor whose values no planner will take for known: it stems from the random keys."""
-    return empty(model.shape, model.dtype).assign(
-        Tensor(Recording.current().keys, model.dtype, (), ())
-    )
+    key = Tensor(Recording.current().keys, model.dtype, (), ())
+    return empty(model.shape, model.dtype).assign(key)
 
 
 def _contents(x: Tensor) -> Any:

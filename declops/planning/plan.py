@@ -37,9 +37,8 @@ def _own_buffers(results: Sequence[View | None]) -> list[Storage | None]:
         if not (stored and stored.view.buffer.is_temporary) or stored.view.buffer in taken:
             if not (view.buffer.is_temporary and view.is_whole) or view.buffer in taken:
                 source, strides = view, layouts.dense_strides(view.shape)
-                view = View(
-                    Buffer(view.size * view.dtype.itemsize), view.dtype, view.shape, strides
-                )
+                buffer = Buffer(view.size * view.dtype.itemsize)
+                view = View(buffer, view.dtype, view.shape, strides)
                 loops.copy(view, source)
             stored = Storage(strided_desc(view.shape, view.dtype, view.strides), view)
         taken.add(stored.view.buffer)
@@ -61,9 +60,8 @@ def _versions(
             break
         versions.append(new)
         olds = [x for x in lifetimes.steps[k].reads if x.is_temporary and x not in results]
-        new = next(
-            (x for x in olds if x.nbytes == new.nbytes and lifetimes.may_follow(x, new)), None
-        )
+        alike = [x for x in olds if x.nbytes == new.nbytes]
+        new = next((x for x in alike if lifetimes.may_follow(x, new)), None)
         if len(lifetimes.steps[k].writes) > 1:  # the other might claim the same one
             break
     return versions
@@ -82,10 +80,9 @@ def _place_updates(
         target, versions = update.target, _versions(lifetimes, update, taken, start)
         if not versions:
             versions = [Buffer(target.size * target.dtype.itemsize)]
+            in_target = View(versions[0], target.dtype, target.shape, target.strides)
             with recording:
-                loops.copy(
-                    View(versions[0], target.dtype, target.shape, target.strides), update.source
-                )
+                loops.copy(in_target, update.source)
         assert target.buffer.operand is not None
         homes |= dict.fromkeys(versions, target.buffer.operand)
     return homes

@@ -87,10 +87,8 @@ class View(layouts.Shaped):
         rank = len(self.shape)
         if sorted([a + rank if a < 0 else a for a in axes]) != [*range(rank)]:
             raise OpError(Status.BAD_PARAMS, f"{tuple(axes)} is no order of {rank} axes")
-        shape, strides = (
-            tuple([self.shape[a] for a in axes]),
-            tuple([self.strides[a] for a in axes]),
-        )
+        shape = tuple([self.shape[a] for a in axes])
+        strides = tuple([self.strides[a] for a in axes])
         return type(self)(self.buffer, self.dtype, shape, strides, self.offset)
 
     def broadcast_to(self, shape: Sequence[int]) -> Self:

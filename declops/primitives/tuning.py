@@ -12,6 +12,7 @@ from declops.calls.call import Call
 from declops.calls.outputs import copy_into
 from declops.calls.plans import Overrides, make_plan
 from declops.planning.allocation import allocator
+from declops.planning.plan import Plan
 
 _REPEATS = 5
 _MIN_BATCH_SECONDS = 1e-3
@@ -32,7 +33,7 @@ def fastest_choices(call: Call, outputs: tuple[MemoryDesc | None, ...]) -> dict[
         return {}
     arrays = list(map(_stand_in, call.inputs))
 
-    def plan_with(choices: Mapping[str, str]) -> Any:
+    def plan_with(choices: Mapping[str, str]) -> Plan:
         return make_plan(call._replace(inputs=arrays), Overrides(tuple(choices.items()), outputs))
 
     def seconds(choices: Mapping[str, str]) -> float:

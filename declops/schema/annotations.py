@@ -222,3 +222,8 @@ def read_parameters(
 def read_output(spelling: str) -> Operand:
     """An output as `declare` spells it: "y", "y?" if it may be absent, "*pieces" for any number."""
     return Operand(spelling.strip("*?"), spelling.endswith("?"), spelling.startswith("*"))
+
+
+def spelling_of(operand: Operand) -> str:
+    """The inverse of `read_output`, for inputs too."""
+    return "*" * operand.variadic + operand.name + "?" * operand.optional

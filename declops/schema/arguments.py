@@ -86,9 +86,8 @@ def _by_position(
 def in_declared_order(
     descriptor: OpDescriptor, t_args: Sequence[float], i_args: Sequence[int]
 ) -> dict[str, Any]:
-    return dict(unpack_positions(descriptor.i_args, i_args)) | dict(
-        unpack_positions(descriptor.t_args, t_args)
-    )
+    integers = dict(_unpack_positions(descriptor.i_args, i_args))
+    return integers | dict(_unpack_positions(descriptor.t_args, t_args))
 
 
 def _in_full(descriptor: OpDescriptor, source: str, values: Sequence[Any]) -> dict[str, Any]:
@@ -97,10 +96,10 @@ def _in_full(descriptor: OpDescriptor, source: str, values: Sequence[Any]) -> di
     if len(values) > len(declared):
         names = ", ".join(argument.name for argument in declared)
         raise OpError(Status.BAD_PARAMS, f"the {source} are ({names}), but {len(values)} came")
-    return dict(unpack_positions(declared, values))
+    return dict(_unpack_positions(declared, values))
 
 
-def unpack_positions(
+def _unpack_positions(
     arguments: Sequence[Argument], values: Sequence[Any]
 ) -> Iterator[tuple[str, Any]]:
     """The values at each argument's positions. One that is cut short goes on with its default."""

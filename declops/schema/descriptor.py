@@ -10,7 +10,7 @@ import attrs
 from declops.schema.context import Validator
 from declops.schema.splitting import SplitRule
 
-REQUIRED: Any = inspect.Parameter.empty
+_REQUIRED: Any = inspect.Parameter.empty
 
 Family: TypeAlias = Literal[
     "plain", "configurable", "divergent", "custom", "broadcastable", "reduction", "boolean",
@@ -98,7 +98,7 @@ class Argument:
 
     @property
     def required(self) -> bool:
-        return self.default is REQUIRED
+        return self.default is _REQUIRED
 
 
 @attrs.frozen(kw_only=True, eq=False)

@@ -57,11 +57,8 @@ def call_planner(
     cut = len(inputs) - len(trailing)
     keywords = dict(zip(trailing, inputs[cut:], strict=True))
     results: Any = descriptor._planner(*inputs[:cut], **keywords, **arguments)
-    return (
-        [results]
-        if descriptor._returns_one or isinstance(results, SymbolicArray)
-        else list(results)
-    )
+    is_bare = descriptor._returns_one or isinstance(results, SymbolicArray)
+    return [results] if is_bare else list(results)
 
 
 def _validate(

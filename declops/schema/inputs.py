@@ -12,6 +12,7 @@ from declops.base.arrays import PYTHON_SCALARS, as_array, is_ready
 from declops.base.dtypes import Array, DType
 from declops.base.errors import OpError, Status
 from declops.base.memory import Memory, MemoryDesc, desc_of
+from declops.schema.annotations import spelling_of
 from declops.schema.descriptor import InputKind, OpDescriptor, Operand
 
 PROMOTING = (InputKind.FLOATS, InputKind.NUMBERS, InputKind.PROMOTED)
@@ -73,7 +74,7 @@ def _route(
 
 
 def _wrong_count(descriptor: OpDescriptor, count: int) -> OpError:
-    spelled = ["*" * each.variadic + each.name + "?" * each.optional for each in descriptor.inputs]
+    spelled = list(map(spelling_of, descriptor.inputs))
     spelled += [f"{each.name}?" for each in descriptor._input_args]
     message = f"the inputs are ({', '.join(spelled)}), but {count} came"
     if descriptor.arguments and count > len(descriptor.inputs):

@@ -32,15 +32,15 @@ class Partial(Protocol):
     def result(self) -> Array: ...
 
 
-class Mergeable(NamedTuple):
+class _Mergeable(NamedTuple):
     """A partial result that an op of two arrays merges with another."""
 
     value: Array
     op_name: str
 
-    def join(self, other: "Mergeable") -> "Mergeable":
+    def join(self, other: "_Mergeable") -> "_Mergeable":
         op: Any = op_table.find(self.op_name)
-        return Mergeable(op(self.value, other.value), self.op_name)
+        return _Mergeable(op(self.value, other.value), self.op_name)
 
     def result(self) -> Array:
         return self.value
@@ -55,7 +55,7 @@ def partials(piece: Piece, combine: Combine) -> Sequence[Partial]:
         return combine(piece)
     # In float64, so that joining neither rounds nor overflows where the whole would not.
     return [
-        Mergeable(y.astype(FLOAT64) if y is not None and is_float(y.dtype) else y, combine)
+        _Mergeable(y.astype(FLOAT64) if y is not None and is_float(y.dtype) else y, combine)
         for y in piece.run()
     ]
 

@@ -38,8 +38,8 @@ def vjp(
     for node in traced.nodes:
         if not varying.isdisjoint(values_in(node.inputs)):
             varying.update(value for value in node.outputs if is_floating(known[value]))
-            is_in_a_list |= node.operation.has_effects
-        elif is_in_a_list and node.operation.has_effects:  # it may read what was put there
+            is_in_a_list |= node.operation.uses_lists
+        elif is_in_a_list and node.operation.uses_lists:  # it may read what was put there
             varying.update(value for value in node.outputs if is_floating(known[value]))
 
     def backward(seeds: Sequence[Any]) -> list[Any]:

@@ -79,24 +79,15 @@ def _batches(names: str) -> Callable[[_Rule], _Rule]:
 
 
 def apply_to_batch(node: Node, inputs: Sequence[Any], are_mapped: Sequence[bool]) -> list[Any]:
-    size, call, shapes = (
-        len(inputs[are_mapped.index(True)]),
-        node.operation,
-        [y.aval.shape for y in node.outputs],
-    )
-    if (
-        isinstance(call, OpCall)
-        and size
-        and (found := _in_one_call(Batch(call, inputs, are_mapped, size)))
-    ):
+    call, size = node.operation, len(inputs[are_mapped.index(True)])
+    avals = [y.aval for y in node.outputs]
+    if not size:
+        return [None if y.shape is None else np.empty((0, *y.shape), y.dtype) for y in avals]
+    shapes = [y.shape for y in avals]
+    if isinstance(call, OpCall) and (found := _in_one_call(Batch(call, inputs, are_mapped, size))):
         return [
             y if shape is None or y.shape == (size, *shape) else y.reshape(size, *shape)
             for y, shape in zip(found, shapes, strict=True)
-        ]
-    if not size:
-        return [
-            y.aval.dtype and np.empty((0, *(y.aval.shape or ())), y.aval.dtype)
-            for y in node.outputs
         ]
     pairs = list(zip(inputs, are_mapped, strict=True))
     rows = [apply(call, [x[k, ...] if yes else x for x, yes in pairs]) for k in range(size)]
@@ -120,7 +111,7 @@ def _in_one_call(batch: Batch) -> Sequence[Any] | None:
 
 
 def _joined(batch: Batch) -> Sequence[Any] | None:
-    call, shapes, size = batch.call, batch.shapes, batch.size
+    call, shapes = batch.call, batch.shapes
     results = [aval.shape for aval in call.avals]
     split = call.op.descriptor._split(shapes, results, call.arguments)  # type: ignore[misc]
     pairs = zip(split.inputs, batch.are_mapped, strict=True)
@@ -140,27 +131,28 @@ def _joined(batch: Batch) -> Sequence[Any] | None:
             for shape, axis in zip(shapes + results, axes, strict=True)
             if axis is not None
         ]
-        if min(lengths[-len(results) :]) < (length := max(lengths)) or (
-            split.combine and length < 2
-        ):
-            continue  # it is reduced
-        inputs = []
-        for k, (shape, axis) in enumerate(zip(shapes, axes, strict=False)):
-            if axis is None:
-                inputs.append(batch.inputs[k])
-                continue
+        length = max(lengths)
+        is_reduced = min(lengths[-len(results) :]) < length or (split.combine and length < 2)
+        if not is_reduced:
+            return _joined_along(batch, axes, length)
+    return None
+
+
+def _joined_along(batch: Batch, axes: Sequence[int | None], length: int) -> list[Any]:
+    """`axes` has one for each input and then each output. An example has `length` along it."""
+    inputs = list(batch.inputs)
+    for k, shape in enumerate(batch.shapes):
+        if (axis := axes[k]) is not None:
             before, after = shape[:axis], shape[axis + 1 :]
             x = np.moveaxis(batch.mapped(k, (*before, length, *after)), 0, axis)
-            inputs.append(x.reshape(*before, size * length, *after))
-        return [
-            y
-            if axis is None
-            else np.moveaxis(
-                y.reshape(*y.shape[:axis], size, length, *y.shape[axis + 1 :]), axis, 0
-            )
-            for y, axis in zip(batch.run(*inputs), axes[len(shapes) :], strict=True)
-        ]
-    return None
+            inputs[k] = x.reshape(*before, batch.size * length, *after)
+    outputs = []
+    for y, axis in zip(batch.run(*inputs), axes[len(inputs) :], strict=True):
+        if axis is not None:
+            apart = y.reshape(*y.shape[:axis], batch.size, length, *y.shape[axis + 1 :])
+            y = np.moveaxis(apart, axis, 0)
+        outputs.append(y)
+    return outputs
 
 
 @_batches("masked")
@@ -218,10 +210,8 @@ def _has_listing_input(batch: Batch) -> bool:
 @_batches("""concat stack unstack split softmax softmax_bp log_softmax log_softmax_bp sort argsort
 take_along_axis put_along_axis roll repeat reverse""")
 def _along_axis(batch: Batch) -> Sequence[Any] | None:
-    axis, ranks = (
-        batch.call.arguments["axis"],
-        {len(shape) for shape in batch.shapes if shape is not None},
-    )
+    axis = batch.call.arguments["axis"]
+    ranks = {len(shape) for shape in batch.shapes if shape is not None}
     if axis is None or axis == () or _has_listing_input(batch) or len(ranks) > 1:
         return None
     if ranks == {0} and batch.call.name != "stack":

@@ -14,7 +14,7 @@ from declops.graph.shortcuts import Shortcut, shortcut_for
 from declops.graph.signatures import Arguments, is_known_by_identity, sort_arguments
 from declops.native import glue
 
-MAX_GRAPHS = 512  # of one function; the oldest goes first
+_MAX_GRAPHS = 512  # of one function; the oldest goes first
 
 # So many traces for a changed value, in a tenth of the calls or more, earn a warning.
 _RETRACES_TO_WARN = 8
@@ -38,15 +38,14 @@ class Compiled:
             return self._fn(*args, **kwargs)  # it becomes part of the enclosing graph
         self._calls += 1
         key = None if kwargs else glue.describe(args)
-        if (shortcut := self._shortcuts.get(key)) and (
-            y := shortcut.run(args)
-        ) is not NotImplemented:
+        shortcut = self._shortcuts.get(key)
+        if shortcut and (y := shortcut.run(args)) is not NotImplemented:
             return y
         arguments = sort_arguments(args, kwargs)
         graph, slots = self._find(arguments)
         result = graph._run(arguments, slots)
         if key and key not in self._shortcuts:
-            if len(self._shortcuts) >= MAX_GRAPHS:
+            if len(self._shortcuts) >= _MAX_GRAPHS:
                 self._shortcuts.clear()
             self._shortcuts[key] = shortcut_for(graph, arguments, slots)
         return result
@@ -99,7 +98,7 @@ class Compiled:
             for x, weak in zip(objects, is_weak, strict=True)
         ]
         self._by_signature[graph._signature] = graph, *self._by_signature.get(graph._signature, ())
-        for oldest in list(self._graphs)[:-MAX_GRAPHS]:
+        for oldest in list(self._graphs)[:-_MAX_GRAPHS]:
             self._drop(oldest)
 
     def _drop(self, graph: Graph) -> None:

@@ -92,6 +92,5 @@ def observe(call: Callable[[], Any], arguments: Any) -> tuple[Effects, list[Any]
     new = [x for x in found if id(x) not in places]
     kinds = {k: kind_of(x) for k, x in enumerate(new) if kind_of(x) is not Kind.ARRAY}
     keys = {k: each for k, (each, _) in changed.items()}
-    return Effects(written, keys, structure, kinds, given), [
-        before.leaves[k] for k in written
-    ] + new
+    outputs = [before.leaves[k] for k in written] + new
+    return Effects(written, keys, structure, kinds, given), outputs

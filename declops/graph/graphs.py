@@ -74,11 +74,8 @@ class Graph:
 
     def _stand_ins(self, arguments: Arguments, values: list[Any], resources: Resources) -> Any:
         structure, *described = arguments.signature
-        operands, slots, objects = (
-            iter(values),
-            iter(range(len(arguments.numbers))),
-            iter(arguments.objects),
-        )
+        operands, objects = iter(values), iter(arguments.objects)
+        slots = iter(range(len(arguments.numbers)))
 
         def stand_in(description: Any) -> Any:
             if isinstance(description, Fixed):

@@ -64,7 +64,7 @@ class Operation:
 
     name: str
     is_stateful = False  # it is recorded even if all its inputs are constants
-    has_effects = False  # on a list
+    uses_lists = False  # it reads or changes an NDArrayList
     draws = False  # from the generator that is its last input, which it advances
     draws_within = False  # its parts do
     can_be_planned = False  # as part of a larger program, without values
@@ -75,9 +75,9 @@ class Operation:
     traits: frozenset[Trait] = frozenset()  # of that op, if so
 
     @property
-    def is_felt(self) -> bool:
+    def has_side_effects(self) -> bool:
         """Whether it does more than to give its results."""
-        return self.has_effects or self.draws or self.draws_within
+        return self.uses_lists or self.draws or self.draws_within
 
     def specialised(self, inputs: Sequence[Any]) -> "Operation":
         """The operation of a node with these inputs."""
@@ -137,7 +137,7 @@ class Trace:
         """Without the nodes that nothing needs."""
         needed, kept = set(map(id, self.outputs)), []
         for node in reversed(self.nodes):
-            if node.operation.is_felt or not needed.isdisjoint(map(id, node.outputs)):
+            if node.operation.has_side_effects or not needed.isdisjoint(map(id, node.outputs)):
                 kept.append(node)
                 needed.update(map(id, node.inputs))
         return Trace(self.inputs, kept[::-1], self.outputs)

@@ -73,10 +73,8 @@ def _push_forward(found: Linearized) -> _Linear:
     transposed = linearize(found.pull_back, 0, False, [point], {})
 
     def push(directions: Sequence[Any]) -> Any:
-        (changes,), (leaves, structure) = (
-            transposed.pull_back(directions),
-            trees.flatten(found.value),
-        )
+        (changes,) = transposed.pull_back(directions)
+        leaves, structure = trees.flatten(found.value)
         pairs = zip(changes, leaves, strict=True)
         zeros = registry["zeros_as"]
         return trees.unflatten(

@@ -16,7 +16,7 @@ from declops.graph.traced import Kind, Traced, aval_of, kind_of
 from declops.graph.tracing import ListFunction, Translator, apply, current_tracer, is_symbolic
 
 
-class Late(Operation):
+class _Late(Operation):
     """Its function takes arrays, and for its gradient traced values whose contents are known."""
 
     def __init__(
@@ -52,7 +52,7 @@ def late(
     name: str, function: ListFunction, inputs: Sequence[Any], avals: list[AbstractValue]
 ) -> Sequence[Any]:
     if tracer := current_tracer():
-        return apply(Late(name, function, avals, tracer.translator), inputs)
+        return apply(_Late(name, function, avals, tracer.translator), inputs)
     return _results(function, inputs, avals)
 
 

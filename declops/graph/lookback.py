@@ -30,7 +30,7 @@ class Lookback:
                 if (contents := of_input(last)) is None:
                     return None
                 known[last] = contents
-            elif node.operation.is_felt:
+            elif node.operation.has_side_effects:
                 return None
             elif missing := [x for x in values_in(node.inputs) if x not in known]:
                 pending += missing

@@ -51,7 +51,7 @@ class _Nesting(Operation):
     def __init__(self, translator: Translator, **traces: Trace) -> None:
         self.translator, self.traces = translator, traces
         operations = [node.operation for each in traces.values() for node in each.nodes]
-        self.has_effects = any(each.has_effects for each in operations)
+        self.uses_lists = any(each.uses_lists for each in operations)
         self.draws_within = any(each.draws or each.draws_within for each in operations)
 
     @cached_attribute
@@ -82,7 +82,7 @@ class _Nesting(Operation):
         the forward nodes again, which would not repeat random numbers or the state of a list."""
         held = "a random op" if self.draws_within else "an op on a list"
         message = f"there is no gradient through a branch or a loop that holds {held}"
-        require(not (self.draws_within or self.has_effects), Status.BAD_GRADIENTS, message)
+        require(not (self.draws_within or self.uses_lists), Status.BAD_GRADIENTS, message)
         count = len(forward.inputs)
 
         def function(values: list[Any]) -> list[Any]:
@@ -183,14 +183,14 @@ class Loop(_Nesting):
         carried = [grad is not None for grad in grads] + wanted[len(outputs) :]
         backward = self._backward(self.traces["body"], grads, carried)
         seeds = [grad for grad in grads if grad is not None]
-        return placed(apply(LoopGradient(self, backward, carried), [*inputs, *seeds]), carried)
+        return placed(apply(_LoopGradient(self, backward, carried), [*inputs, *seeds]), carried)
 
 
 def _call(trace: Trace, *inputs: Any) -> list[Any]:
     return look_up(trace.outputs, replay(trace, inputs))
 
 
-class LoopGradient(_Nesting):
+class _LoopGradient(_Nesting):
     """Runs a loop again, keeping its states, and then its body's gradient from last to first.
 
     In the runtime the states need their room beforehand, so the turns are counted first.
@@ -283,8 +283,6 @@ class LoopGradient(_Nesting):
         totals = [np.zeros_like(x, aval_of(x).of_gradient.dtype) for x in varying]
         for state in reversed(states):
             found = backward(*state, *captured, *grads)
-            grads, totals = (
-                found[: len(grads)],
-                [*map(registry["add"], totals, found[len(grads) :])],
-            )
+            totals = [*map(registry["add"], totals, found[len(grads) :])]
+            grads = found[: len(grads)]
         return grads + totals

@@ -248,19 +248,17 @@ def record(call: OpCall, inputs: Sequence[Any], rng: Any) -> Sequence[Any]:
     try:
         if not all(x is None or (type(x) is Traced and x.kind is not Kind.NUMBER) for x in inputs):
             inputs = _settled(call, inputs)
-        if Trait.READS_SHAPES_ONLY in op.descriptor._traits and all(
-            aval_of(x).is_static for x in inputs
-        ):
+        reads_shapes_only = Trait.READS_SHAPES_ONLY in op.descriptor._traits
+        if reads_shapes_only and all(aval_of(x).is_static for x in inputs):
             return op.execute([np.broadcast_to(False, x.shape) for x in inputs], **call.arguments)
         if activation := _separable_activation(call, inputs):
             (sums,) = record(OpCall(op, {**call.arguments, "activation": None}), inputs, rng)
             return [activation(sums)]
         if call.draws:
             rng = replayed.get() if rng is None else rng
-            inputs = [
-                *inputs,
-                *([rng] if type(rng) in (Traced, Replay) else apply(DrawKeys(), [rng])),
-            ]
+            if type(rng) not in (Traced, Replay):
+                (rng,) = apply(DrawKeys(), [rng])
+            inputs = [*inputs, rng]
         return apply(call, inputs)
     except OpError as error:
         error._op_name = op.name
@@ -294,10 +292,9 @@ def _settled(call: OpCall, inputs: Sequence[Any]) -> list[Any]:
             convert, number = scalar_converter(operands, probes, k), settled[k]
             if type(number) is Traced:
                 dtype = convert(probes[k]).dtype
-                is_exact_as_it_is = operands[k].kind is InputKind.COMPARED and not dtypes.is_float(
-                    dtype
-                )
-                settled[k] = number if is_exact_as_it_is else number_in(dtype, number, convert.name)
+                # Integers are compared exactly as they are.
+                if operands[k].kind is not InputKind.COMPARED or dtypes.is_float(dtype):
+                    settled[k] = number_in(dtype, number, convert.name)
             else:
                 settled[k] = converted(convert, number)
     return _pinned(call, settled) if Number in map(type, settled) else settled
@@ -313,11 +310,8 @@ def _pinned(call: OpCall, inputs: Sequence[Any]) -> list[Any]:
         for x in inputs
     ]
     read = call.specialised([*present, *[None] * call.draws]).inputs_read
-    return [
-        x
-        if type(x) is not Number
-        else np.asarray(plain(x))
-        if k in read or not x.is_live
-        else tracer.fed(x)
-        for k, x in enumerate(inputs)
-    ]
+    pinned = list(inputs)
+    for k, x in enumerate(inputs):
+        if type(x) is Number:
+            pinned[k] = tracer.fed(x) if x.is_live and k not in read else np.asarray(plain(x))
+    return pinned

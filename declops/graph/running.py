@@ -21,14 +21,12 @@ def _stages(trace: Trace, homes: Mapping[Value, Value]) -> list[tuple[Segment | 
     nodes = sorted(trace.nodes, key=lambda node: not isinstance(node.operation, DrawKeys))
     needed = set(values_in([*trace.outputs, *homes.values()]))
     backwards: list[tuple[Segment | Node, set[Value]]] = []
-    for is_planned, group in itertools.groupby(
-        reversed(nodes), lambda n: n.operation.can_be_planned
-    ):
+    groups = itertools.groupby(reversed(nodes), lambda node: node.operation.can_be_planned)
+    for is_planned, group in groups:
         run = list(group)
         # Only the last stage writes to the inputs, since nothing can fail after it.
-        for stage in (
-            [Segment(run[::-1], needed, {} if backwards else homes)] if is_planned else run
-        ):
+        own_homes = {} if backwards else homes
+        for stage in [Segment(run[::-1], needed, own_homes)] if is_planned else run:
             backwards.append((stage, set(values_in(stage.inputs)) - needed))
             needed |= backwards[-1][1]
     return backwards[::-1]

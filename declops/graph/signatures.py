@@ -17,6 +17,8 @@ from declops.graph.numbers import Number, plain
 # How a leaf is described. An array is by its shape and type, and one of the prologue's by its type.
 LIST = "list"
 
+_PROLOGUE_TYPES = int, float, RandomGenerator, np.random.Generator
+
 
 class Fixed(NamedTuple):
     kind: type
@@ -57,9 +59,7 @@ def sort_arguments(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
         if kind is ndarray:
             operands.append(leaf := as_array(leaf, "an argument"))
             signature.append((leaf.shape, leaf.dtype))
-        elif kind in (int, float, RandomGenerator, np.random.Generator) or isinstance(
-            leaf, np.number | np.bool_
-        ):
+        elif kind in _PROLOGUE_TYPES or isinstance(leaf, np.number | np.bool_):
             numbers.append(leaf)
             signature.append(kind)
         elif isinstance(leaf, NDArrayList):

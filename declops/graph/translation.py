@@ -29,10 +29,10 @@ from declops.schema.expansion import call_promoted
 from declops.schema.inputs import as_arrays
 
 
-class Effect(Operation):
+class _ListCall(Operation):
     """An op on a list. These all run, and in the order of the program."""
 
-    is_stateful = has_effects = True
+    is_stateful = uses_lists = True
 
     def __init__(self, op: Op[Any], arguments: Mapping[str, Any]) -> None:
         self.name, self.op, self.arguments = op.name, op, arguments
@@ -44,7 +44,7 @@ class Effect(Operation):
         return self.op.execute(list(inputs), **self.arguments)
 
 
-class CompositeCall(op_calls.OpCall):
+class _CompositeCall(op_calls.OpCall):
     """A user's op that declares no gradient. If its planner keeps to ops and to what tensors share
     with traced values, it can be traced as any function, and has the gradient of that."""
 
@@ -63,7 +63,7 @@ class CompositeCall(op_calls.OpCall):
             return call_promoted(self.op.descriptor, symbolic, self.arguments)
 
         try:
-            return function_vjp(TRANSLATOR, planner, arrays, wanted)[1](grads)
+            return function_vjp(_TRANSLATOR, planner, arrays, wanted)[1](grads)
         except Exception as error:  # such as from a kernel's launch, which only tensors allow
             if isinstance(error, OpError) and error.status is Status.BAD_GRADIENTS:
                 raise
@@ -71,7 +71,7 @@ class CompositeCall(op_calls.OpCall):
             raise OpError(Status.BAD_GRADIENTS, message) from error
 
 
-class GradientKernelCall(op_calls.OpCall):
+class _GradientKernelCall(op_calls.OpCall):
     """A built-in op that declares no gradient. For a `_bp` kernel, `second_order/` has one."""
 
     skips_zeros = True
@@ -92,7 +92,7 @@ class GradientKernelCall(op_calls.OpCall):
             given, outers = values[: len(wanted)], values[len(wanted) :]
             with np.errstate(all="ignore"):
                 return RULES[self.name](
-                    Kernel(self.op, self.arguments, TRANSLATOR), given, outers, wanted
+                    Kernel(self.op, self.arguments, _TRANSLATOR), given, outers, wanted
                 )
 
         if all(aval_of(x).is_static for x in [*inputs, *outputs] if type(x) is Traced):
@@ -104,18 +104,18 @@ def _translate(
     op: Op[Any], inputs: Sequence[Any], arguments: Mapping[str, Any], rng: Any
 ) -> Sequence[Any]:
     if isinstance(op, EagerOp):
-        return (
-            [LOGIC[op.name](*inputs)] if op.name in LOGIC else apply(Effect(op, arguments), inputs)
-        )
-    kind: type[op_calls.OpCall] = GradientKernelCall if op._is_builtin else CompositeCall
+        if op.name in LOGIC:
+            return [LOGIC[op.name](*inputs)]
+        return apply(_ListCall(op, arguments), inputs)
+    kind: type[op_calls.OpCall] = _GradientKernelCall if op._is_builtin else _CompositeCall
     call = (kind if op.descriptor.gradient is None else op_calls.OpCall)(op, arguments)
     return op_calls.record(call, inputs, rng)
 
 
-TRANSLATOR = Translator(_translate, dispatch.call)
+_TRANSLATOR = Translator(_translate, dispatch.call)
 
 
 def trace(
     function: ListFunction, parameters: Sequence[Parameter], sources: Sequence[Any] = ()
 ) -> Tracing:
-    return trace_with(TRANSLATOR, function, parameters, sources)
+    return trace_with(_TRANSLATOR, function, parameters, sources)

@@ -137,8 +137,8 @@ def _batched(function: Callable[..., list[Any]], inputs: Sequence[Any]) -> _Resu
     except ContentsNeeded:
         return None
     mapped = _dependents(traced := simplified(traced), len(inputs))
-    is_felt = any(node.operation.is_felt for node in traced.nodes)
-    if writes or cells or is_felt or not all(value.aval.is_static for value in mapped):
+    has_side_effects = any(node.operation.has_side_effects for node in traced.nodes)
+    if writes or cells or has_side_effects or not all(value.aval.is_static for value in mapped):
         return None
     others = map(tracer.wrap, captured) if (tracer := current_tracer()) else ()
     known = dict(zip(traced.inputs, [*inputs, *others], strict=True))
@@ -157,9 +157,8 @@ def _batched(function: Callable[..., list[Any]], inputs: Sequence[Any]) -> _Resu
 def _dependents(traced: Trace, count: int) -> set[Value]:
     """Of the first inputs. An optional output that is absent has no shape, and no reader."""
     found = set(traced.inputs[:count])
-    read = {x for node in traced.nodes for x in values_in(node.inputs)} | {
-        *values_in(traced.outputs)
-    }
+    read = set(values_in(traced.outputs))
+    read.update(x for node in traced.nodes for x in values_in(node.inputs))
     for node in traced.nodes:
         if not found.isdisjoint(values_in(node.inputs)):
             found.update(read.intersection(node.outputs))
@@ -176,8 +175,7 @@ def apply_along_axis(
 ) -> Any:
     axis = normalize_axis_index(axis, arr.ndim)
     lines = np.moveaxis(arr, axis, -1)
-    y = vmap(lambda line: asarray(func1d(line, *args, **kwargs)))(
-        lines.reshape(-1, lines.shape[-1])
-    )
+    on_lines = vmap(lambda line: asarray(func1d(line, *args, **kwargs)))
+    y = on_lines(lines.reshape(-1, lines.shape[-1]))
     own = range(arr.ndim - 1, arr.ndim + y.ndim - 2)
     return np.moveaxis(y.reshape(lines.shape[:-1] + y.shape[1:]), own, range(axis, axis + len(own)))

@@ -43,9 +43,8 @@ def _step(node: Node, x: Value) -> tuple[Any, Any] | None:
     is_first = node.inputs[0] is x
     if node.name in ("batchnorm", "fused_batch_norm"):
         return _normalisation(node, len(shape_of(x))) if is_first else None
-    if node.name not in ("add", "subtract", "multiply", "divide") or not is_vector(
-        np.shape(others[0])
-    ):
+    is_arithmetic = node.name in ("add", "subtract", "multiply", "divide")
+    if not (is_arithmetic and is_vector(np.shape(others[0]))):
         return None
     other = others[0].astype(float)
     if node.name == "divide":

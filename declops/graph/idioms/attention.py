@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from declops.base import dtypes
-from declops.graph.idioms.reading import Match, Reader, Writer, number_in
+from declops.graph.idioms.reading import Match, Reader, Writer, constant_number
 from declops.graph.ir import Node, Value, shape_of
 from declops.graph.op_calls import call_of
 from declops.registry import registry
@@ -96,7 +96,7 @@ def _scores(reader: Reader, item: Any, depth: int = 0) -> Scores | None:
         found = within(own)
         if found and node.name == "add":
             return found._replace(terms=(*found.terms, other))
-        if not found or found.terms or not (number := number_in(other)):
+        if not found or found.terms or not (number := constant_number(other)):
             continue
         if condition:
             is_bool = getattr(condition[0], "aval", condition[0]).dtype == dtypes.BOOL

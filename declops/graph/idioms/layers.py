@@ -46,21 +46,19 @@ def _activation(
     reader: Reader, start: Node, form: Polynomial, write: Callable[[Writer], Value]
 ) -> Match | None:
     """Where what follows `start` is `form` times some other factors."""
-    dtype, (leading, own) = (
-        start.outputs[0].aval.dtype,
-        max(form.items(), key=lambda term: len(term[0])),
-    )
+    dtype = start.outputs[0].aval.dtype
+    leading = max(form, key=len)
 
     def at(node: Node) -> Match | None:
         found = reader.result(node)
         longest = max(found, key=len)
-        others, number = times(longest, leading, -1), found[longest] / own
+        others, number = times(longest, leading, -1), found[longest] / form[leading]
         expected = {times(monomial, others): factor * number for monomial, factor in form.items()}
         if any(exponent != 1 for _, exponent in others) or not are_close(found, expected, dtype):
             return None
-        factors = [reader.items[key] for key, _ in others] + [np.array(number, dtype)] * (
-            number != 1
-        )
+        factors = [reader.items[key] for key, _ in others]
+        if number != 1:
+            factors.append(np.array(number, dtype))
         multiply = registry["multiply"]
         return Match(
             node.outputs[0],
@@ -77,10 +75,8 @@ def _gelu(reader: Reader, start: Node) -> Match | None:
         return None
     approximate, expected = "none", {power(x): sqrt(0.5)}
     if start.name == "tanh":
-        approximate, expected = (
-            "tanh",
-            {power(x): sqrt(2 / pi), power(x, 3): 0.044715 * sqrt(2 / pi)},
-        )
+        approximate = "tanh"
+        expected = {power(x): sqrt(2 / pi), power(x, 3): 0.044715 * sqrt(2 / pi)}
     if not are_close(argument, expected, gate.aval.dtype):
         return None
     form = {power(x): 0.5, power(x) | power(gate): 0.5}
@@ -104,9 +100,9 @@ def _silu(reader: Reader, start: Node) -> Match | None:
 
 def _softmax(reader: Reader, start: Node) -> Match | None:
     """Only with the maximum taken off, since without that large numbers give NaN."""
-    (powers,) = start.inputs[:1]
+    powers = start.inputs[0]
     raising = reader.maker(powers, "exp")
-    x, axes = reader.less_its("reduce_max", raising and raising.inputs[0])
+    x, axes = reader.minus_own("reduce_max", raising and raising.inputs[0])
     if not axes or len(axes) > 1 or reader.reduced_axes(start) != axes or reader.users(powers) != 2:
         return None
     for node in reader.onward(start.outputs[0]):
@@ -120,11 +116,8 @@ def _parameter(reader: Reader, monomial: Monomial, shape: Shape) -> Any:
     if [exponent for _, exponent in monomial] != [1]:
         return None
     item = reader.items[min(monomial)[0]]
-    return (
-        item
-        if shape_of(item)[-len(shape) :] == shape and prod(shape_of(item)) == prod(shape)
-        else None
-    )
+    own = shape_of(item)
+    return item if own[-len(shape) :] == shape and prod(own) == prod(shape) else None
 
 
 def _norm(reader: Reader, start: Node) -> Match | None:
@@ -150,7 +143,7 @@ def _norm(reader: Reader, start: Node) -> Match | None:
         return None
 
     def is_normalised(item: Any) -> bool:
-        origin, own = reader.less_its("reduce_mean", item)
+        origin, own = reader.minus_own("reduce_mean", item)
         return item is deviations if deviations else origin is x and own == axes
 
     def at(node: Node) -> Match | None:
@@ -160,7 +153,7 @@ def _norm(reader: Reader, start: Node) -> Match | None:
         is_unscaled = len(rest) <= 1 and set(found.values()) == {1}
         if top is None or not root | power(top) <= main or not is_unscaled:
             return None
-        origin, own = reader.less_its("reduce_mean", top)
+        origin, own = reader.minus_own("reduce_mean", top)
         name, source = ("layer_norm", origin) if own == axes else ("rms_norm", top)
         terms = [main - root - power(top), *rest]
         parameters = [_parameter(reader, each, shape) for each in terms]

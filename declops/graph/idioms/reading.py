@@ -47,7 +47,7 @@ def _sum(terms: list[tuple[Monomial, float]]) -> Polynomial:
     return dict(total)
 
 
-def number_in(item: Any) -> float | None:
+def constant_number(item: Any) -> float | None:
     return float(item.item()) if type(item) is np.ndarray and item.size == 1 else None
 
 
@@ -98,7 +98,7 @@ class Reader:
         axis = range(rank) if arguments["axis"] is None else arguments["axis"]
         return tuple(sorted({each % rank for each in axis})) if rank else None
 
-    def less_its(self, reduction: str, item: Any) -> tuple[Any, Shape | None]:
+    def minus_own(self, reduction: str, item: Any) -> tuple[Any, Shape | None]:
         """If it is x minus that reduction of x, then x and the axes."""
         difference = self.maker(item, "subtract")
         node = difference and self.maker(difference.inputs[1], reduction)
@@ -108,7 +108,7 @@ class Reader:
 
     def expand(self, item: Any, dtype: Any, depth: int = 0) -> Polynomial:
         """In terms of what is no arithmetic in this type, or has other users too."""
-        if (number := number_in(item)) is not None:
+        if (number := constant_number(item)) is not None:
             return {ONE: number}
         key = id(item), dtype, bool(depth)
         if key not in self._expansions:
@@ -119,7 +119,7 @@ class Reader:
         node = self.makers.get(item) if type(item) is Value else None
         is_open = node and item.aval.dtype == dtype and (not depth or self.users(item) == 1)
         is_centred = (
-            node and is_open and node.name == "subtract" and self.less_its("reduce_mean", item)[1]
+            node and is_open and node.name == "subtract" and self.minus_own("reduce_mean", item)[1]
         )
         if node and is_open and depth < _MAX_DISTANCE and not is_centred:
             found = self._arithmetic(node, lambda x: self.expand(x, dtype, depth + 1))
@@ -145,7 +145,7 @@ class Reader:
         def product(first: Polynomial, second: Polynomial) -> Polynomial:
             return _sum([(times(a, b), first[a] * second[b]) for a in first for b in second])
 
-        x, y = *node.inputs[:1], node.inputs[-1]
+        x, y = node.inputs[0], node.inputs[-1]
         match node.name:
             case "add":
                 return _sum([*expand(x).items(), *expand(y).items()])
@@ -159,7 +159,7 @@ class Reader:
                 return product(expand(x), raised(y, -1))
             case "fixed_power":
                 return raised(x, call_of(node).arguments["exponent"])
-            case "power" if exponent := number_in(y):
+            case "power" if exponent := constant_number(y):
                 return raised(x, exponent)
         return raised(x, _POWERS[node.name]) if node.name in _POWERS else None
 

@@ -9,12 +9,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from declops.base.dtypes import is_float
 from declops.graph.numpy_api.table import (
     Gives,
-    along,
     asarray,
     axes_of,
     contents,
     floating,
     implements,
+    key_along,
     ops,
     promoted,
     supports,
@@ -31,7 +31,7 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
     if n and len(parts) > 1:
         y = np.concatenate([x if x.ndim else np.broadcast_to(x, edge) for x in parts], axis)
     for _ in range(n):
-        later, earlier = y[along(axis, slice(1, None))], y[along(axis, slice(-1))]
+        later, earlier = y[key_along(axis, slice(1, None))], y[key_along(axis, slice(-1))]
         y = later != earlier if y.dtype == bool else later - earlier
     return y
 
@@ -82,7 +82,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     if x is not None:
         x = asarray(x)
         dx = np.diff(x, axis=axis) if x.ndim > 1 else np.diff(x)[:, *[None] * (y.ndim - 1 - place)]
-    later, earlier = y[along(place, slice(1, None))], y[along(place, slice(-1))]
+    later, earlier = y[key_along(place, slice(1, None))], y[key_along(place, slice(-1))]
     return np.sum(dx * (later + earlier) / 2.0, axis)
 
 

@@ -141,9 +141,8 @@ def logspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: 
 @implements()
 def geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
     first, last = (table.asarray(x, float) for x in (start, stop))
-    y = np.sign(first) * np.logspace(
-        np.log10(abs(first)), np.log10(last * np.sign(first)), num, endpoint
-    )
+    sign = np.sign(first)
+    y = sign * np.logspace(np.log10(abs(first)), np.log10(last * sign), num, endpoint)
     y[:1] = first
     if endpoint and num > 1:
         y[-1] = last

@@ -13,11 +13,11 @@ from declops.graph.keys import entries_of, has_arrays
 from declops.graph.numpy_api.creation import shape_from
 from declops.graph.numpy_api.table import (
     Gives,
-    along,
     asarray,
     cast,
     contents,
     implements,
+    key_along,
     operand,
     ops,
     promoted,
@@ -33,7 +33,7 @@ from declops.ops.movement._positions import flat_positions
 writes = functools.partial(implements, gives=Gives.NOTHING)
 
 
-class Key(NamedTuple):
+class ArrayKey(NamedTuple):
     """An index with arrays in it, taken apart."""
 
     view: Any  # by its other entries, with the axes that the arrays index moved to the front
@@ -70,7 +70,7 @@ def _axes_taken(entry: Any) -> int:
     return int(entry.ndim) if type(entry) is not slice and entry.dtype == bool else 1
 
 
-def read_key(x: Any, key: Any) -> Key:
+def read_array_key(x: Any, key: Any) -> ArrayKey:
     entries = list(map(_as_index, entries_of(key)))
     basic, arrays, axes, places = list[Any](), list[Any](), list[int](), dict[int, int]()
     axis = 0  # of the view
@@ -95,10 +95,10 @@ def read_key(x: Any, key: Any) -> Key:
             raise IndexError(f"a mask of shape {array.shape} does not fit the shape {x.shape}")
         start += _axes_taken(array)
     are_adjacent = max(places) - min(places) < len(places)
-    return Key(view, arrays, min(places.values()) if are_adjacent else 0)
+    return ArrayKey(view, arrays, min(places.values()) if are_adjacent else 0)
 
 
-def merged(key: Key) -> Any:
+def merged(key: ArrayKey) -> Any:
     """The view, with the axes of its mask as one, in the place where NumPy puts it."""
     rows = key.view.reshape(key.mask.size, *key.view.shape[key.mask.ndim :])
     return np.moveaxis(rows, 0, key.place) if key.place else rows
@@ -106,7 +106,7 @@ def merged(key: Key) -> Any:
 
 @implements(gives=Gives.SCALAR, module="operator")
 def getitem(x: Any, index: Any) -> Any:
-    key = read_key(x, index)
+    key = read_array_key(x, index)
     try:
         first, *others = key.indices()
     except ContentsNeeded:
@@ -129,7 +129,9 @@ def _fitted(value: Any, dtype: Any, ndim: int) -> Any:
 
 
 def scatter(op: Any, x: Any, index: Any, value: Any) -> None:
-    key = read_key(x, index) if has_arrays(index) else read_key(x[None], ([0], *entries_of(index)))
+    if not has_arrays(index):  # give it one, for a new axis
+        x, index = x[None], ([0], *entries_of(index))
+    key = read_array_key(x, index)
     indices = key.indices()
     shape, depth = indices[0].shape, len(indices)
     rest = key.view.shape[depth:]
@@ -143,7 +145,7 @@ def scatter(op: Any, x: Any, index: Any, value: Any) -> None:
     key.view[...] = y.reshape(key.view.shape)
 
 
-def write_where(key: Key, value: Any) -> None:
+def write_where(key: ArrayKey, value: Any) -> None:
     """`value` broadcasts to the shape of `merged(key)`."""
     mask, view = key.mask, key.view
     y = np.moveaxis(_fitted(value, view.dtype, view.ndim - mask.ndim + 1), key.place, 0)
@@ -153,7 +155,7 @@ def write_where(key: Key, value: Any) -> None:
 
 @writes(module="operator")
 def setitem(x: Any, index: Any, value: Any) -> None:
-    key, value = read_key(x, index), operand(value)
+    key, value = read_array_key(x, index), operand(value)
     if key.mask is not None and key.mask.size:
         axis = key.place - (key.view.ndim - key.mask.ndim + 1)
         if np.ndim(value) < -axis or np.shape(value)[axis] == 1:
@@ -234,7 +236,7 @@ def choose(a: Any, choices: Any, *, mode: str = "raise") -> Any:
 def compress(condition: Any, a: Any, axis: int | None = None) -> Any:
     x, mask = traced(a).ravel() if axis is None else traced(a), asarray(condition, bool)
     axis = normalize_axis_index(axis or 0, x.ndim)
-    return x[along(axis, slice(len(mask)))][along(axis, mask)]
+    return x[key_along(axis, slice(len(mask)))][key_along(axis, mask)]
 
 
 @implements()

@@ -9,11 +9,11 @@ from numpy.lib.array_utils import normalize_axis_index
 from declops.graph.numpy_api.creation import shape_from
 from declops.graph.numpy_api.shapes import view
 from declops.graph.numpy_api.table import (
-    along,
     asarray,
     cast,
     contents,
     implements,
+    key_along,
     operand,
     ops,
     supports,
@@ -83,7 +83,8 @@ def _with_axis(array: Any, axis: int | None) -> tuple[Any, int]:
 @implements()
 def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
     """NumPy inserts the values' numbers among the elements', which shows where each one goes."""
-    (x, axis), obj = _with_axis(arr, axis), obj if type(obj) is slice else contents(obj)
+    x, axis = _with_axis(arr, axis)
+    obj = obj if type(obj) is slice else contents(obj)
     new = asarray(cast(operand(values), x.dtype))
     numbers = np.arange(x.size + new.size)
     old, added = numbers[: x.size].reshape(x.shape), numbers[x.size :].reshape(new.shape)
@@ -104,7 +105,7 @@ def _parts(split: Any, x: Any, indices_or_sections: Any, axis: int) -> list[Any]
     if not cuts.ndim:
         cuts = np.cumsum([len(part) for part in split(np.arange(x.shape[axis]), cuts)])[:-1]
     pairs = itertools.pairwise([0, *cuts.tolist(), None])
-    return [x[along(axis, slice(*pair))] for pair in pairs]
+    return [x[key_along(axis, slice(*pair))] for pair in pairs]
 
 
 @view()

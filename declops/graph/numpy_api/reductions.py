@@ -124,9 +124,9 @@ def _replacing_nan(function: Callable[..., Any], value: float) -> Callable[..., 
 def _extreme_but_nan(function: Callable[..., Any], worst: float) -> Callable[..., Any]:
     def skipping(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
         y = _replacing_nan(function, worst)(a, axis, keepdims=keepdims)
-        return _masked(
-            y, not is_float(y.dtype) or ~np.isnan(a).all(axis, keepdims=keepdims), np.nan
-        )
+        if not is_float(y.dtype):
+            return y
+        return _masked(y, ~np.isnan(a).all(axis, keepdims=keepdims), np.nan)
 
     return skipping
 

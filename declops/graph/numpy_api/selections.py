@@ -16,8 +16,8 @@ from declops.base.dtypes import is_float
 from declops.graph.ir import Selection
 from declops.graph.keys import entries_of, has_arrays
 from declops.graph.late import put_off
-from declops.graph.numpy_api.indexing import merged, read_key, write_where
-from declops.graph.numpy_api.table import along, axes_of, selected
+from declops.graph.numpy_api.indexing import merged, read_array_key, write_where
+from declops.graph.numpy_api.table import axes_of, key_along, selected
 from declops.graph.numpy_api.ufuncs import python_number
 from declops.graph.traced import Traced, selection_of
 from declops.graph.tracing import active_tracer
@@ -104,11 +104,8 @@ def _read(selection: Selection, key: Any) -> Any:
     whole, entries = active_tracer().wrap(selection.whole), entries_of(key)
     axis = whole.ndim + selection.axis
     leading = entries[: axis + 1]
-    if (
-        has_arrays(key)
-        or not all(type(x) is slice for x in leading)
-        or leading != along(axis, slice(None))
-    ):
+    are_slices = all(type(x) is slice for x in leading)
+    if has_arrays(key) or not are_slices or leading != key_along(axis, slice(None)):
         return NotImplemented
     return selected(whole[key], active_tracer().wrap(selection.mask), axis)
 
@@ -116,7 +113,7 @@ def _read(selection: Selection, key: Any) -> Any:
 def _write(x: Any, index: Any, value: Any) -> Any:
     if x.aval.shape is None or not has_arrays(index):
         return NotImplemented
-    key, selection = read_key(x, index), value.value.selection
+    key, selection = read_array_key(x, index), value.value.selection
     if key.mask is None or type(key.mask) is not Traced or not key.mask.size:
         return NotImplemented
     own = Selection(selection.whole, key.mask.ravel().value, key.place - merged(key).ndim)

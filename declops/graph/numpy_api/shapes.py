@@ -80,8 +80,8 @@ def expand_dims(a: Any, axis: Any) -> Any:
 
 def _at_least(ndim: int, arrays: Any) -> Any:
     def raised(x: Any) -> Any:
-        if x.ndim == 2 or (x.ndim == 1 and ndim == 3):
-            x = x[..., None] if ndim == 3 else x
+        if ndim == 3 and x.ndim in (1, 2):
+            x = x[..., None]
         return x[(None,) * (ndim - x.ndim)] if x.ndim < ndim else x
 
     results = tuple(raised(asarray(x)) for x in arrays)

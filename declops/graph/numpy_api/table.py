@@ -141,7 +141,7 @@ def axes_of(axis: Any, ndim: int) -> tuple[int, ...]:
     return tuple(range(ndim)) if axis is None else normalize_axis_tuple(axis, ndim)
 
 
-def along(axis: int, index: Any) -> tuple[Any, ...]:
+def key_along(axis: int, index: Any) -> tuple[Any, ...]:
     """The key that applies an index to one axis, which is counted from the front."""
     return (*[slice(None)] * axis, index)
 

@@ -31,17 +31,17 @@ from declops.graph.traced import Kind, kind_of, operate
 Formula = str | Callable[..., Any]  # the name of an op, or a function
 
 
-def in_loop_types(ufunc: np.ufunc, inputs: Any, dtype: Any, casting: Any) -> tuple[Any, Any]:
+def _in_loop_types(ufunc: np.ufunc, inputs: Any, dtype: Any, casting: Any) -> tuple[Any, Any]:
     """The inputs, and the types of the results."""
-    given = [
-        x.__class__
-        if kind_of(x) is Kind.NUMBER and x.__class__ is not bool
-        else np.result_type(type_of(x))
-        for x in inputs
-    ]
-    fixed: Any = (
-        {"signature": (*[None] * ufunc.nin, *[np.dtype(dtype)] * ufunc.nout)} if dtype else {}
-    )
+
+    def given_type(x: Any) -> Any:
+        is_weak = kind_of(x) is Kind.NUMBER and x.__class__ is not bool
+        return x.__class__ if is_weak else np.result_type(type_of(x))
+
+    given = map(given_type, inputs)
+    fixed: dict[str, Any] = {}
+    if dtype:
+        fixed["signature"] = (None,) * ufunc.nin + (np.dtype(dtype),) * ufunc.nout
     loop = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), casting=casting, **fixed)
     arrays = [asarray(cast(x, each)) for x, each in zip(inputs, loop, strict=False)]
     return [cast(x, dtypes.widened(x.dtype)) for x in arrays], loop[ufunc.nin :]
@@ -54,7 +54,7 @@ def _call(
     if ufunc in UFUNC_SYMBOLS and dtype is None:
         y = operate(UFUNC_SYMBOLS[ufunc], *operands)
         return asarray(y)
-    arrays, types = in_loop_types(ufunc, operands, dtype, casting)
+    arrays, types = _in_loop_types(ufunc, operands, dtype, casting)
     result = (getattr(ops, formula) if isinstance(formula, str) else formula)(*arrays)
     return cast(result, types[0]) if ufunc.nout == 1 else tuple(map(cast, result, types))
 

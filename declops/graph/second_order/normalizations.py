@@ -17,7 +17,7 @@ def _softmax(kernel: Seeded, directions: Any, x: Any, *, axis: Any) -> Any:
     return shares * change if kernel.op.name == "softmax_bp" else change
 
 
-def _along(parameter: Any, x: Any, axis: Any) -> Any:
+def _aligned(parameter: Any, x: Any, axis: Any) -> Any:
     axes = axes_of(axis, x.ndim)
     return parameter.reshape([n if k in axes else 1 for k, n in enumerate(x.shape)])
 
@@ -34,14 +34,14 @@ def _layer_norm(
 ) -> Any:
     y = _standardised(x, axis, epsilon)
     own = axis if channels_first is None else 1 if channels_first else -1
-    y = y if scale is None else y * _along(scale, x, own)
-    return y if offset is None else y + _along(offset, x, own)
+    y = y if scale is None else y * _aligned(scale, x, own)
+    return y if offset is None else y + _aligned(offset, x, own)
 
 
 @definition("rms_norm_bp")
 def _rms_norm(x: Any, scale: Any, *, epsilon: float, axis: Any) -> Any:
     y = x / root(np.square(x).mean(axis, keepdims=True) + epsilon)
-    return y if scale is None else y * _along(scale, x, axis)
+    return y if scale is None else y * _aligned(scale, x, axis)
 
 
 @definition("attention_bp", "literal_attention_bp")
@@ -55,7 +55,7 @@ def _batchnorm(
     x: Any, *parameters: Any, epsilon: float, axis: Any, apply_scale: Any, **_: Any
 ) -> Any:
     mean, variance, scale, offset = (
-        each if each is None or axis is None else _along(each, x, axis) for each in parameters
+        each if each is None or axis is None else _aligned(each, x, axis) for each in parameters
     )
     if apply_scale is not None and not apply_scale and offset is None:
         scale, offset = None, scale

@@ -40,7 +40,9 @@ def _euclidean_norm(x: Any, *, axis: Any, keepdims: bool) -> Any:
 
 @definition("norm_bp")
 def _norm(x: Any, axis_input: Any, *, mode: int, p: Any, axis: Any, keepdims: bool) -> Any:
-    axis, p = _listed(x, axis_input, axis), {2: 1, 4: math.inf}.get(mode, 2) if mode < 5 else p
+    axis = _listed(x, axis_input, axis)
+    if mode < 5:  # these modes fix the order
+        p = {2: 1, 4: math.inf}.get(mode, 2)
     if math.isinf(p):
         return (np.max if p > 0 else np.min)(abs(x), axis)
     peak = ops.stop_gradient(np.max(abs(x), axis, keepdims=True, initial=0))

@@ -83,14 +83,8 @@ def tangent(*names: str, is_flat: bool = False) -> Callable[[_Function], _Functi
             primals, seed = list(compress(inputs, are_primals)), inputs[are_primals.index(False)]
 
             def change(values: list[Any]) -> list[Any]:
-                return [
-                    function(
-                        Seeded(kernel.op, seed.shape),
-                        directions,
-                        *values,
-                        **kernel.arguments_for(inputs[0]),
-                    )
-                ]
+                seeded, arguments = Seeded(kernel.op, seed.shape), kernel.arguments_for(inputs[0])
+                return [function(seeded, directions, *values, **arguments)]
 
             varying = list(compress(wanted, are_primals))
             if is_flat or not any(varying):

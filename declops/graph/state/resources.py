@@ -44,9 +44,8 @@ class Resources:
             if isinstance(each, GENERATORS):
                 self._guard(each)
         # Another thread may draw from the global ones meanwhile.
-        if threading.active_count() == 1 or not walk.read.isdisjoint(
-            [".random", "$random", ".rvs"]
-        ):
+        names_random = not walk.read.isdisjoint([".random", "$random", ".rvs"])
+        if names_random or threading.active_count() == 1:
             self._states.append((_numpy_state, _numpy_state()))
             self._states.append((random.getstate, random.getstate()))
 

@@ -31,8 +31,10 @@ def _undo(store: Any, before: Any) -> None:
     for key, value in now.items():
         if value is before.get(key) or not _holds_traced(value):
             continue
-        if isinstance(store, dict):
-            store.update({key: before[key]}) if key in before else store.pop(key)
+        if isinstance(store, dict) and key in before:
+            store.update({key: before[key]})
+        elif isinstance(store, dict):
+            store.pop(key)
         elif key in before:
             (type if isinstance(store, type) else object).__setattr__(store, key, before[key])
         else:

@@ -37,6 +37,8 @@ _LOGS |= {collections.Counter, collections.defaultdict}
 _CONSTRUCTORS = {"__init__", "__new__", "__post_init__", "__attrs_post_init__"}
 # They are implied by no expression on an object, or are rarely more than a way to name every field.
 _IDLE = {"__repr__", "__str__", "__del__", "__getstate__", "__setstate__", "__init_subclass__"}
+# They mark another library's tensor, a data frame, an array.array, and a bytearray or memoryview.
+_ARRAY_METHODS = "__dlpack__", "to_numpy", "buffer_info", "hex"
 
 
 def attributes_of(owner: Any) -> dict[str, Any]:
@@ -149,9 +151,8 @@ class Walk:
     def _visit_function(self, function: Any) -> None:
         names, namespace = names_in(function.__code__), function.__globals__
         author = author_of_module(namespace)
-        for variable, cell in zip(
-            function.__code__.co_freevars, function.__closure__ or (), strict=True
-        ):
+        cells = function.__closure__ or ()
+        for variable, cell in zip(function.__code__.co_freevars, cells, strict=True):
             self.stores.append(cell)
             for key, value in attributes_of(cell).items():
                 if self._is_read(f"${variable}", value, names.read, names.logged):
@@ -203,9 +204,7 @@ class Walk:
             staticmethod,
         ):
             inner = getattr(item, "__func__", None), getattr(item, "__self__", None)
-        elif not is_users and any(
-            hasattr(kind, each) for each in ("__dlpack__", "to_numpy", "buffer_info", "hex")
-        ):
+        elif not is_users and any(hasattr(kind, each) for each in _ARRAY_METHODS):
             with contextlib.suppress(TypeError, ValueError, RuntimeError):  # NumPy cannot read it
                 self._watch(Check.CALL, item, _checksum_of, _checksum_of(item), name)
         elif isinstance(item, list | dict | set | collections.deque) or (
@@ -265,11 +264,9 @@ class Walk:
             if not key.startswith("__") and key not in own and (id(owner), key) not in self._noted:
                 self._noted.add((id(owner), key))
                 self._watch(Check.NO_ITEM, vars(owner), key, None, key)
-        if (len(self.watches) > count or self._is_reflective) and (
-            id(owner),
-            self._is_reflective,
-        ) not in self._noted:
-            self._noted.add((id(owner), self._is_reflective))
+        note = id(owner), self._is_reflective
+        if (len(self.watches) > count or self._is_reflective) and note not in self._noted:
+            self._noted.add(note)
             name = type(owner).__name__
             self._watch(Check.ATTRIBUTE, _weakly(owner), "__dict__", vars(owner), name)
             if self._is_reflective:

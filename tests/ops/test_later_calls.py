@@ -195,7 +195,7 @@ def test_a_call_has_its_later_meaning(name, inputs, lists, expected):
         call(
             "lstmLayerCell",
             [[1], [[0] * 4], [[0] * 4], [0], [8]],
-            "needs 2 more",
+            "needs 1 more",
             t=[0, 1],
             i=[3, 0, 0],
         ),

@@ -86,9 +86,8 @@ def _cell_options(
     """As the kernels take them."""
     numbers = list[float]()
     for name, own in zip(names, split_parameters(names, parameters), strict=True):
-        count = _PARAMETER_COUNTS.get(name, 0)
-        message = f"{name} needs {count} more of the parameters"
-        require(len(own) == count, Status.BAD_PARAMS, message)
+        missing = _PARAMETER_COUNTS.get(name, 0) - len(own)
+        require(not missing, Status.BAD_PARAMS, f"{name} needs {missing} more of the parameters")
         is_monotonic = name not in ("leaky_relu", "elu") or own[0] >= 0
         require(is_monotonic, Status.BAD_PARAMS, f"the alpha of {name} must not be negative")
         numbers += [get_args(_Name).index(name), *own, 0, 0][:3]
@@ -233,9 +232,8 @@ def lstm_layer_gradients(
     *,
     arguments: Pairs,
 ) -> list[Tensor]:
-    return _Layer(x, wx, wr, bias, lengths, h0, c0, peepholes, **dict(arguments)).backward(
-        grad, grad_h, grad_c
-    )
+    layer = _Layer(x, wx, wr, bias, lengths, h0, c0, peepholes, **dict(arguments))
+    return layer.backward(grad, grad_h, grad_c)
 
 
 def _layer_gradient(grads: Any, outputs: Any, *inputs: Any, **arguments: Any) -> list[Any]:
@@ -358,6 +356,9 @@ def lstm_layer_cell(
     """
     message = f"x has shape {x.shape}, but must have rank 1 or 2"
     require(x.ndim in (1, 2), Status.BAD_RANK, message)
+    check_rank(wr, 2, "wr")
+    state_shape = (*x.shape[:-1], len(wr))
+    check_shapes(h=(h, state_shape), c=(c, state_shape))
     _, *states = lstm_layer(
         *_as_one_step(x, wx, wr, bias, h, c, peepholes),
         gate_activation=gate_activation,

@@ -65,3 +65,9 @@ def test_a_sequence_is_its_cell_repeated(batch):
     for step, expected in zip(x, ops.gru(x, h, *weights), strict=True):
         h = ops.gru_cell(step, h, *weights)
         assert_allclose(h, expected, atol=1e-5)
+
+
+def test_a_cell_refuses_a_state_by_the_name_and_shape_that_it_was_given():
+    x, wx, wr, h, c = normal(2, (2, 12), (3, 12), (1, 3), 3)
+    with pytest.raises(OpError, match=r"h has shape \(1, 3\), but must have shape \(3,\)"):
+        ops.lstm_layer_cell(x, wx, wr, None, h, c)

@@ -29,7 +29,7 @@ def _read_part(axis: Axis) -> range:
     return range(max(-axis.before, 0), min(axis.length, axis.reach + axis.stride - 1 - axis.before))
 
 
-class Convolution(NamedTuple):
+class _Convolution(NamedTuple):
     """The three passes of one convolution, on [N, C, ...] and weights of [O, C / groups, ...]."""
 
     axes: WindowAxes
@@ -106,13 +106,12 @@ def _transposed_axes(window: Window, counts: Shape, output_padding: Shape) -> Wi
     """The geometry of the convolution whose data gradient, on `counts` positions, is wanted."""
     sizes = []
     for axis, extra in zip(window.axes(counts, counts), output_padding, strict=False):
-        size = (
-            axis.windows * axis.stride if window.is_same else axis.reach - 2 * axis.before + extra
-        )
-        message = (
-            f"an input size of {axis.windows} gives an output size of {size}, which is below 1"
-        )
-        require(window.is_same or size >= 1, Status.BAD_SHAPE, message)
+        if window.is_same:
+            size = axis.windows * axis.stride
+        else:
+            size = axis.reach - 2 * axis.before + extra
+            found = f"an input size of {axis.windows} gives an output size of {size}"
+            require(size >= 1, Status.BAD_SHAPE, f"{found}, which is below 1")
         sizes.append(size)
     return window.axes(tuple(sizes), counts)
 
@@ -177,10 +176,10 @@ class Layer:
         """Those of x and of y, according to the weights."""
         return self.weights.shape[1], self.weights.shape[0]
 
-    def _geometry(self) -> tuple[Convolution, Shape]:
+    def _geometry(self) -> tuple[_Convolution, Shape]:
         """The convolution behind the op, and the spatial sizes of y."""
         axes = self.window.over(self.x.shape[2:])
-        return Convolution(axes), counts_of(axes)
+        return _Convolution(axes), counts_of(axes)
 
     def _filters(self) -> Tensor:
         return self.weights
@@ -200,7 +199,7 @@ class DepthwiseLayer(Layer):
         multiplier, channels = self.weights.shape[:2]
         return channels, channels * multiplier
 
-    def _geometry(self) -> tuple[Convolution, Shape]:
+    def _geometry(self) -> tuple[_Convolution, Shape]:
         convolution, sizes = super()._geometry()
         return convolution._replace(groups=max(self.x.shape[1], 1)), sizes
 
@@ -226,9 +225,9 @@ class TransposedLayer(Layer):
     def _channels(self) -> tuple[int, int]:
         return self.weights.shape[0], self.weights.shape[1]
 
-    def _geometry(self) -> tuple[Convolution, Shape]:
+    def _geometry(self) -> tuple[_Convolution, Shape]:
         axes = _transposed_axes(self.window, self.x.shape[2:], self.output_padding)
-        return Convolution(axes), tuple(axis.length for axis in axes)
+        return _Convolution(axes), tuple(axis.length for axis in axes)
 
     def _forward(self, epilogue: Epilogue) -> Tensor:
         sums = self.convolution.backward_data(self.x, self.weights)

@@ -73,7 +73,7 @@ def _planar_traversal(kernel: str, x: Tensor, axes: WindowAxes, dtype: DType) ->
     return _Traversal(staged=staged, scratch_bytes=staging_bytes)
 
 
-def _tiles(axes: WindowAxes) -> bool:
+def _is_tiled(axes: WindowAxes) -> bool:
     return all(
         axis.before == 0 and axis.extent == axis.taps == axis.stride and axis.reach == axis.length
         for axis in axes
@@ -122,7 +122,7 @@ def _run(
         margins=margins,
         power=power,
         unit=0.5 ** _most_taps(axes).bit_length() if margins else 1,
-        tiled=_tiles(axes) and not (traversal.line and kernel == "max_pool_bp"),
+        tiled=_is_tiled(axes) and not (traversal.line and kernel == "max_pool_bp"),
         **traversal._asdict(),
     )
     return [y.laid_out(image_order(x.ndim, is_channels_last(x))) for y in results]

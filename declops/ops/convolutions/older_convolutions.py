@@ -69,9 +69,8 @@ def conv3d_bp(x: Floats, weights: Floats, grad: Floats, *, use_bias: bool, **win
     >>> ops.conv3d_bp(np.zeros((1, 1, 1, 1, 2)), [[[[[3.0, 4.0]]]]], [[[[[10.0]]]]])
     array([[[[[30., 40.]]]]])
     """
-    return Layer(x, weights, None, Window(_ANY_KERNEL, **window, dilations=(1, 1, 1))).backward(
-        grad
-    )[0]
+    layer = Layer(x, weights, None, Window(_ANY_KERNEL, **window, dilations=(1, 1, 1)))
+    return layer.backward(grad)[0]
 
 
 def _transposed(

@@ -305,15 +305,10 @@ def dilation2d(
     x = channels_second(x, 2, channels_last=True)
     check_rank(weights, 3, "weights")
     check_shape(weights, (*(max(k, 1) for k in weights.shape[:2]), x.shape[1]), "weights")
+    message = "dilations_input and strides_input must come together, but only one came"
+    require((dilations_input is None) == (strides_input is None), Status.BAD_INPUT, message)
     if dilations_input is not None and strides_input is not None:
         dilations = _spatial_entries(dilations_input, "dilations_input")
         strides = _spatial_entries(strides_input, "strides_input")
-    else:
-        message = "dilations_input and strides_input must come together, but only one came"
-        require(
-            not (dilations_input is not None or strides_input is not None),
-            Status.BAD_INPUT,
-            message,
-        )
     axes = _dilation_axes(x.shape[2:], Window(weights.shape[:2], strides, (0, 0), dilations, same))
     return _pooling.dilated(x, weights, axes).moveaxis(1, -1)

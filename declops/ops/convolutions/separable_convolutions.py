@@ -66,9 +66,8 @@ def depthwise_conv2d_bp(
     >>> tuple(ops.depthwise_conv2d_bp([[[[1.0, 2.0]]]], [[[[3.0, 4.0]]]], [[[[10.0]]]]))
     (array([[[[30., 40.]]]]), array([[[[10., 20.]]]]))
     """
-    return DepthwiseLayer(
-        x, weights, bias, Window(**window), channels_last, weights_format
-    ).backward(grad)
+    layer = DepthwiseLayer(x, weights, bias, Window(**window), channels_last, weights_format)
+    return layer.backward(grad)
 
 
 def _separable(
@@ -85,10 +84,8 @@ def _separable(
     if point_weights is None:
         return [DepthwiseLayer(x, depth_weights, bias, window, channels_last, weights_format)]
     first = DepthwiseLayer(x, depth_weights, None, window, channels_last, weights_format)
-    return [
-        first,
-        Layer(first.forward(), point_weights, bias, POINT, channels_last, weights_format),
-    ]
+    second = Layer(first.forward(), point_weights, bias, POINT, channels_last, weights_format)
+    return [first, second]
 
 
 def _gradient_of_sconv2d(grad: Any, y: Any, x: Any, *parameters: Any, **arguments: Any) -> Any:
@@ -123,9 +120,9 @@ def sconv2d(
     30.5
     """
     window = Window(kernel_size, strides, padding, dilations, same)
-    return _separable(x, depth_weights, point_weights, bias, window, channels_last, weights_format)[
-        -1
-    ].forward(epilogue)
+    parameters = depth_weights, point_weights, bias
+    layers = _separable(x, *parameters, window, channels_last, weights_format)
+    return layers[-1].forward(epilogue)
 
 
 @convolution_bp(

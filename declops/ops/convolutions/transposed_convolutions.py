@@ -70,9 +70,8 @@ def deconv2d_bp(
     >>> tuple(ops.deconv2d_bp([[[[2.0]]]], [[[[3.0, 4.0]]]], [[[[1.0, 10.0]]]]))
     (array([[[[43.]]]]), array([[[[ 2., 20.]]]]))
     """
-    return TransposedLayer(
-        x, weights, bias, Window(**window), channels_last, weights_format
-    ).backward(grad)
+    layer = TransposedLayer(x, weights, bias, Window(**window), channels_last, weights_format)
+    return layer.backward(grad)
 
 
 @convolution(kind="deconvolution", gradient="deconv3d_bp")
@@ -114,9 +113,8 @@ def deconv3d_bp(
     >>> [each.item() for each in ops.deconv3d_bp([[[[[2.0]]]]], [[[[[3.0]]]]], [[[[[10.0]]]]])]
     [30.0, 20.0]
     """
-    return TransposedLayer(
-        x, weights, bias, Window(**window), channels_last, weights_format
-    ).backward(grad)
+    layer = TransposedLayer(x, weights, bias, Window(**window), channels_last, weights_format)
+    return layer.backward(grad)
 
 
 def _input_gradient(

@@ -102,9 +102,8 @@ class Sampling(NamedTuple):
         (radius, weight), centres = self._filter(), self.positions()[:, None]
         shrinking = 1 / self.mode.scale if isinstance(self.mode, Placement) else above / below
         spread = max(shrinking, 1) if self.antialias else 1
-        sources = np.ceil(centres - radius * spread).astype(INT64) + np.arange(
-            ceil(2 * radius * spread) + 1
-        )
+        reach = radius * spread
+        sources = np.ceil(centres - reach).astype(INT64) + np.arange(ceil(2 * reach) + 1)
         distances = abs(sources - centres) / spread
         return sources, np.where(distances < radius, weight(distances), 0)
 
@@ -140,9 +139,8 @@ def _taps(sampling: Sampling, dtype: DType, transposed: bool) -> _Taps:
     if transposed:
         order = np.argsort(sources, kind="stable")
         outputs, sources, weights = sources[order], outputs[order], weights[order]
-    starts = np.searchsorted(
-        outputs, np.arange(1 + (sampling.length if transposed else sampling.size))
-    )
+    size = sampling.length if transposed else sampling.size
+    starts = np.searchsorted(outputs, np.arange(size + 1))
     return _Taps(constant(starts), constant(sources), constant(weights, dtype))
 
 
@@ -150,10 +148,8 @@ def _blend(x: Tensor, down: _Taps, across: _Taps) -> Tensor:
     if down is across is _UNCHANGED:
         return x
     *batch, height, width, channels = x.shape
-    rows, columns = (
-        n if taps.starts is None else taps.starts.size - 1
-        for n, taps in ((height, down), (width, across))
-    )
+    rows = height if down.starts is None else down.starts.size - 1
+    columns = width if across.starts is None else across.starts.size - 1
     y = empty([*batch, rows, columns, channels], x.dtype)
     launch(
         "resample",
@@ -189,11 +185,11 @@ def resample(x: Raw, *, samplings: Samplings, transposed: bool = False) -> Tenso
     if not y.size or shapes_only():
         return y
     if samplings[0].method == "nearest" and not transposed:
-        # Single pixels are taken while the rows are few.
+        # Gathering along a row is the slow pass, so do it where the image has fewer rows.
         for axis in (1, 0) if sizes[0] > x.shape[-3] else (0, 1):
             x = take(x, constant(samplings[axis].nearest()), x.ndim - 3 + axis)
         return x
     down, across = (_taps(each, x.dtype, transposed) for each in samplings)
-    if sizes[0] > x.shape[-3] and x.shape[-1] <= _FEW_CHANNELS:  # and blended, likewise
+    if sizes[0] > x.shape[-3] and x.shape[-1] <= _FEW_CHANNELS:  # likewise, along the rows first
         return _blend(_blend(x, _UNCHANGED, across), down, _UNCHANGED)
     return _blend(x, down, across)

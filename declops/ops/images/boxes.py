@@ -41,9 +41,8 @@ class _Grid(NamedTuple):
 
 
 def _grid(boxes: Any, axis: int, length: int, size: int, method: str) -> _Grid:
-    shares = (np.linspace(0, 1, size) if size > 1 else np.array([0.5])).reshape(
-        size, *[1] * (2 - axis)
-    )
+    shares = np.linspace(0, 1, size) if size > 1 else np.array([0.5])
+    shares = shares.reshape(size, *[1] * (2 - axis))
     first, second = (boxes[:, k, None, None, None].astype(FLOAT64) for k in (axis, axis + 2))
     positions = (first * (1 - shares) + second * shares) * (length - 1)
     inside = ops.boolean_and(positions >= 0, positions <= length - 1)
@@ -51,9 +50,8 @@ def _grid(boxes: Any, axis: int, length: int, size: int, method: str) -> _Grid:
     if method == "nearest":
         return _Grid(shares, inside, [ops.floor(positions + 0.5)], [ops.ones_as(positions)])
     low = ops.floor(positions)
-    return _Grid(
-        shares, inside, [low, ops.ceil(positions)], [1 - (positions - low), positions - low]
-    )
+    fraction = positions - low
+    return _Grid(shares, inside, [low, ops.ceil(positions)], [1 - fraction, fraction])
 
 
 def _grids(shape: Any, boxes: Any, size: Any, method: str) -> list[_Grid]:
@@ -92,9 +90,8 @@ def _crop_gradient(
         * (image.shape[1 + axis] - 1)
         for edge, axis in product(range(2), range(2))
     ]
-    return ops.mergeadd(*of_image).reshape(image.shape), ops.concat(
-        *of_edges, axis=1
-    ) if method == "bilinear" else None
+    of_boxes = ops.concat(*of_edges, axis=1) if method == "bilinear" else None
+    return ops.mergeadd(*of_image).reshape(image.shape), of_boxes
 
 
 @declare(kernel="composite", gradient=_crop_gradient)
@@ -118,14 +115,11 @@ def crop_and_resize(
     check_rank(image, 4, "image")
     check_rank(sources, 1, "sources")
     check_shape(boxes, [len(sources), 4], "boxes")
-    require(
-        min(image.shape[1:3]), Status.BAD_SHAPE, f"image has shape {image.shape}, and so no pixels"
-    )
+    message = f"image has shape {image.shape}, and so no pixels"
+    require(min(image.shape[1:3]), Status.BAD_SHAPE, message)
     y = empty((len(boxes), *size, image.shape[3]), image.dtype)
-    sources, (rows, columns) = (
-        as_indices(sources, "sources", 0, len(image) - 1),
-        _grids(image.shape, boxes, size, method),
-    )
+    sources = as_indices(sources, "sources", 0, len(image) - 1)
+    rows, columns = _grids(image.shape, boxes, size, method)
     working = widened(floating(image.dtype))
     taps = {
         (i, j): gather(_pixels(image), places)
@@ -137,13 +131,13 @@ def crop_and_resize(
         blend: Tensor = first + (second.astype(working) - first) * share
         return blend
 
+    crops = taps[0, 0]
     if method == "bilinear":
         upper, lower = (between(taps[i, 0], taps[i, 1], columns) for i in range(2))
-        taps[0, 0] = between(upper, lower, rows)
+        crops = between(upper, lower, rows)
     beyond = empty([], image.dtype).assign(outside)
-    return y.assign(
-        where(ops.boolean_and(rows.inside, columns.inside), taps[0, 0].astype(image.dtype), beyond)
-    )
+    is_inside = ops.boolean_and(rows.inside, columns.inside)
+    return y.assign(where(is_inside, crops.astype(image.dtype), beyond))
 
 
 def _suppress(
@@ -238,10 +232,8 @@ def non_max_suppression_overlaps(
 def outlines(boxes: Floats, *, size: tuple[int, int]) -> Tensor:
     """For each pixel, the last box whose outline covers it, or -1."""
     (images, count, _), (height, width) = boxes.shape, size
-    owners, corners = (
-        empty([images, *size], INT64),
-        boxes * np.array([height - 1, width - 1] * 2, boxes.dtype),
-    )
+    owners = empty([images, *size], INT64)
+    corners = boxes * np.array([height - 1, width - 1] * 2, boxes.dtype)
     launch(
         "outline_boxes",
         boxes.dtype,
@@ -257,15 +249,10 @@ def outlines(boxes: Floats, *, size: tuple[int, int]) -> Tensor:
 
 def _drawing_gradient(grad: Any, y: Any, images: Any, boxes: Any, colours: Any) -> Any:
     owners = outlines(boxes, size=images.shape[1:3])
-    is_drawn = (owners >= 0)[..., None]
-    of_used = scattered_back(
-        where(is_drawn, grad, 0), ops.floormod(owners, len(colours)), 0, len(colours)
-    )
-    return (
-        where(is_drawn, 0, grad),
-        None,
-        ops.pad(of_used, [(0, 0), (0, colours.shape[1] - y.shape[3])]),
-    )
+    is_drawn, count = (owners >= 0)[..., None], len(colours)
+    of_used = scattered_back(where(is_drawn, grad, 0), ops.floormod(owners, count), 0, count)
+    of_colours = ops.pad(of_used, [(0, 0), (0, colours.shape[1] - y.shape[3])])
+    return where(is_drawn, 0, grad), None, of_colours
 
 
 @declare(family="plain", inplace=True, gradient=_drawing_gradient)

@@ -48,9 +48,8 @@ Rounding = Annotated[Literal["floor", "half_down", "half_up", "ceil"], I_ARG]
 def _samplings(
     shape: Shape, size: Shape, keep_aspect: bool = False, **options: Any
 ) -> list[Sampling]:
-    require(
-        len(shape) in (3, 4), Status.BAD_RANK, f"image has shape {shape}, but must have rank 3 or 4"
-    )
+    message = f"image has shape {shape}, but must have rank 3 or 4"
+    require(len(shape) in (3, 4), Status.BAD_RANK, message)
     lengths = shape[-3:-1]
     require(min(lengths), Status.BAD_SHAPE, f"image has shape {shape}, and so no pixels to resize")
     if keep_aspect:
@@ -223,8 +222,7 @@ def resize_area(
 
 
 def _method_first(raw: RawCall) -> RawCall:
-    """Beside an input for the size, the first i_arg is the method. That input overrides the
-    ones."""
+    """If the size is an input, the i_args start at the method, so put a dummy size before them."""
     given = read_list(I_ARG, raw.i_args)
     return raw._replace(i_args=[1, 1, *given]) if given and len(raw.inputs) in (2, 3) else raw
 

@@ -57,7 +57,7 @@ def _mean_weight(weights: Any, reduction: Reduction) -> Any:
 
 
 def _relative(weights: Any, reduction: Reduction) -> Any:
-    """The weights over their mean, whose sum over the losses is then the number of those."""
+    """The weights, scaled so that the reduction is a plain mean of the weighted losses."""
     return quotient_or_zero(weights, _mean_weight(weights, reduction))
 
 
@@ -141,9 +141,8 @@ def _quotient(axes: Labels, piece: Piece) -> list[_Quotient]:
     """Works in float64, where a piece's losses cannot overflow for float32's sake."""
     predictions, weights, _ = inputs = [x.astype(np.float64) for x in piece.inputs]
     count = prod(length for axis, length in enumerate(predictions.shape) if axis in axes)
-    (total,) = piece._replace(
-        inputs=inputs, arguments={**piece.arguments, "reduction": "sum"}
-    ).run()
+    summing = piece._replace(inputs=inputs, arguments={**piece.arguments, "reduction": "sum"})
+    (total,) = summing.run()
     means = total / max(count, 1), _mean_weight(weights, piece.arguments["reduction"])
     return [_Quotient(*[Mean(count, np.array(mean if count else 0.0)) for mean in means])]
 

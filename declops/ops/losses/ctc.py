@@ -53,10 +53,8 @@ def _ctc(
         return f"labels holds {value} at position {position}; it must be {expected}"
 
     y = empty([batch] if grad is None else x.shape, x.dtype)
-    rows, pitch = (
-        6 + (0 if grad is None else steps),
-        2 * width + constants_for("ctc", x.dtype).SPARE,
-    )
+    rows = 6 + (0 if grad is None else steps)
+    pitch = 2 * width + constants_for("ctc", x.dtype).SPARE
     launch(
         "ctc",
         x.dtype,
@@ -111,15 +109,15 @@ def _search(steps: Array, blank: int, width: int) -> tuple[list[tuple[int, ...]]
     """The likeliest prefixes and their scores. Paths that end in a blank are kept apart, since only
     after that does a repeated class count."""
     prefixes: list[tuple[int, ...]] = [()]
-    ended, going = np.zeros(1), np.full(1, -np.inf)
+    ended, going = np.zeros(1), np.full(1, -np.inf)  # the paths that end in a blank, and the rest
     for row in steps:
-        last, total = (
-            [prefix[-1] if prefix else blank for prefix in prefixes],
-            np.logaddexp(ended, going),
-        )
-        longer = total[:, None] + row
-        longer[range(len(last)), last], longer[:, blank] = ended + row[last], -np.inf
+        last = [prefix[-1] if prefix else blank for prefix in prefixes]
+        total = np.logaddexp(ended, going)
+        longer = total[:, None] + row  # each prefix, extended by each class
+        longer[range(len(last)), last] = ended + row[last]
+        longer[:, blank] = -np.inf
         ended, going = total + row[blank], going + row[last]
+        # An extension that is in the beam already is merged with it.
         places = {prefix: k for k, prefix in enumerate(prefixes)}
         for k, prefix in enumerate(prefixes):
             if prefix and (parent := places.get(prefix[:-1])) is not None:
@@ -127,9 +125,9 @@ def _search(steps: Array, blank: int, width: int) -> tuple[list[tuple[int, ...]]
                 longer[parent, last[k]] = -np.inf
         ended, going = np.append(ended, np.full(longer.size, -np.inf)), np.append(going, longer)
         scores = np.logaddexp(ended, going)
-        best = [
-            k for k in np.argsort(-scores, kind="stable")[:width].tolist() if scores[k] != -np.inf
-        ]
+        ranked = np.argsort(-scores, kind="stable")[:width].tolist()
+        best = [k for k in ranked if scores[k] != -np.inf]
+        # The old prefixes come before the extensions, and so get a negative parent.
         moves = [divmod(k - len(prefixes), len(row)) for k in best]
         pairs = zip(best, moves, strict=True)
         prefixes = [

@@ -422,9 +422,8 @@ def _pairwise_gradient(grad: Any, loss: Any, *inputs: Any, reduction: str | None
 
 def _split_batch(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
     if arguments["reduction"]:
-        return weighting.split(lambda rank, _: (0, *[None] * (rank - 1)))(
-            inputs, outputs, arguments
-        )
+        rule = weighting.split(lambda rank, _: (0, *[None] * (rank - 1)))
+        return rule(inputs, outputs, arguments)
     weights = {1: 0} if len(inputs[1] or ()) == len(inputs[0] or ()) else {}
     return splitting.by_batch({0: 0, 2: 0} | weights, {}, "add")(inputs, outputs, arguments)
 

@@ -62,9 +62,8 @@ def _cross_entropy_gradient(
     weight = pos_weight.reshape(() if count == 1 else (count,))
     if_positive = softplus(-logits)
     by_logits = (1 - labels) * sigmoid(logits) - weight * labels * sigmoid(-logits)
-    terms = masked(grad * labels * if_positive, grad).reshape(
-        (math.prod(grad.shape) // max(count, 1), count)
-    )
+    rows = math.prod(grad.shape) // max(count, 1)
+    terms = masked(grad * labels * if_positive, grad).reshape((rows, count))
     grad_weight = reduce_sum(terms, axis=0).reshape(pos_weight.shape)
     by_labels = weight * if_positive - softplus(logits)
     return masked(grad * by_labels, grad), masked(grad * by_logits, grad), grad_weight

@@ -183,7 +183,8 @@ def attention_gradients(call: Attention, grad: Tensor) -> list[Tensor]:
     if not keys or 0 in call.shape:
         return [full(x.shape, 0, dtype) for x in given[:3]]
     grad, tile = _with_rows(grad.broadcast_to(call.shape)), constants_for("attention_tiles", dtype)
-    tiles = -(-call.q.shape[1] // groups * call.q.shape[2] // tile.QUERIES)
+    rows = call.q.shape[1] // groups * call.q.shape[2]
+    tiles = -(-rows // tile.QUERIES)
     count = max(min(_TASKS // (batch * groups), tiles // 2), 1)
     grad_q = empty(call.q.shape, dtype)
     parts = empty([batch, groups, count, keys, width + call.v.shape[3]], dtype)
@@ -199,5 +200,6 @@ def attention_gradients(call: Attention, grad: Tensor) -> list[Tensor]:
         scratch_bytes=room * dtype.itemsize,
         scratch_users=batch * groups * count,
     )
-    sums, asked = parts[:, :, 0] if count == 1 else parts.sum(2), given.q.shape[3]
+    sums = parts[:, :, 0] if count == 1 else parts.sum(2)
+    asked = given.q.shape[3]  # `_checked` widens a width of 0 to 1
     return [grad_q[..., :asked], sums[..., :asked], sums[..., width:]]

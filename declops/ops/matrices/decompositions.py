@@ -89,17 +89,12 @@ def svd(
 
 def _qr_gradient(grads: Any, outputs: Any, x: Any, **_: Any) -> Any:
     k = min(x.shape[-2:])
-    q, r, grad_q, grad_r = (
-        outputs[0][..., :k],
-        outputs[1][..., :k, :k],
-        grads[0][..., :k],
-        grads[1][..., :k, :],
-    )
+    q, r = outputs[0][..., :k], outputs[1][..., :k, :k]
+    grad_q, grad_r = grads[0][..., :k], grads[1][..., :k, :]
     # The further columns of a wide matrix are only turned by q.
     grad_q = grad_q + matmul(x[..., k:], grad_r[..., k:], transpose_y=True)
-    inner = tril(
-        matmul(r, ops.triu(grad_r[..., :k]), transpose_y=True) - matmul(grad_q, q, transpose_x=True)
-    )
+    through_r = matmul(r, ops.triu(grad_r[..., :k]), transpose_y=True)
+    inner = tril(through_r - matmul(grad_q, q, transpose_x=True))
     scaled = grad_q + q @ (inner + tril(inner, diagonal=-1).mT)
     return concat(triangular_solve(r, scaled.mT, lower=False).mT, q @ grad_r[..., k:], axis=-1)
 

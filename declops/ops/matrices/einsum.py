@@ -45,6 +45,22 @@ def _spelled_out(term: str, broadcast: str, rank: int | None = None) -> str:
     return before + broadcast[len(broadcast) - spare * bool(dots) :] + after
 
 
+def _axis_lengths(
+    terms: Sequence[str], inputs: Sequence[str], shapes: Sequence[Shape]
+) -> dict[str, int]:
+    """By label. A length of 1 broadcasts between operands, but not along a diagonal."""
+    lengths: dict[str, int] = {}
+    for term, labels, shape in zip(terms, inputs, shapes, strict=True):
+        message = f"{term!r} does not fit the shape {shape}"
+        require(len(labels) == len(shape), Status.BAD_RANK, message)
+        for label, length in zip(labels, shape, strict=True):
+            known = lengths[label] = length if lengths.get(label, 1) == 1 else lengths[label]
+            fits = length in (1, known) and length == shape[labels.index(label)]
+            clash = f"a length of {length} meets one of {known}"
+            require(fits, Status.BAD_SHAPE, f"{term!r} has the shape {shape}, where {clash}")
+    return lengths
+
+
 def parse_equation(subscripts: str, shapes: Sequence[Shape]) -> _Equation:
     left, arrow, right = subscripts.replace(" ", "").partition("->")
     terms = left.split(",")
@@ -54,21 +70,8 @@ def parse_equation(subscripts: str, shapes: Sequence[Shape]) -> _Equation:
     pairs = list(zip(terms, shapes, strict=True))
     depth = max([0, *(len(shape) - len(term) + 3 for term, shape in pairs if "..." in term)])
     broadcast = "".join(itertools.islice(_spare_letters(subscripts), depth))
-    inputs, lengths = (
-        [_spelled_out(term, broadcast, len(shape)) for term, shape in pairs],
-        dict[str, int](),
-    )
-    for labels, (term, shape) in zip(inputs, pairs, strict=True):
-        require(
-            len(labels) == len(shape), Status.BAD_RANK, f"{term!r} does not fit the shape {shape}"
-        )
-        for label, length in zip(labels, shape, strict=True):
-            known = lengths[label] = length if lengths.get(label, 1) == 1 else lengths[label]
-            message = (
-                f"{term!r} has the shape {shape}, where a length of {length} meets one of {known}"
-            )
-            fits = length in (1, known) and length == shape[labels.index(label)]
-            require(fits, Status.BAD_SHAPE, message)
+    inputs = [_spelled_out(term, broadcast, len(shape)) for term, shape in pairs]
+    lengths = _axis_lengths(terms, inputs, shapes)
     once = "".join(sorted(c for c in left if c.isalpha() and left.count(c) == 1))
     output = _spelled_out(right if arrow else f"...{once}", broadcast)
     fits = set(broadcast) <= set(output) <= set(lengths) and len(set(output)) == len(output)
@@ -154,16 +157,10 @@ def _einsum_gradient(grad: Any, y: Any, *operands: Any, subscripts: str) -> list
     inputs, output, lengths = parse_equation(subscripts, [x.shape for x in operands])
 
     def of_operand(k: int) -> Any:
-        factors = [
-            (output, grad),
-            *(pair for j, pair in enumerate(zip(inputs, operands, strict=True)) if j != k),
-        ]
-        present = {
-            c
-            for labels, x in factors
-            for c, n in zip(labels, x.shape, strict=True)
-            if n == lengths[c]
-        }
+        others = [(inputs[j], x) for j, x in enumerate(operands) if j != k]
+        factors = [(output, grad), *others]
+        axes = [axis for labels, x in factors for axis in zip(labels, x.shape, strict=True)]
+        present = {label for label, length in axes if length == lengths[label]}
         target, spare = "", _spare_letters("".join(lengths))
         for label, length in zip(inputs[k], operands[k].shape, strict=True):
             own = label if length == lengths[label] and label not in target else next(spare)

@@ -57,9 +57,9 @@ def _identity_like(x: Any) -> Any:
     return np.eye(x.shape[-1], dtype=x.dtype)
 
 
-def _between(left: Any, middle: Any, right: Any, **of_left: bool) -> Any:
+def _between(left: Any, middle: Any, right: Any) -> Any:
     """left⁻ᵀ @ middle @ right⁻¹, for lower triangles."""
-    half = triangular_solve(left, middle, adjoint=True, **of_left)
+    half = triangular_solve(left, middle, adjoint=True)
     return triangular_solve(right, half.mT, adjoint=True).mT
 
 
@@ -161,13 +161,11 @@ def _of_system(of_b: Any, x: Any, a: Any, b: Any, adjoint: bool) -> tuple[Any, A
 def _triangular_gradient(
     grad: Any, x: Any, a: Any, b: Any, *, adjoint: bool, **triangle: bool
 ) -> Any:
-    of_a, of_b = _of_system(
-        triangular_solve(a, grad, adjoint=not adjoint, **triangle), x, a, b, adjoint
-    )
+    solved = triangular_solve(a, grad, adjoint=not adjoint, **triangle)
+    of_a, of_b = _of_system(solved, x, a, b, adjoint)
     skipped = int(triangle["unit_diagonal"])
-    return tril(of_a, diagonal=-skipped) if triangle["lower"] else triu(
-        of_a, diagonal=skipped
-    ), of_b
+    of_a = tril(of_a, diagonal=-skipped) if triangle["lower"] else triu(of_a, diagonal=skipped)
+    return of_a, of_b
 
 
 @solving(gradient=_triangular_gradient)
@@ -207,14 +205,13 @@ def solve(a: Floats, b: Floats, *, adjoint: BArg = False) -> Tensor:
            [1.]])
     """
     _batch_of_systems(a, b)
-    of_a, n = a.shape[:-2], a.shape[-1]
-    fault = Fault(Status.BAD_INPUT, lambda at, _: f"{which_matrix('a', of_a, at)} is singular")
+    batch, n = a.shape[:-2], a.shape[-1]
+    fault = Fault(Status.BAD_INPUT, lambda at, _: f"{which_matrix('a', batch, at)} is singular")
     factors, rows = _lu(a.mT if adjoint else a, fault)
     starts = progression(prod(b.shape[:-2]), step=n).reshape(*b.shape[:-2], 1)
     ordered = take(b, rows + starts, 0, b.ndim - 1)
-    return _substitute(
-        factors, _substitute(factors, ordered, lower=True, unit_diagonal=True), lower=False
-    )
+    halfway = _substitute(factors, ordered, lower=True, unit_diagonal=True)
+    return _substitute(factors, halfway, lower=False)
 
 
 def _log_of_diagonal(x: Tensor) -> Tensor:

@@ -30,7 +30,7 @@ def _scale(query: Any, scaled: bool) -> float:
     return 1 / sqrt(query.shape[-2] or 1) if scaled else 1.0
 
 
-def _lowering(mask: Any, dtype: Any) -> Any:
+def _additive_mask(mask: Any, dtype: Any) -> Any:
     return (mask.astype(dtype) - 1) * _MASKED
 
 
@@ -38,7 +38,7 @@ def _weights(query: Any, key: Any, mask: Any, scaled: bool) -> Any:
     scores = matmul(key, query * _scale(query, scaled), transpose_x=True)
     if mask is not None:
         shape = len(mask), *[1] * (query.ndim - 3), key.shape[-1], 1
-        scores = scores + _lowering(mask, scores.dtype).reshape(shape)
+        scores = scores + _additive_mask(mask, scores.dtype).reshape(shape)
     return softmax(scores, axis=-2)
 
 
@@ -51,7 +51,7 @@ def _by_feature(y: Any, like: Any) -> Any:
 
 
 def _for_attention(query: Any, key: Any, value: Any, mask: Any) -> list[Any]:
-    term = None if mask is None else _lowering(mask, query.dtype)[:, None, None]
+    term = None if mask is None else _additive_mask(mask, query.dtype)[:, None, None]
     return [*map(_by_time, (query, key, value)), term]
 
 

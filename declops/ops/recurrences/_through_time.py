@@ -47,7 +47,9 @@ def _total(x: Any) -> Any:
     return reduce_sum(x, axis=(0, 1))
 
 
-def _retrace(step: Callable[[int, Any], tuple[Any, Any]], carry: Any, like: Any) -> tuple[Any, Any]:
+def _scan_back(
+    step: Callable[[int, Any], tuple[Any, Any]], carry: Any, like: Any
+) -> tuple[Any, Any]:
     """Run `carry, result = step(t, carry)` from the last step to the first. Gives the final carry,
     and the results in order of time and in the shape of `like`."""
     steps, results = like.shape[0] if prod(like.shape) else 0, []
@@ -99,7 +101,7 @@ def plain(
         grad_z = select(running[t], grad_z, zeros)
         return select(running[t], _times_transposed(grad_z, wh), carry), grad_z
 
-    grad_h0, grad_z = _retrace(step, grad_final, h)
+    grad_h0, grad_z = _scan_back(step, grad_final, h)
     return [
         _times_transposed(grad_z, wx)[time],
         _outer_sum(x, grad_z),
@@ -126,18 +128,11 @@ def gru(grad_h: Any, h: Any, x: Any, h0: Any, wx: Any, wh: Any, b: Any) -> list[
         carry = grad * update[t] + grad_exposed * reset[t] + _times_transposed(grad_gates, w_gates)
         return carry, concat(grad_gates, grad_candidate, axis=1)
 
-    grad_h0, grad_z = _retrace(step, zeros_as(h0), inputs)
-    parts = (
-        _outer_sum(h_prev, grad_z[..., : 2 * units]),
-        _outer_sum(exposed, grad_z[..., 2 * units :]),
-    )
-    return [
-        _times_transposed(grad_z, wx),
-        grad_h0,
-        _outer_sum(x, grad_z),
-        concat(*parts, axis=1),
-        _total(grad_z),
-    ]
+    grad_h0, grad_z = _scan_back(step, zeros_as(h0), inputs)
+    grad_w_gates = _outer_sum(h_prev, grad_z[..., : 2 * units])
+    grad_w_candidate = _outer_sum(exposed, grad_z[..., 2 * units :])
+    grad_wh = concat(grad_w_gates, grad_w_candidate, axis=1)
+    return [_times_transposed(grad_z, wx), grad_h0, _outer_sum(x, grad_z), grad_wh, _total(grad_z)]
 
 
 def lstm(
@@ -193,7 +188,7 @@ def lstm(
             of_z, of_c_prev = of_z + direct[t], of_c_prev + direct_c_prev[t]
         return (_times_transposed(of_z, wh), of_c_prev), concat(of_z, of_h, axis=1)
 
-    (grad_h0, grad_c0), found = _retrace(step, (zeros_as(h0), zeros_as(c0)), concat(z, h, axis=2))
+    (grad_h0, grad_c0), found = _scan_back(step, (zeros_as(h0), zeros_as(c0)), concat(z, h, axis=2))
     grad_z, grad_projected = found[..., :width], found[..., width:]
     grad_zi, grad_zf, _, grad_zo = _blocks(grad_z, 4)
     grad_wc = None
@@ -247,7 +242,7 @@ def sru(
         total = arriving[t] + carry
         return total * kept[t], total
 
-    grad_c0, totals = _retrace(step, zeros_as(c0), c)
+    grad_c0, totals = _scan_back(step, zeros_as(c0), c)
     grad_z, highway = in_own_order(totals) * (1 - f), grad_h * (1 - r)
     c_prev = in_own_order(_previous(c0, in_own_order(c)))
     grad_uf, grad_ur = grad_z * f * (c_prev - z), highway * r * (scale * squashed - masked)

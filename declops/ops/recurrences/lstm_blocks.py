@@ -50,13 +50,13 @@ def _run(
     both = _swapped(weights).reshape(1, features + cells, GATES, cells)
     gates, states, _ = (empty(shape, x.dtype) for shape in History.shapes(size))
     y = empty([1, steps, batch, cells], x.dtype)
+    peepholes = concat(wi, wf, wo) if peephole else None
+    offsets = np.array([[0], [forget_bias], [0], [0]], x.dtype)
     run_layer(
         size,
         [x],
-        Weights(
-            both[:, :features], both[:, features:], concat(wi, wf, wo) if peephole else None, None
-        ),
-        _swapped(bias).reshape(1, GATES, cells) + np.array([[0], [forget_bias], [0], [0]], x.dtype),
+        Weights(both[:, :features], both[:, features:], peepholes, projection=None),
+        _swapped(bias).reshape(1, GATES, cells) + offsets,
         lengths=None,
         first=[h, c],
         y=y,
@@ -119,9 +119,8 @@ def lstm_block_cell(
     """
     check_rank(x, 2)
     inputs = x[None], c, h, weights, wi, wf, wo, bias
-    return [
-        y[0] for y in _run(*inputs, peephole=peephole, forget_bias=forget_bias, cell_clip=cell_clip)
-    ]
+    results = _run(*inputs, peephole=peephole, forget_bias=forget_bias, cell_clip=cell_clip)
+    return [y[0] for y in results]
 
 
 def _block_gradient(

@@ -21,7 +21,6 @@ shape of its array. There are from 1 to 1024 layers, and several need C = P.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any, Literal, TypeAlias
 
 from declops.base.errors import Status, require
@@ -29,6 +28,7 @@ from declops.base.layouts import Shape
 from declops.declaration import declare
 from declops.ops.recurrences import _lstm
 from declops.ops.recurrences._lstm import GATES, History, Sizes, Weights
+from declops.ops.recurrences._recurrence import recurrent
 from declops.planning import Tensor, as_indices, empty
 from declops.registry import registry
 from declops.schema import splitting
@@ -41,8 +41,6 @@ Direction: TypeAlias = Literal[
 ]
 
 _MAX_LAYERS = 1024  # each is planned on its own
-
-recurrent = partial(declare, kind="rnn")
 
 
 def _require_shape(name: str, x: Tensor | None, shape: Shape, meaning: str) -> None:
@@ -189,9 +187,9 @@ def _output_gradients(grad: Tensor, size: Sizes, direction: Direction) -> list[T
     shape = size.steps, size.batch, parts * size.outputs
     _require_shape("diff_dst_layer", grad, shape, "that of dst_layer")
     grad = grad if grad.strides[-1] == 1 else grad.contiguous()
-    return [
-        grad[..., d % parts * size.outputs :][..., : size.outputs] for d in range(size.directions)
-    ]
+    if parts == 1:
+        return [grad] * size.directions
+    return [grad[..., : size.outputs], grad[..., size.outputs :]]
 
 
 def _stacked(parts: Mapping[tuple[int, int], Tensor], shape: Shape) -> Tensor:
@@ -265,12 +263,10 @@ def lstm_backward(
             found[layer, d] = _lstm.weight_gradients(size, x, steps, history, lengths, d)
 
     bias = empty([layers, size.directions, GATES, size.cells], src_layer.dtype)
-    of_weights = [
-        None
-        if like is None
-        else _stacked({index: each[k] for index, each in found.items()}, like.shape)
-        for k, like in enumerate([*weights[:2], bias, *weights[2:]])
-    ]
+    of_weights = []
+    for k, like in enumerate([*weights[:2], bias, *weights[2:]]):
+        parts = {index: each[k] for index, each in found.items()}
+        of_weights.append(None if like is None else _stacked(parts, like.shape))
     return [sum(dys[1:], dys[0]), *of_weights[:3], *first, *of_weights[3:]]
 
 

@@ -65,7 +65,7 @@ class _Sequence:
         launch("sru", h.dtype, h=h, c=c, **self.fields)
         return h, c
 
-    def retrace(self, c: Tensor, grad_c: Tensor, grad_h: Tensor) -> list[Tensor]:
+    def backward(self, c: Tensor, grad_c: Tensor, grad_h: Tensor) -> list[Tensor]:
         """The gradients of x, of the maps [T, B, 3K], of b and of c0."""
         (steps, batch, features), dtype = self.x.shape, self.x.dtype
         check_shapes(grad_c=(grad_c, (batch, features)))
@@ -205,7 +205,7 @@ def sru_bp(
     """
     sequence = _time_last(x, w, b, c0, mask)
     check_shapes(c=(c, x.shape), grad_h=(grad_h, x.shape))
-    grad_x, grad_maps, *rest = sequence.retrace(c.moveaxis(2, 0), grad_c, grad_h.moveaxis(2, 0))
+    grad_x, grad_maps, *rest = sequence.backward(c.moveaxis(2, 0), grad_c, grad_h.moveaxis(2, 0))
     grad_w = grad_maps.moveaxis(0, 2) @ sequence.x.moveaxis(0, 1)
     return [grad_x.moveaxis(0, 2).contiguous(), grad_w, *rest]
 
@@ -296,6 +296,6 @@ def sru_bi_bp(
     """
     sequence = _bidirectional(x, w, b, c0, mask)
     check_shapes(c=(c, x.shape), grad_h=(grad_h, x.shape))
-    grad_x, grad_maps, *rest = sequence.retrace(c, grad_c, grad_h)
+    grad_x, grad_maps, *rest = sequence.backward(c, grad_c, grad_h)
     interleaved = grad_maps.reshape([*x.shape[:2], 3, x.shape[2]]).mT.reshape(grad_maps.shape)
     return [grad_x, sequence.x.mT @ interleaved, *rest]

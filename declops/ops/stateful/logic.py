@@ -26,7 +26,7 @@ from declops.ops.stateful._eager import EagerOp
 from declops.schema.annotations import Object
 
 
-class LogicOp(EagerOp[Any]):
+class _LogicOp(EagerOp[Any]):
     """Its body gives one tree of results. So does a handler, as its only output."""
 
     def _find_handler(self, values: Sequence[Any]) -> Callable[..., Sequence[Any]] | None:
@@ -56,7 +56,7 @@ class LogicOp(EagerOp[Any]):
         return result if isinstance(result, tuple) else [result]
 
 
-logic = partial(declare, family="logic", kernel="composite", outputs=["*results"], op_type=LogicOp)
+logic = partial(declare, family="logic", kernel="composite", outputs=["*results"], op_type=_LogicOp)
 
 
 def require_functions(**functions: Any) -> None:

@@ -270,11 +270,9 @@ def random_crop(x: Raw, shape: Raw, *, seed: IArg = 0) -> Tensor:
     message = f"shape is {lengths}, but must be that of a block within x, {x.shape}"
     require(fits, Status.BAD_SHAPE, message)
     y = empty(lengths, x.dtype)
-    run_rank = next(
-        k
-        for k in range(x.ndim + 1)
-        if layouts.same_layout(lengths[k:], x.strides[k:], y.strides[k:])
-    )
+    run_rank = 0  # the axes from this one on are copied as one contiguous run
+    while not layouts.same_layout(lengths[run_rank:], x.strides[run_rank:], y.strides[run_rank:]):
+        run_rank += 1
     launch(
         "crop",
         dtypes.INT64,

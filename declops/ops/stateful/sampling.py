@@ -23,10 +23,8 @@ from declops.schema.annotations import AS_INPUT, I_ARG, DArg, IArg, Promoted, Ra
 
 
 def _sample(kernel: str, shape: Tensor, parameters: Tensor, seed: int) -> Tensor:
-    y, key = (
-        empty(integers_in(shape, "shape") + parameters.shape, FLOAT64),
-        random_key(seed or None),
-    )
+    y = empty(integers_in(shape, "shape") + parameters.shape, FLOAT64)
+    key = random_key(seed or None)
     launch(
         kernel,
         FLOAT64,

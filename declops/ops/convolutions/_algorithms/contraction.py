@@ -132,7 +132,8 @@ def contract(
 def chunk_length(terms: int, tasks: int, shortest: int) -> int:
     """How many terms of a long sum to take together, if the results alone make `tasks` tasks."""
     chunks = max(min(-(-_TASKS // tasks), terms // shortest), 1)
-    return -(-terms // (1 << chunks.bit_length() - 1))
+    chunks = 1 << (chunks.bit_length() - 1)  # rounded down to a power of two
+    return -(-terms // chunks)
 
 
 def add_chunks(parts: Tensor) -> Tensor:

@@ -105,10 +105,9 @@ def weights_cost(geometry: Geometry, src: Tensor, diff_dst: Tensor) -> float | N
     in_vectors, out_vectors = (-(-channels // lanes_of(src.dtype)) for channels in (ins, outs))
     tiles = _tiles(geometry, 4)
     products = (1.1 * tiles + 12) * ins * max(out_vectors, 1.4)
-    down, across = (-(-channels // _GRADIENT_KERNEL.CHANNEL_LIMIT) for channels in (ins, outs))
-    per_point: float = products + tiles * (
-        (10 * in_vectors + 8) * across + (8 * out_vectors + 4) * down
-    )
+    in_blocks, out_blocks = (-(-n // _GRADIENT_KERNEL.CHANNEL_LIMIT) for n in (ins, outs))
+    transforms = (10 * in_vectors + 8) * out_blocks + (8 * out_vectors + 4) * in_blocks
+    per_point: float = products + tiles * transforms
     return groups * depth.taps * 36 * per_point + _transposing_cost(geometry, src)
 
 
@@ -182,13 +181,10 @@ def data(
 
 def _gradient_scratch_bytes(geometry: Geometry, src: Tensor) -> int:
     """For each point, a block of tiles of both images, and the sums of their products."""
-    rows = (
-        min(geometry.in_channels, _GRADIENT_KERNEL.CHANNEL_LIMIT) + 32
-    )  # with the padding of their pitch
-    columns = panel_columns(min(geometry.out_channels, _GRADIENT_KERNEL.CHANNEL_LIMIT), src.dtype)
-    plane: int = (
-        _GRADIENT_KERNEL.TILE_BLOCK * (rows + columns) + rows * columns + 3 * _KERNEL.MAX_SKEW
-    )
+    limit, tiles = _GRADIENT_KERNEL.CHANNEL_LIMIT, _GRADIENT_KERNEL.TILE_BLOCK
+    rows = min(geometry.in_channels, limit) + 32  # with the padding of their pitch
+    columns = panel_columns(min(geometry.out_channels, limit), src.dtype)
+    plane: int = tiles * (rows + columns) + rows * columns + 3 * _KERNEL.MAX_SKEW
     return 36 * plane * src.dtype.itemsize
 
 

@@ -4,7 +4,7 @@ import functools
 import math
 import os
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +15,8 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 from declops.base.dtypes import Array, DType, is_supported
 from declops.base.errors import OpError, Status, require
 
-MAX_NODES = 200_000  # with local functions written out
-MAX_NESTING = 24  # of graphs and of local functions
+_MAX_NODES = 200_000  # with local functions written out
+_MAX_NESTING = 24  # of graphs and of local functions
 _MAX_FILE_BYTES = 1 << 31  # protobuf's
 
 
@@ -37,6 +37,10 @@ def shown(name: Any) -> str:
     """A name from the model, in quotes, without what a terminal would act on, and not too long."""
     text = repr(name)
     return text if len(text) <= 120 else f"{text[:58]}...{text[-58:]}"
+
+
+def unquoted(text: str) -> str:
+    return shown(text)[1:-1]
 
 
 def type_name(code: int) -> str:
@@ -85,19 +89,31 @@ class Source(NamedTuple):
         subject = f"the tensor {shown(tensor.name)} has its external data in {shown(location)}"
         if not self.path:
             raise OpError(Status.BAD_INPUT, f"{subject}, so load the model by its path")
-        # In a model hub's cache, the model and its data are links into one other folder.
-        path, folders = (self.path.parent / location).resolve(), [self.path.parent.resolve()]
-        folders.append(self.path.resolve().parent)
-        is_plain = not os.path.isabs(location) and ".." not in Path(location).parts
-        is_inside = is_plain and any(map(path.is_relative_to, folders))
-        require(is_inside, Status.BAD_INPUT, f"{subject}, which is outside the model's folder")
-        require(path.is_file(), Status.BAD_INPUT, f"{subject}, which is missing")
+        path = _beside(self.path, location)
+        if path is None:
+            raise OpError(Status.BAD_INPUT, f"{subject}, which is outside the model's folder")
+        # Not of `path`: past a loop of links, that is only half resolved and could lead anywhere.
+        is_present = (self.path.parent / location).is_file()
+        require(is_present, Status.BAD_INPUT, f"{subject}, which is missing")
         with path.open("rb") as file:
             _refuse_pointer(file.read(64), shown(location))
             fits = 0 <= offset <= path.stat().st_size - size
             require(fits, Status.BAD_INPUT, f"{subject}, which is too short; it may be truncated")
             file.seek(offset)
             return bytes(file.read(size))
+
+
+def _beside(model: Path, location: str) -> Path | None:
+    """The real path of a location in the model's folder, or None if it leads outside."""
+    # Windows's syntax includes POSIX's, so every system refuses the same. This comes before
+    # resolving, which on Windows would already connect to a network share.
+    written = PureWindowsPath(location)
+    if written.anchor or ".." in written.parts:
+        return None
+    path = Path(os.path.realpath(model.parent / location))  # `resolve` may raise at a loop
+    # In a model hub's cache, the model and its data are links into one other folder.
+    folders = model.parent.resolve(), model.resolve().parent
+    return path if any(map(path.is_relative_to, folders)) else None
 
 
 def frozen(array: Array) -> Array:
@@ -153,7 +169,7 @@ def read(given: Any) -> Source:
     return Source(given, path)
 
 
-def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
+def _subgraphs(node: NodeProto) -> Iterator[GraphProto]:
     return (each.g for each in node.attribute if each.HasField("g"))
 
 
@@ -162,16 +178,16 @@ def _check_extent(model: ModelProto) -> None:
     counts: dict[tuple[Any, int], int] = {}
 
     def count(nodes: Any, depth: int) -> int:
-        message = f"graphs or functions nest over {MAX_NESTING} deep, or a function calls itself"
-        require(depth <= MAX_NESTING, Status.BAD_GRAPH, message)
+        message = f"graphs or functions nest over {_MAX_NESTING} deep, or a function calls itself"
+        require(depth <= _MAX_NESTING, Status.BAD_GRAPH, message)
         total = len(nodes)
         for node in nodes:
             if functions and (key := (node.domain, node.op_type, node.overload)) in functions:
                 if (key, depth) not in counts:
                     counts[key, depth] = count(functions[key].node, depth + 1)
                 total += counts[key, depth]
-            total += sum(count(graph.node, depth + 1) for graph in subgraphs(node))
-            require(total <= MAX_NODES, Status.BAD_GRAPH, f"the model has over {MAX_NODES} nodes")
+            total += sum(count(graph.node, depth + 1) for graph in _subgraphs(node))
+            require(total <= _MAX_NODES, Status.BAD_GRAPH, f"the model has over {_MAX_NODES} nodes")
         return total
 
     count(model.graph.node, 0)

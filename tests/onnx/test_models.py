@@ -241,6 +241,21 @@ def test_external_data_that_is_not_there_or_not_its_own(external, tmp_path):
         load(external("data", offset=6))
 
 
+@pytest.mark.parametrize("location", [r"..\data", r"a\..\..\data", r"\data", r"C:\data", "C:data"])
+def test_windows_paths_out_of_the_folder_are_refused_on_every_system(external, location):
+    with pytest.raises(OpError, match="outside the model's folder"):
+        load(external(location))
+
+
+@pytest.mark.parametrize("location", ["loop", "by_loop"])
+def test_external_data_behind_a_loop_of_links(external, tmp_path, location):
+    links = {"loop": "loop", "outward": tmp_path / "data", "by_loop": "loop/../outward"}
+    for name, target in links.items():
+        (tmp_path / "model" / name).symlink_to(target)
+    with pytest.raises(OpError, match=r"is missing|is outside"):
+        load(external(location))
+
+
 def doubling(depth):
     functions = [
         f"""<domain: "own", opset_import: ["own": 1]>

@@ -14,7 +14,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
 from declops.base.errors import Status, require
 from declops.onnx import operators  # noqa: F401  (it fills the table)
 from declops.onnx.graphs import Body, Graph, Node, Scope
-from declops.onnx.reading import Source, Unsupported, dtype_of, frozen, shown, supports
+from declops.onnx.reading import Source, Unsupported, dtype_of, frozen, shown, supports, unquoted
 from declops.onnx.table import NEWEST_OPSET, Entry, entry_for
 
 # Constants may grow by so many bytes, and so many times what is stored. The rest waits for the run.
@@ -85,6 +85,7 @@ class Importer:
         return graph
 
     def _noting(self, function: Callable[..., Any], *given: Any, **named: Any) -> Any:
+        """Call it. What is unsupported gives None and is noted, so that one error names it all."""
         try:
             return function(*given, **named)
         except Unsupported as error:
@@ -100,7 +101,7 @@ class Importer:
         own, nodes = {"", *inputs, *constants}, list[Node]()
         visible = outer | own
         for node, where in self._written_out(graph.node, call):
-            label = f"{shown(_full_name(node))[1:-1]}{f' {shown(node.name)}' * bool(node.name)}"
+            label = unquoted(_full_name(node)) + (f" {shown(node.name)}" if node.name else "")
             for name in map(where.name, node.input):
                 message = f"{label} reads {shown(name)}, which no earlier node gives"
                 require(name in visible, Status.BAD_GRAPH, message)
@@ -121,9 +122,8 @@ class Importer:
         needs = dict.fromkeys([*outputs, *(name for node in nodes for name in node.needs)])
         constants = {name: x for name, x in constants.items() if name in needs or not name}
         captured = [name for name in needs if name not in made]
-        return Graph(
-            inputs, constants, nodes, outputs, captured, list(map(_declared, graph.output))
-        )
+        declared = list(map(_declared, graph.output))
+        return Graph(inputs, constants, nodes, outputs, captured, declared)
 
     def _written_out(
         self, nodes: Sequence[NodeProto], call: _Call
@@ -144,7 +144,7 @@ class Importer:
             yield from self._written_out(function.node, inner)
 
     def _nodes(self, node: NodeProto, call: _Call, label: str, visible: set[str]) -> list[Node]:
-        """It, after those that prepare its inputs."""
+        """The nodes that prepare this node's inputs, and then the node itself."""
         name, opset = _full_name(node), call.opsets.get(node.domain.removesuffix("ai.onnx"), 1)
         self.counts[name] += 1
         protos = call.attributes_of(node)
@@ -255,15 +255,20 @@ def _bound(
         return lambda *_: NotImplemented
     signature = _signature(entry.function)
     if "outputs" in signature.parameters:
-        attributes = {
-            **attributes,
-            "outputs": max((k + 1 for k, y in enumerate(outputs) if y), default=0),
-        }
+        present = max((k + 1 for k, y in enumerate(outputs) if y), default=0)
+        attributes = {**attributes, "outputs": present}
     try:
         signature.bind(*[None] * count, **attributes, **bodies)
     except TypeError as error:
-        raise Unsupported(f"{name} in this form ({shown(str(error))[1:-1]})") from None
+        raise Unsupported(f"{name} in this form ({unquoted(str(error))})") from None
     return functools.partial(entry.function, **attributes)
+
+
+def _type_proto(kind: tuple[Any, Sequence[int]] | None) -> onnx.TypeProto:
+    if kind is None:
+        return onnx.TypeProto()
+    dtype, shape = kind
+    return onnx.helper.make_tensor_type_proto(onnx.helper.np_dtype_to_tensor_dtype(dtype), shape)
 
 
 class _Composite:
@@ -298,10 +303,7 @@ class _Composite:
 
     def _expanded(self, kinds: Sequence[Any]) -> Graph:
         schema: Any = self._schema
-        node, make = (
-            NodeProto(input=[f"x{k}" if x else "" for k, x in enumerate(kinds)]),
-            onnx.helper,
-        )
+        node = NodeProto(input=[f"x{k}" if x else "" for k, x in enumerate(kinds)])
         node.MergeFrom(self._node)
         versions = (
             schema.function_opset_versions or schema.context_dependent_function_opset_versions
@@ -311,14 +313,9 @@ class _Composite:
         if schema.function_opset_versions:
             data = schema.get_function_with_opset_version(version)
         else:
-            types = [
-                make.make_tensor_type_proto(make.np_dtype_to_tensor_dtype(x[0]), x[1])
-                if x
-                else onnx.TypeProto()
-                for x in kinds
-            ]
+            types = [_type_proto(kind).SerializeToString() for kind in kinds]
             data = schema.get_context_dependent_function_with_opset_version(
-                version, node.SerializeToString(), [each.SerializeToString() for each in types]
+                version, node.SerializeToString(), types
             )
         function = FunctionProto.FromString(data)
         require(function.node, Status.BAD_GRAPH, "its attributes or inputs are not valid")

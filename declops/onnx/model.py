@@ -28,14 +28,14 @@ class Port(NamedTuple):
     type: str
 
 
+def _length(dim: Any) -> int | str | None:
+    is_number = dim.HasField("dim_value") and dim.dim_value >= 0
+    return dim.dim_value if is_number else dim.dim_param or None
+
+
 def _port(value: ValueInfoProto) -> Port:
     tensor = value.type.tensor_type
-    shape = [
-        each.dim_value
-        if each.HasField("dim_value") and each.dim_value >= 0
-        else each.dim_param or None
-        for each in tensor.shape.dim
-    ]
+    shape = list(map(_length, tensor.shape.dim))
     return Port(value.name, shape, f"tensor({type_name(tensor.elem_type)})")
 
 

@@ -55,10 +55,8 @@ class Stages:
             if start == len(graph.nodes):
                 return [np.asarray(y, order="C") for y in live]
             node = graph.nodes[start]
-            if (
-                "then_branch" in node.bodies
-                and type(live.get(name := node.inputs[0])) is np.ndarray
-            ):
+            is_branch = "then_branch" in node.bodies
+            if is_branch and type(live.get(name := node.inputs[0])) is np.ndarray:
                 live[name] = _Fixed(live[name])  # so that the branch is compiled too
                 continue
             scope = self._scope(live)

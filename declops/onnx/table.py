@@ -19,11 +19,11 @@ from declops.base.dtypes import Array
 from declops.base.errors import Status, require
 from declops.graph.refusals import ContentsNeeded
 from declops.graph.traced import Traced
-from declops.onnx.reading import shown, supports
+from declops.onnx.reading import supports, unquoted
 
 NEWEST_OPSET = 29
 MICROSOFT = "com.microsoft"
-MAX_ELEMENTS = 1 << 30  # of a tensor whose shape a model gives as numbers
+_MAX_ELEMENTS = 1 << 30  # of a tensor whose shape a model gives as numbers
 _MAX_UNROLLED = 64
 
 ops: Any = declops.ops
@@ -79,7 +79,7 @@ def composite(names: str) -> None:
 
 def entry_for(name: str, opset: int) -> Entry:
     entries = [entry for entry in TABLE.get(name, ()) if entry.since <= opset]
-    supports(entries, shown(name)[1:-1])
+    supports(entries, unquoted(name))
     return max(entries, key=lambda entry: entry.since)
 
 
@@ -122,7 +122,7 @@ def turns(count: int) -> Iterator[int]:
 def sized(shape: Iterable[int]) -> tuple[int, ...]:
     lengths = tuple(shape)
     message = f"the shape {lengths[:16]} is negative, or has over 2^30 elements"
-    fits = min(lengths, default=0) >= 0 and math.prod(filter(None, lengths)) <= MAX_ELEMENTS
+    fits = min(lengths, default=0) >= 0 and math.prod(filter(None, lengths)) <= _MAX_ELEMENTS
     require(fits, Status.BAD_SHAPE, message)
     return lengths
 

@@ -76,8 +76,8 @@ def evaluate(name: str, inputs: Sequence[Any], arguments: Mapping[str, Any]) -> 
         return as_outputs(CASES[name].reference(*arranged, **defaults | converted))
 
 
-def gradient_of(forward: str, *names: str, wrt: Sequence[int] | None = None) -> None:
-    """Define the op `forward`_bp, or those named, by differences of the reference of `forward`.
+def gradient_of(forward: str, *, wrt: Sequence[int] | None = None) -> None:
+    """Define the op `forward`_bp by differences of the reference of `forward`.
 
     It takes that op's inputs and then `grad`, and gives the gradients of the inputs that were
     passed, or of those at the positions `wrt`. Its samples are the small ones of `forward`.
@@ -100,7 +100,5 @@ def gradient_of(forward: str, *names: str, wrt: Sequence[int] | None = None) -> 
             gradient_by_differences(function, inputs, [grad], k) for k in wrt or range(len(inputs))
         ]
 
-    for name in names or [f"{forward}_bp"]:
-        CASES[name] = Case(
-            samples, differences, integers=False, extremes=False, by_differences=True
-        )
+    case = Case(samples, differences, integers=False, extremes=False, by_differences=True)
+    CASES[f"{forward}_bp"] = case

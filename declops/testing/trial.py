@@ -75,8 +75,10 @@ class Trial:
         """The inputs, with those of float64 rounded to another type."""
 
         def convert(x: Array) -> Array:
-            if not is_float64(x) or "float" in dtype:
-                return x.astype(as_dtype(dtype)) if is_float64(x) else x
+            if not is_float64(x):
+                return x
+            if "float" in dtype:
+                return x.astype(as_dtype(dtype))
             whole = np.rint(np.nan_to_num(x, posinf=0, neginf=0))
             return np.asarray(whole if dtype.startswith("int") else abs(whole)).astype(dtype)
 

@@ -46,6 +46,12 @@ def loop(count: Any = None, condition: Any = None, *state: Any, body: Any) -> An
     return [*state, *_stacked(steps, body, 1 + len(state))]
 
 
+def _with_axes(arrays: Any, axes: Any, directions: Any) -> Any:
+    """Each array with its axis, and its order along that: 1, or -1 for backwards."""
+    orders = (-1 if backwards else 1 for backwards in directions or itertools.repeat(0))
+    return zip(arrays, axes or itertools.repeat(0), orders, strict=False)
+
+
 @operator("Scan", since=9)
 def scan(
     *inputs: Any,
@@ -56,25 +62,16 @@ def scan(
     scan_output_axes: Any = None,
     scan_output_directions: Any = None,
 ) -> Any:
-    def each(arrays: Any, axes: Any, directions: Any) -> Any:
-        return zip(
-            arrays, axes or itertools.repeat(0), directions or itertools.repeat(0), strict=False
-        )
-
     state, steps = inputs[:-num_scan_inputs], []
-    scanned = each(inputs[-num_scan_inputs:], scan_input_axes, scan_input_directions)
-    sequences = [
-        np.moveaxis(x, axis, 0)[:: -1 if backwards else 1] for x, axis, backwards in scanned
-    ]
+    scanned = _with_axes(inputs[-num_scan_inputs:], scan_input_axes, scan_input_directions)
+    sequences = [np.moveaxis(x, axis, 0)[::order] for x, axis, order in scanned]
     for turn in turns(len(sequences[0])):
         results = body(*state, *[x[turn, ...] for x in sequences])
         state = tuple(results[: len(state)])
         steps.append(results[len(state) :])
-    stacked = each(_stacked(steps, body, len(state)), scan_output_axes, scan_output_directions)
-    return [
-        *state,
-        *[np.moveaxis(y[:: -1 if backwards else 1], 0, axis) for y, axis, backwards in stacked],
-    ]
+    stacked = _stacked(steps, body, len(state))
+    placed = _with_axes(stacked, scan_output_axes, scan_output_directions)
+    return [*state, *[np.moveaxis(y[::order], 0, axis) for y, axis, order in placed]]
 
 
 @operator("Scan")

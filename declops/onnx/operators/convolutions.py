@@ -71,16 +71,15 @@ def axes_of(
     return axes
 
 
-def window_table(axes: Sequence[Axis]) -> Array:
+def _window_table(axes: Sequence[Axis]) -> Array:
     """[windows, taps], each of all axes in C order: the flat position, or -1 in the padding."""
     sized([*(axis.windows for axis in axes), *(axis.taps for axis in axes)])
     table = np.zeros((1, 1), np.int64)
     for axis in axes:
         own, outer = axis.positions()[:, None], table[:, None, :, None]
         is_real = (outer >= 0) & (own >= 0) & (own < axis.length)
-        table = np.where(is_real, outer * axis.length + own, -1).reshape(
-            len(table) * axis.windows, -1
-        )
+        table = np.where(is_real, outer * axis.length + own, -1)
+        table = table.reshape(len(table) * axis.windows, -1)
     return table
 
 
@@ -146,9 +145,8 @@ def _pooled(kind: str, x: Any, axes: Sequence[Axis], **arguments: Any) -> Any:
     """The ops pad both ends alike. So a longer end is met by whole strides more at the start, and
     the windows that this adds are dropped."""
     if len(axes) == 1:
-        return _pooled(kind, x[:, :, None], [Axis(1, 1, 1, 1, 0, 0, 1), *axes], **arguments)[
-            :, :, 0
-        ]
+        unit = Axis(length=1, taps=1, stride=1, dilation=1, before=0, after=0, windows=1)
+        return _pooled(kind, x[:, :, None], [unit, *axes], **arguments)[:, :, 0]
     supports(len(axes) <= 3, "pooling over more than three axes")
     extras = [max(-((axis.before - axis.overhang) // axis.stride), 0) for axis in axes]
     _, taps, strides, dilations, *_ = zip(*axes, strict=True)
@@ -168,15 +166,13 @@ def max_pool(
     y = _pooled("max", x, axes)
     if outputs == 1:
         return y
-    table, planes = window_table(axes), x.reshape(math.prod(x.shape[:2]), -1)
-    is_maximal = ops.equals(
-        ops.gather(planes, table.clip(0), axis=1), y.reshape(len(planes), -1, 1)
-    )
+    table, planes = _window_table(axes), x.reshape(math.prod(x.shape[:2]), -1)
+    windows = ops.gather(planes, table.clip(0), axis=1)
+    is_maximal = ops.equals(windows, y.reshape(len(planes), -1, 1))
     taps = ops.argmax(ops.boolean_and(is_maximal, table >= 0), axis=-1)
     numbers = np.arange(planes.shape[1]).reshape(x.shape[2:], order="F" if storage_order else "C")
-    winners = ops.gather(
-        numbers.ravel()[table].ravel(), ops.add(taps, np.arange(len(table)) * table.shape[1])
-    )
+    entries = ops.add(taps, np.arange(len(table)) * table.shape[1])
+    winners = ops.gather(numbers.ravel()[table].ravel(), entries)
     return y, ops.add(winners, np.arange(len(planes))[:, None] * planes.shape[1]).reshape(y.shape)
 
 
@@ -185,9 +181,8 @@ def average_pool(x: Any, *, kernel_shape: Any, count_include_pad: int = 0, **win
     axes = axes_of(x.shape[2:], kernel_shape, **window)
     y = _pooled("avg", x, axes, divisor_mode=int(bool(count_include_pad)))
     for k, axis in enumerate(axes):
-        if (
-            count_include_pad and axis.overhang > axis.after
-        ):  # what lies beyond the pad does not count
+        # What lies beyond the pad does not count.
+        if count_include_pad and axis.overhang > axis.after:
             # With dilations, ONNX's own test counts it and ONNX Runtime does not.
             supports(axis.dilation == 1, "count_include_pad with both ceil_mode and dilations")
             counts = (axis.positions() < axis.length + axis.after).sum(1)
@@ -238,7 +233,7 @@ def max_unpool(
 @operator("Col2Im")
 def columns_to_image(columns: Any, image_shape: Any, block_shape: Any, **window: Any) -> Any:
     _, *size = sized([len(columns), *integers(image_shape)])
-    table = window_table(axes_of(size, integers(block_shape), **window)).T
+    table = _window_table(axes_of(size, integers(block_shape), **window)).T
     planes, count = columns.reshape(-1, table.size).T, math.prod(size)
     sums = ops.unsorted_segment_sum(planes, table.ravel() % (count + 1), num_segments=count + 1)
     return cast(sums[:count].T.reshape(len(columns), -1, *size), columns.dtype)

@@ -88,10 +88,8 @@ def resize(
     keep_aspect_ratio_policy: str = "stretch",
 ) -> Any:
     axes = [normalize_axis_index(axis, x.ndim) for axis in axes or range(x.ndim)]
-    lengths, is_cropped = (
-        np.array(x.shape)[axes],
-        coordinate_transformation_mode == "tf_crop_and_resize",
-    )
+    lengths, transform = np.array(x.shape)[axes], coordinate_transformation_mode
+    is_cropped = transform == "tf_crop_and_resize"
     if sizes is None or not sizes.size:
         factors = known(scales).astype(float)
         sizes = np.floor(known(scales) * lengths.astype(np.float32))
@@ -106,16 +104,12 @@ def resize(
     filtering = _ROUNDINGS[nearest_mode], cubic_coeff_a, bool(antialias), bool(exclude_outside)
     samplings = {}
     for axis, scale, (start, end) in zip(axes, factors.tolist(), bounds, strict=True):
-        if (new[axis], scale, start, end) != (x.shape[axis], 1, 0, 1):
-            placement = _placement(
-                coordinate_transformation_mode, x.shape[axis], new[axis], scale, start, end
-            )
-            samplings[axis] = Sampling(
-                x.shape[axis], new[axis], _METHODS[mode], placement, *filtering
-            )
-    y = _resampled(
-        x if mode == "nearest" else cast(x, dtypes.promoted(x.dtype, dtypes.FLOAT32)), samplings
-    )
+        length, size = x.shape[axis], new[axis]
+        if (size, scale, start, end) != (length, 1, 0, 1):
+            placement = _placement(transform, length, size, scale, start, end)
+            samplings[axis] = Sampling(length, size, _METHODS[mode], placement, *filtering)
+    working = x.dtype if mode == "nearest" else dtypes.promoted(x.dtype, dtypes.FLOAT32)
+    y = _resampled(cast(x, working), samplings)
     for axis, sampling in samplings.items() if is_cropped else ():
         is_inside = (sampling.positions() >= 0) & (sampling.positions() <= sampling.length - 1)
         y = ops.where(along(is_inside, axis, x.ndim), y, extrapolation_value)
@@ -216,9 +210,8 @@ def roi_align(
         step = (end - start if is_centred else np.maximum(end - start, 1)) / bins
         points = np.array(sampling_ratio) if sampling_ratio > 0 else np.ceil(known(step)).clip(0)
         _, most = sized([bins, int(points.max(initial=1))])
-        first, within = (
-            along(np.arange(n, dtype=step.dtype), 2 * k + j, 5) for j, n in ((1, bins), (2, most))
-        )
+        first = along(np.arange(bins, dtype=step.dtype), 2 * k + 1, 5)
+        within = along(np.arange(most, dtype=step.dtype), 2 * k + 2, 5)
         at = start + (first + (within + 0.5) / points.clip(1).astype(step.dtype)) * step
         is_used = is_used & (within < points) & (at >= -1) & (at <= length)
         positions.append(np.clip(at, 0, length - 1))
@@ -260,9 +253,8 @@ def deformable_convolution(
     values = _total(_sampled(x.reshape(count, -1, *x.shape[2:]), samples, positions, "linear"))
     values = values if mask is None else values * mask.reshape(*values.shape[:-1], 1)
     columns = np.moveaxis(values, -1, 1).reshape(len(x), group, -1, math.prod(size))
-    y = ops.matmul(weights.reshape(group, len(weights) // group, -1), columns).reshape(
-        len(x), -1, *size
-    )
+    filters = weights.reshape(group, len(weights) // group, -1)
+    y = ops.matmul(filters, columns).reshape(len(x), -1, *size)
     return y if bias is None else ops.add(y, along(bias, 1, y.ndim))
 
 

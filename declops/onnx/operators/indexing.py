@@ -75,9 +75,8 @@ def scatter_nd(x: Any, indices: Any, updates: Any, *, reduction: str = "none") -
     leading, rest = x.shape[: indices.shape[-1]], x.shape[indices.shape[-1] :]
     rows = gather_nd(np.arange(math.prod(leading)).reshape(leading), indices)
     scatter = getattr(ops, f"scatter_{reduction}")
-    return cast(scatter(x.reshape(math.prod(leading), *rest), rows, updates), x.dtype).reshape(
-        x.shape
-    )
+    y = scatter(x.reshape(math.prod(leading), *rest), rows, updates)
+    return cast(y, x.dtype).reshape(x.shape)
 
 
 @operator("TensorScatter")

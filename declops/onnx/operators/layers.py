@@ -50,10 +50,9 @@ def gemm(
     transB: int = 0,
 ) -> Any:
     y = ops.matmul(a, b, transpose_x=transA, transpose_y=transB, alpha=alpha)
-    return cast(
-        y if c is None or not beta else ops.add(y, c if beta == 1 else ops.multiply(c, beta)),
-        a.dtype,
-    )
+    if c is not None and beta:
+        y = ops.add(y, c if beta == 1 else ops.multiply(c, beta))
+    return cast(y, a.dtype)
 
 
 @microsoft("FusedMatMul")
@@ -67,9 +66,8 @@ def fused_matmul(
     transA: int = 0,
     transB: int = 0,
 ) -> Any:
-    a, b = (
-        np.moveaxis(x, 0, -2) if moved else x for x, moved in ((a, transBatchA), (b, transBatchB))
-    )
+    a = np.moveaxis(a, 0, -2) if transBatchA else a
+    b = np.moveaxis(b, 0, -2) if transBatchB else b
     y = ops.matmul(a, b, transpose_x=transA, transpose_y=transB)
     return y if alpha == 1 else ops.multiply(y, alpha)
 
@@ -89,9 +87,8 @@ def _enter_softmax(name: str, function: Callable[..., Any]) -> None:
     def over_trailing_axes(x: Any, *, axis: int = 1) -> Any:
         if normalize_axis_index(axis, x.ndim) == x.ndim - 1:
             return function(x, axis=-1)
-        return function(x.reshape(*x.shape[:axis], math.prod(x.shape[axis:])), axis=-1).reshape(
-            x.shape
-        )
+        rows = x.reshape(*x.shape[:axis], math.prod(x.shape[axis:]))
+        return function(rows, axis=-1).reshape(x.shape)
 
     operator(name, since=13)(lambda x, *, axis=-1: function(x, axis=axis))
 
@@ -139,10 +136,8 @@ def group_norm(
 
 
 def _normalised(op: Any, x: Any, axis: int, epsilon: float, scale: Any, *offset: Any) -> Any:
-    axes, offset = (
-        range(normalize_axis_index(axis, x.ndim), x.ndim),
-        (*[y for y in offset if y is not None],),
-    )
+    axes = range(normalize_axis_index(axis, x.ndim), x.ndim)
+    offset = tuple(each for each in offset if each is not None)
     if all(each.shape == x.shape[axis:] for each in (scale, *offset)):
         return op(x, scale, *offset, axis=axes, epsilon=epsilon)
     return functools.reduce(ops.add, offset, ops.multiply(op(x, axis=axes, epsilon=epsilon), scale))

@@ -37,13 +37,13 @@ def _whole(x: Any, attributes: Any = None) -> Any:
     return x if x is None or dtypes.is_supported(x.dtype) else x.astype(np.int8)  # from 4 bits
 
 
+def _centred(codes: Any, zero: Any, dtype: Any) -> Any:
+    codes = cast(codes, dtype)
+    return codes if zero is None else ops.subtract(codes, cast(zero, dtype))
+
+
 def dequantized(codes: Any, scale: Any, zero: Any = None) -> Any:
-    working = dtypes.widened(scale.dtype)
-    centred = (
-        cast(codes, working)
-        if zero is None
-        else ops.subtract(cast(codes, working), cast(zero, working))
-    )
+    centred = _centred(codes, zero, dtypes.widened(scale.dtype))
     return cast(ops.multiply(centred, scale), scale.dtype)
 
 
@@ -102,11 +102,9 @@ def quantize_dynamically(x: Any) -> Any:
 
 
 def _by_row(parameter: Any) -> Any:
-    return (
-        parameter
-        if parameter is None or parameter.ndim != 1
-        else parameter.reshape((-1, 1) if parameter.size > 1 else ())
-    )
+    if parameter is None or parameter.ndim != 1:
+        return parameter
+    return parameter.reshape((-1, 1) if parameter.size > 1 else ())
 
 
 @operator("MatMulInteger", prepared={1: by_columns})
@@ -170,12 +168,8 @@ def convolve_integer(
     x: Any, weights: Any, x_zero: Any = None, w_zero: Any = None, **attributes: Any
 ) -> Any:
     """In float64, which holds every sum exactly."""
-    x, weights = (
-        cast(each, np.float64)
-        if zero is None
-        else ops.subtract(cast(each, np.float64), _spread(zero, each, 0))
-        for each, zero in ((x, x_zero), (weights, w_zero))
-    )
+    x = _centred(x, _spread(x_zero, x, 0), np.float64)
+    weights = _centred(weights, _spread(w_zero, weights, 0), np.float64)
     return cast(ops.rint(convolve(x, weights, **attributes)), np.int32)
 
 

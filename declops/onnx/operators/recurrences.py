@@ -36,7 +36,7 @@ _DIRECTIONS = {
 }
 
 
-class Layer(NamedTuple):
+class _Layer(NamedTuple):
     """The attributes that all three share."""
 
     hidden_size: int = 0
@@ -79,15 +79,8 @@ class Layer(NamedTuple):
         for d in range(len(w)):
             inputs = ops.matmul(x, w[d], transpose_y=True)
             is_reversed = d == 1 or self.direction == "reverse"
-            found.append(
-                _through_time(
-                    functools.partial(cell, d),
-                    inputs,
-                    [each[d] for each in states],
-                    lengths,
-                    is_reversed,
-                )
-            )
+            own_cell, initial = functools.partial(cell, d), [each[d] for each in states]
+            found.append(_through_time(own_cell, inputs, initial, lengths, is_reversed))
         steps, *lasts = zip(*found, strict=True)
         return self.results(ops.stack(*steps, axis=1), *[ops.stack(*each) for each in lasts])
 
@@ -95,10 +88,9 @@ class Layer(NamedTuple):
 def _through_time(
     cell: Callable[..., Any], inputs: Any, states: Sequence[Any], lengths: Any, is_reversed: bool
 ) -> Any:
-    like = next(
-        (x for x in (inputs, lengths, *states, *cell(inputs[0], *states)) if type(x) is Traced),
-        inputs,
-    )
+    # The loop is traced if anything in it is. A trial step shows whether the weights are.
+    involved = inputs, lengths, *states, *cell(inputs[0], *states)
+    like = next((x for x in involved if type(x) is Traced), inputs)
     inputs, count = np.asarray(inputs, like=like), len(inputs)
 
     def step(turn: Any, outputs: Any, *before: Any) -> Any:
@@ -109,11 +101,8 @@ def _through_time(
             return turn + 1, outputs, *after
         is_running = ops.less(t, lengths)[:, None]
         outputs[t] = ops.where(is_running, after[0], 0)
-        return (
-            turn + 1,
-            outputs,
-            *[ops.where(is_running, *pair) for pair in zip(after, before, strict=True)],
-        )
+        kept = [ops.where(is_running, *pair) for pair in zip(after, before, strict=True)]
+        return turn + 1, outputs, *kept
 
     outputs = np.zeros((count, *states[0].shape), inputs.dtype, like=like)
     return ops.While(lambda turn, *_: turn < count, step, 0, outputs, *states)[1:]
@@ -130,7 +119,7 @@ def _biases(bias: Any, w: Any) -> Any:
 def rnn(
     x: Any, w: Any, r: Any, bias: Any = None, lengths: Any = None, h: Any = None, **attributes: Any
 ) -> Any:
-    layer, bias = Layer(**attributes), _biases(bias, w).sum(1)
+    layer, bias = _Layer(**attributes), _biases(bias, w).sum(1)
     f = layer.functions("tanh")
     return layer.run(
         lambda d, x, h: [f[d](ops.matmul(h, r[d].T) + bias[d] + x)], x, w, r, lengths, h
@@ -149,7 +138,7 @@ def gru(
     linear_before_reset: int = 0,
     **attributes: Any,
 ) -> Any:
-    layer, bias, size = Layer(**attributes), _biases(bias, w), r.shape[2]
+    layer, bias, size = _Layer(**attributes), _biases(bias, w), r.shape[2]
     f = layer.functions("sigmoid", "tanh")
 
     def cell(d: int, x: Any, h: Any) -> list[Any]:
@@ -189,18 +178,12 @@ def lstm(
     input_forget: int = 0,
     **attributes: Any,
 ) -> Any:
-    layer, count, size = Layer(**attributes), len(w), r.shape[2]
-    peepholes = (
-        None
-        if peepholes is None
-        else ops.gather(peepholes.reshape(count, 3, size), [0, 2, 1], axis=1)
-    )
+    layer, count, size = _Layer(**attributes), len(w), r.shape[2]
+    if peepholes is not None:
+        peepholes = ops.gather(peepholes.reshape(count, 3, size), [0, 2, 1], axis=1)
     usual = ["sigmoid", "tanh", "tanh"]
-    if (
-        layer.clip is None
-        and not input_forget
-        and [name.lower() for name in layer.activations] in ([], usual * count)
-    ):
+    is_usual = [name.lower() for name in layer.activations] in ([], usual * count)
+    if is_usual and layer.clip is None and not input_forget:
         weights = [each.mT.reshape(1, count, -1, 4, size) for each in (w, r)]
         bias = None if bias is None else bias.reshape(count, 4, size)
         others = [
@@ -224,9 +207,8 @@ def lstm(
         def gate(k: int, c: Any) -> Any:
             return f[3 * d](sums[:, k] + (0 if peepholes is None else peepholes[d, min(k, 2)] * c))
 
-        sums = plus(ops.matmul(h, r[d].T) + x, None if bias is None else bias[d]).reshape(
-            -1, 4, size
-        )
+        sums = plus(ops.matmul(h, r[d].T) + x, None if bias is None else bias[d])
+        sums = sums.reshape(-1, 4, size)
         entering = gate(0, c)
         c = (1 - entering if input_forget else gate(1, c)) * c + entering * f[3 * d + 1](sums[:, 2])
         return [gate(3, c) * last[3 * d + 2](c), c]

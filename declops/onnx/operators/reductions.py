@@ -81,13 +81,9 @@ operator("CumProd")(functools.partial(_scan, "cumprod"))
 @operator("TopK")
 def top_k(x: Any, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> Any:
     rows = np.moveaxis(x, axis, -1)
-    keys = (
-        rows
-        if largest
-        else ops.negative(rows)
-        if dtypes.is_float(x.dtype)
-        else ops.toggle_bits(rows)[0]
-    )
+    keys = rows
+    if not largest:  # an integer's bits are flipped, because the least one has no negative
+        keys = ops.negative(rows) if dtypes.is_float(x.dtype) else ops.toggle_bits(rows)[0]
     count = number(k)
     positions = ops.top_k(keys, k=count)[1] if count else np.zeros((*rows.shape[:-1], 0), np.int64)
     return [np.moveaxis(y, -1, axis) for y in (ops.take_along_axis(rows, positions), positions)]

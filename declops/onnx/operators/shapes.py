@@ -73,11 +73,8 @@ def split(x: Any, split: Any = None, *, axis: int = 0, num_outputs: int = 0, out
     axis, count = normalize_axis_index(axis, x.ndim), min(num_outputs or outputs, 1 << 16)
     sizes = [-(-x.shape[axis] // count)] * count if split is None else integers(split)
     message = f"the sizes {sizes} do not add up to {x.shape[axis]}"
-    require(
-        split is None or (sum(sizes) == x.shape[axis] and min(sizes) >= 0),
-        Status.BAD_SHAPE,
-        message,
-    )
+    adds_up = split is None or (sum(sizes) == x.shape[axis] and min(sizes) >= 0)
+    require(adds_up, Status.BAD_SHAPE, message)
     edges = itertools.pairwise(itertools.accumulate(sizes, initial=0))
     return [x[(*[slice(None)] * axis, slice(*each))] for each in edges]
 
@@ -91,11 +88,8 @@ def slice_(x: Any, starts: Any, ends: Any, axes: Any = None, steps: Any = None) 
         length = x.shape[axis]
         chosen = range(length)[max(start, -length) : end : step]
         stop = None if chosen.stop < 0 else chosen.stop
-        key[axis] = (
-            slice(chosen.start, stop, step if len(chosen) > 1 else np.sign(step).item())
-            if chosen
-            else slice(0)
-        )
+        step = step if len(chosen) > 1 else np.sign(step).item()
+        key[axis] = slice(chosen.start, stop, step) if chosen else slice(0)
     return x[(*key, ...)]
 
 

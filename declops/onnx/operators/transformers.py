@@ -74,11 +74,10 @@ def _rotated(x: Any, cosines: Any, sines: Any, interleaved: int) -> Any:
     """The first features of [N, H, T, D], by angles [N, T, pairs]."""
     half, cosines, sines = cosines.shape[-1], cosines[:, None], sines[:, None]
     turning = x[..., : 2 * half]
-    a, b = (
-        (turning[..., ::2], turning[..., 1::2])
-        if interleaved
-        else (x[..., :half], turning[..., half:])
-    )
+    if interleaved:
+        a, b = turning[..., ::2], turning[..., 1::2]
+    else:
+        a, b = x[..., :half], turning[..., half:]
     pairs = a * cosines - b * sines, a * sines + b * cosines
     parts = [ops.stack(*pairs, axis=-1).reshape(turning.shape)] if interleaved else pairs
     return ops.concat(*parts, x[..., 2 * half :], axis=-1)
@@ -131,11 +130,9 @@ def _padding_term(mask: Any, q: Any, keys: int, value: float) -> Any:
     if mask.ndim == 1:
         supports(len(mask) in (batch, 2 * batch), "a mask of this shape")
         is_kept = ops.less(places, mask[:batch, None])
-        mask = (
-            ops.boolean_and(is_kept, ops.greater_equal(places, mask[batch:, None]))
-            if len(mask) > batch
-            else is_kept
-        )
+        if len(mask) > batch:
+            is_kept = ops.boolean_and(is_kept, ops.greater_equal(places, mask[batch:, None]))
+        mask = is_kept
     supports(mask.ndim <= 3, "a mask of four axes")
     return ops.where(mask.reshape(batch, 1, -1, keys), np.zeros((), q.dtype), value)
 
@@ -165,19 +162,13 @@ def multi_head_attention(
 ) -> Any:
     supports(v is not None, "MultiHeadAttention of packed inputs")
     if bias is not None:
-        width, is_projected = q.shape[2], k.ndim == 3
+        width = q.shape[2]
         q = ops.add(q, bias[:width])
-        k, v = (
-            (ops.add(k, bias[width : 2 * width]), ops.add(v, bias[2 * width :]))
-            if is_projected
-            else (k, v)
-        )
+        if k.ndim == 3:  # keys and values that come as heads have their biases already
+            k, v = ops.add(k, bias[width : 2 * width]), ops.add(v, bias[2 * width :])
     k, v = _after(past_k, _heads(k, num_heads)), _after(past_v, _heads(v, num_heads))
-    return (
-        _attended(_heads(q, num_heads), k, v, mask, term, scale, unidirectional, mask_filter_value),
-        k,
-        v,
-    )
+    y = _attended(_heads(q, num_heads), k, v, mask, term, scale, unidirectional, mask_filter_value)
+    return y, k, v
 
 
 def _self_attention(
@@ -318,13 +309,11 @@ def embed_and_normalise(
     placed = (
         by_position[: tokens.shape[1]] if positions is None else ops.gather(by_position, positions)
     )
-    total = plus(
-        ops.add(ops.gather(by_token, tokens), placed),
-        None if segments is None else ops.gather(by_segment, segments),
-    )
-    lengths = (
-        np.zeros(len(tokens), np.int32)
-        if mask is None
-        else cast(ops.reduce_sum(mask, axis=1), np.int32)
-    )
+    total = ops.add(ops.gather(by_token, tokens), placed)
+    if segments is not None:
+        total = ops.add(total, ops.gather(by_segment, segments))
+    if mask is None:
+        lengths = np.zeros(len(tokens), np.int32)
+    else:
+        lengths = cast(ops.reduce_sum(mask, axis=1), np.int32)
     return ops.layer_norm(total, scale, offset, epsilon=epsilon), lengths, total

@@ -22,23 +22,16 @@ def crop_and_resize(
     image: Array, boxes: Array, sources: Array, *, size: Any, method: str, outside: float
 ) -> Any:
     def weights(first: float, second: float, count: int, length: int) -> Any:
-        at = (np.linspace(first, second, count) if count > 1 else np.array([(first + second) / 2]))[
-            :, None
-        ] * (length - 1)
-        pixels = np.arange(length)
-        rows = (
-            pixels == np.floor(at + 0.5)
-            if method == "nearest"
-            else np.maximum(1 - abs(at - pixels), 0)
-        )
+        shares = np.linspace(first, second, count) if count > 1 else [(first + second) / 2]
+        at, pixels = np.reshape(shares, (-1, 1)) * (length - 1), np.arange(length)
+        is_nearest = pixels == np.floor(at + 0.5)
+        rows = is_nearest if method == "nearest" else np.maximum(1 - abs(at - pixels), 0)
         return np.where((at >= 0) & (at <= length - 1), rows, np.nan)
 
     y = np.zeros((len(boxes), *size, image.shape[3]))
     for k, (y1, x1, y2, x2) in enumerate(boxes):
-        rows, columns = (
-            weights(y1, y2, size[0], image.shape[1]),
-            weights(x1, x2, size[1], image.shape[2]),
-        )
+        rows = weights(y1, y2, size[0], image.shape[1])
+        columns = weights(x1, x2, size[1], image.shape[2])
         y[k] = np.einsum("ih,jw,hwc->ijc", rows, columns, image[sources[k]])
     return np.nan_to_num(y, nan=outside)
 

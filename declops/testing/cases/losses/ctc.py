@@ -69,9 +69,6 @@ def ctc_beam(
     for n, length in enumerate(lengths):
         ranked = sorted(_spelled(x[n, :length], blank).items(), key=lambda pair: -pair[1])
         for k, (sequence, score) in enumerate(ranked[:best]):
-            sequences[n, k, : len(sequence)], scores[n, k], counts[n, k] = (
-                sequence,
-                score,
-                len(sequence),
-            )
+            sequences[n, k, : len(sequence)] = sequence
+            scores[n, k], counts[n, k] = score, len(sequence)
     return sequences, scores, counts

@@ -140,12 +140,10 @@ def mean_pairwssqerr_loss(p: Array, weights: Array, z: Array, *, reduction: str 
     axes = tuple(range(1, p.ndim))
     if reduction:  # twice the mean over all pairs
         d = (p - z).reshape(len(p), prod(p.shape[1:]))
-        pairs = np.sum((d[:, None] - d[..., None]) ** 2, (1, 2)) / max(
-            d.shape[1] ** 2 - d.shape[1], 1
-        )
-        return _reduced(
-            2 * np.expand_dims(pairs if d.size else np.nan * pairs, axes), weights, reduction
-        )
+        count = max(d.shape[1] ** 2 - d.shape[1], 1)
+        pairs = np.sum((d[:, None] - d[..., None]) ** 2, (1, 2)) / count
+        losses = 2 * np.expand_dims(pairs if d.size else np.nan * pairs, axes)
+        return _reduced(losses, weights, reduction)
     n = np.count_nonzero(np.broadcast_to(weights, p.shape), axes, keepdims=True)
     first, second = (np.sum((p - z) ** power, axes, keepdims=True) / n for power in (1, 2))
     return np.sum(np.where(n, 2 * (second - first**2), 0) * weights)

@@ -46,8 +46,8 @@ reference("cos", samples=ANY)(np.cos)
 reference("tf_atan2", samples=points)(np.arctan2)
 gradient_of("tf_atan2")
 reference("erf", samples=ANY)(np.vectorize(math.erf, otypes=[float]))
-_erfc = reference("erfc", samples=ANY)(np.vectorize(math.erfc, otypes=[float]))
-reference("ndtr", samples=ANY)(lambda x: _erfc(-x / math.sqrt(2)) / 2)
+erfc = reference("erfc", samples=ANY)(np.vectorize(math.erfc, otypes=[float]))
+reference("ndtr", samples=ANY)(lambda x: erfc(-x / math.sqrt(2)) / 2)
 
 
 def _special_values(draw: Draw) -> Iterator[Sample]:

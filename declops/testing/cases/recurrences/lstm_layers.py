@@ -121,14 +121,11 @@ def layer(x: Array, *inputs: Any, layout: str, direction: str, **arguments: Any)
                 y[t, n] = h
         results.append((y, *last))
     ys, hs, cs = (np.array(each) for each in zip(*results, strict=True))
-    y = (
-        np.stack(list(ys), 1)
-        if direction == "stack"
-        else np.concatenate(ys, -1)
-        if direction == "concat"
-        else ys.sum(0)
-    )
-    y = y if direction == "stack" else np.einsum(f"TNC->{layout}", y)
+    if direction == "stack":
+        y = np.stack(list(ys), 1)
+    else:
+        joined = np.concatenate(ys, -1) if direction == "concat" else ys.sum(0)
+        y = np.einsum(f"TNC->{layout}", joined)
     return list(compress([y, *(each[0] if is_one_way else each for each in (hs, cs))], flags))
 
 

@@ -8,16 +8,13 @@ import numpy as np
 
 from declops.base.dtypes import Array
 from declops.testing.case import Draw, Sample, reference
+from declops.testing.cases.pointwise.activations import sigmoid
 
 # Steps, batch, features and units. The last two are shared among threads, by rows and by columns.
 _SIZES = [(3, 2, 4, 5), (1, 1, 3, 19), (5, 13, 7, 70), (2, 1, 5, 260)]
 
 # Whole-numbered weights saturate the gates and amplify every rounding.
 recurrence = partial(reference, integers=False, extremes=False)
-
-
-def _sigmoid(x: Array) -> Any:
-    return np.exp(-np.logaddexp(0, -x))
 
 
 def _weights(draw: Draw, *shape: int) -> Any:
@@ -58,9 +55,9 @@ def lstm_cell(
 ) -> Any:
     zi, zf, zg, zo = np.split(x @ wx + h @ wh + b, 4, axis=1)
     pi, pf, po = np.split(wc * options["peephole"], 3)
-    c = _sigmoid(zf + pf * c + options["forget_bias"]) * c + _sigmoid(zi + pi * c) * np.tanh(zg)
+    c = sigmoid(zf + pf * c + options["forget_bias"]) * c + sigmoid(zi + pi * c) * np.tanh(zg)
     c = _clipped(c, options["cell_clip"])
-    h = _sigmoid(zo + po * c) * np.tanh(c)
+    h = sigmoid(zo + po * c) * np.tanh(c)
     return _clipped(h @ wp, options["projection_clip"]) if options["projection"] else h, c
 
 
@@ -82,7 +79,7 @@ def _gru_samples(draw: Draw, cell: bool = False) -> Iterator[Sample]:
 @recurrence("gruCell", samples=partial(_gru_samples, cell=True))
 def gru_cell(x: Array, h: Array, wx: Array, wh: Array, b: Array) -> Any:
     (xr, xu, xn), (wr, wu, wn) = np.split(x @ wx + b, 3, axis=1), np.split(wh, 3, axis=1)
-    reset, update = _sigmoid(xr + h @ wr), _sigmoid(xu + h @ wu)
+    reset, update = sigmoid(xr + h @ wr), sigmoid(xu + h @ wu)
     return update * h + (1 - update) * np.tanh(xn + (reset * h) @ wn)
 
 
@@ -170,7 +167,7 @@ class _Sru:
         self.xm, self.scale = x * self.mask, self.mask if bidirectional else 1
         self.z, uf, ur = np.einsum("tbk,kgj->gtbj", self.xm, w)
         bf, br = b.reshape(2, features)
-        self.f, self.r = _sigmoid(uf + bf), _sigmoid(ur + br)
+        self.f, self.r = sigmoid(uf + bf), sigmoid(ur + br)
         half = features // 2 if bidirectional else features
         self.tracks = [(range(steps), slice(half)), (range(steps)[::-1], slice(half, None))]
 

@@ -1,6 +1,7 @@
 """Train an LSTM to predict the next character of a text, and let it write."""
 
 import argparse
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -66,6 +67,7 @@ def sample(parameters, code, length, rng, temperature=0.7):
 
 
 def main():
+    sys.stdout.reconfigure(encoding="utf-8")  # redirected on Windows, it lacks most letters
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("text", type=Path, help="a text file in UTF-8")
     parser.add_argument("--steps", type=int, default=2000, help="batches to train on")

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from pathlib import Path
 
 import ml_dtypes  # noqa: F401  (it gives NumPy the checkpoint's bfloat16)
@@ -109,6 +110,7 @@ def load(bits):
 
 
 def main():
+    sys.stdout.reconfigure(encoding="utf-8")  # redirected on Windows, it lacks most letters
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("question")
     parser.add_argument("--bits", type=int, choices=[32, 16, 8, 4], default=16, help="of a weight")

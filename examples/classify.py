@@ -23,10 +23,8 @@ MEAN, DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0
 
 def resnet18(weights, images):
     def layer(x, conv, norm, stride=1):
-        kernel, fields = (
-            weights[f"{conv}.weight"],
-            ("running_mean", "running_var", "weight", "bias"),
-        )
+        kernel = weights[f"{conv}.weight"]
+        fields = "running_mean", "running_var", "weight", "bias"
         y = ops.conv2d(x, kernel, strides=stride, padding=kernel.shape[-1] // 2)
         return ops.batchnorm(y, *[weights[f"{norm}.{field}"] for field in fields], axis=1)
 

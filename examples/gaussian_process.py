@@ -48,10 +48,9 @@ def main():
     )
     print(f"{fit.nit} steps: {fit.message}")
     errors = np.sqrt(np.diag(np.linalg.inv(declops.hessian(loss)(fit.x, x, y))))
-    for name, value, error in zip(
-        ["amplitude", "length", "noise"], np.exp(fit.x), errors, strict=True
-    ):
-        print(f"{name}: {value:.3f} ± {value * error:.3f}")
+    names = "amplitude", "length", "noise"
+    for name, value, error in zip(names, np.exp(fit.x), errors, strict=True):
+        print(f"{name}: {value:.3f} +/- {value * error:.3f}")
     grid = np.linspace(0, 10, 200)
     mean = covariance(fit.x, grid, x) @ np.linalg.solve(with_noise(fit.x, x), y)
     print(f"error of the fitted curve: {np.std(mean - np.sin(2 * grid)):.3f}")

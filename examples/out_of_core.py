@@ -5,13 +5,13 @@ whole, and the results are checked against what the distribution says they must 
 """
 
 import argparse
-import resource
 import sys
 import time
 
 import dask
 import dask.array as da
 import numpy as np
+import psutil
 from distributed import Client
 
 from declops import ops
@@ -21,6 +21,10 @@ MEAN = 1000.0  # far from 0, where the textbook formula for a float32 variance h
 
 
 def peak_megabytes():
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset / 1e6
+    import resource  # Windows has none
+
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak / 1e6 * (1 if sys.platform == "darwin" else 1024)
 

@@ -1,6 +1,7 @@
 """Find the lines of a text that best match a question. The first run downloads a model of 90 MB."""
 
 import argparse
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -28,14 +29,15 @@ def embedder():
 
     def embed(texts):
         encoded = tokenizer.encode_batch(texts)
-        return pooled(
-            *np.array([(each.ids, each.attention_mask) for each in encoded]).swapaxes(0, 1)
-        )
+        tokens = np.array([each.ids for each in encoded])
+        mask = np.array([each.attention_mask for each in encoded])
+        return pooled(tokens, mask)
 
     return embed
 
 
 def main():
+    sys.stdout.reconfigure(encoding="utf-8")  # redirected on Windows, it lacks most letters
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("text", type=Path)
     parser.add_argument("question")
@@ -45,9 +47,8 @@ def main():
         embed = embedder()
     except (OSError, UnicodeError) as error:
         raise SystemExit(f"cannot read the text as UTF-8, or download the model: {error}") from None
-    lines = sorted(
-        {line.strip() for line in lines} - {""}, key=len
-    )  # so a batch has little padding
+    # By length, so that a batch has little padding.
+    lines = sorted({line.strip() for line in lines} - {""}, key=len)
     if not lines:
         raise SystemExit(f"{options.text} is empty")
     vectors = np.concatenate([embed(lines[k : k + BATCH]) for k in range(0, len(lines), BATCH)])

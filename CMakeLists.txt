@@ -10,17 +10,29 @@ if(NOT oldest OR CMAKE_C_COMPILER_VERSION VERSION_LESS oldest OR MSVC)
                       "${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}. Name another in CC.")
 endif()
 
-find_package(Python REQUIRED COMPONENTS Interpreter)
-execute_process(
-  COMMAND ${Python_EXECUTABLE} -c "import sysconfig as s; exit(s.get_config_var('Py_GIL_DISABLED'))"
-  RESULT_VARIABLE is_free_threaded)
-if(is_free_threaded)
+# The interpreter and the headers are found apart, since for a cross build they are not one Python's.
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+function(ask_python answer program)
+  execute_process(COMMAND ${Python3_EXECUTABLE} -c "${program}" OUTPUT_VARIABLE printed
+                  OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  set(${answer} "${printed}" PARENT_SCOPE)
+endfunction()
+ask_python(lacks_gil "import sysconfig; print(sysconfig.get_config_var('Py_GIL_DISABLED') or 0)")
+if(lacks_gil)
   message(FATAL_ERROR "declops does not support free-threaded Python; use a build with the GIL. "
-                      "Its kernels run without the GIL anyway.")
+                      "Its kernels release the GIL anyway.")
 endif()
-find_package(Python REQUIRED COMPONENTS Interpreter Development.SABIModule NumPy)
+if(NOT NUMPY_INCLUDE_DIR)
+  ask_python(NUMPY_INCLUDE_DIR "import numpy; print(numpy.get_include())")
+endif()
+find_package(Python REQUIRED COMPONENTS Development.SABIModule)
 find_package(Threads REQUIRED)
 
+if(CMAKE_OSX_ARCHITECTURES MATCHES ";")
+  message(FATAL_ERROR "declops is built for one architecture at a time; set ARCHFLAGS='-arch arm64'")
+elseif(CMAKE_OSX_ARCHITECTURES)
+  set(CMAKE_SYSTEM_PROCESSOR ${CMAKE_OSX_ARCHITECTURES})
+endif()
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(all_isas baseline avx2 avx512)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
@@ -71,16 +83,20 @@ target_link_options(declops_runtime PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-Bsymb
 file(CONFIGURE OUTPUT includes.c CONTENT "#include \"${native}/runtime/api.h\"\n")
 add_custom_command(
   OUTPUT _runtime.c
-  COMMAND Python::Interpreter -m cffi.gen_src read-sources declops.native._runtime
+  COMMAND Python3::Interpreter -m cffi.gen_src read-sources declops.native._runtime
           ${native}/runtime/api.h includes.c _runtime.c
   DEPENDS ${native}/runtime/api.h)
-python_add_library(_runtime MODULE USE_SABI 3.11 WITH_SOABI _runtime.c)
-python_add_library(_glue MODULE USE_SABI 3.11 WITH_SOABI
+python_add_library(_runtime MODULE USE_SABI 3.11 _runtime.c)
+python_add_library(_glue MODULE USE_SABI 3.11
                    ${native}/glue/dlpack.c ${native}/glue/fast_path.c ${native}/glue/module.c
                    ${native}/glue/results.c ${native}/glue/spans.c ${native}/glue/watches.c)
 foreach(module _runtime _glue)
+  if(NOT WIN32)
+    set_target_properties(${module} PROPERTIES SUFFIX .abi3.so)
+  endif()
   target_compile_options(${module} PRIVATE -Wno-unused-parameter -Wno-missing-field-initializers)
-  target_link_libraries(${module} PRIVATE declops_runtime Python::NumPy)
+  target_link_libraries(${module} PRIVATE declops_runtime)
+  target_include_directories(${module} SYSTEM PRIVATE ${NUMPY_INCLUDE_DIR})
 endforeach()
 install(TARGETS declops_runtime _runtime _glue DESTINATION declops/native)
 

@@ -29,7 +29,7 @@ for system in "${@:-${SYSTEMS[@]}}"; do
     -DCMAKE_C_COMPILER="$root/cc" -DCMAKE_C_FLAGS="-g0 -s" -DCMAKE_COMPILE_WARNING_AS_ERROR=ON
     -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DCMAKE_LINK_DEPENDS_USE_LINKER=OFF
     -DPython_INCLUDE_DIR="$(dirname "$(find "$root/python/include" -name Python.h)")"
-    -DPython_NumPy_INCLUDE_DIR="$root/packages/numpy/_core/include"
+    -DNUMPY_INCLUDE_DIR="$root/packages/numpy/_core/include"
   )
   [ "$system" != windows ] || options+=(-DPython_SABI_LIBRARY="$root/python/libs/python3.lib")
   SKBUILD_CMAKE_ARGS=$(IFS=';' && echo "${options[*]}") \

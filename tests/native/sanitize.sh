@@ -21,7 +21,7 @@ TSAN_OPTIONS=halt_on_error=1 "$home/stress"
 echo "== Building with AddressSanitizer and UBSan"
 isa=$("$python" -c 'from declops import native; print(native.isa)')
 PATH=$tools:$PATH cmake -S . -B "$home/cmake" -G Ninja --log-level=WARNING \
-  -DPython_EXECUTABLE="$python" -DDECLOPS_ISAS="$isa" -DDECLOPS_SANITIZE=ON
+  -DPython_EXECUTABLE="$python" -DPython3_EXECUTABLE="$python" -DDECLOPS_ISAS="$isa" -DDECLOPS_SANITIZE=ON
 PATH=$tools:$PATH ninja -C "$home/cmake" --quiet
 
 # An environment that sees PYTHON's packages, but not the hook of its editable install.

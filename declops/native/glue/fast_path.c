@@ -107,7 +107,7 @@ static bool add_overlaps(Key *key) {
     for (int k = 0; k < key->leaf_count; k++) {
         spans[k] = span_of(key->leaves[k]);
         for (int other = 0; other < k; other++) {
-            if (spans[k].first >= spans[other].end || spans[other].first >= spans[k].end) continue;
+            if (!spans_meet(spans[k], spans[other])) continue;
             if (spans[k].data != spans[other].data || !add_word(key, -k * MAX_LEAVES - other))
                 return false;
         }
@@ -199,7 +199,7 @@ static PyObject *look_up(Key *key) {
     return results;
 }
 
-// As `look_up`, if the key `is_whole`. This is the end of the key.
+// As `look_up` if the key `is_whole`, and else null. Either way it releases the leaves.
 static PyObject *answer_to(Key *key, bool is_whole) {
     PyObject *answer = is_whole ? look_up(key) : NULL;
     for (int k = 0; k < key->leaf_count; k++) Py_DECREF(key->leaves[k]);
@@ -237,7 +237,7 @@ static PyObject *call_op(PyObject *op, PyObject *inputs, PyObject *named) {
     bool fits = start_key(&key, op, inputs) && add_keywords(&key, named, op);
     PyObject *answer = answer_to(&key, fits), *result = NULL;
     if (answer && PyTuple_CheckExact(answer)) result = present(op, answer);
-    else if (!PyErr_Occurred())
+    else if (!PyErr_Occurred())  // a null `named` ends the arguments early
         result = PyObject_CallMethodObjArgs(op, attributes.call_slowly, inputs, named, NULL);
     Py_XDECREF(answer);
     return result;

@@ -27,6 +27,7 @@ typedef struct {
 
 // It is empty for anything but an ndarray with elements.
 Span span_of(PyObject *object);
+static inline bool spans_meet(Span a, Span b) { return a.first < b.end && b.first < a.end; }
 
 // The method table of module.c says what these do.
 PyObject *array_maker(PyObject *module, PyObject *kind);

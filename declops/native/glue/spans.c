@@ -14,7 +14,8 @@ Span span_of(PyObject *object) {
     return span;
 }
 
-// The arguments are a list of arrays and a count: only pairs with one of so many first ones matter.
+// The arguments are a list of arrays and `leading`. Only pairs that include one of the first
+// `leading` arrays are listed.
 PyObject *near_pairs(PyObject *module, PyObject *const *arguments, Py_ssize_t unused) {
     Py_ssize_t count = PyList_Size(arguments[0]), leading = PyLong_AsSsize_t(arguments[1]);
     Span *spans = PyMem_Malloc(count * sizeof *spans);
@@ -22,7 +23,7 @@ PyObject *near_pairs(PyObject *module, PyObject *const *arguments, Py_ssize_t un
     for (Py_ssize_t k = 0; pairs && k < count; k++) {
         spans[k] = span_of(PyList_GetItem(arguments[0], k));
         for (Py_ssize_t other = 0; pairs && other < k && other < leading; other++) {
-            if (spans[k].first >= spans[other].end || spans[other].first >= spans[k].end) continue;
+            if (!spans_meet(spans[k], spans[other])) continue;
             PyObject *pair = Py_BuildValue("nn", other, k);
             if (!pair || PyList_Append(pairs, pair)) Py_CLEAR(pairs);
             Py_XDECREF(pair);

@@ -19,11 +19,11 @@ typedef struct {
     const i64 *shape, *strides;  // the strides are in bytes
     char *buffer;
     bool dense;  // adjacent throughout
-    i64 period;  // after how many elements its buffer repeats, or 0 if it is no such
+    i64 period;  // the number of elements after which it repeats, if that is few; else 0
 } Cursor;
 
-// Finds the last two fields.
-INLINE Cursor examined(Cursor cursor) {
+// Fills in `dense` and `period`.
+INLINE Cursor classified(Cursor cursor) {
     i64 span = 1;
     cursor.dense = true, cursor.period = 1;
     for (i64 axis = cursor.rank - 1; axis >= 0; span *= cursor.shape[axis--]) {
@@ -73,6 +73,7 @@ INLINE void transfer(const Cursor *cursor, const i64 *start, i64 count, bool gat
             index[last - 1] += patch.rows - 1;
         }
         i64 row_bytes = patch.length * cursor->itemsize, rows = patch.rows;
+        // Rows that are all alike are gathered a few times, and those copies then doubled.
         if (gather && !patch.pitch) patch.rows = min(rows, 8);
         move_patch(patch, buffer, cursor->itemsize, gather);
         replicate(buffer, patch.rows * row_bytes, rows * row_bytes);

@@ -58,8 +58,8 @@ INLINE FormulaArray fetch(const Loop *loop, const Cursor *cursor, const Chunk *c
 INLINE Cursor open_cursor(const Loop *loop, i64 array, char *buffer) {
     char *origin = array ? (char *)loop->operands[array - 1] : loop->result;
     if (loop->shifts && loop->shifts[array]) origin += *loop->shifts[array];
-    return examined((Cursor){origin, loop->itemsizes[array], loop->rank, loop->shape,
-                             loop->strides + array * loop->rank, .buffer = buffer});
+    return classified((Cursor){origin, loop->itemsizes[array], loop->rank, loop->shape,
+                               loop->strides + array * loop->rank, .buffer = buffer});
 }
 
 INLINE bool can_stream(const Walk *walk, const FormulaArray *arrays) {
@@ -135,7 +135,8 @@ INLINE bool goes_by_rows(const Walk *walk) {
         if (stride && stride != cursor->itemsize) return false;
         needs_copies |= !cursor->dense && !cursor->period;
     }
-    return loop->rank == 1 || (needs_copies && loop->shape[loop->rank - 1] >= 14 * walk->lanes);
+    bool has_long_rows = loop->shape[loop->rank - 1] >= 14 * walk->lanes;
+    return loop->rank == 1 || (needs_copies && has_long_rows);
 }
 
 // How many elements of a long row come before the first aligned result.

@@ -15,14 +15,14 @@ EXPORT(expression, LOAD, STORE, ADD, SUBTRACT, SUBTRACT_FROM, MULTIPLY, DIVIDE, 
 // An array is read in bursts, with long gaps, which the processor's own prefetching does not fill.
 #define AHEAD_BYTES 2048
 
-// A term, with all that is the same for every block looked up. Its action has ALIKE added if the
-// elements at `at` are, or STREAMS if it is such a store.
+// A term whose slots have been looked up, once for all blocks. Its action has ALIKE added if all
+// the elements at `at` are equal, or STREAMS if it is a store past the caches.
 enum { ALIKE = 16, STREAMS = 16 };
 typedef struct {
-    i32 action, moves;  // the second is a mask for the block's offset
+    i32 action, offset_mask;  // the mask is 0 if every block has the same `at`, and else all ones
     char *at;
     const FormulaArray *factor;
-} Order;
+} BoundTerm;
 
 #define EACH_VECTOR UNROLL for (int k = 0; k < vectors; k++)
 
@@ -35,13 +35,13 @@ typedef struct {
 
 #define PRODUCT_CASES(action, formula)                                                           \
     case action: {                                                                               \
-        const T *by = (const T *)order->factor->at + start * order->factor->pitch;               \
+        const T *by = (const T *)term->factor->at + start * term->factor->pitch;                 \
         EACH_VECTOR total[k] = formula(total[k], load(at + k * LANES) * load(by + k * LANES));   \
     } break;                                                                                     \
     case action + ALIKE: {                                                                       \
-        const T *by = (const T *)order->factor->at + start * order->factor->pitch;               \
+        const T *by = (const T *)term->factor->at + start * term->factor->pitch;                 \
         Vec alike = load(at);                                                                    \
-        if (!order->factor->step) EACH_VECTOR total[k] = formula(total[k], load(by) * alike);    \
+        if (!term->factor->step) EACH_VECTOR total[k] = formula(total[k], load(by) * alike);     \
         else EACH_VECTOR total[k] = formula(total[k], load(by + k * LANES) * alike);             \
     } break
 
@@ -53,12 +53,12 @@ INLINE Vec over(Vec a, Vec b) { return a / b; }
 INLINE Vec under(Vec a, Vec b) { return b / a; }
 INLINE Vec masked(Vec a, Vec b) { return zero_unless(b != 0, a); }
 
-INLINE void evaluate_block(const int vectors, i64 start, const Order *order) {
+INLINE void evaluate_block(const int vectors, i64 start, const BoundTerm *term) {
     Vec total[EXPRESSION_VECTORS];
     EACH_VECTOR total[k] = splat(0);
-    for (;; order++) {
-        T *at = (T *)order->at + (start & order->moves);
-        switch (order->action) {
+    for (;; term++) {
+        T *at = (T *)term->at + (start & term->offset_mask);
+        switch (term->action) {
             CASES(LOAD, second);
             CASES(ADD, plus);
             CASES(SUBTRACT, minus);
@@ -85,12 +85,12 @@ INLINE void evaluate_block(const int vectors, i64 start, const Order *order) {
     }
 }
 
-INLINE Order order_for(Term term, const FormulaArray *values, const bool *streams) {
+INLINE BoundTerm bind_term(Term term, const FormulaArray *values, const bool *streams) {
     const FormulaArray *x = values + term.operand, *y = values + term.factor;
     if (!y->step) x = y, y = values + term.operand;
     bool is_variant =
         term.action == STORE ? streams[term.operand] : term.action < SQUARE && !x->step;
-    return (Order){term.action + is_variant * ALIKE, -x->pitch, x->at, y};
+    return (BoundTerm){term.action + is_variant * ALIKE, -x->pitch, x->at, y};
 }
 
 // Virtual machines guard against Spectre by predicting indirect jumps badly, so a few tests and
@@ -100,19 +100,19 @@ __attribute__((optimize("no-jump-tables")))
 #endif
 static void evaluate(i64 count, i64 head, const Term *terms, const Term *end,
                      const FormulaArray *values, const bool *streams) {
-    THREAD_BUFFER(Order, orders, MAX_TERMS);
-    for (i64 k = 0; k < end - terms; k++) orders[k] = order_for(terms[k], values, streams);
-    orders[end - terms] = (Order){.action = END};
+    THREAD_BUFFER(BoundTerm, bound, MAX_TERMS);
+    for (i64 k = 0; k < end - terms; k++) bound[k] = bind_term(terms[k], values, streams);
+    bound[end - terms] = (BoundTerm){.action = END};
     const i64 last = count - EXPRESSION_VECTORS * LANES;
     head = min(head, max(last, 0));
     i64 start = 0;
     while (start <= last) {
-        evaluate_block(EXPRESSION_VECTORS, start, orders);
+        evaluate_block(EXPRESSION_VECTORS, start, bound);
         start = start < head ? head : start + EXPRESSION_VECTORS * LANES;
         if (head >= 0 && start > last && start < count) start = last;
     }
-    for (; start + 4 * LANES <= count; start += 4 * LANES) evaluate_block(4, start, orders);
-    for (; start < count; start += LANES) evaluate_block(1, start, orders);
+    for (; start + 4 * LANES <= count; start += 4 * LANES) evaluate_block(4, start, bound);
+    for (; start < count; start += LANES) evaluate_block(1, start, bound);
 }
 
 DECLOPS_EXPORT const Symbol TYPED(expression_evaluate) = {(void (*)(void))(Expression)evaluate, ""};

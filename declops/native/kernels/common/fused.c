@@ -63,7 +63,7 @@ static Frame open_frame(const Fused *in) {
         if (k >= arrays) continue;
         char *origin = k < in->load_count ? (char *)in->loads[k] : in->stores[k - in->load_count];
         i64 rank = walk[1];
-        slot->cursor = examined(
+        slot->cursor = classified(
             (Cursor){origin, walk[0], rank, walk + 2, walk + 2 + rank, .buffer = slot->buffer});
         walk += 2 + 2 * rank;
         locate(&slot->cursor, slot->position = 0, slot->index);
@@ -148,7 +148,8 @@ INLINE void shift(const Fused *in, Frame frame, i64 distance) {
         frame.values[tiles + k].at += distance * ((const Reduction *)in->reductions)[k].itemsize;
 }
 
-// A vector at either end may overlap the rest.
+// If elements may be computed twice, a first vector is run alone so that the rest is aligned for
+// the pivot, and the last steps back to overlap its neighbour.
 INLINE void run_chunk(const Fused *in, Frame frame, i64 count) {
     const i64 lanes = in->lanes;
     if (frame.may_repeat && count >= EXPRESSION_VECTORS * lanes) {
@@ -184,7 +185,7 @@ static void run_range(const Fused *in, Frame frame, i64 position, i64 end, i64 o
         for (i64 k = 0; k < in->reduction_count; k++)
             values[tiles + k].at = tile_of(in, slots, k) + offset * reductions[k].itemsize;
         run_chunk(in, frame, count);
-        for (i64 k = stores; k < tiles; k++)
+        for (i64 k = stores; k < tiles; k++)  // those that went to a buffer, and not in place
             if ((uintptr_t)values[k].at - (uintptr_t)slots[k].buffer < BUFFER_BYTES)
                 scatter(&slots[k].cursor, slots[k].index, count);
     }

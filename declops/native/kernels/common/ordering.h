@@ -4,6 +4,9 @@
 
 #include <declops/kernel.h>
 
+// Whether x replaces the maximum so far. A tie does not, and the first NaN wins.
+INLINE Mask beats(Vec x, Vec best) { return ~((x <= best) | is_nan(best)); }
+
 // Bit k is set if the mask holds in lane k.
 INLINE u64 lane_bits(Mask mask) {
 #if VECTOR_BYTES == 32 && ELEMENT_BYTES == 4

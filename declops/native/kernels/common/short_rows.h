@@ -11,7 +11,7 @@
 #define SHORT_ROW (LANES < 8 ? 16 : 32)
 
 // For up to LANES rows. Whole vectors are read wherever that stays within the `left` elements.
-INLINE void turn_square(Vec *columns, i64 pitch, const T *from, i64 left, i64 length) {
+INLINE void square_to_lanes(Vec *columns, i64 pitch, const T *from, i64 left, i64 length) {
     Vec square[LANES];
     if (left >= (LANES - 1) * length + LANES) {
         UNROLL for (int r = 0; r < LANES; r++) square[r] = load(from + r * length);
@@ -24,7 +24,7 @@ INLINE void turn_square(Vec *columns, i64 pitch, const T *from, i64 left, i64 le
     UNROLL for (int j = 0; j < LANES; j++) columns[j * pitch] = square[j];
 }
 
-INLINE void turn_square_back(T *to, i64 left, i64 length, const Vec *columns, i64 pitch) {
+INLINE void square_to_rows(T *to, i64 left, i64 length, const Vec *columns, i64 pitch) {
     Vec square[LANES];
     UNROLL for (int j = 0; j < LANES; j++) square[j] = columns[j * pitch];
     transpose_square(square);
@@ -35,14 +35,14 @@ INLINE void turn_square_back(T *to, i64 left, i64 length, const Vec *columns, i6
 INLINE void rows_to_lanes(Vec *columns, i64 pitch, const T *from, i64 rows, i64 length) {
     for (i64 start = 0, size = rows * length; start < size; start += LANES * length, columns++)
         for (i64 j = 0; j < length; j += LANES)
-            turn_square(columns + j * pitch, pitch, from + start + j, size - start - j, length);
+            square_to_lanes(columns + j * pitch, pitch, from + start + j, size - start - j, length);
 }
 
 // The end of a row is written as a whole vector, so the start of the next is written after it.
 INLINE void lanes_to_rows(T *to, const Vec *columns, i64 pitch, i64 rows, i64 length) {
     for (i64 start = 0, size = rows * length; start < size; start += LANES * length, columns++)
         for (i64 j = (length - 1) / LANES * LANES; j >= 0; j -= LANES)
-            turn_square_back(to + start + j, size - start - j, length, columns + j * pitch, pitch);
+            square_to_rows(to + start + j, size - start - j, length, columns + j * pitch, pitch);
 }
 
 #endif

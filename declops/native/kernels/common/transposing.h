@@ -4,7 +4,8 @@
 
 #include <declops/kernel.h>
 
-INLINE void turn_square(T *to, i64 to_pitch, const T *from, i64 from_pitch, i64 rows, i64 columns) {
+// Transposes at most LANES of the rows and of the columns.
+INLINE void move_square(T *to, i64 to_pitch, const T *from, i64 from_pitch, i64 rows, i64 columns) {
     Vec square[LANES];
     UNROLL for (int k = 0; k < LANES; k++)
         square[k] = load_upto(from + min(k, rows - 1) * from_pitch, columns, 0);
@@ -23,8 +24,8 @@ static void transpose_planes(T *to, const T *from, i64 rows, i64 columns) {
             i64 column = max(min(is_wide ? along : across, columns - LANES), 0);
             T *corner = to + column * rows + row;
             const T *source = from + row * columns + column;
-            if (is_whole) turn_square(corner, rows, source, columns, LANES, LANES);
-            else turn_square(corner, rows, source, columns, rows, columns);
+            if (is_whole) move_square(corner, rows, source, columns, LANES, LANES);
+            else move_square(corner, rows, source, columns, rows, columns);
         }
 }
 

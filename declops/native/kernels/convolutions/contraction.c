@@ -288,7 +288,8 @@ KERNEL(contract, Contraction) {
     if (args->nan_flag) *args->nan_flag = 0;
     i64 layers = args->groups * ceil_div(args->depth, args->chunk), team = declops_team_size();
     i64 across = ceil_div(args->columns, MAX_COLUMNS), panels = ceil_div(args->columns, PANEL);
-    i64 down = ceil_div(args->rows, TILE_ROWS);  // `width` and `height` count tiles too
+    // The height of c, and the width and the height of a block, are counted in tiles.
+    i64 down = ceil_div(args->rows, TILE_ROWS);
     i64 width = ceil_div(panels, across), height = STAGE_ELEMENTS / (width * PANEL) / TILE_ROWS;
     if (args->is_packed && args->depth >= 128) height = 16;  // a stays in the second cache
     if (!args->is_packed && is_run(as_walk(args->c_columns))) height = MAX_ROWS / TILE_ROWS;

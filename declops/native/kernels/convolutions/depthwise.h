@@ -1,5 +1,5 @@
 // Convolutions of each channel by itself. Lanes hold channels, so the data is channels-last; of
-// planar data, a thread turns a few planes at a time in its scratch.
+// planar data, a thread transposes a few planes at a time in its scratch.
 #ifndef DECLOPS_CONVOLUTION_DEPTHWISE_H
 #define DECLOPS_CONVOLUTION_DEPTHWISE_H
 

@@ -14,11 +14,14 @@ typedef struct {
     i64 quota;  // the lines of one turn
 } Stream;
 
+#define MAX_QUOTA 40
+
 // Runs of `count` elements from `first` on, which need not exist, spread over `turns` turns.
 INLINE Stream stream_of_runs(const T *array, i64 first, i64 count, i64 runs, i64 pitch, i64 turns) {
     uintptr_t start = (uintptr_t)array + first * sizeof(T);
-    return (Stream){start, start + count * sizeof(T), runs - 1, count * sizeof(T),
-                    pitch * sizeof(T), min(ceil_div(runs * ceil_div(count, LINE), turns), 40)};
+    i64 length = count * sizeof(T), lines = runs * ceil_div(count, LINE);
+    i64 quota = min(ceil_div(lines, turns), MAX_QUOTA);
+    return (Stream){start, start + length, runs - 1, length, pitch * sizeof(T), quota};
 }
 
 INLINE Stream stream_of(const T *array, i64 first, i64 count, i64 turns) {

@@ -6,7 +6,7 @@
 ARGUMENTS(Upsampling, const void *x; void *y; const i64 *axes; i64 planes; i64 pixel_bytes);
 
 // Each copy moves `chunk` bytes, a constant, and the next one overwrites those beyond its pixel.
-INLINE void widen(T *to, const T *from, i64 pixels, i64 factor, i64 bytes, int chunk) {
+INLINE void repeat_pixels(T *to, const T *from, i64 pixels, i64 factor, i64 bytes, int chunk) {
     for (; pixels > 0; pixels--, from += bytes) {
         T pixel[32];
         memcpy(pixel, from, chunk);
@@ -14,11 +14,11 @@ INLINE void widen(T *to, const T *from, i64 pixels, i64 factor, i64 bytes, int c
     }
 }
 
-static void widen_row(T *to, const T *from, i64 pixels, i64 factor, i64 bytes) {
+static void upsample_row(T *to, const T *from, i64 pixels, i64 factor, i64 bytes) {
     i64 done = bytes <= 32 ? max(pixels - 32 / bytes, 0) : 0;  // whose chunks stay within the rows
-    if (bytes == 4 && factor == 2) widen(to, from, done = pixels, 2, 4, 4);
-    else if (bytes <= 16) widen(to, from, done, factor, bytes, 16);
-    else widen(to, from, done, factor, bytes, 32);
+    if (bytes == 4 && factor == 2) repeat_pixels(to, from, done = pixels, 2, 4, 4);
+    else if (bytes <= 16) repeat_pixels(to, from, done, factor, bytes, 16);
+    else repeat_pixels(to, from, done, factor, bytes, 32);
     for (i64 pixel = done; pixel < pixels; pixel++)
         for (i64 copy = 0; copy < factor; copy++)
             memcpy(to + (pixel * factor + copy) * bytes, from + pixel * bytes, bytes);
@@ -34,7 +34,7 @@ static void upsample_rows(const Upsampling *args, i64 begin, i64 end) {
         i64 slice = row / down.windows * axes[DEPTH].taps;
         T *first = y + (slice * down.length + row % down.windows * down.taps) * row_bytes;
         const T *from = x + row * across.windows * bytes;
-        widen_row(first, from, across.windows, across.taps, bytes);
+        upsample_row(first, from, across.windows, across.taps, bytes);
         for (i64 d = 0; d < axes[DEPTH].taps; d++)
             for (i64 h = d == 0; h < down.taps; h++)
                 memcpy(first + (d * down.length + h) * row_bytes, first, row_bytes);

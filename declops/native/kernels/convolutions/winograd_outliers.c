@@ -63,7 +63,8 @@ INLINE T largest_of(const T *x, i64 count) {
     return most;
 }
 
-// Fills in the members that their floors do not clear, which is nearly none, and gives how many.
+// Lists the members that may have an outlier, and gives how many. Nearly always there are none,
+// since the floors show that every window has a significant pixel.
 INLINE int find_members(const Patch *tile, const T *peaks, Member *members, T least[MAX_MERGED]) {
     const Winograd *args = tile->args;
     i64 size = args->members > 1 ? args->in_channels / args->members : MAX_MERGED;
@@ -77,7 +78,8 @@ INLINE int find_members(const Patch *tile, const T *peaks, Member *members, T le
         for (i64 c = 0; c < size; c++) least[first + c] = bound;
         i64 rows = windows_within(tile->axes + HEIGHT, tile->place.row, args->m);
         i64 columns = windows_within(tile->axes + WIDTH, tile->place.column, args->m);
-        unsigned windows = (0x1111u >> 4 * (4 - rows)) * ((1u << columns) - 1);
+        unsigned first_column = 0x1111u >> 4 * (4 - rows), first_row = (1u << columns) - 1;
+        unsigned windows = first_column * first_row;
         members[count++] = (Member){((1u << size) - 1) << first, windows, 0};
     }
     return count;
@@ -99,6 +101,7 @@ INLINE int significant_channels(const Patch *tile, i64 i, i64 j, const T least[M
     return is_real ? found : -1;
 }
 
+// The set of windows that read a pixel: those in rows i - 2 to i, and in columns j - 2 to j.
 INLINE unsigned readers_of(int i, int j) {
     return (0x111u << 4 * i >> 8 & 0x1111) * (7u << j >> 2 & 15);
 }

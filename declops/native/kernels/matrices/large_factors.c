@@ -7,7 +7,7 @@
 
 #define FEW (LANES < 8 ? 8 : LANES)
 #define LINE (CACHE_LINE / ELEMENT_BYTES)
-// A matrix is factored in scratch memory, of `size + SPARE` rows of `size + SPARE` elements.
+// A matrix is factored in scratch memory, of `n + SPARE` rows of `n + SPARE` elements.
 #define SPARE (2 * LINE + FEW)
 EXPORT(large_factors, SPARE);
 

@@ -6,8 +6,8 @@
 #define MAX_COLUMNS 8
 EXPORT(small_factors, MAX_ORDER, MAX_COLUMNS, NOT_SYMMETRIC);
 
-// Leaves the symmetric part in the lower triangle, and zeros above. Gives where that was no mere
-// rounding.
+// Leaves the symmetric part in the lower triangle, and zeros above. Gives the lanes whose matrices
+// are less symmetric than rounding would explain.
 INLINE Mask symmetrise(Vec *a, int n) {
     Vec roots[MAX_ORDER];
     Mask asymmetric = {0};

@@ -90,7 +90,7 @@ static void invert_matrices(const Matrices *in, i64 begin, i64 end) {
     BY_ORDER(in->n, invert_range, in, begin, end);
 }
 
-static void measure_matrices(const Matrices *in, i64 begin, i64 end) {
+static void find_determinants(const Matrices *in, i64 begin, i64 end) {
     for (Vec a[MAX_ORDER * MAX_ORDER]; begin < end; begin += LANES) {
         i64 count = min(LANES, end - begin);
         rows_to_lanes(a, 1, in->x + begin * in->n * in->n, count, in->n * in->n);
@@ -101,5 +101,5 @@ static void measure_matrices(const Matrices *in, i64 begin, i64 end) {
 KERNEL(eliminate_small, Matrices) {
     i64 grain = round_up(grain_for(4 * args->n * args->n * args->n), LANES);
     if (args->fault) PARALLEL_FOR(args->count, grain, invert_matrices, args);
-    else PARALLEL_FOR(args->count, grain, measure_matrices, args);
+    else PARALLEL_FOR(args->count, grain, find_determinants, args);
 }

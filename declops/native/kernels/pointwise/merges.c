@@ -5,6 +5,8 @@
 #include <declops/wide.h>
 #endif
 
+#include "../common/ordering.h"
+
 typedef enum { SUM, MEAN, MAXIMUM, INDEX_OF_MAXIMUM } Mode;
 
 // y is of T, or of i64 for the index.
@@ -51,7 +53,7 @@ INLINE Mask index_of_maximum(const Merge *in, i64 at, i64 left) {
     Mask winner = {0};
     for (i64 k = 1; k < in->array_count; k++) {
         Vec x = term(in, k, at, left);
-        Mask wins = ~((x <= best) | is_nan(best));
+        Mask wins = beats(x, best);
         winner = (wins & (Signed)k) | (~wins & winner);
         best = choose(wins, x, best);
     }

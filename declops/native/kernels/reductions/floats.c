@@ -251,12 +251,12 @@ static void find_moments(const Pass *pass, Tile tile, Affine *affine, T *y, i64 
 
 // Gives whether all the results are finite.
 INLINE bool store_results(const Vec *results, i64 count, T *y) {
-    Mask is_sound = ~(Mask){0};
+    Mask all_finite = ~(Mask){0};
     for (i64 at = 0; at < count; at += LANES, results++) {
-        is_sound &= is_finite(*results);
+        all_finite &= is_finite(*results);
         store_upto(y + at, count - at, *results);
     }
-    return !any_lane(~is_sound);
+    return !any_lane(~all_finite);
 }
 
 static void reduce_tile(const Pass *pass, Tile tile, Affine *affine, T *y) {

@@ -1,5 +1,5 @@
-// Batcher's bitonic sorting network, on whole vectors. It has no branch on the data, and so on short
-// rows beats a sort that compares less. The order must be total: no NaN, and no -0 beside 0.
+// Batcher's bitonic sorting network, on whole vectors. It has no branch on the data, and so on
+// short rows beats a sort that compares less. The order must be total: no NaN, and no -0 beside 0.
 //
 // Every exchange leaves the lesser element at the lower place. So a length need not be a power of
 // two: what would lie beyond the end is as if infinite, and would never move.

@@ -64,7 +64,8 @@ INLINE i64 partition(const T *from, T *to, i64 count, T pivot, const bool takes_
     return low - to;
 }
 
-// The elements that will have the places from `start` on, and now lie there in `values`.
+// The `count` elements that belong in the places from `start` on. They lie there in `values`, but
+// not yet in order.
 typedef struct {
     T *values, *spare;
     i64 start, count;

@@ -144,8 +144,9 @@ INLINE void down_columns(bool product, const Scan *in, i64 start, i64 width, i64
 
 static void scan_columns(const Scan *args, i64 start, i64 width, i64 first, i64 last) {
     const Scan in = *args;
+    // The last two calls are alike, but each is inlined with `exclusive` known.
     if (in.product) down_columns(true, &in, start, width, first, last);
-    else if (in.exclusive) down_columns(false, &in, start, width, first, last);  // no test within
+    else if (in.exclusive) down_columns(false, &in, start, width, first, last);
     else down_columns(false, &in, start, width, first, last);
 }
 

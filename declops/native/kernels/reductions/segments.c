@@ -29,7 +29,7 @@ INLINE Vec reduce_rows(int kind, const T *x, i64 rows, i64 width, i64 lanes, T s
     return block;
 }
 
-// Gives whether all the results are finite. Those that are already are kept if `is_rescue`.
+// Gives whether all the results are finite. A rescue replaces only those that were not.
 INLINE bool reduce_strip(int kind, bool is_rescue, const Segments *in, const T *x, i64 rows,
                          i64 columns, T *y) {
     const T scale = is_rescue ? (T)RESCUE_SCALE : 1;
@@ -41,7 +41,7 @@ INLINE bool reduce_strip(int kind, bool is_rescue, const Segments *in, const T *
                                reduce_rows(kind, x + at, BLOCK, in->width, columns - at, scale));
             if (row % SETTLED_ROWS == 0) totals[k] = settle(kind, totals[k]);
         }
-    Mask is_sound = ~(Mask){0};
+    Mask all_finite = ~(Mask){0};
     for (i64 k = 0, at = 0; at < columns; k++, at += LANES) {
         Vec result = reduce_rows(kind, x + at, rows - row, in->width, columns - at, scale);
         if (row) result = conclude(kind, totals[k], result);
@@ -51,10 +51,10 @@ INLINE bool reduce_strip(int kind, bool is_rescue, const Segments *in, const T *
             Vec first = load_upto(y + at, columns - at, 0);
             result = choose(is_finite(first), first, result / scale);
         }
-        is_sound &= is_finite(result);
+        all_finite &= is_finite(result);
         store_upto(y + at, columns - at, result);
     }
-    return !any_lane(~is_sound);
+    return !any_lane(~all_finite);
 }
 
 static void rescue_strip(const Segments *in, const T *x, i64 rows, i64 columns, T *y) {

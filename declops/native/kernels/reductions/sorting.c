@@ -31,7 +31,7 @@ static void sort_pieces(const Level *level, i64 begin, i64 end) {
     for (; begin < end; begin++) quicksort(level->pieces[begin], level->sorted);
 }
 
-// Gives whether it could.
+// False if the row has a NaN or a -0, and so needs the stable sort.
 static bool sort_values(const T *x, T *sorted, i64 length, bool descending) {
     Piece pieces[MAX_PIECES];
     pieces[0] = (Piece){declops_thread_scratch(), sorted, .count = length};

@@ -3,6 +3,7 @@
 #include <declops/formula.h>
 #include <declops/philox.h>
 
+#include "../common/stored.h"
 #include "variates.h"
 
 // Elements are drawn this many at a time, from bits that stay in the first cache.
@@ -59,15 +60,6 @@ static bool wins_tie(const u64 *key, i64 position, u64 threshold) {
     return bits[0] < threshold << 16;
 }
 
-INLINE Mask widened(const u16 *from) {
-#if VECTOR_BYTES == 32 && !IS_DOUBLE  // GCC would convert it half by half
-    return (Mask)_mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)from));
-#else
-    typedef u16 Leading __attribute__((vector_size(LANES * sizeof(u16)), aligned(1)));
-    return __builtin_convertvector(*(const Leading *)from, Mask);
-#endif
-}
-
 static void drop_range(const Dropout *args, i64 begin, i64 end) {
     Dropout in = *args;
     const f64 keep = *in.keep;
@@ -77,7 +69,7 @@ static void drop_range(const Dropout *args, i64 begin, i64 end) {
         i64 count = min(CHUNK, end - begin);
         philox_fill(leading, count * sizeof(u16), in.key, begin * sizeof(u16) / PHILOX_BLOCK_BYTES);
         for (i64 i = 0, at = begin; i < count; i += LANES, at += LANES) {
-            Mask bits = widened(leading + i), kept = bits < limit;
+            Mask bits = load_u16(leading + i), kept = bits < limit;
             if (__builtin_expect(any_lane(bits == limit), 0))
                 for (int lane = 0; lane < LANES; lane++)
                     if (leading[i + lane] == limit && wins_tie(in.key, at + lane, threshold))

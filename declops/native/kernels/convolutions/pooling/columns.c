@@ -1,4 +1,5 @@
 // im2col and col2im, between [planes, H, W] and [planes, kH, kW, oH, oW].
+// As in engine.h, H and W are the first and the last of the three axes.
 // Types: floats bits
 #include "../windows.h"
 

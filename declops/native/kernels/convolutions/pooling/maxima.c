@@ -1,6 +1,7 @@
 // Max pooling, its winners and its gradient; and greyscale dilation.
 // Narrower integers come here as floats, which hold them exactly, and uint64 as shifted int64.
 // Types: floats i64
+#include "../../common/ordering.h"
 #include "engine.h"
 
 INLINE void maximum_block(T *to, Reader source, Taps taps, Vectors block) {
@@ -45,7 +46,6 @@ static void maxima_by_columns(const Pooling *args, const Row *row) {
 #define NO_WINNER (-1)
 
 INLINE Vec pixel_bits(i64 pixel) { return (Vec)((Mask){0} + (Signed)pixel); }
-INLINE Mask beats(Vec x, Vec best) { return ~((x <= best) | is_nan(best)); }
 
 INLINE void find_winners(Vec *best, Vec *winner, Reader source, Taps taps, Vectors block) {
     FOR_EACH_VECTOR(k) {

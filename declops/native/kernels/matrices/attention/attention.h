@@ -18,8 +18,8 @@ typedef struct {
     f64 fill, scale;
 } Problem;
 
-// For the gradient, `y` is that of q, and `grad` is laid out as the problem's y.
-// `parts` has what pieces of the work give, to be merged.
+// For the gradient, `y` receives that of q, and `grad` is laid out as the problem's y.
+// `parts` is room for the partial results of pieces of the work, which are then merged.
 ARGUMENTS(Attention, const T *q; const void *k; const void *v; const void *mask;
           const i64 *lengths; const T *grad; T *y; T *parts; i64 part_count; const i64 *problem);
 

@@ -99,12 +99,15 @@ static void attend_chunk(const Attention *in, const Group *group, i64 first, T *
         Matrix block = rows_from(group->keys, first + key, keys, room);
         score_keys(scores + key, q, rows, block, keys, p->width);
     }
-    bool is_careful = width % LANES;
+    // The GEMM reads whole vectors, and would spread a masked value that is not finite.
+    bool by_key = width % LANES;
     for (i64 i = 0; i < rows; i++) {
-        is_careful |= weigh(in, query_at(p, group, i), first, count, scores + i * CHUNK,
-                            weights + i * CHUNK, part + i * pitch) && !p->is_literal;
+        bool has_masked = weigh(in, query_at(p, group, i), first, count, scores + i * CHUNK,
+                                weights + i * CHUNK, part + i * pitch);
+        by_key |= has_masked && !p->is_literal;
         memset(part + i * pitch, 0, width * sizeof(T));
     }
+    const T *marks = p->is_literal ? weights : scores;  // no weight is -inf, so none is left out
     for (i64 key = 0; key < count; key += BLOCK) {
         i64 keys = min(BLOCK, count - key);
         Matrix values = rows_from(group->values, first + key, keys, room);
@@ -113,10 +116,10 @@ static void attend_chunk(const Attention *in, const Group *group, i64 first, T *
                 __builtin_prefetch(values.data + later * values.row_stride + j);
         Strip top = {{weights + key, CHUNK, 1}, {values.data, values.row_stride, PANEL}, keys,
                      width, .c = part, .c_stride = pitch, .accumulates = true};
-        if (!is_careful) TYPED(multiply_strips)(&top, rows);
-        for (i64 i = 0; is_careful && i < rows; i++)
-            add_visible(part + i * pitch, (p->is_literal ? weights : scores) + i * CHUNK + key,
-                        weights + i * CHUNK + key, values, keys, width);
+        if (!by_key) TYPED(multiply_strips)(&top, rows);
+        for (i64 i = 0; by_key && i < rows; i++)
+            add_visible(part + i * pitch, marks + i * CHUNK + key, weights + i * CHUNK + key,
+                        values, keys, width);
     }
 }
 

@@ -39,7 +39,7 @@ static void take_block(const Attention *in, Running *state, const Block *block) 
     const Queries *queries = &state->queries;
     const i64 count = min(block->count, most_visible(queries) - block->first);
     const Signed headroom = headroom_of(p);
-    const bool is_careful = !block->is_finite && !p->is_literal;
+    const bool by_key = !block->is_finite && !p->is_literal;
     const bool may_skip = block->is_finite || !p->is_literal;
     if (count <= 0 || (may_skip && TYPED(hides_all)(in, queries, block->first, count))) return;
     score(block->scores, block->keys, padded(p->width), count, p->width, state->panels, queries);
@@ -56,7 +56,7 @@ static void take_block(const Attention *in, Running *state, const Block *block) 
         for (i64 r = 0; block->first + count == most_visible(queries) && r < LANES; r++)
             for (i64 j = 0; j < p->value_width; j += CACHE_LINE / ELEMENT_BYTES)
                 __builtin_prefetch(in->y + queries->at[i + r].y + j, 1);
-        if (is_careful) add_visible(state, block, count, p->value_width, i, headroom);
+        if (by_key) add_visible(state, block, count, p->value_width, i, headroom);
         for (T *at = column; at < column + count * QUERIES; at += QUERIES) {
             Vec weights = weight_of(load(at), peak, headroom);
             store(at, weights);
@@ -64,7 +64,7 @@ static void take_block(const Attention *in, Running *state, const Block *block) 
         }
         store(state->totals + i, mul_add(load(state->totals + i), decay, total));
     }
-    if (!is_careful)
+    if (!by_key)
         add_weighted(state->sums, block->values, count, p->value_width, block->scores, queries);
 }
 

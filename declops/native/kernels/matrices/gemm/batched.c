@@ -26,6 +26,8 @@ typedef struct {
 // This is what that costs for each row, in multiply-adds of single elements.
 #define COST_OF_SHARED_ROW 4000.0
 
+INLINE const Blocking *blocking_of(const Gemm *args) { return (const Blocking *)args->blocking; }
+
 static Product product_at(const Job *job, i64 index) {
     const Gemm *args = job->args;
     const i64 *a_strides = args->a_strides + args->rank, *b_strides = args->b_strides + args->rank;
@@ -36,7 +38,7 @@ static Product product_at(const Job *job, i64 index) {
         args->c + offset, args->n,
         epilogue_at(EPILOGUE_OF(args), 0, offset),
     };
-    if (args->blocking[0] == PREPACKED) product.b = prepacked(args->b, args->n);
+    if (blocking_of(args)->method == PREPACKED) product.b = prepacked(args->b, args->n);
     if (job->parts > 1) {
         i64 first = index % job->parts * args->part_depth;
         product.k = min(args->part_depth, args->k - first);
@@ -56,7 +58,7 @@ static Product product_at(const Job *job, i64 index) {
 static void multiply_wholes(const Job *job, i64 begin, i64 end) {
     for (i64 index = begin; index < end; index++) {
         Product product = product_at(job, index);
-        multiply(&product, (const Blocking *)job->args->blocking);
+        multiply(&product, blocking_of(job->args));
     }
 }
 
@@ -64,20 +66,20 @@ static void multiply_wholes(const Job *job, i64 begin, i64 end) {
 #define TINY_TERMS 64
 
 INLINE bool is_one_dot(const Gemm *args) {
-    const Blocking *blocking = (const Blocking *)args->blocking;
+    const Blocking *blocking = blocking_of(args);
     return blocking->method == LONG_DOTS && args->m * args->n == 1 && args->k <= blocking->depth;
 }
 
 INLINE bool is_tiny(const Gemm *args) {
     return args->n < 4 && args->m * args->n * args->k <= TINY_TERMS &&
-           args->blocking[0] != PREPACKED;
+           blocking_of(args)->method != PREPACKED;
 }
 
 // `count` products along the last axis of the batch, element by element.
 static void multiply_run(Product p, const Gemm *args, i64 count) {
     i64 a_step = args->a_strides[args->rank - 1], b_step = args->b_strides[args->rank - 1];
-    for (bool is_dot = is_one_dot(args); count > 0; count--, p.a.data += a_step,
-         p.b.data += b_step) {
+    const bool is_dot = is_one_dot(args);
+    for (; count > 0; count--, p.a.data += a_step, p.b.data += b_step) {
         if (is_dot) *p.c++ = long_dot(p.a.data, p.b.data, p.k);
         for (i64 j = 0; !is_dot && j < p.n; j++)
             for (i64 i = 0; i < p.m; i++) {
@@ -103,7 +105,7 @@ INLINE i64 cut_at(i64 index, i64 cuts, i64 length, i64 unit) {
 }
 
 static void multiply_pieces(const Job *job, i64 begin, i64 end) {
-    const Blocking *blocking = (const Blocking *)job->args->blocking;
+    const Blocking *blocking = blocking_of(job->args);
     for (i64 index = begin; index < end; index++) {
         i64 down = index % job->row_cuts, across = index / job->row_cuts % job->column_cuts;
         Product whole = product_at(job, index / (job->row_cuts * job->column_cuts));
@@ -151,7 +153,7 @@ KERNEL(gemm, Gemm) {
     f64 work = ((f64)args->m + COST_OF_B) * ceil_div(args->n, LANES) * args->part_depth + 64;
     // A batch that the threads can share out evenly enough needs no cuts.
     if (count < 8 * threads && count % threads) {
-        i64 width = ((const Blocking *)args->blocking)->width ?: args->n;
+        i64 width = blocking_of(args)->width ?: args->n;
         i64 wanted = pieces_for(work * count, args->n / width, threads);
         choose_cuts(&job, (i64)fmax(1, fmin(wanted, work / MIN_PIECE_WORK)), width);
     }

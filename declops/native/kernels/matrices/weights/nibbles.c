@@ -23,8 +23,8 @@ typedef struct {
 #define RANGE 8355000.0f
 #define LANE_EIGHTH(l, from) (from)[8 * (l)]
 
-// The first `overlap` elements count as 0. False if an element is not finite, or all of a lane's are
-// so small that the unit would not be normal.
+// The first `overlap` elements count as 0. False if an element is not finite, or all of a lane's
+// are so small that the unit would not be normal.
 static bool split(Digits *to, const T *x, i64 overlap) {
     Vec elements[8], largest = {0}, probe = {0};
     UNROLL for (int j = 0; j < 8; j++) {

@@ -44,10 +44,4 @@ INLINE Product part_of(const Dense *in, i64 row, i64 rows, i64 column, i64 colum
                      .epilogue = epilogue_at(EPILOGUE_OF(in), column, offset)};
 }
 
-// A few pieces for each thread, so that one can relieve another, and yet streams are long.
-INLINE i64 grain_of(i64 count, i64 unit, i64 cost) {
-    i64 piece = ceil_div(count, 4 * declops_team_size());
-    return round_up(max(piece, grain_for(cost)), unit);
-}
-
 #endif

@@ -58,7 +58,7 @@ INLINE Vec activate(const Choice *chosen, Role role, Vec x) {
 }
 
 // `grad` times the slope where the value is y.
-INLINE Vec through(const Choice *chosen, Role role, Vec y, Vec grad) {
+INLINE Vec times_slope(const Choice *chosen, Role role, Vec y, Vec grad) {
     if (chosen) return grad * chosen_slope(chosen[role], y);
     return role == OF_GATES ? grad * y * (1 - y) : grad * (1 - y * y);
 }

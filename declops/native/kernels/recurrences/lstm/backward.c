@@ -35,11 +35,6 @@ typedef struct {
     T clip;
 } Cells;
 
-INLINE Vec peeping(const Cells *row, int which, Vec sum, Vec dz, i64 j, i64 left) {
-    if (!row->peephole) return sum;
-    return mul_add(load_upto(row->peephole + which * row->cells + j, left, 0), dz, sum);
-}
-
 INLINE void differentiate_cells(const Cells *row, const Choice *chosen, i64 j, i64 left) {
     Vec gate[GATES], dz[GATES];
     UNROLL for (int k = 0; k < GATES; k++)
@@ -47,14 +42,15 @@ INLINE void differentiate_cells(const Cells *row, const Choice *chosen, i64 j, i
     Vec i = gate[INPUT], f = gate[FORGET], g = gate[CANDIDATE], o = gate[OUTPUT];
     Vec c = load_upto(row->c + j, left, 0), dm = load_upto(row->dm + j, left, 0);
     Vec squashed = activate(chosen, OF_STATE, c);
-    dz[OUTPUT] = through(chosen, OF_GATES, o, dm * squashed);
-    Vec dc = through(chosen, OF_STATE, squashed, dm * o) + load_upto(row->dc + j, left, 0);
-    dc = peeping(row, 2, dc, dz[OUTPUT], j, left);
+    dz[OUTPUT] = times_slope(chosen, OF_GATES, o, dm * squashed);
+    Vec dc = times_slope(chosen, OF_STATE, squashed, dm * o) + load_upto(row->dc + j, left, 0);
+    dc = add_peephole(dc, dz[OUTPUT], row->peephole, row->cells, OUTPUT, j, left);
     if (row->clip < HIGHEST) dc = zero_unless(absolute(c) != row->clip, dc);
-    dz[INPUT] = through(chosen, OF_GATES, i, dc * g);
-    dz[FORGET] = through(chosen, OF_GATES, f, dc * load_upto(row->old_c + j, left, 0));
-    dz[CANDIDATE] = through(chosen, OF_CANDIDATE, g, dc * i);
-    dc = peeping(row, 1, peeping(row, 0, dc * f, dz[INPUT], j, left), dz[FORGET], j, left);
+    dz[INPUT] = times_slope(chosen, OF_GATES, i, dc * g);
+    dz[FORGET] = times_slope(chosen, OF_GATES, f, dc * load_upto(row->old_c + j, left, 0));
+    dz[CANDIDATE] = times_slope(chosen, OF_CANDIDATE, g, dc * i);
+    dc = add_peephole(dc * f, dz[INPUT], row->peephole, row->cells, INPUT, j, left);
+    dc = add_peephole(dc, dz[FORGET], row->peephole, row->cells, FORGET, j, left);
     store_upto(row->dc + j, left, dc);
     UNROLL for (int k = 0; k < GATES; k++) store_upto(row->dz + k * row->cells + j, left, dz[k]);
     if (row->m) store_upto(row->m + j, left, o * squashed);

@@ -88,14 +88,9 @@ INLINE Vec gate_input(const Cells *row, int gate, i64 j, i64 left) {
            load_upto(row->hu + gate * row->hu_gate_stride + j * row->hu_spread, left, 0);
 }
 
-INLINE Vec peeping(const Cells *row, int which, Vec input, Vec c, i64 j, i64 left) {
-    if (!row->peephole) return input;
-    return mul_add(load_upto(row->peephole + which * row->cells + j, left, 0), c, input);
-}
-
-INLINE Vec open_gate(const Cells *row, const Choice *chosen, int gate, int peephole, Vec c, i64 j,
-                     i64 left) {
-    Vec input = peeping(row, peephole, gate_input(row, gate, j, left), c, j, left);
+INLINE Vec open_gate(const Cells *row, const Choice *chosen, int gate, Vec c, i64 j, i64 left) {
+    Vec input = gate_input(row, gate, j, left);
+    input = add_peephole(input, c, row->peephole, row->cells, gate, j, left);
     return activate(chosen, OF_GATES, input);
 }
 
@@ -105,8 +100,8 @@ INLINE void keep_gate(const Cells *row, int gate, Vec value, i64 j, i64 left) {
 
 INLINE void update_cells(const Cells *row, const Choice *chosen, i64 j, i64 left) {
     Vec c = load_upto(row->old_c + j, left, 0);
-    Vec i = open_gate(row, chosen, INPUT, 0, c, j, left);
-    Vec f = open_gate(row, chosen, FORGET, 1, c, j, left);
+    Vec i = open_gate(row, chosen, INPUT, c, j, left);
+    Vec f = open_gate(row, chosen, FORGET, c, j, left);
     Vec g = activate(chosen, OF_CANDIDATE, gate_input(row, CANDIDATE, j, left));
     store_upto(row->c + j, left, clamp(mul_add(f, c, i * g), splat(-row->clip), splat(row->clip)));
     keep_gate(row, INPUT, i, j, left);
@@ -116,7 +111,7 @@ INLINE void update_cells(const Cells *row, const Choice *chosen, i64 j, i64 left
 
 INLINE void emit_cells(const Cells *row, const Choice *chosen, i64 j, i64 left) {
     Vec c = load_upto(row->c + j, left, 0);
-    Vec o = open_gate(row, chosen, OUTPUT, 2, c, j, left);
+    Vec o = open_gate(row, chosen, OUTPUT, c, j, left);
     Vec m = o * activate(chosen, OF_STATE, c);
     store_upto(row->m + j, left, m);
     if (row->y) {
@@ -138,7 +133,7 @@ INLINE void run_cells(Cells row, const Choice *chosen, i64 begin, i64 end) {
 static void run_usual_cells(Cells row, i64 begin, i64 end) { run_cells(row, NULL, begin, end); }
 
 // Beyond its length a sample keeps its state. `old_m` is null if there is a projection.
-static void rest_cells(Cells row, const T *old_m, i64 begin, i64 count) {
+static void hold_cells(Cells row, const T *old_m, i64 begin, i64 count) {
     copy_or_clear(row.c + begin, row.old_c + begin, count);
     copy_or_clear(row.m + begin, old_m ? old_m + begin : NULL, count);
     if (row.y) copy_or_clear(row.y + begin, NULL, count);
@@ -172,7 +167,7 @@ static void step_cells(const Moment *now, i64 begin, i64 end) {
             .clip = (T)args->cell_clip,
         };
         if (!is_active(now, n))
-            rest_cells(row, args->r ? NULL : old_h + n * cells, begin, end - begin);
+            hold_cells(row, args->r ? NULL : old_h + n * cells, begin, end - begin);
         else if (args->activations) run_cells(row, (const Choice *)args->activations, begin, end);
         else run_usual_cells(row, begin, end);
     }

@@ -7,8 +7,15 @@
 #define DECLOPS_LSTM_LOCKSTEP_H
 
 #include <declops/kernel.h>
-#include <sched.h>
 #include <stdatomic.h>
+
+#ifdef _WIN32  // where sched_yield would need winpthreads, and windows.h has too many names
+__declspec(dllimport) int SwitchToThread(void);
+INLINE void yield_core(void) { SwitchToThread(); }
+#else
+#include <sched.h>
+INLINE void yield_core(void) { sched_yield(); }
+#endif
 
 #define MAX_MEMBERS 32
 // How many turns of waiting an owner gets to claim its piece: a few microseconds.
@@ -27,9 +34,11 @@ typedef struct {
 } Member;
 
 INLINE void wait_a_turn(i64 turn) {
-    if (turn % 1024 == 1023) sched_yield();  // in case the awaited thread needs this core
+    if (turn % 1024 == 1023) yield_core();  // in case the awaited thread needs this core
 #ifdef X86_PREFIX
     _mm_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
 #endif
 }
 

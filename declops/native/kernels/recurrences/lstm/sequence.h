@@ -53,6 +53,13 @@ INLINE i64 row_now(const Moment *now, i64 sample) {
     return row_in(now, now->size.steps, now->time, sample);
 }
 
+// sum + x * the peephole weights of a gate, if there are any. They are [3, cells], since the
+// candidate has none.
+INLINE Vec add_peephole(Vec sum, Vec x, const T *weights, i64 cells, int gate, i64 j, i64 left) {
+    if (!weights) return sum;
+    return mul_add(load_upto(weights + (gate - (gate > CANDIDATE)) * cells + j, left, 0), x, sum);
+}
+
 // A null `from` stands for zeros.
 INLINE void copy_or_clear(T *to, const T *from, i64 count) {
     if (from) memcpy(to, from, count * sizeof(T));

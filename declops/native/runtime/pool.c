@@ -73,8 +73,7 @@ __attribute__((constructor)) static void guard_against_fork(void) {
     around_fork(NULL, NULL, forget_workers);
 }
 
-// One turn of a busy wait. It yields now and then, in case the awaited thread needs this core.
-static void relax(unsigned turn) {
+void declops_relax(unsigned turn) {
     if (turn % 1024 == 0) yield_core();
 #if defined(__x86_64__)
     __builtin_ia32_pause();
@@ -131,7 +130,7 @@ static void await_loop(int member) {
     int64_t deadline = nanoseconds() + SPIN_NANOSECONDS;
     for (unsigned turn = 1; turn % 64 || nanoseconds() < deadline; turn++) {
         if (grains_in(share->offer)) return;
-        relax(turn);
+        declops_relax(turn);
     }
     Bed *bed = &pool.beds[member];
     acquire(&bed->lock);
@@ -197,7 +196,7 @@ void declops_parallel_for(int64_t count, int64_t grain, Task task, const void *a
     offer_shares(whole, grains, members);
     work(0);
     for (int member = 0; member < members; member++)
-        for (unsigned turn = 1; pool.shares[member].unfinished; turn++) relax(turn);
+        for (unsigned turn = 1; pool.shares[member].unfinished; turn++) declops_relax(turn);
 
     team = own;
     atomic_store_explicit(&pool.taken, false, memory_order_release);

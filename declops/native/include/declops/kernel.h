@@ -5,6 +5,8 @@
 #include "runtime.h"
 #include "vector.h"
 
+#define MAX_RANK 64  // as in NumPy
+
 // Declares the struct `Name` of a kernel's arguments. A field is an i64, an f64 or a pointer,
 // and `const` tells the planner which arrays are only read.
 //

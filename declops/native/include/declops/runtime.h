@@ -24,6 +24,10 @@ void declops_parallel_for(int64_t count, int64_t grain, Task task, const void *a
 // The number of threads that a parallel loop can use from here, for choosing a partition.
 int declops_team_size(void);
 
+// One turn of a busy wait, counted from 1. It yields now and then, in case the awaited thread needs
+// this core.
+void declops_relax(unsigned turn);
+
 // The bytes of a core's second-level cache. No order of additions may depend on it, so that a
 // result is the same on every machine with the same instruction set.
 int64_t declops_l2_bytes(void);

@@ -5,6 +5,7 @@
 #include "element.h"
 
 #define LANES (VECTOR_BYTES / ELEMENT_BYTES)
+#define PER_LINE (CACHE_LINE / ELEMENT_BYTES)
 
 typedef T Vec __attribute__((vector_size(VECTOR_BYTES)));
 typedef Unsigned Bits __attribute__((vector_size(VECTOR_BYTES)));

@@ -5,7 +5,6 @@
 
 #include "runs.h"
 
-#define MAX_RANK 64
 #define CHUNK_BYTES 4096
 // A chunk runs on across shorter rows, which is cheaper than a call and a tail for each.
 #define LONG_ROW_BYTES 2048

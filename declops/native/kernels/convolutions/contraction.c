@@ -238,7 +238,7 @@ static void contract_block(const Contraction *args, const Block *block, Scratch 
         .streams = streams,
         .stream_count = 2,
     };
-    bool has_long_pixels = is_run(as_walk(args->b_columns)) && args->columns > LINE;
+    bool has_long_pixels = is_run(as_walk(args->b_columns)) && args->columns > PER_LINE;
     bool by_pixel = args->pixels == TERMS && (packs_a(args) || has_long_pixels);
     i64 most = even_block(last - first, by_pixel ? PIXEL_BLOCK : DEPTH_BLOCK);
     i64 turns = tiles_in(rows, block->columns);

@@ -33,7 +33,7 @@ INLINE void add_overlapping(TileShape shape, const Gathered *product, const Vec 
 }
 
 // The prefetches with each pair of terms, enough for four tiles to bring in a whole panel.
-#define FETCHES (PANEL > 2 * LINE ? 2 : 1)
+#define FETCHES (PANEL > 2 * PER_LINE ? 2 : 1)
 
 // The address to prefetch, and how far it moves each time.
 typedef struct {

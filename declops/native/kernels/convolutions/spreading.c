@@ -175,7 +175,7 @@ KERNEL(spread_windows, Spreading) {
     Spreading cut = *args;
     cut.patch_height = ceil_div(down->length, cuts);
     i64 unused = (args->patch_height - cut.patch_height) * axes[WIDTH].stride * args->pitch;
-    cut.plane -= unused / LINE * LINE;
+    cut.plane -= unused / PER_LINE * PER_LINE;
     i64 cost = cut.patch_height * args->patch_width * args->in_channels * args->out_channels;
     PARALLEL_FOR(layers * ceil_div(down->length, cut.patch_height), grain_for(cost), spread_patches,
                  &cut);

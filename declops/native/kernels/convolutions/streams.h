@@ -5,8 +5,6 @@
 
 #include <declops/kernel.h>
 
-#define LINE (CACHE_LINE / ELEMENT_BYTES)
-
 // The bytes from `next` to `end`, and then `runs` more runs of `length` bytes, a `pitch` apart.
 typedef struct {
     uintptr_t next, end;
@@ -19,7 +17,7 @@ typedef struct {
 // Runs of `count` elements from `first` on, which need not exist, spread over `turns` turns.
 INLINE Stream stream_of_runs(const T *array, i64 first, i64 count, i64 runs, i64 pitch, i64 turns) {
     uintptr_t start = (uintptr_t)array + first * sizeof(T);
-    i64 length = count * sizeof(T), lines = runs * ceil_div(count, LINE);
+    i64 length = count * sizeof(T), lines = runs * ceil_div(count, PER_LINE);
     i64 quota = min(ceil_div(lines, turns), MAX_QUOTA);
     return (Stream){start, start + length, runs - 1, length, pitch * sizeof(T), quota};
 }

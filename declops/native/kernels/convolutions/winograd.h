@@ -112,8 +112,8 @@ INLINE Vec noted(Vec *peak, Vec x) {
 INLINE Vec nan_unless_finite(Vec x) { return plus_times(x, 0, x); }
 
 // A distance between the planes of the points at which they do not compete for cache sets.
-INLINE i64 skewed(i64 elements) { return round_up(elements, 2 * LINE) + LINE; }
-#define MAX_SKEW (3 * LINE)
+INLINE i64 skewed(i64 elements) { return round_up(elements, 2 * PER_LINE) + PER_LINE; }
+#define MAX_SKEW (3 * PER_LINE)
 
 // A tile's windows are a dilation apart, and so are the positions that they read.
 typedef struct {

@@ -118,7 +118,7 @@ static void sum_block(const WinogradGradients *args, Block *block) {
     i64 first = block->chunk * args->chunk;
     i64 last = min(first + args->chunk, tile_count(axes, args->batch, 4));
     i64 most = even_block(last - first, TILE_BLOCK);
-    block->row_pitch = round_up(block->rows, LINE) | LINE;  // an odd number of cache lines
+    block->row_pitch = round_up(block->rows, PER_LINE) | PER_LINE;  // an odd number of cache lines
     block->column_pitch = round_up(block->columns, PANEL);
     block->sources_plane = skewed(most * block->row_pitch);
     block->grads_plane = skewed(most * block->column_pitch);
@@ -187,7 +187,7 @@ KERNEL(winograd_weight_gradients, WinogradGradients) {
     *args->nan_flag = 0;
     const Axis *axes = (const Axis *)args->axes;
     i64 chunks = ceil_div(tile_count(axes, args->batch, 4), args->chunk), items;
-    Partition partition = {*args, round_up(even_block(args->in_channels, CHANNEL_LIMIT), LINE),
+    Partition partition = {*args, round_up(even_block(args->in_channels, CHANNEL_LIMIT), PER_LINE),
                            round_up(even_block(args->out_channels, CHANNEL_LIMIT), PANEL)};
     for (;;) {
         items = chunks * args->groups * axes[DEPTH].taps *
@@ -196,7 +196,7 @@ KERNEL(winograd_weight_gradients, WinogradGradients) {
         if (shares_evenly(items)) break;
         if (partition.columns > max(partition.rows, PANEL))
             partition.columns = round_up(partition.columns / 2, PANEL);
-        else if (partition.rows > LINE) partition.rows = round_up(partition.rows / 2, LINE);
+        else if (partition.rows > PER_LINE) partition.rows = round_up(partition.rows / 2, PER_LINE);
         else break;
     }
     PARALLEL_FOR(items, 1, sum_blocks, &partition);

@@ -6,16 +6,15 @@
 #include "updates.h"
 
 #define FEW (LANES < 8 ? 8 : LANES)
-#define LINE (CACHE_LINE / ELEMENT_BYTES)
 // A matrix is factored in scratch memory, of `n + SPARE` rows of `n + SPARE` elements.
-#define SPARE (2 * LINE + FEW)
+#define SPARE (2 * PER_LINE + FEW)
 EXPORT(large_factors, SPARE);
 
 INLINE i64 first_half(i64 count) { return round_up(count / 2, count > 2 * PANEL ? PANEL : FEW); }
 
 // Rows of an odd number of cache lines, so that those of a column do not collide.
 INLINE Block working_matrix(i64 n) {
-    return (Block){declops_thread_scratch(), (ceil_div(n, LINE) | 1) * LINE};
+    return (Block){declops_thread_scratch(), (ceil_div(n, PER_LINE) | 1) * PER_LINE};
 }
 
 // Threads take whole matrices if there are enough, and else share the products of each.

@@ -19,7 +19,7 @@ static void sum_strip(Totals in, i64 piece, i64 column, i64 columns) {
     for (; in.width == 1 && k < end; k++) totals[in.indices[k]] += in.sign * in.updates[k];
     for (i64 ahead = ceil_div(AHEAD_BYTES, columns * sizeof(T)) * in.width; k < end; k++) {
         const T *update = in.updates + k * in.width + column;
-        for (i64 j = 0; j < columns; j += CACHE_LINE / sizeof(T))
+        for (i64 j = 0; j < columns; j += PER_LINE)
             __builtin_prefetch(update + ahead + j);
         add_widely(totals + in.indices[k] * in.width, update, in.sign, columns);
     }

@@ -83,7 +83,6 @@ KERNEL(check_true, Assertion) {
     if (found) declops_report(args->fault, found - args->mask, 0);
 }
 
-#define MAX_RANK 64
 #define BATCH 256
 
 ARGUMENTS(Locate, const u8 *mask; const i64 *starts; i64 count; i64 block; i64 rank;

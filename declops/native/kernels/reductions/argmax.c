@@ -44,7 +44,7 @@ INLINE i64 search_row(bool largest, const T *x, i64 length) {
     for (at = 0; at + WORD < length; at += WORD) {
         Mask found = {0};
         UNROLL for (int k = 0; k < WORD; k += LANES) found |= load(x + at + k) == best;
-        UNROLL for (int k = 0; k < WORD; k += CACHE_LINE / ELEMENT_BYTES)
+        UNROLL for (int k = 0; k < WORD; k += PER_LINE)
             __builtin_prefetch(x + length + at + k);
         if (any_lane(found)) break;
     }

@@ -75,7 +75,7 @@ INLINE void across_rows(bool product, const Scan *in, i64 row) {
     bool tiled = length * ELEMENT_BYTES % 2048 == 0;
     _Alignas(CACHE_LINE) T tile[LANES][TILE];
     for (; done + LANES <= length; done += LANES) {
-        for (i64 k = 0; ahead && k < LANES * LANES; k += CACHE_LINE / ELEMENT_BYTES) {
+        for (i64 k = 0; ahead && k < LANES * LANES; k += PER_LINE) {
             __builtin_prefetch(x + (length + done) * LANES + k, 0, 2);
             __builtin_prefetch(y + (length + done) * LANES + k, 1, 2);
         }

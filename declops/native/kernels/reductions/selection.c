@@ -56,7 +56,7 @@ static i64 collect(const T *x, i64 length, T bound, Entries found) {
         u64 below = 0;
         UNROLL for (int k = 0; k < 64; k += LANES)
             below |= lane_bits(load(x + at + k) < bound) << k;
-        UNROLL for (int k = 0; k < 64; k += CACHE_LINE / sizeof(T))
+        UNROLL for (int k = 0; k < 64; k += PER_LINE)
             __builtin_prefetch(x + length + at + k);
         for (u64 bits = ~below; bits; bits &= bits - 1)
             found.positions[count++] = at + __builtin_ctzll(bits);

@@ -4,7 +4,6 @@
 #include <declops/philox.h>
 
 #define CHUNK 128
-#define MAX_RANK 64
 
 // Uniform on [0, bound), with a bias of at most bound / 2^64.
 INLINE i64 below(i64 bound, u64 bits) { return (unsigned __int128)bits * (u64)bound >> 64; }

@@ -68,7 +68,7 @@ INLINE Query query_at(const Problem *p, const Group *group, i64 row) {
 }
 
 // Rows in scratch memory are whole cache lines.
-INLINE i64 padded(i64 width) { return round_up(width, CACHE_LINE / ELEMENT_BYTES); }
+INLINE i64 padded(i64 width) { return round_up(width, PER_LINE); }
 
 // Widens some rows of a table, and gives whether they are all finite.
 bool TYPED(stage_rows)(T *to, Table table, i64 first, i64 count);

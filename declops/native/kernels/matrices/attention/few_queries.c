@@ -112,7 +112,7 @@ static void attend_chunk(const Attention *in, const Group *group, i64 first, T *
         i64 keys = min(BLOCK, count - key);
         Matrix values = rows_from(group->values, first + key, keys, room);
         for (i64 later = BLOCK; later < 2 * BLOCK; later++)
-            for (i64 j = 0; j < width; j += CACHE_LINE / ELEMENT_BYTES)
+            for (i64 j = 0; j < width; j += PER_LINE)
                 __builtin_prefetch(values.data + later * values.row_stride + j);
         Strip top = {{weights + key, CHUNK, 1}, {values.data, values.row_stride, PANEL}, keys,
                      width, .c = part, .c_stride = pitch, .accumulates = true};

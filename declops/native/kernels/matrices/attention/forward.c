@@ -54,7 +54,7 @@ static void take_block(const Attention *in, Running *state, const Block *block) 
                 store(state->sums + at, load(state->sums + at) * decay);
         // While there is arithmetic to wait for, the results' places are fetched.
         for (i64 r = 0; block->first + count == most_visible(queries) && r < LANES; r++)
-            for (i64 j = 0; j < p->value_width; j += CACHE_LINE / ELEMENT_BYTES)
+            for (i64 j = 0; j < p->value_width; j += PER_LINE)
                 __builtin_prefetch(in->y + queries->at[i + r].y + j, 1);
         if (by_key) add_visible(state, block, count, p->value_width, i, headroom);
         for (T *at = column; at < column + count * QUERIES; at += QUERIES) {

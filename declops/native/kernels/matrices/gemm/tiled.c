@@ -36,7 +36,7 @@ INLINE void run_tiles(TileShape shape, int count, const Strip *strip, i64 column
     UNROLL for (int t = 0; t < count; t++) tiles[t] = tile_of_zeros(shape);
     UNROLL for (int r = 0; r < shape.rows; r++) {
         a[r] = strip->a.data + r * strip->a.row_stride;
-        UNROLL for (int j = shape.vectors * LANES; j > 0; j -= CACHE_LINE / ELEMENT_BYTES)
+        UNROLL for (int j = shape.vectors * LANES; j > 0; j -= PER_LINE)
             __builtin_prefetch(strip->c + r * strip->c_stride + column + j - 1, 1);
     }
     // Each of a full strip's first tiles fetches a row of the next strip; two, if tiles are wide.

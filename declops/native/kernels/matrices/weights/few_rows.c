@@ -96,7 +96,7 @@ static void multiply_lines(const Dense *in, i64 begin, i64 end) {
 KERNEL(dense_by_dots, Dense) {
     // A few pieces for each thread, so that one can relieve another, and yet streams are long.
     i64 piece = max(ceil_div(args->n, 4 * declops_team_size()), grain_for(args->m * args->k / 2));
-    i64 grain = round_up(piece, CACHE_LINE / ELEMENT_BYTES);
+    i64 grain = round_up(piece, PER_LINE);
 #if IS_FLOAT && VECTOR_BYTES >= 32
     if (args->format == INT4 && args->m == 1 && TYPED(multiply_nibbles)(args, grain)) return;
 #endif

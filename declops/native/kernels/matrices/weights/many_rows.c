@@ -7,7 +7,7 @@
 #define LINES 96
 #define ROWS 192
 #define MAX_DEPTH 384
-#define SKEW (CACHE_LINE / ELEMENT_BYTES)  // keeps rows in different sets of the cache
+#define SKEW PER_LINE  // keeps rows in different sets of the cache
 #define STRIP_PITCH (MAX_DEPTH + SKEW)
 
 typedef struct {
@@ -49,7 +49,7 @@ void TYPED(widen_lines)(T *to, i64 to_pitch, const Dense *in, i64 line, i64 line
 // The rows of y that are to be written, and their residuals, are fetched a few with each strip.
 INLINE void fetch_rows(const Product *y, i64 first, i64 end) {
     for (i64 at = first * y->c_stride; at < end * y->c_stride; at += y->c_stride)
-        for (i64 j = 0; j < y->n; j += CACHE_LINE / ELEMENT_BYTES) {
+        for (i64 j = 0; j < y->n; j += PER_LINE) {
             __builtin_prefetch(y->c + at + j, 1, 2);
             if (y->epilogue.residual) __builtin_prefetch(y->epilogue.residual + at + j, 0, 2);
         }

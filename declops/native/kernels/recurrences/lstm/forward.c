@@ -195,7 +195,7 @@ static void project(const Moment *now, i64 begin, i64 end) {
 static void take_steps(Moment *now) {
     for (i64 step = 0; step < now->size.steps; step++) {
         go_to_step(now, step);
-        share_columns(now, step_cells, now->size.cells, CACHE_LINE / sizeof(T));
+        share_columns(now, step_cells, now->size.cells, PER_LINE);
         if (((const Forward *)now->args)->r) share_columns(now, project, now->size.outputs, PANEL);
     }
 }
@@ -243,5 +243,5 @@ static void interleave_cells(const Interleave *args, i64 begin, i64 end) {
 
 KERNEL(lstm_interleave, Interleave) {
     i64 share = max(ceil_div(args->cells, declops_team_size()), grain_for(GATES * args->k));
-    PARALLEL_FOR(args->cells, round_up(share, CACHE_LINE / sizeof(T)), interleave_cells, args);
+    PARALLEL_FOR(args->cells, round_up(share, PER_LINE), interleave_cells, args);
 }

@@ -9,14 +9,6 @@
 #include <declops/kernel.h>
 #include <stdatomic.h>
 
-#ifdef _WIN32  // where sched_yield would need winpthreads, and windows.h has too many names
-__declspec(dllimport) int SwitchToThread(void);
-INLINE void yield_core(void) { SwitchToThread(); }
-#else
-#include <sched.h>
-INLINE void yield_core(void) { sched_yield(); }
-#endif
-
 #define MAX_MEMBERS 32
 // How many turns of waiting an owner gets to claim its piece: a few microseconds.
 #define PATIENCE 256
@@ -33,15 +25,6 @@ typedef struct {
     u32 absent;  // the members whose pieces this one took last time
 } Member;
 
-INLINE void wait_a_turn(i64 turn) {
-    if (turn % 1024 == 1023) yield_core();  // in case the awaited thread needs this core
-#ifdef X86_PREFIX
-    _mm_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("yield");
-#endif
-}
-
 INLINE bool claim(Piece *piece, i64 round) {
     return piece->claimed == round &&
            atomic_compare_exchange_strong(&piece->claimed, &round, round + 1);
@@ -52,7 +35,7 @@ INLINE bool take_or_await(Member *member, i64 index) {
     Piece *piece = &member->pieces[index];
     i64 patience = index == member->own || member->absent >> index & 1 ? 0 : PATIENCE;
     member->absent &= ~(1u << index);
-    for (i64 turn = 0; piece->done <= member->round; wait_a_turn(turn++))
+    for (i64 turn = 0; piece->done <= member->round; declops_relax(++turn))
         if (turn == patience && claim(piece, member->round)) {
             member->absent |= 1u << index;
             return true;

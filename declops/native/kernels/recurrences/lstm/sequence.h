@@ -90,7 +90,7 @@ INLINE void multiply_active(const Moment *now, T *c, const T *a, i64 k, i64 n, c
 }
 
 INLINE void prefetch_range(const T *from, i64 count) {
-    for (i64 j = 0; j < count; j += CACHE_LINE / ELEMENT_BYTES) __builtin_prefetch(from + j);
+    for (i64 j = 0; j < count; j += PER_LINE) __builtin_prefetch(from + j);
 }
 
 // Times are in cycles, roughly.

@@ -4,7 +4,7 @@ import hashlib
 import json
 import struct
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from declops import native
 from declops.base.config import __version__
@@ -29,8 +29,13 @@ def encode(problem: str, choices: Mapping[str, str]) -> bytes:
     return content + _digest(content)
 
 
-def decode(blob: Any, problem: str) -> dict[str, str] | None:
-    """The choices; or None if the blob is sound, but was made by other kernels than these."""
+class Contents(NamedTuple):
+    choices: dict[str, str]
+    is_from_this_version: bool
+
+
+def decode(blob: Any, problem: str) -> Contents | None:
+    """None if the blob is sound, but is of another format or instruction set."""
     message = f"a cache blob is bytes, not {type(blob).__name__}"
     require(isinstance(blob, bytes | bytearray | memoryview), Status.BAD_PARAMS, message)
     blob = bytes(blob)
@@ -49,8 +54,9 @@ def decode(blob: Any, problem: str) -> dict[str, str] | None:
             raise damaged
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise damaged from None
-    if library != __version__:  # which may also have spelled the problem another way
-        return None
+    # Another version may have spelled the problem with other arguments. That is safe to pass over,
+    # since any choice that a problem offers solves it.
+    is_own = library == __version__
     message = "the cache blob is for another problem: its op, descriptors or arguments differ"
-    require(problem_digest == _digest(problem.encode()), Status.BAD_PARAMS, message)
-    return dict(choices) if isa == native.isa else None
+    require(problem_digest == _digest(problem.encode()) or not is_own, Status.BAD_PARAMS, message)
+    return Contents(dict(choices), is_own) if isa == native.isa else None

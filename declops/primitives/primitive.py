@@ -202,12 +202,12 @@ def _is_compact(desc: MemoryDesc) -> bool:
 
 
 def _replanned(desc: PrimitiveDesc, blob: Any) -> PrimitiveDesc:
-    choices = blobs.decode(blob, desc._problem())
-    if choices is None:
-        message = "the cache blob is from another instruction set or version, so it is not used"
-        warnings.warn(message, RuntimeWarning, stacklevel=3)
-        return desc
-    replanned = desc._with_choices(choices)
-    message = f"the cache blob chooses {choices}, which this problem does not offer"
-    require(dict(replanned._overrides.choices) == choices, Status.BAD_PARAMS, message)
-    return replanned
+    if contents := blobs.decode(blob, desc._problem()):
+        replanned = desc._with_choices(contents.choices)
+        if dict(replanned._overrides.choices) == contents.choices:
+            return replanned
+        message = f"the cache blob chooses {contents.choices}, which this problem does not offer"
+        require(not contents.is_from_this_version, Status.BAD_PARAMS, message)
+    message = "the cache blob is from another instruction set or version, so it is not used"
+    warnings.warn(message, RuntimeWarning, stacklevel=3)
+    return desc

@@ -143,14 +143,16 @@ def test_a_blob_wins_over_the_heuristic_and_the_cache(arrays):
     assert_array_equal(Primitive(described()).execute(arrays)[0], usual)
 
 
-@pytest.mark.parametrize("change", [{"isa": "other"}, {"library": "99.0"}, {"version": 2}])
+@pytest.mark.parametrize(
+    "change",
+    [{"isa": "other"}, {"library": "99.0", "choices": {"algorithm": "new"}}, {"version": 2}],
+)
 def test_a_blob_from_elsewhere_replans_with_a_warning(change):
     blob = Primitive(described()).cache_blob()
     with pytest.warns(RuntimeWarning, match="another instruction set or version"):
         assert Primitive(described(), resealed(blob, **change)).cache_blob() == blob
 
 
-@pytest.mark.filterwarnings("ignore:the cache blob is from another")
 def test_a_blob_that_version_0_1_0_stored_still_opens(arrays):
     stored = bytes.fromhex(
         "4445434c4f5053000100000077d94a57a0e038d2204afe1915fbc9abd43fa1961d4edb9b08413a769cde6405"
@@ -158,8 +160,9 @@ def test_a_blob_that_version_0_1_0_stored_still_opens(arrays):
         "226e656f6e222c20226c696272617279223a2022302e312e30227dca2c13b9418f84e78a0efc64a66ed0e4cb"
         "6c5152486655e64c0cb967ac1d3355"
     )
-    result = Primitive(described(), stored).execute(arrays)[0]
-    assert_allclose(result, by_definition(*arrays), atol=1e-3)
+    primitive = Primitive(described(), resealed(stored, isa=native.isa))
+    assert "algorithm=direct" in primitive.desc.implementation
+    assert_allclose(primitive.execute(arrays)[0], by_definition(*arrays), atol=1e-3)
 
 
 def test_a_blob_for_another_problem_is_refused():
@@ -192,6 +195,7 @@ def test_a_sound_checksum_does_not_excuse_the_fields(choices):
         Primitive(desc, resealed(Primitive(desc).cache_blob(), choices=choices))
 
 
+@pytest.mark.linux
 def test_resident_memory_stays_flat_over_thousands_of_shapes(python):
     python("""
         import pathlib

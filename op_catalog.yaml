@@ -3659,7 +3659,7 @@ ops:
   outputs:
   - {name: y}
   t_args:
-  - {name: keep, type: float, position: 0, required: true, minimum: 0, maximum: 1}
+  - {name: keep, type: float, position: 0, required: true, minimum: 5.0e-324, maximum: 1}
   i_args:
   - {name: seed, type: int | None, position: 0, default: null}
   b_args: []
@@ -3686,7 +3686,7 @@ ops:
   outputs:
   - {name: grad_x}
   t_args:
-  - {name: keep, type: float, position: 0, required: true, minimum: 0, maximum: 1}
+  - {name: keep, type: float, position: 0, required: true, minimum: 5.0e-324, maximum: 1}
   i_args:
   - {name: seed, type: int | None, position: 0, default: null}
   b_args: []

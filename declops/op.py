@@ -245,7 +245,7 @@ class Op(glue.FastCallable, Generic[_Result]):
         if allocates and not raw.key and any(map(operator.is_not, call.inputs, arrays)):
             # Now that its inputs are arrays, the call may be on the fast path.
             return _run_call(self, arrays, (), (), call.arguments, None, False, raw.rng)
-        settings = settings_of(on_arrays)
+        settings = settings_of(on_arrays, raw.named)
         plan, operands = find_plan(on_arrays, settings=settings), [*arrays, *settings.values()]
         if allocates:
             results, has_copies = plan.run(operands, raw.rng), False

@@ -81,7 +81,8 @@ class _Leaves:
 def remember(op: object, raw: RawCall, call: Call, plan: Plan, *, has_copies: bool) -> None:
     """Note a call that ran on arrays, and that `has_copies` to make into its outputs."""
     assert raw.key
-    leaves, settings = _Leaves(call.descriptor, raw, len(plan.outputs)), settings_of(call)
+    leaves = _Leaves(call.descriptor, raw, len(plan.outputs))
+    settings = settings_of(call, raw.named)
     values, targets = leaves.at(leaves.inputs), leaves.at(leaves.outputs)
     decisive = _decisive_leaves(leaves, call.descriptor, plan, settings)
     read = list(map(np.asarray, leaves.at(decisive)))

@@ -1,7 +1,7 @@
 """Making the plan for a call, and keeping it for the next."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Container, Hashable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -64,17 +64,18 @@ def as_operand(setting: Any) -> Array | None:
     return array if np.isfinite(array).all() else None
 
 
-def settings_of(call: Call) -> dict[str, Array]:
+def settings_of(call: Call, keywords: Container[str]) -> dict[str, Array]:
     """The arguments that a plan is to read as it runs, so that one plan serves all their values.
 
-    A planner gets the number itself where that may decide its steps: if it is the default or not
-    finite, or if the first input does not hold floats.
+    A planner gets the number itself where that may decide its steps: if it is a default that was
+    not among the `keywords`, if it is not finite, or if the first input does not hold floats.
     """
     declared = call.descriptor._settings
     if not (declared and call.inputs and is_float(call.inputs[0].dtype)):
         return {}
     given = [(each, call.arguments[each.name]) for each in declared]
-    operands = {each.name: as_operand(x) for each, x in given if x != each.default}
+    chosen = [(each.name, x) for each, x in given if each.name in keywords or x != each.default]
+    operands = {name: as_operand(x) for name, x in chosen if x is not None}
     return {name: x for name, x in operands.items() if x is not None}
 
 

@@ -61,6 +61,7 @@ class Range(NamedTuple):
     maximum: float = math.inf
 
 
+ABOVE_ZERO = math.ulp(0.0)
 FINITE = Range(-float(np.finfo(np.float64).max), float(np.finfo(np.float64).max))
 
 

@@ -9,6 +9,7 @@ from declops.base.errors import OpError, Status
 from declops.base.op_table import did_you_mean
 from declops.base.scalars import integer, real
 from declops.schema.annotations import (
+    ABOVE_ZERO,
     AS_INPUT,
     B_ARG,
     D_ARG,
@@ -135,6 +136,8 @@ def checked(argument: Argument, given: Mapping[str, Any]) -> Any:
 def describe_range(low: float, high: float) -> str:
     if (low, high) == FINITE:
         return "finite"
+    if low == ABOVE_ZERO:
+        return f"above 0 and at most {high}"
     if high == math.inf:
         return "a number" if low == -math.inf else f"at least {low}"
     if high == FINITE.maximum:

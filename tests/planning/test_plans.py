@@ -125,7 +125,7 @@ def test_a_scheduled_setting_is_planned_once(rng, planned):
         mean = (m + g) / 2 / (1 - 0.5 ** (step + 1))
         squares = (3 * v + g * g) / 4 / (1 - 0.75 ** (step + 1))
         assert_allclose(update, rate * mean / np.sqrt(squares), rtol=1e-5)
-    assert len(planned) == 3  # iteration 0 is the default, which has a plan of its own
+    assert len(planned) == 2
 
 
 def test_other_settings_are_planned_once(rng, planned):

@@ -25,7 +25,7 @@ from declops.base import dtypes, layouts
 from declops.base.dtypes import DType
 from declops.base.errors import Status, require
 from declops.declaration import declare
-from declops.ops.common.checks import check_min_rank, require_of_settings
+from declops.ops.common.checks import check_min_rank
 from declops.ops.movement.indexing import gather
 from declops.ops.movement.scatters import scatter_upd
 from declops.ops.pointwise.identities import zeros_as
@@ -40,6 +40,7 @@ from declops.planning import (
     shapes_only,
 )
 from declops.schema.annotations import (
+    ABOVE_ZERO,
     AS_INPUT,
     FINITE,
     I_ARG,
@@ -56,6 +57,7 @@ from declops.schema.annotations import (
 Finite: TypeAlias = Annotated[TArg, FINITE]
 NotNegative: TypeAlias = Annotated[TArg, Range(0, FINITE.maximum)]
 Probability: TypeAlias = Annotated[Setting, Range(0, 1)]
+Keep: TypeAlias = Annotated[Setting, Range(ABOVE_ZERO, 1)]
 
 
 def _float_type(value: Any) -> DType | None:
@@ -193,7 +195,11 @@ def _dropout_gradient(grad: Any, y: Any, x: Any, noise_shape: Any, **arguments: 
 
 @declare(family="configurable", inplace=True, rng=True, gradient=_dropout_gradient)
 def dropout(
-    x: Floats, noise_shape: Raw | None = None, *, keep: Probability, seed: IArg | None = None
+    x: Floats,
+    noise_shape: Raw | None = None,
+    *,
+    keep: Keep,
+    seed: IArg | None = None,
 ) -> Tensor:
     """Zero elements at random, and scale up the others so that the mean stays.
 
@@ -208,7 +214,6 @@ def dropout(
     >>> np.unique(ops.dropout(np.ones(100), keep=0.25, rng=1))
     array([0., 4.])
     """
-    require_of_settings(keep > 0, "keep must be above 0 and at most 1, not 0")
     y, key = empty(x.shape, x.dtype), random_key(seed)
     if noise_shape is None or (shapes_only() and not noise_shape.is_known):
         return _drop(x, y, keep, key)

@@ -159,7 +159,7 @@ np.unique(j % 2, axis=1)
 np.sort(np.unique_values(j)), np.unique_counts(j), np.unique_inverse(i), np.polymul(v, u)
 np.sum(x, 0, None, None, True), np.ones_like(x, subok=False, order="C"), x.astype("f8", "C", "safe")
 z = x.copy("F"); z.T[1] = s; np.place(y, m, v[:3]); np.nan_to_num(n, copy=False); z, y, n
-np.add.reduceat(u, [0, 3, 3, 1]), np.maximum.reduceat(x, np.sort(j[0]), 1), np.cross(v[:2], w[:2])
+np.add.reduceat(u, [0, 3, 3, 1]), np.maximum.reduceat(x, np.sort(j[0]), 1)
 np.isreal(x), np.iscomplex(x), np.real_if_close(x), np.array_equiv(x, v), np.array_equiv(v, [v])
 np.intersect1d(j, i), np.union1d(j, i), np.setdiff1d(i, j[0])
 np.dot(x, v), x.dot(q), np.dot(v, w), np.dot(s, x), np.dot(x, t.mT), np.vdot(x, y), np.inner(x, t)

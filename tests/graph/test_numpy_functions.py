@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 import scipy.special
 from numpy.testing import overrides
+from numpy_cases import ANY_TYPE, FLOATS
 
 import declops
 from declops.base import trees
 from declops.graph.numpy_api import dispatch, table
-from tests.graph.numpy_cases import ANY_TYPE, FLOATS
 
 pytestmark = pytest.mark.portable
 TOLERANCES = {"float16": 2e-2, "float32": 2e-4, "float64": 1e-10}
@@ -71,7 +71,7 @@ def assert_same(got, expected, tolerance):
     (ours, our_nesting), (theirs, nesting) = trees.flatten(got), trees.flatten(expected)
     assert our_nesting == nesting
     for a, b in zip(ours, theirs, strict=True):
-        assert type(a) is type(b)
+        assert type(a) is type(b) or {type(a), type(b)} == {np.intc, np.int32}  # as on Windows
         a, b = np.asarray(a), np.asarray(b)
         assert (a.shape, a.dtype) == (b.shape, b.dtype)
         if b.dtype.kind == "f":
@@ -271,3 +271,17 @@ def test_copyto_refuses_the_casts_that_numpy_refuses(source):
 def test_a_variance_in_integers_is_refused():
     with pytest.raises(declops.OpError, match="a variance in integers"):
         declops.compile(lambda x: np.var(x, dtype=int))(np.arange(4))
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x: np.diff(x, -1), lambda x: np.gradient(x, edge_order=3)]
+)
+def test_orders_that_numpy_refuses(function):
+    for each in function, declops.compile(function):
+        with pytest.raises(ValueError, match="order"):
+            each(np.arange(9.0))
+
+
+def test_a_cross_product_in_the_plane():
+    """Later versions of NumPy have dropped it."""
+    assert declops.compile(np.cross)(np.array([2.0, 3.0]), np.array([5.0, 7.0])) == 2 * 7 - 3 * 5

@@ -164,9 +164,9 @@ def test_nan_gives_nan(name, dtype):
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("name", [name for name in REFERENCES if name not in PERIODIC])
 def test_infinities_give_the_limits(name, dtype):
-    far = Long("1e1000") if name[:3] not in UNBOUNDED else Long("inf")
     if np.finfo(Long).maxexp <= 1024:
         pytest.skip("long double has no more range than float64 here")
+    far = Long("1e1000") if name[:3] not in UNBOUNDED else Long("inf")
     with np.errstate(all="ignore"):
         reference = REFERENCES[name](np.array([-far, far]))
         limits = (sum(reference) if isinstance(reference, tuple) else reference).astype(dtype)
@@ -176,7 +176,7 @@ def test_infinities_give_the_limits(name, dtype):
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("name", REFERENCES)
 def test_position_and_neighbours_do_not_matter(name, dtype):
-    x = np.append(sweep(dtype, 3), -1.75).astype(dtype)
+    x = np.append(sweep(dtype, 3), [-1.75]).astype(dtype)
     copies = run(name, np.repeat(x, 67)).reshape(-1, 67)
     np.testing.assert_array_equal(copies, np.broadcast_to(run(name, x)[:, None], copies.shape))
 
@@ -206,7 +206,9 @@ def power_errors(dtype, count):
     x = x[(x != 0) & (x != 1)]
     edge = -math.log(np.finfo(dtype).smallest_subnormal)
     y = (np.random.default_rng(1).uniform(-edge, edge, x.size) / np.log(x)).astype(dtype)
-    return ulps(ops.power(x, y), Long(x) ** Long(y))
+    with np.errstate(over="ignore"):  # where long double is float64
+        exact = Long(x) ** Long(y)
+    return ulps(ops.power(x, y), exact)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

@@ -24,6 +24,8 @@ from declops.graph.numpy_api.table import (
 
 @implements()
 def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
+    if n < 0:
+        raise ValueError(f"the order must not be negative, but is {n}")
     y = asarray(a)
     axis = normalize_axis_index(axis, y.ndim)
     edge = (*y.shape[:axis], 1, *y.shape[axis + 1 :])
@@ -65,6 +67,8 @@ def _slope(f: Any, spacing: Any, edge_order: int) -> Any:
 
 @implements()
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
+    if edge_order > 2:
+        raise ValueError(f"edge_order is {edge_order}, but must be at most 2")
     x = floating(f)
     axes = axes_of(axis, x.ndim)
     spacings = (varargs or (1.0,)) * (len(axes) if len(varargs) < 2 else 1)
@@ -96,7 +100,7 @@ def interp(
         x, order = x % period, np.argsort(xp % period)
         xp, fp, left, right = (xp % period)[order], np.pad(fp[order], 1, "wrap"), None, None
         xp = np.concatenate([xp[-1:] - period, xp, xp[:1] + period])
-    slopes = np.append(np.diff(fp) / np.diff(xp), 0.0)
+    slopes = np.append(np.diff(fp) / np.diff(xp), [0.0])
     k = np.maximum(np.searchsorted(xp, x, "right") - 1, 0)
     offset, slope = x - np.take(xp, k), np.take(slopes, k)
     is_on_a_point = ((offset == 0) & ~np.isfinite(slope)) | (x >= xp[-1])
@@ -133,7 +137,7 @@ def polyder(p: Any, m: int = 1) -> Any:
 
 @implements()
 def polyint(p: Any) -> Any:
-    return np.append(p / np.arange(len(p), 0, -1), 0.0)
+    return np.append(p / np.arange(len(p), 0, -1), [0.0])
 
 
 def _of_one_degree(*polynomials: Any) -> list[Any]:

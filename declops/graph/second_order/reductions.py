@@ -118,7 +118,7 @@ def _products_by_id(kernel: Seeded, directions: Any, x: Any, ids: Any) -> Any:
     ids, x, direction = (ops.gather(each, order) for each in (ids.ravel(), x, directions[0]))
 
     def before(x: Any, ids: Any) -> Any:
-        follows = np.append(False, ids[1:] == ids[:-1])[: len(ids)]
+        follows = np.append([False], ids[1:] == ids[:-1])[: len(ids)]
         return np.where(follows, _after_ones(_running_products(x, ids))[:-1].T, 1).T
 
     terms = direction * before(x, ids) * before(x[::-1], ids[::-1])[::-1]

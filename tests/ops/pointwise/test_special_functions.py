@@ -100,7 +100,7 @@ def test_betainc_limits_and_domain():
 
 def test_betainc_is_a_distribution_function_for_any_parameters():
     values = np.array([value for value in EXTREMES if 0 < value < inf])
-    y = ops.betainc(values[:, None, None], values[:, None], np.append(values[values <= 1], 1))
+    y = ops.betainc(values[:, None, None], values[:, None], np.append(values[values <= 1], [1]))
     assert ((y >= 0) & (y <= 1)).all()
     assert (np.diff(y) >= -1e-12).all()
 

@@ -67,7 +67,7 @@ def _sequences(draw: Draw) -> Iterator[Sample]:
         Sample, [5.0, np.zeros((0, 2)), [[1.0, 2], [2, 3]], [1, np.nan, 2], [[1, 3], [2, 4]]]
     )
     long = np.arange(200_000, dtype=np.int32)
-    yield from map(Sample, [long, np.append(long, long[-1]), np.append(long, 0)])
+    yield from map(Sample, [long, np.append(long, long[-1]), np.append(long, [0])])
 
 
 reference("is_non_decreasing", samples=_sequences)(lambda x: all(x.flat[:-1] <= x.flat[1:]))

@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 
 if not find_spec("onnx"):
-    raise ImportError("declops.onnx reads files with the onnx package: pip install 'declops[onnx]'")
+    raise ImportError("declops.onnx reads files with the onnx package: pip install onnx")
 
 from declops.onnx.model import Model, load
 

@@ -131,7 +131,7 @@ def cast(x: Any, dtype: Any) -> Any:
     return x if x.dtype == dtype else ops.cast(x, dtype=dtype)
 
 
-def along(vector: Any, axis: int, rank: int) -> Any:
+def on_axis(vector: Any, axis: int, rank: int) -> Any:
     """In the shape that broadcasts along that axis."""
     return vector.reshape(-1, *[1] * (rank - 1 - axis % rank))
 

@@ -12,12 +12,14 @@ import inspect
 from collections.abc import Sequence
 from typing import Any, cast
 
+import attrs
+
 from declops.calls.call import RawCall
 from declops.declaration import declare
 from declops.ops.common.deriving import derived_gradients
 from declops.planning import full
 from declops.registry import registry
-from declops.schema.annotations import Floats, Raw
+from declops.schema.annotations import Floats, Raw, spelling_of
 from declops.schema.descriptor import InputKind, Operand
 from declops.schema.inputs import operands_for
 
@@ -60,7 +62,7 @@ def _derive(
     ]
     place = len(declared) - (declared[-1].name == "mask")  # attention's mask comes after `grad`
     operands = [*declared[:place], *([seeds] if seeds else []), *declared[place:]]
-    outputs = ["*" * x.variadic + f"grad_{x.name}" + "?" * x.optional for x in differentiated]
+    outputs = [spelling_of(attrs.evolve(x, name=f"grad_{x.name}")) for x in differentiated]
     returns_one = len(outputs) == 1 and outputs[0].isidentifier()
 
     def planner(*given: Any, **arguments: Any) -> Any:

@@ -9,10 +9,10 @@ import numpy as np
 from declops.base.dtypes import Array
 from declops.onnx.reading import supports
 from declops.onnx.table import (
-    along,
     cast,
     composite,
     integers,
+    on_axis,
     operator,
     ops,
     padded,
@@ -138,7 +138,7 @@ def convolve_transposed(
         x, weights, src_size=size, strides=strides, dilations=dilations, groups=group
     )
     y = padded(y, [(0, 0), (0, 0), *np.stack([-before, extra - after], 1).tolist()])
-    return y if bias is None else ops.add(y, along(bias, 1, y.ndim))
+    return y if bias is None else ops.add(y, on_axis(bias, 1, y.ndim))
 
 
 def _pooled(kind: str, x: Any, axes: Sequence[Axis], **arguments: Any) -> Any:
@@ -186,7 +186,7 @@ def average_pool(x: Any, *, kernel_shape: Any, count_include_pad: int = 0, **win
             # With dilations, ONNX's own test counts it and ONNX Runtime does not.
             supports(axis.dilation == 1, "count_include_pad with both ceil_mode and dilations")
             counts = (axis.positions() < axis.length + axis.after).sum(1)
-            y = ops.multiply(y, along((axis.taps / counts).astype(x.dtype), 2 + k, x.ndim))
+            y = ops.multiply(y, on_axis((axis.taps / counts).astype(x.dtype), 2 + k, x.ndim))
     return y
 
 

@@ -13,11 +13,11 @@ from declops.base import dtypes
 from declops.onnx.operators.convolutions import axes_of
 from declops.onnx.reading import supports
 from declops.onnx.table import (
-    along,
     cast,
     composite,
     known,
     number,
+    on_axis,
     operator,
     ops,
     sized,
@@ -112,7 +112,7 @@ def resize(
     y = _resampled(cast(x, working), samplings)
     for axis, sampling in samplings.items() if is_cropped else ():
         is_inside = (sampling.positions() >= 0) & (sampling.positions() <= sampling.length - 1)
-        y = ops.where(along(is_inside, axis, x.ndim), y, extrapolation_value)
+        y = ops.where(on_axis(is_inside, axis, x.ndim), y, extrapolation_value)
     return cast(y if dtypes.is_float(x.dtype) else ops.rint(y), x.dtype)
 
 
@@ -184,7 +184,7 @@ def grid_sample(
         share = (grid[..., -1 - k] + 1) / 2
         at = share * (length - 1) if align_corners else share * length - 0.5
         positions.append(at if "cubic" in mode else fold(at, length))
-    samples = along(np.arange(len(x)), 0, x.ndim - 1)
+    samples = on_axis(np.arange(len(x)), 0, x.ndim - 1)
     return cast(np.moveaxis(_total(_sampled(x, samples, positions, mode, fold)), -1, 1), x.dtype)
 
 
@@ -210,14 +210,14 @@ def roi_align(
         step = (end - start if is_centred else np.maximum(end - start, 1)) / bins
         points = np.array(sampling_ratio) if sampling_ratio > 0 else np.ceil(known(step)).clip(0)
         _, most = sized([bins, int(points.max(initial=1))])
-        first = along(np.arange(bins, dtype=step.dtype), 2 * k + 1, 5)
-        within = along(np.arange(most, dtype=step.dtype), 2 * k + 2, 5)
+        first = on_axis(np.arange(bins, dtype=step.dtype), 2 * k + 1, 5)
+        within = on_axis(np.arange(most, dtype=step.dtype), 2 * k + 2, 5)
         at = start + (first + (within + 0.5) / points.clip(1).astype(step.dtype)) * step
         is_used = is_used & (within < points) & (at >= -1) & (at <= length)
         positions.append(np.clip(at, 0, length - 1))
         count = count * points.clip(1).astype(step.dtype)
     sized([*np.broadcast_shapes(*[at.shape for at in positions]), x.shape[1]])
-    terms = _sampled(x, along(samples, 0, 5), positions, "linear")
+    terms = _sampled(x, on_axis(samples, 0, 5), positions, "linear")
     if mode == "max":
         y = ops.where(is_used[..., None], functools.reduce(ops.maximum, terms), 0).max((2, 4))
     else:
@@ -249,13 +249,13 @@ def deformable_convolution(
     for k, axis in enumerate(axes):
         plain = np.expand_dims(axis.positions().T, [j for j in range(2 * rank) if j % rank != k])
         positions.append(np.take(offsets, k, 1 + rank) + plain.astype(x.dtype))
-    samples = along(np.arange(count), 0, 1 + 2 * rank)
+    samples = on_axis(np.arange(count), 0, 1 + 2 * rank)
     values = _total(_sampled(x.reshape(count, -1, *x.shape[2:]), samples, positions, "linear"))
     values = values if mask is None else values * mask.reshape(*values.shape[:-1], 1)
     columns = np.moveaxis(values, -1, 1).reshape(len(x), group, -1, math.prod(size))
     filters = weights.reshape(group, len(weights) // group, -1)
     y = ops.matmul(filters, columns).reshape(len(x), -1, *size)
-    return y if bias is None else ops.add(y, along(bias, 1, y.ndim))
+    return y if bias is None else ops.add(y, on_axis(bias, 1, y.ndim))
 
 
 @operator("NonMaxSuppression")

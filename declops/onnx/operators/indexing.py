@@ -8,10 +8,10 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from declops.onnx.reading import supports
 from declops.onnx.table import (
-    along,
     cast,
     known,
     number,
+    on_axis,
     operator,
     ops,
     sized,
@@ -83,8 +83,8 @@ def scatter_nd(x: Any, indices: Any, updates: Any, *, reduction: str = "none") -
 def tensor_scatter(
     cache: Any, update: Any, starts: Any = None, *, axis: int = -2, mode: str = "linear"
 ) -> Any:
-    places = along(np.arange(update.shape[axis]), axis, cache.ndim)
-    places = places if starts is None else ops.add(places, along(starts, 0, cache.ndim))
+    places = on_axis(np.arange(update.shape[axis]), axis, cache.ndim)
+    places = places if starts is None else ops.add(places, on_axis(starts, 0, cache.ndim))
     places = ops.floormod(places, cache.shape[axis]) if mode == "circular" else places
     return ops.put_along_axis(cache, np.broadcast_to(places, update.shape), update, axis=axis)
 

@@ -10,10 +10,10 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from declops.onnx.reading import dtype_of, supports
 from declops.onnx.table import (
-    along,
     cast,
     composite,
     microsoft,
+    on_axis,
     operator,
     ops,
     plus,
@@ -78,7 +78,7 @@ def einsum(*xs: Any, equation: str) -> Any:
 
 
 def _hardmax(x: Any, *, axis: int) -> Any:
-    places = along(np.arange(x.shape[axis]), axis, x.ndim)
+    places = on_axis(np.arange(x.shape[axis]), axis, x.ndim)
     return cast(ops.equals(ops.argmax(x, axis=axis, keepdims=True), places), x.dtype)
 
 
@@ -116,7 +116,7 @@ def batch_norm(
 
 
 def _by_channel(y: Any, scale: Any, offset: Any) -> Any:
-    return ops.add(ops.multiply(y, along(scale, 1, y.ndim)), along(offset, 1, y.ndim))
+    return ops.add(ops.multiply(y, on_axis(scale, 1, y.ndim)), on_axis(offset, 1, y.ndim))
 
 
 @operator("InstanceNormalization")

@@ -13,10 +13,10 @@ from declops.onnx.operators.layers import by_columns
 from declops.onnx.reading import dtype_of, frozen, supports
 from declops.onnx.table import (
     MICROSOFT,
-    along,
     cast,
     entry_for,
     microsoft,
+    on_axis,
     operator,
     ops,
     padded,
@@ -29,7 +29,7 @@ def _spread(parameter: Any, x: Any, axis: int, block_size: int = 0) -> Any:
     if parameter is None or parameter.size == 1:
         return None if parameter is None else parameter.reshape(())
     if not block_size:
-        return along(parameter, axis, x.ndim)
+        return on_axis(parameter, axis, x.ndim)
     return ops.gather(parameter, np.arange(x.shape[axis]) // block_size, axis=axis)
 
 

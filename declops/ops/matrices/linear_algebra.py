@@ -15,6 +15,7 @@ from declops.base.errors import Status, require
 from declops.base.layouts import round_up
 from declops.declaration import declare
 from declops.ops.common.checks import check_shape
+from declops.ops.common.moving import main_diagonal
 from declops.ops.matrices._batches import check_matrices, on_matrices, which_matrix
 from declops.ops.matrices.products import matmul
 from declops.ops.movement.triangles import matrix_diag_part
@@ -72,7 +73,7 @@ def matrix_set_diag(x: Promoted, diagonal: Promoted) -> Tensor:
     shape = (*x.shape[:-2], min(x.shape[-2:]))
     check_shape(diagonal, shape, "diagonal")
     y = x.copy()
-    y.restrided(shape, (*y.strides[:-2], sum(y.strides[-2:]))).assign(diagonal)
+    main_diagonal(y).assign(diagonal)
     return y
 
 

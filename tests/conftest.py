@@ -43,6 +43,21 @@ def threads():
 
 
 @pytest.fixture
+def little_memory(threads):
+    """A huge but valid result is then a MemoryError, and does not exhaust the machine."""
+    if not SYSTEMS["linux"]:
+        pytest.skip("needs Linux's limit on address space")
+    import resource
+
+    threads(2)  # each has a stack
+    original = resource.getrlimit(resource.RLIMIT_AS)
+    used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (used + (300 << 20), original[1]))
+    yield
+    resource.setrlimit(resource.RLIMIT_AS, original)
+
+
+@pytest.fixture
 def python():
     """Runs a program in a new interpreter, with further environment variables."""
 
@@ -50,9 +65,9 @@ def python():
         prelude = "import numpy as np\nimport declops\nfrom declops import ops\n"
         done = subprocess.run(
             [sys.executable, "-c", prelude + textwrap.dedent(program)],
-            env=os.environ | environment,
+            env=os.environ | {"PYTHONIOENCODING": "utf-8"} | environment,
             capture_output=True,
-            text=True,
+            encoding="utf-8",
             timeout=600,
         )
         assert not check or done.returncode == 0, done.stderr
@@ -77,7 +92,13 @@ def own_registry():
 FOR_EACH_ISA = {"ops", "authoring", "test_validation.py", "test_memory.py", "test_outputs.py"}
 
 
+SYSTEMS = {"posix": os.name == "posix", "linux": sys.platform == "linux"}
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
+        for system, is_this in SYSTEMS.items():
+            if not is_this and item.get_closest_marker(system):
+                item.add_marker(pytest.mark.skip(f"needs {system}"))
         if FOR_EACH_ISA.isdisjoint(item.path.relative_to(Path(__file__).parent).parts):
             item.add_marker(pytest.mark.portable)

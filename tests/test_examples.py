@@ -1,5 +1,6 @@
 """Short runs of the examples that train."""
 
+import os
 import re
 import subprocess
 import sys
@@ -12,7 +13,8 @@ EXAMPLES = Path(__file__).parent.parent / "examples"
 
 def run(script, *arguments):
     command = [sys.executable, EXAMPLES / script, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=600)
+    env = os.environ | {"PYTHONSAFEPATH": ""}  # they import their neighbours
+    return subprocess.run(command, env=env, capture_output=True, encoding="utf-8", timeout=600)
 
 
 def test_the_convolutional_network_learns_the_digits(tmp_path):

@@ -3,11 +3,15 @@
 import re
 from pathlib import Path
 
+import onnx
 import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|pycon)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+# It stands for the reader's own.
+MODEL = '<opset_import: ["": 21]> g (float[N, M] x) => (float[N, M] y) { y = Relu(x) }'
 
 # A process for each page, since a page may declare ops or set the number of threads.
 RUNNER = """
@@ -26,15 +30,16 @@ for language, code in {blocks!r}:
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
+    "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.name
 )
 def test_the_code_on_a_page_runs(page, python, tmp_path):
-    blocks = BLOCK.findall(page.read_text())
+    blocks = BLOCK.findall(page.read_text("utf-8"))
+    onnx.save(onnx.parser.parse_model(MODEL), tmp_path / "model.onnx")
     program = RUNNER.format(folder=str(tmp_path), blocks=blocks)
     python(program, DECLOPS_CACHE_DIR=str(tmp_path / "cache"))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_links_on_a_page_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", BLOCK.sub("", page.read_text()))
+    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", BLOCK.sub("", page.read_text("utf-8")))
     assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -12,7 +12,7 @@ import pytest
 import declops
 from declops import MemoryDesc, Status, authoring, ops, registry, testing
 
-PAGE = (Path(__file__).parents[1] / "docs/api.md").read_text()
+PAGE = (Path(__file__).parents[1] / "docs/api.md").read_text("utf-8")
 IDENTITY = '<opset_import: ["": 21]> g (float x) => (float x) {}'
 
 

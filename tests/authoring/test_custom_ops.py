@@ -32,6 +32,7 @@ from declops.schema.validation import validate_declaration
 
 pytestmark = pytest.mark.usefixtures("own_registry", "shared_cache")
 
+CC = os.environ.get("CC") or ("cc" if os.name == "posix" else "clang")
 ROOT = Path(__file__).parents[2]
 DOUBLE = "FORMULA(f, x) { return 2 * x; }"
 DOUBLING_MODULE = f"""
@@ -235,7 +236,7 @@ def test_a_function_that_is_nowhere_defined_is_named():
 
 
 def test_a_file_is_rebuilt_when_it_or_its_headers_change(tmp_path, monkeypatch):
-    folder = tmp_path / '-a b,"c" $(d) \\é\n'
+    folder = tmp_path / ("-a b,$(d) é" + ('"c" \\\n' if os.name == "posix" else ""))
     folder.mkdir()
     monkeypatch.setenv("DECLOPS_CACHE_DIR", str(folder))
     file = folder / "-f;.c"
@@ -261,6 +262,7 @@ def test_a_missing_compiler_is_named_as_such(variables, monkeypatch):
     assert op(1.0) == 2
 
 
+@pytest.mark.posix
 def test_a_build_is_kept_unless_damaged_or_from_another_compiler(
     cache, tmp_path, monkeypatch, python
 ):
@@ -285,7 +287,8 @@ def test_the_key_covers_the_flags_the_headers_and_the_cpu(tmp_path, monkeypatch)
     keys = [compiling._key(code, command), compiling._key(code, [*command, "-O1"])]
     monkeypatch.setattr(native, "isa", "another")
     keys.append(compiling._key(code, command))
-    monkeypatch.setattr(compiling, "_INCLUDE", shutil.copytree(compiling._INCLUDE, tmp_path / "h"))
+    copied = shutil.copytree(compiling._INCLUDE, tmp_path / "h", copy_function=shutil.copyfile)
+    monkeypatch.setattr(compiling, "_INCLUDE", copied)
     assert compiling._key(code, command) == keys[-1]
     (tmp_path / "h" / "declops" / "vector.h").write_text("")
     assert len({*keys, compiling._key(code, command)}) == 4
@@ -297,6 +300,7 @@ def test_processes_may_build_at_once(cache, python):
     assert len(list(cache.iterdir())) == 1
 
 
+@pytest.mark.posix
 def test_a_killed_build_leaves_nothing_that_is_used(cache, tmp_path, monkeypatch, python):
     script = '[ -z "$DIE" ] && exec $cc "$@"; echo half > library.so; kill -9 $PPID'
     monkeypatch.setenv("CC", wrapped_compiler(tmp_path / "cc", script))
@@ -308,6 +312,7 @@ def test_a_killed_build_leaves_nothing_that_is_used(cache, tmp_path, monkeypatch
     assert not abandoned.exists()
 
 
+@pytest.mark.posix
 def test_the_cache_follows_xdg_and_must_be_private(tmp_path, monkeypatch):
     monkeypatch.delenv("DECLOPS_CACHE_DIR")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
@@ -591,12 +596,12 @@ FORMULA_INTO_A_GUARDED_ARRAY = """
 
 
 def test_compiler_options_do_not_change_the_width_of_a_vector(python):
-    python(FORMULA_INTO_A_GUARDED_ARRAY, DECLOPS_ISA="baseline", CC="cc -march=native")
+    python(FORMULA_INTO_A_GUARDED_ARRAY, DECLOPS_ISA="baseline", CC=f"{CC} -march=native")
 
 
 @pytest.mark.parametrize("option", ["-ffast-math", "-Ofast", "-ffinite-math-only"])
 def test_fast_math_is_refused(python, option):
-    done = python(FORMULA_INTO_A_GUARDED_ARRAY, check=False, CC=f"cc {option}")
+    done = python(FORMULA_INTO_A_GUARDED_ARRAY, check=False, CC=f"{CC} {option}")
     assert "cannot be compiled with fast-math" in done.stderr
 
 

@@ -145,7 +145,7 @@ def test_a_list_that_holds_itself_is_refused():
         ops.relu(endless)
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", [pytest.param("fork", marks=pytest.mark.posix), "spawn"])
 def test_ops_work_in_a_pool_of_processes(method, threads, rng):
     threads(2)
     x = rng.standard_normal((512, 512))

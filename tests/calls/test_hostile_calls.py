@@ -5,9 +5,7 @@ To search more widely: HOSTILE_EXAMPLES=1000 pytest tests/calls/test_hostile_cal
 
 import faulthandler
 import os
-import resource
 import sys
-from pathlib import Path
 
 import hostile
 import numpy as np
@@ -18,22 +16,9 @@ from hypothesis import strategies as st
 from declops import OpError, grad, ops
 
 EXAMPLES = int(os.environ.get("HOSTILE_EXAMPLES", 10))
-HEADROOM = 300 << 20
 HANG_SECONDS = 120
 
-
-@pytest.fixture(autouse=True)
-def little_memory(threads):
-    """A huge but valid result is then a MemoryError, and does not exhaust the machine."""
-    statm = Path("/proc/self/statm")
-    if not statm.exists():
-        pytest.skip("needs Linux's limit on address space")
-    threads(2)  # each has a stack
-    original = resource.getrlimit(resource.RLIMIT_AS)
-    used = int(statm.read_text().split()[0]) * resource.getpagesize()
-    resource.setrlimit(resource.RLIMIT_AS, (used + HEADROOM, original[1]))
-    yield
-    resource.setrlimit(resource.RLIMIT_AS, original)
+pytestmark = pytest.mark.usefixtures("little_memory")
 
 
 def check(call):

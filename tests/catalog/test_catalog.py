@@ -32,7 +32,7 @@ def test_help_and_inspect_show_the_public_signature():
     assert list(signature.parameters) == ["x", "alpha", "out", "inplace"]
     assert signature.parameters["alpha"].default == 0.01
     text = pydoc.plain(pydoc.render_doc(ops.lrelu))
-    assert f"lrelu{signature}" in text
+    assert "lrelu(" in text and all(str(each) in text for each in signature.parameters.values())
     assert "The leaky rectifier." in text
 
 

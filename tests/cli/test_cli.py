@@ -14,8 +14,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from declops import ops
 from declops.cli import main
 
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs devices and named pipes")
-
 
 @pytest.fixture
 def declops(capsys, tmp_path, monkeypatch):
@@ -99,7 +97,7 @@ def test_large_whole_numbers_in_a_table_stay_exact(declops):
     assert json.loads(declops("run identity t.csv")) == [2**53 + 1, 1]
 
 
-@pytest.mark.parametrize("word", ["-", pytest.param("/dev/stdin", marks=posix_only)])
+@pytest.mark.parametrize("word", ["-", pytest.param("/dev/stdin", marks=pytest.mark.posix)])
 def test_input_may_come_through_a_pipe(word):
     archive = io.BytesIO()
     np.savez_compressed(archive, only=[-1, 2])
@@ -215,7 +213,7 @@ def test_an_error_is_one_line_and_changes_no_file(declops, line, message):
     assert Path("x.npy").read_bytes() == before
 
 
-@posix_only
+@pytest.mark.posix
 def test_a_pipe_is_not_replaced_by_an_output(declops):
     os.mkfifo("pipe")
     assert "regular file" in declops("run relu x.npy --out pipe", status=1)

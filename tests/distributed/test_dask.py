@@ -1,7 +1,5 @@
 """Ops on Dask arrays."""
 
-import sys
-
 import dask
 import dask.array as da
 import numpy as np
@@ -272,7 +270,7 @@ def test_a_cluster_of_two_processes(rng):
             client.compute(ops.gather([1.0], da.from_array(np.array([0, 9]), 1)), sync=True)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.linux
 def test_a_worker_keeps_few_spare_blocks(python):
     python("""
         import mmap, types

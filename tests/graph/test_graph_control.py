@@ -163,6 +163,7 @@ def test_a_fault_in_a_loop_names_its_op():
         compile(total)(X, 4)
 
 
+@pytest.mark.posix
 def test_an_endless_loop_can_be_interrupted(python):
     program = """
         import os, signal, threading

@@ -185,3 +185,37 @@ def test_profiling_leaves_the_arguments_alone():
     x = matrix()
     compile(load("x += i")).profile(x, 1)
     assert_array_equal(x, matrix())
+
+
+POSITIONS = [0, 2, 3, 4, -1, -3, -4, -5, 2**31, 2**62, 2**63 - 1, -(2**63)]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "x[i] = 7",
+        "x[:, i] += 1",
+        "x[i, i] = x[0, 0]",
+        "x[::-1][i] *= 2",
+        "x[i : i + 2] = 7",
+        "x[i, 1:] = x[0, :3]",
+        "x[i[None]] = 7",
+        "np.add.at(x, (i[None], 0), 1)",
+    ],
+)
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, for i + 2
+def test_a_write_at_a_hostile_position_is_numpys_or_is_refused(body):
+    function = load(body)
+    compiled, accepted = compile(function), 0
+    for position in map(np.array, POSITIONS):
+        surroundings, expected = np.zeros((9, 4)), np.zeros((9, 4))
+        surroundings[3:6] = expected[3:6] = matrix()
+        try:
+            compiled(surroundings[3:6], position)
+        except OpError:
+            pass
+        else:
+            function(expected[3:6], position)
+            accepted += 1
+        assert_array_equal(surroundings, expected)
+    assert accepted >= 2

@@ -41,15 +41,55 @@ def test_a_write_just_past_a_result(python, length):
     assert "WRITE of size" in python(PLANNER + program, check=False).stderr
 
 
-def test_too_little_scratch(python):
-    program = """
+@pytest.mark.parametrize(
+    ("kernel", "call"),
+    [
+        ("gemm", "ops.matmul(x, x)"),
+        ("fused", "declops.compile(lambda x: np.tanh(x * 2).sum(0))(x)"),
+        ("sort", "ops.sort(x)"),
+        ("select_by_rank", "ops.nth_element(x, 5)"),
+        ("attention", "ops.attention(*[x[None, None]] * 3)"),
+        ("dense_by_tiles", "ops.quantized_matmul(x, *ops.quantize(x))"),
+    ],
+)
+def test_too_little_scratch(python, kernel, call):
+    program = f"""
     from declops.planning import kernels
     import attrs
     launch = kernels.Launch
-    kernels.Launch = lambda *fields: attrs.evolve(launch(*fields), scratch_bytes=0)
-    ops.matmul(np.ones((200, 200)), np.ones((200, 200)))
+    def stinted(name, *fields):
+        made = launch(name, *fields)
+        return attrs.evolve(made, scratch_bytes=0) if name == {kernel!r} else made
+    kernels.Launch = stinted
+    x = np.ones((200, 200), "float32")
+    {call}
     """
     assert "use-after-poison" in python(program, check=False).stderr
+
+
+def test_a_write_in_a_graph_at_a_position_that_is_not_checked(python):
+    program = """
+    from declops.ops.common import indexing
+    launch = indexing.launch
+    indexing.launch = lambda *kernel, **fields: launch(*kernel, **fields | {"length": 99})
+    @declops.compile
+    def write(x, i):
+        x[i] = 1
+    write(np.zeros((8, 40)), np.array(8))
+    """
+    assert "WRITE of size" in python(program, check=False).stderr
+
+
+def test_a_models_index_that_is_not_checked(python):
+    program = """
+    import declops.onnx, onnx
+    from declops.planning import indices
+    indices.launch = lambda *kernel, **fields: None
+    model = onnx.parser.parse_model('''<ir_version: 10, opset_import: ["": 21]>
+        g (float[8, 40] x, int64[1] i) => (float[1, 40] y) { y = Gather(x, i) }''')
+    declops.onnx.load(model)(np.zeros((8, 40), "float32"), np.array([8]))
+    """
+    assert "READ of size" in python(program, check=False).stderr
 
 
 def test_an_unwritten_temporary_is_nan_even_in_the_room_of_a_dead_one(python):

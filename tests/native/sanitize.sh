@@ -21,7 +21,7 @@ TSAN_OPTIONS=halt_on_error=1 "$home/stress"
 echo "== Building with AddressSanitizer and UBSan"
 isa=$("$python" -c 'from declops import native; print(native.isa)')
 PATH=$tools:$PATH cmake -S . -B "$home/cmake" -G Ninja --log-level=WARNING \
-  -DPython_EXECUTABLE="$python" -DPython3_EXECUTABLE="$python" -DDECLOPS_ISAS="$isa" -DDECLOPS_SANITIZE=ON
+  -DPython3_EXECUTABLE="$python" -DDECLOPS_ISAS="$isa" -DDECLOPS_SANITIZE=ON
 PATH=$tools:$PATH ninja -C "$home/cmake" --quiet
 
 # An environment that sees PYTHON's packages, but not the hook of its editable install.
@@ -49,5 +49,7 @@ export PATH=$home/bin:$PATH
 echo "== The tests under AddressSanitizer and UBSan"
 # Output is captured in Python only, or a report would be lost with the process.
 python -m pytest -q -n auto --capture=sys \
-  tests/native/planted_faults.py tests/testing/test_validation.py tests/calls/test_hostile_calls.py
+  tests/native/planted_faults.py tests/testing/test_validation.py tests/calls/test_hostile_calls.py \
+  tests/planning/test_fusion.py tests/graph/test_{writes,random_programs}.py tests/onnx \
+  tests/ops/{images,matrices,movement} tests/ops/reductions/test_sorting.py
 "$@"

@@ -17,6 +17,7 @@ def workers():
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="sets the mode as x86 keeps it")
+@pytest.mark.linux
 def test_the_callers_flush_to_zero_mode_stays_the_callers(python):
     python("""
         import ctypes
@@ -37,8 +38,10 @@ def test_the_callers_flush_to_zero_mode_stays_the_callers(python):
     """)
 
 
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+@pytest.mark.linux
 def test_workers_have_the_cpus_that_were_seen_at_import(python):
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("needs two CPUs")
     python(
         WORKERS
         + """
@@ -49,6 +52,7 @@ assert [os.sched_getaffinity(task) for task in workers()] == [cpus]
     )
 
 
+@pytest.mark.linux
 def test_workers_take_only_the_signals_that_are_about_them(python):
     python(
         WORKERS
@@ -70,7 +74,7 @@ assert blocked() == {"INT"}
 
 def test_every_op_runs_on_a_small_stack(python):
     python("""
-        import threading
+        import sys, threading
         from declops.testing.case import CASES, Draw
         from declops.testing.suite import load_builtin_cases
         load_builtin_cases()
@@ -88,7 +92,7 @@ def test_every_op_runs_on_a_small_stack(python):
                 op, inputs, arguments = calls.pop()
                 op.execute(inputs, **arguments)
         declops.set_num_threads(1)
-        threading.stack_size(64 << 10)
+        threading.stack_size((64 if sys.version_info < (3, 15) else 128) << 10)  # Python's margin
         thread = threading.Thread(target=run_all)
         thread.start()
         thread.join()
@@ -96,6 +100,7 @@ def test_every_op_runs_on_a_small_stack(python):
     """)
 
 
+@pytest.mark.linux
 def test_scratch_is_reserved_only_for_threads_that_have_a_row(python):
     python("""
         import resource
@@ -120,6 +125,7 @@ def test_scratch_is_reserved_only_for_threads_that_have_a_row(python):
     """)
 
 
+@pytest.mark.linux
 def test_a_run_takes_fewer_threads_if_their_scratch_does_not_fit(python):
     python("""
         import resource
@@ -131,12 +137,17 @@ def test_a_run_takes_fewer_threads_if_their_scratch_does_not_fit(python):
     """)
 
 
+@pytest.mark.linux
 @pytest.mark.skipif(not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="needs them")
 @pytest.mark.parametrize("setting", ["0", "1"])
 def test_huge_pages_follow_numpys_setting(python, setting):
     program = """
         y = ops.relu(np.broadcast_to(1.0, 1 << 21))
-        print(" hg" in open("/proc/self/smaps").read())
+        import re
+        mappings = open("/proc/self/smaps").read()
+        for first, end, flags in re.findall(r"(?ms)^(\\w+)-(\\w+) .*?^VmFlags:(.*?)$", mappings):
+            if int(first, 16) <= y.ctypes.data < int(end, 16):
+                print(" hg" in flags)
     """
     assert python(program, NUMPY_MADVISE_HUGEPAGE=setting).stdout.split() == [str(setting == "1")]
 

@@ -1,14 +1,11 @@
 """Under load, short of resources, interrupted, and at sizes beyond 32 bits."""
 
-import sys
 import textwrap
 
 import numpy as np
 import pytest
 
 from declops import ops
-
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 MEASURES = """
 import os, pathlib, resource, sys
@@ -70,6 +67,7 @@ def test_the_number_of_threads_changes_while_others_call(run):
     run(BUSY_THREADS, program)
 
 
+@pytest.mark.posix
 def test_forks_while_others_call(run):
     program = """
         for k in range(25):
@@ -83,6 +81,7 @@ def test_forks_while_others_call(run):
     run(BUSY_THREADS, program)
 
 
+@pytest.mark.posix
 def test_a_fork_while_another_thread_loads_a_topic(run):
     program = """
         import os, signal, sys, threading, time
@@ -109,7 +108,7 @@ def test_the_interpreter_exits_while_others_call(run):
     run(BUSY_THREADS, "while len(outcomes) < 10: done.wait(0.001)")
 
 
-@on_linux
+@pytest.mark.linux
 def test_a_failed_allocation_changes_nothing_and_the_next_call_works(run):
     program = """
         import pytest
@@ -126,7 +125,7 @@ def test_a_failed_allocation_changes_nothing_and_the_next_call_works(run):
     run(MEASURES, program)
 
 
-@on_linux
+@pytest.mark.linux
 def test_at_most_256_megabytes_of_freed_results_are_kept(run):
     program = """
         x = np.broadcast_to(np.int8(1), 40 << 20)
@@ -140,7 +139,7 @@ def test_at_most_256_megabytes_of_freed_results_are_kept(run):
     run(MEASURES, program)
 
 
-@on_linux
+@pytest.mark.linux
 def test_spare_blocks_are_given_up_before_an_allocation_fails(run):
     program = """
         declops.set_num_threads(1)
@@ -151,7 +150,7 @@ def test_spare_blocks_are_given_up_before_an_allocation_fails(run):
     run(MEASURES, program)
 
 
-@on_linux
+@pytest.mark.linux
 def test_a_call_does_without_the_threads_that_cannot_be_started(run):
     program = """
         x, out = np.ones(1 << 20, np.float32), np.zeros(1 << 20, np.float32)
@@ -167,6 +166,7 @@ def test_a_call_does_without_the_threads_that_cannot_be_started(run):
     run(MEASURES, program)
 
 
+@pytest.mark.posix
 def test_ctrl_c_ends_a_loop_in_a_graph_which_then_runs_again(run):
     program = """
         import os, pytest, signal, threading
@@ -189,7 +189,7 @@ def test_ctrl_c_ends_a_loop_in_a_graph_which_then_runs_again(run):
     run(program)
 
 
-@on_linux
+@pytest.mark.linux
 def test_memory_stays_flat_while_shapes_keep_changing(run):
     program = """
         from declops.calls import plans
@@ -253,6 +253,7 @@ class TestBeyond31Bits:
         assert y[divmod(MARKED, COLUMNS)[::-1]] == 5 and y[-1, -1] == 0
 
 
+@pytest.mark.linux
 def test_a_block_too_large_for_the_store_is_soon_given_back(python):
     python("""
         import os, pathlib, time
@@ -275,6 +276,7 @@ def test_a_block_too_large_for_the_store_is_soon_given_back(python):
     """)
 
 
+@pytest.mark.linux
 def test_numpy_keeps_its_own_allocator_even_when_ours_fails(python):
     printed = python("""
         import resource

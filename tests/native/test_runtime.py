@@ -14,6 +14,7 @@ from declops import native, ops
 from declops.base.cache import Cache
 
 
+@pytest.mark.linux
 def test_a_forked_child_gets_workers_of_its_own(python):
     python("""
         import os
@@ -27,6 +28,7 @@ def test_a_forked_child_gets_workers_of_its_own(python):
     """)
 
 
+@pytest.mark.linux
 def test_idle_workers_sleep(python):
     python("""
         import os, pathlib, time
@@ -83,7 +85,8 @@ def test_the_environment_sets_threads_and_bounds_the_instruction_set(python):
 
 def test_an_unbuilt_checkout_says_how_to_build_it(tmp_path):
     source = Path(declops.__file__).parent
-    shutil.copytree(source, tmp_path / "declops", ignore=shutil.ignore_patterns("*.so"))
+    binaries = shutil.ignore_patterns("*.so", "*.pyd")
+    shutil.copytree(source, tmp_path / "declops", ignore=binaries, copy_function=shutil.copyfile)
     # Without the site module, no installed copy can stand in.
     program = f"import sys; sys.path.append({str(Path(np.__file__).parents[1])!r}); import declops"
     command = [sys.executable, "-S", "-E", "-c", program]

@@ -219,6 +219,7 @@ def external(tmp_path):
     return save
 
 
+@pytest.mark.posix
 def test_external_data(external, tmp_path):
     path = external("data")
     (cache := tmp_path / "snapshot").mkdir()
@@ -230,6 +231,7 @@ def test_external_data(external, tmp_path):
         load(path.read_bytes())
 
 
+@pytest.mark.posix
 def test_external_data_that_is_not_there_or_not_its_own(external, tmp_path):
     (tmp_path / "model/link").symlink_to(tmp_path / "data")
     for location in "../data", str(tmp_path / "data"), "link":
@@ -248,6 +250,7 @@ def test_windows_paths_out_of_the_folder_are_refused_on_every_system(external, l
 
 
 @pytest.mark.parametrize("location", ["loop", "by_loop"])
+@pytest.mark.posix
 def test_external_data_behind_a_loop_of_links(external, tmp_path, location):
     links = {"loop": "loop", "outward": tmp_path / "data", "by_loop": "loop/../outward"}
     for name, target in links.items():

@@ -1,8 +1,10 @@
 """Operators beside ONNX Runtime, in forms that ONNX's own cases leave out."""
 
 # ruff: noqa: E501  (a case is one line)
+import contextlib
+import warnings
+
 import numpy as np
-import onnxruntime
 import pytest
 from numpy.testing import assert_allclose
 from onnx import helper, numpy_helper
@@ -101,9 +103,8 @@ CASES = [
 ]  # fmt: skip
 
 
-@pytest.mark.parametrize("constants", [False, True], ids=["fed", "constant"])
-@pytest.mark.parametrize(("name", "inputs", "outputs", "opset", "atol", "attributes"), CASES)
-def test_beside_onnx_runtime(name, inputs, outputs, opset, atol, attributes, constants):
+def model_of(name, inputs, outputs, opset, attributes, constants):
+    """A model of one node, and its feeds."""
     names = ["" if x is None else f"x{k}" for k, x in enumerate(inputs)]
     present = [1] * outputs if type(outputs) is int else outputs
     results = [f"y{k}" * yes for k, yes in enumerate(present)]
@@ -122,8 +123,48 @@ def test_beside_onnx_runtime(name, inputs, outputs, opset, atol, attributes, con
         [numpy_helper.from_array(x, key) for key, x in arrays.items() if key not in feeds],
     )
     opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
-    model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
-    expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)
+    return helper.make_model(graph, opset_imports=opsets, ir_version=10), feeds
+
+
+@pytest.mark.parametrize("constants", [False, True], ids=["fed", "constant"])
+@pytest.mark.parametrize(("name", "inputs", "outputs", "opset", "atol", "attributes"), CASES)
+def test_beside_onnx_runtime(name, inputs, outputs, opset, atol, attributes, constants):
+    model, feeds = model_of(name, inputs, outputs, opset, attributes, constants)
+    session = pytest.importorskip("onnxruntime").InferenceSession(model.SerializeToString())
+    expected = session.run(None, feeds)
     for got, wanted in zip(declops.onnx.load(model).run(None, feeds), expected, strict=True):
         assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
         assert_allclose(np.float64(got), wanted, 1e-4, atol)
+
+
+EXTREMES = [0, -1, 3, 2**31, 2**62, -(2**63)]
+
+
+def spoiled(inputs, attributes):
+    """Each input absent, of another shape or with extreme values; and each attribute extreme."""
+    for k, x in enumerate(inputs):
+        x = np.asarray(0 if x is None else x)
+        others = [x[None], x.ravel(), x.ravel()[:0], x.astype(bool), np.atleast_1d(x)[..., 1:]]
+        others += [np.full(x.shape, value).astype(x.dtype) for value in EXTREMES]
+        for other in others + [None] * (k > 0):
+            yield [*inputs[:k], other, *inputs[k + 1 :]], attributes
+    for key, value in attributes.items():
+        for extreme in [*EXTREMES, np.nan, "?"]:
+            yield (
+                inputs,
+                attributes | {key: [extreme] * len(value) if type(value) is list else extreme},
+            )
+
+
+@pytest.mark.usefixtures("little_memory")
+@pytest.mark.parametrize(("name", "inputs", "outputs", "opset", "atol", "attributes"), CASES)
+def test_a_spoiled_node_gives_a_result_or_an_op_error(
+    name, inputs, outputs, opset, atol, attributes
+):
+    for k, (arrays, named) in enumerate(spoiled(inputs, attributes)):
+        model, feeds = model_of(name, arrays, outputs, opset, named, constants=k % 2)
+        with (
+            warnings.catch_warnings(action="error"),
+            contextlib.suppress(declops.OpError, MemoryError),
+        ):
+            declops.onnx.load(model).run(None, feeds)

@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 import declops
 from declops import ops
 from declops.graph.lowering import Segment
+from declops.planning import fusion
 from declops.testing.comparing import assert_identical
 
 SHAPES = [
@@ -82,6 +83,18 @@ def test_no_bit_changes(seed, threads):
     assert_identical(
         declops.compile(lambda *xs: program(seed, *xs))(*inputs), program(seed, *inputs)
     )
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("seed", range(60))
+def test_no_bit_changes_in_chains_of_a_few_elements(seed, monkeypatch):
+    """They are too small to pay, but are all edges."""
+    rng = np.random.default_rng([seed, 2])
+    shape = rng.choice([1, 2, 3, 7, 17, 33], rng.integers(1, 4))
+    inputs = [operand(rng, shape) for _ in range(4)]
+    expected = program(seed, *inputs)
+    monkeypatch.setattr(fusion, "_MIN_ELEMENTS", 2)
+    assert_identical(declops.compile(lambda *xs: program(seed, *xs))(*inputs), expected)
 
 
 def plan_of(function, *arrays):

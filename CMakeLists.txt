@@ -22,6 +22,9 @@ if(lacks_gil)
   message(FATAL_ERROR "declops does not support free-threaded Python; use a build with the GIL. "
                       "Its kernels release the GIL anyway.")
 endif()
+if(NOT Python_INCLUDE_DIR)
+  ask_python(Python_INCLUDE_DIR "import sysconfig; print(sysconfig.get_path('include'))")
+endif()
 if(NOT NUMPY_INCLUDE_DIR)
   ask_python(NUMPY_INCLUDE_DIR "import numpy; print(numpy.get_include())")
 endif()
@@ -75,7 +78,7 @@ add_library(declops_runtime SHARED
             ${native}/runtime/program.c ${native}/runtime/$<IF:$<BOOL:${WIN32}>,windows,posix>.c)
 # Users' kernels link against it too, by one name whichever Clang built it.
 set_target_properties(declops_runtime PROPERTIES
-                      WINDOWS_EXPORT_ALL_SYMBOLS ON IMPORT_PREFIX "" IMPORT_SUFFIX .lib)
+                      WINDOWS_EXPORT_ALL_SYMBOLS ON PREFIX lib IMPORT_PREFIX "" IMPORT_SUFFIX .lib)
 target_link_libraries(declops_runtime PRIVATE Threads::Threads)
 # Its functions call each other several times in a call that takes 300 ns in all.
 target_link_options(declops_runtime PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-Bsymbolic>)

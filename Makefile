@@ -6,7 +6,7 @@ WITH_TOOLS := PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m pip
 INCREMENTAL := --no-build-isolation --config-settings=build-dir=$(VENV)/build
 NATIVE_SOURCES := CMakeLists.txt declops/native/flags.txt $(shell find declops/native -name '*.[ch]')
 
-.PHONY: demo test build examples lint docs bench wheel sanitize clean
+.PHONY: demo test build examples lint docs bench wheel wheels check-wheels sanitize clean
 
 demo: build
 	@$(BIN)/python examples/tour.py
@@ -34,8 +34,17 @@ bench: build $(VENV)/with-bench
 	@$(BIN)/python -m pip install $(PIP_OPTIONS) --no-deps openvino  # so without its telemetry
 	$(BIN)/python -m benchmarks $(GROUP)
 
+# For this machine alone.
 wheel: build
 	$(WITH_TOOLS) wheel $(PIP_OPTIONS) $(INCREMENTAL) --no-deps --wheel-dir dist .
+
+# make wheels SYSTEMS="linux windows"
+wheels:
+	wheels/build.sh $(SYSTEMS)
+
+# make check-wheels SYSTEMS=windows ALSO="python my_checks.py"
+check-wheels:
+	ALSO="$(ALSO)" wheels/check.sh $(SYSTEMS)
 
 # make sanitize ALSO="python my_checks.py"
 sanitize: build $(VENV)/with-test

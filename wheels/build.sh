@@ -21,17 +21,23 @@ for system in "${@:-${SYSTEMS[@]}}"; do
   if [ ! -d "$root/packages" ]; then
     python_for "$root/python" "$conda_platform" 3.11
     install_for "$root/packages" numpy
-    printf '#!/bin/sh\nexec "%s" -m ziglang cc -target %s "$@"\n' "$tools/bin/python" "$triple" >"$root/cc"
-    chmod +x "$root/cc"
   fi
+  # Zig cannot link a macOS bundle, and Python loads a dynamic library just as well.
+  cat >"$root/cc" <<END
+#!/usr/bin/env bash
+exec "$tools/bin/python" -m ziglang cc -target $triple "\${@/#-bundle/-dynamiclib}"
+END
+  chmod +x "$root/cc"
   options=(
     -DCMAKE_SYSTEM_NAME="$cmake_system" -DCMAKE_SYSTEM_PROCESSOR="${triple%%-*}"
     -DCMAKE_C_COMPILER="$root/cc" -DCMAKE_C_FLAGS="-g0 -s" -DCMAKE_COMPILE_WARNING_AS_ERROR=ON
     -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DCMAKE_LINK_DEPENDS_USE_LINKER=OFF
+    -DCMAKE_BUILD_WITH_INSTALL_RPATH=ON
     -DPython_INCLUDE_DIR="$(dirname "$(find "$root/python/include" -name Python.h)")"
     -DNUMPY_INCLUDE_DIR="$root/packages/numpy/_core/include"
   )
   [ "$system" != windows ] || options+=(-DPython_SABI_LIBRARY="$root/python/libs/python3.lib")
+  rm -f dist/declops-*-"$tag".whl
   SKBUILD_CMAKE_ARGS=$(IFS=';' && echo "${options[*]}") \
     python -m pip wheel --quiet --no-deps --no-build-isolation --wheel-dir dist . \
     -C build-dir="$root/cmake" -C install.strip=false -C wheel.tags="cp311-abi3-$tag"

@@ -12,7 +12,7 @@ import numpy as np
 from declops import native
 from declops.native import MAX_THREADS
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def set_num_threads(count: int) -> None:

@@ -38,7 +38,7 @@ def bfloat16() -> DType:
     try:
         import ml_dtypes
     except ImportError:
-        message = "NumPy gets bfloat16 from ml_dtypes; pip install 'declops[bfloat16]'"
+        message = "NumPy gets bfloat16 from ml_dtypes; pip install ml_dtypes"
         raise OpError(Status.BAD_INPUT, message) from None
     dtype: DType = np.dtype(ml_dtypes.bfloat16)
     return dtype

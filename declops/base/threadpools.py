@@ -16,7 +16,7 @@ def _register(threadpoolctl: Any) -> None:
 
     class DeclopsController(threadpoolctl.LibController):  # type: ignore[misc]
         user_api = internal_api = "declops"
-        filename_prefixes = ("libdeclops_runtime", "declops_runtime")  # Windows may omit "lib"
+        filename_prefixes = ("libdeclops_runtime",)
 
         def get_num_threads(self) -> int:
             return config.get_num_threads()

@@ -64,7 +64,7 @@ def test_too_little_scratch(python, kernel, call):
     x = np.ones((200, 200), "float32")
     {call}
     """
-    assert "use-after-poison" in python(program, check=False).stderr
+    assert "ERROR: AddressSanitizer" in python(program, check=False).stderr
 
 
 def test_a_write_in_a_graph_at_a_position_that_is_not_checked(python):

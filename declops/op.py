@@ -254,7 +254,7 @@ class Op(glue.FastCallable, Generic[_Result]):
             plan.run_into(operands, outputs.written, raw.rng)
             results, has_copies = outputs.finish(), bool(outputs.copies)
         if raw.key:
-            fast_path.remember(self, raw, on_arrays, plan, has_copies=has_copies)
+            fast_path.remember(self, raw, on_arrays, plan, settings, has_copies=has_copies)
         return results
 
 

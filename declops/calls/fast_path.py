@@ -21,7 +21,7 @@ from declops.base.rng import draw_keys
 from declops.calls.call import Call, RawCall
 from declops.calls.dispatch import ambient
 from declops.calls.outputs import as_sequence, requested_outputs
-from declops.calls.plans import as_operand, settings_of
+from declops.calls.plans import as_operand
 from declops.native import glue
 from declops.planning.plan import Plan
 from declops.planning.recording import MAX_KEYED_BYTES
@@ -78,11 +78,18 @@ class _Leaves:
         return [None if k is None else self.values[k] for k in numbers]
 
 
-def remember(op: object, raw: RawCall, call: Call, plan: Plan, *, has_copies: bool) -> None:
+def remember(
+    op: object,
+    raw: RawCall,
+    call: Call,
+    plan: Plan,
+    settings: Mapping[str, Array],
+    *,
+    has_copies: bool,
+) -> None:
     """Note a call that ran on arrays, and that `has_copies` to make into its outputs."""
     assert raw.key
     leaves = _Leaves(call.descriptor, raw, len(plan.outputs))
-    settings = settings_of(call, raw.named)
     values, targets = leaves.at(leaves.inputs), leaves.at(leaves.outputs)
     decisive = _decisive_leaves(leaves, call.descriptor, plan, settings)
     read = list(map(np.asarray, leaves.at(decisive)))

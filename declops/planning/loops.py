@@ -34,6 +34,7 @@ def apply_formula(
     if not shape:
         shape, strides = (1,), [(1,)] * len(views)
     itemsizes = [view.dtype.itemsize for view in views]
+    is_copy = formula == "copy" and not shifts
     fields = {
         "result": result,
         "operands": operands,
@@ -48,9 +49,9 @@ def apply_formula(
         "formula": symbol.address,
         "cost": cost,
         "shifts": shifts,
-        "is_copy": formula == "copy" and not shifts,
+        "is_copy": is_copy,
     }
-    replaceable, is_copy = ((), False) if shifts else (operands, formula == "copy")
+    replaceable = () if shifts else operands
     record("elementwise", dtypes.UINT8, fields, replaceable=replaceable, is_copy=is_copy)
 
 

@@ -41,18 +41,22 @@ def test_a_write_just_past_a_result(python, length):
     assert "WRITE of size" in python(PLANNER + program, check=False).stderr
 
 
+POISONED = "use-after-poison"
+ANY_REPORT = "ERROR: AddressSanitizer"  # for overruns that reach past the guard
+
+
 @pytest.mark.parametrize(
-    ("kernel", "call"),
+    ("kernel", "call", "report"),
     [
-        ("gemm", "ops.matmul(x, x)"),
-        ("fused", "declops.compile(lambda x: np.tanh(x * 2).sum(0))(x)"),
-        ("sort", "ops.sort(x)"),
-        ("select_by_rank", "ops.nth_element(x, 5)"),
-        ("attention", "ops.attention(*[x[None, None]] * 3)"),
-        ("dense_by_tiles", "ops.quantized_matmul(x, *ops.quantize(x))"),
+        ("gemm", "ops.matmul(x, x)", POISONED),
+        ("fused", "declops.compile(lambda x: np.tanh(x * 2).sum(0))(x)", ANY_REPORT),
+        ("sort", "ops.sort(x)", POISONED),
+        ("select_by_rank", "ops.nth_element(x, 5)", POISONED),
+        ("attention", "ops.attention(*[x[None, None]] * 3)", ANY_REPORT),
+        ("dense_by_tiles", "ops.quantized_matmul(x, *ops.quantize(x))", ANY_REPORT),
     ],
 )
-def test_too_little_scratch(python, kernel, call):
+def test_too_little_scratch(python, kernel, call, report):
     program = f"""
     from declops.planning import kernels
     import attrs
@@ -64,7 +68,7 @@ def test_too_little_scratch(python, kernel, call):
     x = np.ones((200, 200), "float32")
     {call}
     """
-    assert "ERROR: AddressSanitizer" in python(program, check=False).stderr
+    assert report in python(program, check=False).stderr
 
 
 def test_a_write_in_a_graph_at_a_position_that_is_not_checked(python):

@@ -5,39 +5,35 @@
 
 // factor * exp(x) for x <= 0, also where the product is a normal number and exp(x) is not.
 INLINE Vec decayed(Vec factor, Pair x) {
-    ExpParts parts = exp_parts(x.high);
-    Vec fraction = parts.fraction + mul_add(x.low, parts.fraction, x.low);
+    Vec rounded = mul_add(x.high, splat(LOG2_E), splat(ROUNDER)), n = rounded - ROUNDER;
+    Vec r = mul_add(n, splat(-LN2_HIGH), x.high) + mul_add(n, splat(-LN2_LOW), x.low);
+    ExpParts parts = reduced_exp_parts(rounded, r);
     // The factors here are below e^8, so the product vanishes a little later than exp(x) does.
-    return scaled_down(mul_add(factor, fraction, factor), parts, x.high, EXP_UNDERFLOW - 2);
+    return scaled_down(mul_add(factor, parts.fraction, factor), parts, x.high, EXP_UNDERFLOW - 2);
 }
 
-// The normal distribution. Its tail beyond `size` is
-//     exp(-size^2 / 2) * tail_shape(size / (size + TAIL_PIVOT)) / (size + TAIL_PIVOT).
+// The normal distribution. Its tail beyond `size` is exp(-size^2 / 2) / tail_divisor(size).
 
-#define TAIL_PIVOT BY_PRECISION(3.0f, 4.0)
 #define TAIL_END BY_PRECISION(15.0f, 40.0)  // from here on it underflows
 #define PEAK_DENSITY ((T)0.3989422804014327)
 
-INLINE Vec tail_shape(Vec ratio) {
-    Vec t = ratio - (T)0.5;
-#if IS_DOUBLE  // error 2^-55
-    return POLYNOMIAL(t, 0.7552851304157515, -1.2157932839437842, 1.5485496029688788,
-                      -1.4921748636773093, 0.9663451982504621, -0.24128604692774072,
-                      -0.22270031112744804, 0.20874476212898266, 0.0341361270303225,
-                      -0.11832059435605609, -0.0019536195851785824, 0.07197615296479154,
-                      0.0029283840110189106, -0.04849768631188382, -0.01024268597187556,
-                      0.03349199531253928, 0.017308721155804806, -0.02056384683142045,
-                      -0.0202471734429417, 0.008534560143977266, 0.015394702309764707,
-                      -0.000843161088761406, -0.005140393099404867);
+// It starts at 2, and its slope rises to sqrt(2 pi). Only what the slope still lacks is fitted,
+// which is so small a part that its rounding hardly shows.
+INLINE Vec tail_divisor(Vec size) {
+#if IS_DOUBLE  // error 2^-58
+    Vec above = POLYNOMIAL(size, 0.9108591530252694, 1.2529741847558227, 0.8563035628877095,
+                           0.373726893142473, 0.113685513085073, 0.02488737187589498,
+                           0.003918488309132887, 0.00042909692445885, 2.985941851721315e-05,
+                           1.0197464917229478e-06);
+    Vec below = POLYNOMIAL(size, 1, 1.675575992645943, 1.3901043580226027, 0.7385933682740018,
+                           0.27584731293528464, 0.07534573851405985, 0.015226269729914027,
+                           0.002251318030283285, 0.000234060984982493, 1.5568740605348872e-05,
+                           5.098732458639818e-07);
 #else  // error 2^-25
-    return POLYNOMIAL(t, 0.7290837f, -1.0186644f, 0.9200705f, -0.37806413f, -0.16738433f,
-                      0.22197928f, 0.064865015f, -0.12124374f, -0.051045496f, 0.027908191f);
+    Vec above = POLYNOMIAL(size, 0.9108576f, 0.5598623f, 0.15776944f, 0.019394057f);
+    Vec below = POLYNOMIAL(size, 1, 0.91461295f, 0.3950133f, 0.090985745f, 0.009698197f);
 #endif
-}
-
-// The tail without its exponential.
-INLINE Vec scaled_tail(Vec size) {
-    return tail_shape(size / (size + TAIL_PIVOT)) / (size + TAIL_PIVOT);
+    return mul_add(size, (T)2.5066282746310007 - above / below, splat(2));
 }
 
 INLINE Vec tail_size(Vec x) { return at_most(absolute(x), splat(TAIL_END)); }
@@ -60,47 +56,33 @@ INLINE Vec erf_excess(Vec z) {
 
 FORMULA(erf, x) {
     Vec size = tail_size(x * (T)1.4142135623730951), z = x * x;
-    Vec outer = mul_add(-2 * scaled_tail(size), exp_of_negative(-z), splat(1));
+    Vec outer = mul_add(-2 / tail_divisor(size), exp_of_negative(-z), splat(1));
     return choose(z <= 1, mul_add(x, erf_excess(z), x), with_sign_of(x, outer));
 }
 
-// Up to here the tail is more accurate as a half less the middle.
-#define TAIL_START ((T)0.75)
-INLINE Vec half_less_middle(Vec size) {
-    Vec scaled = size * (T)0.35355339059327376;
-    return mul_add(-scaled, erf_excess(size * (T)0.5 * size), (T)0.5 - scaled);
-}
-
 FORMULA(ndtr, x) {
-    Vec size = tail_size(x);
-    Vec tail = choose(size < TAIL_START, half_less_middle(size),
-                      times_bell(scaled_tail(size), size));
+    Vec size = tail_size(x), tail = times_bell(1 / tail_divisor(size), size);
     return choose(x < 0, tail, 1 - tail);
 }
 
 // Not by way of ndtr, whose exponential would magnify the rounding of x sqrt(2).
 FORMULA(erfc, x) {
     Vec size = at_most(absolute(x), splat(TAIL_END * (T)0.7));
-    Vec factor = 2 * scaled_tail(size * (T)1.4142135623730951);
-    Vec tail = choose(size < (T)0.5, mul_add(-size, erf_excess(size * size), 1 - size),
-                      decayed(factor, exact_product(-size, size)));
+    Vec factor = 2 / tail_divisor(size * (T)1.4142135623730951);
+    Vec tail = decayed(factor, exact_product(-size, size));
     return choose(x < 0, 2 - tail, tail);
 }
 
 // From here up the tail takes no digit from x, and would only be slow to underflow.
 #define GELU_IS_LINEAR 10
 FORMULA(gelu, x) {
-    Vec size = tail_size(at_most(x, splat(GELU_IS_LINEAR))), ratio = size / (size + TAIL_PIVOT);
-    Vec lost = choose(size < TAIL_START, size * half_less_middle(size),
-                      times_bell(ratio * tail_shape(ratio), size));
-    return at_least(x, splat((T)-0.0)) - lost;
+    Vec size = tail_size(at_most(x, splat(GELU_IS_LINEAR)));
+    return at_least(x, splat((T)-0.0)) - times_bell(size / tail_divisor(size), size);
 }
 
 FORMULA(gelu_bp, x, grad) {
     Vec size = tail_size(x);
-    Mask inner = size < TAIL_START;
-    Vec factor = mul_add(size, splat(-PEAK_DENSITY), zero_unless(~inner, scaled_tail(size)));
-    Vec below = times_bell(factor, size) + zero_unless(inner, half_less_middle(size));
+    Vec below = times_bell(mul_add(size, splat(-PEAK_DENSITY), 1 / tail_divisor(size)), size);
     return grad * choose(x < 0, below, 1 - below);
 }
 

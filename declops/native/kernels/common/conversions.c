@@ -13,8 +13,20 @@
         return too_high ? highest : fitted;                                                      \
     }
 #define TO_INTEGER(Target, lowest, highest) SATURATING(to_##Target, Target, lowest, highest)
-TO_INTEGER(i8, INT8_MIN, INT8_MAX)
-TO_INTEGER(i16, INT16_MIN, INT16_MAX)
+// Where T holds both bounds, clamping will do.
+#define TO_NARROW(Target, lowest, highest)                                                       \
+    ROW(to_##Target, x) {                                                                        \
+        EACH_GROUP(Target, VECTOR_BYTES / sizeof(Target), x) {                                   \
+            _Alignas(Vec) T fitted[GROUP];                                                       \
+            UNROLL for (int k = 0; k < GROUP; k += LANES) {                                      \
+                Vec x = load(from0 + k);                                                         \
+                store(fitted + k, clamp(zero_unless(x == x, x), splat(lowest), splat(highest))); \
+            }                                                                                    \
+            VECTORISED for (int i = 0; i < GROUP; i++) to[i] = (Target)(i32)fitted[i];           \
+        }                                                                                        \
+    }
+TO_NARROW(i8, INT8_MIN, INT8_MAX)
+TO_NARROW(i16, INT16_MIN, INT16_MAX)
 TO_INTEGER(i32, INT32_MIN, INT32_MAX)
 #if VECTOR_BYTES == 32  // which converts whole vectors only to i32
 SATURATING(any_to_i64, i64, INT64_MIN, INT64_MAX)
@@ -32,9 +44,10 @@ TO_INTEGER(i64, INT64_MIN, INT64_MAX)
 // An integer keeps its low bits, so the unsigned targets serve the signed ones too.
 #define TO_INTEGER(Target, lowest, highest)                                                      \
     SCALAR_FORMULA(Target, to_##Target, x) { return (Target)x; }
+#define TO_NARROW TO_INTEGER
 #endif
-TO_INTEGER(u8, 0, UINT8_MAX)
-TO_INTEGER(u16, 0, UINT16_MAX)
+TO_NARROW(u8, 0, UINT8_MAX)
+TO_NARROW(u16, 0, UINT16_MAX)
 TO_INTEGER(u32, 0, UINT32_MAX)
 TO_INTEGER(u64, 0, UINT64_MAX)
 

@@ -60,6 +60,14 @@ foreach(target all ${all_isas})
   separate_arguments(flags_${target})
 endforeach()
 
+# Assemblers have known it since binutils 2.36, which some systems with GCC 11 lack.
+include(CheckCSourceCompiles)
+check_c_source_compiles("int main(void) { __asm__(\"{vex} vpdpbusd %ymm0, %ymm0, %ymm0\"); }"
+                        assembles_avx_vnni)
+if(assembles_avx_vnni)
+  list(APPEND flags_avx2 -DDECLOPS_AVX_VNNI)
+endif()
+
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_INSTALL_RPATH "$<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>")

@@ -47,6 +47,7 @@ def _choose_isa() -> str:
 
 
 isa = _choose_isa()
+has_vnni = bool(lib.declops_cpu_supports(f"{isa}+vnni".encode()))
 try:
     _kernels = ctypes.CDLL(str(_library_path(isa)))
 except OSError as error:

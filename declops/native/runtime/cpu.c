@@ -19,6 +19,16 @@ static bool has_avx(unsigned state, unsigned extensions) {
     __asm__ volatile("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
     return has_all(a, state) && __get_cpuid_count(7, 0, &a, &b, &c, &d) && has_all(b, extensions);
 }
+
+// The dot products of four bytes, on whole registers of AVX-512 or on those of AVX.
+enum { AVX512_VNNI = 1 << 11, AVX_VNNI = 1 << 4 };
+
+static bool has_vnni(bool is_wide) {
+    unsigned a, b, c, d;
+    if (!__get_cpuid_count(7, 0, &a, &b, &c, &d)) return false;
+    if (is_wide) return c & AVX512_VNNI;
+    return a >= 1 && __get_cpuid_count(7, 1, &a, &b, &c, &d) && a & AVX_VNNI;
+}
 #endif
 
 int declops_cpu_supports(const char *isa) {
@@ -26,6 +36,8 @@ int declops_cpu_supports(const char *isa) {
     const unsigned avx512 = bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL;
     if (!strcmp(isa, "avx2")) return has_avx(AVX_STATE, bit_AVX2);
     if (!strcmp(isa, "avx512")) return has_avx(AVX512_STATE, bit_AVX2 | avx512);
+    if (!strcmp(isa, "avx2+vnni")) return has_vnni(false);
+    if (!strcmp(isa, "avx512+vnni")) return has_vnni(true);
 #elif defined(__aarch64__)
     if (!strcmp(isa, "neon")) return true;
 #endif

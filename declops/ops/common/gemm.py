@@ -27,10 +27,13 @@ _BLOCK_BYTES = native.L2_BYTES // 2  # of B
 # The depth of a block decides the order of a sum, so it goes by a modest core and not by this one.
 _NEAR_BYTES = 32 << 10
 _STREAMED_BYTES = 1 << 20  # a larger B comes from beyond the second cache
+# Fewer rows of A have too little arithmetic to hide the reading of B, and more have no need to.
+_LOOKAHEAD_ROWS = range(13, 257)
 _PACKED_ROWS = 48  # of A: whole tiles, and whole cache lines of a transposed matrix
 
 
 _KERNEL = native.constants("gemm")
+HAS_QUADS = bool(native.constants("panels", "i32").MAY_HOLD_QUADS) and native.has_vnni
 
 
 class Method(enum.IntEnum):
@@ -51,12 +54,15 @@ class Blocking(NamedTuple):
     depth: int
     width: int = 0
     packed_rows: int = 0
+    looks_ahead: bool = False
+    holds_quads: bool = False
 
     def scratch_bytes(self, dtype: DType) -> int:
         if self.method in (Method.SMALL, Method.DOTS, Method.LONG_DOTS):
             return 0
         panel = panel_width(dtype)
-        columns = {Method.PACKING: self.width, Method.IN_PLACE: panel}.get(self.method, 0)
+        packed = self.width * (2 if self.looks_ahead else 1)
+        columns = {Method.PACKING: packed, Method.IN_PLACE: panel}.get(self.method, 0)
         return ((self.depth + 1) * (self.packed_rows + columns) + panel) * dtype.itemsize
 
 
@@ -72,14 +78,20 @@ def packed_blocking(a: Tensor, b: Tensor, method: Method = Method.PREPACKED) -> 
     # A tile takes a cache line for each k of a transposed A, and a large stride makes them collide.
     span = abs(a.strides[-1]) * min(k, 512) * itemsize
     packs_a = span > 2 * _NEAR_BYTES and n > 4 * lanes_of(b.dtype) and m > 1
+    is_read_by_rows = method is Method.PACKING and _has_rows(b)
+    is_distant = k * n * itemsize > 2 * _STREAMED_BYTES
+    looks_ahead = (
+        is_distant and m in _LOOKAHEAD_ROWS and (is_read_by_rows or method is Method.PREPACKED)
+    )
     # Deep blocks spare passes over C. Wide ones spare packing A, and read B in longer runs, which
     # is what counts when there is little to multiply it by.
-    reads_dominate = method is Method.PACKING and m <= 24 and _has_rows(b)
     # A constant is packed alike for every A, so that one copy serves all.
-    depth_bytes = 1024 if packs_a and not b.is_constant else 2048
+    depth_bytes = 1024 if (packs_a or looks_ahead) and method is Method.PACKING else 2048
+    reads_dominate = is_read_by_rows and m <= 24 and not looks_ahead
     depth = even_block(k, 64 if reads_dominate else depth_bytes // itemsize, 8)
-    width = even_block(n, min(_BLOCK_BYTES // (depth * itemsize), 1024), panel)
-    return Blocking(method, depth, width, _PACKED_ROWS * packs_a)
+    block_bytes = _BLOCK_BYTES // 2 if looks_ahead else _BLOCK_BYTES
+    width = even_block(n, min(block_bytes // (depth * itemsize), 1024), panel)
+    return Blocking(method, depth, width, _PACKED_ROWS * packs_a, looks_ahead)
 
 
 def blocking_in_place(a: Tensor, b: Tensor) -> Blocking | None:
@@ -135,7 +147,9 @@ def _part_depth(a: Tensor, b: Tensor) -> int | None:
     return round_up(-(-k // (1 << parts.bit_length() - 1)), 64)
 
 
-def _launch(a: Tensor, b: Tensor, epilogue: Epilogue, depth: int | None = None) -> Tensor:
+def _launch(
+    a: Tensor, b: Tensor, epilogue: Epilogue, depth: int | None = None, *, holds_quads: bool = False
+) -> Tensor:
     """With `depth`, the result is [..., parts, m, n]: sums over that many values of k each."""
     *batch, m, k = a.shape
     n, dtype = b.shape[-1], a.dtype
@@ -143,7 +157,7 @@ def _launch(a: Tensor, b: Tensor, epilogue: Epilogue, depth: int | None = None) 
     blocking = blocking_in_place(a_part, b_part)
     is_one_constant = b.is_constant and not depth and not any(b.strides[:-2])
     if dtype == dtypes.INT32 or (is_one_constant and n >= lanes_of(dtype) and k * n >= 1024):
-        blocking = packed_blocking(a, b)
+        blocking = packed_blocking(a, b)._replace(holds_quads=holds_quads)
         source = pack(b[(0,) * len(batch)][None], blocking.depth)
     else:
         blocking, source = blocking or packed_blocking(a_part, b_part, Method.PACKING), b
@@ -173,6 +187,11 @@ def _launch(a: Tensor, b: Tensor, epilogue: Epilogue, depth: int | None = None) 
 def product_of_pairs(a: Tensor, b: Tensor) -> Tensor:
     """Of int32 matrices whose elements are each two int16, and so two terms of a sum."""
     return _launch(a, b, NO_EPILOGUE)
+
+
+def product_of_quads(a: Tensor, b: Tensor, bias: Tensor | None) -> Tensor:
+    """Likewise with four bytes in each, unsigned in `a` and signed in `b`. It needs `HAS_QUADS`."""
+    return _launch(a, b, Epilogue(bias), holds_quads=True)
 
 
 def _as_words(x: Tensor) -> Tensor:

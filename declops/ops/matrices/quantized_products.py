@@ -21,16 +21,17 @@ from typing import Annotated, Any
 import numpy as np
 
 from declops.base import dtypes
-from declops.base.dtypes import FLOAT32, INT8, INT16, INT32, UINT8, UINT16
+from declops.base.dtypes import FLOAT32, INT8, INT32, UINT8, UINT16
 from declops.base.errors import Status, require
 from declops.base.layouts import broadcasts_to
 from declops.declaration import declare
 from declops.ops.common.checks import check_min_rank, check_rank, check_shape
-from declops.ops.common.gemm import product_of_pairs, with_epilogue
-from declops.ops.common.weights import MAX_ROWS, MIN_BLOCK, Weights, times_transposed
+from declops.ops.common.gemm import with_epilogue
+from declops.ops.common.weights import MIN_BLOCK, Weights, times_transposed
+from declops.ops.matrices._bytes import Codes, product_of_codes
 from declops.ops.matrices.products import matmul, multiply_matrices
 from declops.ops.movement.joining import concat
-from declops.planning import Fault, Tensor, elementwise, empty, full, launch
+from declops.planning import Fault, Tensor, empty, launch
 from declops.planning.epilogue import NO_EPILOGUE, Epilogue
 from declops.planning.formats import FORMATS, float_format
 from declops.schema.annotations import Range, Raw
@@ -164,34 +165,18 @@ def quantized_matmul(
     return with_epilogue(multiply, epilogue.with_bias(None, shape, -1), shape, FLOAT32)
 
 
-def _centred(name: str, x: Tensor, zero: Tensor | None, axis: int) -> Tensor:
-    """As int16, less a zero point that is the same all along the axis of the sum."""
+def _check_bytes(name: str, x: Tensor, zero: Tensor | None, axis: int) -> None:
+    """The zero point is the same all along the axis of the sum."""
     message = f"{name} holds {x.dtype}, but must hold int8 or uint8"
     require(x.dtype in (INT8, UINT8), Status.BAD_INPUT, message)
     check_min_rank(x, 1, name)
     if zero is None:
-        return x.astype(INT16)
+        return
     message = f"{name}_zero holds {zero.dtype}, but must hold {x.dtype}, as {name} does"
     require(zero.dtype == x.dtype, Status.BAD_INPUT, message)
     shape = tuple(1 if k == max(x.ndim + axis, 0) else n for k, n in enumerate(x.shape))
     message = f"{name}_zero has shape {zero.shape}, but must broadcast to {shape}"
     require(broadcasts_to(zero.shape, shape), Status.BAD_SHAPE, message)
-    return x.astype(INT16) - zero.astype(INT16)
-
-
-def _in_pairs(x: Tensor) -> Tensor:
-    """Contiguous rows of an even length."""
-    rows, k = x.shape
-    if k % 2 == 0:
-        return x.contiguous()
-    padded = full([rows, k + 1], 0, x.dtype)
-    padded[:, :k].assign(x)
-    return padded
-
-
-def _as_words(pairs: Tensor) -> Tensor:
-    rows, count = len(pairs), pairs.shape[1] // 2
-    return Tensor(pairs.buffer, INT32, (rows, count), (count, 1))
 
 
 @declare()
@@ -207,17 +192,9 @@ def matmul_integer(x: Raw, y: Raw, x_zero: Raw | None = None, y_zero: Raw | None
     >>> ops.matmul_integer(np.uint8([[255, 255]]), np.int8([[127], [127]]))
     array([[64770]], dtype=int32)
     """
-    a, b = _centred("x", x, x_zero, -1), _centred("y", y, y_zero, -2)
+    _check_bytes("x", x, x_zero, -1)
+    _check_bytes("y", y, y_zero, -2)
+    a, b = Codes(x, x_zero), Codes(y, y_zero)
     if y.ndim != 2 or not (x.size and y.size) or x.shape[-1] != len(y):
-        return multiply_matrices(a.astype(INT32), b.astype(INT32))
-    rows, shape = _in_pairs(a.reshape(-1, len(y))), (*x.shape[:-1], y.shape[1])
-    if len(rows) > MAX_ROWS:
-        return product_of_pairs(_as_words(rows), _as_words(_in_pairs(b.T)).T).reshape(shape)
-    lines = y.T.reinterpret(INT8)
-    shift = full([], 0, INT32) if y_zero is None else y_zero.astype(INT32).ravel()
-    if y.dtype == UINT8:  # the kernels read signed bytes
-        lines, shift = elementwise("add", lines, -128), shift - 128
-    z = times_transposed(_as_words(rows), Weights(_in_pairs(lines), FORMATS.INT8))
-    if y_zero is not None or y.dtype == UINT8:
-        z = z - rows.sum(1, keepdims=True).astype(INT32) * shift
-    return z.reshape(shape)
+        return multiply_matrices(a.centred(INT32), b.centred(INT32))
+    return product_of_codes(a, b)

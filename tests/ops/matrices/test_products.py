@@ -105,3 +105,13 @@ def test_nan_survives_zeros_and_the_rectifier(size):
 def test_refusals(name, shapes, i_args, message):
     with pytest.raises(OpError, match=message):
         declops.execute(name, [np.ones(shape) for shape in shapes], [], i_args)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int64"])
+@pytest.mark.parametrize(("m", "k", "n"), [(13, 1100, 515), (20, 7, 80_001), (50, 30_001, 19)])
+def test_a_large_factor_is_packed_while_it_is_multiplied(dtype, m, k, n):
+    rng = np.random.default_rng(0)
+    x, y = rng.integers(-3, 4, (m, k)).astype(dtype), rng.integers(-3, 4, (k, n)).astype(dtype)
+    y.flags.writeable = False
+    for z in ops.matmul(x, y), declops.compile(lambda x: x @ y)(x):
+        assert (z == np.float64(x) @ np.float64(y)).all()

@@ -203,3 +203,19 @@ def test_products_of_bytes_do_not_saturate(m, types):
     for a, b in itertools.product((first.min, first.max), (second.min, second.max)):
         z = ops.matmul_integer(np.full((m, 1001), a, types[0]), np.full((1001, 7), b, types[1]))
         assert_array_equal(z, np.full((m, 7), 1001 * a * b, "int32"), strict=True)
+
+
+@pytest.mark.parametrize("types", [*itertools.product(["int8", "uint8"], repeat=2)], ids=str)
+@pytest.mark.parametrize(("m", "k", "n"), [(1, 3, 1), (5, 64, 70), (15, 2103, 1031), (260, 9, 33)])
+def test_zero_points_are_taken_off_exactly(types, m, k, n):
+    rng = np.random.default_rng(0)
+    x, x_zero = np.split(rng.integers(0, 256, (m, k + 1)).astype(types[0]), [k], 1)
+    y, y_zero = np.split(read_only(rng.integers(0, 256, (k + 1, n)).astype(types[1])), [k])
+    compiled = declops.compile(lambda x, *zeros: ops.matmul_integer(x, y, *zeros))
+    for zeros in (x_zero, y_zero), (x_zero[0, 0], None), (None, y_zero[0, 0]):
+        a, b = (
+            np.float64(each) - (0 if z is None else z)
+            for each, z in zip((x, y), zeros, strict=True)
+        )
+        for z in ops.matmul_integer(x, y, *zeros), compiled(x, *zeros):
+            assert_array_equal(z, np.int32(a @ b), strict=True)

@@ -70,7 +70,7 @@ INLINE void multiply_tiles(TileShape shape, const Gathered *product, i64 row, i6
 
 #define DEFINE_TILES(rows, vectors)                                                              \
     static void tiles_##rows##x##vectors(const Gathered *p, i64 row, i64 end, Fetch *fetch) {    \
-        multiply_tiles((TileShape){rows, vectors}, p, row, end, fetch);                          \
+        multiply_tiles((TileShape){rows, vectors, false}, p, row, end, fetch);                   \
     }
 #define NAME_TILES(rows, vectors) tiles_##rows##x##vectors,
 EACH_TILE_SHAPE(DEFINE_TILES)

@@ -23,7 +23,7 @@ INLINE void subtract_tile(TileShape shape, Block c, Matrix a, const T *panel, i6
 #define TILE_FUNCTION(rows, vectors)                                                             \
     static void tile_##rows##_##vectors(Block c, const Matrix *a, const T *panel, i64 depth,     \
                                         i64 columns) {                                           \
-        subtract_tile((TileShape){rows, vectors}, c, *a, panel, depth, columns);                 \
+        subtract_tile((TileShape){rows, vectors, false}, c, *a, panel, depth, columns);          \
     }
 #define TILE_NAME(rows, vectors) tile_##rows##_##vectors,
 EACH_TILE_SHAPE(TILE_FUNCTION)

@@ -1,5 +1,5 @@
 // The kernel behind matmul: a batch of products, cut into pieces for the threads.
-// For i32, which holds pairs of i16, the method must be PREPACKED.
+// For i32, which holds pairs or quads, the method must be PREPACKED.
 // Types: floats i32 u32 u64
 #include "gemm.h"
 

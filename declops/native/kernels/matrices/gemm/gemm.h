@@ -20,6 +20,8 @@ typedef struct {
     i64 method;
     i64 depth, width;  // of the block of B that is worked on at a time
     i64 packed_rows;   // how many rows of A to pack at a time, or 0 to read A in place
+    i64 looks_ahead;   // whether each block is read while the one before it is multiplied
+    i64 holds_quads;   // as in TileShape
 } Blocking;
 
 // c = epilogue(a @ b), for a [m, k] and b [k, n], with k > 0. A PREPACKED `b` has its padded
@@ -46,6 +48,7 @@ typedef struct {
     i64 c_stride;
     bool accumulates;
     Epilogue epilogue;
+    bool holds_quads;
 } Strip;
 
 INLINE Matrix matrix_from(Matrix x, i64 row, i64 column) {

@@ -32,6 +32,7 @@
 // Any shape of at most TILE_SUMS vectors in all.
 typedef struct {
     int rows, vectors;
+    bool holds_quads;
 } TileShape;
 
 typedef struct {
@@ -63,7 +64,24 @@ INLINE Vec add_product(Vec sums, Vec a, Vec b) {
 #endif
 }
 
-// The same in AVX2's assembly, with the factor in %2.
+// With VNNI an i32 may instead hold a quad of bytes, which are unsigned in A and signed in B. The
+// planner asks the processor, so the compiler is not told of it.
+#if HOLDS_PAIRS && VECTOR_BYTES == 64
+#define ADD_QUADS "vpdpbusd %2, %1, %0"
+#elif HOLDS_PAIRS && VECTOR_BYTES == 32 && defined(DECLOPS_AVX_VNNI)
+#define ADD_QUADS "%{vex%} vpdpbusd %2, %1, %0"
+#endif
+#ifdef ADD_QUADS
+#define MAY_HOLD_QUADS 1
+INLINE Vec add_quads(Vec sums, Vec a, Vec b) {
+    __asm__(ADD_QUADS : "+v"(sums) : "v"(a), "v"(b));
+    return sums;
+}
+#else
+#define MAY_HOLD_QUADS 0
+#endif
+
+// `add_product` in AVX2's assembly, with the factor in %2.
 #if HOLDS_PAIRS
 #define ADD_PRODUCT(sums, b) "vpmaddwd " b ", %2, %%ymm12; vpaddd %%ymm12, " sums ", " sums ";"
 #define SPARE_REGISTER "ymm12"
@@ -77,6 +95,12 @@ INLINE Vec add_product(Vec sums, Vec a, Vec b) {
 
 // sums[v] += factor * row[v], for each vector in a row of a tile.
 INLINE void add_to_row(Vec *sums, TileShape shape, Vec factor, const Vec *row) {
+#if MAY_HOLD_QUADS
+    if (shape.holds_quads) {
+        UNROLL for (int v = 0; v < shape.vectors; v++) sums[v] = add_quads(sums[v], factor, row[v]);
+        return;
+    }
+#endif
 #if IS_SIGNED && VECTOR_BYTES == 32
     // A tall tile takes nearly all of AVX2's registers. Unless the other three are pinned, GCC
     // moves and spills the sums in any loop that is unrolled.

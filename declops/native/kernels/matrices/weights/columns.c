@@ -79,7 +79,7 @@ static void multiply_items(const Job *job, i64 item, i64 end) {
             i64 depth = min(DEPTH, in->k - k);
             WITH_FLOAT_FORMAT(in->format, pack_block, panels, in, k, depth, column, y.n);
             Strip top = {{in->x + row * in->k + k, in->k, 1}, panels, depth, y.n, y.c, y.c_stride,
-                         k > 0, epilogue_after(&y, k + depth)};
+                         k > 0, .epilogue = epilogue_after(&y, k + depth)};
             TYPED(multiply_strips)(&top, y.m);
         }
     }

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Annotated, Any, Literal
 
 from declops import ops
-from declops.base.dtypes import INT64
+from declops.base.dtypes import INT8, INT64, UINT8
 from declops.declaration import declare
 from declops.ops.common.checks import check_rank
 from declops.ops.common.slices import slices_over
@@ -18,22 +18,27 @@ from declops.planning import Tensor, empty, launch
 from declops.schema import splitting
 from declops.schema.annotations import I_ARG, BArg, IArg, Promoted
 
+_MIN_COUNTED = 128  # a shorter row of bytes does not pay for going through all their values
+
 
 def _sort(x: Tensor, axis: int, descending: bool, *, gives_indices: bool) -> Tensor:
-    rows, keys = slices_over(x, [axis], as_rows=True), selectable(x)
+    rows = slices_over(x, [axis], as_rows=True)
+    is_counted = x.dtype.itemsize == 1 and rows.length >= _MIN_COUNTED
+    keys = x if is_counted else selectable(x)
     y = rows.empty(INT64 if gives_indices else keys.dtype)
-    launch(
-        "sort",
-        keys.dtype,
-        x=rows.collapse(keys),
-        values=None if gives_indices else y,
-        indices=y if gives_indices else None,
-        rows=rows.outer,
-        length=rows.length,
-        descending=descending,
-        scratch_bytes=4 * room_for(rows.length),
-        scratch_users=rows.outer,
-    )
+    fields: dict[str, Any] = {
+        "x": rows.collapse(keys),
+        "values": None if gives_indices else y,
+        "indices": y if gives_indices else None,
+        "rows": rows.outer,
+        "length": rows.length,
+    }
+    if is_counted:
+        flip = (0x80 if x.dtype == INT8 else 0) ^ (0xFF if descending else 0)
+        launch("sort_bytes", UINT8, flip=flip, **fields)
+    else:
+        fields |= {"scratch_bytes": 4 * room_for(rows.length), "scratch_users": rows.outer}
+        launch("sort", keys.dtype, descending=descending, **fields)
     return rows.restore(y)
 
 

@@ -1,6 +1,7 @@
 """Reading a number, however it was passed. A failure is a TypeError or a ValueError."""
 
 import numbers
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -26,3 +27,8 @@ def integer(value: Any) -> int:
     if number != int(number) or not -(1 << 63) <= number < 1 << 63:
         raise ValueError
     return int(number)
+
+
+def are_int64(values: Sequence[Any]) -> bool:
+    """Whether `integer` would leave them all as they are. A long list is spared a call for each."""
+    return set(map(type, values)) == {int} and -(1 << 63) <= min(values) <= max(values) < 1 << 63

@@ -228,7 +228,7 @@ def _reduction(link: Link) -> Iterator[int | float]:
     """The struct of that name in fused.c."""
     launch = link.step.launch
     yield from (launch.address, link.operands[0].itemsize, link.result.itemsize)
-    for name in "reducer", "plane", "piece", "width", "part_stride", "divisor":
+    for name in "reducer", "plane", "piece", "width", "part_stride", "format", "divisor":
         yield launch.fields[name]
 
 
@@ -266,15 +266,17 @@ class _Code:
         slots = {x: k for k, x in enumerate(in_memory)}
         self.slot_count = first_register = len(slots)
         self.instructions: list[Instruction] = []
-        lies_in, free = {x: slots[x] for x in self.loads}, list[int]()
+        lies_in = {x: slots[x] for x in self.loads}
+        # A register keeps to one width, or a result would overwrite operands that are yet to come.
+        free = collections.defaultdict[int, list[int]](list)
         for k, (formula, result, operands) in enumerate(formulas):
             sources = [lies_in[x] for x in operands]
             in_registers = [x for x in dict.fromkeys(operands) if lies_in[x] >= first_register]
-            dying = [x for x in in_registers if last_uses[x] == k]
-            # A formula may overwrite an operand only with elements of the same width.
-            free += [lies_in[x] for x in dying if x.itemsize == result.itemsize]
-            first, *others = [slots[home] for home in homes[result]] or [self._register(free)]
-            free += [lies_in[x] for x in dying if x.itemsize != result.itemsize]
+            for x in in_registers:
+                if last_uses[x] == k:
+                    free[x.itemsize].append(lies_in[x])
+            own = [slots[home] for home in homes[result]]
+            first, *others = own or [self._register(free[result.itemsize])]
             lies_in[result] = first
             self.instructions.append(Instruction(formula, first, sources))
             copy = _copy_formula(result.itemsize)

@@ -19,6 +19,15 @@ _ACTIONS = {
     "negative": ("NEGATE",),
     "abs": ("ABS",),
     "sqrt": ("SQRT",),
+    "maximum": ("MAXIMUM",),
+    "minimum": ("MINIMUM",),
+    "rectify": ("RECTIFY",),
+    "rint": ("RINT",),
+    "floor": ("FLOOR",),
+    "ceil": ("CEIL",),
+    "trunc": ("TRUNC",),
+    "from_f16": ("LOAD_FLOAT16",),
+    "to_f16": ("STORE_FLOAT16",),
 }
 
 _Term: TypeAlias = tuple[str, int, int]  # an action on the accumulator, and two slots
@@ -32,7 +41,11 @@ class Instruction(NamedTuple):
 
 @functools.cache
 def _arithmetic() -> dict[int, tuple[str, DType]]:
-    pairs = itertools.product(_ACTIONS, (FLOAT32, FLOAT64))
+    pairs = [
+        (name, dtype)
+        for name, dtype in itertools.product(_ACTIONS, (FLOAT32, FLOAT64))
+        if not name.endswith("f16") or kernels.constants_for("expression", dtype).HAS_FLOAT16
+    ]
     return {kernels.find_symbol("formula", *pair).address: pair for pair in pairs}
 
 
@@ -61,7 +74,8 @@ def encoded(instructions: Sequence[Instruction], slots: Slots) -> Iterator[list[
         run = [(instructions[k], [j - k for j in readers[k]]) for k in places]
         terms = []
         for term in _terms(run, slots.scalars):
-            terms += [("PREFETCH", slot, slot) for slot in distant.intersection(term[1:])]
+            if not term[0].endswith("FLOAT16"):
+                terms += [("PREFETCH", slot, slot) for slot in distant.intersection(term[1:])]
             terms.append(term)
             distant.difference_update(term[1:])
         words = [n for action, *operands in terms for n in (codes[action], *operands)]
@@ -121,13 +135,17 @@ def _terms(
         feeds_next = readers == [1] and k + 1 < len(run)
         product = _product_term(instruction, run[k + 1][0], held, scalars) if feeds_next else None
         term, taken = (product, 2) if product else (_accumulator_term(instruction, held), 1)
-        if k and not (term and distances == [taken]):
+        if held >= 0 and not (term and distances == [taken]):
             yield "STORE", held, held
-        if not term:
-            first, last = instruction.operands[0], instruction.operands[-1]
+        name, first, last = _name_of(instruction), instruction.operands[0], instruction.operands[-1]
+        if not term and name != "from_f16":
             yield "LOAD", first, first
-            term = _ACTIONS[_name_of(instruction)][0], last, last
-        yield term
         k += taken
         (_, held, _), distances = run[k - 1]
-    yield "STORE", held, held
+        if name == "to_f16":  # whose result is in memory alone
+            yield "STORE_FLOAT16", held, held
+            held = -1
+        else:
+            yield term or (_ACTIONS[name][0], last, last)
+    if held >= 0:
+        yield "STORE", held, held

@@ -29,7 +29,7 @@ import numpy as np
 
 from declops.base import dtypes
 from declops.base.arrays import what_is_lost
-from declops.base.scalars import integer, real
+from declops.base.scalars import are_int64, integer, real
 from declops.planning import Tensor
 from declops.planning.epilogue import Epilogue
 from declops.schema.descriptor import Argument, InputKind, Operand
@@ -116,7 +116,7 @@ def several(read: Callable[[Any], Any], count: int | None = None) -> Callable[[A
             return (read(value),) * (count or 1)
         if count not in (None, len(value)):
             raise ValueError
-        return tuple(map(read, value))
+        return tuple(value) if read is integer and are_int64(value) else tuple(map(read, value))
 
     return convert
 

@@ -97,6 +97,21 @@ def test_no_bit_changes_in_chains_of_a_few_elements(seed, monkeypatch):
     assert_identical(declops.compile(lambda *xs: program(seed, *xs))(*inputs), expected)
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("width", [1, 1031])
+def test_roundings_and_bounds_in_a_chain_are_numpys(dtype, width):
+    def chain(x, y):
+        low = np.maximum(np.floor(x * y) + np.ceil(x), y) - np.trunc(x / y)
+        return low, np.minimum(np.rint(x - y), y) * x
+
+    rng = np.random.default_rng(0)
+    x, y = (9 * rng.normal(size=(67, n)).astype(dtype) for n in (1031, width))
+    x[0, :5] = np.nan, np.inf, -np.inf, 2.5, 6e4
+    for got, expected in zip(declops.compile(chain)(x, y), chain(x, y), strict=True):
+        assert_array_equal(got, expected, strict=True)
+
+
 def plan_of(function, *arrays):
     (stage,) = declops.compile(function).graph(*arrays)._executable.stages
     assert isinstance(stage.work, Segment)

@@ -19,6 +19,7 @@ from declops.base.dtypes import DType
 from declops.base.errors import Status, require
 from declops.base.layouts import Shape, broadcasts_to, resolve_axes
 from declops.planning import Tensor, elementwise, empty, full, launch
+from declops.planning.formats import as_stored, float_format
 
 _KERNEL = native.constants("reducers")
 
@@ -195,7 +196,8 @@ class _Runs:
         launch(
             "reduce",
             x.dtype,
-            x=x,
+            x=as_stored(x),
+            format=float_format(as_stored(x)),
             y=y,
             reducer=how,
             planes=prod(x.shape[:run]),

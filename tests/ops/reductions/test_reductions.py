@@ -2,6 +2,7 @@
 
 import math
 
+import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -147,6 +148,28 @@ def test_top_k_agrees_with_a_stable_sort_on_awkward_rows(k):
     x = f32([odd, np.arange(3000), -np.arange(3000), np.zeros(3000), rng.integers(-9, 9, 3000)])
     keys = np.nan_to_num(x.astype(float), nan=1e301, posinf=1e300, neginf=-1e300)
     assert_array_equal(ops.top_k(x, k=k)[1], np.argsort(-keys, kind="stable")[:, :k])
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "bool"])
+@pytest.mark.parametrize("shape", [(5, 130), (1, 70_001)])
+def test_bytes_are_sorted_stably(dtype, shape, threads):
+    threads(3)
+    x = np.random.default_rng(0).integers(-128, 128, shape).astype(dtype)
+    for descending, keys in (False, x), (True, -x.astype(int)):
+        order = np.argsort(keys, kind="stable")
+        assert_array_equal(ops.argsort(x, descending=descending), order)
+        expected = np.take_along_axis(x, order, 1)
+        assert_array_equal(ops.sort(x, descending=descending), expected, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["float16", ml_dtypes.bfloat16])
+@pytest.mark.parametrize("shape", [(3, 5), (300, 37), (21, 1031), (40_001, 3)])
+@pytest.mark.parametrize("axis", [None, 0, 1])
+def test_halves_are_reduced_as_they_are_stored(dtype, shape, axis):
+    x = np.random.default_rng(0).integers(-3, 4, (shape[0] + 1, shape[1])).astype(dtype)[1:]
+    for op, exact in (ops.reduce_sum, np.sum), (ops.reduce_max, np.max):
+        assert_array_equal(op(x, axis=axis), exact(np.float64(x), axis).astype(dtype))
+    assert_allclose(np.float64(ops.reduce_variance(x, axis=axis)), np.float64(x).var(axis), 2**-7)
 
 
 @pytest.mark.parametrize(

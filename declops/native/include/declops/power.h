@@ -44,12 +44,14 @@ INLINE Vec times_exp(Vec factor, Pair x) {
     return times_power_of_two(product, reduced_exp_parts(rounded, splat(0)));
 }
 
+// From this exponent on, every power but that of 1 is out of range.
+#define SATURATED 0x1p70f
+
 // y log(x) for x >= 0, as an argument of `times_exp`.
 INLINE Pair log_of_power(Vec x, Vec y) {
-    const Vec saturated = splat(0x1p70f);  // from here on every power but that of 1 is out of range
     Pair logarithm = pair_log(x);
     logarithm.high = with_limits_of_log(x, logarithm.high);
-    return pair_scale(logarithm, clamp(y, -saturated, saturated));
+    return pair_scale(logarithm, clamp(y, splat(-SATURATED), splat(SATURATED)));
 }
 
 // The commonest exponents need only one operation.
@@ -65,7 +67,7 @@ INLINE Vec simple_power(Vec x, Vec y) {
 // C's pow, within 1 ulp.
 INLINE Vec vpow(Vec x, Vec y) {
     Mask simple = is_simple_exponent(y);
-    Mask is_ordinary = (x > 0) & (x < HIGHEST) & (absolute(y) < 0x1p70f) & ~simple;
+    Mask is_ordinary = (x > 0) & (x < HIGHEST) & (absolute(y) < SATURATED) & ~simple;
     if (!any_lane(~is_ordinary)) return times_exp(splat(1), pair_scale(pair_log(x), y));
     if (!any_lane(~simple)) return simple_power(x, y);
     Vec result = times_exp(splat(1), log_of_power(absolute(x), y));

@@ -207,6 +207,7 @@ INLINE Vec absolute(Vec x) {
     } while (0)
 
 INLINE Vec plus(Vec a, Vec b) { return a + b; }
+INLINE Vec times(Vec a, Vec b) { return a * b; }
 INLINE Vec lane_sum(Vec x) {
     REDUCE_LANES(plus, x);
     return x;

@@ -47,28 +47,29 @@ INLINE Vec vsqrt(Vec x) {
 #endif
 }
 
-// The nearest whole number, halves to even.
-INLINE Vec vrint(Vec x) {
+// Whole numbers. The nearest takes halves to even.
+#if VECTOR_BYTES > 16
 #if VECTOR_BYTES == 64
-    return X86(roundscale)(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
-#elif VECTOR_BYTES == 32
-    return X86(round)(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+#define ROUNDED(x, way) X86(roundscale)(x, _MM_FROUND_TO_##way | _MM_FROUND_NO_EXC)
 #else
+#define ROUNDED(x, way) X86(round)(x, _MM_FROUND_TO_##way | _MM_FROUND_NO_EXC)
+#endif
+INLINE Vec vrint(Vec x) { return ROUNDED(x, NEAREST_INT); }
+INLINE Vec vfloor(Vec x) { return ROUNDED(x, NEG_INF); }
+INLINE Vec vtrunc(Vec x) { return ROUNDED(x, ZERO); }
+#else
+INLINE Vec vrint(Vec x) {
     const Vec whole = splat(1 / EPSILON);  // from here up there are no fractions
     Vec size = absolute(x);
     return with_sign_of(x, choose(size < whole, (size + whole) - whole, size));
+}
+INLINE Vec vfloor(Vec x) { return vrint(x) - zero_unless(vrint(x) > x, splat(1)); }
+INLINE Vec vtrunc(Vec x) { return with_sign_of(x, vfloor(absolute(x))); }
 #endif
-}
-
-INLINE Vec vfloor(Vec x) {
-    Vec nearest = vrint(x);
-    return nearest - zero_unless(nearest > x, splat(1));
-}
+INLINE Vec vceil(Vec x) { return -vfloor(-x); }
 
 INLINE Mask is_whole(Vec x) { return vrint(x) == x; }
 INLINE Mask is_odd(Vec x) { return is_whole(x) & ~is_whole(x * (T)0.5); }
-
-INLINE Vec vtrunc(Vec x) { return with_sign_of(x, vfloor(absolute(x))); }
 
 // exp(x) = 2^exponent * (1 + fraction)
 typedef struct {

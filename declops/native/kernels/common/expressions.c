@@ -1,13 +1,18 @@
 // Each action rounds as the formula that it stands for, so no bit of a result changes.
 // Types: floats
 #include "expressions.h"
+#include "stored.h"
 
+// The actions after END are looked for last.
 enum {
     LOAD, STORE, ADD, SUBTRACT, SUBTRACT_FROM, MULTIPLY, DIVIDE, DIVIDE_INTO, MASK, ADD_PRODUCT,
     SUBTRACT_PRODUCT, SQUARE, NEGATE, ABS, SQRT, PREFETCH, END = 31,
+    LOAD_FLOAT16, STORE_FLOAT16, MAXIMUM, MINIMUM, RECTIFY, RINT, FLOOR, CEIL, TRUNC,
 };
+#define HAS_FLOAT16 (HAS_NARROW_FLOATS && VECTOR_BYTES > 16)
 EXPORT(expression, LOAD, STORE, ADD, SUBTRACT, SUBTRACT_FROM, MULTIPLY, DIVIDE, DIVIDE_INTO, MASK,
-       ADD_PRODUCT, SUBTRACT_PRODUCT, SQUARE, NEGATE, ABS, SQRT, PREFETCH);
+       ADD_PRODUCT, SUBTRACT_PRODUCT, SQUARE, NEGATE, ABS, SQRT, PREFETCH, LOAD_FLOAT16, MAXIMUM,
+       MINIMUM, STORE_FLOAT16, RECTIFY, RINT, FLOOR, CEIL, TRUNC, HAS_FLOAT16);
 
 // The planner keeps to far fewer.
 #define MAX_TERMS 2048
@@ -48,10 +53,33 @@ typedef struct {
 INLINE Vec second(Vec a __attribute__((unused)), Vec b) { return b; }
 INLINE Vec minus(Vec a, Vec b) { return a - b; }
 INLINE Vec taken_from(Vec a, Vec b) { return b - a; }
-INLINE Vec times(Vec a, Vec b) { return a * b; }
 INLINE Vec over(Vec a, Vec b) { return a / b; }
 INLINE Vec under(Vec a, Vec b) { return b / a; }
 INLINE Vec masked(Vec a, Vec b) { return zero_unless(b != 0, a); }
+
+#if HAS_FLOAT16
+// These do their own fetching, since they go through memory at half the pace of the others.
+INLINE void move_float16(const int vectors, Vec *total, i64 start, const BoundTerm *term) {
+    u16 *at = (u16 *)term->at + (start & term->offset_mask);
+    UNROLL for (int k = 0; k < vectors * LANES; k += CACHE_LINE / 2)
+        __builtin_prefetch(at + AHEAD_BYTES / 2 + k);
+    if (term->action == LOAD_FLOAT16) EACH_VECTOR total[k] = load_float16(at + k * LANES);
+    else if (term->action == LOAD_FLOAT16 + ALIKE) EACH_VECTOR total[k] = load_float16(at);
+    else EACH_VECTOR store_float16(at + k * LANES, total[k]);
+}
+#endif
+
+INLINE void take_rare(const int vectors, Vec *total, const T *at, i32 action) {
+    switch (action) {
+        CASES(MAXIMUM, maximum);
+        CASES(MINIMUM, minimum);
+    case RECTIFY: EACH_VECTOR total[k] = at_least(total[k], splat(0)); break;
+    case RINT: EACH_VECTOR total[k] = vrint(total[k]); break;
+    case FLOOR: EACH_VECTOR total[k] = vfloor(total[k]); break;
+    case CEIL: EACH_VECTOR total[k] = vceil(total[k]); break;
+    default: EACH_VECTOR total[k] = vtrunc(total[k]);
+    }
+}
 
 INLINE void evaluate_block(const int vectors, i64 start, const BoundTerm *term) {
     Vec total[EXPRESSION_VECTORS];
@@ -80,7 +108,14 @@ INLINE void evaluate_block(const int vectors, i64 start, const BoundTerm *term) 
         case STORE: EACH_VECTOR store(at + k * LANES, total[k]); break;
         case STORE + STREAMS: EACH_VECTOR stream(at + k * LANES, total[k]); break;
         case END: return;
-        default: __builtin_unreachable();
+        default:
+#if HAS_FLOAT16
+            if ((term->action & ~ALIKE) <= STORE_FLOAT16) {
+                move_float16(vectors, total, start, term);
+                break;
+            }
+#endif
+            take_rare(vectors, total, at, term->action);
         }
     }
 }
@@ -88,8 +123,8 @@ INLINE void evaluate_block(const int vectors, i64 start, const BoundTerm *term) 
 INLINE BoundTerm bind_term(Term term, const FormulaArray *values, const bool *streams) {
     const FormulaArray *x = values + term.operand, *y = values + term.factor;
     if (!y->step) x = y, y = values + term.operand;
-    bool is_variant =
-        term.action == STORE ? streams[term.operand] : term.action < SQUARE && !x->step;
+    bool has_operand = term.action < SQUARE || (term.action > END && term.action < RECTIFY);
+    bool is_variant = term.action == STORE ? streams[term.operand] : has_operand && !x->step;
     return (BoundTerm){term.action + is_variant * ALIKE, -x->pitch, x->at, y};
 }
 

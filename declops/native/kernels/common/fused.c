@@ -24,7 +24,7 @@ ARGUMENTS(Fused, const void *const *loads; void *const *stores; void *const *tot
           i64 streamed; i64 pivot);
 
 typedef struct {
-    i64 kernel, itemsize, total_itemsize, reducer, plane, piece, width, part_stride;
+    i64 kernel, itemsize, total_itemsize, reducer, plane, piece, width, part_stride, format;
     f64 divisor;
 } Reduction;
 
@@ -199,9 +199,9 @@ static void reduce_tiles(const Fused *in, const Slot *slots, i64 start, i64 leng
         i64 pieces = ceil_div(each.plane, each.piece);
         i64 piece = start / each.plane * pieces + start % each.plane / each.piece;
         char *y = (char *)in->totals[k] + (piece * each.width + column) * each.total_itemsize;
-        Pass pass = {(const T *)tile_of(in, slots, k), y, each.reducer,
+        Pass pass = {tile_of(in, slots, k), y, each.reducer,
                      ceil_div(length, each.plane), min(length, each.plane), each.piece,
-                     each.width, each.divisor, each.part_stride};
+                     each.width, each.divisor, each.part_stride, each.format};
         if (in->width) {
             pass.plane = length / in->width * columns;
             pass.piece = each.piece / in->width * columns;

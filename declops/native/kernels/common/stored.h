@@ -52,6 +52,13 @@ INLINE Vec load_float16(const void *from) {
 #endif
 }
 
+#if VECTOR_BYTES > 16
+INLINE void store_float16(void *to, Vec x) {
+    __auto_type rounded = PASTE(X86_PREFIX, cvtps_ph)(x, _MM_FROUND_TO_NEAREST_INT);
+    memcpy(to, &rounded, sizeof rounded);
+}
+#endif
+
 // Every lane takes the word that holds its number, and shifts that to the top.
 #define LANE_TO_TOP(i, unused) (28 - (i) % 8 * 4)
 #define LANE_WORD(i, words) words[(i) / 8]

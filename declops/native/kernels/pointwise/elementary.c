@@ -4,7 +4,7 @@
 #include <declops/power.h>
 
 FORMULA(floor, x) { return vfloor(x); }
-FORMULA(ceil, x) { return -vfloor(-x); }
+FORMULA(ceil, x) { return vceil(x); }
 FORMULA(trunc, x) { return vtrunc(x); }
 FORMULA(rint, x) { return vrint(x); }
 FORMULA(sqrt, x) { return vsqrt(x); }

@@ -4,6 +4,7 @@
 #include <declops/vector_math.h>
 
 #include "../common/rescaling.h"
+#include "../common/stored.h"
 #include "total.h"
 
 #define TILE_VECTORS (TILE_GROUPS / LANES)
@@ -34,26 +35,42 @@ INLINE Vec term(int kind, Vec x, Vec scale, Vec shift) {
     return kind == SQUARES ? x * x : kind == NORM1 || kind == NORM_MAX ? absolute(x) : x;
 }
 
-INLINE Vec first_terms(int kind, const T *x, i64 count, Vec scale, Vec shift) {
-    if (count >= LANES) return term(kind, load(x), scale, shift);
-    return choose(first_lanes(count), term(kind, load_first(x, count, 0), scale, shift),
-                  identity(kind));
+// Elements in some format. The walks are built for PLAIN, and once more for any other.
+typedef struct {
+    const char *data;
+    bool is_plain, is_bfloat16;
+} Source;
+
+INLINE Source source_from(Source x, i64 at) {
+    x.data += at * (x.is_plain ? ELEMENT_BYTES : 2);
+    return x;
+}
+INLINE i64 format_of(Source x) { return x.is_plain ? PLAIN : x.is_bfloat16 ? BFLOAT16 : FLOAT16; }
+INLINE Vec vector_at(Source x, i64 at) {
+    return WITH_FLOAT_FORMAT(format_of(x), load_stored, x.data, at);
 }
 
-INLINE Vec reduce_block(int kind, const T *x, i64 stride, Vec scale, Vec shift) {
+INLINE Vec first_terms(int kind, Source x, i64 at, i64 count, Vec scale, Vec shift) {
+    if (count >= LANES) return term(kind, vector_at(x, at), scale, shift);
+    Vec terms = term(kind, load_stored_upto(format_of(x), x.data, at, count), scale, shift);
+    return choose(first_lanes(count), terms, identity(kind));
+}
+
+INLINE Vec reduce_block(int kind, Source x, i64 stride, Vec scale, Vec shift) {
     Vec terms[BLOCK];
     UNROLL for (int k = 0; k < BLOCK; k++)
-        terms[k] = term(kind, load(x + k * stride), scale, shift);
+        terms[k] = term(kind, vector_at(x, k * stride), scale, shift);
     UNROLL for (int step = 1; step < BLOCK; step *= 2)
         UNROLL for (int k = 0; k < BLOCK; k += 2 * step)
             terms[k] = combine(kind, terms[k], terms[k + step]);
     return terms[0];
 }
 
-INLINE Vec reduce_last_block(int kind, const T *x, i64 stride, i64 left, Vec scale, Vec shift) {
+INLINE Vec reduce_last_block(int kind, Source x, i64 stride, i64 left, Vec scale, Vec shift) {
     Vec rows[BLOCK];
-    for (int k = 0; k < BLOCK; k++) rows[k] = load_upto(x + k * stride, left - k * stride, 0);
-    return reduce_block(kind, (const T *)rows, LANES, scale, shift);
+    for (int k = 0; k < BLOCK; k++)
+        rows[k] = load_stored_upto(format_of(x), x.data, k * stride, left - k * stride);
+    return reduce_block(kind, (Source){(const char *)rows, true, false}, LANES, scale, shift);
 }
 
 // Lane r of the result combines the lanes of rows[r]: a transposition that halves at each scale.
@@ -71,25 +88,25 @@ INLINE Vec reduce_lanes(int kind, Vec rows[LANES]) {
     return rows[0];
 }
 
-INLINE Vec reduce_row(int kind, const T *x, i64 length, Vec scale, Vec shift) {
+INLINE Vec reduce_row(int kind, Source x, i64 length, Vec scale, Vec shift) {
     Total total = start(kind);
     Vec rest = identity(kind);
     i64 at = 0;
     for (; at + BLOCK * LANES <= length; at += BLOCK * LANES)
-        total = absorb(kind, total, reduce_block(kind, x + at, LANES, scale, shift));
+        total = absorb(kind, total, reduce_block(kind, source_from(x, at), LANES, scale, shift));
     for (; at < length; at += LANES)
-        rest = combine(kind, rest, first_terms(kind, x + at, length - at, scale, shift));
+        rest = combine(kind, rest, first_terms(kind, x, at, length - at, scale, shift));
     return length < BLOCK * LANES ? rest : conclude(kind, total, rest);
 }
 
 // LANES short rows side by side, each in the order of reduce_row, with one mask for their tails.
-INLINE Vec reduce_short_rows(int kind, const T *x, i64 length, const T *scale, const T *shift) {
+INLINE Vec reduce_short_rows(int kind, Source x, i64 length, const T *scale, const T *shift) {
     Vec rows[LANES];
     UNROLL for (int r = 0; r < LANES; r++) rows[r] = identity(kind);
     for (i64 at = 0; at < length; at += LANES) {
         Mask wanted = first_lanes(min(length - at, LANES));
         UNROLL for (int r = 0; r < LANES; r++) {
-            Vec terms = term(kind, load(x + r * length + at), splat(scale[r]), splat(shift[r]));
+            Vec terms = term(kind, vector_at(x, r * length + at), splat(scale[r]), splat(shift[r]));
             terms = adds(kind) ? zero_unless(wanted, terms) : choose(wanted, terms, identity(kind));
             rows[r] = combine(kind, rows[r], terms);
         }
@@ -97,22 +114,24 @@ INLINE Vec reduce_short_rows(int kind, const T *x, i64 length, const T *scale, c
     return reduce_lanes(kind, rows);
 }
 
-INLINE void along_rows(int kind, Pass pass, Tile tile, const Affine *affine, Vec *results) {
+INLINE void along_rows(int kind, Source x, Pass pass, Tile tile, const Affine *affine,
+                       Vec *results) {
     Vec rows[LANES] = {0};
     i64 first = 0;
     if (pass.plane < BLOCK * LANES) {
         // A tail is read as a whole vector, so the rows at the very end are left to the next loop.
-        const T *end = pass.x + pass.planes * pass.plane;
-        for (; first + LANES <= tile.groups && end - tile.x >= LANES * (pass.plane + 1);
-             first += LANES, tile.x += LANES * pass.plane)
-            results[first / LANES] = reduce_short_rows(
-                kind, tile.x, pass.plane, affine->scale + first, affine->shift + first);
+        const i64 end = pass.planes * pass.plane;
+        for (; first + LANES <= tile.groups && end - tile.start >= LANES * (pass.plane + 1);
+             first += LANES, tile.start += LANES * pass.plane)
+            results[first / LANES] =
+                reduce_short_rows(kind, source_from(x, tile.start), pass.plane,
+                                  affine->scale + first, affine->shift + first);
     }
     for (; first < tile.groups; first += LANES) {
         for (i64 g = first; g < min(first + LANES, tile.groups); g++) {
-            const T *x = tile.x;
-            rows[g - first] = reduce_row(kind, x, take_piece(&pass, &tile), splat(affine->scale[g]),
-                                         splat(affine->shift[g]));
+            Source row = source_from(x, tile.start);
+            rows[g - first] = reduce_row(kind, row, take_piece(&pass, &tile),
+                                         splat(affine->scale[g]), splat(affine->shift[g]));
         }
         Vec square[LANES];
         UNROLL for (int r = 0; r < LANES; r++) square[r] = rows[r];
@@ -120,7 +139,9 @@ INLINE void along_rows(int kind, Pass pass, Tile tile, const Affine *affine, Vec
     }
 }
 
-INLINE void down_columns(int kind, i64 width, Tile tile, const Affine *affine, Vec *results) {
+INLINE void down_columns(int kind, Source x, i64 width, Tile tile, const Affine *affine,
+                         Vec *results) {
+    x = source_from(x, tile.start);
     const Vec *scale = (const Vec *)affine->scale, *shift = (const Vec *)affine->shift;
     i64 vectors = ceil_div(tile.groups, LANES), row = 0;
     Total *restrict totals = workspace()->totals;
@@ -129,39 +150,47 @@ INLINE void down_columns(int kind, i64 width, Tile tile, const Affine *affine, V
     for (i64 k = 0; has_blocks && k < vectors; k++) totals[k] = start(kind);
     for (; row + reach <= tile.left; row += BLOCK * width)
         for (i64 k = 0; k < vectors; k++) {
-            const T *x = tile.x + row + k * LANES;
+            Source top = source_from(x, row + k * LANES);
             i64 left = tile.left - row - k * LANES;
             // Spare lanes read on into the next row, but must not read beyond the piece.
             Vec block = __builtin_expect(left >= (BLOCK - 1) * width + LANES, 1)
-                            ? reduce_block(kind, x, width, scale[k], shift[k])
-                            : reduce_last_block(kind, x, width, left, scale[k], shift[k]);
+                            ? reduce_block(kind, top, width, scale[k], shift[k])
+                            : reduce_last_block(kind, top, width, left, scale[k], shift[k]);
             totals[k] = absorb(kind, totals[k], block);
         }
     for (i64 k = 0; k < vectors; k++) {
         Vec rest = identity(kind);
         i64 at = row + k * LANES;
         for (; at + width + LANES <= tile.left; at += 2 * width) {  // two whole vectors at a time
-            rest = combine(kind, rest, term(kind, load(tile.x + at), scale[k], shift[k]));
-            rest = combine(kind, rest, term(kind, load(tile.x + at + width), scale[k], shift[k]));
+            rest = combine(kind, rest, term(kind, vector_at(x, at), scale[k], shift[k]));
+            rest = combine(kind, rest, term(kind, vector_at(x, at + width), scale[k], shift[k]));
         }
         for (; at < tile.left; at += width)
             rest = combine(kind, rest,
-                           first_terms(kind, tile.x + at, tile.left - at, scale[k], shift[k]));
+                           first_terms(kind, x, at, tile.left - at, scale[k], shift[k]));
         results[k] = has_blocks ? conclude(kind, totals[k], rest) : rest;
     }
 }
 
-// One result for each group of the tile, in the lanes of `results`.
-static void walk(int kind, const Pass *pass, Tile tile, const Affine *affine, Vec *results) {
+INLINE void walk_from(Source x, int kind, const Pass *pass, Tile tile, const Affine *affine,
+                      Vec *results) {
 #define WALK(name)                                                                               \
     case name:                                                                                   \
-        if (pass->width == 1) along_rows(name, *pass, tile, affine, results);                    \
-        else down_columns(name, pass->width, tile, affine, results);                             \
+        if (pass->width == 1) along_rows(name, x, *pass, tile, affine, results);                 \
+        else down_columns(name, x, pass->width, tile, affine, results);                          \
         break;
     switch (kind) {
         WALK(SUM) WALK(MAXIMUM) WALK(MINIMUM) WALK(NORM1) WALK(SQUARES) WALK(NORM_MAX)
         WALK(AFFINE_SUM)
     }
+}
+
+// One result for each group of the tile, in the lanes of `results`.
+static void walk(int kind, const Pass *pass, Tile tile, const Affine *affine, Vec *results) {
+    Source plain = {pass->x, true, false}, narrow = {pass->x, false, pass->format == BFLOAT16};
+    if (!HAS_NARROW_FLOATS || pass->format == PLAIN)
+        walk_from(plain, kind, pass, tile, affine, results);
+    else walk_from(narrow, kind, pass, tile, affine, results);
 }
 
 // The scale at which a sum must be taken again; 1 if it is safe. A small sum of the squares of

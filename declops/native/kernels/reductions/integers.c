@@ -6,13 +6,14 @@
 #define DEFINE_REDUCER(name, Result, identity, combined)                                         \
     static void name(const Pass *args, i64 group, i64 end) {                                     \
         const Pass pass = *args;                                                                 \
+        const T *elements = pass.x;                                                              \
         for (Tile tile; group < end; group += tile.groups) {                                     \
             tile = tile_at(&pass, group, end);                                                   \
             Result *restrict y = (Result *)pass.y + group;                                       \
             if (pass.width == 1) {                                                               \
                 for (i64 g = 0; g < tile.groups; g++) {                                          \
                     Result total = identity;                                                     \
-                    const T *x = tile.x;                                                         \
+                    const T *x = elements + tile.start;                                          \
                     for (i64 k = 0, length = take_piece(&pass, &tile); k < length; k++)          \
                         total = combined(total, x[k]);                                           \
                     y[g] = total;                                                                \
@@ -22,7 +23,7 @@
             for (i64 g = 0; g < tile.groups; g++) y[g] = identity;                               \
             for (i64 row = 0; row < tile.left; row += pass.width)                                \
                 for (i64 g = 0; g < min(tile.groups, tile.left - row); g++)                      \
-                    y[g] = combined(y[g], tile.x[row + g]);                                      \
+                    y[g] = combined(y[g], elements[tile.start + row + g]);                       \
         }                                                                                        \
     }
 

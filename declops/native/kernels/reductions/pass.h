@@ -11,9 +11,9 @@
 enum { SUM, PRODUCT, MAXIMUM, MINIMUM, NORM1, SQUARES, NORM2, NORM_MAX, MOMENTS };
 enum { AFFINE_SUM = MOMENTS + 1 };  // only within the kernel for floats
 
-// MOMENTS gives several such arrays, `part_stride` apart.
-ARGUMENTS(Pass, const T *x; void *y; i64 reducer; i64 planes; i64 plane; i64 piece; i64 width;
-          f64 divisor; i64 part_stride);
+// MOMENTS gives several such arrays, `part_stride` apart. `format` is one of stored.h.
+ARGUMENTS(Pass, const void *x; void *y; i64 reducer; i64 planes; i64 plane; i64 piece; i64 width;
+          f64 divisor; i64 part_stride; i64 format);
 
 // The groups of a tile have their running results in the first cache.
 #define TILE_GROUPS 1024
@@ -22,9 +22,8 @@ ARGUMENTS(Pass, const T *x; void *y; i64 reducer; i64 planes; i64 plane; i64 pie
 
 // Adjacent groups: whole pieces if the width is 1, else some columns of one piece.
 typedef struct {
-    const T *x;
-    i64 groups, column;
-    i64 left;  // the elements from x to the end of its plane, or with columns of its piece
+    i64 start, groups, column;
+    i64 left;  // the elements from the start to the end of its plane, or with columns of its piece
 } Tile;
 
 INLINE i64 group_count(const Pass *pass) {
@@ -40,8 +39,8 @@ INLINE i64 group_grain(const Pass *pass) {
 INLINE Tile tile_at(const Pass *pass, i64 group, i64 end) {
     i64 pieces = ceil_div(pass->plane, pass->piece), column = group % pass->width;
     i64 plane = group / pass->width / pieces, start = group / pass->width % pieces * pass->piece;
-    Tile tile = {pass->x + plane * pass->plane + start + column, min(end - group, TILE_GROUPS),
-                 column, pass->plane - start};
+    Tile tile = {plane * pass->plane + start + column, min(end - group, TILE_GROUPS), column,
+                 pass->plane - start};
     if (pass->width == 1) {
         i64 rows = ceil_div(TILE_ELEMENTS, pass->piece);
         rows = pass->piece > TILE_ELEMENTS ? 2 : round_up(rows, rows > 8 ? 16 : 8);
@@ -56,7 +55,7 @@ INLINE Tile tile_at(const Pass *pass, i64 group, i64 end) {
 // Takes the first piece off a tile of whole pieces, and gives its length.
 INLINE i64 take_piece(const Pass *pass, Tile *tile) {
     i64 length = min(pass->piece, tile->left);
-    tile->x += length;
+    tile->start += length;
     tile->left = tile->left > length ? tile->left - length : pass->plane;
     return length;
 }

@@ -31,7 +31,7 @@ INLINE Product split(Vec x) {
                      exponent & ~(is_zero | is_infinite), is_zero & 1, is_infinite & 1};
 }
 
-INLINE Product times(Product a, Product b) {
+INLINE Product product_of(Product a, Product b) {
     return (Product){a.mantissa * b.mantissa, a.exponent + b.exponent, a.zeros + b.zeros,
                      a.infinities + b.infinities};
 }
@@ -72,7 +72,7 @@ FORMULA(product_of_others, mantissa, exponent, zeros, infinities, x, grad) {
     Product own = split(x);
     Product inverse = {splat(1), -own.exponent, -own.zeros, -own.infinities};
     Product all = from_parts(mantissa / own.mantissa, exponent, zeros, infinities);
-    return value_of(times(times(all, inverse), split(grad)));
+    return value_of(product_of(product_of(all, inverse), split(grad)));
 }
 
 // Products lie in memory as [PARTS, count].
@@ -93,7 +93,7 @@ INLINE bool try_block(Product *product, const T *x, i64 step) {
         low = at_most(low, absolute(factor)), high = at_least(high, absolute(factor));
     }
     if (any_lane((low < 1 / MODERATE) | (high > MODERATE) | is_nan(block))) return false;
-    *product = times(*product, split(block));
+    *product = product_of(*product, split(block));
     return true;
 }
 
@@ -106,7 +106,7 @@ INLINE Product multiply_vectors(const T *x, i64 count, i64 step, i64 lanes, i64 
         if (!(is_whole && try_block(&product, x + first * step, step)))
             for (i64 k = first; k < last; k++) {
                 Vec factor = load_upto(x + k * step, min(lanes, end - k * step), 1);
-                product = times(product, split(factor));
+                product = product_of(product, split(factor));
             }
         if (last % RUN == 0 || last == count) product = normalised(product);
     }
@@ -116,14 +116,13 @@ INLINE Product multiply_vectors(const T *x, i64 count, i64 step, i64 lanes, i64 
 // Over the middle axis of [outer, length, inner].
 ARGUMENTS(Products, const T *x; T *parts; i64 outer; i64 length; i64 inner);
 
-INLINE Vec multiplied(Vec a, Vec b) { return a * b; }
 INLINE Mask added(Mask a, Mask b) { return a + b; }
 
 static void multiply_rows(const Products *in, i64 row, i64 end) {
     for (i64 length = in->length; row < end; row++) {
         Product p = multiply_vectors(in->x + row * length, ceil_div(length, LANES), LANES, LANES,
                                      length);
-        REDUCE_LANES(multiplied, p.mantissa);
+        REDUCE_LANES(times, p.mantissa);
         REDUCE_LANES(added, p.exponent);
         REDUCE_LANES(added, p.zeros);
         REDUCE_LANES(added, p.infinities);
@@ -167,7 +166,7 @@ static void multiply_by_id(const ProductsById *in, i64 begin, i64 end) {
             Product more = multiply_vectors(in->x + row * in->width + at, run, in->width, end - at,
                                             INT64_MAX);
             store_parts(to, count, end - at,
-                        normalised(times(from_parts(old[0], old[1], old[2], old[3]), more)));
+                        normalised(product_of(from_parts(old[0], old[1], old[2], old[3]), more)));
         }
     }
 }

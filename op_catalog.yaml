@@ -9230,7 +9230,7 @@ ops:
   outputs:
   - {name: y}
   t_args:
-  - {name: rate, type: float, position: 0, default: 1.0, minimum: 0, maximum: 1.7976931348623157e+308}
+  - {name: rate, type: float, position: 0, default: 1.0, minimum: 5.0e-324, maximum: 1.7976931348623157e+308}
   i_args:
   - {name: dtype, type: dtype | None, position: 0, default: null}
   b_args: []

@@ -150,6 +150,8 @@ class declare:
             forward = self._forward.descriptor
             lists |= {name: getattr(forward, name) for name in (*LISTS, NAMED, "arguments")}
             lists[AS_INPUT] = forward._input_args
+            own = {each.name for each in lists[SETTING]}
+            lists[SETTING] = tuple(each for each in forward._settings if each.name in own)
             lists["unpack"] = self._fields["unpack"] or forward._unpack
         return OpDescriptor(
             name=name,

@@ -244,7 +244,7 @@ class Op(glue.FastCallable, Generic[_Result]):
         arrays = on_arrays.inputs
         if allocates and not raw.key and any(map(operator.is_not, call.inputs, arrays)):
             # Now that its inputs are arrays, the call may be on the fast path.
-            return _run_call(self, arrays, (), (), call.arguments, None, False, raw.rng)
+            return _run_call(self, arrays, (), (), _given_arguments(call), None, False, raw.rng)
         settings = settings_of(on_arrays, raw.named)
         plan, operands = find_plan(on_arrays, settings=settings), [*arrays, *settings.values()]
         if allocates:
@@ -256,6 +256,15 @@ class Op(glue.FastCallable, Generic[_Result]):
         if raw.key:
             fast_path.remember(self, raw, on_arrays, plan, settings, has_copies=has_copies)
         return results
+
+
+def _given_arguments(call: Call) -> dict[str, Any]:
+    """Without the settings that have their defaults, which by keyword would become operands."""
+    declared = call.descriptor._settings
+    usual = {
+        each.name for each in declared if repr(call.arguments[each.name]) == repr(each.default)
+    }
+    return {name: value for name, value in call.arguments.items() if name not in usual}
 
 
 def _run_unplanned(call: Call) -> Sequence[Any] | None:

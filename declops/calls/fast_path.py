@@ -171,12 +171,21 @@ def _scalar_maker(dtype: DType) -> Callable[[float], Any]:
 
 
 def _setting_maker(argument: Argument, shape: tuple[int, ...]) -> Callable[[Any], Any]:
+    last: tuple[Any, Any] = NotImplemented, NotImplemented  # a number, which mostly comes again
+
     def make(value: Any) -> Any:
+        nonlocal last
+        if (known := last)[0] is value:
+            return known[1]
         try:
-            operand = as_operand(checked(argument, {argument.name: value}))
+            operand = as_operand(argument, checked(argument, {argument.name: value}))
         except OpError:
             return NotImplemented
-        return NotImplemented if operand is None or operand.shape != shape else operand
+        if operand is None or operand.shape != shape:
+            return NotImplemented
+        if type(value) in PYTHON_SCALARS:
+            last = value, operand
+        return operand
 
     return make
 

@@ -15,6 +15,7 @@ from declops.calls.call import Call
 from declops.planning.plan import Plan
 from declops.planning.recording import MAX_KEYED_BYTES, Reading, Recording
 from declops.planning.storage import operand_tensor, stored_as
+from declops.schema.descriptor import Argument, InputKind
 from declops.schema.expansion import expand
 from declops.schema.inputs import describe
 
@@ -56,27 +57,35 @@ class Overrides(NamedTuple):
     outputs: tuple[MemoryDesc | None, ...] = ()
 
 
-def as_operand(setting: Any) -> Array | None:
-    """A number, or a tuple of them, if all are finite."""
-    if type(setting) is float:
-        return np.array(setting) if math.isfinite(setting) else None
-    array = np.array(setting, FLOAT64)
-    return array if np.isfinite(array).all() else None
+def as_operand(argument: Argument, value: Any) -> Array | None:
+    """A setting's number, or its tuple of them; or None if the planner has to see it."""
+    if value is None or (argument._plans_zero and value == 0):
+        return None
+    if type(value) is float:
+        return np.array(value) if math.isfinite(value) else None
+    array = np.array(value, FLOAT64)
+    is_exact = type(value) is not int or array.item() == value
+    return array if is_exact and np.isfinite(array).all() else None
 
 
 def settings_of(call: Call, keywords: Container[str]) -> dict[str, Array]:
     """The arguments that a plan is to read as it runs, so that one plan serves all their values.
 
     A planner gets the number itself where that may decide its steps: if it is a default that was
-    not among the `keywords`, if it is not finite, or if the first input does not hold floats.
+    not among the `keywords`, if it is not finite, or if the op is to compute in integers.
     """
-    declared = call.descriptor._settings
-    if not (declared and call.inputs and is_float(call.inputs[0].dtype)):
+    declared, inputs = call.descriptor._settings, call.descriptor.inputs
+    if not declared or (inputs[0].kind is InputKind.NUMBERS and not is_float(call.inputs[0].dtype)):
         return {}
     given = [(each, call.arguments[each.name]) for each in declared]
-    chosen = [(each.name, x) for each, x in given if each.name in keywords or x != each.default]
-    operands = {name: as_operand(x) for name, x in chosen if x is not None}
+    chosen = [(each, x) for each, x in given if each.name in keywords or x != each.default]
+    operands = {each.name: as_operand(each, x) for each, x in chosen}
     return {name: x for name, x in operands.items() if x is not None}
+
+
+def _as_key(value: Any) -> Hashable:
+    """Text, because equality would confuse 0.0 with -0.0; but integers are quicker as they are."""
+    return value if type(value) is tuple and set(map(type, value)) == {int} else repr(value)
 
 
 def find_plan(
@@ -86,14 +95,14 @@ def find_plan(
     arrays = [*map(storage_of, call.inputs), *[None] * len(settings)]
     blocked = [x.desc if type(x) is Memory else None for x in call.inputs]
     layouts = [x if x is None else (x.shape, x.strides, x.dtype) for x in arrays]
-    # Arguments are keyed as text, because equality would confuse 0.0 with -0.0.
-    text = repr({**call.arguments, **{name: [x.shape] for name, x in settings.items()}})
-    key: Hashable = call.descriptor, text, overrides, *layouts, *blocked
+    arguments = {**call.arguments, **{name: [x.shape] for name, x in settings.items()}}
+    keyed = (*map(_as_key, arguments.values()),)
+    key: Hashable = call.descriptor, keyed, overrides, *layouts, *blocked
     if plan := _plans.get(key, arrays):
         return plan
     plan = make_plan(call, overrides, settings)
     if plan.is_reusable:
-        _plans.put(key, plan.readings, plan, plan.nbytes + len(text) + 128 * len(arrays))
+        _plans.put(key, plan.readings, plan, plan.nbytes + len(repr(keyed)) + 128 * len(arrays))
     return plan
 
 

@@ -13,7 +13,8 @@ The Python type of an argument says what it accepts:
 `T_ARG`, `I_ARG`, `B_ARG` or `D_ARG` gives it the next positions of that list. With none it is
 named-only, and with several it can be given in any of those lists. With `AS_INPUT` it may also
 follow the inputs as an array, which is read at once and wins over the lists. Numbers with
-`SETTING` may reach the planner as a float64 tensor, so that a new value needs no new plan.
+`SETTING` may reach the planner as a float64 tensor, so that a new value needs no new plan. With
+`UNLESS_ZERO` too, a 0 stays a number, for which the planner can leave steps out.
 """
 
 import inspect
@@ -43,7 +44,7 @@ Object: TypeAlias = Annotated[Any, InputKind.OBJECT]
 
 T_ARG, I_ARG, B_ARG, D_ARG, NAMED = "t_args", "i_args", "b_args", "d_args", "named_args"
 LISTS = T_ARG, I_ARG, B_ARG, D_ARG
-AS_INPUT, SETTING = "input_args", "settings"
+AS_INPUT, SETTING, UNLESS_ZERO = "input_args", "settings", "unless_zero"
 _MAX_VALUES = 1 << 20  # in a range or an array, which can stand for any number at no cost
 
 TArg: TypeAlias = Annotated[float, T_ARG]
@@ -74,6 +75,7 @@ class Convert(NamedTuple):
 
 
 Setting: TypeAlias = Annotated[float | Tensor, T_ARG, Convert(real, "float"), SETTING]
+SettingUnlessZero: TypeAlias = Annotated[Setting, UNLESS_ZERO]
 
 
 def read_text(value: Any) -> str:
@@ -186,7 +188,8 @@ def read_parameters(
             variadic = parameter.kind is parameter.VAR_POSITIONAL
             yield "inputs", Operand(name, annotation.may_be_none, variadic, kind)
             continue
-        if not with_arguments or annotation.hint is Epilogue:  # only the compiler passes that
+        is_read = with_arguments or SETTING in annotation.markers
+        if not is_read or annotation.hint is Epilogue:  # only the compiler passes that
             continue
         if parameter.kind is not parameter.KEYWORD_ONLY:
             raise TypeError(f"{name} must be an input (Floats, Numbers, Raw), or be keyword-only")
@@ -207,6 +210,7 @@ def read_parameters(
             maximum=high,
             convert=convert.function,
             choices=typing.get_args(annotation.hint) if is_choice else (),
+            plans_zero=UNLESS_ZERO in annotation.markers,
         )
         sources = [source for source in LISTS if source in annotation.markers]
         for source in sources:

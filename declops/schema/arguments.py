@@ -8,6 +8,7 @@ from typing import Any
 from declops.base.errors import OpError, Status
 from declops.base.op_table import did_you_mean
 from declops.base.scalars import integer, real
+from declops.planning import Tensor
 from declops.schema.annotations import (
     ABOVE_ZERO,
     AS_INPUT,
@@ -50,7 +51,12 @@ def resolve_arguments(
         if name in given:
             raise OpError(Status.BAD_PARAMS, f"{name} is given both by position and by name")
     given.update(keywords)
-    return {argument.name: checked(argument, given) for argument in descriptor.arguments}
+    # A planner may pass its own settings on, which were checked as they came in.
+    passed_on = {x.name for x in descriptor._settings if type(given.get(x.name)) is Tensor}
+    return {
+        each.name: given[each.name] if each.name in passed_on else checked(each, given)
+        for each in descriptor.arguments
+    }
 
 
 def with_lists(named: dict[str, Any], b_args: Any, d_args: Any) -> dict[str, Any]:
@@ -137,7 +143,7 @@ def describe_range(low: float, high: float) -> str:
     if (low, high) == FINITE:
         return "finite"
     if low == ABOVE_ZERO:
-        return f"above 0 and at most {high}"
+        return "finite and above 0" if high == FINITE.maximum else f"above 0 and at most {high}"
     if high == math.inf:
         return "a number" if low == -math.inf else f"at least {low}"
     if high == FINITE.maximum:

@@ -95,6 +95,7 @@ class Argument:
     maximum: float | None
     _convert: Callable[[Any], Any] = attrs.field(repr=False, eq=False)
     choices: tuple[Any, ...] = ()
+    _plans_zero: bool = attrs.field(default=False, repr=False)
 
     @property
     def required(self) -> bool:

@@ -12,6 +12,7 @@ from declops.calls import plans
 from declops.calls.call import Call
 from declops.ops.stateful._eager import EagerOp
 from declops.schema.arguments import resolve_arguments
+from declops.testing.comparing import assert_identical
 
 
 def outcome(function, *arguments, **named):
@@ -142,6 +143,50 @@ def test_other_settings_are_planned_once(rng, planned):
         dropped = ops.dropout(x, keep=a, rng=1)
         assert_array_equal(dropped, np.where(dropped, x / a, 0))
     assert len(planned) == 8
+
+
+X = np.random.default_rng(0).random((2, 3, 4, 5), "float32")
+SHAPE, ROW = np.array([3, 4]), X[0, 0, 0]
+SETTINGS = [
+    *[(name, [X], "min_value") for name in ("relu", "relu6")],
+    *[(name, [X, X], "min_value") for name in ("relu_bp", "relu6_bp")],
+    *[(name, [X, X], "alpha") for name in ("lrelu_bp", "elu_bp", "lrn_bp")],
+    *[(name, [X, ROW], "epsilon") for name in ("layer_norm", "rms_norm")],
+    *[(name, [X, ROW, X], "epsilon") for name in ("layer_norm_bp", "rms_norm_bp")],
+    *[(name, [X, ROW, ROW], "epsilon") for name in ("batchnorm", "fused_batch_norm")],
+    ("batchnorm_bp", [X, ROW, ROW, X], "epsilon"),
+    ("thresholdedrelu_bp", [X, X], "theta"),
+    ("lrn", [X], "beta"),
+    ("log_loss", [X, X, X], "epsilon"),
+    ("sigm_cross_entropy_loss", [X, X, X], "label_smoothing"),
+    ("softmax_cross_entropy_loss", [X, X[..., 0], X], "label_smoothing"),
+    ("normalize_moments", [ROW, ROW, ROW], "shift"),
+    ("attention", [X, X, X], "scale"),
+    ("attention_bp", [X, X, X, X], "scale"),
+    ("fill", [SHAPE], "value"),
+    ("pad", [SHAPE, SHAPE], "value"),
+    ("onehot", [SHAPE, np.array(5)], "on"),
+    ("randomuniform", [SHAPE], "low"),
+    ("random_normal", [SHAPE], "stddev"),
+    ("random_exponential", [SHAPE], "rate"),
+    ("random_bernoulli", [SHAPE], "p"),
+]
+
+
+@pytest.mark.parametrize(("name", "inputs", "setting"), SETTINGS, ids=[row[0] for row in SETTINGS])
+def test_a_setting_acts_as_if_it_were_planned_in(name, inputs, setting, planned, monkeypatch):
+    op, values = getattr(ops, name), [0.3, 0.7, 0.9]
+
+    def call(value):
+        rng = 1 if op.descriptor.uses_rng else None
+        return list(op.execute(inputs, **{setting: value}, rng=rng))
+
+    found = list(map(call, values))
+    assert len(planned) <= 1
+    monkeypatch.setattr("declops.op.settings_of", lambda *_: {})
+    for value, results in zip(values, found, strict=True):
+        assert_identical(results, call(np.array(value)))  # as an array, to miss the fast path
+    assert len(planned) > 2
 
 
 def test_a_setting_that_decides_the_steps_is_not_taken_for_another():

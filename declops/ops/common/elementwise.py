@@ -45,6 +45,18 @@ def magnitudes(x: Tensor) -> Tensor:
     return y.reinterpret(bits_of(y.dtype)) if y.dtype.kind == "i" else y
 
 
-def backward(formula: str, x: Tensor, grad: Tensor, *arguments: float, cost: int = 1) -> Tensor:
+def backward(
+    formula: str, x: Tensor, grad: Tensor, *arguments: Tensor | float, cost: int = 1
+) -> Tensor:
     check_grad(grad, x)
     return elementwise(formula, x, grad, *arguments, cost=cost)
+
+
+def typed_like(x: Any, setting: Any) -> Any:
+    """A setting as a factor or a term of `x`, which leaves that its type, as a number would."""
+    return setting.astype(x.dtype) if isinstance(setting, Tensor) else setting
+
+
+def is_zero(setting: Tensor | float) -> bool:
+    """For one that is declared as `SettingUnlessZero`."""
+    return not isinstance(setting, Tensor) and setting == 0

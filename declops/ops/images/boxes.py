@@ -24,7 +24,7 @@ from declops.ops.images.resizing import InputSize
 from declops.ops.movement.indexing import gather
 from declops.ops.pointwise.conditions import where
 from declops.planning import Tensor, as_indices, constant, empty, launch
-from declops.schema.annotations import AS_INPUT, I_ARG, Floats, Range, Raw, TArg
+from declops.schema.annotations import AS_INPUT, I_ARG, Floats, Range, Raw, Setting, TArg
 from declops.schema.descriptor import Trait
 
 Limit = Annotated[Count, AS_INPUT]
@@ -102,7 +102,7 @@ def crop_and_resize(
     *,
     size: InputSize,
     method: Annotated[Literal["bilinear", "nearest"], I_ARG] = "bilinear",
-    outside: TArg = 0.0,
+    outside: Setting = 0.0,
 ) -> Tensor:
     """Each of the `boxes` [B, 4] of the image that `sources` [B] names, resized to `size`.
 

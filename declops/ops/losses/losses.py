@@ -28,7 +28,7 @@ from declops.base.errors import Status, require
 from declops.base.layouts import resolve_axis
 from declops.declaration import declare
 from declops.ops.common.checks import check_min_rank, check_shape
-from declops.ops.common.elementwise import TRANSCENDENTAL
+from declops.ops.common.elementwise import TRANSCENDENTAL, is_zero, typed_like
 from declops.ops.common.gradient_rules import masked
 from declops.ops.losses import _weighting as weighting
 from declops.ops.losses._weighting import (
@@ -56,7 +56,7 @@ from declops.ops.reductions.softmaxes import (
 from declops.ops.reductions.statistics import reduce_variance, reduce_variance_bp
 from declops.planning import Tensor, as_indices, elementwise, full
 from declops.schema import splitting
-from declops.schema.annotations import Flag, Floats, IArg, Raw, Setting, TArg
+from declops.schema.annotations import Flag, Floats, IArg, Raw, Setting, SettingUnlessZero
 from declops.schema.splitting import Labels, Shapes, Split
 from declops.validators import on, validate_input_dimensions_match
 
@@ -77,8 +77,10 @@ def _opposite(grad_predictions: Any) -> tuple[Any, Any]:
     return grad_predictions, -grad_predictions
 
 
-def _smoothed(labels: Any, smoothing: float, classes: int) -> Any:
-    return labels * (1 - smoothing) + smoothing / classes if smoothing and classes else labels
+def _smoothed(labels: Any, smoothing: Setting, classes: int) -> Any:
+    if is_zero(smoothing) or not classes:
+        return labels
+    return labels * typed_like(labels, 1 - smoothing) + typed_like(labels, smoothing / classes)
 
 
 @elementwise_loss("absolute_difference_loss", lambda grad, p, z: _opposite(abs_bp(p - z, grad)))
@@ -168,7 +170,7 @@ def log_loss(
     weights: Floats,
     labels: Floats,
     *,
-    epsilon: TArg = 1e-7,
+    epsilon: Setting = 1e-7,
     reduction: Reduction = "mean",
 ) -> Tensor:
     """The binary cross entropy of probabilities, which are not clipped.
@@ -195,7 +197,7 @@ def sigm_cross_entropy_loss(
     weights: Floats,
     labels: Floats,
     *,
-    label_smoothing: TArg = 0.0,
+    label_smoothing: SettingUnlessZero = 0.0,
     reduction: Reduction = "mean",
 ) -> Tensor:
     """The binary cross entropy of logits, which may be of any size.
@@ -361,7 +363,7 @@ def softmax_cross_entropy_loss(
     weights: Floats,
     labels: Floats,
     *,
-    label_smoothing: TArg = 0.0,
+    label_smoothing: SettingUnlessZero = 0.0,
     reduction: Reduction = "mean",
 ) -> Tensor:
     """The cross entropy of logits whose last axis holds the classes.

@@ -11,6 +11,7 @@ from declops.base import dtypes
 from declops.base.errors import Status, require
 from declops.base.layouts import Shape, broadcasts_to, round_up
 from declops.ops.common.checks import check_rank, check_shape
+from declops.ops.common.elementwise import typed_like
 from declops.ops.common.gradient_rules import masked, unbroadcast
 from declops.ops.matrices.products import matmul
 from declops.ops.pointwise.conditions import where
@@ -37,11 +38,11 @@ class Attention(NamedTuple):
     mask: Any = None
     lengths: Any = None
     causal: bool = False
-    scale: float | None = None
+    scale: Tensor | float | None = None
     fill: float | None = None
 
     @property
-    def factor(self) -> float:
+    def factor(self) -> Tensor | float:
         return 1 / sqrt(self.q.shape[-1] or 1) if self.scale is None else self.scale
 
     @property
@@ -62,7 +63,9 @@ class Attention(NamedTuple):
     def weights(self) -> Any:
         """The whole matrix of them, in simple ops."""
         _, _, queries, keys = self.scores_shape
-        scores = matmul(self.q * self.factor, self.for_each_head(self.k), transpose_y=True)
+        scores = matmul(
+            self.q * typed_like(self.q, self.factor), self.for_each_head(self.k), transpose_y=True
+        )
         hidden = -inf if self.fill is None else self.fill
         if self.mask is not None and self.mask.dtype == dtypes.BOOL:
             scores = where(self.mask, scores, hidden)
@@ -130,11 +133,12 @@ def _fields(call: Attention, y: Tensor) -> dict[str, Any]:
     strides = [stride for x in (q, k, v, y) for stride in x.strides[:3]]
     strides += [0] * 4 if mask is None else mask.strides
     fill = -inf if call.fill is None else float(call.fill)
-    numbers = int(call.fill is not None), fill, float(call.factor)
+    numbers = int(call.fill is not None), fill
     arrays = {"q": q, "k": k, "v": v, "mask": mask}
     return {
         **{name: None if x is None else Strided(x) for name, x in arrays.items()},
         "lengths": call.lengths,
+        "scale": call.factor,
         "problem": Struct([*sizes, *kinds, *strides, *numbers]),
     }
 

@@ -13,17 +13,18 @@ import numpy as np
 
 from declops.base import dtypes
 from declops.base.errors import Status, require
+from declops.base.scalars import real
 from declops.declaration import declare
 from declops.ops.common.checks import check_min_rank
 from declops.ops.common.gradient_rules import unbroadcast
 from declops.ops.matrices._attending import Attention, attend, attention_gradients
 from declops.ops.pointwise.trigonometry import cos, sin
 from declops.planning import Tensor, constant, elementwise, empty
-from declops.schema.annotations import FINITE, Floats, Range, Raw
+from declops.schema.annotations import FINITE, SETTING, Convert, Floats, Range, Raw
 from declops.schema.descriptor import Trait
 from declops.schema.splitting import Shapes, Split, labelled
 
-Finite = Annotated[float, FINITE]
+Scale = Annotated[float | Tensor, Convert(real, "float"), FINITE, SETTING]
 
 
 def _by_sample(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any]) -> Split:
@@ -49,7 +50,7 @@ def attention(
     lengths: Raw | None = None,
     *,
     causal: bool = False,
-    scale: Finite | None = None,
+    scale: Scale | None = None,
 ) -> Tensor:
     """For each query, the mean of the values, weighted by how well their keys match it.
 
@@ -82,7 +83,7 @@ def attention_bp(
     grad: Floats,
     *,
     causal: bool,
-    scale: float | None,
+    scale: Scale | None,
 ) -> list[Tensor]:
     """The gradients of `attention`.
 

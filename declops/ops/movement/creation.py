@@ -25,7 +25,7 @@ from declops.schema.annotations import (
     Flag,
     Promoted,
     Raw,
-    TArg,
+    Setting,
 )
 from declops.validators import validate_non_empty_input
 
@@ -39,7 +39,7 @@ def fill(
     shape: Raw,
     value_input: Raw | None = None,
     *,
-    value: Annotated[TArg, I_ARG] = 0,
+    value: Annotated[Setting, I_ARG] = 0,
     dtype: DArg | None = None,
 ) -> Tensor:
     """An array of one value. The scalar input wins over `value`.
@@ -136,10 +136,11 @@ def _lin_space_gradient(grad: Any, y: Any, start: Any, stop: Any, /, **_: Any) -
     return of_start, first_element_gradient(stop, grad * share)
 
 
-def _end(given: Tensor | None, argument: float | None, name: str) -> Tensor:
+def _end(given: Tensor | None, argument: Setting | None, name: str) -> Tensor:
     message = f"{name} is needed, as an argument or as an input"
     require(given is not None or argument is not None, Status.BAD_PARAMS, message)
-    return (constant(argument) if given is None else as_scalar(given, name)).astype(FLOAT64)
+    end = argument if given is None else as_scalar(given, name)
+    return (end if isinstance(end, Tensor) else constant(end)).astype(FLOAT64)
 
 
 @declare(gradient=_lin_space_gradient)
@@ -147,8 +148,8 @@ def lin_space(
     start_input: Promoted | None = None,
     stop_input: Promoted | None = None,
     *,
-    start: TArg | None = None,
-    stop: TArg | None = None,
+    start: Setting | None = None,
+    stop: Setting | None = None,
     num: Annotated[Count, AS_INPUT],
     dtype: DArg | None = None,
 ) -> Tensor:

@@ -30,7 +30,7 @@ from declops.planning import (
     launch,
 )
 from declops.schema import splitting
-from declops.schema.annotations import I_ARG, DArg, IArg, Promoted, Raw, TArg
+from declops.schema.annotations import I_ARG, DArg, IArg, Promoted, Raw, Setting
 from declops.schema.splitting import Shapes, Split
 from declops.validators import validate_input_dimensions_match
 
@@ -57,8 +57,8 @@ def onehot(
     on_input: Promoted | None = None,
     off_input: Promoted | None = None,
     *,
-    on: TArg = 1,
-    off: TArg = 0,
+    on: Setting = 1,
+    off: Setting = 0,
     axis: IArg = -1,
     depth: Positive | None = None,
     dtype: DArg | None = None,

@@ -18,9 +18,9 @@ from declops.base.errors import OpError, Status
 from declops.declaration import declare
 from declops.ops.common.checks import check_min_rank, check_shape, require_all
 from declops.ops.common.gradient_rules import unbroadcast
-from declops.planning import Tensor, as_scalar, constant
+from declops.planning import Tensor, as_scalar, empty
 from declops.schema import splitting
-from declops.schema.annotations import I_ARG, BArg, Floats, Range, TArg
+from declops.schema.annotations import I_ARG, BArg, Floats, Range, Setting
 
 Bits: TypeAlias = Annotated[int, I_ARG, Range(2, 16)]
 
@@ -57,12 +57,12 @@ def _straight_through(grad: Any, y: Any, x: Any, *inputs: Any, **arguments: Any)
     return [ops.where(ops.boolean_or(*clipped), 0, grad), *of_ends]
 
 
-def _end(given: Tensor | None, argument: float | None, name: str, x: Tensor) -> Tensor:
+def _end(given: Tensor | None, argument: Setting | None, name: str, x: Tensor) -> Tensor:
     if given is not None:
         return as_scalar(given, name)
     if argument is None:
         raise OpError(Status.BAD_PARAMS, f"{name} is needed, as an argument or as an input")
-    return constant(argument, x.dtype)
+    return empty([], x.dtype).assign(argument)
 
 
 @quantizing(
@@ -75,8 +75,8 @@ def fake_quant_with_min_max_vars(
     low_input: Floats | None = None,
     high_input: Floats | None = None,
     *,
-    low: TArg | None = None,
-    high: TArg | None = None,
+    low: Setting | None = None,
+    high: Setting | None = None,
     bits: Bits = 8,
     narrow_range: BArg = False,
 ) -> Tensor:

@@ -22,7 +22,14 @@ from declops.ops.common.elementwise import (
 from declops.ops.common.gradient_rules import masked
 from declops.planning import Tensor, elementwise, empty
 from declops.schema import splitting
-from declops.schema.annotations import FINITE, Floats, Numbers, Range, Setting, TArg
+from declops.schema.annotations import (
+    FINITE,
+    Floats,
+    Numbers,
+    Range,
+    Setting,
+    SettingUnlessZero,
+)
 
 
 def _relu_gradient(grad: Any, y: Any, x: Any, *, min_value: float) -> Any:
@@ -31,7 +38,7 @@ def _relu_gradient(grad: Any, y: Any, x: Any, *, min_value: float) -> Any:
 
 
 @monotonic_activation(gradient=_relu_gradient)
-def relu(x: Numbers, *, min_value: TArg = 0.0) -> Tensor:
+def relu(x: Numbers, *, min_value: SettingUnlessZero = 0.0) -> Tensor:
     """The rectifier.
 
         y = max(x, min_value)
@@ -43,13 +50,13 @@ def relu(x: Numbers, *, min_value: TArg = 0.0) -> Tensor:
     >>> ops.relu([-1, 0, 2])
     array([0, 0, 2])
     """
-    if min_value == 0 and math.copysign(1, min_value) > 0:
+    if isinstance(min_value, float) and min_value == 0 and math.copysign(1, min_value) > 0:
         return elementwise("rectify", x)
     return elementwise("maximum", x, bounds_for(x, min_value)[0])
 
 
 @activation_bp(aliases=["ReluGrad"])
-def relu_bp(x: Floats, grad: Floats, *, min_value: TArg = 0.0) -> Tensor:
+def relu_bp(x: Floats, grad: Floats, *, min_value: SettingUnlessZero = 0.0) -> Tensor:
     """The gradient of `relu`.
 
         grad_x = grad if x > min_value, else 0
@@ -63,7 +70,7 @@ def relu_bp(x: Floats, grad: Floats, *, min_value: TArg = 0.0) -> Tensor:
 
 
 @monotonic_activation(gradient="relu6_bp")
-def relu6(x: Numbers, *, min_value: TArg = 0.0) -> Tensor:
+def relu6(x: Numbers, *, min_value: SettingUnlessZero = 0.0) -> Tensor:
     """The rectifier, capped at 6.
 
         y = min(max(x, min_value), 6)
@@ -77,7 +84,7 @@ def relu6(x: Numbers, *, min_value: TArg = 0.0) -> Tensor:
 
 
 @activation_bp()
-def relu6_bp(x: Floats, grad: Floats, *, min_value: TArg = 0.0) -> Tensor:
+def relu6_bp(x: Floats, grad: Floats, *, min_value: SettingUnlessZero = 0.0) -> Tensor:
     """The gradient of `relu6`.
 
         grad_x = grad if min_value < x < 6, else 0
@@ -105,7 +112,7 @@ def lrelu(x: Floats, *, alpha: Setting = 0.01) -> Tensor:
 
 
 @activation_bp()
-def lrelu_bp(x: Floats, grad: Floats, *, alpha: TArg = 0.01) -> Tensor:
+def lrelu_bp(x: Floats, grad: Floats, *, alpha: Setting = 0.01) -> Tensor:
     """The gradient of `lrelu`.
 
         grad_x = grad * alpha if x < 0, else grad
@@ -133,7 +140,7 @@ def thresholdedrelu(x: Floats, *, theta: Setting = 1.0) -> Tensor:
 
 
 @activation_bp()
-def thresholdedrelu_bp(x: Floats, grad: Floats, *, theta: TArg = 1.0) -> Tensor:
+def thresholdedrelu_bp(x: Floats, grad: Floats, *, theta: Setting = 1.0) -> Tensor:
     """The gradient of `thresholdedrelu`.
 
         grad_x = grad if x > theta, else 0
@@ -157,7 +164,7 @@ def elu(x: Floats, *, alpha: Annotated[Setting, Range(0, FINITE.maximum)] = 1.0)
 
 
 @activation_bp(backward_of=elu)
-def elu_bp(x: Floats, grad: Floats, *, alpha: float) -> Tensor:
+def elu_bp(x: Floats, grad: Floats, *, alpha: Setting) -> Tensor:
     """The gradient of `elu`.
 
         grad_x = grad if x >= 0, else grad * alpha * exp(x)

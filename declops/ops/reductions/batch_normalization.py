@@ -25,7 +25,7 @@ from declops.ops.common.reducing import (
 )
 from declops.planning import Tensor, elementwise, empty, full, launch
 from declops.schema import splitting
-from declops.schema.annotations import I_ARG, Flag, Floats, IArgs, TArg
+from declops.schema.annotations import I_ARG, Flag, Floats, IArgs, Setting
 from declops.schema.descriptor import Trait
 from declops.schema.splitting import Shapes, Split, labelled
 
@@ -136,7 +136,7 @@ def batchnorm(
     scale: Floats | None = None,
     offset: Floats | None = None,
     *,
-    epsilon: TArg = 1e-5,
+    epsilon: Setting = 1e-5,
     apply_scale: Switch = None,
     apply_offset: Switch = None,
     axis: IArgs | None = None,
@@ -171,6 +171,7 @@ def batchnorm_bp(
     offset: Floats | None,
     grad: Floats,
     *,
+    epsilon: Setting,
     axis: Shape | None,
     **arguments: Any,
 ) -> list[Tensor]:
@@ -185,10 +186,10 @@ def batchnorm_bp(
         # An absent scale keeps its place, or the offset would be taken for it.
         inputs = mean, variance, scale, offset
         aligned = [None if each is None else _aligned(each, x, axis) for each in inputs]
-        grad_x, *found = batchnorm_bp(x, *aligned, grad, **arguments)
+        grad_x, *found = batchnorm_bp(x, *aligned, grad, epsilon=epsilon, **arguments)
         shapes = [each.shape for each in inputs if each is not None]
         return [grad_x, *(g.reshape(shape) for g, shape in zip(found, shapes, strict=True))]
-    given, epsilon = [scale, offset], arguments["epsilon"]
+    given = [scale, offset]
     scale, offset = _scale_and_offset(given, arguments["apply_scale"], arguments["apply_offset"])
     parameters = [each for each in (mean, variance, scale, offset) if each is not None]
     uses_all = len(parameters) == 2 + sum(each is not None for each in given)
@@ -291,7 +292,7 @@ def fused_batch_norm(
     mean: Floats | None = None,
     variance: Floats | None = None,
     *,
-    epsilon: TArg = 0.001,
+    epsilon: Setting = 0.001,
     channels_last: Flag = True,
     training: Switch = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -318,7 +319,11 @@ def fused_batch_norm(
     message = "training takes neither mean nor variance, and inference needs both"
     require((mean is None) == (variance is None) == training, Status.BAD_INPUT, message)
     axes, shape = _around_channels(x.shape, channels_last)
-    channels, epsilon = (prod(shape),), max(epsilon, _MIN_EPSILON)
+    channels = (prod(shape),)
+    if isinstance(epsilon, Tensor):
+        epsilon = elementwise("maximum", epsilon, _MIN_EPSILON)
+    else:
+        epsilon = max(epsilon, _MIN_EPSILON)
     vectors = {"scale": scale, "offset": offset, "mean": mean, "variance": variance}
     for name, each in vectors.items():
         if each is not None:

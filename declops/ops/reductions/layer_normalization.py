@@ -13,6 +13,7 @@ from declops.base.layouts import Shape, resolve_axis
 from declops.calls.call import RawCall
 from declops.declaration import declare
 from declops.ops.common.checks import check_grad, check_shape
+from declops.ops.common.elementwise import is_zero
 from declops.ops.common.gradients import input_gradients
 from declops.ops.common.moving import whole
 from declops.ops.common.reducing import reduced_axes, sum_to_shape
@@ -20,7 +21,7 @@ from declops.ops.common.slices import slices_over
 from declops.ops.reductions.statistics import standardize
 from declops.planning import Tensor, empty, full, launch
 from declops.schema import splitting
-from declops.schema.annotations import B_ARG, BArg, Floats, IArgs, TArg
+from declops.schema.annotations import B_ARG, BArg, Floats, IArgs, Setting, SettingUnlessZero
 from declops.schema.arguments import is_omitted
 from declops.schema.splitting import Shapes, Split
 
@@ -41,7 +42,7 @@ def _normalise(
     scale: Tensor | None,
     offset: Tensor | None,
     axis: Shape,
-    epsilon: float,
+    epsilon: Setting,
     centres: bool,
 ) -> Tensor:
     axes = reduced_axes(axis, x.ndim)
@@ -77,8 +78,10 @@ def _by_channel(
     return vector.reshape(x.shape[axis], *[1] * (x.ndim - 1 - axis))
 
 
-def _z_scores(x: Tensor, axis: Shape, epsilon: float) -> Tensor:
-    return layer_norm(x, axis=axis, epsilon=epsilon) if epsilon else standardize(x, axis=axis)
+def _z_scores(x: Tensor, axis: Shape, epsilon: Setting) -> Tensor:
+    return (
+        standardize(x, axis=axis) if is_zero(epsilon) else layer_norm(x, axis=axis, epsilon=epsilon)
+    )
 
 
 def _without_epsilon(raw: RawCall) -> RawCall:
@@ -104,7 +107,7 @@ def layer_norm(
     offset: Floats | None = None,
     *,
     axis: IArgs = (-1,),
-    epsilon: TArg = 1e-5,
+    epsilon: SettingUnlessZero = 1e-5,
     channels_first: BArg | None = None,
 ) -> Tensor:
     """Normalisation of each group along `axis` by its own mean and variance, as in PyTorch.
@@ -133,10 +136,15 @@ def _by_rows_summed(inputs: Shapes, outputs: Shapes, arguments: Mapping[str, Any
 
 
 def _gradients_by_channel(
-    x: Tensor, scale: Tensor | None, grad: Tensor, axis: Shape, epsilon: float, channels_first: bool
+    x: Tensor,
+    scale: Tensor | None,
+    grad: Tensor,
+    axis: Shape,
+    epsilon: Setting,
+    channels_first: bool,
 ) -> list[Tensor]:
     factor, z = _by_channel("scale", scale, 1, x, channels_first), _z_scores(x, axis, epsilon)
-    if epsilon:
+    if not is_zero(epsilon):
         grad_x = layer_norm_bp(x, grad * factor, axis=axis, epsilon=epsilon)[0]
     else:
         grad_x = input_gradients(standardize, [x], {"axis": axis}, [z], [grad * factor])[0]
@@ -144,7 +152,12 @@ def _gradients_by_channel(
 
 
 def _gradients(
-    x: Tensor, scale: Tensor | None, grad: Tensor, axis: Shape, epsilon: float, centres: bool = True
+    x: Tensor,
+    scale: Tensor | None,
+    grad: Tensor,
+    axis: Shape,
+    epsilon: Setting,
+    centres: bool = True,
 ) -> list[Tensor]:
     axes = reduced_axes(axis, x.ndim)
     factor, rows = _layer_parameter("scale", scale, 1, x, axes), slices_over(x, axes, as_rows=True)
@@ -182,7 +195,7 @@ def layer_norm_bp(
     grad: Floats,
     *,
     axis: Shape,
-    epsilon: float,
+    epsilon: Setting,
     channels_first: bool | None,
 ) -> tuple[Tensor, Tensor | None, Tensor | None]:
     """The gradients of `layer_norm`. That of a parameter that was not given is absent.
@@ -211,7 +224,11 @@ def _rms_gradient(grad: Any, y: Any, *inputs: Any, **arguments: Any) -> Any:
 
 @declare(inplace=True, gradient=_rms_gradient, split=_by_rows)
 def rms_norm(
-    x: Floats, scale: Floats | None = None, *, epsilon: TArg = 1e-5, axis: IArgs = (-1,)
+    x: Floats,
+    scale: Floats | None = None,
+    *,
+    epsilon: SettingUnlessZero = 1e-5,
+    axis: IArgs = (-1,),
 ) -> Tensor:
     """Normalisation of each group along `axis` by its root mean square, as in PyTorch.
 
@@ -227,7 +244,7 @@ def rms_norm(
 
 @declare(outputs=["grad_x", "grad_scale?"], backward_of=rms_norm, split=_by_rows_summed)
 def rms_norm_bp(
-    x: Floats, scale: Floats | None, grad: Floats, *, epsilon: float, axis: Shape
+    x: Floats, scale: Floats | None, grad: Floats, *, epsilon: Setting, axis: Shape
 ) -> tuple[Tensor, Tensor | None]:
     """The gradients of `rms_norm`. That of a scale that was not given is absent.
 

@@ -18,7 +18,7 @@ from declops.ops.common.checks import check_min_rank
 from declops.ops.common.slices import slices_over
 from declops.planning import Tensor, launch
 from declops.schema import splitting
-from declops.schema.annotations import Floats, IArg, Range, TArg
+from declops.schema.annotations import Floats, IArg, Range, Setting, TArg
 from declops.validators import validate_input_4d, validate_input_dimensions_match
 
 Radius: TypeAlias = Annotated[IArg, Range(0)]
@@ -68,7 +68,7 @@ def _normalise(
 
 @over_last_axis(aliases=["local_response_normalization"], gradient="lrn_bp")
 def lrn(
-    x: Floats, *, bias: TArg = 1.0, alpha: TArg = 1.0, beta: TArg = 0.5, depth: Radius = 5
+    x: Floats, *, bias: Setting = 1.0, alpha: Setting = 1.0, beta: Setting = 0.5, depth: Radius = 5
 ) -> Tensor:
     """Local response normalisation over the last of four axes.
 
@@ -83,7 +83,9 @@ def lrn(
 
 
 @over_last_axis(outputs=["grad_x"], backward_of=lrn)
-def lrn_bp(x: Floats, grad: Floats, *, depth: int, **constants: Any) -> Tensor:
+def lrn_bp(
+    x: Floats, grad: Floats, *, bias: Setting, alpha: Setting, beta: Setting, depth: int
+) -> Tensor:
     """The gradient of `lrn`. The sum is over the window of each channel.
 
         grad_x = grad * s^-beta - 2 * alpha * beta * x * sum(grad * x * s^(-beta - 1))
@@ -93,7 +95,7 @@ def lrn_bp(x: Floats, grad: Floats, *, depth: int, **constants: Any) -> Tensor:
     >>> ops.lrn_bp([[[[2.0, 0.0]]]], [[[[1.0, 1.0]]]], bias=0, depth=1)
     array([[[[0. , 0.5]]]])
     """
-    return _normalise(x, grad, -1, depth, **constants)[0]
+    return _normalise(x, grad, -1, depth, bias=bias, alpha=alpha, beta=beta)[0]
 
 
 def _radius(window_size: float, channels: int) -> int:
@@ -123,9 +125,9 @@ def _old_gradient(
 def lrn_old(
     x: Floats,
     *,
-    alpha: TArg = 1.0,
-    beta: TArg = 0.5,
-    bias: TArg = 1.0,
+    alpha: Setting = 1.0,
+    beta: Setting = 0.5,
+    bias: Setting = 1.0,
     window_size: Annotated[TArg, Range()] = 5.0,
 ) -> list[Tensor]:
     """Local response normalisation over axis 1, with its intermediate values.

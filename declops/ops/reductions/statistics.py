@@ -15,6 +15,7 @@ from declops.base.errors import Status, require
 from declops.base.layouts import Shape, broadcasts_to
 from declops.declaration import declare
 from declops.ops.common import partials
+from declops.ops.common.elementwise import typed_like
 from declops.ops.common.gradient_rules import no_gradient
 from declops.ops.common.reducing import (
     Reducer,
@@ -48,7 +49,7 @@ from declops.schema.annotations import (
     IArgs,
     Promoted,
     Raw,
-    TArg,
+    Setting,
 )
 from declops.validators import on, validate_input_dimensions_match
 
@@ -291,7 +292,7 @@ def _normalize_gradient(
     split=splitting.elementwise,
 )
 def normalize_moments(
-    counts: Floats, sums: Floats, squares: Floats, *, shift: TArg = 0.0
+    counts: Floats, sums: Floats, squares: Floats, *, shift: Setting = 0.0
 ) -> tuple[Tensor, Tensor]:
     """A mean and a variance from the outputs of `sufficient_statistics`.
 
@@ -308,7 +309,7 @@ def normalize_moments(
     message = f"counts has shape {counts.shape}, which does not broadcast to sums, {sums.shape}"
     require(broadcasts_to(counts.shape, sums.shape), Status.BAD_SHAPE, message)
     mean = sums / counts
-    return mean + shift, squares / counts - mean * mean
+    return mean + typed_like(mean, shift), squares / counts - mean * mean
 
 
 @declare(kernel="composite", gradient=no_gradient, split=over_all(partials.mean))

@@ -22,12 +22,13 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 
 from declops.base import dtypes, layouts
-from declops.base.dtypes import DType
+from declops.base.dtypes import FLOAT64, DType
 from declops.base.errors import Status, require
 from declops.declaration import declare
-from declops.ops.common.checks import check_min_rank
+from declops.ops.common.checks import check_min_rank, require_of_settings
 from declops.ops.movement.indexing import gather
 from declops.ops.movement.scatters import scatter_upd
+from declops.ops.pointwise.conditions import where
 from declops.ops.pointwise.identities import zeros_as
 from declops.planning import (
     Strided,
@@ -50,12 +51,12 @@ from declops.schema.annotations import (
     Range,
     Raw,
     Setting,
-    TArg,
     read_dtype,
 )
 
-Finite: TypeAlias = Annotated[TArg, FINITE]
-NotNegative: TypeAlias = Annotated[TArg, Range(0, FINITE.maximum)]
+Finite: TypeAlias = Annotated[Setting, FINITE]
+NotNegative: TypeAlias = Annotated[Setting, Range(0, FINITE.maximum)]
+Rate: TypeAlias = Annotated[Setting, Range(ABOVE_ZERO, FINITE.maximum)]
 Probability: TypeAlias = Annotated[Setting, Range(0, 1)]
 Keep: TypeAlias = Annotated[Setting, Range(ABOVE_ZERO, 1)]
 
@@ -106,16 +107,19 @@ def _drop(x: Tensor | None, y: Tensor, keep: Probability, key: Tensor) -> Tensor
     return y
 
 
-def _values_within(low: float, high: float, dtype: DType) -> tuple[float, float]:
+def _next_above(x: Tensor) -> Tensor:
+    bits = (x + 0).reinterpret(dtypes.as_dtype(f"i{x.dtype.itemsize}"))  # -0 becomes 0
+    above: Tensor = where(bits < 0, bits - 1, bits + 1)
+    return above.reinterpret(x.dtype)
+
+
+def _values_within(low: Tensor, high: Tensor, dtype: DType) -> tuple[Tensor, Tensor]:
     """The first and the last value of `dtype` that are in `[low, high)`, also once `high` is
     rounded; or, if there is none, the nearest to `low`."""
-    largest = dtypes.largest(dtype)
-    nearest, end = (dtype.type(min(max(bound, -largest), largest)) for bound in (low, high))
-    if nearest == end:
-        return float(nearest), float(nearest)
-    first = float(nearest if float(nearest) >= low else np.nextafter(nearest, end))
-    last = float(np.nextafter(end, nearest))
-    return min(first, last), last
+    nearest, end = low.astype(dtype), high.astype(dtype)
+    first = where(nearest.astype(FLOAT64) >= low, nearest, _next_above(nearest))
+    last = where(nearest == end, nearest, -_next_above(-end)).astype(FLOAT64)
+    return elementwise("minimum", first.astype(FLOAT64), last), last
 
 
 @distribution()
@@ -138,10 +142,14 @@ def randomuniform(
     >>> bool(2 <= y.min() and y.max() < 3)
     True
     """
-    require(low <= high, Status.BAD_PARAMS, f"low is {low}, but must not exceed high, {high}")
+    require_of_settings(low <= high, "low must not exceed high")
     dtype = _result_type(shape, dtype)
+    largest = dtypes.largest(dtype)
+    low, high = (
+        elementwise("clip", empty([], FLOAT64).assign(x), -largest, largest) for x in (low, high)
+    )
     first, last = _values_within(low, high, dtype)
-    half_span = min(high, dtypes.largest(dtype)) / 2 - first / 2
+    half_span = high / 2 - first / 2
     return _draw(
         _UNIFORM, shape, dtype, seed, offset=first / 2, scale=half_span, low=first, high=last
     )
@@ -162,7 +170,7 @@ def random_normal(
 
 
 @distribution()
-def random_exponential(shape: Raw, *, rate: NotNegative = 1.0, dtype: FloatType = None) -> Tensor:
+def random_exponential(shape: Raw, *, rate: Rate = 1.0, dtype: FloatType = None) -> Tensor:
     """Exponential values, whose mean is `1 / rate`. The rate must be positive.
 
         density(v) = rate * exp(-rate * v),  v >= 0
@@ -172,7 +180,6 @@ def random_exponential(shape: Raw, *, rate: NotNegative = 1.0, dtype: FloatType 
     >>> round(ops.random_exponential([10000], rate=2, rng=1).mean().item(), 1)
     0.5
     """
-    require(rate > 0, Status.BAD_PARAMS, f"rate must be positive, not {rate}")
     return _draw(_EXPONENTIAL, shape, _result_type(shape, dtype), scale=1 / rate)
 
 

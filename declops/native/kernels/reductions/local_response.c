@@ -7,7 +7,8 @@
 // y is the gradient if there is a `grad`. `base` and `scale` may be absent. A task takes `batch`
 // rows at a time, and needs scratch for 5 * (batch * (channels + depth) + depth + 2 * 8) elements.
 ARGUMENTS(Response, const void *x; const void *grad; void *y; void *base; void *scale; i64 single;
-          i64 rows; i64 channels; i64 depth; i64 batch; f64 bias; f64 alpha; f64 beta);
+          i64 rows; i64 channels; i64 depth; i64 batch; const f64 *bias; const f64 *alpha;
+          const f64 *beta);
 
 // In a buffer, each row has `depth` zeros on both sides, so windows need no bounds.
 static void read_rows(const Response *in, T *to, const void *from, i64 row, i64 rows) {
@@ -57,7 +58,7 @@ static void normalise_batch(const Response *in, i64 row, i64 rows) {
     i64 depth = in->depth, pitch = in->channels + depth, count = rows * pitch - depth;
     i64 padded = count + 2 * depth, room = padded + 2 * LANES;
     T *x = declops_thread_scratch(), *terms = x + room, *base = terms + room, *scale = base + room;
-    T *grad = scale + room, bias = in->bias, alpha = in->alpha, beta = in->beta;
+    T *grad = scale + room, bias = *in->bias, alpha = *in->alpha, beta = *in->beta;
     read_rows(in, x, in->x, row, rows);
     for (i64 i = 0; i < room; i++) terms[i] = x[i] * x[i];
     sum_windows(base, terms, count, depth);

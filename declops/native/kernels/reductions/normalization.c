@@ -63,11 +63,11 @@ KERNEL(standardise, Standardise) {
 
 // Unless it `centres`, a row's mean is taken to be 0.
 ARGUMENTS(LayerNorm, const T *x; const T *scale; const T *offset; T *y; i64 rows; i64 length;
-          f64 epsilon; i64 centres);
+          const f64 *epsilon; i64 centres);
 
 // Each piece of rows gives one row of `scale_sums` and of `offset_sums`.
 ARGUMENTS(LayerGradient, const T *x; const T *scale; const T *grad; T *grad_x; T *scale_sums;
-          T *offset_sums; i64 rows; i64 length; i64 piece; f64 epsilon; i64 centres);
+          T *offset_sums; i64 rows; i64 length; i64 piece; const f64 *epsilon; i64 centres);
 
 // Two means over a row at once: of `first` and `second`, as expressions of `at` and `left` that
 // are 0 in spare lanes. Short sums in T, which overlap in time, go into wide ones.
@@ -138,7 +138,7 @@ static void normalise_rows(const LayerNorm *args, i64 begin, i64 end) {
     const LayerNorm in = *args;
     for (i64 start = begin * in.length; start < end * in.length; start += in.length) {
         const T *x = in.x + start;
-        Normaliser row = measure(x, in.length, in.epsilon, in.centres);
+        Normaliser row = measure(x, in.length, *in.epsilon, in.centres);
         for (i64 at = 0, left = in.length; left > 0; at += LANES, left -= LANES) {
             __builtin_prefetch(x + in.length + at);
             Vec y = mul_add(normalised(row, x + at, left), load_upto(in.scale + at, left, 0),
@@ -154,7 +154,7 @@ KERNEL(layer_norm, LayerNorm) {
 
 INLINE void differentiate_row(const LayerGradient *in, i64 start, T *scale_sums, T *offset_sums) {
     const T *x = in->x + start, *grad = in->grad + start;
-    Normaliser row = measure(x, in->length, in->epsilon, in->centres);
+    Normaliser row = measure(x, in->length, *in->epsilon, in->centres);
     f64 means[2];
 #define SCALED_GRAD (load_upto(grad + at, left, 0) * load_upto(in->scale + at, left, 0))
     ROW_MEANS(means, in->length, SCALED_GRAD, SCALED_GRAD * normalised(row, x + at, left));

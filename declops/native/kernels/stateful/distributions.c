@@ -12,19 +12,20 @@
 typedef enum { UNIFORM, NORMAL, EXPONENTIAL } Distribution;
 
 // y = offset + scale * (a standard value); a uniform one is then kept from `low` to `high`.
-ARGUMENTS(Draws, T *y; i64 count; const u64 *key; i64 distribution; f64 offset; f64 scale;
-          f64 low; f64 high);
+ARGUMENTS(Draws, T *y; i64 count; const u64 *key; i64 distribution; const f64 *offset;
+          const f64 *scale; const f64 *low; const f64 *high);
 
 // The two of a pair are a whole number of vectors apart on every instruction set.
 #define PAIR_DISTANCE 16
 
 INLINE void draw_chunk(const Draws *in, T *y, const T *bits, i64 count) {
-    Vec offset = splat(in->offset), scale = splat(in->scale);
+    const Vec offset = splat(*in->offset), scale = splat(*in->scale);
+    const Vec low = splat(*in->low), high = splat(*in->high);
     for (i64 i = 0; i < count; i += LANES) {
         Bits own = (Bits)load(bits + i);
         if (in->distribution == UNIFORM) {  // halved by the planner, so that the span is finite
             Vec value = 2 * (offset + scale * fraction_of(own));
-            store_upto(y + i, count - i, clamp(value, splat(in->low), splat(in->high)));
+            store_upto(y + i, count - i, clamp(value, low, high));
         } else if (in->distribution == EXPONENTIAL) {
             store_upto(y + i, count - i, scale * exponential_of(own));
         } else if (!(i & PAIR_DISTANCE)) {

@@ -15,13 +15,14 @@ typedef struct {
     // If it `is_literal`, it does what softmax(scores) @ v does: a false mask puts `fill` in place
     // of the score, a masked NaN spreads, and a query with no key gives NaN.
     i64 is_literal;
-    f64 fill, scale;
+    f64 fill;
 } Problem;
 
 // For the gradient, `y` receives that of q, and `grad` is laid out as the problem's y.
 // `parts` is room for the partial results of pieces of the work, which are then merged.
 ARGUMENTS(Attention, const T *q; const void *k; const void *v; const void *mask;
-          const i64 *lengths; const T *grad; T *y; T *parts; i64 part_count; const i64 *problem);
+          const i64 *lengths; const T *grad; T *y; T *parts; i64 part_count; const f64 *scale;
+          const i64 *problem);
 
 INLINE const Problem *problem_of(const Attention *in) { return (const Problem *)in->problem; }
 INLINE i64 rows_of(const Problem *p) { return p->queries * p->share; }

@@ -37,7 +37,7 @@ static void stage_finite(T *to, Table table, i64 first, i64 count) {
 static void begin_tile(const Attention *in, Frame *frame) {
     const Problem *p = problem_of(in);
     const Queries *queries = &frame->queries;
-    TYPED(pack_queries)(frame->q_panels, queries, in->q, true, p->width, (T)p->scale);
+    TYPED(pack_queries)(frame->q_panels, queries, in->q, true, p->width, (T)*in->scale);
     TYPED(pack_queries)(frame->grad_panels, queries, in->grad, false, p->value_width, 1);
     for (i64 i = 0; i < queries->count; i++) {
         Table q = {(const char *)(in->q + queries->at[i].q), PLAIN, 0, p->width};
@@ -97,7 +97,7 @@ static void pass_back_block(const Attention *in, Frame *frame, i64 first, i64 co
         for (i64 i = 0; i < queries->columns; i += LANES) {
             Vec marked = load(scores + at + i);
             Vec weights = absolute(marked) * load(frame->factors + i);
-            Vec change = weights * (load(changes + at + i) - load(frame->means + i)) * (T)p->scale;
+            Vec change = weights * (load(changes + at + i) - load(frame->means + i)) * (T)*in->scale;
             store(scores + at + i, zero_unless(marked != 0, weights));
             store(changes + at + i, zero_unless(~(marked <= 0), change));
         }

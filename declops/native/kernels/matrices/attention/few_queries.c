@@ -93,7 +93,7 @@ static void attend_chunk(const Attention *in, const Group *group, i64 first, T *
     for (i64 i = 0; i < rows; i++)
         for (i64 j = 0, at = query_at(p, group, i).q; j < p->width; j += LANES)
             store(q + i * padded(p->width) + j,
-                  load_upto(in->q + at + j, p->width - j, 0) * (T)p->scale);
+                  load_upto(in->q + at + j, p->width - j, 0) * (T)*in->scale);
     for (i64 key = 0; key < count; key += BLOCK) {
         i64 keys = min(BLOCK, count - key);
         Matrix block = rows_from(group->keys, first + key, keys, room);

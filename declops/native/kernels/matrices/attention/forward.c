@@ -71,7 +71,7 @@ static void take_block(const Attention *in, Running *state, const Block *block) 
 static void begin_tile(const Attention *in, Running *state, const Group *group, i64 row) {
     const Problem *p = problem_of(in);
     TYPED(list_queries)(&state->queries, p, group, row);
-    TYPED(pack_queries)(state->panels, &state->queries, in->q, true, p->width, (T)p->scale);
+    TYPED(pack_queries)(state->panels, &state->queries, in->q, true, p->width, (T)*in->scale);
     memset(state->sums, 0, p->value_width * QUERIES * sizeof(T));
     for (i64 i = 0; i < QUERIES; i++) state->peaks[i] = LOWEST, state->totals[i] = 0;
 }

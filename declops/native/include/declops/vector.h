@@ -84,6 +84,15 @@ typedef Vec UnalignedVec __attribute__((aligned(1)));
 INLINE Vec load(const T *from) { return *(const UnalignedVec *)from; }
 INLINE void store(T *to, Vec x) { *(UnalignedVec *)to = x; }
 
+// For a loaded vector with several uses. GCC would load it again for each, which is slow if it lies
+// across two cache lines.
+INLINE Vec in_register(Vec x) {
+#if VECTOR_BYTES > 16
+    __asm__("" : "+v"(x));
+#endif
+    return x;
+}
+
 // The first `count` (0 to LANES) elements, and `fill` in the other lanes.
 INLINE Vec load_first(const T *from, i64 count, T fill) {
 #if defined(X86) && VECTOR_BYTES == 64

@@ -3,23 +3,25 @@
 #include "../common/epilogue.h"
 #include "depthwise.h"
 
-// The weights of a tap are `pitch` after those of the last. If `transposed`, x has the windows and
-// y has the positions. Planar data has no residual.
+// The weights of a tap are `pitch` after those of the last, and those of a swap follow all taps of
+// the last. If `transposed`, x has the windows and y has the positions. Planar data has no
+// residual.
 ARGUMENTS(Depthwise, const T *x; const T *weights; T *y; const i64 *axes; i64 batch; i64 channels;
-          i64 pitch; i64 transposed; i64 planar; const T *bias; const T *residual;
+          i64 group; i64 pitch; i64 transposed; i64 planar; const T *bias; const T *residual;
           const i64 *activation);
 
-#define PIXELS 4
+#define PIXELS (VECTOR_REGISTERS / 4)
 // Rows are cut into stretches, so that a long signal is shared among threads too.
 #define STRETCH 256
 
 // A row of x under a row of y, and the weights that it meets.
 typedef struct {
     const T *x, *weights;
+    i64 swap;
 } Row;
 
 #define ROW_BYTES sizeof(Row)
-EXPORT(depthwise, ROW_BYTES, PLANES);
+EXPORT(depthwise, ROW_BYTES, PLANES, MAX_GROUP);
 
 // Pixels of one row of y that have the same taps. In each of the `rows`, tap t of pixel i reads
 // column `first + t * gap + i * step` if there is one, with the weights at `w_start + t * w_gap`.
@@ -34,6 +36,7 @@ typedef struct {
     int vectors;
     i64 left, pixel, channel, step;
     bool slides;  // the step is a constant
+    bool swaps;
 } Tile;
 
 // Adds `taps` taps from the `first` on. If they are several they read adjacent columns, and the
@@ -48,11 +51,12 @@ INLINE void add_taps(Vec *sums, const Tile *tile, const Run *run, i64 channels, 
         const T *x = row->x + (column * channels + tile->channel);
         Vec factors[TAPS][VECTORS];
         UNROLL for (int t = 0; t < taps; t++)
-            EACH_VECTOR factors[t][v] = load_upto(weights + t * w_gap + j, tile->left, 0);
+            EACH_VECTOR factors[t][v] = in_register(load_upto(weights + t * w_gap + j, tile->left, 0));
         UNROLL for (int c = 0; c < (PIXELS - 1) * step + taps; c++, x += spacing * channels) {
             if (__builtin_expect(!is_within(column + c * spacing, width), 0)) continue;
             EACH_VECTOR {
                 Vec value = load_upto(x + j, tile->left, 0);
+                value = tile->swaps ? swapped(value, row->swap) : in_register(value);
                 UNROLL for (int i = 0, t = c; i < PIXELS; i++, t -= step)
                     if (is_within(t, taps)) {
                         Vec *sum = sums + i * vectors + v;
@@ -87,7 +91,7 @@ INLINE void filter_tile(const Depthwise *args, const Run *run, Tile tile) {
 }
 
 // The last tile steps back to overlap its neighbour, which is quicker than a partial vector.
-INLINE void filter_pixels(const Depthwise *args, const Run *run, i64 step, bool slides,
+INLINE void filter_pixels(const Depthwise *args, const Run *run, i64 step, bool slides, bool swaps,
                           Stream streams[2]) {
     const i64 channels = args->channels;
     for (i64 pixel = 0; pixel < run->count; pixel += PIXELS) {
@@ -95,22 +99,24 @@ INLINE void filter_pixels(const Depthwise *args, const Run *run, i64 step, bool 
         for (; channels >= PLANES && c + LANES < channels; c += PLANES) {
             advance(streams), advance(streams + 1);
             i64 first = min(c, channels - PLANES);
-            filter_tile(args, run, (Tile){VECTORS, LANES, pixel, first, step, slides});
+            filter_tile(args, run, (Tile){VECTORS, LANES, pixel, first, step, slides, swaps});
         }
         for (; c < channels; c += LANES) {
             i64 first = min(c, channels - LANES);
-            filter_tile(args, run, (Tile){1, LANES, pixel, first, step, slides});
+            filter_tile(args, run, (Tile){1, LANES, pixel, first, step, slides, swaps});
         }
     }
 }
 
 static void filter_run(Depthwise args, Run run, Stream streams[2]) {
+    const bool may_swap = MAX_GROUP > 1;
     if (args.channels < LANES)
         for (i64 pixel = 0; pixel < run.count; pixel += PIXELS)
-            filter_tile(&args, &run, (Tile){1, args.channels, pixel, 0, run.step, false});
-    else if (run.step == 1) filter_pixels(&args, &run, 1, true, streams);
-    else if (run.step == 2) filter_pixels(&args, &run, 2, true, streams);
-    else filter_pixels(&args, &run, run.step, false, streams);
+            filter_tile(&args, &run, (Tile){1, args.channels, pixel, 0, run.step, false, may_swap});
+    else if (run.step == 1 && args.group == 1) filter_pixels(&args, &run, 1, true, false, streams);
+    else if (run.step == 2 && args.group == 1) filter_pixels(&args, &run, 2, true, false, streams);
+    else if (run.step == 1 && may_swap) filter_pixels(&args, &run, 1, true, true, streams);
+    else filter_pixels(&args, &run, run.step, false, may_swap, streams);
 }
 
 INLINE i64 x_length(const Depthwise *args, int along) {
@@ -147,8 +153,9 @@ static Row *list_rows(const Depthwise *args, i64 row, Row *rows) {
             if (h < 0) continue;
             i64 x_row = (sample * x_length(args, DEPTH) + d) * x_length(args, HEIGHT) + h;
             i64 first_tap = (kd * axes[HEIGHT].taps + kh) * axes[WIDTH].taps;
-            *rows++ = (Row){args->x + x_row * x_length(args, WIDTH) * args->channels,
-                            args->weights + first_tap * args->pitch};
+            for (i64 swap = 0; swap < args->group; swap++, first_tap += tap_count(axes))
+                *rows++ = (Row){args->x + x_row * x_length(args, WIDTH) * args->channels,
+                                args->weights + first_tap * args->pitch, swap};
         }
     }
     return rows;
@@ -211,7 +218,8 @@ static void filter_stretches(const Depthwise *args, i64 begin, i64 end) {
 static void filter_planes(const Depthwise *args, i64 begin, i64 end) {
     i64 blocks = ceil_div(args->channels, PLANES);
     i64 x_plane = x_pixels(args), y_plane = y_pixels(args);
-    i64 list_size = round_up(tap_count((const Axis *)args->axes) * sizeof(Row), CACHE_LINE);
+    i64 rows = tap_count((const Axis *)args->axes) * args->group;
+    i64 list_size = round_up(rows * sizeof(Row), CACHE_LINE);
     T *x = (T *)((char *)declops_thread_scratch() + list_size), *y = x + PLANES * x_plane;
     for (i64 item = begin; item < end; item++) {
         i64 channel = item % blocks * PLANES, first = item / blocks * args->channels + channel;
@@ -235,6 +243,6 @@ KERNEL(convolve_depthwise, Depthwise) {
         PARALLEL_FOR(items, grain_for(4 * PLANES * y_pixels(args)), filter_planes, args);
         return;
     }
-    i64 cost = 4 * min(y_length(args, WIDTH), STRETCH) * max(args->channels, LANES);
+    i64 cost = 4 * args->group * min(y_length(args, WIDTH), STRETCH) * max(args->channels, LANES);
     PARALLEL_FOR(stretch_count(args), grain_for(cost), filter_stretches, args);
 }

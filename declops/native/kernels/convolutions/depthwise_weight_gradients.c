@@ -3,9 +3,10 @@
 #include "depthwise.h"
 
 // Rows are cut into stretches of `stretch` pixels. Every `chunk` of them, which for planar data is
-// one sample, give one [taps + 1][pitch] of `parts`, whose last row is the gradient of the bias.
+// one sample, give one [group * taps + 1][pitch] of `parts`, whose last row is the gradient of the
+// bias. It is the lanes of diff_dst that are swapped.
 ARGUMENTS(DepthwiseGradients, const T *src; const T *diff_dst; T *parts; const i64 *axes; i64 batch;
-          i64 channels; i64 pitch; i64 stretch; i64 chunk; i64 planar);
+          i64 channels; i64 group; i64 pitch; i64 stretch; i64 chunk; i64 planar);
 
 #define PIXELS_A_TURN 4
 
@@ -13,7 +14,7 @@ ARGUMENTS(DepthwiseGradients, const T *src; const T *diff_dst; T *parts; const i
 typedef struct {
     const T *row, *grads;
     T *sums;
-    i64 first, count, taps, channels, pitch;
+    i64 first, count, taps, channels, pitch, swap;
     Stream *streams;
 } Meeting;
 
@@ -22,7 +23,8 @@ INLINE void add_products(const Axis *axis, const Meeting *at, i64 channel, int v
     i64 channels = at->channels;
     for (i64 i = 0, first = at->first; i < at->count; i++, first += axis->stride) {
         if (i % PIXELS_A_TURN == 0) advance(at->streams), advance(at->streams + 1);
-        EACH_VECTOR grads[v] = load_upto(at->grads + i * channels + channel + j, left, 0);
+        const T *from = at->grads + i * channels + channel;
+        EACH_VECTOR grads[v] = swapped(load_upto(from + j, left, 0), at->swap);
         UNROLL for (int t = 0; t < TAPS; t++) {
             i64 column = first + t * axis->dilation;
             if (t >= at->taps || !is_within(column, axis->length)) continue;
@@ -77,10 +79,10 @@ static void add_stretch(const DepthwiseGradients *args, i64 item, T *sums, Strea
     }
     Meeting meeting = {.grads = args->diff_dst + pixel * channels, .count = count,
                        .channels = channels, .pitch = args->pitch, .streams = streams};
-    for (i64 kd = 0; kd < axes[DEPTH].taps; kd++)
-        for (i64 kh = 0; kh < axes[HEIGHT].taps; kh++, sums += across->taps * args->pitch) {
-            i64 d = position_of(axes + DEPTH, plane % axes[DEPTH].windows, kd);
-            i64 h = position_of(axes + HEIGHT, row % axes[HEIGHT].windows, kh);
+    for (; meeting.swap < args->group; meeting.swap++)
+        for (i64 k = 0; k < axes[DEPTH].taps * axes[HEIGHT].taps; k++) {
+            i64 d = position_of(axes + DEPTH, plane % axes[DEPTH].windows, k / axes[HEIGHT].taps);
+            i64 h = position_of(axes + HEIGHT, row % axes[HEIGHT].windows, k % axes[HEIGHT].taps);
             i64 src_row = (sample * axes[DEPTH].length + d) * axes[HEIGHT].length + h;
             for (i64 kw = 0; d >= 0 && h >= 0 && kw < across->taps; kw += TAPS) {
                 meeting.row = args->src + src_row * row_size;
@@ -89,6 +91,7 @@ static void add_stretch(const DepthwiseGradients *args, i64 item, T *sums, Strea
                 meeting.taps = across->taps - kw;
                 add_meeting(*across, meeting);
             }
+            sums += across->taps * args->pitch;
         }
     add_pixels(sums, meeting.grads, count, channels);
 }
@@ -100,7 +103,7 @@ INLINE i64 stretch_count(const DepthwiseGradients *args) {
 }
 
 static T *cleared_part(const DepthwiseGradients *args, i64 chunk, i64 channel, i64 count) {
-    i64 rows = tap_count((const Axis *)args->axes) + 1;
+    i64 rows = args->group * tap_count((const Axis *)args->axes) + 1;
     T *sums = args->parts + chunk * rows * args->pitch + channel;
     for (i64 row = 0; row < rows; row++) memset(sums + row * args->pitch, 0, count * sizeof(T));
     return sums;

@@ -171,7 +171,7 @@ def _scalar_maker(dtype: DType) -> Callable[[float], Any]:
 
 
 def _setting_maker(argument: Argument, shape: tuple[int, ...]) -> Callable[[Any], Any]:
-    last: tuple[Any, Any] = NotImplemented, NotImplemented  # a number, which mostly comes again
+    last: tuple[Any, Any] = NotImplemented, NotImplemented  # what cannot change mostly comes again
 
     def make(value: Any) -> Any:
         nonlocal last
@@ -183,7 +183,7 @@ def _setting_maker(argument: Argument, shape: tuple[int, ...]) -> Callable[[Any]
             return NotImplemented
         if operand is None or operand.shape != shape:
             return NotImplemented
-        if type(value) in PYTHON_SCALARS:
+        if all(type(x) in PYTHON_SCALARS for x in (value if type(value) is tuple else [value])):
             last = value, operand
         return operand
 

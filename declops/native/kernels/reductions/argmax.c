@@ -25,7 +25,7 @@ INLINE i64 search_row(bool largest, const T *x, i64 length) {
     i64 at = 0;
     for (; at + CHAINS * LANES <= length; at += CHAINS * LANES) {
         Vec v[CHAINS];
-        UNROLL for (int k = 0; k < CHAINS; k++) v[k] = load(x + at + k * LANES);
+        UNROLL for (int k = 0; k < CHAINS; k++) v[k] = in_register(load(x + at + k * LANES));
         // A sum is NaN if a term is, and rarely otherwise; the search below tells which.
         nans |= is_nan((v[0] + v[1]) + (v[2] + v[3]));
         best = better(largest, best,
@@ -65,7 +65,7 @@ INLINE void search_columns(bool largest, const T *x, i64 rows, i64 pitch, i64 wi
             Vec leader = best[k];
             Mask where = found[k];
             for (i64 row = first; row < min(first + 8, rows); row++) {
-                Vec v = load_upto(x + row * pitch + at, width - at, 0);
+                Vec v = in_register(load_upto(x + row * pitch + at, width - at, 0));
                 Mask keeps = (largest ? v <= leader : v >= leader) | is_nan(leader);
                 leader = choose(keeps, leader, v);
                 where = (keeps & where) | (~keeps & (Signed)row);

@@ -57,9 +57,10 @@ typedef struct {
 } Section;
 
 // The sizes of blocks, which keep them, or at least their Lines, in the first cache.
-#define ROW_BLOCK_ELEMENTS 1024
+#define ROW_BLOCK_ELEMENTS 2048
 #define STRIP_VECTORS 64
 #define TRANSPOSED_VECTORS 8
+#define BUFFER_VECTORS (SHORT_ROW * TRANSPOSED_VECTORS)
 
 INLINE bool reduces(Variant variant) { return variant == LOG_SUM_EXP || variant == CROSS_ENTROPY; }
 INLINE bool takes_log(Variant variant) { return variant == LOG_SOFTMAX || reduces(variant); }
@@ -279,24 +280,29 @@ static void normalise_rows(const Softmax *in, i64 row, i64 end) {
                   in->y + row);
 }
 
-// Short rows are transposed into columns, in a buffer.
-static void normalise_short_rows(const Softmax *in, i64 row, i64 end) {
-    enum { WIDTH = TRANSPOSED_VECTORS * LANES };
-    THREAD_BUFFER(Vec, x, 2 * SHORT_ROW * TRANSPOSED_VECTORS);
-    Vec *weights = x + SHORT_ROW * TRANSPOSED_VECTORS;
+// Short rows are transposed into columns, in a buffer, so many vectors of them at a time.
+INLINE void normalise_transposed(const int vectors, const Softmax *in, i64 row, i64 end) {
+    THREAD_BUFFER(Vec, x, 2 * BUFFER_VECTORS);
+    Vec *weights = x + BUFFER_VECTORS;
     Lines lines[TRANSPOSED_VECTORS];
-    i64 length = in->length;
-    Softmax transposed = {(T *)x, (T *)weights, (T *)x, in->variant, 1, length, WIDTH,
+    const i64 length = in->length, width = vectors * LANES;
+    Softmax transposed = {(T *)x, (T *)weights, (T *)x, in->variant, 1, length, width,
                           .peak_offset = in->peak_offset};
-    for (; row < end; row += WIDTH) {
-        i64 rows = min(WIDTH, end - row), at = row * length;
+    for (; row < end; row += width) {
+        i64 rows = min(width, end - row), at = row * length;
         for (int k = 0; k <= has_weights(in->variant); k++)
-            rows_to_lanes(k ? weights : x, TRANSPOSED_VECTORS, (k ? in->weights : in->x) + at, rows,
-                          length);
+            rows_to_lanes(k ? weights : x, vectors, (k ? in->weights : in->x) + at, rows, length);
         normalise(&transposed, &(Section){0, length, rows, lines}, in->y + row);
-        if (!reduces(in->variant))
-            lanes_to_rows(in->y + at, x, TRANSPOSED_VECTORS, rows, length);
+        if (!reduces(in->variant)) lanes_to_rows(in->y + at, x, vectors, rows, length);
     }
+}
+
+// A row of fewer than a batch of vectors is short here too.
+#define MAX_TRANSPOSED max(SHORT_ROW, BATCH * LANES)
+static void normalise_short_rows(const Softmax *in, i64 row, i64 end) {
+    if (MAX_TRANSPOSED == SHORT_ROW || in->length < SHORT_ROW)
+        normalise_transposed(TRANSPOSED_VECTORS, in, row, end);
+    else normalise_transposed(TRANSPOSED_VECTORS / 2, in, row, end);
 }
 
 // The items of the parallel loop are vectors of columns.
@@ -367,7 +373,7 @@ KERNEL(softmax, Softmax) {
         i64 vectors = args->outer * ceil_div(args->inner, LANES);
         i64 strip = min(STRIP_VECTORS, ceil_div(vectors, declops_team_size()));
         PARALLEL_FOR(vectors, max(strip, ceil_div(grain, LANES)), normalise_strips, args);
-    } else if (args->length < SHORT_ROW) {
+    } else if (args->length < MAX_TRANSPOSED) {
         grain = round_up(grain, TRANSPOSED_VECTORS * LANES);
         PARALLEL_FOR(args->outer, grain, normalise_short_rows, args);
     } else {

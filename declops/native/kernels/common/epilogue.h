@@ -39,13 +39,20 @@ INLINE Epilogue epilogue_at(Epilogue e, i64 column, i64 offset) {
     UNROLL for (int r = 0, i = 0; r < (rows); r++)                                               \
         UNROLL for (int j = 0; j < (vectors) * LANES; j += LANES, i++)
 
+// How many lanes of the vector at column j are real, if the last of them has `last`.
+INLINE i64 lanes_at(int j, int vectors, i64 last) {
+    return j + LANES < vectors * LANES ? LANES : last;
+}
+
 // All of the epilogue but a formula, for a tile of `rows` by `vectors`, which are constants. Row r
-// belongs `offsets[r]` elements into the result, and each vector has `lanes` real lanes, or more.
+// belongs `offsets[r]` elements into the result, and its last vector has `last` lanes, or more.
 INLINE void apply_in_registers(Epilogue e, Vec *sums, int rows, int vectors, const i64 *offsets,
-                               i64 lanes) {
-    if (e.bias) EACH_SUM(rows, vectors) sums[i] += load_upto(e.bias + j, lanes, 0);
+                               i64 last) {
+    if (e.bias)
+        EACH_SUM(rows, vectors) sums[i] += load_upto(e.bias + j, lanes_at(j, vectors, last), 0);
     if (e.residual)
-        EACH_SUM(rows, vectors) sums[i] += load_upto(e.residual + offsets[r] + j, lanes, 0);
+        EACH_SUM(rows, vectors)
+            sums[i] += load_upto(e.residual + offsets[r] + j, lanes_at(j, vectors, last), 0);
     if (e.activation && !has_formula(e))
         EACH_SUM(rows, vectors) sums[i] = at_least(sums[i], splat(0));
 }

@@ -139,23 +139,34 @@ store_spilled(const Vec *sums, i64 rows, T *c, const i64 *offsets, i64 columns, 
         }
 }
 
+INLINE void store_from_registers(Vec *sums, TileShape shape, T *c, const i64 *offsets, i64 last,
+                                 bool accumulates, const Epilogue *epilogue) {
+    const int rows = shape.rows, vectors = shape.vectors;
+    if (accumulates)
+        EACH_SUM(rows, vectors)
+            sums[i] += load_upto(c + offsets[r] + j, lanes_at(j, vectors, last), 0);
+    apply_in_registers(*epilogue, sums, rows, vectors, offsets, last);
+    __asm__("" : "+r"(c));  // or GCC would keep every address from above, on the stack
+    EACH_SUM(rows, vectors) store_upto(c + offsets[r] + j, lanes_at(j, vectors, last), sums[i]);
+}
+
 // Writes the first `columns` of row r at c[offsets[r]]; they must reach into the last vector. If it
 // `accumulates`, C holds an earlier part of the same sums. A formula is left to the caller.
 INLINE void tile_store(Tile *tile, TileShape shape, T *c, const i64 *offsets, i64 columns,
                        bool accumulates, const Epilogue *epilogue) {
     Vec *sums = tile->sums;
-    if (__builtin_expect(columns < shape.vectors * LANES, 0)) {
+    const i64 last = columns - (shape.vectors - 1) * LANES;
+    if (__builtin_expect(last >= LANES, 1)) {
+        store_from_registers(sums, shape, c, offsets, LANES, accumulates, epilogue);
+    } else if (IS_FLOAT && VECTOR_BYTES == 64) {  // which has masks
+        store_from_registers(sums, shape, c, offsets, last, accumulates, epilogue);
+    } else {
         Vec spilled[TILE_SUMS];
         i64 listed[TILE_ROWS];
         EACH_SUM(shape.rows, shape.vectors) spilled[i] = sums[i], listed[r] = offsets[r];
         Epilogue copy = *epilogue;
         store_spilled(spilled, shape.rows, c, listed, columns, accumulates, &copy);
-        return;
     }
-    if (accumulates) EACH_SUM(shape.rows, shape.vectors) sums[i] += load(c + offsets[r] + j);
-    apply_in_registers(*epilogue, sums, shape.rows, shape.vectors, offsets, LANES);
-    __asm__("" : "+r"(c));  // or GCC would keep every address from above, on the stack
-    EACH_SUM(shape.rows, shape.vectors) store(c + offsets[r] + j, sums[i]);
 }
 
 #endif

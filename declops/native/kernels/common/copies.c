@@ -31,8 +31,8 @@ INLINE Tile whole_matrix(const Transpose *args, i64 number) {
     return tile;
 }
 
-// A tile spans a few cache lines each way, so both arrays are used in whole lines.
-#define TILE (ELEMENT_BYTES == 1 ? 128 : 64)
+// A tile spans enough cache lines each way for the hardware to fetch ahead along its rows.
+#define TILE (ELEMENT_BYTES < 8 ? 128 : 64)
 // A matrix with a side shorter than this is cut into strips, of about the area of a tile.
 #define THIN 16
 
@@ -108,17 +108,10 @@ INLINE void transpose_strip(Tile t, const bool is_tall) {
 // the squares go to a buffer, and then each row of y is written in one run.
 static void transpose_staged(Tile t, bool streaming) {
     THREAD_BUFFER(T[TILE], staged, TILE);
-    const int side = LARGE_SIDE, phase = CACHE_LINE / (side * ELEMENT_BYTES);
+    const int side = LARGE_SIDE;
     for (i64 i = 0; i < t.rows; i += side)
         for (i64 j = 0; j < t.columns; j += side) {
             i64 row = min(i, t.rows - side), column = min(j, t.columns - side);
-            // No hardware prefetcher follows such short runs. Over the tile, this requests its
-            // part of y and the next tile of x. A prefetch past the end does not fault.
-            UNROLL for (int k = 0; k < side; k += phase) {
-                if (!streaming)
-                    __builtin_prefetch(t.y + (j + k + i / side % phase) * t.y_pitch + i, 1, 2);
-                __builtin_prefetch(t.x + (i + TILE + k + j / side % phase) * t.x_pitch + j, 0, 2);
-            }
             const T *corner = t.x + row * t.x_pitch + column;
             move_large_square(corner, t.x_pitch, &staged[column][row], TILE);
         }

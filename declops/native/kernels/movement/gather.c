@@ -7,7 +7,7 @@ ARGUMENTS(Gather, const T *x; const i64 *strides; const i64 *indices; T *y; i64 
           i64 inner);
 
 // The hardware cannot guess the next row, so this many cache lines are requested ahead of use.
-#define LINES_AHEAD 32
+#define LINES_AHEAD 64
 // Longer rows are cut into pieces for the threads, and the hardware follows each by itself.
 #define PIECE_BYTES 16384
 
@@ -26,7 +26,7 @@ INLINE void move_row(T *to, const T *from, i64 length, const i64 width) {
 
 INLINE void pick_rows(const T *x, i64 pitch, const i64 *indices, i64 count, T *y, i64 length,
                       bool streaming, const i64 width) {
-    i64 requested = min(length * ELEMENT_BYTES, LINES_AHEAD / 2 * CACHE_LINE);
+    i64 requested = min(length * ELEMENT_BYTES, LINES_AHEAD / 4 * CACHE_LINE);
     i64 ahead = LINES_AHEAD / ceil_div(requested, CACHE_LINE);
     for (i64 k = 0; k < count; k++, y += length) {
         const char *next = (const char *)(x + indices[min(k + ahead, count - 1)] * pitch);

@@ -29,7 +29,6 @@ typedef struct {
 } Partition;
 
 #define BATCH 1024
-#define UNCACHED_BYTES (8 << 20)
 // Both rows of an update lie where the hardware cannot foresee, so their starts are prefetched,
 // about this many cache lines ahead. An update is read once, and should not push y out of a cache.
 #define LOOKAHEAD_LINES 64
@@ -197,10 +196,6 @@ KERNEL(scatter, Scatter) {
     i64 threads = max(1, min(declops_team_size(), rows_moved / grain_for(args->width)));
     // Picking an update costs about as much as applying it to one element that is in the cache.
     if (args->width == 1 && args->rows * ELEMENT_BYTES <= 2 * declops_l2_bytes()) threads = 1;
-    // Picking every other short row out of memory takes as long as reading them all.
-    i64 row_bytes = args->width * ELEMENT_BYTES;
-    if (threads == 2 && row_bytes < PREFETCHED_BYTES && args->count * row_bytes > UNCACHED_BYTES)
-        threads = 1;
     i64 across = max(1, min(threads, args->width / WIDE_PART));
     Partition parts = {args, ceil_div(args->rows, threads / across),
                        round_up(ceil_div(args->width, across), CACHE_LINE),

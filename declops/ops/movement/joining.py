@@ -34,6 +34,8 @@ from declops.schema.annotations import IArg, IArgs, Promoted, Raw
 from declops.schema.splitting import Labels, Shapes, Split, except_axis
 from declops.validators import validate_input_dimensions_match, validate_non_empty_input
 
+_MIN_TRANSPOSED = 256
+
 
 def _pieces(x: Any, axis: int, lengths: Sequence[int]) -> list[Any]:
     return [x[along(axis, *ends)] for ends in pairwise(accumulate(lengths, initial=0))]
@@ -50,6 +52,18 @@ def _joined_shape(arrays: Sequence[Tensor], axis: int) -> tuple[Shape, int]:
         message = f"array {k} has shape {x.shape}, but must match {first} except on axis {axis}"
         require(fits, Status.BAD_SHAPE, message)
     return (*before, sum(x.shape[axis] for x in arrays), *after), axis
+
+
+def _joined(arrays: Sequence[Tensor], shape: Shape, axis: int, order: Sequence[int]) -> Tensor:
+    lengths = [x.shape[axis] for x in arrays]
+    # Single columns are sooner joined as rows, and those transposed, than written with gaps.
+    fastest = [a for a in order if shape[a] > 1][-1:]
+    are_columns = fastest == [axis] and max(lengths) == 1 and arrays[0].size >= _MIN_TRANSPOSED
+    rows_first = sorted(order, key=lambda a: a != axis)
+    y = empty(shape, arrays[0].dtype, rows_first if are_columns else order)
+    for piece, x in zip(_pieces(y, axis, lengths), arrays, strict=True):
+        piece.assign(x)
+    return y.laid_out(order)
 
 
 def _concat_gradient(grad: Any, y: Any, *arrays: Any, axis: int) -> list[Any]:
@@ -84,10 +98,7 @@ def concat(*arrays: Promoted, axis: IArg = 0) -> Tensor:
            [5, 6]])
     """
     shape, axis = _joined_shape(arrays, axis)
-    y = empty(shape, arrays[0].dtype, max(arrays, key=lambda x: x.size).order)
-    for piece, x in zip(_pieces(y, axis, [x.shape[axis] for x in arrays]), arrays, strict=True):
-        piece.assign(x)
-    return y
+    return _joined(arrays, shape, axis, max(arrays, key=lambda x: x.size).order)
 
 
 @concatenating(outputs=["*grad_arrays"])
@@ -153,11 +164,9 @@ def stack(*arrays: Promoted, axis: IArg = 0) -> Tensor:
     """
     shape = arrays[0].shape
     axis = resolve_axis(axis, len(shape) + 1)
-    y = empty((*shape[:axis], len(arrays), *shape[axis:]), arrays[0].dtype)
-    layers = y.moveaxis(axis, 0)
-    for k, x in enumerate(arrays):
-        layers[k].assign(x)
-    return y
+    layers = [x[(slice(None),) * axis + (None,)] for x in arrays]
+    joined = *shape[:axis], len(arrays), *shape[axis:]
+    return _joined(layers, joined, axis, range(len(joined)))
 
 
 @stacking(kernel="composite", obscure=True)

@@ -15,7 +15,6 @@ from declops.ops.common.moving import Count, Positive, progression
 from declops.ops.common.reducing import Reducer, reduce_over, sum_dtype
 from declops.ops.pointwise.comparisons import boolean_and, isfinite
 from declops.ops.pointwise.elementary import clipbyvalue
-from declops.ops.reductions.sorting import searchsorted
 from declops.planning import Tensor, empty, full, launch
 from declops.schema.annotations import AS_INPUT, I_ARG, Floats, IArg, Raw
 from declops.validators import validate_input_dimensions_match
@@ -118,7 +117,11 @@ def histogram(x: Floats, *, bins: Positive) -> Tensor:
     margin = (low == high).astype(x.dtype) / 2
     low, high = (low - margin) / 2, (high + margin) / 2  # halved, their distance cannot overflow
     edges = 2 * (progression(bins - 1, start=1).astype(x.dtype) * ((high - low) / bins) + low)
-    return count_bins(searchsorted(edges, x, side="right"), bins)
+    places = empty(x.shape, dtypes.INT64)
+    sizes: dict[str, Any] = {"length": edges.size, "count": x.size, "right": True}
+    kernel = "search_edges" if bins > 2 else "searchsorted"
+    launch(kernel, x.dtype, sorted=edges, values=x, positions=places, **sizes)
+    return count_bins(places, bins)
 
 
 @declare(outputs=["counts"])

@@ -198,3 +198,13 @@ def test_batchnorm_bp_along_an_axis_does_not_take_a_lone_offset_for_the_scale(rn
     found = ops.batchnorm_bp(x, mean, variance, offset=offset, grad=grad, axis=1, epsilon=0)
     assert_allclose(found[0], grad / np.sqrt(variance))
     assert_allclose(found[3], grad.sum(0))
+
+
+@pytest.mark.parametrize("bins", [1, 2, 3, 64])
+@pytest.mark.parametrize("low", [0, 2**24])
+def test_a_histogram_counts_a_value_on_an_edge_to_its_right(bins, low):
+    """From 2^24 on, float32 has only even numbers, and so many edges coincide."""
+    x = f32(low + np.arange(0, 2 * bins + 1) % (2 * bins + 1 if low == 0 else 9))
+    edges = f32(x.min() + np.arange(1, bins) * (np.ptp(x) / np.float32(bins)))
+    expected = np.bincount(np.searchsorted(edges, x, "right"), minlength=bins)
+    assert_array_equal(ops.histogram(x, bins=bins), expected)

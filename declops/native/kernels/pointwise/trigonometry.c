@@ -95,8 +95,13 @@ INLINE Vec reduced_arc_tangent(Vec t) {
     return mul_add(t * z, tail, t);
 }
 
-FORMULA(atan2, y, x) {
+// So many quarters of a turn, and an angle.
+INLINE Vec after_quarters(Vec quarters, Vec angle) {
     const Pair quarter = pair_constant(1.5707963267948966, 6.123233995736766e-17);
+    return quarters * quarter.high + (quarters * quarter.low + angle);
+}
+
+FORMULA(atan2, y, x) {
     Vec rise = absolute(y), run = absolute(x);
     Mask steep = rise > run, leftward = with_sign_of(x, splat(1)) < 0;
     Vec slope = choose(steep, run, rise) / choose(steep, rise, run);
@@ -104,13 +109,36 @@ FORMULA(atan2, y, x) {
     Vec angle = reduced_arc_tangent(slope);
     Vec quarters = choose(steep, splat(1), zero_unless(leftward, splat(2)));
     angle = choose(steep ^ leftward, -angle, angle);
-    return with_sign_of(y, quarters * quarter.high + (quarters * quarter.low + angle));
+    return with_sign_of(y, after_quarters(quarters, angle));
 }
 
-// sqrt(1 - x^2), in factors that are exact near 1.
-FORMULA(other_leg, x) { return vsqrt((1 - x) * (1 + x)); }
-FORMULA(arcsin, x) { return atan2_of(x, other_leg_of(x)); }
-FORMULA(arccos, x) { return atan2_of(other_leg_of(x), x); }
+// The arc sine of a size up to 1/2. A larger one has pi/2 less twice this.
+INLINE Vec reduced_arc_sine(Vec size) {
+    Mask is_large = size > (T)0.5;
+    Vec z = choose(is_large, (1 - size) * (T)0.5, size * size);
+    Vec s = choose(is_large, vsqrt(z), size);
+#if IS_DOUBLE  // error 2^-55
+    Vec tail = POLYNOMIAL(z, 0.1666666666666539, 0.07500000000342377, 0.044642856823858885,
+                          0.03038195931827517, 0.022371753802410094, 0.0173597672141965,
+                          0.01388463488419493, 0.012173047466398438, 0.00651184834275604,
+                          0.019571148934957924, -0.01628962253990172, 0.03195579168925313);
+#else  // error 2^-27
+    Vec tail = POLYNOMIAL(z, 0.16666754f, 0.074952416f, 0.045477092f, 0.024147637f, 0.042218503f);
+#endif
+    return mul_add(s * z, tail, s);
+}
+
+FORMULA(arcsin, x) {
+    Vec size = absolute(x), angle = reduced_arc_sine(size);
+    return with_sign_of(x, choose(size > (T)0.5, after_quarters(splat(1), -2 * angle), angle));
+}
+
+FORMULA(arccos, x) {
+    Mask is_large = absolute(x) > (T)0.5;
+    Vec angle = with_sign_of(x, reduced_arc_sine(absolute(x)));
+    Vec quarters = choose(is_large, zero_unless(x < 0, splat(2)), splat(1));
+    return after_quarters(quarters, choose(is_large, 2 * angle, -angle));
+}
 
 // The slope of atan2(y, x) along y. The squares are scaled so that they stay in range.
 FORMULA(atan2_bp, y, x, grad) {

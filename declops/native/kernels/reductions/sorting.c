@@ -110,3 +110,24 @@ static void search(const Search *args, i64 begin, i64 end) {
 }
 
 KERNEL(searchsorted, Search) { PARALLEL_FOR(args->count, grain_for(16), search, args); }
+
+#if IS_FLOAT
+// The same with `right`, for finite values and edges that are evenly spaced but for their rounding.
+// A place is guessed, and searched for only if its edges prove it wrong.
+static void search_evenly(const Search *args, i64 begin, i64 end) {
+    const Search in = *args;
+    const i64 last = in.length - 1;
+    const T first = in.sorted[0], scale = last / (in.sorted[last] - first);
+    for (i64 k = begin; k < end; k++) {
+        T value = in.values[k], steps = (value - first) * scale + 1;
+        steps = steps > 0 ? steps : 0;
+        i64 place = min((i64)(steps < (T)in.length ? steps : (T)in.length), in.length);
+        bool is_past = (place == 0) | (in.sorted[max(place - 1, 0)] <= value);
+        bool is_short = (place > last) | (value < in.sorted[min(place, last)]);
+        if (is_past & is_short) in.positions[k] = place;
+        else search(args, k, k + 1);
+    }
+}
+
+KERNEL(search_edges, Search) { PARALLEL_FOR(args->count, grain_for(8), search_evenly, args); }
+#endif

@@ -4333,7 +4333,7 @@ ops:
   rng: false
   gradient: composite
   splittable: false
-  kernel: numpy
+  kernel: native
 - name: fill
   hash: 4728028352487367199
   summary: An array of one value. The scalar input wins over `value`.
@@ -5441,7 +5441,7 @@ ops:
   rng: false
   gradient: composite
   splittable: false
-  kernel: numpy
+  kernel: native
 - name: igamma
   hash: 6204691472532723955
   summary: The regularised lower incomplete gamma function, SciPy's `gammainc`.
@@ -5654,7 +5654,7 @@ ops:
   rng: false
   gradient: composite
   splittable: false
-  kernel: numpy
+  kernel: native
 - name: is_non_decreasing
   hash: -5198179121452748191
   summary: Whether each element is at most the next, in C order. Fewer than two elements pass.
@@ -10894,7 +10894,7 @@ ops:
   rng: false
   gradient: composite
   splittable: false
-  kernel: numpy
+  kernel: native
 - name: rgb_to_grs
   hash: 1045463520368483584
   summary: 'One channel of grey: `0.2989 * red + 0.587 * green + 0.114 * blue`.'

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -31,14 +32,15 @@ def which_matrix(name: str, batch: Sequence[int], position: int) -> str:
 
 
 def by_lapack(
-    function: Callable[[Array], Sequence[Array]], x: Tensor, *tails: Sequence[int]
-) -> list[Tensor]:
+    function: Callable[[Array], Sequence[Array]], x: Any, *tails: Sequence[int]
+) -> list[Any]:
     """The results of a function of [count, m, n], where each has the shape `tail` for one matrix.
 
-    A matrix that holds a NaN or an infinity gets NaN in all of them.
+    A matrix that holds a NaN or an infinity gets NaN in all of them. `x` is a tensor, or an array
+    that is not empty.
     """
     batch = x.shape[:-2]
-    outputs = [empty([*batch, *tail], x.dtype) for tail in tails]
+    shapes = [(*batch, *tail) for tail in tails]
 
     def run(matrices: Array) -> list[Array]:
         spoiled = ~np.isfinite(matrices).all((-2, -1))
@@ -50,9 +52,10 @@ def by_lapack(
             raise OpError(Status.KERNEL_FAILURE, f"LAPACK failed: {error}") from None
         for result in results:
             result[spoiled] = np.nan
-        return [result.reshape(y.shape) for result, y in zip(results, outputs, strict=True)]
+        return list(map(np.reshape, results, shapes))
 
-    if not any(y.size for y in outputs):
-        return outputs
-    # numpy.linalg cannot take all of NumPy's ranks.
-    return call_numpy(run, x.reshape(prod(batch), *x.shape[-2:]), like=outputs)
+    matrices = x.reshape(prod(batch), *x.shape[-2:])  # numpy.linalg cannot take every rank
+    if isinstance(x, np.ndarray):
+        return [np.asarray(y, x.dtype, "C") for y in run(matrices.copy())]
+    outputs = [empty(shape, x.dtype) for shape in shapes]
+    return call_numpy(run, matrices, like=outputs) if any(y.size for y in outputs) else outputs

@@ -6,16 +6,18 @@ batch. A matrix that holds a NaN or an infinity gets NaN in all its outputs.
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from functools import partial
 from math import inf, sqrt
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 
 from declops import ops
-from declops.base.dtypes import FLOAT64, Array
+from declops.base.dtypes import FLOAT32, FLOAT64, Array
 from declops.base.errors import Status, require
 from declops.declaration import declare
+from declops.op import Op
 from declops.ops.common.gradient_rules import unbroadcast
 from declops.ops.matrices._batches import by_lapack, check_matrices, on_matrices, which_matrix
 from declops.ops.matrices.factorizations import triangular_solve
@@ -25,13 +27,33 @@ from declops.ops.movement.joining import concat
 from declops.ops.movement.triangles import matrix_diag, tril
 from declops.ops.pointwise.conditions import where
 from declops.ops.pointwise.identities import ones_as, zeros_as
-from declops.planning import Tensor
+from declops.planning import Tensor, empty
+from declops.planning.numpy_calls import call_numpy
 from declops.schema import splitting
 from declops.schema.annotations import FINITE, BArg, Flag, Floats, IArg, Range, TArg
 
-decomposition = partial(on_matrices, kernel="numpy")
+_Result = TypeVar("_Result")
 
 _MAX_ITERATIONS = 100
+
+
+def _run_directly(planner: Callable[..., Any], inputs: Sequence[Array], **arguments: Any) -> Any:
+    """A plan would be made anew at each call, and take far longer than a small matrix does."""
+    (x,) = inputs
+    if x.dtype not in (FLOAT32, FLOAT64) or not x.size:
+        return None
+    results = planner(x, **arguments)
+    return results if isinstance(results, list) else [results]
+
+
+def decomposition(**options: Any) -> Callable[[Callable[..., _Result]], Op[_Result]]:
+    """For a planner that only calls `by_lapack`, and so takes arrays too."""
+
+    def declared(planner: Callable[..., _Result]) -> Op[_Result]:
+        unplanned = partial(_run_directly, planner)
+        return on_matrices(kernel="numpy", unplanned=unplanned, **options)(planner)
+
+    return declared
 
 
 def _svd_gradient(grads: Any, outputs: Any, x: Any, *, compute_uv: bool, **arguments: Any) -> Any:
@@ -184,8 +206,31 @@ def _lstsq_gradient(grad: Any, x: Any, a: Any, b: Any, *, ridge: float, fast: bo
     ]
 
 
+def _solve_one(a: Array, b: Array) -> Array:
+    """LAPACK does this without the singular vectors, but takes no batch, and nothing infinite."""
+    x = np.full((a.shape[1], b.shape[1]), np.nan)
+    columns = np.isfinite(b).all(0) & np.isfinite(a).all()
+    if columns.any():
+        x[:, columns] = np.linalg.lstsq(a, b[:, columns])[0]
+    return x
+
+
+def _solve_directly(inputs: Sequence[Array], *, ridge: float, fast: bool) -> list[Array] | None:
+    a, b = inputs
+    is_plain = a.dtype == b.dtype and a.dtype in (FLOAT32, FLOAT64) and not ridge * fast
+    if not (is_plain and a.ndim == b.ndim == 2 and len(a) == len(b) and a.size and b.size):
+        return None
+    with np.errstate(over="ignore"):
+        return [_solve_one(np.asarray(a, FLOAT64), np.asarray(b, FLOAT64)).astype(a.dtype)]
+
+
 least_squares = partial(
-    declare, outputs=["x"], kernel="numpy", gradient=_lstsq_gradient, split=splitting.except_last(2)
+    declare,
+    outputs=["x"],
+    kernel="numpy",
+    gradient=_lstsq_gradient,
+    unplanned=_solve_directly,
+    split=splitting.except_last(2),
 )
 Ridge = Annotated[TArg, Range(0, FINITE.maximum)]
 
@@ -208,6 +253,10 @@ def lstsq(a: Floats, b: Floats, *, ridge: Ridge = 0.0, fast: BArg = True) -> Ten
     message = f"b has shape {b.shape}, but must have the {a.shape[-2]} rows of a"
     require(b.shape[-2] == a.shape[-2], Status.BAD_SHAPE, message)
     matrix, targets = _with_ridge(a.astype(FLOAT64), b.astype(FLOAT64), ridge * fast)
+    if a.ndim == b.ndim == 2 and a.size and b.size:
+        return call_numpy(
+            _solve_one, matrix, targets, like=empty([a.shape[1], b.shape[1]], a.dtype)
+        )
     s, u, v = svd(matrix, compute_uv=True)
     is_noise: Tensor = s <= s[..., :1] * (max(matrix.shape[-2:]) * float(np.finfo(FLOAT64).eps))
     return matmul(v, u.mT @ targets / where(is_noise, inf, s)[..., None]).astype(a.dtype)
@@ -293,4 +342,5 @@ def sqrtm(x: Floats) -> Tensor:
         names = (which_matrix("x", x.shape[:-2], k) for k in range(len(matrices)))
         return [np.array(list(map(_square_root, matrices, names)))]
 
-    return by_lapack(roots, x, x.shape[-2:])[0]
+    y: Tensor = by_lapack(roots, x, x.shape[-2:])[0]
+    return y

@@ -17,9 +17,9 @@ from declops.declaration import declare
 from declops.ops.common.checks import check_shape
 from declops.ops.common.gradient_rules import unbroadcast
 from declops.ops.movement import _scatter_gradients as gradients
-from declops.ops.movement._positions import along_axis, flat_positions
+from declops.ops.movement._positions import along_axis, flat_positions, on_axis
 from declops.ops.movement.indexing import gather_nd
-from declops.ops.movement.scatters import scatter_rows
+from declops.ops.movement.scatters import scatter_in_batches, scatter_rows
 from declops.planning import Tensor, full, integers_in
 from declops.schema.annotations import I_ARG, IArg, Numbers, Promoted, Raw
 from declops.schema.descriptor import GradientRule
@@ -136,5 +136,12 @@ def put_along_axis(
     # A float sum of bools never wraps around to false.
     working = x.dtype if mode == "set" else FLOAT32 if x.dtype == BOOL else widened(x.dtype)
     stretched = updates.astype(working).broadcast_to(positions.shape)
-    y = scatter_rows(mode, x.astype(working).ravel(), positions, stretched)
+    lines, length = prod(x.shape[:-1]), x.shape[-1]
+    if axis in (-1, x.ndim - 1) and lines > 1 and indices.shape[:-1] == x.shape[:-1]:
+        places = on_axis(
+            indices.reshape(lines, indices.shape[-1]), length=length, allow_negative=True
+        )
+        y = scatter_in_batches(mode, x.astype(working).reshape(lines, length), places, stretched)
+    else:
+        y = scatter_rows(mode, x.astype(working).ravel(), positions, stretched)
     return y.astype(x.dtype).reshape(x.shape)

@@ -116,11 +116,20 @@ def scatter_rows(
     if dtypes.is_half(x.dtype) and mode != "set":
         return _scatter_halves(mode, x, indices.ravel(), updates.astype(dtypes.FLOAT32))
     rows, width, count = len(x), prod(x.shape[1:]), indices.size
-    may_drift = mode in ("add", "subtract") and x.dtype == dtypes.FLOAT32 and count > _CROWD_LIMIT
     # Counting a row's updates takes as long as adding up a short row.
-    if may_drift and x.size and count >= rows * min(4 * width, _CROWD_LIMIT // 2):
+    if _may_drift(mode, x, count) and x.size and count >= rows * min(4 * width, _CROWD_LIMIT // 2):
         return _add_by_pieces(x, indices, updates, 1 if mode == "add" else -1)
-    y = empty(x.shape, x.dtype)
+    return scatter_in_batches(mode, x[None], indices.ravel()[None], updates)[0]
+
+
+def _may_drift(mode: str, x: Tensor, count: int) -> bool:
+    return mode in ("add", "subtract") and x.dtype == dtypes.FLOAT32 and count > _CROWD_LIMIT
+
+
+def scatter_in_batches(mode: str, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    """For `x` of [batches, rows, ...], and valid `indices` of [batches, count]."""
+    (batches, count), rows, width = indices.shape, x.shape[1], prod(x.shape[2:])
+    y, may_drift = empty(x.shape, x.dtype), _may_drift(mode, x, count)
     element = dtypes.bits_of(x.dtype) if mode == "set" else x.dtype
     launch(
         "scatter",
@@ -136,7 +145,8 @@ def scatter_rows(
         may_overwrite=["x"],
         crowd_limit=_CROWD_LIMIT * may_drift,
         scratch_bytes=(8 * (count // _CROWD_LIMIT) * (1 + width) + 4 * rows) * may_drift,
-        scratch_users=1,
+        batches=batches,
+        scratch_users=batches,
     )
     return y
 

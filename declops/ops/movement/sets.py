@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from declops.base.dtypes import FLOAT64, INT64, Array, is_float
+from declops.base.dtypes import BOOL, FLOAT64, INT64, is_float
 from declops.base.errors import Status, require
 from declops.declaration import declare
 from declops.op import Op
@@ -28,14 +28,17 @@ from declops.planning import Tensor, as_indices, constant, empty, full, launch
 from declops.schema.annotations import Promoted, Raw
 
 
-def _first_occurrences(x: Tensor) -> Array:
-    """For each element of a vector, the position of the first that equals it."""
-    keys, bits = x.astype(FLOAT64 if is_float(x.dtype) else INT64), x.size.bit_length() + 1
-    firsts, slots = empty(x.shape, INT64), full([1 << bits], -1, INT64)
-    launch(
-        "first_occurrences", keys.dtype, x=keys, count=x.size, slots=slots, bits=bits, firsts=firsts
-    )
-    return firsts.values()
+def _as_keys(x: Tensor) -> Tensor:
+    return x.ravel().astype(FLOAT64 if is_float(x.dtype) else INT64)
+
+
+def _hashed(x: Tensor, spare_bits: int = 1) -> tuple[Tensor, dict[str, Any]]:
+    """For each element the position of the first that equals it, and the fields of the table."""
+    keys, bits = _as_keys(x), x.size.bit_length() + spare_bits
+    firsts = empty(keys.shape, INT64)
+    table: dict[str, Any] = {"x": keys, "slots": full([1 << bits], -1, INT64), "bits": bits}
+    launch("first_occurrences", keys.dtype, count=x.size, firsts=firsts, **table)
+    return firsts, table
 
 
 def _back_to(x: Any, grad: Any, positions: Any) -> Any:
@@ -57,7 +60,7 @@ def unique(x: Raw) -> tuple[Tensor, Tensor]:
     >>> list(ops.unique([5, 2, 5]))
     [array([5, 2]), array([0, 1, 0])]
     """
-    firsts = _first_occurrences(x.ravel())
+    firsts = _hashed(x)[0].values()
     positions = np.flatnonzero(firsts == np.arange(x.size))
     numbers = _scattered(x.size, constant(positions), progression(positions.size))
     return take(x.ravel(), constant(positions)), take(numbers, constant(firsts))
@@ -97,8 +100,11 @@ def listdiff(x: Promoted, exclude: Promoted) -> tuple[Tensor, Tensor]:
     >>> list(ops.listdiff([5, 2, 5], [2]))
     [array([5, 5]), array([0, 2])]
     """
-    firsts = _first_occurrences(concat(exclude.ravel(), x.ravel()))
-    positions = constant(np.flatnonzero(firsts[exclude.size :] >= exclude.size))
+    # Most searches fail, which they do soonest in a table that is nearly empty.
+    _, table = _hashed(exclude, 3 if 4 * exclude.size < x.size else 1)
+    keys, absent = _as_keys(x), empty([x.size], BOOL)
+    launch("find_absent", keys.dtype, values=keys, absent=absent, count=x.size, **table)
+    positions = constant(np.flatnonzero(absent.values()))
     return take(x.ravel(), positions), positions
 
 

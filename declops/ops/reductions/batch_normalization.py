@@ -24,6 +24,7 @@ from declops.ops.common.reducing import (
     sum_to_shape,
 )
 from declops.planning import Tensor, elementwise, empty, full, launch
+from declops.planning.formats import as_stored
 from declops.schema import splitting
 from declops.schema.annotations import I_ARG, Flag, Floats, IArgs, Setting
 from declops.schema.descriptor import Trait

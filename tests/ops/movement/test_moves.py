@@ -176,3 +176,12 @@ def test_the_layers_of_a_long_vector_are_arrays():
 def test_lin_space_has_the_type_of_a_lone_stop_input():
     y = ops.lin_space(stop_input=np.float64(0.1), start=0, num=3)
     assert_array_equal(y, np.linspace(0, 0.1, 3), strict=True)
+
+
+@pytest.mark.parametrize("axis", [1, 2])
+def test_many_single_columns_are_joined(axis):
+    columns = list(np.arange(5 * 600, dtype="int16").reshape(5, 300, 2))
+    assert (ops.stack(columns, axis=axis) == np.stack(columns, axis)).all()
+    columns = [np.expand_dims(x, axis) for x in columns]
+    joined = ops.concat(columns, axis=axis)
+    assert joined.flags.c_contiguous and (joined == np.concatenate(columns, axis)).all()

@@ -35,3 +35,9 @@ def test_float16_rows_are_summed_in_float32_and_rounded_once(rng, rows):
     assert_array_equal(ops.scatter_add(x, indices, updates), expected, strict=True)
     ops.scatter_add(x, indices, updates, inplace=True)
     assert_array_equal(x, expected)
+
+
+def test_each_line_has_its_own_crowded_places():
+    indices = np.repeat([[0], [-1], [1]], 100_000, 1)
+    y = ops.put_along_axis(np.zeros((3, 4), "f4"), indices, np.float32(0.1), mode="add")
+    assert np.allclose(y, 10_000 * np.eye(4)[[0, 3, 1]], rtol=1e-6)

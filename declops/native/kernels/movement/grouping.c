@@ -15,6 +15,13 @@ INLINE u64 home_of(T value, i64 bits) {
     return key >> (64 - bits);
 }
 
+// The slot that has an equal element, or else the empty one where it belongs.
+INLINE u64 slot_for(T value, const T *x, const i64 *slots, i64 bits) {
+    u64 slot = home_of(value, bits);
+    while (slots[slot] >= 0 && x[slots[slot]] != value) slot = (slot + 1) % ((u64)1 << bits);
+    return slot;
+}
+
 // For each element, the position of the first that equals it. That of a NaN is its own.
 KERNEL(first_occurrences, Occurrences) {
     const T *x = args->x;
@@ -23,12 +30,23 @@ KERNEL(first_occurrences, Occurrences) {
         __builtin_prefetch(slots + home_of(x[min(k + AHEAD, count - 1)], bits));
         args->firsts[k] = k;
         if (isnan((f64)x[k])) continue;
-        u64 slot = home_of(x[k], bits);
-        while (slots[slot] >= 0 && x[slots[slot]] != x[k]) slot = (slot + 1) % ((u64)1 << bits);
+        u64 slot = slot_for(x[k], x, slots, bits);
         if (slots[slot] < 0) slots[slot] = k;
         else args->firsts[k] = slots[slot];
     }
 }
+
+// Whether each of the `values` equals none of x, whose first occurrences have filled the `slots`.
+ARGUMENTS(Lookup, const T *x; const i64 *slots; i64 bits; const T *values; u8 *absent; i64 count);
+
+static void look_up(const Lookup *args, i64 begin, i64 end) {
+    for (const Lookup in = *args; begin < end; begin++) {
+        __builtin_prefetch(in.slots + home_of(in.values[min(begin + AHEAD, end - 1)], in.bits));
+        in.absent[begin] = in.slots[slot_for(in.values[begin], in.x, in.slots, in.bits)] < 0;
+    }
+}
+
+KERNEL(find_absent, Lookup) { PARALLEL_FOR(args->count, grain_for(8), look_up, args); }
 
 #if !IS_FLOAT
 // The positions, stably sorted by key. `starts` holds where each key begins, and is used up.

@@ -12,8 +12,9 @@ typedef enum { ADD, SUBTRACT, MULTIPLY, DIVIDE, SUBTRACT_FROM, DIVIDE_INTO, SET,
 // x and y are [rows, width], and updates is [count, width].
 // A float32 total stops absorbing its terms as it grows, so with a `crowd_limit`, a row that gets
 // more updates than that is summed in float64. The scratch then has room for a Crowds' arrays.
+// All four arrays are so many `batches` of such problems, one after another.
 ARGUMENTS(Scatter, const T *x; const i64 *indices; const T *updates; T *y; i64 rows; i64 width;
-          i64 count; i64 mode; i64 crowd_limit);
+          i64 count; i64 mode; i64 crowd_limit; i64 batches);
 
 typedef struct {
     i64 count;
@@ -191,7 +192,21 @@ static void scatter_parts(const Partition *parts, i64 begin, i64 end) {
     }
 }
 
+static void scatter_batches(const Scatter *args, i64 batch, i64 end) {
+    for (; batch < end; batch++) {
+        Scatter in = *args;
+        in.x += batch * in.rows * in.width, in.y += batch * in.rows * in.width;
+        in.indices += batch * in.count, in.updates += batch * in.count * in.width;
+        scatter_part(in, in.crowd_limit ? find_crowds(in) : (Crowds){0}, 0, in.rows, 0, in.width);
+    }
+}
+
 KERNEL(scatter, Scatter) {
+    if (args->batches > 1) {
+        i64 cost = (args->rows + 4 * args->count) * args->width;
+        PARALLEL_FOR(args->batches, grain_for(cost), scatter_batches, args);
+        return;
+    }
     i64 rows_moved = args->count + (args->x == args->y ? 0 : args->rows);
     i64 threads = max(1, min(declops_team_size(), rows_moved / grain_for(args->width)));
     // Picking an update costs about as much as applying it to one element that is in the cache.

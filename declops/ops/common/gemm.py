@@ -80,9 +80,8 @@ def packed_blocking(a: Tensor, b: Tensor, method: Method = Method.PREPACKED) -> 
     packs_a = span > 2 * _NEAR_BYTES and n > 4 * lanes_of(b.dtype) and m > 1
     is_read_by_rows = method is Method.PACKING and _has_rows(b)
     is_distant = k * n * itemsize > 2 * _STREAMED_BYTES
-    looks_ahead = (
-        is_distant and m in _LOOKAHEAD_ROWS and (is_read_by_rows or method is Method.PREPACKED)
-    )
+    is_read_in_runs = is_read_by_rows or method is Method.PREPACKED
+    looks_ahead = is_distant and is_read_in_runs and m in _LOOKAHEAD_ROWS
     # Deep blocks spare passes over C. Wide ones spare packing A, and read B in longer runs, which
     # is what counts when there is little to multiply it by.
     # A constant is packed alike for every A, so that one copy serves all.

@@ -39,6 +39,8 @@ _MIN_PERIOD = 512
 
 def _standardise(x: Tensor, centre: Tensor, factor: Tensor, offset: Tensor) -> Tensor:
     """(x - centre) * factor + offset, where all broadcast."""
+    if as_stored(x).dtype == "float16":  # nothing overflows, and this fuses with the conversions
+        return elementwise("add", (x - centre) * factor, offset)
     shape = broadcast_shapes(centre.shape, factor.shape, offset.shape, (1,) * x.ndim)
     if broadcast_shapes(shape, x.shape) != x.shape or not x.is_dense or x.size == 0:
         return elementwise("deviation_times", x, centre, 0, factor, offset)

@@ -51,7 +51,8 @@ INLINE void add_taps(Vec *sums, const Tile *tile, const Run *run, i64 channels, 
         const T *x = row->x + (column * channels + tile->channel);
         Vec factors[TAPS][VECTORS];
         UNROLL for (int t = 0; t < taps; t++)
-            EACH_VECTOR factors[t][v] = in_register(load_upto(weights + t * w_gap + j, tile->left, 0));
+            EACH_VECTOR factors[t][v] =
+                in_register(load_upto(weights + t * w_gap + j, tile->left, 0));
         UNROLL for (int c = 0; c < (PIXELS - 1) * step + taps; c++, x += spacing * channels) {
             if (__builtin_expect(!is_within(column + c * spacing, width), 0)) continue;
             EACH_VECTOR {

@@ -84,7 +84,7 @@ static Complex *transform(const Fourier *in, Complex *from, Complex *to, i64 len
         else if (radix == 2) split(2, in, to, from, length / stride, stride);
         else if (radix == 3) split(3, in, to, from, length / stride, stride);
         else if (radix == 5) split(5, in, to, from, length / stride, stride);
-        else split(radix | 1, in, to, from, length / stride, stride);
+        else split(radix | 1, in, to, from, length / stride, stride);  // which is odd
         Complex *emptied = from;
         from = to, to = emptied;
     }

@@ -97,7 +97,8 @@ static void pass_back_block(const Attention *in, Frame *frame, i64 first, i64 co
         for (i64 i = 0; i < queries->columns; i += LANES) {
             Vec marked = load(scores + at + i);
             Vec weights = absolute(marked) * load(frame->factors + i);
-            Vec change = weights * (load(changes + at + i) - load(frame->means + i)) * (T)*in->scale;
+            Vec excess = load(changes + at + i) - load(frame->means + i);
+            Vec change = weights * excess * (T)*in->scale;
             store(scores + at + i, zero_unless(marked != 0, weights));
             store(changes + at + i, zero_unless(~(marked <= 0), change));
         }

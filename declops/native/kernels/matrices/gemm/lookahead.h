@@ -13,7 +13,7 @@ typedef struct {
     T *panels;
     i64 panel_stride;
     i64 lead;      // of the fetching over the packing, in elements
-    i64 interval;  // the steps between two pieces; in bursts they would hold up the tile's own loads
+    i64 interval;  // the steps between two pieces; bursts would hold up the tile's own loads
     i64 piece;     // the next one in the row
 } Lookahead;
 

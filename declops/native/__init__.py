@@ -47,7 +47,6 @@ def _choose_isa() -> str:
 
 
 isa = _choose_isa()
-has_vnni = bool(lib.declops_cpu_supports(f"{isa}+vnni".encode()))
 try:
     _kernels = ctypes.CDLL(str(_library_path(isa)))
 except OSError as error:
@@ -85,3 +84,5 @@ def constants(group: str, element: str = "f32") -> SimpleNamespace:
 
 
 vector_bytes: int = constants("target", "u8").VECTOR_BYTES
+# Whether the kernels and this CPU both have the dot products of four bytes.
+has_vnni = bool(constants("panels").MAY_USE_VNNI & lib.declops_cpu_supports(f"{isa}+vnni".encode()))

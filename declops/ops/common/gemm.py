@@ -33,7 +33,6 @@ _PACKED_ROWS = 48  # of A: whole tiles, and whole cache lines of a transposed ma
 
 
 _KERNEL = native.constants("gemm")
-HAS_QUADS = bool(native.constants("panels", "i32").MAY_HOLD_QUADS) and native.has_vnni
 
 
 class Method(enum.IntEnum):
@@ -189,7 +188,7 @@ def product_of_pairs(a: Tensor, b: Tensor) -> Tensor:
 
 
 def product_of_quads(a: Tensor, b: Tensor, bias: Tensor | None) -> Tensor:
-    """Likewise with four bytes in each, unsigned in `a` and signed in `b`. It needs `HAS_QUADS`."""
+    """Likewise with four bytes in each, unsigned in `a` and signed in `b`. It needs VNNI."""
     return _launch(a, b, Epilogue(bias), holds_quads=True)
 
 

@@ -43,6 +43,7 @@ class Weights(NamedTuple):
             "scales": self.scales,
             "scale_format": FORMATS.PLAIN if has_wide_scales else FORMATS.BFLOAT16,
             "block": self.block,
+            "has_vnni": native.has_vnni,
         }
 
 

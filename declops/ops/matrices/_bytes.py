@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from declops import native
 from declops.base.dtypes import INT8, INT16, INT32, UINT8, DType
 from declops.base.layouts import round_up
 from declops.ops.common import gemm
@@ -91,4 +92,4 @@ def _by_quads(x: Codes, y: Codes) -> Tensor:
 def product_of_codes(x: Codes, y: Codes) -> Tensor:
     """Of [..., k] and [k, n], which are not empty, as int32."""
     is_worth_packing = y.values.is_constant or x.values.size > _FEW_ROWS * len(y.values)
-    return _by_quads(x, y) if gemm.HAS_QUADS and is_worth_packing else _by_pairs(x, y)
+    return _by_quads(x, y) if native.has_vnni and is_worth_packing else _by_pairs(x, y)

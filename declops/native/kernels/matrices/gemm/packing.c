@@ -2,7 +2,7 @@
 // Types: floats i32 u32 u64
 #include "gemm.h"
 
-EXPORT(panels, PANEL, MAY_HOLD_QUADS);
+EXPORT(panels, PANEL, MAY_USE_VNNI);
 
 // Rows are copied a few at a time, while the next few are fetched. With a stride that is a power
 // of two they all fall in one set of the cache, which has room for eight.

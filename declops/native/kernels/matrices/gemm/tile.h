@@ -66,20 +66,20 @@ INLINE Vec add_product(Vec sums, Vec a, Vec b) {
 
 // With VNNI an i32 may instead hold a quad of bytes, which are unsigned in A and signed in B. The
 // planner asks the processor, so the compiler is not told of it.
-#if HOLDS_PAIRS && VECTOR_BYTES == 64
-#define ADD_QUADS "vpdpbusd %2, %1, %0"
-#elif HOLDS_PAIRS && VECTOR_BYTES == 32 && defined(DECLOPS_AVX_VNNI)
-#define ADD_QUADS "%{vex%} vpdpbusd %2, %1, %0"
+#if VECTOR_BYTES == 64 || defined(DECLOPS_AVX_VNNI)
+#define MAY_USE_VNNI 1
+INLINE Mask add_quads(Mask sums, Mask a, Mask b) {
+#if VECTOR_BYTES == 64
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+#else
+    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
 #endif
-#ifdef ADD_QUADS
-#define MAY_HOLD_QUADS 1
-INLINE Vec add_quads(Vec sums, Vec a, Vec b) {
-    __asm__(ADD_QUADS : "+v"(sums) : "v"(a), "v"(b));
     return sums;
 }
 #else
-#define MAY_HOLD_QUADS 0
+#define MAY_USE_VNNI 0
 #endif
+#define MAY_HOLD_QUADS (HOLDS_PAIRS && MAY_USE_VNNI)
 
 // `add_product` in AVX2's assembly, with the factor in %2.
 #if HOLDS_PAIRS

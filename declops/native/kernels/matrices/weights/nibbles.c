@@ -51,13 +51,20 @@ INLINE Mask sum_of_digit(const Mask digit[2], Mask even, Mask odd, i16 weight) {
     return (Mask)ON_INTEGERS(madd_epi16, pairs, (Halves){0} + weight);
 }
 
-INLINE Vec products(const Digits *x, const char *codes) {
+INLINE Vec products(const bool has_vnni, const Digits *x, const char *codes) {
     Mask raised = (Mask)load((const T *)codes) ^ (i32)0x88888888;
-    Mask even = raised & 0x0f0f0f0f, odd = raised >> 4 & 0x0f0f0f0f;
-    Mask low = sum_of_digit(x->digits[0], even, odd, 1);
-    low += sum_of_digit(x->digits[1], even, odd, 256);
-    Mask high = sum_of_digit(x->digits[2], even, odd, 1) * 65536 + x->offset;
-    return __builtin_convertvector(low + high, Vec) * x->unit;
+    Mask even = raised & 0x0f0f0f0f, odd = raised >> 4 & 0x0f0f0f0f, sums = {0};
+    if (has_vnni) {
+#if MAY_USE_VNNI
+        UNROLL for (int d = 2; d >= 0; d--)
+            sums = add_quads(add_quads(sums * 256, even, x->digits[d][0]), odd, x->digits[d][1]);
+#endif
+    } else {
+        sums = sum_of_digit(x->digits[0], even, odd, 1);
+        sums += sum_of_digit(x->digits[1], even, odd, 256);
+        sums += sum_of_digit(x->digits[2], even, odd, 1) * 65536;
+    }
+    return __builtin_convertvector(sums + x->offset, Vec) * x->unit;
 }
 
 // All the scales of a group take so many `bytes`. A copy of them in each 16 bytes of a vector lets
@@ -84,7 +91,7 @@ typedef struct {
 
 INLINE i64 scale_bytes(const Dense *in) { return in->scale_format == PLAIN ? 4 : 2; }
 
-INLINE void dot_lines(const int bytes, const Job *job, i64 begin, i64 end) {
+INLINE void dot_lines(const bool has_vnni, const int bytes, const Job *job, i64 begin, i64 end) {
     const Dense in = *job->in;
     const i64 stream = ceil_div(end - begin, LINES), blocks = ceil_div(in.k, in.block);
     const i64 size = scale_bytes(&in), shift = __builtin_ctzll(in.block);
@@ -101,19 +108,25 @@ INLINE void dot_lines(const int bytes, const Job *job, i64 begin, i64 end) {
                 const char *codes = line_at(&in, lines[j]) + start / 2;
                 const char *scales = (const char *)in.scales + (lines[j] * blocks + block) * size;
                 __builtin_prefetch(codes + AHEAD_BYTES);
-                sums[j] = mul_add(products(x, codes), scales_at(bytes, scales, order), sums[j]);
+                Vec terms = products(has_vnni, x, codes);
+                sums[j] = mul_add(terms, scales_at(bytes, scales, order), sums[j]);
             }
         }
         EACH_LINE in.y[lines[j]] = lane_sum(sums[j])[0];
     }
 }
 
-static void multiply_lines(const Job *job, i64 begin, i64 end) {
+INLINE void dot_any_lines(const bool has_vnni, const Job *job, i64 begin, i64 end) {
     i64 bytes = ceil_div(GROUP, job->in->block) * scale_bytes(job->in);
-    if (bytes == 2) dot_lines(2, job, begin, end);
-    else if (bytes == 4) dot_lines(4, job, begin, end);
-    else if (bytes == 8 || VECTOR_BYTES == 32) dot_lines(8, job, begin, end);
-    else dot_lines(16, job, begin, end);
+    if (bytes == 2) dot_lines(has_vnni, 2, job, begin, end);
+    else if (bytes == 4) dot_lines(has_vnni, 4, job, begin, end);
+    else if (bytes == 8 || VECTOR_BYTES == 32) dot_lines(has_vnni, 8, job, begin, end);
+    else dot_lines(has_vnni, 16, job, begin, end);
+}
+
+static void multiply_lines(const Job *job, i64 begin, i64 end) {
+    if (MAY_USE_VNNI && job->in->has_vnni) dot_any_lines(true, job, begin, end);
+    else dot_any_lines(false, job, begin, end);
     Product done = part_of(job->in, 0, 1, begin, end - begin);
     apply_epilogue_in_place(&done);
 }

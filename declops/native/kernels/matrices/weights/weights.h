@@ -10,7 +10,7 @@
 // Integers that stand for floats have `scales`, in `scale_format`, for each `block` of a line.
 ARGUMENTS(Dense, const T *x; const void *w; const void *scales; T *y; i64 m; i64 n; i64 k;
           i64 format; i64 pitch; i64 scale_format; i64 block; i64 depth; const T *bias;
-          const T *residual; const i64 *activation);
+          const T *residual; const i64 *activation; i64 has_vnni);
 
 // A block is a multiple of this, and so of any vector.
 #define MIN_BLOCK 16

@@ -16,6 +16,7 @@ import numpy as np
 from declops import ops
 from declops.base.dtypes import FLOAT32, FLOAT64, Array
 from declops.base.errors import Status, require
+from declops.base.layouts import MAX_RANK
 from declops.declaration import declare
 from declops.op import Op
 from declops.ops.common.gradient_rules import unbroadcast
@@ -40,7 +41,7 @@ _MAX_ITERATIONS = 100
 def _run_directly(planner: Callable[..., Any], inputs: Sequence[Array], **arguments: Any) -> Any:
     """A plan would be made anew at each call, and take far longer than a small matrix does."""
     (x,) = inputs
-    if x.dtype not in (FLOAT32, FLOAT64) or not x.size:
+    if x.dtype not in (FLOAT32, FLOAT64) or not x.size or x.ndim == MAX_RANK:
         return None
     results = planner(x, **arguments)
     return results if isinstance(results, list) else [results]

@@ -119,7 +119,8 @@ def scatter_rows(
     # Counting a row's updates takes as long as adding up a short row.
     if _may_drift(mode, x, count) and x.size and count >= rows * min(4 * width, _CROWD_LIMIT // 2):
         return _add_by_pieces(x, indices, updates, 1 if mode == "add" else -1)
-    return scatter_in_batches(mode, x[None], indices.ravel()[None], updates)[0]
+    y = scatter_in_batches(mode, x.reshape(1, rows, width), indices.reshape(1, count), updates)
+    return y.reshape(x.shape)
 
 
 def _may_drift(mode: str, x: Tensor, count: int) -> bool:
@@ -127,7 +128,7 @@ def _may_drift(mode: str, x: Tensor, count: int) -> bool:
 
 
 def scatter_in_batches(mode: str, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
-    """For `x` of [batches, rows, ...], and valid `indices` of [batches, count]."""
+    """For `x` of [batches, rows] or [batches, rows, width], and valid `indices` of [batches, count]."""
     (batches, count), rows, width = indices.shape, x.shape[1], prod(x.shape[2:])
     y, may_drift = empty(x.shape, x.dtype), _may_drift(mode, x, count)
     element = dtypes.bits_of(x.dtype) if mode == "set" else x.dtype

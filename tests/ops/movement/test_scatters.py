@@ -41,3 +41,8 @@ def test_each_line_has_its_own_crowded_places():
     indices = np.repeat([[0], [-1], [1]], 100_000, 1)
     y = ops.put_along_axis(np.zeros((3, 4), "f4"), indices, np.float32(0.1), mode="add")
     assert np.allclose(y, 10_000 * np.eye(4)[[0, 3, 1]], rtol=1e-6)
+
+
+def test_a_scatter_takes_the_highest_rank():
+    y = ops.scatter_add(np.zeros((2, *[1] * 63)), [1], np.ones([1] * 64))
+    assert y.ravel().tolist() == [0, 1]

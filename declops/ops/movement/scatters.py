@@ -128,7 +128,7 @@ def _may_drift(mode: str, x: Tensor, count: int) -> bool:
 
 
 def scatter_in_batches(mode: str, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
-    """For `x` of [batches, rows] or [batches, rows, width], and valid `indices` of [batches, count]."""
+    """For `x` of [batches, rows, ...], and valid `indices` of [batches, count]."""
     (batches, count), rows, width = indices.shape, x.shape[1], prod(x.shape[2:])
     y, may_drift = empty(x.shape, x.dtype), _may_drift(mode, x, count)
     element = dtypes.bits_of(x.dtype) if mode == "set" else x.dtype

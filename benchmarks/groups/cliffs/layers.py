@@ -85,22 +85,12 @@ def jobs() -> Iterator[Iterator[Row]]:
             yield job(f"resize_{ours} to {size[0]}", SINGLE, [PIXELS], resize, None, theirs)
     areas = along("resize_area", size=(32, 32)), None, _on_pixels("interpolate", 32, mode="area")
     yield job("resize_area", SINGLE, [PIXELS], *areas)
-    yield job(
-        "depth_to_space",
-        SINGLE,
-        [values(8, 4, 180, 180)],
-        along("depth_to_space", block_size=2, channels_last=False),
-        None,
-        _functional("pixel_shuffle", 2),
-    )
-    yield job(
-        "space_to_depth",
-        SINGLE,
-        [values(8, 1, 360, 360)],
-        along("space_to_depth", block_size=2, channels_last=False),
-        None,
-        _functional("pixel_unshuffle", 2),
-    )
+    for ours, theirs, x in [
+        ("depth_to_space", "pixel_shuffle", values(8, 4, 180, 180)),
+        ("space_to_depth", "pixel_unshuffle", values(8, 1, 360, 360)),
+    ]:
+        move = along(ours, block_size=2, channels_last=False)
+        yield job(ours, SINGLE, [x], move, None, _functional(theirs, 2))
     vectors = [values(32), values(32, low=0.5, high=2), values(32), values(32)]
     yield job(
         "batchnorm",

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from declops import native
 from declops.base.dtypes import INT8, INT16, INT32, UINT8, DType
-from declops.base.layouts import round_up
 from declops.ops.common import gemm
 from declops.ops.common.moving import same_bytes
 from declops.ops.common.weights import MAX_ROWS, Weights, times_transposed
-from declops.planning import Tensor, constant, elementwise, full
+from declops.ops.movement.padding import padded
+from declops.planning import Tensor, constant, elementwise
 from declops.planning.formats import FORMATS
 
 _FEW_ROWS = 8  # do not pay for packing the other factor
@@ -43,11 +43,7 @@ class Codes(NamedTuple):
 def _padded(x: Tensor, multiple: int) -> Tensor:
     """The rows of `x`, contiguous, with zeros up to a multiple of that many elements."""
     rows = x.reshape(-1, k := x.shape[-1])
-    if k % multiple == 0:
-        return rows.contiguous()
-    padded = full([len(rows), round_up(k, multiple)], 0, x.dtype)
-    padded[:, :k].assign(rows)
-    return padded
+    return padded(rows, [(0, 0), (0, -k % multiple)]).contiguous()
 
 
 def _as_words(x: Tensor) -> Tensor:

@@ -22,7 +22,8 @@ from declops.base.errors import Status, require
 from declops.base.layouts import resolve_axis
 from declops.declaration import declare
 from declops.ops.common.moving import along
-from declops.planning import Tensor, constant, empty, full, launch
+from declops.ops.movement.padding import padded
+from declops.planning import Tensor, constant, empty, launch
 from declops.planning.kernels import lanes_of
 from declops.planning.numpy_calls import call_numpy
 from declops.schema.annotations import Floats, IArg, Range
@@ -59,10 +60,7 @@ def _by_kernel(name: str, x: Tensor, y: Tensor, n: int, norm: str, radices: list
     is_inverse, is_real, axis = name[0] == "i", "r" in name, x.ndim - 1 - (name != "rfft")
     length = n // 2 + 1 if name == "irfft" else n
     x = x[along(axis, None, length)]
-    if x.shape[axis] < length:
-        padded = full((*x.shape[:axis], length, *x.shape[axis + 1 :]), 0, x.dtype)
-        padded[along(axis, None, x.shape[axis])].assign(x)
-        x = padded
+    x = padded(x, [(0, length - size if k == axis else 0) for k, size in enumerate(x.shape)])
     sign, divides = 1 if is_inverse else -1, is_inverse == (norm == "backward")
     lines, lanes = prod(x.shape[:axis]), lanes_of(x.dtype)
     launch(
